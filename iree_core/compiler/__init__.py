@@ -1,0 +1,1 @@
+"""Turns a graph into a VM module with generated kernels."""

@@ -1,0 +1,1 @@
+"""A faster drop-in replacement for the TensorFlow Lite interpreter."""
