@@ -1,0 +1,1 @@
+"""Reading .tflite files. Nothing in a file is trusted: whatever is wrong with one raises ValueError."""

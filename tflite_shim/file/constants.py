@@ -1,0 +1,78 @@
+"""The values of constant tensors as read-only arrays."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tflite_shim.file.records import Tensor
+from tflite_shim.file.sparse import densify
+from tflite_shim.file.tensor_types import NUMPY_TYPES, STORED_BITS, stored_size
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+__all__ = ["NUMPY_TYPES", "constant_array", "packed_values"]
+
+
+def constant_array(tensor: Tensor) -> NDArray[Any] | None:
+    """A constant's value in its dense shape, aligned and read-only; None for a tensor without data.
+
+    Types narrower than a byte take one byte for each element, and strings are `bytes` objects.
+    """
+    values = packed_values(tensor)
+    if values is None:
+        return None
+    try:
+        if tensor.sparsity is not None:
+            values = densify(values, tensor.shape, tensor.sparsity)
+        values = values.reshape(tensor.shape)
+    except ValueError as error:
+        raise ValueError(f"Invalid constant {tensor.name!r}: {error}") from None
+    values.flags.writeable = False
+    return values
+
+
+def packed_values(tensor: Tensor) -> NDArray[Any] | None:
+    """The stored elements of a constant in one dimension: for a sparse tensor, only those that it keeps."""
+    if tensor.data is None:
+        return None
+    if tensor.type == "STRING":
+        values = _read_strings(tensor.name, tensor.data)
+    elif tensor.type in STORED_BITS:
+        stored_count = 8 * len(tensor.data) // STORED_BITS[tensor.type]
+        values = _read_numbers(tensor.type, tensor.data, stored_count if tensor.sparsity else math.prod(tensor.shape))
+    else:
+        raise ValueError(f"Invalid constant {tensor.name!r}: a {tensor.type} tensor cannot hold data")
+    values.flags.writeable = False
+    return values
+
+
+def _read_numbers(type_name: str, data: memoryview, count: int) -> NDArray[Any]:
+    dtype = np.dtype(NUMPY_TYPES[type_name])
+    stored = np.frombuffer(data, np.uint8, stored_size(type_name, count))
+    if type_name == "BOOL":
+        return np.not_equal(stored, 0)  # Kernels rely on true being exactly 1.
+    bits = STORED_BITS[type_name]
+    if bits >= 8:
+        return np.require(stored.view(dtype), requirements="A")
+    # The first element is in the lowest bits. Moving each to the top and back extends its sign.
+    unpacked = np.empty((len(stored), 8 // bits), dtype)
+    for position in range(8 // bits):
+        unpacked[:, position] = (stored << (8 - bits * (position + 1))).view(dtype) >> (8 - bits)
+    return unpacked.reshape(-1)[:count]
+
+
+def _read_strings(name: str, data: memoryview) -> NDArray[np.object_]:
+    """A string buffer is a count, the offset of each string and of the end, and then the bytes."""
+    count = int.from_bytes(data[:4], "little")
+    header_size = 4 * (count + 2)
+    if header_size > len(data):
+        raise ValueError(f"Invalid constant {name!r}: {count} strings do not fit in {len(data)} bytes")
+    offsets = np.frombuffer(data, "<u4", count + 1, 4).tolist()
+    if any(start > end for start, end in pairwise([header_size, *offsets, len(data)])):
+        raise ValueError(f"Invalid constant {name!r}: its string offsets are out of order or out of range")
+    return np.array([bytes(data[start:end]) for start, end in pairwise(offsets)], dtype=object)

@@ -1,0 +1,98 @@
+"""What a .tflite file holds. Every tensor and subgraph index outside operator options is in range."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+OMITTED = -1
+"""The tensor index of an optional operand that is left out."""
+
+
+class Blockwise(NamedTuple):
+    """Scales and zero points held by other tensors, one for each block of the last dimension."""
+
+    scales_tensor: int
+    zero_points_tensor: int  # OMITTED when the quantisation is symmetric.
+    block_size: int
+
+
+class Quantization(NamedTuple):
+    """One scale and zero point, or one for each index of `dimension`, or none and `blockwise`."""
+
+    scales: NDArray[np.float32]
+    zero_points: NDArray[np.int64]
+    dimension: int
+    blockwise: Blockwise | None
+
+
+class SparseLevel(NamedTuple):
+    """One traversed dimension: dense, or compressed rows if it has segments and indices."""
+
+    dense_size: int
+    segments: NDArray[np.int32 | np.uint16 | np.uint8] | None
+    indices: NDArray[np.int32 | np.uint16 | np.uint8] | None
+
+
+class Sparsity(NamedTuple):
+    traversal_order: tuple[int, ...]
+    block_map: tuple[int, ...]
+    levels: tuple[SparseLevel, ...]
+
+
+class Tensor(NamedTuple):
+    name: str
+    type: str
+    shape: tuple[int, ...]
+    shape_signature: tuple[int, ...] | None
+    quantization: Quantization | None
+    sparsity: Sparsity | None
+    is_variable: bool
+    data: memoryview | None
+
+
+class Options(SimpleNamespace):
+    """An operator's options under the schema's field names: enums as names, vectors as tuples or bytes.
+
+    Without a table of the right type `present` is false and every field is zero, as in LiteRT, where the zero of a
+    padding, a mirror mode or a tensor type is "UNKNOWN".
+    """
+
+    present: bool
+
+
+class Operator(NamedTuple):
+    name: str  # The builtin's name or the custom code.
+    is_custom: bool
+    version: int
+    inputs: tuple[int, ...]  # May hold OMITTED.
+    outputs: tuple[int, ...]
+    intermediates: tuple[int, ...]
+    options: Options
+    custom_options: bytes
+
+
+class Subgraph(NamedTuple):
+    name: str
+    tensors: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+class Signature(NamedTuple):
+    key: str
+    subgraph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+class Model(NamedTuple):
+    subgraphs: tuple[Subgraph, ...]
+    signatures: tuple[Signature, ...]
+    description: str
+    metadata: dict[str, memoryview]
