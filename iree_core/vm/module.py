@@ -1,0 +1,75 @@
+"""A bytecode module: immutable, and shared by every context that links it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import CodeType
+from typing import NamedTuple
+
+from iree_core.vm.buffers import VmBuffer
+from iree_core.vm.types import Type
+
+RODATA_ALIGNMENT = 64
+
+
+class Import(NamedTuple):
+    name: str
+    """`"<module>.<function>"`, split at the first dot."""
+    convention: str
+
+
+class Global(NamedTuple):
+    name: str
+    type: Type
+    initial: int | float | None
+
+
+class Function(NamedTuple):
+    name: str
+    convention: str
+    exported: bool
+    attributes: Mapping[str, str]
+    registers: str
+    """One calling-convention letter for each register. The parameters come first."""
+    bytecode: bytes | memoryview
+
+
+class Module:
+    """Made by `ModuleBuilder.build` or `load_module`. A function is verified and translated when it is first used."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        attributes: Mapping[str, str],
+        imports: tuple[Import, ...],
+        globals: tuple[Global, ...],
+        rodata: tuple[VmBuffer, ...],
+        strings: tuple[str, ...],
+        functions: tuple[Function, ...],
+        initializer: int | None,
+        python_code: Mapping[int, CodeType] | None = None,
+    ) -> None:
+        self.name = name
+        self.attributes = attributes
+        self.imports = imports
+        self.globals = globals
+        self.rodata = rodata
+        self.strings = strings
+        self.functions = functions
+        self.initializer = initializer
+        self.exports = {function.name: index for index, function in enumerate(functions) if function.exported}
+        """The index in `functions` of each exported name."""
+        self._python_code = dict(python_code or {})
+
+    def __repr__(self) -> str:
+        return f"<vm module {self.name!r} with {len(self.functions)} functions>"
+
+    def python_code(self, index: int) -> CodeType:
+        """The Python translation of a function."""
+        code = self._python_code.get(index)
+        if code is None:
+            from iree_core.vm.python_emitter import compile_function  # A warm start does without it.
+
+            code = self._python_code[index] = compile_function(self, index)
+        return code
