@@ -1,0 +1,70 @@
+"""Evaluates nodes at compile time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from iree_core.compiler import limits
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.fields import symbols_in
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ir.op import Op
+from iree_core.compiler.ir.types import TensorType
+from iree_core.vmla.call import Call, KernelError, find_kernel, run_kernel
+from iree_core.vmla.types import U8, Array, Tensor
+
+_WIDEST_DEQUANTIZATION = 4
+
+
+class Folder:
+    """Folds constants within a budget. What it leaves is computed at run time instead."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def fold(self, op: Op, inputs: Sequence[Value | None], results: Sequence[TensorType]) -> list[Array] | None:
+        operands = [value for value in inputs if value is not None]
+        if op.has_effects or any(value.constant is None for value in operands):
+            return None
+        kernel = find_kernel(op.kernel)
+        if kernel is None or symbols_in(op) or not all(result.is_static for result in results):
+            return None
+        size = sum(dims.estimate(result.nbytes) for result in results)
+        given = sum(dims.estimate(value.type.nbytes) for value in operands)
+        if size > given * _WIDEST_DEQUANTIZATION + limits.MAX_FOLDED_GROWTH_BYTES:
+            return None
+        if self._spent + size > limits.MAX_FOLDED_BYTES:
+            return None
+        self._spent += size
+        call = Call([_describe(value and value.type) for value in inputs], [_describe(r) for r in results])
+        try:
+            return run_kernel(kernel, call, [value and value.constant for value in inputs], op.attributes())
+        except KernelError:
+            return None  # The node may sit in a branch that never runs.
+
+
+def fold_symbolic(op: Op, inputs: Sequence[Value | None], results: Sequence[TensorType]) -> Sequence[Array] | None:
+    if not results or not all(map(can_be_symbolic, results)):
+        return None
+    operands = [value and known_dims(value) for value in inputs]
+    if any(array is None and value is not None for array, value in zip(operands, inputs, strict=True)):
+        return None
+    return op.fold_symbolic(results, *operands)
+
+
+def can_be_symbolic(tensor: TensorType) -> bool:
+    small = tensor.is_static and dims.estimate(tensor.size) <= limits.MAX_SYMBOLIC_ELEMENTS
+    return small and tensor.dtype.kind == "i" and tensor.dtype.itemsize >= 4 and tensor.quant is None
+
+
+def known_dims(value: Value) -> Array | None:
+    """The elements of a small integer tensor as an object array of dims, if they are known without running."""
+    if value.constant is not None and can_be_symbolic(value.type):
+        return np.asarray(value.constant.astype(object), object)
+    return value.symbolic
+
+
+def _describe(tensor: TensorType | None) -> Tensor:
+    return Tensor(U8, (0,)) if tensor is None else Tensor(tensor.dtype, tensor.static_shape, tensor.quant)

@@ -1,0 +1,103 @@
+"""Values, nodes and graphs, in SSA form. All compare by identity."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from iree_core.compiler.ir.checks import Check, Origin
+from iree_core.compiler.ir.dims import Dim, Expr, Shape
+from iree_core.compiler.ir.op import Op
+from iree_core.compiler.ir.types import TensorType
+from iree_core.vmla.types import Array, DType, Quantization
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    """A graph input, a node's result, or a constant, which no node defines."""
+
+    type: TensorType
+    constant: Array | None = None
+    symbolic: Array | None = None  # An object array of dims, for a small integer tensor computed from shapes.
+
+    @staticmethod
+    def of(array: Array, quant: Quantization | None = None) -> Value:
+        return Value(TensorType(array.dtype, array.shape, quant), array)
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def rank(self) -> int:
+        return self.type.rank
+
+    @property
+    def size(self) -> Dim:
+        return self.type.size
+
+    def __repr__(self) -> str:
+        return f"{'const ' if self.constant is not None else ''}{self.type}"
+
+
+@dataclass(eq=False)
+class Node:
+    op: Op
+    inputs: tuple[Value | None, ...]
+    outputs: tuple[Value, ...]
+    origins: tuple[Origin, ...] = ()
+    symbols: tuple[Expr, ...] = ()  # The data-dependent dims that running it decides.
+    regions: tuple[Graph, ...] = ()
+    parts: tuple[Node, ...] = ()  # What a fused node replaced; lowered in its place if no lowering takes it.
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        """The inputs that are present."""
+        return tuple(value for value in self.inputs if value is not None)
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.origins[0] if self.origins else None
+
+    @property
+    def has_effects(self) -> bool:
+        return self.op.has_effects or any(node.has_effects for region in self.regions for node in region.nodes)
+
+    def uses(self) -> list[Value]:
+        """Everything it needs from outside: its inputs, and what its regions and parts capture."""
+        used = list(self.operands)
+        for region in self.regions:
+            used += region.captures()
+        if self.parts:
+            used += [value for value in Graph(nodes=list(self.parts)).captures() if value not in used]
+        return used
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes in execution order. As a region of a node, it may use the values around that node."""
+
+    inputs: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)  # Those that wait for a data-dependent dim.
+
+    def captures(self) -> list[Value]:
+        defined = {*self.inputs, *(value for node in self.nodes for value in node.outputs)}
+        used = [*(value for node in self.nodes for value in node.uses()), *self.outputs]
+        return [value for value in dict.fromkeys(used) if value not in defined]
+
+    def walk(self) -> Iterator[Graph]:
+        """The regions within it, innermost first, and then itself."""
+        for node in self.nodes:
+            for region in node.regions:
+                yield from region.walk()
+        yield self

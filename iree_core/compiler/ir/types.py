@@ -1,0 +1,74 @@
+"""Tensor types."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, cast
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.vmla.types import DType, Quantization, dtype_name
+
+
+class Element(NamedTuple):
+    """A tensor type without its shape."""
+
+    dtype: DType
+    quant: Quantization | None = None
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A dense, row-major tensor."""
+
+    dtype: DType
+    shape: Shape
+    quant: Quantization | None = None
+
+    @property
+    def element(self) -> Element:
+        return Element(self.dtype, self.quant)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def size(self) -> Dim:
+        return dims.product(self.shape)
+
+    @property
+    def nbytes(self) -> Dim:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_static(self) -> bool:
+        return dims.is_static(*self.shape)
+
+    @property
+    def static_shape(self) -> tuple[int, ...]:
+        if not self.is_static:
+            raise TypeError(f"{self} is not static")
+        return cast("tuple[int, ...]", self.shape)
+
+    @property
+    def on_host(self) -> bool:
+        """Strings and resources are Python objects, which no buffer can hold."""
+        return self.dtype.hasobject
+
+    @property
+    def scale(self) -> float:
+        return self.quant.scale if self.quant else 0.0
+
+    @property
+    def zero_point(self) -> int:
+        return self.quant.zero_point if self.quant else 0
+
+    def with_shape(self, shape: Iterable[Dim]) -> TensorType:
+        return dataclasses.replace(self, shape=tuple(shape))
+
+    def __repr__(self) -> str:
+        return f"{dtype_name(self.dtype)}{list(self.shape)}"

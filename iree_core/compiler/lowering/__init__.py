@@ -1,0 +1,1 @@
+"""Chooses kernels, packs weights and records dispatches for each family of operators."""

@@ -1,0 +1,132 @@
+"""What a lowering works with, and the registry of lowerings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from iree_core.compiler.codegen.kernel import Kernel, extract_push_constants
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.checks import Assumptions
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.ir.op import Op
+from iree_core.compiler.registry import load_package
+from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill
+from iree_core.compiler.schedule.storage import Kind, Storage, View
+from iree_core.vmla.types import Array
+
+# Rough single-core rates. They only decide whether a dispatch is worth waking other threads for.
+_MULTIPLY_ADDS_PER_NS = 32
+_BYTES_PER_NS = 32
+
+
+class Site:
+    """Collects the commands for one node. Nothing but its guards remains if the lowering declines."""
+
+    def __init__(self, node: Node, target: Target, assumptions: Assumptions, known: Mapping[Value, View]) -> None:
+        self.target = target
+        self.commands: list[Command] = []
+        self.views: dict[Value, View] = {}
+        self._node, self._assumptions, self._known = node, assumptions, known
+
+    def static(self, dim: Dim) -> int:
+        """The present value of a dim that a kernel must know, such as a channel count.
+
+        Other values compile again. If data decides it, the lowering declines.
+        """
+        return self._assumptions.static(dim, self._node.origin)
+
+    def guard(self, condition: Dim) -> bool:
+        """Like `static`, for a condition."""
+        return self._assumptions.guard(condition, self._node.origin)
+
+    def view(self, value: Value | View) -> View:
+        """The bytes of an operand or a result. They are aligned to the element size only."""
+        if isinstance(value, View):
+            return value
+        if value not in self._known and value not in self.views:
+            self.views[value] = (
+                self.temporary(value.type.nbytes) if value.constant is None else self.constant(value.constant)
+            )
+        return self.views[value] if value in self.views else self._known[value]
+
+    def alias(self, result: Value, view: View) -> None:
+        """Makes a result of bytes that already exist."""
+        self.views[result] = view
+
+    def temporary(self, nbytes: Dim) -> View:
+        """Arena memory between dispatches, aligned to 64 bytes, with arbitrary contents."""
+        return Storage(nbytes).whole()
+
+    def constant(self, array: Array) -> View:
+        """Read-only data in the module, such as packed weights, aligned to 64 bytes."""
+        return Storage(array.nbytes, Kind.CONSTANT, data=np.ascontiguousarray(array)).whole()
+
+    def copy(self, source: Value | View, target: Value | View) -> None:
+        """Often free: a source that is a whole intermediate is then computed straight into the target."""
+        self.commands.append(Copy((self.view(source),), (self.view(target),), self._node.origins))
+
+    def fill(self, target: Value | View, byte: int) -> None:
+        self.commands.append(Fill((), (self.view(target),), self._node.origins, byte=byte & 0xFF))
+
+    def dispatch(
+        self,
+        kernel: Kernel,
+        reads: Sequence[Value | View],
+        writes: Sequence[Value | View],
+        workgroups: Sequence[Dim] = (),
+        *,
+        scratch: Dim = 0,
+        work: Dim = 0,
+        cost: Dim | None = None,
+        failure: str = "the kernel failed",
+    ) -> None:
+        """Runs `kernel` over up to three axes of workgroups, with `reads` and then `writes` as its bindings.
+
+        A kernel may read what it writes. `scratch` is bytes per worker, `work` multiply-adds, `cost` single-core
+        nanoseconds where work and bytes mislead, and `failure` what a non-zero return means.
+        """
+        inputs, outputs = tuple(map(self.view, reads)), tuple(map(self.view, writes))
+        if cost is None:
+            traffic = dims.total(view.length for view in inputs + outputs)
+            cost = (work * _BYTES_PER_NS // _MULTIPLY_ADDS_PER_NS + traffic) // _BYTES_PER_NS
+        specification, constants = extract_push_constants(kernel)
+        self.commands.append(
+            Dispatch(
+                inputs,
+                outputs,
+                self._node.origins,
+                kernel=specification,
+                constants=constants,
+                workgroups=(*workgroups, 1, 1, 1)[:3],
+                scratch=scratch,
+                cost=cost,
+                work=work,
+                failure=failure,
+            )
+        )
+
+
+Lowering = Callable[[Site, Node, Any], bool]
+_L = TypeVar("_L", bound=Lowering)
+_LOWERINGS: list[tuple[int, tuple[type[Op], ...], Lowering]] = []
+
+
+def lowering(*ops: type[Op], priority: int = 0) -> Callable[[_L], _L]:
+    """Registers `function(site, node, op)`, which gives False to decline. Higher priorities are asked first."""
+
+    def register(function: _L) -> _L:
+        _LOWERINGS.append((priority, ops, function))
+        _LOWERINGS.sort(key=lambda entry: -entry[0])
+        return function
+
+    return register
+
+
+def lowerings_of(op: type[Op]) -> list[Lowering]:
+    load_package(__package__)
+    return [function for _, ops, function in _LOWERINGS if issubclass(op, ops)]

@@ -1,0 +1,1 @@
+"""The operators of the graph IR, each with its checks and its one shape rule."""

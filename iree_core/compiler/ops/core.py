@@ -1,0 +1,106 @@
+"""Operators that the builder and the scheduler themselves know: views, dims, state and control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.compiler.ir.inference import Inference
+from iree_core.compiler.ir.op import Op
+from iree_core.compiler.ir.types import TensorType
+from iree_core.vmla.types import RESOURCE, Array
+
+
+@dataclass(frozen=True)
+class Reshape(Op):
+    """The same bytes under another shape or element type. It costs nothing at run time."""
+
+    kernel = "core.reshape"
+    shape: Shape
+
+    def infer(self, s: Inference, x: TensorType) -> TensorType:
+        result = s.result(self.shape)
+        s.require(x.dtype == result.dtype or not (x.on_host or result.on_host), "cannot view {} as {}", x, result)
+        s.require(
+            dims.equal(x.nbytes, result.nbytes),
+            "cannot reshape {} to {}: num_input_elements != num_output_elements ({} != {})",
+            *(x, result, x.size, result.size),
+        )
+        return result
+
+    def fold_symbolic(self, results: Sequence[TensorType], x: Array) -> Sequence[Array] | None:
+        return [x.reshape(results[0].static_shape)] if x.size == results[0].size else None
+
+
+@dataclass(frozen=True)
+class FromDims(Op):
+    """An integer tensor that holds dims."""
+
+    kernel = "core.from_dims"
+    values: tuple[Dim, ...]
+
+
+@dataclass(frozen=True)
+class ReadBack(Op):
+    """Binds the node's symbols to the elements of a small integer tensor, which ends a segment."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    """State of a fixed shape. `key` names it in every variant and entry point; it starts as `fill` bytes."""
+
+    key: str
+    type: TensorType
+    fill: int = 0
+
+
+@dataclass(frozen=True)
+class ReadVariable(Op):
+    has_effects = True
+    variable: Variable
+
+    def infer(self, s: Inference) -> TensorType:
+        return self.variable.type
+
+
+@dataclass(frozen=True)
+class AssignVariable(Op):
+    has_effects = True
+    variable: Variable
+
+    def infer(self, s: Inference, x: TensorType) -> Sequence[TensorType]:
+        held = self.variable.type
+        problem = ("cannot assign {} to a variable of {}", x, held)
+        s.require(x.dtype == held.dtype, *problem)
+        s.require(dims.equal(x.size, held.size), *problem)
+        return ()
+
+
+@dataclass(frozen=True)
+class Resource(Op):
+    """The `HostValue` that holds the state named `key`: None at first and after a reset."""
+
+    key: str
+
+    def infer(self, s: Inference) -> TensorType:
+        return TensorType(RESOURCE, ())
+
+
+@dataclass(frozen=True)
+class While(Op):
+    """Regions: the condition and the body, which share their inputs. Its symbols are the dims that change."""
+
+
+@dataclass(frozen=True)
+class Switch(Op):
+    """Runs the region that its scalar operand numbers, or the last. Its symbols are the dims that differ."""
+
+
+@dataclass(frozen=True)
+class Once(Op):
+    """Runs its region unless that has been done since the state named `key` was made or reset."""
+
+    has_effects = True
+    key: str

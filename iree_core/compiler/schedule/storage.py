@@ -1,0 +1,50 @@
+"""Where tensors live, before any address is chosen."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from iree_core.compiler.ir.dims import Dim
+from iree_core.vmla.types import Array
+
+
+class Kind(enum.Enum):
+    TRANSIENT = enum.auto()  # In an arena, or in a buffer of its own if it outlives a segment.
+    CONSTANT = enum.auto()
+    INPUT = enum.auto()
+    OUTPUT = enum.auto()
+    STATE = enum.auto()
+
+
+@dataclass(eq=False)
+class Storage:
+    size: Dim
+    kind: Kind = Kind.TRANSIENT
+    position: int = 0  # In the list of inputs, outputs or state.
+    data: Array | None = None
+    on_host: bool = False  # A host value, not a buffer.
+    mutable: bool = False  # It is overwritten while in use, as variables and loop-carried values are.
+    home: View | None = None  # Set once it has been placed inside another storage, which saves a copy.
+
+    def whole(self) -> View:
+        return View(self, 0, self.size)
+
+
+class View(NamedTuple):
+    """A range of bytes."""
+
+    storage: Storage
+    offset: Dim
+    length: Dim
+
+    def slice(self, offset: Dim, length: Dim) -> View:
+        return View(self.storage, self.offset + offset, length)
+
+    def resolved(self) -> View:
+        """The same bytes, in the storage that finally holds them."""
+        view = self
+        while view.storage.home is not None:
+            view = view.storage.home.slice(view.offset, view.length)
+        return view

@@ -1,0 +1,78 @@
+"""The protocol between NumPy kernels and their callers."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from iree_core.vmla.types import Array, Tensor
+
+Kernel = Callable[..., Any]
+_K = TypeVar("_K", bound=Kernel)
+_KERNELS: dict[str, Kernel] = {}
+_PACKAGE = "iree_core.vmla.kernels."
+
+
+class KernelError(Exception):
+    """The data is wrong, as with an index out of range. The caller adds the operator's name."""
+
+
+class HostValue:
+    """Holds what has no place in a buffer: an array of strings, a hash table, a generator's state."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any = None) -> None:
+        self.value = value
+
+
+class Call(NamedTuple):
+    """A kernel's first argument. An omitted operand is described as an empty tensor, and passed as None."""
+
+    operands: Sequence[Tensor]
+    results: Sequence[Tensor]
+
+    @property
+    def result(self) -> Tensor:
+        return self.results[0]
+
+
+def kernel(function: _K) -> _K:
+    """Registers `function(call, *operands, **attributes)` as "module.function".
+
+    It returns an array, or a sequence of them, and leaves its operands unchanged. Compiled modules refer to kernels
+    by name and keyword, so neither may change without a migration of the module format.
+    """
+    _KERNELS[f"{function.__module__.removeprefix(_PACKAGE)}.{function.__name__}"] = function
+    return function
+
+
+def find_kernel(name: str) -> Kernel | None:
+    family = name.partition(".")[0]
+    if name not in _KERNELS and family.isidentifier():
+        try:
+            importlib.import_module(_PACKAGE + family)
+        except ModuleNotFoundError as error:
+            if error.name != _PACKAGE + family:
+                raise
+    return _KERNELS.get(name)
+
+
+def run_kernel(function: Kernel, call: Call, operands: Sequence[Any], attributes: Mapping[str, Any]) -> list[Array]:
+    """Runs a kernel and holds its results to the shapes that were promised."""
+    with np.errstate(all="ignore"):
+        returned = function(call, *operands, **attributes)
+    values = returned if isinstance(returned, tuple | list) else [] if returned is None else [returned]
+    if len(values) != len(call.results):
+        raise KernelError(f"expected {len(call.results)} results, got {len(values)}")
+    arrays = [np.asarray(value, object) if isinstance(value, bytes) else np.asarray(value) for value in values]
+    for array, promised in zip(arrays, call.results, strict=True):
+        fits = (want in (got, -1) for got, want in zip(array.shape, promised.shape, strict=True))
+        if array.ndim != len(promised.shape) or not all(fits) or array.dtype != promised.dtype:
+            raise KernelError(
+                f"expected a result of {promised.dtype}{list(promised.shape)}, got {array.dtype}{list(array.shape)}"
+            )
+    return arrays

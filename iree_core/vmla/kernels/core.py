@@ -1,0 +1,30 @@
+"""Kernels behind views, dims and values that live on the host."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from iree_core.vmla.call import Call, kernel
+from iree_core.vmla.types import Array
+
+
+@kernel
+def reshape(call: Call, x: Array, *, shape: tuple[int, ...]) -> Array:
+    if x.dtype != call.result.dtype:
+        x = np.ascontiguousarray(x).reshape(-1).view(call.result.dtype)
+    return x.reshape(shape)
+
+
+@kernel
+def from_dims(call: Call, *, values: tuple[int, ...]) -> Array:
+    return np.array(values, np.int64).astype(call.result.dtype).reshape(call.result.shape)
+
+
+@kernel
+def unpack_strings(call: Call, text: Array, offsets: Array) -> Array:
+    """A string constant, which a module stores as its bytes and their boundaries."""
+    data = text.tobytes()
+    strings = [data[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
+    return np.array(strings, object).reshape(call.result.shape)

@@ -1,0 +1,74 @@
+"""Element types and quantisation, as the compiler and the NumPy kernels both see them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = "np.ndarray[Any, Any]"
+DType: TypeAlias = "np.dtype[Any]"
+
+BOOL: DType = np.dtype(np.bool_)
+I8: DType = np.dtype(np.int8)
+I16: DType = np.dtype(np.int16)
+I32: DType = np.dtype(np.int32)
+I64: DType = np.dtype(np.int64)
+U8: DType = np.dtype(np.uint8)
+U16: DType = np.dtype(np.uint16)
+U32: DType = np.dtype(np.uint32)
+U64: DType = np.dtype(np.uint64)
+F16: DType = np.dtype(np.float16)
+F32: DType = np.dtype(np.float32)
+F64: DType = np.dtype(np.float64)
+C64: DType = np.dtype(np.complex64)
+C128: DType = np.dtype(np.complex128)
+BF16: DType = np.dtype([("bfloat16", np.uint16)])  # NumPy has none; the field holds the bits.
+STRING: DType = np.dtype(object)  # Elements are `bytes`.
+RESOURCE: DType = np.dtype([("resource", object)])  # Kernels get the mutable `HostValue` itself.
+
+_SPECIAL = {"bfloat16": BF16, "string": STRING, "resource": RESOURCE}
+
+
+def dtype_name(dtype: DType) -> str:
+    return next((name for name, special in _SPECIAL.items() if dtype == special), dtype.name)
+
+
+def dtype_named(name: str) -> DType:
+    return _SPECIAL[name] if name in _SPECIAL else np.dtype(name)
+
+
+class Quantization(NamedTuple):
+    """real = scale * (stored - zero point), with one pair in all or one per index along `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int = 0
+
+    @property
+    def per_channel(self) -> bool:
+        return len(self.scales) > 1
+
+    @property
+    def scale(self) -> float:
+        return self.scales[0]
+
+    @property
+    def zero_point(self) -> int:
+        return self.zero_points[0]
+
+
+class Tensor(NamedTuple):
+    """What a kernel is told about an operand or a result. A result dim that the kernel itself decides is -1."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    quant: Quantization | None = None
+
+    @property
+    def scale(self) -> float:
+        return self.quant.scale if self.quant else 0.0
+
+    @property
+    def zero_point(self) -> int:
+        return self.quant.zero_point if self.quant else 0

@@ -1,0 +1,1 @@
+"""Translates a .tflite model into the graph IR."""

@@ -1,0 +1,87 @@
+"""What a converter works with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ir.inference import Checker
+from iree_core.compiler.ir.op import Op
+from iree_core.compiler.ir.types import Element
+from tflite_shim.file.flexbuffer import read_flexbuffer
+from tflite_shim.file.records import Operator, Tensor
+from tflite_shim.importer.tensors import element_of
+
+if TYPE_CHECKING:
+    from tflite_shim.importer.scope import Scope
+
+
+class Conversion(Checker):
+    """One operator of the file on its way into the graph. Errors name it and its node number."""
+
+    def __init__(self, scope: Scope, operator: Operator) -> None:
+        builder = scope.builder
+        super().__init__(builder.assumptions, builder.graph.checks, builder.origin)
+        self.scope, self.builder, self.operator = scope, builder, operator
+        self.name, self.options = operator.name, operator.options
+
+    def expect(self, inputs: int | Iterable[int], outputs: int | None = 1) -> None:
+        """Checks the numbers of inputs, omitted ones included, and of outputs."""
+        allowed = [inputs] if isinstance(inputs, int) else list(inputs)
+        given, made = len(self.operator.inputs), len(self.operator.outputs)
+        self.require(given in allowed, "expected {} inputs, got {}", " or ".join(map(str, allowed)), given)
+        self.require(outputs in (None, made), "expected {} outputs, got {}", outputs, made)
+
+    def optional(self, position: int) -> Value | None:
+        indices = self.operator.inputs
+        return None if position >= len(indices) or indices[position] < 0 else self.scope.value(indices[position])
+
+    def input(self, position: int) -> Value:
+        return self.optional(position) or self.fail("input {} is missing", position)
+
+    def inputs(self, count: int | None = None, outputs: int | None = 1) -> list[Value]:
+        """All inputs, none of them omitted, after checking their number and that of the outputs."""
+        self.expect(len(self.operator.inputs) if count is None else count, outputs)
+        return [self.input(position) for position in range(len(self.operator.inputs))]
+
+    def input_tensor(self, position: int) -> Tensor:
+        """The file's own record, for what the IR does not keep, such as a sub-byte type or block scales."""
+        indices = self.operator.inputs
+        self.require(position < len(indices) and indices[position] >= 0, "input {} is missing", position)
+        return self.scope.subgraph.tensors[indices[position]]
+
+    def output_tensor(self, position: int = 0) -> Tensor:
+        self.require(position < len(self.operator.outputs), "output {} is missing", position)
+        return self.scope.subgraph.tensors[self.operator.outputs[position]]
+
+    def output_element(self, position: int = 0) -> Element:
+        return element_of(self.output_tensor(position))
+
+    def custom_options(self) -> dict[str, Any]:
+        try:
+            options = read_flexbuffer(self.operator.custom_options) if self.operator.custom_options else {}
+        except ValueError as error:
+            self.fail("its options cannot be read: {}", error)
+        return options if isinstance(options, dict) else self.fail("its options are no map")
+
+    def finish(self, op: Op, *inputs: Value | None) -> tuple[Value, ...]:
+        """Adds the node that makes the operator's outputs, with the element types that the file gives them."""
+        elements = [self.output_element(position) for position in range(len(self.operator.outputs))]
+        return self.builder.add_many(op, *inputs, elements=elements)
+
+    def dims(self, operand: Value) -> list[Dim]:
+        """The elements of a small integer operand, flattened: ints, or symbolic if it is no constant."""
+        return self.builder.dims_of(operand)
+
+    def ints(self, operand: Value) -> list[int] | None:
+        """Like `dims`, for what decides a node's structure, such as an axis. None if tensor data decides it."""
+        if operand.constant is None and operand.symbolic is None:
+            return None
+        return [self.static(dim) for dim in self.dims(operand)]
+
+    def update_variable(self, position: int, value: Value) -> None:
+        """Stores new contents in the variable tensor that is input number `position`."""
+        self.require(self.input_tensor(position).is_variable, "input {} must be a variable tensor", position)
+        self.scope.assign(self.operator.inputs[position], value)

@@ -1,0 +1,44 @@
+"""The table of converters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.registry import load_package
+
+if TYPE_CHECKING:
+    from tflite_shim.importer.conversion import Conversion
+
+Convert = Callable[["Conversion"], "Value | Sequence[Value]"]
+_C = TypeVar("_C", bound=Convert)
+
+
+class Converter(NamedTuple):
+    convert: Convert
+    types: tuple[str, ...]
+    typed_input: int
+    is_custom: bool
+
+
+_CONVERTERS: dict[str, Converter] = {}
+
+
+def converter(*names: str, types: str = "", typed_input: int = 0, custom: bool = False) -> Callable[[_C], _C]:
+    """Registers the converter of the named operators. It gives one value for each of the operator's outputs.
+
+    `types` lists, in lower case and apart by spaces, the file types accepted for input number `typed_input`; none
+    means any.
+    """
+
+    def register(convert: _C) -> _C:
+        _CONVERTERS.update(dict.fromkeys(names, Converter(convert, tuple(types.split()), typed_input, custom)))
+        return convert
+
+    return register
+
+
+def converters() -> Mapping[str, Converter]:
+    load_package("tflite_shim.importer.operators")
+    return _CONVERTERS
