@@ -1,7 +1,5 @@
 """From the bytes of a .tflite file to a checked Model, in time linear in the file's size."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar

@@ -1,13 +1,10 @@
 """What a .tflite file holds. Every tensor and subgraph index outside operator options is in range."""
 
-from __future__ import annotations
-
+# Annotations are not postponed here: NamedTuple would compile each one on import.
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+import numpy as np
 
 OMITTED = -1
 """The tensor index of an optional operand that is left out."""
@@ -24,8 +21,8 @@ class Blockwise(NamedTuple):
 class Quantization(NamedTuple):
     """One scale and zero point, or one for each index of `dimension`, or none and `blockwise`."""
 
-    scales: NDArray[np.float32]
-    zero_points: NDArray[np.int64]
+    scales: np.ndarray[Any, np.dtype[np.float32]]
+    zero_points: np.ndarray[Any, np.dtype[np.int64]]
     dimension: int
     blockwise: Blockwise | None
 
@@ -34,8 +31,8 @@ class SparseLevel(NamedTuple):
     """One traversed dimension: dense, or compressed rows if it has segments and indices."""
 
     dense_size: int
-    segments: NDArray[np.int32 | np.uint16 | np.uint8] | None
-    indices: NDArray[np.int32 | np.uint16 | np.uint8] | None
+    segments: np.ndarray[Any, np.dtype[np.integer[Any]]] | None
+    indices: np.ndarray[Any, np.dtype[np.integer[Any]]] | None
 
 
 class Sparsity(NamedTuple):
