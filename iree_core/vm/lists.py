@@ -59,7 +59,7 @@ class VmList:
         return len(self.items)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.items)
+        yield from self.items
 
     def __repr__(self) -> str:
         return f"<vm.list of {self.element_type or 'variant'} {list(self.items)}>"

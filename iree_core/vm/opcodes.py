@@ -117,7 +117,7 @@ def _integer_arithmetic(base: int, type_: Type, bits: int) -> Iterator[Opcode]:
         ("or", 2, "{0} | {1}", "{0} | {1}", plain),
         ("xor", 2, "{0} ^ {1}", "{0} ^ {1}", plain),
         ("shl", 2, f"{{0}} << {count}", f"{signed}({unsigned}{{0}} << {count})", wrapping),
-        ("shr", 2, f"{{0}} >> {count}", f"{{0}} >> {count}", plain),
+        ("shr", 2, f"{{0}} >> {count}", f"{signed}{{0}} >> {count}", plain),
         ("shr_u", 2, f"({{0}} & {2**bits - 1:#x}) >> {count}", f"{signed}({unsigned}{{0}} >> {count})", wrapping),
     ]
     for number, (name, arity, python, c, form) in enumerate(rows, base):
@@ -134,7 +134,7 @@ def _float_arithmetic(base: int) -> Iterator[Opcode]:
     rows = [
         ("add", "ff", "round_f32({0} + {1})", "{0} + {1}"),
         ("sub", "ff", "round_f32({0} - {1})", "{0} - {1}"),
-        ("mul", "ff", "round_f32({0} * {1})", "{0} * {1}"),
+        ("mul", "ff", "round_f32({0} * {1})", "vm_mul_f32({0}, {1})"),
         ("div", "ff", "divide_f32({0}, {1})", "{0} / {1}"),
         ("neg", "f", "-{0}", "-{0}"),
         ("abs", "f", "abs({0})", "fabsf({0})"),
