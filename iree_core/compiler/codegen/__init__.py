@@ -1,0 +1,1 @@
+"""Machine code for kernels: targets, the kernel builder, LLVM and the linker."""

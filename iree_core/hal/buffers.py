@@ -1,0 +1,159 @@
+"""`hal.buffer`: aligned host memory that kernels read and write."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from struct import Struct
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from iree_core.hal._native import ffi
+from iree_core.vm.errors import Status, VmError
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+ALIGNMENT = 64
+
+# A shrinking buffer gives its memory back once it would use less than this fraction of it, and waste this much.
+_MIN_USED_FRACTION = 8
+_MAX_WASTED_BYTES = 4 << 20
+
+_pack_region = Struct("PNN").pack
+_BYTE = np.dtype(np.uint8)
+_ADDRESS = ffi.typeof("uintptr_t")
+
+
+class Region(bytes):
+    """The executor's `hal_region` struct. Whoever holds one keeps the memory that it points to alive."""
+
+    memory: NDArray[np.uint8]
+
+
+class Buffer:
+    """A resizable run of bytes. Read `length`; change it with `resize`.
+
+    Arrays, views and bound command buffers keep the memory they were made from, even after a resize replaces it.
+    """
+
+    __slots__ = ("__weakref__", "_address", "_memory", "_resizable", "length", "region", "writable")
+
+    def __init__(self, length: int = 0) -> None:
+        self.writable = self._resizable = True
+        self._memory, self._address = _allocate(length)
+        self._set_length(length)
+
+    @classmethod
+    def wrap(cls, source: Any) -> Buffer:
+        """A read-only buffer over a contiguous bytes-like object, which is copied only if it is not aligned."""
+        memory = np.frombuffer(source, _BYTE)
+        address = _address_of(memory)
+        if address % ALIGNMENT:
+            unaligned = memory
+            memory, address = _allocate(len(unaligned))
+            memory[:] = unaligned
+        memory.flags.writeable = False
+        return cls._over(memory, address, writable=False)
+
+    @classmethod
+    def from_array(cls, values: NDArray[Any]) -> Buffer:
+        """A new buffer holding a copy of `values`, in row-major order."""
+        buffer = cls(values.nbytes)
+        buffer.array(values.dtype, values.shape)[...] = values
+        return buffer
+
+    @classmethod
+    def _over(cls, memory: NDArray[np.uint8], address: int, *, writable: bool) -> Buffer:
+        buffer = cls.__new__(cls)
+        buffer.writable, buffer._resizable = writable, False
+        buffer._memory, buffer._address = memory, address
+        buffer._set_length(len(memory))
+        return buffer
+
+    def _set_length(self, length: int) -> None:
+        region = Region(_pack_region(self._address, length, self.writable))
+        region.memory = self._memory
+        self.region = region
+        self.length = length
+
+    def __repr__(self) -> str:
+        return f"<hal.buffer of {self.length} bytes>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        contents = self._memory[: self.length]
+        return (Buffer.from_array, (contents,)) if self.writable else (Buffer.wrap, (contents.tobytes(),))
+
+    def resize(self, length: int) -> None:
+        """Keep the memory and its contents if it suits `length`; otherwise move to zeroed memory.
+
+        A failure leaves the buffer as it was.
+        """
+        if length == self.length:
+            return
+        if not self._resizable:
+            raise VmError(Status.FAILED_PRECONDITION, "a view or a wrapped buffer cannot be resized")
+        capacity = len(self._memory)
+        oversized = capacity - length > _MAX_WASTED_BYTES and length * _MIN_USED_FRACTION < capacity
+        if oversized or not 0 <= length <= capacity:
+            self._memory, self._address = _allocate(length)
+        self._set_length(length)
+
+    def view(self, offset: int, length: int) -> Buffer:
+        """A buffer that shares part of this one's memory."""
+        return self._over(self._range(offset, length), self._address + offset, writable=self.writable)
+
+    def array(self, dtype: DTypeLike, shape: Sequence[int], offset: int = 0) -> NDArray[Any]:
+        """A row-major NumPy view of the bytes from `offset` on."""
+        try:
+            array: NDArray[Any] = np.ndarray(shape, dtype, self._memory, offset)
+        except (TypeError, ValueError, OverflowError):
+            pass
+        else:
+            # NumPy reads a shape of (-1,) as "all that is left", and accepts object types.
+            if offset >= 0 and offset + array.nbytes <= self.length and -1 not in shape and not array.dtype.hasobject:
+                return array
+        wanted = f"{np.dtype(dtype)} array of shape {list(shape)} at offset {offset}"
+        raise VmError(Status.OUT_OF_RANGE, f"a buffer of {self.length} bytes holds no {wanted}")
+
+    def load(self, offset: int, width: int) -> int:
+        """The signed integer of `width` bytes at `offset`."""
+        if width not in (1, 2, 4, 8):
+            raise VmError(Status.INVALID_ARGUMENT, f"cannot load an integer of {width} bytes")
+        return int.from_bytes(self._range(offset, width).tobytes(), "little", signed=True)
+
+    def fill(self, byte: int, offset: int = 0, length: int | None = None) -> None:
+        """Set bytes to the low 8 bits of `byte`: by default all from `offset` on."""
+        self._writable_range(offset, self.length - offset if length is None else length).fill(byte & 0xFF)
+
+    def copy_from(self, source: Buffer, offset: int = 0) -> None:
+        """Copy all of `source`, which may overlap this buffer, to `offset`."""
+        self._writable_range(offset, source.length)[:] = source._range(0, source.length)
+
+    def _range(self, offset: int, length: int) -> NDArray[np.uint8]:
+        if offset < 0 or length < 0 or offset + length > self.length:
+            message = f"{length} bytes at offset {offset} are outside a buffer of {self.length} bytes"
+            raise VmError(Status.OUT_OF_RANGE, message)
+        return self._memory[offset : offset + length]
+
+    def _writable_range(self, offset: int, length: int) -> NDArray[np.uint8]:
+        if not self.writable:
+            raise VmError(Status.PERMISSION_DENIED, "the buffer is read-only")
+        return self._range(offset, length)
+
+
+def _address_of(memory: NDArray[np.uint8]) -> int:
+    return int(ffi.cast(_ADDRESS, ffi.from_buffer(memory)))
+
+
+def _allocate(length: int) -> tuple[NDArray[np.uint8], int]:
+    """Zeroed, aligned memory and its address."""
+    if length < 0:
+        raise VmError(Status.OUT_OF_RANGE, f"a buffer cannot have {length} bytes")
+    try:
+        block = np.zeros(length + ALIGNMENT, _BYTE)
+    except (MemoryError, ValueError, OverflowError):
+        raise MemoryError(f"cannot allocate a buffer of {length} bytes") from None
+    address = _address_of(block)
+    padding = -address % ALIGNMENT
+    return block[padding : padding + length], address + padding

@@ -1,0 +1,129 @@
+"""`hal.command_buffer`: recorded once, bound after each resize, replayed in one C call."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from iree_core.hal._native import ffi, lib
+from iree_core.vm.errors import Status, VmError
+
+if TYPE_CHECKING:
+    from iree_core.hal.buffers import Buffer, Region
+    from iree_core.hal.device import Device
+    from iree_core.hal.executable import Executable
+    from iree_core.hal.profiling import CommandTiming
+
+# Looked up once: these calls are most of what a small model costs.
+_execute = lib.hal_commands_execute
+_replay = lib.hal_commands_replay
+_join = b"".join
+_BUSY = lib.HAL_BUSY
+
+_VM_STATUS = {
+    lib.HAL_BUSY: Status.FAILED_PRECONDITION,
+    lib.HAL_MALFORMED: Status.INVALID_ARGUMENT,
+    lib.HAL_UNBOUND: Status.FAILED_PRECONDITION,
+    lib.HAL_OUT_OF_RANGE: Status.OUT_OF_RANGE,
+    lib.HAL_READ_ONLY: Status.PERMISSION_DENIED,
+    lib.HAL_OUT_OF_MEMORY: Status.RESOURCE_EXHAUSTED,
+    lib.HAL_KERNEL_FAILED: Status.INVALID_ARGUMENT,
+    lib.HAL_KERNEL_FAULTED: Status.INTERNAL,
+}
+
+
+class CommandBuffer:
+    """A verified recording (see `Recorder`), ready to run on a device. A second thread using it at once is refused.
+
+    Runs release the GIL, and long loops return to Python now and then so that signals are handled.
+    """
+
+    __slots__ = ("__weakref__", "_executable", "_executing", "_regions", "device", "handle")
+
+    def __init__(self, device: Device, executable: Executable | None, recording: Any) -> None:
+        self.device = device
+        self._executable = executable
+        self._regions: list[Region] = []
+        self._executing = False
+        library = ffi.NULL if executable is None else executable.library
+        content = ffi.from_buffer(recording)
+        created = ffi.new("hal_commands**")
+        status = lib.hal_commands_create(device.handle, library, content, len(content), created)
+        if status:
+            raise _error(ffi.NULL, status)
+        self.handle = ffi.gc(created[0], lib.hal_commands_destroy)
+        self.reset_instrument()
+
+    def execute(self, parameters: Sequence[int], buffers: Iterable[Buffer]) -> None:
+        """Bind the parameters and the buffers' present memory, checking every range, then run."""
+        if type(parameters) is not array or parameters.typecode != "q":
+            parameters = _parameter_array(parameters)
+        try:
+            regions = [buffer.region for buffer in buffers]
+        except AttributeError:
+            raise VmError(Status.INVALID_ARGUMENT, "every binding slot needs a hal.buffer") from None
+        arguments = self.handle, parameters.tobytes(), len(parameters), _join(regions), len(regions)
+        # The executor refuses overlapping runs itself; this flag keeps `_regions` in step with what it has bound.
+        if self._executing:
+            raise _error(self.handle, _BUSY)
+        previous, status = self._regions, 0
+        try:
+            self._executing = True
+            self._regions = regions
+            profile = self.device.active_profile
+            status = _execute(*arguments) if profile is None else profile.run(self, _execute, *arguments)
+            if status:
+                status = self.finish(status)
+        except BaseException:
+            lib.hal_commands_abandon(self.handle)
+            raise
+        finally:
+            if status == _BUSY:
+                self._regions = previous
+            self._executing = False
+        if status:
+            raise _error(self.handle, status)
+
+    def replay(self) -> None:
+        """Run again on the memory and parameters of the last `execute`."""
+        try:
+            profile = self.device.active_profile
+            status = _replay(self.handle) if profile is None else profile.run(self, _replay, self.handle)
+            if not status:
+                return
+            status = self.finish(status)
+        except BaseException:
+            lib.hal_commands_abandon(self.handle)
+            raise
+        if status:
+            raise _error(self.handle, status)
+
+    def profile(self) -> list[CommandTiming]:
+        """Replay once, timing each command."""
+        with self.device.profile() as profile:
+            self.replay()
+        return profile.commands
+
+    def finish(self, status: int) -> int:
+        """Resume a run for as long as it suspends itself, and return its last status."""
+        while status == lib.HAL_SUSPENDED:
+            status = lib.hal_commands_resume(self.handle)
+        return status
+
+    def reset_instrument(self) -> None:
+        if self.device.guard_pages:
+            lib.hal_commands_use_guard_pages(self.handle)
+        else:
+            lib.hal_commands_use_no_instrument(self.handle)
+
+
+def _parameter_array(parameters: Sequence[int]) -> array[int]:
+    try:
+        return array("q", list(parameters))
+    except (TypeError, OverflowError):
+        raise VmError(Status.INVALID_ARGUMENT, "parameters must be 64-bit integers") from None
+
+
+def _error(handle: Any, status: int) -> VmError:
+    return VmError(_VM_STATUS[status], str(ffi.string(lib.hal_commands_error(handle, status)), "utf-8", "replace"))

@@ -1,0 +1,78 @@
+"""The `hal` VM module: what bytecode can ask of a device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from iree_core.hal.buffers import Buffer
+from iree_core.hal.commands import CommandBuffer
+from iree_core.hal.executable import Executable
+from iree_core.vm.buffers import VmBuffer
+from iree_core.vm.errors import Status, VmError
+from iree_core.vm.native import NativeModule
+
+if TYPE_CHECKING:
+    from iree_core.hal.device import Device
+    from iree_core.vm.instance import Instance
+    from iree_core.vm.lists import VmList
+    from iree_core.vm.types import RefType
+
+REF_TYPES = {"hal.buffer": Buffer, "hal.executable": Executable, "hal.command_buffer": CommandBuffer}
+
+
+def register_types(instance: Instance) -> dict[str, RefType]:
+    """Register the HAL's ref types, and return their descriptors by name."""
+    return {name: instance.register_type(name, python_class) for name, python_class in REF_TYPES.items()}
+
+
+def create_module(device: Device) -> NativeModule:
+    """The `hal` module, whose command buffers run on `device`."""
+
+    def create_command_buffer(executable: Executable | None, recording: VmBuffer) -> CommandBuffer:
+        if executable is not None:
+            _expect(Executable, executable)
+        return CommandBuffer(device, executable, _expect(VmBuffer, recording).data)
+
+    functions: dict[str, tuple[str, Callable[..., Any]]] = {
+        "executable.create": ("r_r", lambda content: Executable(_expect(VmBuffer, content).data)),
+        "command_buffer.create": ("rr_r", create_command_buffer),
+        "command_buffer.execute": ("rrr_v", _execute),
+        "buffer.allocate": ("v_r", Buffer),
+        "buffer.wrap": ("r_r", lambda content: Buffer.wrap(_expect(VmBuffer, content).data)),
+        "buffer.length": ("r_I", lambda buffer: _expect(Buffer, buffer).length),
+        "buffer.resize": ("rI_v", _resize),
+        "buffer.ensure": ("rIi_v", _ensure),
+        "buffer.fill": ("ri_v", lambda buffer, byte: _expect(Buffer, buffer).fill(byte)),
+        "buffer.load": ("rIi_I", lambda buffer, offset, width: _expect(Buffer, buffer).load(offset, width)),
+    }
+    return NativeModule("hal", functions)
+
+
+def _expect(kind: type, ref: Any) -> Any:
+    if not isinstance(ref, kind):
+        raise VmError(Status.INVALID_ARGUMENT, f"expected a {kind.__name__}, got {ref!r}")
+    return ref
+
+
+def _execute(commands: CommandBuffer, parameters: VmList, buffers: VmList) -> None:
+    try:
+        execute, values, refs = commands.execute, parameters.items, buffers.items
+    except AttributeError:
+        raise VmError(Status.INVALID_ARGUMENT, "expected a command buffer and two lists") from None
+    execute(values, refs)
+
+
+def _resize(buffer: Buffer, length: int) -> None:
+    # Checked in line: every resize of a model makes several of these calls, and most change nothing.
+    if type(buffer) is not Buffer:
+        _expect(Buffer, buffer)
+    if buffer.length != length:
+        buffer.resize(length)
+
+
+def _ensure(buffer: Buffer, length: int, byte: int) -> None:
+    """Give a state buffer its initial contents, unless it already has this length."""
+    if _expect(Buffer, buffer).length != length:
+        buffer.resize(length)
+        buffer.fill(byte)

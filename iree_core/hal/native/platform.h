@@ -1,0 +1,57 @@
+// The few things that differ between CPUs and systems. Include it first: it selects the system's interfaces.
+#ifndef HAL_PLATFORM_H
+#define HAL_PLATFORM_H
+
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include <stdint.h>
+#include <time.h>
+
+#if defined(__x86_64__)
+
+typedef uint32_t hal_float_mode;
+// MXCSR: flush to zero, denormals are zero, every exception masked, round to nearest.
+#define HAL_KERNEL_FLOAT_MODE 0x9fc0u
+
+static inline hal_float_mode hal_get_float_mode(void) { return __builtin_ia32_stmxcsr(); }
+static inline void hal_set_float_mode(hal_float_mode mode) { __builtin_ia32_ldmxcsr(mode); }
+static inline void hal_pause(void) { __builtin_ia32_pause(); }
+
+#elif defined(__aarch64__)
+
+typedef uint64_t hal_float_mode;
+// FPCR: flush to zero, no traps, round to nearest.
+#define HAL_KERNEL_FLOAT_MODE (1u << 24)
+
+static inline hal_float_mode hal_get_float_mode(void) {
+  hal_float_mode mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+static inline void hal_set_float_mode(hal_float_mode mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+static inline void hal_pause(void) { __asm__ volatile("isb"); }
+
+#else
+#error "The executor supports x86-64 and AArch64"
+#endif
+
+static inline int64_t hal_read_clock(clockid_t clock) {
+  struct timespec time;
+  clock_gettime(clock, &time);
+  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static inline int64_t hal_now_ns(void) { return hal_read_clock(CLOCK_MONOTONIC); }
+
+// Right to a few milliseconds, and cheap enough to read on every turn of a loop.
+static inline int64_t hal_rough_now_ns(void) {
+#ifdef CLOCK_MONOTONIC_COARSE
+  return hal_read_clock(CLOCK_MONOTONIC_COARSE);
+#else
+  return hal_now_ns();
+#endif
+}
+
+#endif
