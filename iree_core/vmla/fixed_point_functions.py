@@ -90,6 +90,31 @@ def logistic(x: ArrayLike, integer_bits: int, bits: int = 32) -> Array:
     return np.where(a == 0, 1 << (bits - 2), np.where(a > 0, upper, _almost_one(bits) - upper))
 
 
+def log(x: ArrayLike, integer_bits: int, result_integer_bits: int) -> Array:
+    """ln(x) for 32-bit x >= 1: a power of the square root of two is split off, and the rest is approximated."""
+    times = doubling_high_multiply
+    a = widen(x)
+    root_half, fourth_root_two = _constant(math.sqrt(0.5), 0, 32), 2**0.25
+    wide_bits = result_integer_bits + 1
+    one = 1 << (31 - wide_bits)
+
+    headroom, headroom_after_root = 31 - bit_length(a), 31 - bit_length(times(a, root_half))
+    rest = np.minimum(saturating_shift(times(a << headroom, root_half), 1), saturating_shift(a, headroom_after_root))
+    power = np.maximum(
+        (integer_bits - headroom - 1) * one + one // 4, (integer_bits - headroom_after_root) * one - one // 4
+    )
+
+    centre = _constant(1 / fourth_root_two, 0, 32)
+    mean, q = (rest + centre + 1) >> 1, 2 * (rest - centre)
+    square = times(q, q)
+    numerator = times(q, rest) + times(times(q, square), _constant(11 / 240 * fourth_root_two, 0, 32))
+    inner = _constant(2 / fourth_root_two - fourth_root_two, 0, 32) + q
+    inner = inner + times(_constant(fourth_root_two / 20, 0, 32), square)
+    denominator_minus_one = times(mean, inner) + times(_constant(fourth_root_two / 4, 0, 32), q)
+    log_of_rest = times(rounding_shift_right(numerator, wide_bits), one_over_one_plus(denominator_minus_one))
+    return saturating_shift(times(power, _constant(math.log(2), 0, 32)) + log_of_rest, 1)
+
+
 def reciprocal(x: ArrayLike, integer_bits: int) -> tuple[Array, Array]:
     """Returns (value in Q0, n) such that 1 / x = value / 2**n, for positive 32-bit x."""
     headroom = 32 - bit_length(x)
