@@ -1,0 +1,160 @@
+"""Arithmetic beyond Python's operators, spelled so that each target gets its best instruction."""
+
+from __future__ import annotations
+
+import math
+from typing import overload
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32, integer_type, u8
+from iree_core.compiler.codegen.lanes import Lanes
+from iree_core.compiler.codegen.target import DotProduct
+from iree_core.compiler.codegen.values import Index, Operand, Value
+
+_CURRENT_ROUNDING = 4
+
+
+class Arithmetic(Lanes):
+    def fma(self, a: Operand, b: Operand, addend: Operand) -> Value:
+        """`a * b + addend`, rounded once where the target can."""
+        x, y, z = self.unify(a, b, addend)
+        return self.lanewise("fma", x, y, z) if x.dtype.kind == "f" and self.target.has_fma else x * y + z
+
+    @overload
+    def min(self, data: int, bound: int) -> int: ...
+    @overload
+    def min(self, data: Value, bound: Operand) -> Value: ...
+    @overload
+    def min(self, data: Index, bound: Index) -> Index: ...
+    def min(self, data: Operand, bound: Operand) -> Operand:
+        """The smaller one. A NaN in `data` is kept; what a NaN in `bound` does depends on the target."""
+        if not isinstance(data, Value) and not isinstance(bound, Value):
+            return min(data, bound)
+        return self._extremum("min", data, bound)
+
+    @overload
+    def max(self, data: int, bound: int) -> int: ...
+    @overload
+    def max(self, data: Value, bound: Operand) -> Value: ...
+    @overload
+    def max(self, data: Index, bound: Index) -> Index: ...
+    def max(self, data: Operand, bound: Operand) -> Operand:
+        """The larger one, with NaN as in `min`."""
+        if not isinstance(data, Value) and not isinstance(bound, Value):
+            return max(data, bound)
+        return self._extremum("max", data, bound)
+
+    def _extremum(self, name: str, data: Operand, bound: Operand) -> Value:
+        x, limit = self.unify(data, bound)
+        if x.dtype.kind != "f":
+            return self.lanewise(f"{'s' if x.dtype.kind == 'i' else 'u'}{name}", x, limit)
+        if not self.target.is_x86:
+            return self.lanewise(f"{name}imum", x, limit)
+        return self.select(limit < x if name == "min" else limit > x, limit, x)
+
+    @overload
+    def clamp(self, data: Value, low: Operand, high: Operand) -> Value: ...
+    @overload
+    def clamp(self, data: Index, low: Index, high: Index) -> Index: ...
+    def clamp(self, data: Operand, low: Operand, high: Operand) -> Operand:
+        """Limit to `[low, high]`, keeping NaN. An infinite Python bound costs nothing."""
+        if not any(isinstance(operand, Value) for operand in (data, low, high)):
+            return min(max(data, low), high)
+        if isinstance(low, Value) or low != -math.inf:
+            data = self._extremum("max", data, low)
+        if isinstance(high, Value) or high != math.inf:
+            data = self._extremum("min", data, high)
+        return data
+
+    def sqrt(self, x: Value) -> Value:
+        return self.lanewise("sqrt", x)
+
+    def floor(self, x: Value) -> Value:
+        return self.lanewise("floor", x)
+
+    def ceil(self, x: Value) -> Value:
+        return self.lanewise("ceil", x)
+
+    def trunc(self, x: Value) -> Value:
+        return self.lanewise("trunc", x)
+
+    def round(self, x: Value) -> Value:
+        """The nearest whole float, ties to even."""
+        return self.lanewise("roundeven", x)
+
+    def round_away(self, x: Value) -> Value:
+        """The nearest whole float, ties away from zero, as C's `round`."""
+        just_under_half = float(np.nextafter(x.dtype.type(0.5), x.dtype.type(0)))
+        return self.trunc(x + self.copysign(just_under_half, x))
+
+    def copysign(self, magnitude: Operand, sign: Value) -> Value:
+        return self.lanewise("copysign", magnitude, sign)
+
+    def round_to_int(self, x: Value) -> Value:
+        """float32 to the nearest int32, ties to even. NaN and what does not fit differ by target: clamp first."""
+        return self.by_register(self._round_register_to_int, x)
+
+    def _round_register_to_int(self, x: Value) -> Value:
+        if x.dtype != f32:
+            raise TypeError(f"expected float32, got {x}")
+        if not self.target.is_x86:
+            return self.intrinsic("aarch64.neon.fcvtns.v4i32.v4f32", i32, 4, x)
+        if x.lanes == 16:
+            unmasked = self.constant(0, i32, 16), self.constant(-1, i16), self.constant(_CURRENT_ROUNDING, i32)
+            return self.intrinsic("x86.avx512.mask.cvtps2dq.512", i32, 16, x, *unmasked)
+        return self.intrinsic("x86.avx.cvt.ps2dq.256" if x.lanes == 8 else "x86.sse2.cvtps2dq", i32, x.lanes, x)
+
+    def saturate(self, x: Value, dtype: DTypeLike) -> Value:
+        """Convert integers to another integer type, clamping to its range."""
+        source, result = np.iinfo(x.dtype), np.iinfo(np.dtype(dtype).name)
+        low = result.min if result.min > source.min else -math.inf
+        high = result.max if result.max < source.max else math.inf
+        return self.clamp(x, low, high).astype(dtype)
+
+    def saturating_add(self, a: Value, b: Operand) -> Value:
+        return self.lanewise("sadd.sat" if a.dtype.kind == "i" else "uadd.sat", a, b)
+
+    def leading_zeros(self, x: Value) -> Value:
+        name = f"ctlz.{f'v{x.lanes}' if x.lanes > 1 else ''}i{8 * x.dtype.itemsize}"
+        return self.intrinsic(name, x.dtype, x.lanes, x, self.value(False))
+
+    def dot_pairs(self, total: Value | None, a: Value, b: Value) -> Value:
+        """Add to each int32 lane of `total`, if there is one, the products of two adjacent int16 lanes."""
+        a, b = a.view(i16), b.view(i16)
+        if total is not None and self.target.dot_product is DotProduct.VNNI:
+            return self.by_register(lambda *operands: self._vnni("vpdpwssd", *operands), total, a, b)
+        products = self.by_register(self._multiply_pairs, a, b)
+        return products if total is None else total + products
+
+    def _multiply_pairs(self, a: Value, b: Value) -> Value:
+        if self.target.is_x86:
+            name = {8: "sse2.pmadd.wd", 16: "avx2.pmadd.wd", 32: "avx512.pmaddw.d.512"}[a.lanes]
+            return self.intrinsic(f"x86.{name}", i32, a.lanes // 2, a, b)
+        low, high = self.split(a.astype(i32) * b.astype(i32), 4)
+        return self.intrinsic("aarch64.neon.addp.v4i32", i32, 4, low, high)
+
+    def dot_quads(self, total: Value, a: Value, b: Value) -> Value:
+        """Add to each int32 lane of `total` the products of four adjacent 8-bit lanes, exactly.
+
+        One instruction where the types match `target.dot_product`, several otherwise.
+        """
+        if self.target.dot_product is DotProduct.VNNI and {a.dtype, b.dtype} == {u8, i8}:
+            unsigned, signed = (a, b) if a.dtype == u8 else (b, a)
+            return self.by_register(lambda *operands: self._vnni("vpdpbusd", *operands), total, unsigned, signed)
+        if self.target.dot_product is DotProduct.SDOT and a.dtype == b.dtype:
+            name = f"aarch64.neon.{'s' if a.dtype == i8 else 'u'}dot.v4i32.v16i8"
+            return self.by_register(lambda *operands: self.intrinsic(name, i32, 4, *operands), total, a, b)
+        (a_even, a_odd), (b_even, b_odd) = _widen_alternate_bytes(a), _widen_alternate_bytes(b)
+        return self.dot_pairs(self.dot_pairs(total, a_even, b_even), a_odd, b_odd)
+
+    def _vnni(self, name: str, total: Value, a: Value, b: Value) -> Value:
+        return self.intrinsic(f"x86.avx512.{name}.{32 * total.lanes}", i32, total.lanes, total, a, b)
+
+
+def _widen_alternate_bytes(x: Value) -> tuple[Value, Value]:
+    if x.dtype.itemsize != 1:
+        raise TypeError(f"expected 8-bit integers, got {x}")
+    pairs = x.view(integer_type(2, signed=x.dtype == i8))
+    return (pairs << 8) >> 8, pairs >> 8

@@ -1,0 +1,127 @@
+"""The kernel builder. Python loops unroll at build time; `k.loop` runs in the kernel.
+
+    def emit(self, k: Builder) -> None:
+        x, out, lanes = k.binding(0, f32), k.binding(1, f32), k.target.lanes(f32)
+        for offset, live in k.chunks(k.extent(self.count), lanes):
+            out.store(offset, k.max(x.load(offset, lanes, live) * 2, 0), live)
+
+Its methods are spread by subject over `emitter` (constants, select, shuffle), `control`, `lanes` and `arithmetic`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike, NDArray
+
+from iree_core.compiler.codegen.arithmetic import Arithmetic
+from iree_core.compiler.codegen.control import ControlFlow, Variable
+from iree_core.compiler.codegen.dtypes import POINTER, i32, i64, llvm_type, u8, u32
+from iree_core.compiler.codegen.kernel import Extent, PushConstant
+from iree_core.compiler.codegen.pointers import Pointer, lane_mask
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.codegen.values import Condition, Index, Operand, Value
+
+__all__ = ["Builder", "Condition", "Index", "Operand", "Pointer", "Value", "Variable"]
+
+# Byte offsets of the fields of the dispatch state.
+_WORKGROUP_COUNT = 0
+_PUSH_CONSTANTS = 32
+_BINDING_POINTERS = 48
+_BINDING_LENGTHS = 56
+_SCRATCH = 64
+
+
+class Builder(ControlFlow, Arithmetic):
+    """Builds `int symbol(const dispatch_state_v0* state, const uint32_t workgroup_id[3])`."""
+
+    def __init__(self, symbol: str, target: Target) -> None:
+        super().__init__(symbol, target)
+        self._state, self._workgroup_id = (Pointer(self, argument, u8) for argument in self.function.args)
+        self._prologue = self.ir
+        self._body = self.function.append_basic_block()
+        self.ir = ir.IRBuilder(self._body)
+        self._tables: dict[bytes, ir.GlobalVariable] = {}
+        # One load for each, at the start of the kernel, however often and wherever a generator asks.
+        self._binding_address = functools.cache(self._load_binding_address)
+        self._push_constant = functools.cache(self._load_push_constant)
+
+    def finish(self) -> ir.Module:
+        """End the kernel with success."""
+        self._prologue.branch(self._body)
+        self.ir.ret(self.constant(0, i32).llvm)
+        return self.module
+
+    @contextmanager
+    def _in_prologue(self) -> Iterator[None]:
+        body, self.ir = self.ir, self._prologue
+        yield
+        self.ir = body
+
+    def _follow(self, pointer: Pointer, dtype: DTypeLike) -> Pointer:
+        return Pointer(self, self.ir.load(pointer.llvm, typ=POINTER), np.dtype(dtype))
+
+    def _load_binding_address(self, index: int) -> Pointer:
+        with self._in_prologue():
+            return self._follow(self._follow(self._state + _BINDING_POINTERS, i64) + index, u8)
+
+    def _load_push_constant(self, index: int) -> Value:
+        with self._in_prologue():
+            return self._follow(self._state + _PUSH_CONSTANTS, i32).load(index).astype(i64)
+
+    def binding(self, index: int, dtype: DTypeLike) -> Pointer:
+        """The start of a binding. Bindings may overlap."""
+        return self._binding_address(index).view(dtype)
+
+    def binding_bytes(self, index: int) -> Value:
+        """The length of a binding."""
+        return self._follow(self._state + _BINDING_LENGTHS, i64).load(index)
+
+    def extent(self, field: Extent) -> Index:
+        """A field of a kernel's spec: a Python int, or the signed push constant that stands for it."""
+        if isinstance(field, PushConstant):
+            return self._push_constant(field.index)
+        if not isinstance(field, int | np.integer):
+            raise TypeError(f"the extent {field!r} has not been bound to a push constant")
+        return int(field)
+
+    def workgroup(self, axis: int = 0) -> Value:
+        """The position of this workgroup."""
+        with self._in_prologue():
+            return self._workgroup_id.view(u32).load(axis).astype(i64)
+
+    def workgroup_count(self, axis: int = 0) -> Value:
+        with self._in_prologue():
+            return (self._state + _WORKGROUP_COUNT).view(u32).load(axis).astype(i64)
+
+    def scratch(self, dtype: DTypeLike) -> Pointer:
+        """The memory that the dispatch reserved for each worker."""
+        with self._in_prologue():
+            return self._follow(self._state + _SCRATCH, dtype)
+
+    def stack(self, dtype: DTypeLike, count: int) -> Pointer:
+        """Room for a few elements, aligned for vectors and not initialised."""
+        dtype = np.dtype(dtype)
+        slot = self._prologue.alloca(ir.ArrayType(llvm_type(u8), count * dtype.itemsize))
+        slot.align, slot.type = self.target.vector_bytes, POINTER
+        return Pointer(self, slot, dtype)
+
+    def table(self, elements: NDArray[Any]) -> Pointer:
+        """Read-only data stored with the kernel."""
+        data = elements.tobytes()
+        if data not in self._tables:
+            array = ir.ArrayType(llvm_type(u8), len(data))
+            table = self._tables[data] = ir.GlobalVariable(self.module, array, f"table{len(self._tables)}")
+            table.initializer = ir.Constant(array, bytearray(data))
+            table.linkage, table.global_constant = "private", True
+            table.align, table.type = self.target.vector_bytes, POINTER
+        return Pointer(self, self._tables[data], elements.dtype)
+
+    def lane_mask(self, lanes: int, live: Index) -> Value:
+        """A boolean vector whose first `live` lanes are set."""
+        return lane_mask(self, lanes, live)

@@ -1,0 +1,163 @@
+"""The base of the kernel builder: one LLVM function, its constants, and calls of intrinsics."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import overload
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import ArrayLike, DTypeLike
+
+from iree_core.compiler.codegen.dtypes import (
+    POINTER,
+    DType,
+    f32,
+    formatted_constant,
+    i32,
+    i64,
+    llvm_constant,
+    llvm_type,
+    mangled,
+)
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.codegen.values import Condition, Index, Operand, Value
+
+
+class Emitter:
+    """Appends instructions to a function `i32 symbol(ptr, ptr)`. Generators never touch `ir` or `llvm` attributes."""
+
+    def __init__(self, symbol: str, target: Target) -> None:
+        self.target = target
+        self.module = ir.Module(symbol)
+        self.module.triple = target.triple
+        self.function = ir.Function(self.module, ir.FunctionType(llvm_type(i32), [POINTER, POINTER]), symbol)
+        self.ir = ir.IRBuilder(self.function.append_basic_block())
+        self._constants: dict[tuple[str, DType, int], Value] = {}
+
+    def wrap(self, llvm: ir.Value, dtype: DType, lanes: int = 1) -> Value:
+        return Value(self, llvm, dtype, lanes)
+
+    def constant(self, number: float, dtype: DTypeLike, lanes: int = 1) -> Value:
+        """`number` in every lane."""
+        dtype = np.dtype(dtype)
+        key = (repr(number), dtype, lanes)  # The text tells 0.0 from -0.0.
+        if key not in self._constants:
+            self._constants[key] = self.wrap(llvm_constant(number, dtype, lanes), dtype, lanes)
+        return self._constants[key]
+
+    def vector(self, numbers: ArrayLike, dtype: DTypeLike) -> Value:
+        """A constant with one lane for each number."""
+        dtype = np.dtype(dtype)
+        elements = [llvm_constant(number, dtype) for number in np.ravel(numbers).tolist()]
+        if len(elements) == 1:
+            return self.wrap(elements[0], dtype)
+        return self.wrap(ir.Constant(llvm_type(dtype, len(elements)), elements), dtype, len(elements))
+
+    def iota(self, lanes: int, dtype: DTypeLike = i32) -> Value:
+        """The vector 0, 1, 2, ..."""
+        return self.vector(np.arange(lanes), dtype)
+
+    def value(self, operand: Operand) -> Value:
+        """Make a Python bool, int or float a boolean, int64 or float32 scalar."""
+        if isinstance(operand, Value):
+            return operand
+        if isinstance(operand, bool):
+            return self.constant(operand, np.bool_)
+        return self.constant(operand, i64 if isinstance(operand, int | np.integer) else f32)
+
+    def broadcast(self, scalar: Value, lanes: int) -> Value:
+        """Repeat a scalar; a vector that already has `lanes` passes through."""
+        if scalar.lanes == lanes:
+            return scalar
+        if scalar.lanes != 1:
+            raise TypeError(f"cannot broadcast {scalar} to {lanes} lanes")
+        return self.shuffle(scalar, [0] * lanes)
+
+    def unify(self, *operands: Operand) -> list[Value]:
+        """Bring operands to one type and number of lanes."""
+        values = [operand for operand in operands if isinstance(operand, Value)]
+        if not values:
+            values = [self.value(next((n for n in operands if isinstance(n, float)), operands[0]))]
+        dtype, lanes = values[0].dtype, 1
+        for value in values:
+            if value.dtype != dtype:
+                raise TypeError(f"operands differ in type: {values}")
+            lanes = max(lanes, value.lanes)
+        return [
+            self.broadcast(operand, lanes) if isinstance(operand, Value) else self.constant(operand, dtype, lanes)
+            for operand in operands
+        ]
+
+    def shuffle(self, first: Value, indices: Sequence[int], second: Value | None = None) -> Value:
+        """Pick lanes from `first` followed by `second`, which has the same type. Index -1 means any value."""
+        if len(indices) == 1:
+            source = first if second is None or indices[0] < first.lanes else second
+            return self.lane(source, max(indices[0], 0) % first.lanes)
+        left = self._as_vector(first)
+        right = formatted_constant(left.type, "poison") if second is None else self._as_vector(second)
+        shuffle = _Shuffle(self.ir.block, llvm_type(first.dtype, len(indices)), [left, right], tuple(indices))
+        self.ir._insert(shuffle)
+        return self.wrap(shuffle, first.dtype, len(indices))
+
+    def _as_vector(self, value: Value) -> ir.Value:
+        return value.llvm if value.lanes > 1 else self.ir.bitcast(value.llvm, ir.VectorType(value.llvm.type, 1))
+
+    def lane(self, vector: Value, index: Index) -> Value:
+        """One lane, as a scalar."""
+        if vector.lanes == 1:
+            return vector
+        return self.wrap(self.ir.extract_element(vector.llvm, self.value(index).llvm), vector.dtype)
+
+    def with_lane(self, vector: Value, index: Index, scalar: Value) -> Value:
+        """A copy of `vector` with one lane replaced."""
+        if vector.lanes == 1:
+            return scalar
+        return vector.like(self.ir.insert_element(vector.llvm, scalar.llvm, self.value(index).llvm))
+
+    @overload
+    def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value: ...
+    @overload
+    def select(self, condition: Condition, chosen: Value, otherwise: Value) -> Value: ...
+    @overload
+    def select(self, condition: Condition, chosen: Index, otherwise: Index) -> Index: ...
+    def select(self, condition: Condition, chosen: Operand, otherwise: Operand) -> Operand:
+        """`chosen` where the condition holds, lane by lane or, for a scalar condition, as a whole."""
+        if not isinstance(condition, Value):
+            return chosen if condition else otherwise
+        a, b = self.unify(chosen, otherwise)
+        if condition.lanes > 1:
+            a, b = self.broadcast(a, condition.lanes), self.broadcast(b, condition.lanes)
+        return a.like(self.ir.select(condition.llvm, a.llvm, b.llvm))
+
+    def call(self, name: str, result: ir.Type, arguments: Sequence[ir.Value]) -> ir.Value:
+        """Call the intrinsic `llvm.<name>`."""
+        name = f"llvm.{name}"
+        function = self.module.globals.get(name)
+        if function is None:
+            function = ir.Function(self.module, ir.FunctionType(result, [value.type for value in arguments]), name)
+        return self.ir.call(function, arguments)
+
+    def intrinsic(self, name: str, dtype: DType, lanes: int, *arguments: Value) -> Value:
+        """Call the intrinsic `llvm.<name>`, which returns `lanes` of `dtype`."""
+        return self.wrap(self.call(name, llvm_type(dtype, lanes), [value.llvm for value in arguments]), dtype, lanes)
+
+    def lanewise(self, name: str, *operands: Operand) -> Value:
+        """Call an overloaded intrinsic whose operands and result have one type."""
+        values = self.unify(*operands)
+        dtype, lanes = values[0].dtype, values[0].lanes
+        return self.intrinsic(f"{name}.{mangled(dtype, lanes)}", dtype, lanes, *values)
+
+
+class _Shuffle(ir.ShuffleVector):  # type: ignore[misc]
+    """Unlike llvmlite's instruction, allows lanes of any value and reuses the text of its mask."""
+
+    def __init__(self, block: ir.Block, result: ir.Type, operands: list[ir.Value], indices: tuple[int, ...]) -> None:
+        ir.Instruction.__init__(self, block, result, "shufflevector", [*operands, _shuffle_mask(indices)])
+
+
+@functools.lru_cache(maxsize=1024)
+def _shuffle_mask(indices: tuple[int, ...]) -> ir.Constant:
+    lanes = ", ".join(f"i32 {index:d}" if index >= 0 else "i32 poison" for index in indices)
+    return formatted_constant(llvm_type(i32, len(indices)), f"<{lanes}>" if any(indices) else "zeroinitializer")

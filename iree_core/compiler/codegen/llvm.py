@@ -1,0 +1,112 @@
+"""Turns kernel specs into position-independent ELF objects."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import xxhash
+from llvmlite import binding, ir
+
+from iree_core.compiler.codegen.builder import Builder
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.codegen.target import Target
+
+_CACHED_KERNELS = 2048
+_MOST_THREADS = 4  # Building IR holds the GIL for about a third of a kernel's time, so more would only wait.
+
+_idle_machines: dict[Target, list[binding.TargetMachine]] = {}
+_setup_lock = threading.Lock()
+
+
+def compile_kernels(kernels: Sequence[Kernel], target: Target) -> list[tuple[str, bytes]]:
+    """The symbol and the object file of each kernel, in order."""
+    distinct = list(dict.fromkeys(kernels))
+    compile_one = functools.partial(_compile_kernel, target=target)
+    threads = min(len(distinct), _usable_cores(), _MOST_THREADS)
+    if threads > 1:
+        with ThreadPoolExecutor(threads, "compile") as pool:
+            compiled = dict(zip(distinct, pool.map(compile_one, distinct), strict=True))
+    else:
+        compiled = {kernel: compile_one(kernel) for kernel in distinct}
+    return [compiled[kernel] for kernel in kernels]
+
+
+def compile_ir(module: ir.Module, target: Target) -> bytes:
+    """The object file of a module."""
+    with _parsed(str(module), target) as (machine, parsed):
+        return bytes(machine.emit_object(parsed))
+
+
+def kernel_symbol(kernel: Kernel) -> str:
+    """A name that is the same in every process, and differs between specs."""
+    kind = type(kernel)
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kind.__name__).lower().strip("_")
+    return f"{words}_{xxhash.xxh3_64_hexdigest(f'{kind.__module__}.{kernel!r}'.encode())}"
+
+
+def kernel_ir(kernel: Kernel, target: Target) -> str:
+    return str(_build(kernel, target))
+
+
+def kernel_assembly(kernel: Kernel, target: Target) -> str:
+    with _parsed(kernel_ir(kernel, target), target) as (machine, parsed):
+        return str(machine.emit_assembly(parsed))
+
+
+@functools.lru_cache(maxsize=_CACHED_KERNELS)
+def _compile_kernel(kernel: Kernel, target: Target) -> tuple[str, bytes]:
+    module = _build(kernel, target)
+    return module.name, compile_ir(module, target)
+
+
+class _TunedAttributes(ir.FunctionAttributes):  # type: ignore[misc]
+    """llvmlite knows no attributes with values."""
+
+    def __init__(self, cpu: str) -> None:
+        super().__init__()
+        set.update(self, ["nounwind", f'"tune-cpu"="{cpu}"', '"prefer-vector-width"="512"'])
+
+
+def _build(kernel: Kernel, target: Target) -> ir.Module:
+    k = Builder(kernel_symbol(kernel), target)
+    k.function.attributes = _TunedAttributes(target.cpu)
+    kernel.emit(k)
+    return k.finish()
+
+
+@contextmanager
+def _parsed(text: str, target: Target) -> Iterator[tuple[binding.TargetMachine, binding.ModuleRef]]:
+    """A module in a context of its own, with a target machine that no other thread is using."""
+    with _setup_lock:
+        _set_up_llvm()
+        idle = _idle_machines.setdefault(target, [])
+        machine = idle.pop() if idle else _create_machine(target)
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        module.verify()  # LLVM's back end crashes on invalid IR.
+        yield machine, module
+    idle.append(machine)
+
+
+@functools.cache
+def _set_up_llvm() -> None:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+
+
+def _create_machine(target: Target) -> binding.TargetMachine:
+    return binding.Target.from_triple(target.triple).create_target_machine(
+        cpu="x86-64" if target.is_x86 else "generic",
+        features=",".join(f"+{feature}" for feature in sorted(target.features)),
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,50 @@
+"""Functions of one byte, by table."""
+
+from __future__ import annotations
+
+import functools
+import operator
+
+from iree_core.compiler.codegen.builder import Builder, Pointer, Value
+from iree_core.compiler.codegen.dtypes import i8, u8
+
+_ROW = 16
+
+
+def lookup_bytes(k: Builder, table: Pointer, indices: Value) -> Value:
+    """`table[indices]` for a table of 256 bytes, indexed by the unsigned bits of each 8-bit lane."""
+    if indices.lanes == 1:
+        return table.load(indices.view(u8))
+    if not k.target.is_x86:
+        method = _by_neon_tables
+    else:
+        method = _by_permutes if "avx512vbmi" in k.target.features else _by_row_shuffles
+    return k.by_register(functools.partial(method, k, table.view(u8)), indices.view(u8)).view(table.dtype)
+
+
+def _by_permutes(k: Builder, table: Pointer, indices: Value) -> Value:
+    wide = k.slice(indices, 0, 64)
+    low, high = (
+        k.intrinsic("x86.avx512.vpermi2var.qi.512", u8, 64, table.load(at, 64), wide, table.load(at + 64, 64))
+        for at in (0, 128)
+    )
+    return k.slice(k.select(wide.view(i8) < 0, high, low), 0, indices.lanes)
+
+
+def _by_row_shuffles(k: Builder, table: Pointer, indices: Value) -> Value:
+    lanes = indices.lanes
+    name = {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"}[lanes]
+    found = []
+    for start in range(0, 256, _ROW):
+        row = k.shuffle(table.load(start, _ROW), [lane % _ROW for lane in range(lanes)])
+        # Indices of other rows get their top bit set, for which the shuffle yields zero.
+        found.append(k.intrinsic(f"x86.{name}", u8, lanes, row, k.saturating_add(indices ^ start, 0x80 - _ROW)))
+    return functools.reduce(operator.or_, found)
+
+
+def _by_neon_tables(k: Builder, table: Pointer, indices: Value) -> Value:
+    result = k.constant(0, u8, _ROW)
+    for start in range(0, 256, 4 * _ROW):
+        rows = [table.load(start + row * _ROW, _ROW) for row in range(4)]
+        result = k.intrinsic("aarch64.neon.tbx4.v16i8", u8, _ROW, result, *rows, indices - start)
+    return result

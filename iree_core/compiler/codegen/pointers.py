@@ -1,0 +1,170 @@
+"""Typed pointers. No access touches a byte outside its live lanes, and none needs alignment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from iree_core.compiler.codegen.dtypes import POINTER, VOID, DType, boolean, i8, i32, i64, llvm_type, mangled, u8
+from iree_core.compiler.codegen.values import Index, Value
+
+if TYPE_CHECKING:
+    from iree_core.compiler.codegen.builder import Builder
+
+_MOST_BRANCHING_LANES = 4  # LLVM expands a masked access that the target lacks into one branch per lane.
+
+
+class Pointer:
+    """The address of elements of `dtype`. Offsets count elements. Booleans are stored as bytes.
+
+    `live` limits an access to the first so many lanes; it may be known only at run time, exceed the vector, or be
+    zero or negative. It may also be a boolean vector, which is fast only where `target.has_masks`.
+    """
+
+    __slots__ = ("dtype", "k", "llvm")
+
+    def __init__(self, k: Builder, llvm: ir.Value, dtype: DType) -> None:
+        self.k = k
+        self.llvm = llvm
+        self.dtype = dtype
+
+    def __repr__(self) -> str:
+        return f"<pointer to {self.dtype}>"
+
+    def like(self, llvm: ir.Value) -> Pointer:
+        return Pointer(self.k, llvm, self.dtype)
+
+    def view(self, dtype: DTypeLike) -> Pointer:
+        """The same address with another element type."""
+        return Pointer(self.k, self.llvm, np.dtype(dtype))
+
+    def __add__(self, offset: Index) -> Pointer:
+        if not isinstance(offset, Value) and offset == 0:
+            return self
+        return self.like(self._address(self.k.value(offset).astype(i64)))
+
+    def __sub__(self, offset: Index) -> Pointer:
+        return self + -offset
+
+    def _address(self, offset: Value) -> ir.Value:
+        element = llvm_type(u8 if self.dtype == boolean else self.dtype)
+        return self.k.ir.gep(self.llvm, [offset.llvm], source_etype=element)
+
+    def load(self, offset: Index = 0, lanes: int = 1, live: Index | None = None) -> Value:
+        """Consecutive elements; lanes that are not live hold zero."""
+        k = self.k
+        if self.dtype == boolean:
+            return self.view(u8).load(offset, lanes, live) != 0
+        source = self + offset
+        if live is None or (not isinstance(live, Value) and live >= lanes):
+            return k.wrap(k.ir.load(source.llvm, align=1, typ=llvm_type(self.dtype, lanes)), self.dtype, lanes)
+        zeros = k.constant(0, self.dtype, lanes)
+        if not isinstance(live, Value) and live <= 0:
+            return zeros
+        if self._uses_mask(lanes, live):
+            name = f"masked.load.{mangled(self.dtype, lanes)}.p0"
+            return zeros.like(k.call(name, zeros.llvm.type, [source.llvm, k.lane_mask(lanes, live).llvm, zeros.llvm]))
+        if not isinstance(live, Value):
+            return k.pad(k.concat([source.load(start, size) for start, size in _pieces(live)]), lanes)
+        return source._load_through_stack(zeros, live)
+
+    def store(self, offset: Index, value: Value, live: Index | None = None) -> None:
+        """Write the live lanes of `value` to consecutive elements."""
+        k = self.k
+        if value.dtype != self.dtype:
+            raise TypeError(f"cannot store {value} through {self}")
+        if self.dtype == boolean:
+            self.view(u8).store(offset, value.astype(u8), live)
+            return
+        destination = self + offset
+        if live is None or (not isinstance(live, Value) and live >= value.lanes):
+            k.ir.store(value.llvm, destination.llvm, align=1)
+        elif self._uses_mask(value.lanes, live):
+            name = f"masked.store.{mangled(self.dtype, value.lanes)}.p0"
+            k.call(name, VOID, [value.llvm, destination.llvm, k.lane_mask(value.lanes, live).llvm])
+        elif not isinstance(live, Value):
+            for start, size in _pieces(live):
+                destination.store(start, k.slice(value, start, size))
+        else:
+            destination._store_in_pieces(value, live)
+
+    def _uses_mask(self, lanes: int, live: Index) -> bool:
+        target = self.k.target
+        if lanes == 1:
+            return False
+        if not isinstance(live, Value):
+            return target.has_masks and live > 0 and int(live).bit_count() > 1
+        has_word_masks = "avx2" in target.features and self.dtype.itemsize >= 4
+        return target.has_masks or has_word_masks or live.lanes > 1 or lanes <= _MOST_BRANCHING_LANES
+
+    def _run_time_pieces(self, lanes: int, live: Value) -> Iterator[tuple[Value, int]]:
+        """Branches that cover fewer than `lanes` live elements, by falling powers of two: (start, size)."""
+        count = self.k.max(live.astype(i64), 0)
+        for bit in reversed(range((lanes - 1).bit_length())):
+            with self.k.if_((count & (1 << bit)) != 0):
+                yield count & -(2 << bit), 1 << bit
+
+    def _load_through_stack(self, zeros: Value, live: Value) -> Value:
+        k, lanes = self.k, zeros.lanes
+        source = k.variable(self)
+        with k.if_(live.astype(i64) < lanes):
+            source.value = staging = k.stack(self.dtype, lanes)
+            staging.store(0, zeros)
+            for start, size in self._run_time_pieces(lanes, live):
+                staging.store(start, self.load(start, size))
+        return source.value.load(0, lanes)
+
+    def _store_in_pieces(self, value: Value, live: Value) -> None:
+        k = self.k
+        with k.if_(live.astype(i64) >= value.lanes):
+            self.store(0, value)
+        with k.else_():
+            rest = k.variable(value)
+            for start, size in self._run_time_pieces(value.lanes, live):
+                self.store(start, k.slice(rest.value, 0, size))
+                rest.value = k.slice(rest.value, size, value.lanes)
+
+    def broadcast(self, offset: Index, lanes: int) -> Value:
+        """One element in every lane."""
+        return self.k.broadcast(self.load(offset), lanes)
+
+    def gather(self, offsets: Value, live: Index | None = None) -> Value:
+        """The elements at a vector of offsets; lanes that are not live hold zero."""
+        k, lanes = self.k, offsets.lanes
+        if self.dtype == boolean:
+            return self.view(u8).gather(offsets, live) != 0
+        if lanes == 1:
+            return self.load(offsets, 1, live)
+        addresses = self._address(offsets if offsets.dtype in (i32, i64) else offsets.astype(i32))
+        addresses.type = ir.VectorType(POINTER, lanes)
+        mask, zeros = k.lane_mask(lanes, lanes if live is None else live), k.constant(0, self.dtype, lanes)
+        name = f"masked.gather.{mangled(self.dtype, lanes)}.v{lanes}p0"
+        return zeros.like(k.call(name, zeros.llvm.type, [addresses, mask.llvm, zeros.llvm]))
+
+    def prefetch(self, offset: Index = 0, level: int = 1) -> None:
+        """Start reading a line into cache `level`. Any address is allowed."""
+        read, locality, data = (self.k.constant(number, i32).llvm for number in (0, 4 - level, 1))
+        self.k.call("prefetch.p0", VOID, [(self + offset).llvm, read, locality, data])
+
+
+def lane_mask(k: Builder, lanes: int, live: Index) -> Value:
+    if not isinstance(live, Value):
+        return k.vector(np.arange(lanes) < live, boolean)
+    if live.dtype == boolean:
+        return k.broadcast(live, lanes)
+    if k.target.lanes(i32) < lanes <= np.iinfo(i8).max:
+        return k.iota(lanes, i8) < k.clamp(live, 0, lanes).astype(i8)
+    return k.iota(lanes) < live.astype(i32)
+
+
+def _pieces(count: int) -> Iterator[tuple[int, int]]:
+    """Cover `count` elements by falling powers of two: (start, size)."""
+    start = 0
+    while start < count:
+        size = 1 << (int(count - start).bit_length() - 1)
+        yield start, size
+        start += size

@@ -1,0 +1,131 @@
+"""What kernel generators need to know about a CPU."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import os
+import platform
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+_X86_V2 = frozenset({"sse4.2", "popcnt"})
+_X86_V3 = _X86_V2 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2"}
+_X86_V4 = _X86_V3 | {"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd"}
+
+# For each architecture level, best first: the features it requires, and those it uses where they exist.
+_LEVELS = {
+    "x86-64-v4": (_X86_V4, frozenset({"avx512vnni", "avx512vbmi"})),
+    "x86-64-v3": (_X86_V3, frozenset({"avxvnni"})),
+    "x86-64-v2": (_X86_V2, frozenset[str]()),
+    "aarch64": (frozenset({"neon"}), frozenset({"dotprod", "i8mm", "fullfp16"})),
+}
+TARGET_NAMES = ("host", *_LEVELS)
+
+
+class DotProduct(enum.Enum):
+    """The best instruction for summing integer products into 32-bit lanes."""
+
+    PAIRS = "int16 x int16, two per lane"
+    VNNI = "uint8 x int8, four per lane"
+    SDOT = "int8 x int8, four per lane"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A CPU to generate code for. Only `features` decide which instructions appear; `cpu` merely tunes."""
+
+    name: str
+    triple: str
+    cpu: str
+    features: frozenset[str]
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 512 << 10
+
+    @staticmethod
+    def host() -> Target:
+        """This machine, or the target that the environment variable `TFLITE_SHIM_TARGET` names."""
+        return Target.named(os.environ.get("TFLITE_SHIM_TARGET") or "host")
+
+    @staticmethod
+    def named(name: str) -> Target:
+        """One of `TARGET_NAMES`. A level may be followed by optional features, as in `aarch64+dotprod`."""
+        if name == "host":
+            return _detect_host()
+        level, *extras = name.split("+")
+        if level not in _LEVELS:
+            raise ValueError(f"unknown target {name!r}; choose from {', '.join(TARGET_NAMES)}")
+        required, optional = _LEVELS[level]
+        if not optional.issuperset(extras):
+            raise ValueError(f"unknown feature in target {name!r}; {level} accepts {sorted(optional)}")
+        if level == "aarch64":
+            return Target(name, "aarch64-unknown-linux-gnu", "generic", required.union(extras))
+        return Target(name, "x86_64-unknown-linux-gnu", level, required.union(extras))
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def vector_bytes(self) -> int:
+        if "avx512f" in self.features:
+            return 64
+        return 32 if "avx2" in self.features else 16
+
+    @property
+    def registers(self) -> int:
+        """The number of vector registers."""
+        return 16 if self.is_x86 and "avx512f" not in self.features else 32
+
+    @property
+    def has_fma(self) -> bool:
+        return "fma" in self.features or not self.is_x86
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether loading or storing part of a vector is as cheap as the whole, for any element type."""
+        return "avx512bw" in self.features
+
+    @property
+    def dot_product(self) -> DotProduct:
+        if self.features & {"avx512vnni", "avxvnni"}:
+            return DotProduct.VNNI
+        return DotProduct.SDOT if "dotprod" in self.features else DotProduct.PAIRS
+
+    def lanes(self, dtype: DTypeLike) -> int:
+        """How many elements fill a vector register."""
+        return self.vector_bytes // np.dtype(dtype).itemsize
+
+
+@functools.cache
+def _detect_host() -> Target:
+    from llvmlite import binding  # Deferred: describing a target should not load LLVM.
+
+    present = {feature for feature, enabled in binding.get_host_cpu_features().items() if enabled}
+    for level, (required, optional) in _LEVELS.items():
+        if required <= present:
+            target = Target.named("+".join([level, *sorted(optional & present)]))
+            sizes = _data_cache_sizes()
+            return replace(
+                target,
+                cpu=binding.get_host_cpu_name(),
+                l1_bytes=sizes.get(1, target.l1_bytes),
+                l2_bytes=sizes.get(2, target.l2_bytes),
+            )
+    raise RuntimeError(f"cannot generate code for this {platform.machine()} CPU: x86-64-v2 or AArch64 is required")
+
+
+def _data_cache_sizes() -> dict[int, int]:
+    """Bytes by cache level, as far as the system tells."""
+    sizes = {}
+    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        try:
+            kind, level, size = ((cache / name).read_text().strip() for name in ("type", "level", "size"))
+            if kind != "Instruction" and (kibibytes := int(size.removesuffix("K"))):
+                sizes[int(level)] = kibibytes << 10
+        except (OSError, ValueError):
+            continue
+    return sizes

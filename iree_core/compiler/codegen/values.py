@@ -1,0 +1,187 @@
+"""Scalar and vector values, which behave like NumPy arrays of one type under Python's operators."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from iree_core.compiler.codegen import conversions
+from iree_core.compiler.codegen.dtypes import DType, boolean, f16, llvm_type
+
+if TYPE_CHECKING:
+    from iree_core.compiler.codegen.emitter import Emitter
+
+Operand: TypeAlias = "Value | float"
+"""A value, or a Python number that takes on the type of the value it meets."""
+
+Index: TypeAlias = "Value | int"
+"""An offset or a count: an int64 scalar, or a Python int where it is known at build time."""
+
+Condition: TypeAlias = "Value | bool"
+
+
+class Value:
+    """`lanes` elements of `dtype`; one lane is a scalar.
+
+    Scalars and Python numbers broadcast, but two values must have the same type. Integers wrap, `//` and `%` round
+    down as in Python, and comparisons yield boolean values that combine with `&`, `|` and `~`.
+    """
+
+    __slots__ = ("dtype", "emitter", "lanes", "llvm")
+    __array_ufunc__ = None  # Makes NumPy scalars defer to the reflected operators.
+    __hash__ = object.__hash__
+
+    def __init__(self, emitter: Emitter, llvm: ir.Value, dtype: DType, lanes: int) -> None:
+        self.emitter = emitter
+        self.llvm = llvm
+        self.dtype = dtype
+        self.lanes = lanes
+
+    def __repr__(self) -> str:
+        return f"<{self.lanes} x {self.dtype}>"
+
+    def __bool__(self) -> bool:
+        raise TypeError("this value is only known at run time: use if_ or select")
+
+    def like(self, llvm: ir.Value) -> Value:
+        """Wrap an LLVM value of the same type as this one."""
+        return Value(self.emitter, llvm, self.dtype, self.lanes)
+
+    def astype(self, dtype: DTypeLike) -> Value:
+        """Convert each lane as C does: integers wrap, and floats, which must fit, round toward zero."""
+        return conversions.convert(self, np.dtype(dtype))
+
+    def view(self, dtype: DTypeLike) -> Value:
+        """The same bits as another type; the number of lanes changes with the element size."""
+        dtype = np.dtype(dtype)
+        lanes, rest = divmod(self.lanes * self.dtype.itemsize, dtype.itemsize)
+        if rest:
+            raise TypeError(f"cannot view {self} as {dtype}")
+        return Value(self.emitter, self.emitter.ir.bitcast(self.llvm, llvm_type(dtype, lanes)), dtype, lanes)
+
+    def _binary(self, left: Operand, right: Operand, floating: str, signed: str, unsigned: str = "") -> Value:
+        a, b = self.emitter.unify(left, right)
+        opcode = floating if a.dtype.kind == "f" else signed if a.dtype.kind == "i" else unsigned or signed
+        if not opcode or a.dtype == f16:
+            raise TypeError(f"this operator does not apply to {a}")
+        return a.like(getattr(self.emitter.ir, opcode)(a.llvm, b.llvm))
+
+    def _compare(self, predicate: str, other: Operand) -> Value:
+        a, b = self.emitter.unify(self, other)
+        builder = self.emitter.ir
+        if a.dtype.kind != "f":
+            compare = builder.icmp_signed if a.dtype.kind == "i" else builder.icmp_unsigned
+        else:
+            compare = builder.fcmp_unordered if predicate == "!=" else builder.fcmp_ordered
+        return Value(self.emitter, compare(predicate, a.llvm, b.llvm), boolean, a.lanes)
+
+    def _is_integer(self, other: Operand, number: int) -> bool:
+        return isinstance(other, int) and other == number and self.dtype.kind != "f"
+
+    def __add__(self, other: Operand) -> Value:
+        return self if self._is_integer(other, 0) else self._binary(self, other, "fadd", "add")
+
+    def __sub__(self, other: Operand) -> Value:
+        return self if self._is_integer(other, 0) else self._binary(self, other, "fsub", "sub")
+
+    def __rsub__(self, other: float) -> Value:
+        return self._binary(other, self, "fsub", "sub")
+
+    def __mul__(self, other: Operand) -> Value:
+        return self if self._is_integer(other, 1) else self._binary(self, other, "fmul", "mul")
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self._binary(self, other, "fdiv", "")
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self._binary(other, self, "fdiv", "")
+
+    def truncated_quotient(self, divisor: Operand) -> Value:
+        """Integer division as in C. It is cheaper than `//`, and the same where nothing is negative."""
+        return self._binary(self, divisor, "", "sdiv", "udiv")
+
+    def __divmod__(self, divisor: Operand) -> tuple[Value, Value]:
+        if isinstance(divisor, int) and divisor > 0 and divisor.bit_count() == 1:
+            return self >> (divisor.bit_length() - 1), self & (divisor - 1)
+        quotient = self.truncated_quotient(divisor)
+        if self.dtype.kind == "i":
+            remainder = self - quotient * divisor
+            if isinstance(divisor, int) and divisor > 0:
+                quotient -= (remainder < 0).astype(self.dtype)
+            else:
+                quotient -= ((remainder != 0) & ((remainder ^ divisor) < 0)).astype(self.dtype)
+        return quotient, self - quotient * divisor
+
+    def __rdivmod__(self, other: int) -> tuple[Value, Value]:
+        return divmod(self.emitter.constant(other, self.dtype), self)
+
+    def __floordiv__(self, other: Operand) -> Value:
+        return divmod(self, other)[0]
+
+    def __rfloordiv__(self, other: int) -> Value:
+        return divmod(other, self)[0]
+
+    def __mod__(self, other: Operand) -> Value:
+        return divmod(self, other)[1]
+
+    def __rmod__(self, other: int) -> Value:
+        return divmod(other, self)[1]
+
+    def __lshift__(self, other: Operand) -> Value:
+        return self if self._is_integer(other, 0) else self._binary(self, other, "", "shl")
+
+    def __rlshift__(self, other: int) -> Value:
+        return self._binary(other, self, "", "shl")
+
+    def __rshift__(self, other: Operand) -> Value:
+        return self if self._is_integer(other, 0) else self._binary(self, other, "", "ashr", "lshr")
+
+    def __rrshift__(self, other: int) -> Value:
+        return self._binary(other, self, "", "ashr", "lshr")
+
+    def __and__(self, other: Operand) -> Value:
+        return self._binary(self, other, "", "and_")
+
+    def __or__(self, other: Operand) -> Value:
+        return self._binary(self, other, "", "or_")
+
+    def __xor__(self, other: Operand) -> Value:
+        return self._binary(self, other, "", "xor")
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __rand__ = __and__
+    __ror__ = __or__
+    __rxor__ = __xor__
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __neg__(self) -> Value:
+        return self.like(self.emitter.ir.fneg(self.llvm)) if self.dtype.kind == "f" else 0 - self
+
+    def __abs__(self) -> Value:
+        if self.dtype.kind == "f":
+            return self.emitter.lanewise("fabs", self)
+        return self.emitter.lanewise("smax", self, -self) if self.dtype.kind == "i" else self
+
+    def __lt__(self, other: Operand) -> Value:
+        return self._compare("<", other)
+
+    def __le__(self, other: Operand) -> Value:
+        return self._compare("<=", other)
+
+    def __gt__(self, other: Operand) -> Value:
+        return self._compare(">", other)
+
+    def __ge__(self, other: Operand) -> Value:
+        return self._compare(">=", other)
+
+    def __eq__(self, other: Operand) -> Value:  # type: ignore[override]
+        return self._compare("==", other)
+
+    def __ne__(self, other: Operand) -> Value:  # type: ignore[override]
+        return self._compare("!=", other)

@@ -1,0 +1,58 @@
+import math
+
+import numpy as np
+import pytest
+
+from iree_core.compiler.codegen import elementary
+
+SPECIAL = np.array([0, -0.0, 0.5, -0.5, 1, -1, 2, -2, 3, -3, 1e-40, 1e30, -1e30, np.inf, -np.inf, np.nan], np.float32)
+
+
+def samples(seed):
+    rng = np.random.default_rng(seed)
+    any_bits = rng.integers(0, 1 << 32, 20000, np.uint32).view(np.float32)
+    return np.concatenate([any_bits, *(rng.uniform(-size, size, 20000).astype(np.float32) for size in (1, 10, 110))])
+
+
+def assert_within_ulps(actual, reference, arguments, ulps):
+    with np.errstate(all="ignore"):
+        exact = reference(*(argument.astype(np.float64) for argument in arguments))
+        rounded = exact.astype(np.float32)
+        finite = np.isfinite(rounded)
+        error = abs(actual - exact)[finite]
+    np.testing.assert_array_equal(actual[~finite], rounded[~finite])
+    assert np.max((error - np.finfo(np.float32).tiny) / np.spacing(abs(rounded[finite]))) <= ulps
+
+
+@pytest.mark.parametrize(
+    "name, reference, ulps",
+    [
+        ("exp", np.exp, 3),
+        ("exp_nonpositive", np.exp, 3),
+        ("expm1_nonpositive", np.expm1, 2),
+        ("log", np.log, 2),
+        ("sigmoid", lambda x: 1 / (1 + np.exp(-x)), 4),
+        ("tanh", np.tanh, 6),
+        ("erf", np.vectorize(math.erf), 7),
+        ("sin", np.sin, 1),
+        ("cos", np.cos, 1),
+    ],
+)
+def test_unary_functions(apply, name, reference, ulps):
+    x = np.concatenate([SPECIAL, samples(0)])
+    if name.endswith("nonpositive"):
+        x = -abs(x)
+    assert_within_ulps(apply(getattr(elementary, name), np.float32, x), reference, [x], ulps)
+
+
+@pytest.mark.parametrize("name, reference, ulps", [("power", np.power, 1), ("atan2", np.arctan2, 3)])
+def test_binary_functions(apply, name, reference, ulps):
+    grids = np.meshgrid(SPECIAL, SPECIAL)
+    a, b = (np.concatenate([grid.ravel(), samples(seed)]) for seed, grid in enumerate(grids))
+    assert_within_ulps(apply(getattr(elementary, name), np.float32, a, b), reference, [a, b], ulps)
+
+
+@pytest.mark.parametrize("name, low", [("tanh", -1), ("erf", -1), ("sigmoid", 0)])
+def test_saturation_is_exact(apply, name, low):
+    x = np.array([-np.inf, -100, 100, np.inf], np.float32)
+    assert apply(getattr(elementary, name), np.float32, x).tolist() == [low, low, 1, 1]

@@ -1,0 +1,67 @@
+"""Runs code from the kernel builder on its own, with each array ending at an inaccessible page."""
+
+import ctypes
+import mmap
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from llvmlite import binding
+
+from iree_core.compiler.codegen.llvm import compile_kernels
+from iree_core.compiler.codegen.target import Target
+
+ALL_TARGETS = [
+    Target.named(name)
+    for name in (
+        "x86-64-v2",
+        "x86-64-v3",
+        "x86-64-v4",
+        "x86-64-v4+avx512vbmi+avx512vnni",
+        "aarch64",
+        "aarch64+dotprod",
+    )
+]
+NATIVE_TARGETS = [target for target in ALL_TARGETS if target.features <= Target.named("host").features]
+
+
+@dataclass(frozen=True)
+class Snippet:
+    emit: Callable
+
+    def __repr__(self):
+        return "Snippet"
+
+
+def guarded(array):
+    """A copy of `array` that ends where its mapping does."""
+    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), mmap.PAGESIZE, 0) == 0
+    copy = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def load(emit, target):
+    """Compile `emit(k)` into a function of arrays, which it updates, and push constants. It returns the status."""
+    ((symbol, code),) = compile_kernels([Snippet(emit)], target)
+    machine = binding.Target.from_default_triple().create_target_machine()
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+
+    def run(*arrays, push=()):
+        copies = [guarded(array) for array in arrays]
+        pointers = np.array([copy.ctypes.data for copy in copies], np.uint64)
+        lengths = np.array([copy.nbytes for copy in copies], np.uint64)
+        constants, workgroup = np.array(push, np.int32), np.zeros(3, np.uint32)
+        fields = [len(push), constants.ctypes.data, len(arrays), pointers.ctypes.data, lengths.ctypes.data]
+        state = np.array([0, 0, 0, *fields, 0], np.uint64)
+        entry = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(engine.get_function_address(symbol))
+        status = entry(state.ctypes.data, workgroup.ctypes.data)
+        for array, copy in zip(arrays, copies, strict=True):
+            array[...] = copy
+        return status
+
+    return run
