@@ -1,0 +1,58 @@
+"""Steps that the converters of data-movement operators share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ir.tracing import traced_dims
+from iree_core.compiler.ops.core import Reshape
+from iree_core.compiler.ops.movement import Paddings
+from iree_core.vmla.types import dtype_name
+from tflite_shim.importer.conversion import Conversion
+
+
+def as_output(c: Conversion, x: Value, shape: Iterable[Dim] | None = None, position: int = 0) -> Value:
+    """The elements of `x`, under `shape` and the quantisation of one of the operator's outputs."""
+    element, shape = c.output_element(position), x.shape if shape is None else tuple(shape)
+    c.require(x.dtype == element.dtype, "{} differs from the output's type {}", x.type, dtype_name(element.dtype))
+    if (element, shape) == (x.type.element, x.shape):
+        return x
+    return c.builder.add(Reshape(shape), x, element=element)
+
+
+def vector(c: Conversion, operand: Value, role: str, length: int | None = None) -> list[Dim]:
+    c.require_rank(operand.type, 1, role=role)
+    values = traced_dims(c.builder, operand)
+    c.require(length in (None, len(values)), "the {} has {} elements, expected {}", role, len(values), length)
+    return values
+
+
+def scalar(c: Conversion, operand: Value, role: str) -> Value:
+    """An operand of any rank that holds one element."""
+    c.require(dims.equal(operand.size, 1), "the {} is {}, expected one element", role, operand.type)
+    return c.builder.reshape(operand, ())
+
+
+def integer(c: Conversion, operand: Value, role: str) -> Dim:
+    return traced_dims(c.builder, scalar(c, operand, role))[0]
+
+
+def pairs(c: Conversion, operand: Value, role: str, count: int) -> Paddings:
+    c.same_shape(operand.shape, (count, 2), "the {} are {}, expected {} pairs", role, operand.type, count)
+    values = traced_dims(c.builder, operand)
+    return tuple(zip(values[::2], values[1::2], strict=True))
+
+
+def from_front(index: Dim, extent: Dim) -> Dim:
+    """An index that counts from the end if it is negative."""
+    return index + dims.less(index, 0) * extent
+
+
+def checked_axis(c: Conversion, axis: Dim, rank: int) -> Dim:
+    """Like `c.axis`, for an axis that may only be known at run time."""
+    is_valid = dims.all_of(dims.at_most(-rank, axis), dims.less(axis, rank))
+    c.require(is_valid, "axis {} is out of range for rank {}", axis, rank)
+    return from_front(axis, rank)

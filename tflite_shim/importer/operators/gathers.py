@@ -1,0 +1,93 @@
+"""Operators that look elements up by index, or make indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ir.types import Element
+from iree_core.compiler.ops.core import Reshape
+from iree_core.compiler.ops.indexing import FloatRange, Gather, GatherNd, Iota, OneHot, ScaledGather
+from iree_core.vmla.call import KernelError
+from iree_core.vmla.kernels.indexing import float_range_length
+from iree_core.vmla.types import F32, I8, I16, I32, I64, U8
+from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.layout import as_output, integer, scalar
+from tflite_shim.importer.registry import converter
+
+
+@converter("GATHER")
+def gather(c: Conversion) -> Sequence[Value]:
+    x, indices = c.inputs(2)
+    c.require_dtype(indices.type, I16, I32, I64, role="indices")
+    batch_dims = c.options.batch_dims + (indices.rank if c.options.batch_dims < 0 else 0)
+    return c.finish(Gather(c.axis(c.options.axis, x.rank), batch_dims), x, indices)
+
+
+@converter("GATHER_ND")
+def gather_nd(c: Conversion) -> Sequence[Value]:
+    return c.finish(GatherNd(), *c.inputs(2))
+
+
+@converter("EMBEDDING_LOOKUP")
+def embedding_lookup(c: Conversion) -> Value | Sequence[Value]:
+    indices, table = c.inputs(2)
+    c.require_dtype(indices.type, I32, role="indices")
+    c.require_rank(indices.type, 1, role="indices")
+    c.require(table.rank >= 2, "the table {} must be at least a matrix", table.type)
+    if c.output_element().dtype == table.dtype:
+        return c.finish(Gather(0), table, indices)
+    c.require_dtype(table.type, I8, U8, role="table")
+    # Old converters labelled symmetric int8 tables as uint8.
+    matrix = c.builder.add(Reshape((table.shape[0], dims.product(table.shape[1:]))), table, element=Element(I8))
+    (rows,) = c.finish(ScaledGather(), matrix, indices, _row_scales(c, table))
+    return as_output(c, rows, indices.shape + table.shape[1:])
+
+
+def _row_scales(c: Conversion, table: Value) -> Value:
+    stored = c.input_tensor(1).quantization
+    if stored is not None and stored.blockwise is not None:
+        scales, block = c.scope.value(stored.blockwise.scales_tensor).constant, stored.blockwise.block_size
+        rows, columns = c.static(table.shape[0]), c.static(dims.product(table.shape[1:]))
+        if scales is None or scales.dtype.kind != "f" or block <= 0 or scales.size * block != rows * columns:
+            c.fail("the table {} lacks a constant scale for each block of {}", table.type, block)
+        c.require(columns % block == 0, "the rows of {} are no multiple of the block size {}", table.type, block)
+        return Value.of(scales.astype(F32).reshape(rows, columns // block))
+    quant = table.type.quant or c.fail("the table {} has no scale", table.type)
+    c.require(quant.axis == 0, "the table is quantised along axis {}, expected 0", quant.axis)
+    c.require(quant.zero_point == 0, "the table has the zero point {}, expected 0", quant.zero_point)
+    return Value.of(np.array(quant.scales, F32).reshape(-1, 1))
+
+
+@converter("ONE_HOT", types="float32 int8 uint8 int16 int32 int64 bool", typed_input=2)
+def one_hot(c: Conversion) -> Sequence[Value]:
+    indices, depth, on, off = c.inputs(4)
+    op = OneHot(integer(c, depth, "depth"), indices.rank if c.options.axis == -1 else c.options.axis)
+    return c.finish(op, indices, scalar(c, on, "on value"), scalar(c, off, "off value"))
+
+
+@converter("RANGE", types="float32 int32 int64")
+def range_(c: Conversion) -> Sequence[Value]:
+    operands = c.inputs(3)
+    for operand in operands:
+        c.require_rank(operand.type, 0)
+        c.require_dtype(operand.type, c.output_element().dtype)
+    if operands[0].dtype == F32:
+        return c.finish(FloatRange(_constant_length(operands)), *operands)
+    start, limit, step = (integer(c, operand, "bound") for operand in operands)
+    distance = dims.select(dims.less(step, 0), start - limit, limit - start)
+    is_valid = dims.all_of(1 - dims.equal(step, 0), dims.at_most(0, distance))
+    c.require(is_valid, "steps of {} do not lead from {} to {}", step, start, limit)
+    return c.finish(Iota(start, step, dims.ceil_div(distance, dims.maximum(step, -step))))
+
+
+def _constant_length(operands: Sequence[Value]) -> int | None:
+    """None leaves it, and any complaint, to run time."""
+    constants = [operand.constant for operand in operands if operand.constant is not None]
+    try:
+        return float_range_length(*constants) if len(constants) == len(operands) else None
+    except KernelError:
+        return None

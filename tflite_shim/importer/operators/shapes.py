@@ -1,0 +1,111 @@
+"""Operators that read or change a shape and leave the data where it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ops.core import Reshape
+from iree_core.compiler.ops.movement import pick
+from iree_core.vmla.types import I32, I64
+from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.layout import as_output, checked_axis, integer, vector
+from tflite_shim.importer.registry import converter
+
+
+@converter("RESHAPE")
+def reshape(c: Conversion) -> Value:
+    c.expect((1, 2))
+    x, operand = c.input(0), c.optional(1)
+    if operand is not None and operand.rank == 1 and operand.dtype == I32:
+        target = vector(c, operand, "shape")
+    else:
+        target = [] if c.options.new_shape == (0,) else list(c.options.new_shape)  # Old files write a scalar as [0].
+    return as_output(c, x, _resolve_wildcard(c, x, target))
+
+
+def _resolve_wildcard(c: Conversion, x: Value, target: Sequence[Dim]) -> list[Dim]:
+    """Replaces the -1, which a symbolic extent may also turn out to be."""
+    for dim in target:
+        c.require(dims.at_most(-1, dim), "the shape {} has a negative dimension", target)
+    wild = [dims.less(dim, 0) for dim in target]
+    c.require(dims.at_most(dims.total(wild), 1), "the shape {} has more than one -1", target)
+    known = [dims.maximum(dim, is_wild) for dim, is_wild in zip(target, wild, strict=True)]
+    rest = x.size // dims.product(known)
+    if 0 in known or x.size == 0:
+        # Zeros on both sides cancel, so that [0, 6] fits [0, -1, 2] as [0, 3, 2].
+        given, taken = (dims.product(dims.maximum(dim, 1) for dim in shape) for shape in (x.shape, known))
+        rest = dims.equal(dims.product(known), 0) * (given // taken)
+    return [
+        dims.select(is_wild, rest, dim) if dims.is_static(is_wild) else dims.maximum(dim, is_wild * rest)
+        for dim, is_wild in zip(target, wild, strict=True)
+    ]
+
+
+@converter("SQUEEZE")
+def squeeze(c: Conversion) -> Value:
+    (x,) = c.inputs(1)
+    axes = {c.axis(axis, x.rank) for axis in c.options.squeeze_dims}
+    for axis in axes:
+        c.require(dims.equal(x.shape[axis], 1), "cannot squeeze axis {} of {}", axis, x.type)
+    if not axes:
+        # The rank must be known now, so an extent that data decides stays.
+        axes = {axis for axis, dim in enumerate(x.shape) if dims.hint(dim) is not None and c.guard(dims.equal(dim, 1))}
+    return as_output(c, x, [dim for axis, dim in enumerate(x.shape) if axis not in axes])
+
+
+@converter("EXPAND_DIMS")
+def expand_dims(c: Conversion) -> Value:
+    x, operand = c.inputs(2)
+    axis = checked_axis(c, integer(c, operand, "axis"), x.rank + 1)
+    candidates = [(*x.shape[:position], 1, *x.shape[position:]) for position in range(x.rank + 1)]
+    return as_output(c, x, [pick(choices, axis) for choices in zip(*candidates, strict=True)])
+
+
+@converter("BITCAST")
+def bitcast(c: Conversion) -> Sequence[Value]:
+    (x,) = c.inputs(1)
+    result = c.output_element()
+    c.require(not (x.type.on_host or result.dtype.hasobject), "only numbers have bits to reinterpret")
+    old, new, shape = x.dtype.itemsize, result.dtype.itemsize, x.shape
+    if old > new:
+        shape = (*shape, old // new)
+    elif old < new:
+        fits = x.rank > 0 and dims.equal(shape[-1], new // old)
+        c.require(fits, "the last dimension of {} must be {}", x.type, new // old)
+        shape = shape[:-1]
+    return c.finish(Reshape(shape), x)
+
+
+@converter("DENSIFY", types="float32 float16 int8")
+def densify(c: Conversion) -> Value:
+    """Sparse constants are expanded when they are read."""
+    (x,) = c.inputs(1)
+    c.require(c.input_tensor(0).sparsity is not None, "the input must be a sparse constant")
+    return as_output(c, x)
+
+
+@converter("SHAPE")
+def shape(c: Conversion) -> Value:
+    (x,) = c.inputs(1)
+    return _dims_as_output(c, x.shape)
+
+
+@converter("RANK")
+def rank(c: Conversion) -> Value:
+    (x,) = c.inputs(1)
+    return c.builder.from_dims([x.rank], shape=())
+
+
+@converter("BROADCAST_ARGS", types="int32 int64")
+def broadcast_args(c: Conversion) -> Value:
+    shapes = [tuple(vector(c, operand, "shape")) for operand in c.inputs(2)]
+    return _dims_as_output(c, c.broadcast(*shapes))
+
+
+def _dims_as_output(c: Conversion, values: Sequence[Dim]) -> Value:
+    element = c.output_element()
+    c.require_dtype(element, I32, I64, role="output")
+    return c.builder.from_dims(values, element.dtype)
