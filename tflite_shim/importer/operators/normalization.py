@@ -12,7 +12,7 @@ from tflite_shim.importer.registry import converter
 
 @converter("SOFTMAX", types="float32 float16 int8 uint8 int16")
 def softmax(c: Conversion) -> Sequence[Value]:
-    return c.finish(Softmax(c.options["beta"]), *c.inputs(1))
+    return c.finish(Softmax(c.options.beta), *c.inputs(1))
 
 
 @converter("LOG_SOFTMAX", types="float32 int8 uint8")
@@ -22,12 +22,12 @@ def log_softmax(c: Conversion) -> Sequence[Value]:
 
 @converter("L2_NORMALIZATION", types="float32 int8 uint8")
 def l2_normalization(c: Conversion) -> Sequence[Value]:
-    activation = c.options["fused_activation_function"]
+    activation = c.options.fused_activation_function
     c.require(activation == "NONE", "the fused activation {} is not supported", activation)
     return c.finish(L2Normalize(), *c.inputs(1))
 
 
 @converter("LOCAL_RESPONSE_NORMALIZATION", types="float32")
 def local_response_normalization(c: Conversion) -> Sequence[Value]:
-    op = LocalResponseNormalize(*(c.options[name] for name in ("radius", "bias", "alpha", "beta")))
+    op = LocalResponseNormalize(c.options.radius, c.options.bias, c.options.alpha, c.options.beta)
     return c.finish(op, *c.inputs(1))

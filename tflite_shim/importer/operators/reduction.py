@@ -41,7 +41,7 @@ def reduce(c: Conversion) -> Value:
     listed = _values(c, axis) if x.rank else []  # A scalar ignores its axes.
     axes = tuple(dict.fromkeys(checked_axis(c, value, x.rank) for value in listed))
     (kept,) = c.finish(Reduce(_KINDS[c.name], axes), x)
-    return kept if c.options["keep_dims"] else _drop_axes(c, kept, axes)
+    return kept if c.options.keep_dims else _drop_axes(c, kept, axes)
 
 
 @converter("ARG_MAX", "ARG_MIN", types="float32 int8 uint8 int32 bool")
@@ -56,7 +56,7 @@ def arg_extreme(c: Conversion) -> Value:
 def cumsum(c: Conversion) -> Sequence[Value]:
     x, operand = c.inputs(2)
     axis = checked_axis(c, _scalar(c, operand, "axis", I32), x.rank)
-    return c.finish(CumulativeSum(axis, c.options["exclusive"], c.options["reverse"]), x)
+    return c.finish(CumulativeSum(axis, c.options.exclusive, c.options.reverse), x)
 
 
 @converter("TOPK_V2", types=_NUMBERS)

@@ -21,4 +21,4 @@ def resize(c: Conversion) -> Sequence[Value]:
     c.require(dims.equal(size.size, 2), "the size is {}, expected a height and a width", size.type)
     height, width = c.dims(size)
     op = ResizeBilinear if c.name == "RESIZE_BILINEAR" else ResizeNearest
-    return c.finish(op((height, width), c.options["align_corners"], c.options["half_pixel_centers"]), x)
+    return c.finish(op((height, width), c.options.align_corners, c.options.half_pixel_centers), x)
