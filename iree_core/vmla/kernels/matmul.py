@@ -1,0 +1,72 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from iree_core.vmla import contraction, fixed_point
+from iree_core.vmla.call import Call, kernel
+from iree_core.vmla.contraction import Rescaling
+from iree_core.vmla.types import I16, I32, Array
+
+_UNBOUNDED = (-math.inf, math.inf)
+
+
+@kernel
+def fully_connected(
+    call: Call,
+    x: Array,
+    weights: Array,
+    bias: Array | None,
+    block_scales: Array | None = None,
+    *,
+    bounds: tuple[float, float],
+    asymmetric: bool,
+    weight_bits: int,
+    fixed_point_rescaling: bool,
+) -> Array:
+    if weights.shape[1] == 0:
+        return np.zeros(call.result.shape, call.result.dtype)
+    if weights.dtype.kind == "f":
+        return contraction.contract_floats(_by_rows, call, x, weights, bias, bounds)
+    if x.dtype.kind != "f":
+        rescaling = Rescaling.REAL
+        if fixed_point_rescaling or weights.dtype == I16:
+            per_channel = len(contraction.scales_of(call.operands[1])) > 1
+            rescaling = Rescaling.FIXED_POINT if per_channel else Rescaling.FIXED_POINT_OF_FLOAT32_PRODUCT
+        return contraction.contract_integers(_by_rows, call, x, weights, bias, bounds, rescaling)
+    steps, scales = contraction.quantize_rows(x, asymmetric=asymmetric)
+    if block_scales is None:
+        sums = _by_rows(steps, weights.astype(np.float64))
+        scales = scales * contraction.scales_of(call.operands[1])
+    else:
+        block_size = weights.shape[1] // block_scales.shape[1]
+        sums = _by_rows(steps, weights * np.repeat(block_scales.astype(np.float64), block_size, axis=1))
+    return contraction.finish_floats(call, sums.astype(np.float32) * scales, bias, bounds)
+
+
+@kernel
+def batch_matmul(
+    call: Call, left: Array, right: Array, *, transpose_left: bool, transpose_right: bool, asymmetric: bool
+) -> Array:
+    def products(left: Array, right: Array) -> Array:
+        return np.asarray(left @ (right.swapaxes(-1, -2) if transpose_right else right))
+
+    if transpose_left:
+        left = left.swapaxes(-1, -2)
+    if right.dtype.kind == "f":
+        return contraction.contract_floats(products, call, left, right, None, _UNBOUNDED)
+    if call.result.dtype == I32:
+        return fixed_point.widen(products(left.astype(np.float64), right.astype(np.float64))).astype(I32)
+    if left.dtype.kind != "f":
+        rescaling = Rescaling.FIXED_POINT_OF_FLOAT32_PRODUCT
+        return contraction.contract_integers(products, call, left, right, None, _UNBOUNDED, rescaling)
+    steps, scales = contraction.quantize_rows(left, asymmetric=asymmetric)
+    sums = products(steps, right.astype(np.float64)).astype(np.float32)
+    return np.asarray(sums * (scales * contraction.scales_of(call.operands[1])))
+
+
+def _by_rows(x: Array, weights: Array) -> Array:
+    return np.tensordot(x, weights, (-1, -1))
