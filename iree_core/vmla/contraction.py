@@ -22,7 +22,9 @@ class Rescaling(enum.Enum):
     FIXED_POINT_OF_FLOAT32_PRODUCT = enum.auto()  # The operands' scales are multiplied in float32.
 
 
-def contract_floats(products: Products, call: Call, x: Array, weights: Array, bias: Array | None, bounds: tuple[float, float]) -> Array:
+def contract_floats(
+    products: Products, call: Call, x: Array, weights: Array, bias: Array | None, bounds: tuple[float, float]
+) -> Array:
     sums = products(x.astype(np.float32, copy=False), weights.astype(np.float32, copy=False))
     return finish_floats(call, sums, bias, bounds)
 

@@ -69,8 +69,8 @@ class DepthwiseConv(Op):
 class TransposedConv(Op):
     """Weights are [channels, rows, columns, depth]. The result's height and width are `extents`.
 
-    Tap `t` of input `i` adds to output `i * stride + t * dilation - before`, if there is one: `extents` need not agree
-    with the input's, and `after` means nothing. A dynamic-range input is quantised per image.
+    Tap `t` of input `i` adds to output `i * stride + t * dilation - before`, if there is one; `after` means
+    nothing. A dynamic-range input is quantised per image.
     """
 
     kernel = "convolution.transposed_conv"
@@ -97,6 +97,7 @@ class FullyConnected(Op):
     bounds: Bounds = UNBOUNDED
     asymmetric: bool = False
     weight_bits: int = 8  # How many bits of each integer weight the file stored.
+    fixed_point_rescaling: bool = False  # The reference rounds as it does for convolutions, not from exact products.
 
     def infer(
         self,

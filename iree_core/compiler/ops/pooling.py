@@ -37,7 +37,10 @@ class Pool(Op):
 
 @dataclass(frozen=True)
 class MaxPoolWithArgmax(Op):
-    """Windows tile the input. The second result numbers each maximum's first tap, row by row, as a float."""
+    """Windows tile the input. The second result numbers the first tap that holds each maximum.
+
+    As in XNNPACK, taps are numbered column by column, and the float32 result holds the bits of a uint32.
+    """
 
     kernel = "pooling.max_pool_with_argmax"
     windows: tuple[Window, ...]
