@@ -72,3 +72,6 @@ class Tensor(NamedTuple):
     @property
     def zero_point(self) -> int:
         return self.quant.zero_point if self.quant else 0
+
+
+OMITTED = Tensor(U8, (0,))

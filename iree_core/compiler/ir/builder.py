@@ -34,7 +34,7 @@ class GraphBuilder:
         return Checker(self.assumptions, self.graph.checks, self.origin)
 
     def input(self, tensor: TensorType) -> Value:
-        self._check_size(tensor)
+        self.check_size(tensor)
         self.graph.inputs.append(Value(tensor))
         return self.graph.inputs[-1]
 
@@ -44,13 +44,13 @@ class GraphBuilder:
         return result
 
     def add_many(self, op: Op, *inputs: Value | None, elements: Sequence[Element] | None = None) -> tuple[Value, ...]:
-        self._count_node()
+        self.count_node()
         elements = elements or [value.type.element for value in inputs if value is not None][:1]
         inference = Inference(self.assumptions, self.graph.checks, self.origin, elements)
         inferred = op.infer(inference, *(value and value.type for value in inputs))
         results = [inferred] if isinstance(inferred, TensorType) else list(inferred)
         for result in results:
-            self._check_size(result)
+            self.check_size(result)
         if (constants := self._folder.fold(op, inputs, results)) is not None:
             return tuple(map(Value, results, constants))
         if (symbolic := folding.fold_symbolic(op, inputs, results)) is not None:
@@ -102,12 +102,12 @@ class GraphBuilder:
         finally:
             self.graph, self._read_back, self._depth, self.origin = outer
 
-    def _count_node(self) -> None:
+    def count_node(self) -> None:
         self._nodes += 1
         if self._nodes > limits.MAX_NODES:
             self.checker.fail("the model has more than {} nodes", limits.MAX_NODES)
 
-    def _check_size(self, tensor: TensorType) -> None:
+    def check_size(self, tensor: TensorType) -> None:
         checker = self.checker
         checker.require(tensor.rank <= limits.MAX_RANK, "{} has more than {} dimensions", tensor, limits.MAX_RANK)
         for dim in tensor.shape:

@@ -13,7 +13,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.call import Call, KernelError, find_kernel, run_kernel
-from iree_core.vmla.types import U8, Array, Tensor
+from iree_core.vmla.types import OMITTED, Array, Tensor
 
 _WIDEST_DEQUANTIZATION = 4
 
@@ -67,4 +67,4 @@ def known_dims(value: Value) -> Array | None:
 
 
 def _describe(tensor: TensorType | None) -> Tensor:
-    return Tensor(U8, (0,)) if tensor is None else Tensor(tensor.dtype, tensor.static_shape, tensor.quant)
+    return OMITTED if tensor is None else Tensor(tensor.dtype, tensor.static_shape, tensor.quant)

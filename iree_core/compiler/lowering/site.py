@@ -64,7 +64,7 @@ class Site:
 
     def constant(self, array: Array) -> View:
         """Read-only data in the module, such as packed weights, aligned to 64 bytes."""
-        return Storage(array.nbytes, Kind.CONSTANT, data=np.ascontiguousarray(array)).whole()
+        return Storage.of(array).whole()
 
     def copy(self, source: Value | View, target: Value | View) -> None:
         """Often free: a source that is a whole intermediate is then computed straight into the target."""

@@ -43,6 +43,13 @@ class FromDims(Op):
 
 
 @dataclass(frozen=True)
+class UnpackStrings(Op):
+    """Makes a string constant from its bytes and their boundaries."""
+
+    kernel = "core.unpack_strings"
+
+
+@dataclass(frozen=True)
 class ReadBack(Op):
     """Binds the node's symbols to the elements of a small integer tensor, which ends a segment."""
 
@@ -86,6 +93,27 @@ class Resource(Op):
 
     def infer(self, s: Inference) -> TensorType:
         return TensorType(RESOURCE, ())
+
+
+@dataclass(frozen=True)
+class ReadResource(Op):
+    """Reads a variable whose shape can change."""
+
+    kernel = "core.read_resource"
+    has_effects = True
+    rank: int
+
+    def infer(self, s: Inference, resource: TensorType) -> TensorType:
+        return s.result([s.data_dependent() for _ in range(self.rank)])
+
+
+@dataclass(frozen=True)
+class AssignResource(Op):
+    kernel = "core.assign_resource"
+    has_effects = True
+
+    def infer(self, s: Inference, resource: TensorType, x: TensorType) -> Sequence[TensorType]:
+        return ()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.dims import Dim, at_most
 from iree_core.vmla.types import Array
 
 
@@ -26,7 +26,12 @@ class Storage:
     data: Array | None = None
     on_host: bool = False  # A host value, not a buffer.
     mutable: bool = False  # It is overwritten while in use, as variables and loop-carried values are.
+    sized_by_steps: bool = False  # `Resize` steps set its size, as for a tensor that grows around a loop.
     home: View | None = None  # Set once it has been placed inside another storage, which saves a copy.
+
+    @staticmethod
+    def of(constant: Array) -> Storage:
+        return Storage(constant.nbytes, Kind.CONSTANT, data=constant)
 
     def whole(self) -> View:
         return View(self, 0, self.size)
@@ -41,6 +46,11 @@ class View(NamedTuple):
 
     def slice(self, offset: Dim, length: Dim) -> View:
         return View(self.storage, self.offset + offset, length)
+
+    def may_overlap(self, other: View) -> bool:
+        if self.storage is not other.storage:
+            return False
+        return all(at_most(a.offset + a.length, b.offset) != 1 for a, b in ((self, other), (other, self)))
 
     def resolved(self) -> View:
         """The same bytes, in the storage that finally holds them."""

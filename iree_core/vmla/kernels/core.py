@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from iree_core.vmla.call import Call, kernel
+from iree_core.vmla.call import Call, HostValue, KernelError, kernel
 from iree_core.vmla.types import Array
 
 
@@ -24,7 +24,18 @@ def from_dims(call: Call, *, values: tuple[int, ...]) -> Array:
 
 @kernel
 def unpack_strings(call: Call, text: Array, offsets: Array) -> Array:
-    """A string constant, which a module stores as its bytes and their boundaries."""
     data = text.tobytes()
     strings = [data[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
     return np.array(strings, object).reshape(call.result.shape)
+
+
+@kernel
+def read_resource(call: Call, resource: HostValue, *, rank: int) -> Array:
+    if not isinstance(resource.value, np.ndarray):
+        raise KernelError("the variable is read before it is assigned")
+    return resource.value
+
+
+@kernel
+def assign_resource(call: Call, resource: HostValue, x: Array) -> None:
+    resource.value = x.copy()

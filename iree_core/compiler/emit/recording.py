@@ -1,0 +1,83 @@
+"""Records a segment as a command buffer."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from iree_core.compiler.emit.resources import Resources
+from iree_core.compiler.ir.dims import Dim, Expr
+from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill, Jump, Label
+from iree_core.compiler.schedule.steps import Segment, accesses
+from iree_core.compiler.schedule.storage import Kind, Storage, View
+from iree_core.hal import recorder as hal_recorder
+from iree_core.hal.recorder import Binding, Operand, Parameter, Recorder
+
+_MAX_CONCURRENT_DISPATCHES = 8
+
+
+class Recording:
+    """The blob, the dims that its parameters stand for, and the storages behind its binding slots."""
+
+    def __init__(self, segment: Segment, resources: Resources) -> None:
+        self.parameters: dict[Expr, int] = {}
+        self.slots: dict[Storage | None, int] = {}  # None is the module's constants.
+        self._resources, self._recorder = resources, Recorder()
+        self._labels = defaultdict[Label, hal_recorder.Label](self._recorder.new_label)
+        self._since_barrier: list[Dispatch] = []
+        for command in segment.commands:
+            self._record(command)
+        self.blob = self._recorder.finish()
+
+    def _record(self, command: Command) -> None:
+        recorder, label = self._recorder, ", ".join(f"{origin.name} {origin.node}" for origin in command.origins)
+        bindings = [self._binding(view, writes) for view, writes in accesses(command)]
+        barrier = self._needs_barrier(command)
+        match command:
+            case Dispatch():
+                origins = command.origins
+                recorder.dispatch(
+                    self._resources.entry_of(command.kernel),
+                    [self._operand(count) for count in command.workgroups],
+                    [self._operand(constant) for constant in command.constants],
+                    bindings,
+                    scratch=self._operand(command.scratch),
+                    cost=self._operand(command.cost),
+                    work=self._operand(command.work),
+                    barrier=barrier,
+                    label=label,
+                    failure=" ".join([f"{command.failure}.", *(origin.failed_to("invoke") for origin in origins)]),
+                )
+            case Copy():
+                recorder.copy(bindings[0], bindings[1], label or "copy")
+            case Fill():
+                recorder.fill(bindings[0], command.byte, label)
+            case Label():
+                recorder.place(self._labels[command])
+            case Jump() if bindings:
+                recorder.jump_if_zero(bindings[0], self._labels[command.target])
+            case Jump():
+                recorder.jump(self._labels[command.target])
+
+    def _needs_barrier(self, command: Command) -> bool:
+        """Whether the command must wait for those before it."""
+        earlier = self._since_barrier
+        if not isinstance(command, Dispatch):
+            earlier.clear()
+            return True
+        barrier = not 0 < len(earlier) < _MAX_CONCURRENT_DISPATCHES or any(_conflict(command, e) for e in earlier)
+        self._since_barrier = [command] if barrier else [*earlier, command]
+        return barrier
+
+    def _operand(self, dim: Dim) -> Operand:
+        return Parameter(self.parameters.setdefault(dim, len(self.parameters))) if isinstance(dim, Expr) else int(dim)
+
+    def _binding(self, view: View, writes: bool) -> Binding:
+        constant = view.storage.kind is Kind.CONSTANT
+        slot = self.slots.setdefault(None if constant else view.storage, len(self.slots))
+        base = self._resources.offset_of(view.storage) if constant else 0
+        return Binding(slot, self._operand(base + view.offset), self._operand(view.length), writes)
+
+
+def _conflict(a: Command, b: Command) -> bool:
+    others = accesses(b)
+    return any((writes or also) and view.may_overlap(other) for view, writes in accesses(a) for other, also in others)

@@ -1,0 +1,57 @@
+"""The compiler's stages, from entry points to a module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.emit.entry_points import wrap_entry_point
+from iree_core.compiler.emit.resources import Resources
+from iree_core.compiler.ir.entry import EntryPoint
+from iree_core.compiler.passes.dead_code import remove_dead_nodes
+from iree_core.compiler.passes.rewrite import Stage, run_stage
+from iree_core.compiler.registry import load_package
+from iree_core.compiler.schedule.memory import plan_memory
+from iree_core.compiler.schedule.scheduler import Schedule, schedule_entry
+from iree_core.vm.builder import ModuleBuilder
+from iree_core.vm.module import Module
+
+LibraryBuilder = Callable[[Sequence[Kernel], Target], bytes]
+
+
+def build_library(kernels: Sequence[Kernel], target: Target) -> bytes:
+    """Generates the kernels' machine code and links it. Only this step needs LLVM."""
+    from iree_core.compiler.codegen.library import link_library
+    from iree_core.compiler.codegen.llvm import compile_ir, compile_kernels
+
+    tags = [type(kernel).__name__ for kernel in kernels]
+    objects = compile_kernels(kernels, target)
+    return link_library("kernels", target.triple, target.features, objects, tags, lambda ir: compile_ir(ir, target))
+
+
+def plan(entry: EntryPoint, target: Target | None) -> Schedule:
+    """Rewrites the entry's graph in place and schedules it. Without a target it stays as it is and runs on NumPy."""
+    if target is not None:
+        load_package("iree_core.compiler.passes")
+        for stage in Stage:
+            run_stage(entry.graph, stage, target)
+    remove_dead_nodes(entry.graph)
+    schedule = schedule_entry(entry, target)
+    plan_memory(schedule.steps)
+    return schedule
+
+
+def compile_module(
+    entries: Sequence[EntryPoint],
+    target: Target | None,
+    attributes: Mapping[str, str] | None = None,
+    library_builder: LibraryBuilder = build_library,
+) -> Module:
+    module = ModuleBuilder("module")
+    module.attributes.update(attributes or {})
+    resources = Resources(module)
+    for entry in entries:
+        wrap_entry_point(plan(entry, target), resources)
+    resources.finish(library_builder(list(resources.kernels), target) if target and resources.kernels else None)
+    return module.build()

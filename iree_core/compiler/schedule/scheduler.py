@@ -1,0 +1,187 @@
+"""Turns the nodes of an entry point into commands and VM steps."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.ir.checks import Check, CompileError, DependsOnData, Message
+from iree_core.compiler.ir.dims import Expr
+from iree_core.compiler.ir.entry import EntryPoint
+from iree_core.compiler.ir.graph import Graph, Node, Value
+from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.lowering.site import Site, lowerings_of
+from iree_core.compiler.ops import core
+from iree_core.compiler.schedule import control_flow
+from iree_core.compiler.schedule.commands import Copy
+from iree_core.compiler.schedule.copy_elision import elide_copies
+from iree_core.compiler.schedule.steps import Block, HostCall, LoadSymbols, RunOnce, group_into_segments
+from iree_core.compiler.schedule.storage import Kind, Storage, View
+from iree_core.vmla.types import I64, U8
+
+
+@dataclass
+class StateSlot:
+    """A variable, a host value, or else the flag of a `Once`."""
+
+    key: str
+    storage: Storage
+    variable: core.Variable | None = None
+
+
+@dataclass
+class Schedule:
+    entry: EntryPoint
+    steps: Block = field(default_factory=list)
+    inputs: list[Storage] = field(default_factory=list)
+    outputs: list[Storage] = field(default_factory=list)
+    state: dict[str, StateSlot] = field(default_factory=dict)
+
+
+def schedule_entry(entry: EntryPoint, target: Target | None) -> Schedule:
+    """Without a target, every operator runs on its NumPy kernel."""
+    schedule = Schedule(entry)
+    scheduler = Scheduler(schedule, target)
+    for variable in entry.variables:
+        scheduler.variable(variable)
+    for position, value in enumerate(entry.graph.inputs):
+        schedule.inputs.append(scheduler.storage_for(value.type, Kind.INPUT, position))
+        scheduler.views[value] = schedule.inputs[-1].whole()
+    scheduler.add_graph(entry.graph)
+    for position, value in enumerate(entry.graph.outputs):
+        schedule.outputs.append(scheduler.storage_for(value.type, Kind.OUTPUT, position))
+        scheduler.move(value.type, scheduler.view(value), schedule.outputs[-1])
+    elide_copies(schedule.steps)
+    group_into_segments(schedule.steps)
+    return schedule
+
+
+class Scheduler:
+    def __init__(self, schedule: Schedule, target: Target | None) -> None:
+        self.steps = schedule.steps
+        self.views: dict[Value, View] = {}
+        self._schedule, self._target = schedule, target
+        self._bound: set[Expr] = set()
+
+    @staticmethod
+    def storage_for(tensor: TensorType, kind: Kind = Kind.TRANSIENT, position: int = 0) -> Storage:
+        return Storage(0 if tensor.on_host else tensor.nbytes, kind, position, on_host=tensor.on_host)
+
+    def view(self, value: Value) -> View:
+        if value not in self.views:
+            if value.constant is None:
+                raise CompileError(f"internal error: {value} is used before it is computed")
+            if value.type.on_host:
+                return self._unpack_strings(value)  # Not remembered: this block may not run before the next use.
+            self.views[value] = Storage.of(value.constant).whole()
+        return self.views[value]
+
+    def move(self, tensor: TensorType, source: View, target: Storage) -> None:
+        if tensor.on_host:
+            node = Node(core.Reshape(tensor.shape), (Value(tensor),), (Value(tensor),))
+            self.steps.append(HostCall(node, (source,), (target,)))
+        else:
+            self.steps.append(Copy((source,), (View(target, 0, source.length),)))
+
+    def variable(self, variable: core.Variable) -> Storage:
+        return self._state(variable.key, Storage(variable.type.nbytes, mutable=True), variable)
+
+    @contextlib.contextmanager
+    def block(self, symbols: Iterable[Expr] = ()) -> Iterator[Block]:
+        """Directs new steps into a block of their own, in which `symbols` are bound."""
+        outer = self.steps, self._bound
+        self.steps, self._bound = [], self._bound.union(symbols)
+        yield self.steps
+        self.steps, self._bound = outer
+
+    def add_graph(self, graph: Graph) -> None:
+        waiting = self._add_ready_checks(graph.checks)
+        for node in graph.nodes:
+            self._add_node(node)
+            if node.symbols:
+                self._bound.update(node.symbols)
+                waiting = self._add_ready_checks(waiting)
+
+    def _add_ready_checks(self, checks: Sequence[Check]) -> list[Check]:
+        """Gives the rest. Those that are never ready speak of dims that nothing uses."""
+        waiting = []
+        for check in checks:
+            ready = all(symbol.hint is not None or symbol in self._bound for symbol in check.condition.symbols)
+            (self.steps if ready else waiting).append(check)
+        return waiting
+
+    def _add_node(self, node: Node) -> None:
+        match node.op:
+            case core.Reshape():
+                self.views[node.output] = self.view(node.operands[0])
+            case core.ReadBack():
+                self.steps.append(LoadSymbols(self.view(node.operands[0]), node.operands[0].dtype, node.symbols))
+            case core.ReadVariable(variable):
+                self.move(variable.type, self.variable(variable).whole(), self._define(node.output))
+            case core.AssignVariable(variable):
+                self.move(variable.type, self.view(node.operands[0]), self.variable(variable))
+            case core.Resource(key):
+                self.views[node.output] = self._state(key, Storage(0, on_host=True)).whole()
+            case core.Once(key):
+                with self.block() as block:
+                    self.add_graph(node.regions[0])
+                self.steps.append(RunOnce(self._state(key, Storage(1)), block))
+            case core.While():
+                control_flow.add_loop(self, node)
+            case core.Switch():
+                control_flow.add_switch(self, node)
+            case _:
+                self._add_computation(node)
+
+    def _add_computation(self, node: Node) -> None:
+        if not node.has_effects and all(value.size == 0 and not value.type.on_host for value in node.outputs):
+            for value in node.outputs:
+                self._define(value)
+        elif self._lower(node):
+            return
+        elif node.parts:
+            for part in node.parts:
+                self._add_node(part)
+        elif node.op.kernel:
+            operands = tuple(value and self.view(value) for value in node.inputs)
+            self.steps.append(HostCall(node, operands, tuple(map(self._define, node.outputs))))
+        else:
+            raise CompileError(str(Message("nothing can run {}", (type(node.op).__name__,), node.origin)))
+
+    def _lower(self, node: Node) -> bool:
+        if self._target is None or any(value.type.on_host for value in (*node.operands, *node.outputs)):
+            return False
+        if node.symbols:
+            return False
+        for lower in lowerings_of(type(node.op)):
+            site = Site(node, self._target, self._schedule.entry.assumptions, self.views)
+            with contextlib.suppress(DependsOnData):
+                if lower(site, node, node.op):
+                    self.views.update(site.views)
+                    self.steps += site.commands
+                    return True
+        return False
+
+    def _define(self, value: Value) -> Storage:
+        storage = self.storage_for(value.type)
+        self.views[value] = storage.whole()
+        return storage
+
+    def _state(self, key: str, storage: Storage, variable: core.Variable | None = None) -> Storage:
+        slots = self._schedule.state
+        storage.kind, storage.position = Kind.STATE, len(slots)
+        return slots.setdefault(key, StateSlot(key, storage, variable)).storage
+
+    def _unpack_strings(self, value: Value) -> View:
+        strings = list(np.ravel(np.asarray(value.constant)))
+        text = Value.of(np.frombuffer(b"".join(strings), U8))
+        offsets = Value.of(np.array([0, *itertools.accumulate(map(len, strings))], I64))
+        result = self.storage_for(value.type)
+        node = Node(core.UnpackStrings(), (text, offsets), (Value(value.type),))
+        self.steps.append(HostCall(node, (self.view(text), self.view(offsets)), (result,)))
+        return result.whole()

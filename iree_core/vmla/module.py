@@ -1,0 +1,85 @@
+"""The `vmla` VM module, through which compiled code calls NumPy kernels."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from iree_core.hal.buffers import Buffer
+from iree_core.vm.errors import Status, VmError
+from iree_core.vm.instance import Instance
+from iree_core.vm.lists import VmList
+from iree_core.vm.native import NativeFunction, NativeModule
+from iree_core.vmla.call import Call, HostValue, Kernel, KernelError, find_kernel, run_kernel
+from iree_core.vmla.site import CallSite
+from iree_core.vmla.types import OMITTED, RESOURCE, Array, Tensor
+
+KERNEL_CONVENTION = "rrrr_v"
+"""The site, the dims (the last of which receive those that the kernel reveals), the operands and the results."""
+
+
+def register_types(instance: Instance) -> None:
+    instance.register_type("vmla.host_value", HostValue)
+    instance.register_type("vmla.site", CallSite)
+
+
+def create_module() -> NativeModule:
+    return NativeModule("vmla", _resolve)
+
+
+def as_native_function(kernel: Kernel) -> NativeFunction:
+    return KERNEL_CONVENTION, functools.partial(_call, kernel)
+
+
+_SUPPORT: dict[str, NativeFunction] = {
+    "site.create": ("r_r", lambda rodata: CallSite(bytes(rodata.data))),
+    "host_value.create": ("v_r", HostValue),
+    "host_value.clear": ("r_v", lambda holder: setattr(holder, "value", None)),
+}
+
+
+def _resolve(name: str) -> NativeFunction | None:
+    if name in _SUPPORT:
+        return _SUPPORT[name]
+    kernel = find_kernel(name)
+    return None if kernel is None else as_native_function(kernel)
+
+
+def _call(kernel: Kernel, site: CallSite, dims: VmList, operand_refs: VmList, result_refs: VmList) -> None:
+    given = len(dims) - len(site.reveals)
+    operands, results, attributes = site.resolve(dims.items[:given].tolist())
+    call = Call([Tensor(*each[:3]) if each else OMITTED for each in operands], [Tensor(*each) for each in results])
+    try:
+        values = [
+            None if ref is None else _read(ref, tensor, operand[3])
+            for ref, tensor, operand in zip(operand_refs, call.operands, operands, strict=True)
+        ]
+        arrays = run_kernel(kernel, call, values, attributes)
+    except KernelError as error:
+        raise VmError(Status.INVALID_ARGUMENT, f"{str(error).rstrip('.')}. {site.failure}".strip()) from error.__cause__
+    for ref, array in zip(result_refs, arrays, strict=True):
+        _write(ref, array)
+    for number, (result, axis) in enumerate(site.reveals, given):
+        dims[number] = arrays[result].shape[axis]
+
+
+def _read(ref: Buffer | HostValue, tensor: Tensor, offset: int) -> Array | HostValue:
+    if isinstance(ref, Buffer):
+        array = ref.array(tensor.dtype, tensor.shape, offset)
+        array.flags.writeable = False
+        return array
+    if tensor.dtype == RESOURCE:
+        return ref
+    if ref.value is None or ref.value.size != math.prod(tensor.shape):  # An input that has not been set.
+        return np.full(tensor.shape, b"", object)
+    return np.reshape(ref.value, tensor.shape)
+
+
+def _write(ref: Buffer | HostValue, array: Array) -> None:
+    if isinstance(ref, Buffer):
+        ref.resize(array.nbytes)
+        ref.array(array.dtype, array.shape)[...] = array
+    else:
+        ref.value = array

@@ -1,0 +1,85 @@
+"""The description of one kernel call, which a module stores as JSON.
+
+Dims that are known only at run time are numbered; the caller passes their values with each call.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iree_core.vmla.types import Quantization, dtype_name, dtype_named
+
+
+class RunTimeDim(NamedTuple):
+    number: int
+
+
+class CallSite:
+    """The ref type `vmla.site`.
+
+    Each operand is None or (dtype, shape, quantisation, byte offset) and each result (dtype, shape, quantisation).
+    `reveals` lists the (result, axis) of the dims that the kernel decides, and `failure` ends its error messages.
+    """
+
+    def __init__(self, encoded: bytes) -> None:
+        fields = json.loads(encoded)
+        self.failure: str = fields["failure"]
+        self.reveals: list[list[int]] = fields["reveals"]
+        self._encoded = fields["operands"], fields["results"], fields["attributes"]
+        self._last: tuple[list[int], Any] | None = None
+
+    def resolve(self, dims: list[int]) -> tuple[Any, Any, dict[str, Any]]:
+        """The operands, results and attributes for these values of the run-time dims."""
+        if self._last is None or self._last[0] != dims:
+            operands, results, attributes = (_decode(list(part), dims) for part in self._encoded)
+            self._last = dims, (operands, results, dict(attributes))
+        resolved: tuple[Any, Any, dict[str, Any]] = self._last[1]
+        return resolved
+
+
+def encode_site(
+    operands: Sequence[object],
+    results: Sequence[object],
+    attributes: Mapping[str, object],
+    reveals: Sequence[tuple[int, int]],
+    failure: str,
+) -> bytes:
+    fields = {"operands": operands, "results": results, "attributes": list(attributes.items()), "reveals": reveals}
+    encoded = {name: _encode(value) for name, value in fields.items()}
+    return json.dumps({**encoded, "failure": failure}, separators=(",", ":")).encode()
+
+
+def _encode(value: object) -> object:
+    match value:
+        case RunTimeDim():
+            return {"dim": value.number}
+        case Quantization():
+            return {"quant": value}
+        case np.dtype():
+            return {"dtype": dtype_name(value)}
+        case bytes():
+            return {"bytes": value.hex()}
+        case tuple() | list():
+            return [_encode(item) for item in value]
+        case np.generic():
+            return value.item()
+    return value
+
+
+def _decode(value: object, dims: Sequence[int]) -> Any:
+    match value:
+        case list():
+            return tuple(_decode(item, dims) for item in value)
+        case {"dim": number}:
+            return dims[number]
+        case {"quant": [scales, zero_points, axis]}:
+            return Quantization(tuple(scales), tuple(zero_points), axis)
+        case {"dtype": name}:
+            return dtype_named(name)
+        case {"bytes": text}:
+            return bytes.fromhex(text)
+    return value

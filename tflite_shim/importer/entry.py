@@ -1,0 +1,117 @@
+"""Imports a subgraph as an entry point, for given shapes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.ir.dims import Shape
+from iree_core.compiler.ir.entry import EntryPoint
+from iree_core.compiler.ir.types import TensorType
+from iree_core.vmla.types import RESOURCE
+from tflite_shim.file.records import Model, Operator, Subgraph
+from tflite_shim.importer.registry import Converter, converters
+from tflite_shim.importer.resources import fixed_resource_types
+from tflite_shim.importer.scope import Scope, Session
+from tflite_shim.importer.tensors import element_of
+
+
+class Request(NamedTuple):
+    """Which subgraph to import, and how.
+
+    `shapes` and `dynamic` (the symbolic axes) have an item for each of `resizable_tensors`; None means the stored
+    shapes, all static. `outputs` are tensor indices; None means the subgraph's own.
+    """
+
+    name: str = "main"
+    subgraph: int = 0
+    shapes: tuple[tuple[int, ...], ...] | None = None
+    dynamic: tuple[tuple[int, ...], ...] | None = None
+    outputs: tuple[int, ...] | None = None
+
+
+def resizable_tensors(subgraph: Subgraph) -> list[int]:
+    """The inputs, then the variable tensors."""
+    variables = (i for i, tensor in enumerate(subgraph.tensors) if tensor.is_variable and i not in subgraph.inputs)
+    return [*subgraph.inputs, *variables]
+
+
+def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] | None = None) -> EntryPoint:
+    """`extra` holds converters for custom operators beyond the built-in ones."""
+    known = {**converters(), **(extra or {})}
+    _refuse_unsupported(model, request.subgraph, known)
+    subgraph = model.subgraphs[request.subgraph]
+    session = Session(model, known, resource_types=fixed_resource_types(model))
+    builder, count = session.builder, len(subgraph.inputs)
+    shaped = list(zip(resizable_tensors(subgraph), _shapes(subgraph, request), strict=True))
+    for index, shape in shaped[:count]:
+        dtype, quant = element_of(subgraph.tensors[index])
+        builder.input(TensorType(dtype, shape, quant))
+    variables = [session.variable(request.subgraph, index, shape) for index, shape in shaped[count:]]
+    scope = Scope(session, request.subgraph)
+    scope.run(builder.graph.inputs)
+    outputs = subgraph.outputs if request.outputs is None else request.outputs
+    builder.graph.outputs = [scope.output(index) for index in outputs]
+    if any(value.dtype == RESOURCE for value in builder.graph.inputs + builder.graph.outputs):
+        raise CompileError("A resource cannot be an input or an output of a model.")
+    reflection = _reflection(subgraph, (*subgraph.inputs, *outputs))
+    return EntryPoint(request.name, builder.graph, builder.assumptions, variables, reflection)
+
+
+def unsupported_operators(model: Model, subgraph: int, known: Mapping[str, Converter]) -> list[Operator]:
+    """One operator of each kind that the subgraph reaches and that has no converter."""
+    missing = {}
+    for operator in _reachable_operators(model, subgraph):
+        if operator.name not in known or known[operator.name].is_custom != operator.is_custom:
+            missing[operator.name] = operator
+    return list(missing.values())
+
+
+def _reachable_operators(model: Model, root: int) -> Iterator[Operator]:
+    """Bodies that an operator merely inspects, such as a reducer's, are not reached."""
+    pending, seen = [root], {root}
+    while pending:
+        for operator in model.subgraphs[pending.pop()].operators:
+            yield operator
+            options = vars(operator.options)
+            calls = {options[name] for name in _CALL_OPTIONS if name in options and operator.name in _CALLERS}
+            calls = {i for i in calls.union(options.get("branch_subgraph_indices", ())) if 0 <= i < len(model.subgraphs)}
+            pending += sorted(calls - seen)
+            seen |= calls
+
+
+_CALLERS = ("WHILE", "IF", "CALL_ONCE", "STABLEHLO_COMPOSITE")
+_CALL_OPTIONS = tuple(f"{role}_subgraph_index" for role in ("cond", "body", "then", "else", "init", "decomposition"))
+
+
+def _refuse_unsupported(model: Model, subgraph: int, known: Mapping[str, Converter]) -> None:
+    lines = []
+    for operator in unsupported_operators(model, subgraph, known):
+        if not operator.is_custom:
+            lines.append(f"Didn't find op for builtin opcode '{operator.name}' version '{operator.version}'.")
+        elif operator.name.startswith("Flex"):
+            lines.append(f"Select TensorFlow op(s) are not built in: {operator.name}.")
+        else:
+            lines.append(f"Encountered unresolved custom op: {operator.name}.")
+    if lines:
+        raise CompileError("\n".join(["The model has unsupported operators.", *lines]))
+
+
+def _shapes(subgraph: Subgraph, request: Request) -> Iterator[Shape]:
+    for position, index in enumerate(resizable_tensors(subgraph)):
+        shape = subgraph.tensors[index].shape if request.shapes is None else request.shapes[position]
+        dynamic = () if request.dynamic is None else request.dynamic[position]
+        yield tuple(dims.symbol(f"in{position}.{axis}", n) if axis in dynamic else n for axis, n in enumerate(shape))
+
+
+def _reflection(subgraph: Subgraph, indices: tuple[int, ...]) -> dict[str, str]:
+    """An item for each input and then each output."""
+    tensors = [subgraph.tensors[index] for index in indices]
+    return {
+        "tfl.io.names": ";".join(tensor.name.replace("%", "%25").replace(";", "%3B") for tensor in tensors),
+        "tfl.io.types": ";".join(tensor.type for tensor in tensors),
+        "tfl.io.quant": ";".join(json.dumps(element_of(tensor).quant) for tensor in tensors),
+    }

@@ -1,0 +1,135 @@
+"""Imports the operators of one subgraph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from iree_core.compiler import limits
+from iree_core.compiler.ir.builder import GraphBuilder
+from iree_core.compiler.ir.checks import Origin
+from iree_core.compiler.ir.dims import Shape
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.ops.core import AssignVariable, ReadVariable, Reshape, Variable
+from iree_core.vmla.types import I8, RESOURCE, dtype_name
+from tflite_shim.file.records import Model, Operator
+from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.registry import Converter
+from tflite_shim.importer.tensors import constant_of, element_of
+
+
+@dataclass
+class Session:
+    """What the subgraphs of one entry point share while they are imported."""
+
+    model: Model
+    converters: Mapping[str, Converter]
+    builder: GraphBuilder = field(default_factory=GraphBuilder)
+    constants: dict[tuple[int, int], Value | None] = field(default_factory=dict)
+    variables: dict[tuple[int, int], Variable] = field(default_factory=dict)
+    resource_keys: dict[Value, str] = field(default_factory=dict)
+    resource_types: dict[str, TensorType] = field(default_factory=dict)
+
+    def variable(self, subgraph: int, index: int, shape: Shape | None = None) -> Variable:
+        """The state behind a variable tensor, of its stored shape unless the first call gives another."""
+        if (subgraph, index) not in self.variables:
+            tensor = self.model.subgraphs[subgraph].tensors[index]
+            dtype, quant = element_of(tensor)
+            held = TensorType(dtype, tensor.shape if shape is None else shape, quant)
+            self.builder.checker.require(not held.on_host, "variable tensor {} is {}", index, held)
+            self.builder.check_size(held)
+            fill = held.zero_point & 0xFF if dtype == I8 else 0
+            self.variables[subgraph, index] = Variable(f"tensor:{subgraph}:{index}", held, fill)
+        return self.variables[subgraph, index]
+
+
+class Scope:
+    """The values of one subgraph's tensors, for one call of it."""
+
+    def __init__(self, session: Session, index: int, callers: tuple[int, ...] = ()) -> None:
+        self.session, self.builder, self.index = session, session.builder, index
+        self.subgraph = session.model.subgraphs[index]
+        self._callers = callers
+        self._values: dict[int, Value] = {}
+
+    def run(self, arguments: Sequence[Value]) -> None:
+        caller, wanted = self.builder.origin, len(self.subgraph.inputs)
+        problem = "subgraph {} takes {} inputs, got {}"
+        self.builder.checker.require(len(arguments) == wanted, problem, self.index, wanted, len(arguments))
+        for index, value in zip(self.subgraph.inputs, arguments, strict=True):
+            self._values[index] = self._as_declared(index, value)
+        for number, operator in enumerate(self.subgraph.operators):
+            self.builder.origin = Origin(operator.name, number, self.index)
+            self._convert(operator)
+        self.builder.origin = caller
+
+    def call(self, index: int, arguments: Sequence[Value]) -> list[Value]:
+        """Imports another subgraph into the current graph, and gives its outputs."""
+        checker, active = self.builder.checker, (*self._callers, self.index)
+        checker.require(0 <= index < len(self.session.model.subgraphs), "there is no subgraph {}", index)
+        checker.require(index not in active, "subgraph {} calls itself", index)
+        checker.require(len(active) <= limits.MAX_NESTING, "subgraphs nest deeper than {}", limits.MAX_NESTING)
+        callee = Scope(self.session, index, active)
+        callee.run(arguments)
+        return [callee.output(tensor) for tensor in callee.subgraph.outputs]
+
+    def value(self, index: int) -> Value:
+        found = self._find(index)
+        if found is None and 0 not in self.subgraph.tensors[index].shape:
+            self.builder.checker.fail("Input tensor {} lacks data: it is no constant, and nothing writes it", index)
+        return found or self._zeros(index)
+
+    def output(self, index: int) -> Value:
+        """Like `value`, but a tensor that nothing writes reads as zeros: published signatures name such tensors."""
+        return self._find(index) or self._zeros(index)
+
+    def assign(self, index: int, value: Value) -> None:
+        value = self._as_declared(index, value)
+        if self.subgraph.tensors[index].is_variable and index not in self.subgraph.inputs:
+            self.builder.add_many(AssignVariable(self.session.variable(self.index, index)), value)
+        else:
+            self._values[index] = value
+
+    def _convert(self, operator: Operator) -> None:
+        self.builder.count_node()
+        converter, c = self.session.converters[operator.name], Conversion(self, operator)
+        if converter.types:
+            found = c.input_tensor(converter.typed_input).type.lower()
+            problem = "input {} has type {}, expected one of {}"
+            c.require(found in converter.types, problem, converter.typed_input, found, ", ".join(converter.types))
+        converted = converter.convert(c)
+        results = [converted] if isinstance(converted, Value) else converted
+        c.require(len(results) == len(operator.outputs), "expected {} outputs, got {}", len(results), len(operator.outputs))
+        for index, value in zip(operator.outputs, results, strict=True):
+            self.assign(index, value)
+
+    def _find(self, index: int) -> Value | None:
+        tensor = self.subgraph.tensors[index]
+        if index in self._values:
+            return self._values[index]
+        if tensor.is_variable:
+            return self.builder.add(ReadVariable(self.session.variable(self.index, index)))
+        if (self.index, index) not in self.session.constants:
+            self.session.constants[self.index, index] = constant_of(tensor)
+        return self.session.constants[self.index, index]
+
+    def _zeros(self, index: int) -> Value:
+        tensor = self.subgraph.tensors[index]
+        dtype, quant = element_of(tensor)
+        small = math.prod(tensor.shape) * dtype.itemsize <= limits.MAX_FOLDED_GROWTH_BYTES
+        self.builder.checker.require(small and dtype != RESOURCE, "nothing writes tensor {}", index)
+        self.builder.check_size(TensorType(dtype, tensor.shape))
+        return Value.of(np.full(tensor.shape, b"", dtype) if dtype.hasobject else np.zeros(tensor.shape, dtype), quant)
+
+    def _as_declared(self, index: int, value: Value) -> Value:
+        """`value` with the quantisation that the file gives the tensor."""
+        if value.dtype == RESOURCE:  # Older files declare table handles as int32.
+            return value
+        declared = element_of(self.subgraph.tensors[index])
+        problem = "tensor {} is declared as {} but computed as {}"
+        self.builder.checker.require(value.dtype == declared.dtype, problem, index, dtype_name(declared.dtype), value.type)
+        return value if value.type.quant == declared.quant else self.builder.add(Reshape(value.shape), value, element=declared)
