@@ -78,7 +78,9 @@ def _reachable_operators(model: Model, root: int) -> Iterator[Operator]:
             yield operator
             options = vars(operator.options)
             calls = {options[name] for name in _CALL_OPTIONS if name in options and operator.name in _CALLERS}
-            calls = {i for i in calls.union(options.get("branch_subgraph_indices", ())) if 0 <= i < len(model.subgraphs)}
+            calls = {
+                i for i in calls.union(options.get("branch_subgraph_indices", ())) if 0 <= i < len(model.subgraphs)
+            }
             pending += sorted(calls - seen)
             seen |= calls
 

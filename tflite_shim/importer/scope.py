@@ -103,7 +103,9 @@ class Scope:
             c.require(found in converter.types, problem, converter.typed_input, found, ", ".join(converter.types))
         converted = converter.convert(c)
         results = [converted] if isinstance(converted, Value) else converted
-        c.require(len(results) == len(operator.outputs), "expected {} outputs, got {}", len(results), len(operator.outputs))
+        c.require(
+            len(results) == len(operator.outputs), "expected {} outputs, got {}", len(results), len(operator.outputs)
+        )
         for index, value in zip(operator.outputs, results, strict=True):
             self.assign(index, value)
 
@@ -131,5 +133,11 @@ class Scope:
             return value
         declared = element_of(self.subgraph.tensors[index])
         problem = "tensor {} is declared as {} but computed as {}"
-        self.builder.checker.require(value.dtype == declared.dtype, problem, index, dtype_name(declared.dtype), value.type)
-        return value if value.type.quant == declared.quant else self.builder.add(Reshape(value.shape), value, element=declared)
+        self.builder.checker.require(
+            value.dtype == declared.dtype, problem, index, dtype_name(declared.dtype), value.type
+        )
+        return (
+            value
+            if value.type.quant == declared.quant
+            else self.builder.add(Reshape(value.shape), value, element=declared)
+        )

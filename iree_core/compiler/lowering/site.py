@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
 from iree_core.compiler.codegen.kernel import Kernel, extract_push_constants
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
@@ -16,7 +14,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.registry import load_package
 from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill
-from iree_core.compiler.schedule.storage import Kind, Storage, View
+from iree_core.compiler.schedule.storage import Storage, View
 from iree_core.vmla.types import Array
 
 # Rough single-core rates. They only decide whether a dispatch is worth waking other threads for.

@@ -40,5 +40,7 @@ def _lifetimes(segment: Segment) -> dict[Storage, tuple[int, int]]:
         elif isinstance(command, Jump) and command.target in labels:
             # What comes into a loop is needed again in its next round.
             start = labels[command.target]
-            lives.update({storage: (first, position) for storage, (first, last) in lives.items() if first < start < last})
+            lives.update(
+                {storage: (first, position) for storage, (first, last) in lives.items() if first < start < last}
+            )
     return lives

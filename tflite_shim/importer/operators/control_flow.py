@@ -71,7 +71,9 @@ def _changing_positions(c: Conversion, initial: Sequence[Value]) -> list[int]:
     """What the body passes straight through is not carried, so that constants and shapes stay known inside it."""
     subgraphs, index = c.scope.session.model.subgraphs, c.options.body_subgraph_index
     c.require(0 <= index < len(subgraphs), "there is no subgraph {}", index)
-    kept = {i for i, (a, b) in enumerate(zip(subgraphs[index].inputs, subgraphs[index].outputs, strict=False)) if a == b}
+    kept = {
+        i for i, (a, b) in enumerate(zip(subgraphs[index].inputs, subgraphs[index].outputs, strict=False)) if a == b
+    }
     return [position for position, value in enumerate(initial) if position not in kept and value.dtype != RESOURCE]
 
 
