@@ -1,7 +1,7 @@
 // Kernels for testing the executor. They are linked into an executable, and into the sanitizer driver.
 #include "library.h"
 
-#define KERNEL(name) int name(const hal_dispatch_state_v0* state, const uint32_t* id)
+#define KERNEL(name) int name(const hal_dispatch_state_v0* state, __attribute__((unused)) const uint32_t* id)
 
 static uint32_t position(const hal_dispatch_state_v0* state, const uint32_t* id) {
   return id[0] + state->workgroup_count[0] * (id[1] + state->workgroup_count[1] * id[2]);

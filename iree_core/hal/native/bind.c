@@ -20,8 +20,8 @@ hal_status hal_count_workgroups(hal_commands* commands, hal_step* step) {
   const uint32_t* count = step->state.workgroup_count;
   uint64_t plane = (uint64_t)count[0] * count[1];
   if (count[2] && (plane > UINT32_MAX || plane * count[2] > UINT32_MAX)) {
-    return hal_fail(commands, step, HAL_OUT_OF_RANGE, "%" PRIu32 " x %" PRIu32 " x %" PRIu32 " workgroups exceed 32 bits",
-                    count[0], count[1], count[2]);
+    return hal_fail(commands, step, HAL_OUT_OF_RANGE,
+                    "%" PRIu32 " x %" PRIu32 " x %" PRIu32 " workgroups exceed 32 bits", count[0], count[1], count[2]);
   }
   step->workgroups = (uint32_t)(plane * count[2]);
   return HAL_OK;
@@ -148,8 +148,9 @@ hal_status hal_bind(hal_commands* commands, const int64_t* parameters, size_t pa
                     const hal_region* regions, size_t region_count) {
   commands->bound = false;
   if (parameter_count < commands->parameter_count || region_count < commands->region_count) {
-    return hal_fail(commands, NULL, HAL_OUT_OF_RANGE, "the commands need %zu parameters and %zu buffers, got %zu and %zu",
-                    commands->parameter_count, commands->region_count, parameter_count, region_count);
+    return hal_fail(commands, NULL, HAL_OUT_OF_RANGE,
+                    "the commands need %zu parameters and %zu buffers, got %zu and %zu", commands->parameter_count,
+                    commands->region_count, parameter_count, region_count);
   }
   hal_status status;
   int64_t scratch = 0;

@@ -24,20 +24,15 @@ static const struct {
   const char* name;
   uint8_t word, bit, saved_state;
 } known_features[] = {
-    {"sse2", BASIC_EDX, 26, 0},         {"sse3", BASIC_ECX, 0, 0},
-    {"ssse3", BASIC_ECX, 9, 0},         {"sse4.1", BASIC_ECX, 19, 0},
-    {"sse4.2", BASIC_ECX, 20, 0},       {"popcnt", BASIC_ECX, 23, 0},
-    {"cx16", BASIC_ECX, 13, 0},         {"movbe", BASIC_ECX, 22, 0},
-    {"lzcnt", EXTENDED_ECX, 5, 0},      {"bmi", LEAF7_EBX, 3, 0},
-    {"bmi2", LEAF7_EBX, 8, 0},          {"gfni", LEAF7_ECX, 8, 0},
-    {"avx", BASIC_ECX, 28, YMM},        {"avx2", LEAF7_EBX, 5, YMM},
-    {"fma", BASIC_ECX, 12, YMM},        {"f16c", BASIC_ECX, 29, YMM},
-    {"avxvnni", LEAF7_1_EAX, 4, YMM},   {"avx512f", LEAF7_EBX, 16, ZMM},
-    {"avx512dq", LEAF7_EBX, 17, ZMM},   {"avx512cd", LEAF7_EBX, 28, ZMM},
-    {"avx512bw", LEAF7_EBX, 30, ZMM},   {"avx512vl", LEAF7_EBX, 31, ZMM},
-    {"avx512vbmi", LEAF7_ECX, 1, ZMM},  {"avx512vbmi2", LEAF7_ECX, 6, ZMM},
-    {"avx512vnni", LEAF7_ECX, 11, ZMM}, {"avx512bf16", LEAF7_1_EAX, 5, ZMM},
-    {"avx512fp16", LEAF7_EDX, 23, ZMM},
+    {"sse2", BASIC_EDX, 26, 0},         {"sse3", BASIC_ECX, 0, 0},           {"ssse3", BASIC_ECX, 9, 0},
+    {"sse4.1", BASIC_ECX, 19, 0},       {"sse4.2", BASIC_ECX, 20, 0},        {"popcnt", BASIC_ECX, 23, 0},
+    {"cx16", BASIC_ECX, 13, 0},         {"movbe", BASIC_ECX, 22, 0},         {"lzcnt", EXTENDED_ECX, 5, 0},
+    {"bmi", LEAF7_EBX, 3, 0},           {"bmi2", LEAF7_EBX, 8, 0},           {"gfni", LEAF7_ECX, 8, 0},
+    {"avx", BASIC_ECX, 28, YMM},        {"avx2", LEAF7_EBX, 5, YMM},         {"fma", BASIC_ECX, 12, YMM},
+    {"f16c", BASIC_ECX, 29, YMM},       {"avxvnni", LEAF7_1_EAX, 4, YMM},    {"avx512f", LEAF7_EBX, 16, ZMM},
+    {"avx512dq", LEAF7_EBX, 17, ZMM},   {"avx512cd", LEAF7_EBX, 28, ZMM},    {"avx512bw", LEAF7_EBX, 30, ZMM},
+    {"avx512vl", LEAF7_EBX, 31, ZMM},   {"avx512vbmi", LEAF7_ECX, 1, ZMM},   {"avx512vbmi2", LEAF7_ECX, 6, ZMM},
+    {"avx512vnni", LEAF7_ECX, 11, ZMM}, {"avx512bf16", LEAF7_1_EAX, 5, ZMM}, {"avx512fp16", LEAF7_EDX, 23, ZMM},
 };
 
 const char* hal_cpu_architecture(void) { return "x86_64"; }

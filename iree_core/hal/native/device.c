@@ -182,7 +182,8 @@ static void deal_shares(hal_device* device, const uint32_t* item_counts, uint32_
 
 void hal_device_run(hal_device* device, hal_job_function function, void* context, const uint32_t* item_counts,
                     uint32_t task_count) {
-  if (atomic_exchange_explicit(&device->caller, hal_process_generation, memory_order_acquire) == hal_process_generation) {
+  if (atomic_exchange_explicit(&device->caller, hal_process_generation, memory_order_acquire) ==
+      hal_process_generation) {
     // The workers serve another caller.
     for (uint32_t task = 0; task < task_count; ++task) {
       if (item_counts[task]) function(context, 0, task, 0, item_counts[task]);
@@ -234,7 +235,8 @@ void hal_device_destroy(hal_device* device) {
   if (device->started_in == hal_process_generation) {
     atomic_store(&device->stopping, true);
     announce_job(device, 0);
-    for (uint32_t worker = 1; worker < device->worker_count; ++worker) pthread_join(device->workers[worker].thread, NULL);
+    for (uint32_t worker = 1; worker < device->worker_count; ++worker)
+      pthread_join(device->workers[worker].thread, NULL);
     pthread_cond_destroy(&device->wake_up);
     pthread_mutex_destroy(&device->sleep_mutex);
   }

@@ -133,10 +133,11 @@ static hal_status report_fault(hal_commands* commands, const hal_step* step, con
     ptrdiff_t offset = address - (char*)step->state.binding_ptrs[i];
     size_t length = step->state.binding_lengths[i];
     const char* verb = (size_t)offset < length && !hit->writes ? "wrote to read-only" : "touched";
-    return hal_fail(commands, step, HAL_KERNEL_FAULTED, "the kernel %s byte %td of binding %zu, which has %zu bytes", verb,
-                    offset, i, length);
+    return hal_fail(commands, step, HAL_KERNEL_FAULTED, "the kernel %s byte %td of binding %zu, which has %zu bytes",
+                    verb, offset, i, length);
   }
-  return hal_fail(commands, step, HAL_KERNEL_FAULTED, "the kernel faulted at %p, far from its bindings", (void*)address);
+  return hal_fail(commands, step, HAL_KERNEL_FAULTED, "the kernel faulted at %p, far from its bindings",
+                  (void*)address);
 }
 
 static hal_status run_on_islands(hal_commands* commands, const hal_step* step, island* islands, void** pointers,

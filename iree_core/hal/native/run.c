@@ -16,7 +16,8 @@ static inline uint32_t suspended_owner(void) { return running_owner() | 1; }
 
 static bool acquire(hal_commands* commands) {
   uint32_t owner = atomic_load_explicit(&commands->owner, memory_order_relaxed);
-  return owner >> 1 != hal_process_generation && atomic_compare_exchange_strong(&commands->owner, &owner, running_owner());
+  return owner >> 1 != hal_process_generation &&
+         atomic_compare_exchange_strong(&commands->owner, &owner, running_owner());
 }
 
 static hal_status release(hal_commands* commands, hal_status status) {
