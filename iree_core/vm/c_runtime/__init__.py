@@ -1,0 +1,1 @@
+"""The C sources that emitted modules are built with, as package data."""
