@@ -60,3 +60,11 @@ def test_the_environment_sets_the_default(monkeypatch):
     assert not Device(guard_pages=False).guard_pages
     monkeypatch.delenv("TFLITE_SHIM_GUARD_PAGES")
     assert not Device().guard_pages
+
+
+def test_guarding_goes_on_after_a_profile(create):
+    commands, buffers = create(touch(bindings=[Binding(0, 0, 8)]), guard_pages=True), [Buffer(16)]
+    commands.execute([0, 0], buffers)
+    commands.profile()
+    with pytest.raises(VmError, match="byte 8 of binding 0"):
+        commands.execute([8, 0], buffers)

@@ -15,8 +15,10 @@
 
 // Waking a thread takes tens of microseconds, so workers stay up across serial stretches and back-to-back runs.
 #define SLEEP_AFTER_NS 1000000
-// A wait this long may mean that the thread we wait for needs our core.
-#define YIELD_AFTER_NS 30000
+// A long wait may mean that the thread we wait for needs our core. The caller is slow to offer it: if another
+// process takes it instead, the whole run stalls for a time slice.
+#define WORKER_YIELDS_AFTER_NS 30000
+#define CALLER_YIELDS_AFTER_NS 300000
 #define PAUSES_PER_CLOCK_READ 32
 // A claim takes this fraction of what is left of a share: few atomic operations at first, fine balance at the end.
 #define CLAIM_DIVISOR 8
@@ -64,12 +66,12 @@ typedef struct {
 } spinner;
 
 // Waits a moment. Returns false once the wait has been long enough to justify sleeping.
-static bool spin(spinner* state) {
+static bool spin(spinner* state, int64_t yield_after_ns) {
   hal_pause();
   if (++state->pauses % PAUSES_PER_CLOCK_READ) return true;
   int64_t now = hal_now_ns();
   if (!state->since) state->since = now;
-  if (now - state->since > YIELD_AFTER_NS) sched_yield();
+  if (now - state->since > yield_after_ns) sched_yield();
   return now - state->since < SLEEP_AFTER_NS;
 }
 
@@ -121,7 +123,7 @@ static uint64_t await_job(hal_device* device, uint64_t last_job) {
   for (;;) {
     uint64_t gate = atomic_load_explicit(&device->gate, memory_order_acquire);
     if ((gate & GATE_JOB) != last_job) return gate;
-    if (!spin(&waiting)) {
+    if (!spin(&waiting, WORKER_YIELDS_AFTER_NS)) {
       sleep_until_woken(device, last_job);
       waiting = (spinner){0};
     }
@@ -201,7 +203,7 @@ void hal_device_run(hal_device* device, hal_job_function function, void* context
 
   uint64_t gate = atomic_fetch_sub(&device->gate, GATE_OPEN);
   for (spinner waiting = {0}; gate & GATE_INSIDE; gate = atomic_load_explicit(&device->gate, memory_order_acquire)) {
-    spin(&waiting);
+    spin(&waiting, CALLER_YIELDS_AFTER_NS);
   }
   atomic_store_explicit(&device->caller, 0, memory_order_release);
 }
