@@ -1,0 +1,126 @@
+"""Gathers, one-hot encoding and ranges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer
+from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32, i64, integer_type, u8, u64
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.lookup import lookup_bytes
+from iree_core.compiler.kernels.movement.runs import copy_run, nest, share
+
+
+def _checked_index(k: Builder, indices: Pointer, position: Index, extent: Index) -> Index:
+    index = indices.load(position).astype(i64)
+    k.fail_if(index.view(u64) >= k.value(extent).view(u64))  # Negative ones look huge.
+    return index
+
+
+@dataclass(frozen=True)
+class GatherRuns(Kernel):
+    """`out[b, t, i] = x[b, t, *indices[b, i]]` for runs of `run` units. Bindings: x, indices, out."""
+
+    unit: int
+    index_type: DType
+    extents: tuple[Extent, Extent, Extent]  # Of b, t and i.
+    table_shape: tuple[Extent, ...]
+    run: Extent
+    shared_axis: int | None
+
+    def emit(self, k: Builder) -> None:
+        dtype, run = integer_type(self.unit), k.extent(self.run)
+        x, indices, out = k.binding(0, dtype), k.binding(1, self.index_type), k.binding(2, dtype)
+        _, tables, picks = counts = [k.extent(extent) for extent in self.extents]
+        corner: list[Index] = [0, 0, 0]
+        if (axis := self.shared_axis) is not None:
+            corner[axis], counts[axis] = share(k, counts[axis])
+        with nest(k, counts) as position:
+            batch, table, pick = (start + index for start, index in zip(corner, position, strict=True))
+            row = table = batch * tables + table
+            coordinates = indices + (batch * picks + pick) * len(self.table_shape)
+            for coordinate, extent in enumerate(map(k.extent, self.table_shape)):
+                row = row * extent + _checked_index(k, coordinates, coordinate, extent)
+            copy_run(k, x + row * run, out + (table * picks + pick) * run, run)
+
+
+@dataclass(frozen=True)
+class GatherBytes(Kernel):
+    """Looks bytes up in a table of 256. Bindings: table, indices, out."""
+
+    count: Extent
+
+    def emit(self, k: Builder) -> None:
+        table, indices, out = (k.binding(index, u8) for index in range(3))
+        lanes = k.target.lanes(u8)
+        start, count = share(k, k.extent(self.count), lanes)
+        for offset, live in k.chunks(count, lanes, start):
+            out.store(offset, lookup_bytes(k, table, indices.load(offset, lanes, live)), live)
+
+
+@dataclass(frozen=True)
+class GatherScaledRows(Kernel):
+    """Bindings: an int8 table, int32 indices, float32 scales and the float32 rows."""
+
+    picks: Extent
+    rows: Extent
+    blocks: int
+    block_size: Extent
+    has_row_scales: bool
+
+    def emit(self, k: Builder) -> None:
+        table, indices, scales, out = (k.binding(index, dtype) for index, dtype in enumerate((i8, i32, f32, f32)))
+        lanes, size = k.target.lanes(f32), k.extent(self.block_size)
+        start, count = share(k, k.extent(self.picks))
+        with k.loop(start, start + count) as pick:
+            row = _checked_index(k, indices, pick, k.extent(self.rows))
+            with k.loop(self.blocks) as block:
+                taken = row * self.blocks + block
+                scale = scales.broadcast(taken if self.has_row_scales else 0, lanes)
+                source, target = table + taken * size, out + (pick * self.blocks + block) * size
+                for offset, live in k.chunks(size, lanes):
+                    target.store(offset, source.load(offset, lanes, live).astype(f32) * scale, live)
+
+
+@dataclass(frozen=True)
+class MarkIndices(Kernel):
+    """Sets `out[o, indices[o, i], i]`, where that exists. Bindings: indices, the value, out."""
+
+    unit: int
+    index_type: DType
+    outer: Extent
+    depth: Extent
+    inner: Extent
+
+    def emit(self, k: Builder) -> None:
+        dtype = integer_type(self.unit)
+        indices, value, out = k.binding(0, self.index_type), k.binding(1, dtype).load(), k.binding(2, dtype)
+        depth, inner = k.extent(self.depth), k.extent(self.inner)
+        with nest(k, [k.extent(self.outer), inner]) as (row, column):
+            index = indices.load(row * inner + column).astype(i32).astype(i64)
+            with k.if_((index >= 0) & (index < depth)):
+                out.store((row * depth + index) * inner + column, value)
+
+
+@dataclass(frozen=True)
+class Progression(Kernel):
+    dtype: DType
+    start: Extent
+    step: Extent
+    count: Extent
+
+    def emit(self, k: Builder) -> None:
+        out, lanes = k.binding(0, self.dtype), k.target.lanes(self.dtype)
+        start, step = (k.value(k.extent(field)).astype(self.dtype) for field in (self.start, self.step))
+        for offset, live in k.chunks(k.extent(self.count), lanes):
+            out.store(offset, (k.iota(lanes, self.dtype) + k.value(offset).astype(self.dtype)) * step + start, live)
+
+
+@dataclass(frozen=True)
+class StoreIntegers(Kernel):
+    dtype: DType
+    values: tuple[Extent, ...]
+
+    def emit(self, k: Builder) -> None:
+        for position, value in enumerate(self.values):
+            k.binding(0, self.dtype).store(position, k.value(k.extent(value)).astype(self.dtype))

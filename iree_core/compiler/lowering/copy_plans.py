@@ -1,0 +1,186 @@
+"""Turns boxes of elements into the cheapest commands that copy them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.kernels.movement.shuffled import Column, ShuffledCopy, Stream
+from iree_core.compiler.kernels.movement.strided import Axis, Move, StridedCopy
+from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.schedule.storage import View
+
+_BYTES_PER_WORKGROUP = 32 << 10
+_MOST_WORKGROUPS = 64
+_MOST_MOVES = 16  # For one kernel, which bounds its size and its bindings.
+_UNITS = (8, 4, 2, 1)
+# Shuffling pays while rows are short, and while most of what is loaded is wanted.
+_WIDEST_SHUFFLED_ROW = 8
+_LONGEST_SHUFFLED_STEP = 8
+_LONGEST_SHUFFLED_RUN_BYTES = 12
+
+
+class Box(NamedTuple):
+    """Elements of `source` and their places in the target, with the axes in the target's order."""
+
+    source: Value
+    source_offset: Dim
+    target_offset: Dim
+    axes: tuple[Axis[Dim], ...]
+
+    @property
+    def size(self) -> Dim:
+        return dims.product(axis.extent for axis in self.axes)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return all(axis.source == axis.target == 1 for axis in _merged(self.axes))
+
+
+def strides_of(shape: Sequence[Dim]) -> list[Dim]:
+    return [dims.product(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def dot(position: Iterable[Dim], strides: Iterable[Dim]) -> Dim:
+    return dims.total(index * stride for index, stride in zip(position, strides, strict=True))
+
+
+def axes_of(extents: Iterable[Dim], source: Iterable[Dim], target: Iterable[Dim]) -> tuple[Axis[Dim], ...]:
+    return tuple(itertools.starmap(Axis, zip(extents, source, target, strict=True)))
+
+
+def workgroups_for(nbytes: Dim) -> Dim:
+    """A symbolic size gets a symbolic count, so that a kernel made for small shapes also serves large ones."""
+    return dims.minimum(dims.maximum(nbytes // _BYTES_PER_WORKGROUP, 1), _MOST_WORKGROUPS)
+
+
+def shared_axis(extents: Sequence[Dim], workgroups: Dim) -> int | None:
+    """The outermost axis that is long enough to keep all workgroups busy, or else the longest."""
+    if workgroups == 1:
+        return None
+    enough = max(dims.estimate(workgroups), 8)
+    return max(range(len(extents)), key=lambda axis: min(dims.estimate(extents[axis]), enough))
+
+
+def widest_unit(nbytes: Iterable[Dim]) -> int:
+    counts = list(nbytes)
+    return next(unit for unit in _UNITS if all(count % unit == 0 for count in counts))
+
+
+def contiguous_source(site: Site, box: Box) -> View:
+    itemsize = box.source.dtype.itemsize
+    return site.view(box.source).slice(box.source_offset * itemsize, box.size * itemsize)
+
+
+def copy_boxes(site: Site, boxes: Sequence[Box], target: Value) -> None:
+    """Fills `target` from boxes that cover each of its elements once."""
+    boxes = [box for box in boxes if box.size != 0]
+    if all(box.is_contiguous for box in boxes):
+        for box in boxes:
+            source = contiguous_source(site, box)
+            site.copy(source, site.view(target).slice(box.target_offset * target.dtype.itemsize, source.length))
+        return
+    workgroups = workgroups_for(target.type.nbytes)
+    for first in range(0, len(boxes), _MOST_MOVES):
+        batch = boxes[first : first + _MOST_MOVES]
+        sources = list(dict.fromkeys(box.source for box in batch))
+        shuffled = _shuffled_copy(batch, sources, workgroups) if len(batch) == len(boxes) else None
+        kernel = shuffled or StridedCopy(tuple(as_move(box, sources.index(box.source), workgroups) for box in batch))
+        site.dispatch(kernel, sources, [target], [workgroups])
+
+
+def as_move(box: Box, binding: int, workgroups: Dim) -> Move:
+    unit, (box,) = _in_widest_units([box])
+    axes = box.axes or (Axis(1, 1, 1),)
+    shared = shared_axis([axis.extent // axis.granule for axis in axes], workgroups)
+    return Move(binding, unit, box.source_offset, box.target_offset, axes, shared)
+
+
+def _merged(axes: Iterable[Axis[Dim]]) -> tuple[Axis[Dim], ...]:
+    """The same walk in as few loops as possible."""
+    merged: list[Axis[Dim]] = []
+    for axis in axes:
+        if axis.extent == 1:
+            continue
+        if merged and (merged[-1].source, merged[-1].target) == (axis.source * axis.extent, axis.target * axis.extent):
+            merged[-1] = Axis(merged[-1].extent * axis.extent, axis.source, axis.target)
+        else:
+            merged.append(axis)
+    return tuple(merged)
+
+
+def _in_widest_units(boxes: Sequence[Box]) -> tuple[int, list[Box]]:
+    """Neighbours that always move together become one wider element. Gives its size in bytes."""
+    itemsize = boxes[0].source.dtype.itemsize
+    runs: list[Dim] = []
+    outer: list[tuple[Axis[Dim], ...]] = []
+    for box in boxes:
+        axes = _merged(box.axes)
+        has_run = bool(axes) and axes[-1].source == axes[-1].target == 1
+        runs.append(axes[-1].extent if has_run else 1)
+        outer.append(axes[:-1] if has_run else axes)
+    offsets = [offset for box in boxes for offset in (box.source_offset, box.target_offset)]
+    strides = [stride for axes in outer for axis in axes for stride in (axis.source, axis.target)]
+    unit = widest_unit(count * itemsize for count in (*runs, *offsets, *strides))
+
+    def scaled(count: Dim) -> Dim:
+        return count * itemsize // unit
+
+    def widened(box: Box, axes: Sequence[Axis[Dim]], run: Dim) -> Box:
+        loops = [*(Axis(axis.extent, scaled(axis.source), scaled(axis.target)) for axis in axes), Axis(scaled(run), 1, 1)]
+        return Box(box.source, scaled(box.source_offset), scaled(box.target_offset), _merged(loops))
+
+    return unit, list(map(widened, boxes, outer, runs))
+
+
+def _shuffled_copy(boxes: Sequence[Box], sources: Sequence[Value], workgroups: Dim) -> ShuffledCopy | None:
+    unit, boxes = _in_widest_units(boxes)
+    depths = range(1, min(len(box.axes) for box in boxes) + 1)
+    for depth in depths:
+        if all(_has_short_rows(box, depth, boxes[0], unit) for box in boxes):
+            break
+    else:
+        return None
+    streams: list[Stream] = []
+    columns: dict[int, Column] = {}
+    for box in boxes:
+        *strides, step = (axis.source for axis in box.axes[:depth])
+        inner, first = box.axes[depth:], len(streams)
+        for position in itertools.product(*(range(dims.estimate(axis.extent)) for axis in inner)):
+            # Nearby elements share their loads; distant ones, such as the planes of an image, are streams apart.
+            near = [index * _is_near(axis.source) for index, axis in zip(position, inner, strict=True)]
+            offset, within = (dot(part, (axis.source for axis in inner)) for part in (position, near))
+            binding = sources.index(box.source)
+            stream = Stream(binding, box.source_offset + offset - within, tuple(strides), dims.estimate(step))
+            if stream not in streams[first:]:
+                streams.append(stream)
+            place = dims.estimate(box.target_offset + dot(position, (axis.target for axis in inner)))
+            columns[place] = Column(streams.index(stream, first), dims.estimate(within))
+    extents = tuple(axis.extent for axis in boxes[0].axes[:depth])
+    row = tuple(column for _, column in sorted(columns.items()))
+    return ShuffledCopy(unit, extents, tuple(streams), row, shared_axis(extents, workgroups))
+
+
+def _is_near(stride: Dim) -> bool:
+    return isinstance(stride, int) and abs(stride) <= _LONGEST_SHUFFLED_STEP
+
+
+def _has_short_rows(box: Box, depth: int, first: Box, unit: int) -> bool:
+    """Whether the first `depth` axes count all rows of the target, and the others pick a few fixed columns."""
+    outer, inner = box.axes[:depth], box.axes[depth:]
+    width, last = outer[-1].target, box.axes[-1]
+    if not isinstance(width, int) or width > _WIDEST_SHUFFLED_ROW or not _is_near(outer[-1].source):
+        return False
+    fixed = [box.target_offset, *(number for axis in inner for number in (axis.extent, axis.target))]
+    if not dims.is_static(*fixed) or dims.estimate(box.target_offset) >= width:
+        return False
+    is_run = last.source in (0, 1) and last.target == 1
+    if is_run and (not inner or dims.estimate(last.extent) * unit > _LONGEST_SHUFFLED_RUN_BYTES):
+        return False
+    extents = [axis.extent for axis in first.axes[:depth]]
+    dense = [(extent, stride * width) for extent, stride in zip(extents, strides_of(extents), strict=True)]
+    return [(axis.extent, axis.target) for axis in outer] == dense and width == first.axes[depth - 1].target

@@ -1,0 +1,143 @@
+"""Gathers, windows at run-time positions, and tensors that are made of dims."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.movement import indexed
+from iree_core.compiler.kernels.movement.strided import Placement, WindowCopy
+from iree_core.compiler.lowering import copy_plans
+from iree_core.compiler.lowering.copy_plans import Box, axes_of, strides_of, workgroups_for
+from iree_core.compiler.lowering.movement import broadcast_into
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.core import FromDims
+from iree_core.compiler.ops.indexing import (
+    DynamicSlice,
+    DynamicUpdateSlice,
+    Gather,
+    GatherNd,
+    Iota,
+    OneHot,
+    ScaledGather,
+)
+from iree_core.vmla.types import F32, I64, U8
+
+_GATHER_FAILURE = "gather index out of bounds"
+
+
+@lowering(Gather)
+def lower_gather(site: Site, node: Node, op: Gather) -> bool:
+    x, indices = node.operands
+    if indices.dtype == U8 and x.shape == (256,) and x.dtype.itemsize == 1:
+        workgroups = workgroups_for(indices.size)
+        site.dispatch(indexed.GatherBytes(indices.size), [x, indices], [node.output], [workgroups])
+        return True
+    loops = (x.shape[: op.batch_dims], x.shape[op.batch_dims : op.axis], indices.shape[op.batch_dims :])
+    _gather_runs(site, node, loops, x.shape[op.axis :], 1, _GATHER_FAILURE)
+    return True
+
+
+@lowering(GatherNd)
+def lower_gather_nd(site: Site, node: Node, op: GatherNd) -> bool:
+    x, indices = node.operands
+    depth = site.static(indices.shape[-1])
+    _gather_runs(site, node, ((), (), indices.shape[:-1]), x.shape, depth, "gather_nd index out of bounds")
+    return True
+
+
+def _gather_runs(site: Site, node: Node, loops: Sequence[Shape], table: Shape, depth: int, failure: str) -> None:
+    """The indices hold coordinates along the first `depth` axes of `table`."""
+    x, indices = node.operands
+    batches, tables, picks = map(dims.product, loops)
+    run_bytes = dims.product(table[depth:]) * x.dtype.itemsize
+    unit, workgroups = copy_plans.widest_unit([run_bytes]), workgroups_for(node.output.type.nbytes)
+    extents = (batches, tables, picks)
+    shared = copy_plans.shared_axis(extents, workgroups)
+    kernel = indexed.GatherRuns(unit, indices.dtype, extents, table[:depth], run_bytes // unit, shared)
+    site.dispatch(kernel, [x, indices], [node.output], [workgroups], cost=_cost(node.output), failure=failure)
+
+
+def _cost(written: Value) -> Dim:
+    """Nanoseconds for a kernel that touches only a small part of what is bound to it."""
+    return written.type.nbytes // 16
+
+
+@lowering(ScaledGather)
+def lower_scaled_gather(site: Site, node: Node, op: ScaledGather) -> bool:
+    (table, indices, scales), result = node.operands, node.output
+    if result.dtype != F32:
+        return False
+    (rows, columns), blocks = table.shape, site.static(scales.shape[1])
+    kernel = indexed.GatherScaledRows(indices.size, rows, blocks, columns // blocks, scales.shape != (1, 1))
+    workgroups = workgroups_for(result.type.nbytes)
+    site.dispatch(kernel, node.operands, [result], [workgroups], cost=_cost(result), failure=_GATHER_FAILURE)
+    return True
+
+
+@lowering(DynamicSlice)
+def lower_dynamic_slice(site: Site, node: Node, op: DynamicSlice) -> bool:
+    x, indices = node.operands
+    strides = strides_of(x.shape)
+    box = Box(x, copy_plans.dot(op.origin, strides), 0, axes_of(op.sizes, strides, strides_of(op.sizes)))
+    _copy_window(site, op, box, x.shape, indices, node.output)
+    return True
+
+
+@lowering(DynamicUpdateSlice)
+def lower_dynamic_update_slice(site: Site, node: Node, op: DynamicUpdateSlice) -> bool:
+    x, update, indices = node.operands
+    site.copy(x, node.output)
+    box = Box(update, 0, 0, axes_of(update.shape, strides_of(update.shape), strides_of(x.shape)))
+    _copy_window(site, op, box, x.shape, indices, node.output)
+    return True
+
+
+def _copy_window(
+    site: Site, op: DynamicSlice | DynamicUpdateSlice, box: Box, whole: Shape, indices: Value, result: Value
+) -> None:
+    strides, is_update = strides_of(whole), isinstance(op, DynamicUpdateSlice)
+    placements = tuple(
+        Placement(element, offset, box.axes[axis].extent, whole[axis], strides[axis])
+        for axis, element, offset in op.starts
+    )
+    window = box.source if is_update else result
+    workgroups = workgroups_for(window.type.nbytes)
+    move = copy_plans.as_move(box, 0, workgroups)
+    kernel = WindowCopy(move, result.dtype.itemsize, indices.dtype, placements, op.overrun, is_update)
+    failure = "slice index out of bounds"
+    site.dispatch(kernel, [box.source, indices], [result], [workgroups], cost=_cost(window), failure=failure)
+
+
+@lowering(OneHot)
+def lower_one_hot(site: Site, node: Node, op: OneHot) -> bool:
+    indices, on, off = node.operands
+    broadcast_into(site, off, node.output)
+    outer, inner = dims.product(indices.shape[: op.axis]), dims.product(indices.shape[op.axis :])
+    kernel = indexed.MarkIndices(on.dtype.itemsize, indices.dtype, outer, op.depth, inner)
+    site.dispatch(kernel, [indices, on], [node.output])
+    return True
+
+
+@lowering(Iota)
+def lower_iota(site: Site, node: Node, op: Iota) -> bool:
+    if _may_exceed_push_constant(node.output, op.start, op.step):
+        return False
+    site.dispatch(indexed.Progression(node.output.dtype, op.start, op.step, op.count), [], [node.output])
+    return True
+
+
+@lowering(FromDims)
+def lower_from_dims(site: Site, node: Node, op: FromDims) -> bool:
+    if _may_exceed_push_constant(node.output, *op.values):
+        return False
+    site.dispatch(indexed.StoreIntegers(node.output.dtype, op.values), [], [node.output])
+    return True
+
+
+def _may_exceed_push_constant(result: Value, *values: Dim) -> bool:
+    """Extents fit 32 bits, but what was read back from a 64-bit tensor need not."""
+    hints = map(dims.hint, (value for value in values if not dims.is_static(value)))
+    return result.dtype == I64 and any(hint is None or abs(hint) >= 2**31 for hint in hints)
