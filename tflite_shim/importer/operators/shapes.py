@@ -33,11 +33,12 @@ def _resolve_wildcard(c: Conversion, x: Value, target: Sequence[Dim]) -> list[Di
     wild = [dims.less(dim, 0) for dim in target]
     c.require(dims.at_most(dims.total(wild), 1), "the shape {} has more than one -1", target)
     known = [dims.maximum(dim, is_wild) for dim, is_wild in zip(target, wild, strict=True)]
-    rest = x.size // dims.product(known)
     if 0 in known or x.size == 0:
         # Zeros on both sides cancel, so that [0, 6] fits [0, -1, 2] as [0, 3, 2].
         given, taken = (dims.product(dims.maximum(dim, 1) for dim in shape) for shape in (x.shape, known))
         rest = dims.equal(dims.product(known), 0) * (given // taken)
+    else:
+        rest = x.size // dims.product(known)
     return [
         dims.select(is_wild, rest, dim) if dims.is_static(is_wild) else dims.maximum(dim, is_wild * rest)
         for dim, is_wild in zip(target, wild, strict=True)
