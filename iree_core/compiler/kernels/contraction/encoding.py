@@ -1,0 +1,170 @@
+"""Chooses the arithmetic for the types of a layer, and brings constant weights into the form that it needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32, i64, u8
+from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.ir.types import Element, TensorType
+from iree_core.compiler.kernels.contraction.numerics import (
+    Dequantized,
+    Floating,
+    Numerics,
+    Requantized,
+    Wide,
+    float_bits,
+)
+from iree_core.compiler.kernels.contraction.packing import pack_panels
+from iree_core.compiler.kernels.contraction.staging import Staging
+from iree_core.compiler.kernels.contraction.tile import Product, Tile
+from iree_core.compiler.ops.window import UNBOUNDED, Bounds
+from iree_core.vmla import fixed_point
+from iree_core.vmla.types import Array
+
+_LARGEST_SAFE_SCALE = 0.5  # No int32 sum times this overflows when it is rounded and offset.
+_WIDE_SHIFTS = range(8, 47)
+
+
+class Layer(NamedTuple):
+    """What decides the arithmetic of a contraction."""
+
+    x: TensorType
+    weights: Element
+    result: TensorType
+    bounds: Bounds = UNBOUNDED
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A layer's arithmetic and its constant weights, ready to be packed for any tile of `product`."""
+
+    product: Product
+    staging: Staging
+    numerics: Numerics
+    weights: Array  # [column][run][element]
+    header: list[Array]  # Each holds one word per column.
+    run_words: Array | None = None  # If present, runs are blocks, each with one word per column.
+
+    def pack(self, tile: Tile, sets: int = 1) -> Array:
+        header = np.stack([row.view(i32) for row in self.header], axis=1)
+        return pack_panels(tile, self.weights, header, self.run_words, sets)
+
+
+def encode(
+    target: Target, layer: Layer, weights: Array, bias: Array | None, block_scales: Array | None = None
+) -> Encoded | None:
+    """Takes `[column][run][element]` weights; scales repeat over the columns. None if no kernel suits the types."""
+    bias = np.zeros(len(weights), layer.x.dtype) if bias is None else bias.reshape(-1)
+    if layer.x.dtype == weights.dtype == f32:
+        return Encoded(Product.FLOAT, Staging(f32, f32), floating(layer), weights, [bias.astype(f32)])
+    if layer.x.dtype == f32 and weights.dtype == i8:
+        return _encode_dynamic(target, layer, weights, bias, block_scales)
+    if layer.x.dtype == i16 and weights.dtype == i8:
+        return _encode_wide(layer, weights, bias)
+    if layer.x.dtype in (i8, u8):
+        return _encode_quantized(target, layer, weights, bias)
+    return None
+
+
+def floating(layer: Layer) -> Floating:
+    return Floating(bounds=_pushed_bounds(*layer.bounds))
+
+
+def requantized(layer: Layer, weight_zero_point: int = 0) -> Requantized:
+    result = layer.result
+    low, high = fixed_point.activation_range(layer.bounds, result.dtype, result.scale, result.zero_point)
+    limits = np.iinfo(result.dtype)
+    saturates = (low, high) == (limits.min, limits.max) and output_scales(layer).max() <= _LARGEST_SAFE_SCALE
+    return Requantized(
+        Pushed(layer.x.zero_point),
+        Pushed(result.zero_point),
+        Pushed(weight_zero_point) if weight_zero_point else None,
+        bounds=None if saturates else _pushed_bounds(low - result.zero_point, high - result.zero_point),
+    )
+
+
+def output_scales(layer: Layer) -> Array:
+    """From sums to steps of the result: one factor, or one for each column."""
+    with np.errstate(over="ignore"):
+        scales: Array = np.float32(layer.x.scale) * _weight_scales(layer) / np.float32(layer.result.scale)
+    return np.minimum(scales, np.finfo(f32).max)
+
+
+def _weight_scales(layer: Layer) -> Array:
+    return np.array(layer.weights.quant.scales if layer.weights.quant else [1], f32)
+
+
+def _weight_zero_points(layer: Layer) -> set[int]:
+    return set(layer.weights.quant.zero_points if layer.weights.quant else [0])
+
+
+def _pushed_bounds(low: float, high: float) -> tuple[Extent, Extent] | None:
+    return None if (low, high) == UNBOUNDED else (Pushed(float_bits(low)), Pushed(float_bits(high)))
+
+
+def _column_sums(weights: Array) -> Array:
+    sums: Array = weights.sum(axis=(1, 2), dtype=i32).astype(i64)
+    return sums
+
+
+def _encode_quantized(target: Target, layer: Layer, weights: Array, bias: Array) -> Encoded | None:
+    zero_point, *others = _weight_zero_points(layer)
+    if others:
+        return None
+    product = Product.for_bytes(target)
+    staging = Staging(layer.x.dtype, product.activations)
+    sums = _column_sums(weights) - zero_point * weights[0].size
+    if product is Product.PAIRS:
+        weights, zero_point = weights.astype(i16) - np.int16(zero_point), 0
+    elif weights.dtype == u8:
+        weights, zero_point = (weights ^ np.uint8(0x80)).view(i8), zero_point - 128
+    start = (bias - (layer.x.zero_point + staging.shift) * sums).astype(i32)
+    header = [start, np.resize(output_scales(layer), len(weights))]
+    return Encoded(product, staging, requantized(layer, zero_point), weights, header)
+
+
+def _encode_wide(layer: Layer, weights: Array, bias: Array) -> Encoded | None:
+    result, (columns, runs, length) = layer.result, weights.shape
+    scales = np.resize(layer.x.scale * _weight_scales(layer).astype(np.float64) / result.scale, columns)
+    multipliers, exponents = fixed_point.quantize_multiplier(scales)
+    shifts = 15 - exponents
+    symmetric = layer.x.zero_point == result.zero_point == 0 and _weight_zero_points(layer) == {0}
+    if not symmetric or shifts.min() not in _WIDE_SHIFTS or shifts.max() not in _WIDE_SHIFTS:
+        return None
+    multipliers = np.minimum((multipliers + (1 << 15)) >> 16, np.iinfo(i16).max)
+    low, high = fixed_point.activation_range(layer.bounds, i16, result.scale, 0)
+    blocks = max(-(-length // Wide.longest_block), 1)
+    block = -(-length // (2 * blocks)) * 2
+    blocks = -(-length // block)
+    padded = np.pad(weights.astype(i16), ((0, 0), (0, 0), (0, blocks * block - length)))
+    halves = bias.astype(i64).view(i32).reshape(-1, 2).T
+    return Encoded(
+        Product.PAIRS,
+        Staging(i16, i16),
+        Wide(Pushed(block), Pushed(low), Pushed(high)),
+        padded.reshape(columns, runs * blocks, block),
+        [row.astype(i32) for row in (*halves, multipliers, shifts)],
+        np.zeros((columns, runs * blocks), i32),
+    )
+
+
+def _encode_dynamic(
+    target: Target, layer: Layer, weights: Array, bias: Array, block_scales: Array | None
+) -> Encoded | None:
+    if _weight_zero_points(layer) != {0}:
+        return None
+    product, columns = Product.for_bytes(target), len(weights)
+    staging = Staging(i8, product.activations)
+    if block_scales is None:
+        block, sums = None, _column_sums(weights).astype(i32)
+    else:
+        weights = weights.reshape(*block_scales.shape, -1)
+        block, sums = Pushed(weights.shape[2]), (weights.sum(axis=2) * block_scales).sum(axis=1).astype(f32)
+    numerics = Dequantized(staging.shift, block, bounds=_pushed_bounds(*layer.bounds))
+    header = [sums, np.resize(_weight_scales(layer), columns), bias.astype(f32)]
+    return Encoded(product, staging, numerics, weights.astype(product.weights, copy=False), header, block_scales)

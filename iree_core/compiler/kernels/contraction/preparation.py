@@ -1,0 +1,71 @@
+"""Kernels that prepare activations in a dispatch of their own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Value
+from iree_core.compiler.codegen.dtypes import f32, i8, i32
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.contraction.numerics import Numerics
+from iree_core.compiler.kernels.contraction.staging import Span, Staging
+
+_LOW, _HIGH = -128.0, 127.0
+
+
+@dataclass(frozen=True)
+class StageImages(Kernel):
+    """Stages whole images, one line (workgroup axis 1) of one image (axis 2) at a time.
+
+    `lines` and `elements` are the fields of a `Span`. Bindings: the images, those of `numerics`, and the copy.
+    """
+
+    staging: Staging
+    numerics: Numerics
+    lines: tuple[Extent, Extent, Extent]
+    elements: tuple[Extent, Extent, Extent]
+
+    def emit(self, k: Builder) -> None:
+        lines, elements = Span(*map(k.extent, self.lines)), Span(*map(k.extent, self.elements))
+        image = k.binding(0, self.staging.source) + k.workgroup(2) * lines.size * elements.size
+        target = k.binding(1 + self.numerics.bindings, self.staging.staged)
+        target += (k.workgroup(2) * lines.count + k.workgroup(1)) * elements.count
+        line = Span(lines.first + k.workgroup(1), 1, lines.size)
+        padding = self.numerics.padding(k, self.staging.source)
+        self.staging.copy_region(k, image, target, line, elements, padding, exact=True)
+
+
+@dataclass(frozen=True)
+class QuantizeRows(Kernel):
+    """Quantises each row to int8 over its own range, which always includes zero.
+
+    Bindings: the floats, the integers, and for each row a float32 scale and an int32 zero point.
+    """
+
+    rows: Extent
+    length: Extent
+    block: Extent  # Rows per workgroup.
+
+    def emit(self, k: Builder) -> None:
+        length, block, lanes = k.extent(self.length), k.extent(self.block), 2 * k.target.lanes(f32)
+        first = k.workgroup() * block
+        with k.loop(first, k.min(first + block, k.extent(self.rows))) as row:
+            x, quantized = k.binding(0, f32) + row * length, k.binding(1, i8) + row * length
+            low, high = (k.variable(k.constant(0, f32, lanes)) for _ in range(2))
+            for offset, live in k.chunks(length, lanes):
+                values = x.load(offset, lanes, live)
+                low.value, high.value = k.min(values, low.value), k.max(values, high.value)
+            factor, zero_point = _choose_range(k, k.reduce(low.value, k.min), k.reduce(high.value, k.max))
+            k.binding(2, f32).store(2 * row, 1.0 / factor)
+            k.binding(2, i32).store(2 * row + 1, zero_point)
+            for offset, live in k.chunks(length, lanes):
+                steps = k.round_to_int(x.load(offset, lanes, live) * factor) + zero_point
+                quantized.store(offset, k.saturate(steps, i8), live)
+
+
+def _choose_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value]:
+    """The steps per unit, and the zero point as seen from the end of the range that lies nearer to zero."""
+    factor = k.select(low == high, 1.0, (_HIGH - _LOW) / (high - low))
+    low, high = low * factor, high * factor
+    zero_point = k.select((_LOW + low) + (_HIGH + high) > 0, _LOW - low, _HIGH - high)
+    return factor, k.round(k.select(zero_point > _LOW, k.min(zero_point, _HIGH), _LOW)).astype(i32)

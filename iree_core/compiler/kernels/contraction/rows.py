@@ -1,0 +1,172 @@
+"""Where the activations of each output row lie: in a matrix, or under a window that slides over an image.
+
+A workgroup takes one block of rows. Workgroup axis 1 picks the block, and axis 2 the matrix or the image.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import i32, i64
+from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.kernels.contraction.staging import Span, Staging
+from iree_core.compiler.kernels.contraction.tile import Depth, Level
+
+MOST_WINDOW_ROWS = 1024
+"""The largest block of a `Window`, whose rows are listed on the stack."""
+
+_REPEATED_ROWS = 16  # At least the rows of a tile, and the lanes of a vector.
+
+
+class Block(NamedTuple):
+    """The rows of one workgroup. An index from `count` on stands for the last row, so that every tile is whole."""
+
+    count: Index
+    depth: Depth
+    activations: Callable[[Index], Pointer]
+    output_row: Callable[[Index], Index]
+    input_row: Callable[[Index], Index]  # Or the image, for a window.
+    weight_set: Index = 0  # Which of several packed matrices applies.
+
+
+class BatchAxis(NamedTuple):
+    """A leading axis of the result, and by how many matrices each operand advances along it."""
+
+    size: Extent
+    activation_step: Extent
+    weight_step: Extent
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """`rows` consecutive rows of `length` elements, `block` to a workgroup."""
+
+    rows: Extent
+    length: Extent
+    block: Extent
+    batch: tuple[BatchAxis, ...] = ()
+
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Value]) -> Block:
+        rows, length, block = k.extent(self.rows), k.extent(self.length), k.extent(self.block)
+        whole = isinstance(self.rows, int) and self.rows == self.block
+        first = 0 if whole else k.workgroup(1) * block
+        count = k.min(rows - first, block)
+        matrix, weight_set = self._operand_matrices(k)
+        first_input = matrix * rows + first
+        source = x + first_input * length
+        if staging:
+            staged = k.scratch(staging.staged)
+            staging.copy(k, source, staged, count * length)
+            source = staged
+        first_output = first + (k.workgroup(2) * rows if self.batch else 0)
+        return Block(
+            count,
+            Depth(length),
+            lambda index: source + k.min(index, count - 1) * length,
+            lambda index: first_output + k.min(index, count - 1),
+            lambda index: first_input + k.min(index, count - 1),
+            weight_set,
+        )
+
+    def _operand_matrices(self, k: Builder) -> tuple[Index, Index]:
+        activations: Index = 0
+        weights: Index = 0
+        rest = k.workgroup(2)
+        for axis in reversed(self.batch):
+            rest, position = divmod(rest, k.extent(axis.size))
+            activations += position * k.extent(axis.activation_step)
+            weights += position * k.extent(axis.weight_step)
+        return activations, weights
+
+
+class WindowAxis(NamedTuple):
+    """How a window moves along the height or the width."""
+
+    size: Extent
+    outputs: Extent
+    block: Extent  # Outputs per workgroup.
+    taps: Extent
+    stride: Extent
+    dilation: Extent
+    before: Extent  # Padding.
+    output_step: Extent  # In rows of the result.
+
+
+class _Stretch(NamedTuple):
+    """The part of an axis that one workgroup covers."""
+
+    first: Index
+    count: Index
+    inputs: Span
+
+    @staticmethod
+    def of(k: Builder, axis: WindowAxis, position: Index) -> _Stretch:
+        size, outputs, block, taps, stride, dilation, before, _ = map(k.extent, axis)
+        first = position * block
+        count = k.min(outputs - first, block)
+        reach = (count - 1) * stride + (taps - 1) * dilation + 1
+        return _Stretch(first, count, Span(first * stride - before, reach, size))
+
+
+@dataclass(frozen=True)
+class Window:
+    """One row for each position of a window over NHWC images. Without staging, it must stay inside the image."""
+
+    height: WindowAxis
+    width: WindowAxis
+    blocks_across: Extent
+    channels: Extent
+    run: Extent  # Consecutive elements under the window; `width.taps` counts such runs.
+    run_pixels: Extent  # How many pixels one run covers.
+    first_output: Extent
+    image_outputs: Extent
+
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Value]) -> Block:
+        channels = k.extent(self.channels)
+        down, across = divmod(k.workgroup(1), k.extent(self.blocks_across))
+        vertical, horizontal = _Stretch.of(k, self.height, down), _Stretch.of(k, self.width, across)
+        lines, pixels = vertical.inputs, horizontal.inputs
+        reach = pixels.count + (k.extent(self.run_pixels) - 1)
+        elements = Span(pixels.first * channels, reach * channels, pixels.size * channels)
+        image = x + k.workgroup(2) * lines.size * elements.size
+        if staging:
+            source, pitch = k.scratch(staging.staged), elements.count
+            staging.copy_region(k, image, source, lines, elements, padding(), exact=False)
+        else:
+            source, pitch = image + (lines.first * elements.size + elements.first), elements.size
+
+        count = vertical.count * horizontal.count
+        offsets, output_rows = self._list_rows(k, vertical, horizontal, pitch)
+        levels = (
+            Level(k.extent(self.height.taps), k.extent(self.height.dilation) * pitch),
+            Level(k.extent(self.width.taps), k.extent(self.width.dilation) * channels),
+        )
+        return Block(
+            count,
+            Depth(k.extent(self.run), levels),
+            lambda index: source + offsets.load(index),
+            lambda index: output_rows.load(index).astype(i64),
+            lambda _: k.workgroup(2),
+        )
+
+    def _list_rows(self, k: Builder, vertical: _Stretch, horizontal: _Stretch, pitch: Index) -> tuple[Pointer, Pointer]:
+        """Tables of where each row starts and where its result goes, so that a tile may span several lines."""
+        lanes = k.target.lanes(i32)
+        down, across = k.extent(self.height.output_step), k.extent(self.width.output_step)
+        first_output = k.workgroup(2) * k.extent(self.image_outputs) + k.extent(self.first_output)
+        progressions = (
+            (0, k.extent(self.height.stride) * pitch, k.extent(self.width.stride) * k.extent(self.channels)),
+            (first_output + vertical.first * down + horizontal.first * across, down, across),
+        )
+        offsets, output_rows = tables = [k.stack(i32, MOST_WINDOW_ROWS + _REPEATED_ROWS) for _ in progressions]
+        with k.loop(vertical.count) as y, k.loop(0, horizontal.count, lanes) as x:
+            for table, (start, y_step, x_step) in zip(tables, progressions, strict=True):
+                first, step = (k.value(term).astype(i32) for term in (start + y * y_step + x * x_step, x_step))
+                table.store(y * horizontal.count + x, k.iota(lanes) * step + first)
+        count = vertical.count * horizontal.count
+        for table in tables:
+            table.store(count, table.broadcast(count - 1, _REPEATED_ROWS))
+        return offsets, output_rows

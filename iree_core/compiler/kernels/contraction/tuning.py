@@ -1,0 +1,129 @@
+"""Picks tiles and workgroup sizes from shapes and target data. Nothing here affects results, rounding aside."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from iree_core.compiler.codegen.dtypes import i32
+from iree_core.compiler.codegen.target import DotProduct, Target
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, Product, Tile
+
+_MOST_ROWS = 8  # Each row takes a general register for its address.
+_MOST_VECTORS = 4
+_MOST_SINGLE_ROW_VECTORS = 8
+_NARROWEST_VECTOR = 4
+_MOST_DEPTH_TILE_COLUMNS = 4
+
+# Costs, in issue slots of one full multiply-add.
+_LATENCY = 6
+_LOAD = 0.15
+_FINISH_VECTOR = 2.5
+_FINISH_TILE = 12
+_FOLD_VECTOR = 3
+_UNUSUAL_TILE = 1.04  # Another tile shape is another kernel to compile, so it has to gain at least this.
+
+_WORDS_PER_NS = 48
+_WORKGROUPS = 16
+_LEAST_WORKGROUP_COST = 6000
+
+
+class Problem(NamedTuple):
+    """The sizes of a contraction, which are estimates where they are symbolic."""
+
+    product: Product
+    rows: int  # Of one matrix or image.
+    columns: int
+    runs: int
+    length: int
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(self.length / self.product.per_word)
+
+
+@functools.lru_cache(maxsize=1024)
+def choose_tile(target: Target, problem: Problem, *, along_depth: bool = False, totals: bool = False) -> Tile:
+    """The cheapest tile. `along_depth` admits a `DepthTile`; `totals` means that each sum has a companion."""
+    candidates = list(_broadcast_tiles(target, problem, totals))
+    if along_depth and problem.columns <= _MOST_DEPTH_TILE_COLUMNS:
+        candidates += _depth_tiles(target, problem)
+    usual = (_usual_rows(target), (target.lanes(i32),) * 2)
+    return min(
+        candidates,
+        key=lambda tile: cost(target, problem, tile) * (1 if (tile.rows, tile.widths) == usual else _UNUSUAL_TILE),
+    )
+
+
+def cost(target: Target, problem: Problem, tile: Tile) -> float:
+    """The time for the whole problem, in issue slots."""
+    lanes = target.lanes(i32)
+    if isinstance(tile, DepthTile):
+        sums = tile.rows * tile.columns
+        step = max(sums * max(tile.lanes / lanes, 0.6), _LATENCY) + 3 * _LOAD * (tile.rows + tile.columns)
+        steps, finish = math.ceil(problem.steps / tile.lanes), _FOLD_VECTOR * sums
+    else:
+        vectors = sum(max(width / lanes, 0.5) for width in tile.widths)
+        loads = tile.rows + len(tile.widths)
+        step = max(tile.rows * vectors, loads * min(vectors, 1), _LATENCY) + _LOAD * loads
+        steps, finish = problem.steps, _FINISH_VECTOR * tile.rows * len(tile.widths)
+    tiles = math.ceil(problem.rows / tile.rows) * math.ceil(problem.columns / tile.columns)
+    return tiles * (problem.runs * steps * step + finish + _FINISH_TILE)
+
+
+def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Dim) -> Dim:
+    """Roughly what one core takes."""
+    return (multiply_adds // product.per_word + 4 * results + weight_bytes) // _WORDS_PER_NS
+
+
+def _usual_rows(target: Target) -> int:
+    """Seven divides the sides of most feature maps."""
+    return 7 if target.registers > 16 else 6
+
+
+def _broadcast_tiles(target: Target, problem: Problem, totals: bool) -> Iterator[Tile]:
+    lanes = target.lanes(i32)
+    unfused = {Product.PAIRS: target.dot_product is not DotProduct.VNNI, Product.FLOAT: not target.has_fma}
+    registers = target.registers - 1 - unfused.get(problem.product, False)
+    for rows in range(min(_MOST_ROWS, problem.rows), 0, -1):
+        shapes = [(_NARROWEST_VECTOR,)]
+        for count in range(1, 1 + (_MOST_SINGLE_ROW_VECTORS if rows == 1 else _MOST_VECTORS)):
+            shapes.append((lanes,) * count)
+            if lanes // 2 >= _NARROWEST_VECTOR:
+                shapes.append((lanes,) * (count - 1) + (lanes // 2,))
+        for widths in shapes:
+            fits = (rows * (1 + totals) + (rows > 1)) * len(widths) <= registers
+            if fits and sum(widths[:-1]) < problem.columns:
+                yield Tile(problem.product, rows, widths)
+
+
+def _depth_tiles(target: Target, problem: Problem) -> Iterator[Tile]:
+    rows = min(_MOST_ROWS, problem.rows, target.registers // 2 // problem.columns)
+    for lanes in dict.fromkeys((target.lanes(i32), max(target.lanes(i32) // 2, _NARROWEST_VECTOR))):
+        yield DepthTile(problem.product, rows, (problem.columns,), lanes=lanes)
+
+
+class Split(NamedTuple):
+    """What one workgroup takes."""
+
+    rows: int
+    panels: int
+
+
+def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, most_rows: int) -> Split:
+    """Keeps a workgroup's weights and rows in cache, and makes enough workgroups to share between threads."""
+    tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / tile.columns)
+    row_bytes = max(problem.runs * problem.steps, 1) * WORD_BYTES
+    wanted = min(_WORKGROUPS, cost(target, problem, tile) * matrices / _LEAST_WORKGROUP_COST) / matrices
+    across = math.ceil(panels / max(target.l2_bytes // 4 // (row_bytes * tile.columns), 1))
+    down = math.ceil(tiles / max(most_rows // tile.rows, 1))
+    while across * down < int(wanted) and (across < panels or down < tiles):
+        # Each workgroup reads its rows and its weights once, so it is best when they are equally many.
+        if across < panels and (down == tiles or problem.columns / across > 2 * problem.rows / down):
+            across += 1
+        else:
+            down += 1
+    return Split(math.ceil(tiles / down) * tile.rows, math.ceil(panels / across))

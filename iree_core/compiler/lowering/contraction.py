@@ -1,0 +1,172 @@
+"""The steps that the lowerings of convolutions and matrix products share."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, u8
+from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.kernels.contraction import encoding, tuning
+from iree_core.compiler.kernels.contraction.encoding import Layer
+from iree_core.compiler.kernels.contraction.kernel import Contraction, Panels
+from iree_core.compiler.kernels.contraction.numerics import Dequantized, Floating, Numerics, Requantized, float_bits
+from iree_core.compiler.kernels.contraction.packing import TRANSPOSED_STEPS, PackWeights
+from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
+from iree_core.compiler.kernels.contraction.rows import Matrix, Window
+from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, Tile
+from iree_core.compiler.kernels.contraction.tuning import Problem
+from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.schedule.storage import View
+from iree_core.vmla.types import Array
+
+_QUANTIZED_PER_WORKGROUP = 8192
+_TYPICAL_EXTENT = 56  # A symbolic extent may be small now and large later.
+
+
+def typical(dim: Dim) -> int:
+    """The value to tune for."""
+    return max(dim, 1) if isinstance(dim, int) else max(dims.estimate(dim), _TYPICAL_EXTENT)
+
+
+@dataclass(frozen=True)
+class Packed:
+    """Weights in panels, and how they are to be multiplied."""
+
+    view: View
+    problem: Problem
+    tile: Tile
+    staging: Staging
+    numerics: Numerics
+    columns: Dim
+    depth: Dim
+    panel_words: Dim
+
+    @property
+    def panel_count(self) -> Dim:
+        return dims.ceil_div(self.columns, self.tile.columns)
+
+    def panels(self, per_workgroup: int) -> Panels:
+        return _panels(self.tile, self.columns, self.panel_words, per_workgroup)
+
+
+def _panels(tile: Tile, columns: Dim, words: Dim, per_workgroup: int) -> Panels:
+    if isinstance(columns, int) and columns < tile.columns:
+        return Panels(columns, 1, Pushed(words), 1, overlap=False)
+    count = dims.ceil_div(columns, tile.columns)
+    return Panels(Pushed(columns), Pushed(count), Pushed(words), Pushed(per_workgroup), isinstance(columns, int))
+
+
+def pack_constant(
+    site: Site, layer: Layer, weights: Array, bias: Array | None, rows: int, sets: int = 1, scales: Array | None = None
+) -> Packed | None:
+    """Packs `[column][run][element]` weights, whose columns are those of `sets` matrices, for so many `rows`."""
+    encoded = encoding.encode(site.target, layer, weights, bias, scales)
+    if encoded is None:
+        return None
+    total, runs, length = weights.shape
+    problem = Problem(encoded.product, rows, total // sets, runs, length)
+    in_blocks = encoded.run_words is not None
+    tile = tuning.choose_tile(site.target, problem, along_depth=not in_blocks, totals=in_blocks)
+    panels = encoded.pack(tile, sets)
+    view = site.constant(panels)
+    return Packed(view, problem, tile, encoded.staging, encoded.numerics, total // sets, runs * length, panels.shape[1])
+
+
+class Matrices(NamedTuple):
+    """Weights that are only known at run time: `count` matrices, each `[depth][columns]` or `transposed`."""
+
+    value: Value
+    count: Dim
+    depth: Dim
+    columns: Dim
+    transposed: bool
+
+
+def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | None, rows: int) -> Packed | None:
+    """Integers are widened and lose their zero points on the way, so that no sums of them are needed."""
+    x, quant = layer.x, layer.weights.quant
+    reads = [site.view(value) for value in (weights.value, bias) if value is not None]
+    header: list[Extent | None] = [0 if bias is None else None]
+    numerics: Floating | Requantized
+    if x.dtype == layer.weights.dtype == f32:
+        product, numerics = Product.FLOAT, encoding.floating(layer)
+        staging = conversion = Staging(f32, f32)
+    elif x.dtype in (i8, u8) and quant is not None and len(set(quant.zero_points)) == 1:
+        product, numerics, scales = Product.PAIRS, encoding.requantized(layer), encoding.output_scales(layer)
+        staging = Staging(x.dtype, i16, Pushed(x.zero_point))
+        conversion = Staging(layer.weights.dtype, i16, Pushed(quant.zero_point))
+        header.append(None if quant.per_channel else Pushed(float_bits(scales[0])))
+        reads += [site.constant(scales.astype(np.float32))] * quant.per_channel
+    else:
+        return None
+    problem = Problem(product, rows, typical(weights.columns), 1, typical(weights.depth))
+    tile = tuning.choose_tile(site.target, problem)
+    steps = dims.round_up(dims.ceil_div(weights.depth, product.per_word), TRANSPOSED_STEPS)
+    words, count = (len(header) + steps) * tile.columns, dims.ceil_div(weights.columns, tile.columns)
+    view = site.temporary(weights.count * count * words * WORD_BYTES)
+    panels = _panels(tile, weights.columns, words, 1)
+    kernel = PackWeights(tile, panels, Pushed(weights.depth), weights.transposed, conversion, tuple(header))
+    site.dispatch(kernel, reads, [view], (count, 1, weights.count))
+    return Packed(view, problem, tile, staging, numerics, weights.columns, weights.depth, words)
+
+
+class Activations(NamedTuple):
+    """The bindings that hold a kernel's activations: the values, and the ranges of dynamically quantised ones."""
+
+    views: tuple[View, ...]
+    dtype: DType
+
+
+def activations(site: Site, x: Value, packed: Packed, rows: Dim, length: Dim) -> Activations:
+    """Quantises `x`, as `rows` of `length`, if the weights call for that."""
+    if not isinstance(packed.numerics, Dequantized):
+        return Activations((site.view(x),), x.dtype)
+    views = site.temporary(x.size), site.temporary(rows * 2 * WORD_BYTES)
+    block = math.ceil(_QUANTIZED_PER_WORKGROUP / typical(length))
+    kernel = QuantizeRows(Pushed(rows), Pushed(length), Pushed(block))
+    site.dispatch(kernel, [x], views, (dims.ceil_div(rows, block),))
+    return Activations(views, i8)
+
+
+class Blocks(NamedTuple):
+    """The rows of a contraction, divided among workgroups."""
+
+    layout: Matrix | Window
+    per_matrix: Dim
+    matrices: Dim
+    panels: int  # Per workgroup.
+    staged: Dim | None  # How many elements a workgroup stages, if any.
+    rows: Dim  # In all.
+
+
+def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, result: Value, groups: int = 1) -> None:
+    staging = None if blocks.staged is None else packed.staging
+    kernel = Contraction(
+        blocks.layout,
+        source.dtype,
+        staging,
+        packed.tile,
+        packed.panels(blocks.panels),
+        packed.numerics,
+        result.dtype,
+        Pushed(groups) if groups > 1 else 1,
+        single_rows=isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.rows),
+    )
+    work = blocks.rows * packed.depth * packed.columns * groups
+    site.dispatch(
+        kernel,
+        [*source.views, packed.view],
+        [result],
+        (dims.ceil_div(packed.panel_count, blocks.panels), blocks.per_matrix, blocks.matrices),
+        scratch=0 if blocks.staged is None else blocks.staged * packed.staging.staged.itemsize + SLACK_BYTES,
+        work=work,
+        cost=tuning.nanoseconds(packed.tile.product, work, result.size, packed.view.length),
+    )

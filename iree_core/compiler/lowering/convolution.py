@@ -1,0 +1,225 @@
+"""Dense and grouped convolutions. A transposed one is a plain convolution for each phase of its strides."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.contraction import rows, tuning
+from iree_core.compiler.kernels.contraction.encoding import Layer
+from iree_core.compiler.kernels.contraction.preparation import StageImages
+from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES
+from iree_core.compiler.kernels.contraction.tile import DepthTile, Product
+from iree_core.compiler.lowering import contraction
+from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrices, Packed, typical
+from iree_core.compiler.lowering.matmul import lower_dense
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.contraction import Conv, TransposedConv
+from iree_core.compiler.ops.window import Window
+from iree_core.vmla.types import Array
+
+_MOST_PHASES = 256
+_WIDEST_BLOCK = 256  # Of an image with several lines; wider ones would stage the same lines too often.
+_MOST_REACH = 1 << 12  # Windows that skip more inputs than this would make staged copies unreasonably large.
+
+
+class _Axis(NamedTuple):
+    """Tap `t` of output `i` reads input `i * stride + t * dilation - before`."""
+
+    size: Dim
+    outputs: Dim
+    taps: int
+    stride: int
+    dilation: int
+    before: Dim
+    output_step: Dim
+
+    @staticmethod
+    def of(window: Window, size: Dim, outputs: Dim, output_step: Dim) -> _Axis:
+        dilation = window.dilation if window.size > 1 else 1
+        return _Axis(size, outputs, window.size, window.stride, dilation, window.before, output_step)
+
+    def reach(self, outputs: Dim) -> Dim:
+        """How many inputs lie under so many consecutive outputs."""
+        return dims.maximum((outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1, 0)
+
+
+class _Sweep(NamedTuple):
+    """One pass of a filter over all images."""
+
+    height: _Axis
+    width: _Axis
+    padded: bool
+    groups: int = 1
+    first_output: Dim = 0
+
+    @property
+    def run_pixels(self) -> int:
+        """How many taps read consecutive memory."""
+        return self.width.taps if self.width.dilation == self.groups == 1 else 1
+
+    def runs(self, weights: Array) -> Array:
+        return weights.reshape(len(weights), -1, self.run_pixels * weights.shape[-1])
+
+    @property
+    def pixels(self) -> int:
+        return typical(self.height.outputs) * typical(self.width.outputs)
+
+
+def _is_supported(node: Node, windows: tuple[Window, ...]) -> bool:
+    moderate = all(max(window.span - window.size, window.stride) <= _MOST_REACH for window in windows)
+    return len(windows) == 2 and moderate and all(value.size != 0 for value in node.operands)
+
+
+@lowering(Conv)
+def lower_conv(site: Site, node: Node, op: Conv) -> bool:
+    x, weights, bias = node.inputs
+    assert x is not None and weights is not None
+    if not _is_supported(node, op.windows):
+        return False
+    result, depth = node.output, site.static(weights.shape[3])
+    layer = Layer(x.type, weights.type.element, result.type, op.bounds)
+    groups, padded = site.static(x.shape[3]) // depth, any(window.is_padded for window in op.windows)
+    if groups == 1 and all(window[:2] == (1, 1) for window in op.windows) and not padded:
+        return lower_dense(site, layer, node)
+
+    height = _Axis.of(op.windows[0], x.shape[1], result.shape[1], result.shape[2])
+    width = _Axis.of(op.windows[1], x.shape[2], result.shape[2], 1)
+    sweep = _Sweep(height, width, padded, groups)
+    if width.size == width.outputs == width.taps == 1 and width.before == 0:  # A column is stored like a line.
+        sweep = sweep._replace(height=width, width=height)
+    packed = None
+    if weights.constant is not None and (bias is None or bias.constant is not None):
+        array = sweep.runs(weights.constant)
+        packed = contraction.pack_constant(site, layer, array, bias.constant if bias else None, sweep.pixels, groups)
+    elif groups == 1 and (x.dtype.kind == "f" or sweep.run_pixels * depth % 2 == 0):  # Runs are whole words.
+        matrices = Matrices(weights, 1, height.taps * width.taps * depth, weights.shape[0], transposed=True)
+        packed = contraction.pack_at_run_time(site, layer, matrices, bias, sweep.pixels)
+    if packed is not None:
+        _convolve(site, _activations(site, x, packed), x, packed, sweep, result)
+    return packed is not None
+
+
+@lowering(TransposedConv)
+def lower_transposed_conv(site: Site, node: Node, op: TransposedConv) -> bool:
+    x, weights, bias = node.inputs
+    assert x is not None and weights is not None
+    if not _is_supported(node, op.windows) or weights.constant is None or (bias and bias.constant is None):
+        return False
+    if math.prod(window.stride for window in op.windows) > _MOST_PHASES or any(w.dilation > 1 for w in op.windows):
+        return False
+    result, source = node.output, None
+    layer = Layer(x.type, weights.type.element, result.type, op.bounds)
+    vertical = _phases(op.windows[0], x.shape[1], result.shape[1], result.shape[2])
+    horizontal = _phases(op.windows[1], x.shape[2], result.shape[2], 1)
+    for down, across in itertools.product(vertical, horizontal):
+        array = weights.constant[:, down.taps][:, :, across.taps]
+        if array.size == 0:  # A stride beyond the filter leaves outputs that hold the bias alone.
+            return False
+        first_output = down.first_output + across.first_output
+        sweep = _Sweep(down.axis, across.axis, not (down.inside and across.inside), 1, first_output)
+        array, constant_bias = sweep.runs(array), bias.constant if bias else None
+        if (packed := contraction.pack_constant(site, layer, array, constant_bias, sweep.pixels)) is None:
+            return False
+        source = source or _activations(site, x, packed)
+        _convolve(site, source, x, packed, sweep, result)
+    return True
+
+
+class _Phase(NamedTuple):
+    """The outputs of a transposed convolution that lie a stride apart, and so share their taps."""
+
+    axis: _Axis
+    taps: Array
+    first_output: Dim
+    inside: bool  # It provably reads no padding.
+
+
+def _phases(window: Window, size: Dim, outputs: Dim, output_step: Dim) -> list[_Phase]:
+    phases, stride = [], window.stride
+    for phase in range(stride):
+        taps = np.arange(phase, window.size, stride)[::-1]
+        first = (phase - window.before) % stride
+        count = dims.maximum(dims.ceil_div(outputs - first, stride), 0)
+        before = len(taps) - 1 - (first + window.before) // stride
+        axis = _Axis(size, count, len(taps), 1, 1, before, stride * output_step)
+        inside = dims.all_of(dims.at_most(before, 0), dims.at_most(count + len(taps) - 1 - before, size)) == 1
+        if count != 0:
+            phases.append(_Phase(axis, taps, first * output_step, inside))
+    return phases
+
+
+def _activations(site: Site, x: Value, packed: Packed) -> Activations:
+    return contraction.activations(site, x, packed, x.shape[0], dims.product(x.shape[1:]))
+
+
+def _convolve(site: Site, source: Activations, x: Value, packed: Packed, sweep: _Sweep, result: Value) -> None:
+    target, images, channels = site.target, x.shape[0], site.static(x.shape[3])
+    matrices = max(dims.estimate(images), 1)
+    split = tuning.choose_split(target, packed.problem, packed.tile, matrices, rows.MOST_WINDOW_ROWS)
+    staged: Dim | None = None
+    lines, pixels = _block_shape(sweep, split.rows, packed.tile.rows)
+    if sweep.padded or packed.tile.product is not Product.FLOAT:
+        staged = sweep.height.reach(lines) * sweep.width.reach(pixels) * channels
+        if dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2:
+            (source, sweep), staged = _stage_images(site, source, images, channels, packed, sweep), None
+
+    height, width = sweep.height, sweep.width
+    across, run = dims.ceil_div(width.outputs, pixels), sweep.run_pixels * channels // sweep.groups
+    layout = rows.Window(
+        _window_axis(height, lines, Pushed(height.taps)),
+        _window_axis(width, pixels, 1 if sweep.run_pixels == width.taps else Pushed(width.taps)),
+        Pushed(across),
+        Pushed(channels),
+        run if isinstance(packed.tile, DepthTile) else Pushed(run),
+        Pushed(sweep.run_pixels),
+        Pushed(sweep.first_output),
+        Pushed(result.shape[1] * result.shape[2]),
+    )
+    per_image, total = dims.ceil_div(height.outputs, lines) * across, images * height.outputs * width.outputs
+    blocks = Blocks(layout, per_image, images, split.panels, staged, total)
+    contraction.dispatch(site, source, packed, blocks, result, sweep.groups)
+
+
+def _block_shape(sweep: _Sweep, wanted: int, tile_rows: int) -> tuple[int, int]:
+    """The lines and the pixels of a block with about `wanted` outputs."""
+    height, width = typical(sweep.height.outputs), typical(sweep.width.outputs)
+    widest = wanted if height == 1 else _WIDEST_BLOCK
+    pixels = math.ceil(width / math.ceil(width / widest))
+    most = min(math.ceil(wanted / pixels), rows.MOST_WINDOW_ROWS // pixels, height)
+
+    def padded_rows(lines: int) -> int:
+        whole, rest = divmod(height, lines)
+        return whole * (math.ceil(lines * pixels / tile_rows) + 1) + math.ceil(rest * pixels / tile_rows)
+
+    return min(range(most, most // 2, -1), key=padded_rows), pixels
+
+
+def _window_axis(axis: _Axis, block: int, taps: Extent) -> rows.WindowAxis:
+    size, outputs, _, stride, dilation, before, output_step = map(Pushed, axis)
+    return rows.WindowAxis(size, outputs, Pushed(block), taps, stride, dilation, before, output_step)
+
+
+def _stage_images(
+    site: Site, source: Activations, images: Dim, channels: int, packed: Packed, sweep: _Sweep
+) -> tuple[Activations, _Sweep]:
+    """Stages everything once, where each workgroup would need too much of it."""
+    height, width, staging = sweep.height, sweep.width, packed.staging
+    lines, pixels = height.reach(height.outputs), width.reach(width.outputs)
+    copy = site.temporary(images * lines * pixels * channels * staging.staged.itemsize + SLACK_BYTES)
+    kernel = StageImages(
+        staging,
+        packed.numerics,
+        (Pushed(-height.before), Pushed(lines), Pushed(height.size)),
+        (Pushed(-width.before * channels), Pushed(pixels * channels), Pushed(width.size * channels)),
+    )
+    site.dispatch(kernel, source.views, [copy], (1, lines, images))
+    sweep = sweep._replace(height=height._replace(size=lines, before=0), width=width._replace(size=pixels, before=0))
+    return Activations((copy, *source.views[1:]), staging.staged), sweep

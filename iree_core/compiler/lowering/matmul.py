@@ -1,0 +1,100 @@
+"""Fully connected layers and batched matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.contraction import tuning
+from iree_core.compiler.kernels.contraction.encoding import Layer
+from iree_core.compiler.kernels.contraction.rows import BatchAxis, Matrix
+from iree_core.compiler.kernels.contraction.tile import DepthTile, Product
+from iree_core.compiler.lowering import contraction
+from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed, typical
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
+
+_MOST_ROWS = 4096
+
+
+@lowering(FullyConnected)
+def lower_fully_connected(site: Site, node: Node, op: FullyConnected) -> bool:
+    x, weights, _, scales = (*node.inputs, None)[:4]
+    assert x is not None and weights is not None
+    return lower_dense(site, Layer(x.type, weights.type.element, node.output.type, op.bounds), node, scales)
+
+
+def lower_dense(site: Site, layer: Layer, node: Node, scales: Value | None = None) -> bool:
+    """A node whose weights hold one row, of the input's last extent, for each element of the result's."""
+    x, weights, bias = node.inputs[:3]
+    assert x is not None and weights is not None
+    rows, depth, columns = dims.product(x.shape[:-1]), x.shape[-1], node.output.shape[-1]
+    if depth == 0:
+        return False
+    if weights.constant is not None and all(value is None or value.constant is not None for value in (bias, scales)):
+        array = weights.constant.reshape(len(weights.constant), 1, -1)
+        if scales and scales.constant is not None and array.size // scales.constant.size % 4:
+            return False  # A word would straddle two blocks.
+        constants = (value.constant if value else None for value in (bias, scales))
+        packed = contraction.pack_constant(site, layer, array, next(constants), typical(rows), 1, next(constants))
+    else:
+        matrices = Matrices(weights, 1, depth, columns, transposed=True)
+        packed = contraction.pack_at_run_time(site, layer, matrices, bias, typical(rows))
+    if packed is not None:
+        _multiply(site, x, packed, rows, (), node.output)
+    return packed is not None
+
+
+@lowering(BatchMatMul)
+def lower_batch_matmul(site: Site, node: Node, op: BatchMatMul) -> bool:
+    (left, right), result = node.operands, node.output
+    rows, depth, columns = result.shape[-2], left.shape[-1], result.shape[-1]
+    if op.transpose_left or depth == 0 or (result.dtype.kind != "f" and result.type.quant is None):
+        return False
+    layer, count = Layer(left.type, right.type.element, result.type), dims.product(right.shape[:-2])
+    if count == 1:
+        rows, batch = dims.product(result.shape[:-1]), []
+    else:
+        batch = _batch_axes(result.shape[:-2], left.shape[:-2], right.shape[:-2])
+    if right.constant is not None:
+        array = right.constant if op.transpose_right else right.constant.swapaxes(-1, -2)
+        array = array.reshape(-1, 1, array.shape[-1])
+        packed = contraction.pack_constant(site, layer, array, None, typical(rows), site.static(count))
+    else:
+        matrices = Matrices(right, count, depth, columns, op.transpose_right)
+        packed = contraction.pack_at_run_time(site, layer, matrices, None, typical(rows))
+    if packed is not None:
+        _multiply(site, left, packed, rows, batch, result)
+    return packed is not None
+
+
+def _batch_axes(batch: Shape, left: Shape, right: Shape) -> list[tuple[Dim, Dim, Dim]]:
+    """The fields of each `BatchAxis`."""
+    if left == right:
+        return [(dims.product(batch), 1, 1)]
+
+    def steps(shape: Shape) -> list[Dim]:
+        shape = (1,) * (len(batch) - len(shape)) + shape
+        return [dims.product(shape[axis + 1 :]) * dims.less(1, size) for axis, size in enumerate(shape)]
+
+    return [axis for axis in zip(batch, steps(left), steps(right), strict=True) if axis[0] != 1]
+
+
+def _multiply(
+    site: Site, x: Value, packed: Packed, rows: Dim, batch: Sequence[tuple[Dim, Dim, Dim]], result: Value
+) -> None:
+    depth, matrices = packed.depth, dims.product(axis[0] for axis in batch)
+    source = contraction.activations(site, x, packed, dims.product(x.shape[:-1]), depth)
+    row_bytes = typical(depth) * packed.staging.staged.itemsize
+    most_rows = min(math.ceil(site.target.l2_bytes / 4 / row_bytes), _MOST_ROWS)
+    split = tuning.choose_split(site.target, packed.problem, packed.tile, max(dims.estimate(matrices), 1), most_rows)
+    extents: tuple[Extent, Extent] = (1, 1) if rows == 1 else (Pushed(rows), Pushed(split.rows))
+    length = depth if isinstance(packed.tile, DepthTile) else Pushed(depth)
+    layout = Matrix(extents[0], length, extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch))
+    staged = None if packed.tile.product is Product.FLOAT else split.rows * depth
+    blocks = Blocks(layout, dims.ceil_div(rows, split.rows), matrices, split.panels, staged, rows * matrices)
+    contraction.dispatch(site, source, packed, blocks, result)

@@ -1,0 +1,177 @@
+"""Generated convolutions and matrix products, against LiteRT, at sizes that straddle tiles and vectors."""
+
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+
+from iree_core.compiler.codegen.target import Target
+from tests.support.builder import Blocks, Const, Feed, single_op
+from tests.support.contractions import ARITHMETICS, Operands, runnable_targets
+from tests.support.differential import check
+
+targets = pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
+arithmetics = pytest.mark.parametrize("arithmetic", ARITHMETICS)
+
+
+def compare(data, *rounds, **options):
+    return check(data, *rounds, reference_oracle=None, atol=1e-4, **options)
+
+
+def convolution(operands, image, filter_shape, stride=(1, 1), dilation=(1, 1), *, constant=True, **options):
+    inputs = [operands.input(image), operands.weights(filter_shape, constant=constant)]
+    return single_op(
+        "CONV_2D",
+        [*inputs, operands.bias(filter_shape[0], constant=constant)],
+        operands.output,
+        stride_h=stride[0],
+        stride_w=stride[1],
+        dilation_h_factor=dilation[0],
+        dilation_w_factor=dilation[1],
+        **{"padding": "SAME", **options},
+    )
+
+
+CONVOLUTIONS = {
+    "pointwise": ((2, 5, 5, 19), (41, 1, 1, 19), {"fused_activation_function": "RELU_N1_TO_1"}),
+    "strided pointwise": ((1, 9, 8, 8), (32, 1, 1, 8), {"stride": (2, 2)}),
+    "stem": ((2, 21, 18, 3), (24, 3, 3, 3), {"stride": (2, 2), "fused_activation_function": "RELU"}),
+    "unpadded": ((1, 9, 12, 5), (32, 2, 4, 5), {"padding": "VALID", "stride": (1, 3)}),
+    "dilated": ((1, 7, 10, 6), (32, 3, 3, 6), {"dilation": (2, 3)}),
+    "grouped": ((1, 6, 7, 15), (18, 3, 2, 5), {}),
+    "one channel": ((1, 9, 11, 9), (1, 5, 5, 9), {}),
+    "three channels": ((1, 6, 6, 33), (3, 3, 3, 33), {}),
+    "line": ((1, 1, 3000, 1), (5, 1, 64, 1), {"stride": (1, 2)}),
+    "column": ((2, 40, 1, 6), (32, 5, 1, 6), {}),
+    "many blocks": ((1, 9, 300, 2), (32, 3, 3, 2), {}),
+    "many panels": ((1, 3, 3, 300), (130, 3, 3, 300), {}),
+}
+
+
+@arithmetics
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolution(name, arithmetic):
+    image, filter_shape, options = CONVOLUTIONS[name]
+    operands = Operands(arithmetic, math.prod(filter_shape[1:]))
+    compare(*convolution(operands, image, filter_shape, **options))
+
+
+@targets
+@arithmetics
+@pytest.mark.parametrize("name", ["pointwise", "stem", "one channel"])
+def test_convolution_on_each_target(name, arithmetic, target):
+    image, filter_shape, options = CONVOLUTIONS[name]
+    operands = Operands(arithmetic, math.prod(filter_shape[1:]))
+    compare(*convolution(operands, image, filter_shape, **options), target=target)
+
+
+@arithmetics
+def test_convolution_too_wide_for_the_cache_is_staged_once(arithmetic):
+    model = convolution(Operands(arithmetic, 54), (2, 9, 9, 6), (32, 3, 3, 6), dilation=(7, 7))
+    compare(*model, target=dataclasses.replace(Target.host(), l2_bytes=1024))
+
+
+@arithmetics
+def test_one_convolution_serves_all_image_sizes(arithmetic):
+    operands = Operands(arithmetic, 45)
+    data, feeds = convolution(operands, (1, 8, 8, 5), (32, 3, 3, 5), (2, 2))
+    others = [[operands.input(shape).value] for shape in [(2, 1, 1, 5), (3, 7, 130, 5), (1, 121, 2, 5)]]
+    compare(data, feeds, *others)
+
+
+@pytest.mark.parametrize("arithmetic", ["float32", "int8", "uint8"])
+def test_convolution_with_weights_fed_at_run_time(arithmetic):
+    compare(*convolution(Operands(arithmetic, 36), (1, 6, 5, 4), (21, 3, 3, 4), constant=False))
+
+
+def test_padding_and_neighbours_do_not_spread_infinities():
+    operands = Operands("float32", 27)
+    data, (x,) = convolution(operands, (1, 8, 8, 3), (2, 3, 3, 3))
+    x[0, 3, 3, 0] = np.inf
+    (result,) = compare(data, [x], oracle="vmla").run([x])
+    assert np.isfinite(result).all(axis=-1).sum() == 64 - 9
+
+
+def transposed_convolution(operands, image, filter_shape, stride, padding):
+    extra = [max(size - step, 0) * (padding == "VALID") for size, step in zip(filter_shape[1:3], stride, strict=True)]
+    shape = [image[0], *(np.multiply(image[1:3], stride) + extra), filter_shape[0]]
+    inputs = [Const(np.array(shape, np.int32)), operands.weights(filter_shape), operands.input(image)]
+    options = {"padding": padding, "stride_h": stride[0], "stride_w": stride[1]}
+    return single_op("TRANSPOSE_CONV", [*inputs, operands.bias(filter_shape[0])], operands.output, **options)
+
+
+@arithmetics
+@pytest.mark.parametrize(
+    ("filter_shape", "stride", "padding"),
+    [((32, 2, 2, 6), (2, 2), "SAME"), ((32, 3, 5, 6), (2, 3), "VALID"), ((1, 4, 3, 6), (2, 1), "SAME")],
+)
+def test_transposed_convolution(filter_shape, stride, padding, arithmetic):
+    compare(*transposed_convolution(Operands(arithmetic, 24), (2, 5, 7, 6), filter_shape, stride, padding))
+
+
+def fully_connected(operands, rows, depth, units, *, constant=True):
+    inputs = [operands.input((rows, depth)), operands.weights((units, depth), constant=constant)]
+    return single_op("FULLY_CONNECTED", [*inputs, operands.bias(units, constant=constant)], operands.output)
+
+
+@arithmetics
+@pytest.mark.parametrize(("rows", "depth", "units"), [(1, 1, 1), (1, 701, 2), (1, 67, 257), (3, 16, 15), (300, 33, 70)])
+def test_fully_connected(rows, depth, units, arithmetic):
+    compare(*fully_connected(Operands(arithmetic, depth), rows, depth, units))
+
+
+@arithmetics
+def test_one_fully_connected_layer_serves_any_number_of_rows(arithmetic):
+    operands = Operands(arithmetic, 21)
+    data, feeds = fully_connected(operands, 1, 21, 40)
+    compare(data, feeds, *([operands.input((rows, 21)).value] for rows in (2, 5, 7, 8, 131)))
+
+
+@pytest.mark.parametrize("arithmetic", ["float32", "int8", "uint8"])
+def test_fully_connected_with_weights_fed_at_run_time(arithmetic):
+    compare(*fully_connected(Operands(arithmetic, 37), 9, 37, 43, constant=False))
+
+
+def test_int16_sums_do_not_overflow():
+    operands = Operands("int16", 2000)
+    weights = Const(np.full((9, 2000), 127, np.int8), (1e-6, 0))
+    x = Feed(np.full((2, 2000), -32768, np.int16), operands.input_quant)
+    compare(*single_op("FULLY_CONNECTED", [x, weights, None], operands.output), oracle="vmla", steps=0)
+
+
+@pytest.mark.parametrize("blockwise", [False, True])
+def test_four_bit_weights(blockwise):
+    operands = Operands("dynamic", 96)
+    scales = operands.rng.integers(1, 9, (20, 3)) / 64
+    quant = Blocks(scales, 32) if blockwise else (scales[:, 0], 0, 0)
+    weights = Const(operands.rng.integers(-8, 8, (20, 96)), quant, "int4")
+    compare(*single_op("FULLY_CONNECTED", [operands.input((9, 96)), weights, operands.bias(20)], "float32"))
+
+
+def batch_matmul(operands, left, right, *, adj_x=False, adj_y=False, constant=False):
+    left, right = ((*s[:-2], s[-1], s[-2]) if swap else s for s, swap in ((left, adj_x), (right, adj_y)))
+    inputs = [operands.input(left), operands.weights(right, constant=constant, per_channel=False)]
+    return single_op("BATCH_MATMUL", inputs, operands.output, adj_x=adj_x, adj_y=adj_y)
+
+
+@targets
+@pytest.mark.parametrize("arithmetic", ["float32", "int8"])
+@pytest.mark.parametrize("adj_y", [False, True])
+def test_one_batch_matmul_serves_all_sizes(adj_y, arithmetic, target):
+    operands = Operands(arithmetic, 20)
+    sizes = [(2, 9, 17, 33), (1, 1, 1, 1), (3, 20, 8, 5), (2, 3, 35, 70)]
+    models = [batch_matmul(operands, (b, m, k), (b, k, n), adj_y=adj_y) for b, m, k, n in sizes]
+    compare(models[0][0], *(feeds for _, feeds in models), target=target, oracle="vmla")
+
+
+@pytest.mark.parametrize(("arithmetic", "constant"), [("float32", False), ("float32", True), ("dynamic", True)])
+@pytest.mark.parametrize("batches", [((2, 1), (3,)), ((2, 3), ()), ((), (2,)), ((2, 3), (2, 3))])
+def test_batch_matmul_broadcasts(batches, arithmetic, constant):
+    left, right = (*batches[0], 7, 10), (*batches[1], 10, 32)
+    compare(*batch_matmul(Operands(arithmetic, 10), left, right, constant=constant))
+
+
+@pytest.mark.parametrize("adj_y", [False, True])
+def test_batch_matmul_with_transposed_left(adj_y):
+    compare(*batch_matmul(Operands("float32", 10), (2, 7, 10), (2, 10, 32), adj_x=True, adj_y=adj_y))
