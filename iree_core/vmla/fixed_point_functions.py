@@ -5,6 +5,7 @@ A number is `bits` wide (16 or 32). It has a sign, `integer_bits`, and a fractio
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -23,6 +24,7 @@ from iree_core.vmla.fixed_point import (
 )
 from iree_core.vmla.types import Array
 
+INT16_EXP_STEP = 10 / 65535
 _TABLE_STEPS = 512
 
 
@@ -169,6 +171,14 @@ def int16_table(
         samples = round_half_away(exact[:-1])
         error = round_half_away((exact[1:] + samples) / 2) - round_half_away(middles)
         return saturate(np.append(samples - round_half_away(error / 2), round_half_away(last)), np.int16)
+
+
+@functools.cache
+def int16_softmax_tables() -> tuple[Array, Array]:
+    """The tables of exp(x) on [-10, 0] and of 1 / (1 + x) on [0, 1], both with results in Q0."""
+    unit = (2 / 65535, 0)
+    exp = int16_table(np.exp, (INT16_EXP_STEP, 32767), unit, np.float64)
+    return exp, int16_table(lambda x: 1 / (1 + x), (1 / 65535, -32768), unit, np.float64)
 
 
 def int16_lookup(table: Array, x: ArrayLike) -> Array:

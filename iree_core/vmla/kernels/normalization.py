@@ -51,10 +51,8 @@ def softmax(call: Call, x: Array, *, beta: float) -> Array:
 
 
 def _softmax_int16(x: Array, scale: float) -> Array:
-    unit = (2 / 65535, 0)
-    exp_table = fixed_point_functions.int16_table(np.exp, (10 / 65535, 32767), unit, F64)
-    inverse_table = fixed_point_functions.int16_table(lambda a: 1 / (1 + a), (1 / 65535, -32768), unit, F64)
-    exponents = fixed_point.rescale(_below_maximum(x), scale / (10 / 65535))
+    exp_table, inverse_table = fixed_point_functions.int16_softmax_tables()
+    exponents = fixed_point.rescale(_below_maximum(x), scale / fixed_point_functions.INT16_EXP_STEP)
     powers = fixed_point.widen(
         fixed_point_functions.int16_lookup(exp_table, fixed_point.saturate(exponents + 32767, I16))
     )

@@ -1,0 +1,1 @@
+"""Kernels that work along one axis: reductions, softmax, norms and selection."""

@@ -1,0 +1,232 @@
+"""Ways to walk a tensor [outer, depth, inner] along its depth, so that each kernel is written once for all of them.
+
+    for line in self.lines.walk(k):
+        total = line.fold(lambda step: step.load(x), operator.add, k.constant(0, f32))
+        for step in line.steps():
+            step.store(out, step.load(x) / total)
+
+A fold gives a *summary*, which broadcasts against the values of any step of its line.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import DType
+from iree_core.compiler.codegen.kernel import Extent
+
+Combine: TypeAlias = Callable[[Value, Value], Value]
+Term: TypeAlias = Callable[["Step"], Value]
+
+
+class Step:
+    """One vector of a line, at `position` along the depth. Each lane belongs to a line of its own."""
+
+    def __init__(self, k: Builder, offset: Index, position: Index, lanes: int, live: Index) -> None:
+        self.k, self.offset, self.position, self.lanes, self.live = k, offset, position, lanes, live
+
+    def load(self, tensor: Pointer) -> Value:
+        return tensor.load(self.offset, self.lanes, self.live)
+
+    def store(self, tensor: Pointer, value: Value) -> None:
+        tensor.store(self.offset, value, self.live)
+
+    def load_parameter(self, vector: Pointer) -> Value:
+        """Reads a vector that has one element for each position."""
+        return vector.broadcast(self.position, self.lanes)
+
+    def positions(self, dtype: DType) -> Value:
+        return self.k.broadcast(self.k.value(self.position).astype(dtype), self.lanes)
+
+
+class Line:
+    """One line, or one in each lane. Its summaries are at `offset` in a tensor [outer, inner]."""
+
+    def __init__(self, k: Builder, offset: Index, lanes: int, live: Index) -> None:
+        self.k, self.offset, self.lanes, self.live = k, offset, lanes, live
+
+    def steps(self) -> Iterator[Step]:
+        raise NotImplementedError
+
+    def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+        """Combines the terms of all steps, in an order that only the shape decides."""
+        raise NotImplementedError
+
+    def load_summary(self, tensor: Pointer) -> Value:
+        return tensor.load(self.offset, self.lanes, self.live)
+
+    def store_summary(self, tensor: Pointer, value: Value) -> None:
+        tensor.store(self.offset, value, self.live)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Each workgroup along axis 0 takes `share` outer positions; None stands for a single workgroup."""
+
+    outer: Extent
+    share: Extent | None
+    depth: Extent
+    lanes: int
+
+    def walk(self, k: Builder) -> Iterator[Line]:
+        raise NotImplementedError
+
+    def own_range(self, k: Builder) -> tuple[Index, Index]:
+        """The first outer position of this workgroup, and their number."""
+        if self.share is None:
+            return 0, k.extent(self.outer)
+        start = k.workgroup() * k.extent(self.share)
+        return start, k.min(k.extent(self.outer) - start, k.extent(self.share))
+
+
+@dataclass(frozen=True)
+class LongRows(Lines):
+    """The depth is the last axis, and vectors run along it."""
+
+    def walk(self, k: Builder) -> Iterator[Line]:
+        start, count = self.own_range(k)
+        with k.loop(count) as index:
+            yield _Row(k, start + index, k.extent(self.depth), self.lanes)
+
+
+class _RowStep(Step):
+    def load_parameter(self, vector: Pointer) -> Value:
+        return vector.load(self.position, self.lanes, self.live)
+
+    def positions(self, dtype: DType) -> Value:
+        return self.k.iota(self.lanes, dtype) + super().positions(dtype)
+
+
+class _Row(Line):
+    def __init__(self, k: Builder, row: Index, depth: Index, width: int) -> None:
+        super().__init__(k, row, 1, 1)
+        self._start, self._depth, self._width = row * depth, depth, width
+
+    def steps(self) -> Iterator[Step]:
+        for position, live in self.k.chunks(self._depth, self._width):
+            yield _RowStep(self.k, self._start + position, position, self._width, live)
+
+    def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+        k = self.k
+        total = k.variable(k.broadcast(identity, self._width))
+        for step in self.steps():
+            value = term(step)
+            if isinstance(step.live, Value) or step.live < step.lanes:
+                value = k.select(k.lane_mask(step.lanes, step.live), value, identity)
+            total.value = combine(total.value, value)
+        return k.reduce(total.value, combine)
+
+
+@dataclass(frozen=True)
+class ShortRows(Lines):
+    """The depth is the last axis, static and tiny. Each lane takes a row, which stays in registers."""
+
+    depth: int
+
+    def walk(self, k: Builder) -> Iterator[Line]:
+        start, count = self.own_range(k)
+        for row, live in k.chunks(count, self.lanes, start):
+            block = _Block(k, row, self.depth, self.lanes, live)
+            yield block
+            block.flush()
+
+
+class _Block(Line):
+    def __init__(self, k: Builder, row: Index, depth: int, lanes: int, live: Index) -> None:
+        super().__init__(k, row, lanes, live)
+        self._depth = depth
+        self._stored: dict[Pointer, dict[int, Value]] = {}
+        self._columns = functools.cache(self._load_columns)
+
+    def _load_columns(self, tensor: Pointer) -> list[Value]:
+        depth = self._depth
+        return self.k.deinterleave(tensor.load(self.offset * depth, self.lanes * depth, self.live * depth), depth)
+
+    def read(self, tensor: Pointer, column: int) -> Value:
+        stored = self._stored.get(tensor, {})
+        return stored[column] if column in stored else self._columns(tensor)[column]
+
+    def write(self, tensor: Pointer, column: int, value: Value) -> None:
+        self._stored.setdefault(tensor, {})[column] = value
+
+    def flush(self) -> None:
+        for tensor, columns in self._stored.items():
+            rows = self.k.interleave([columns[column] for column in range(self._depth)])
+            tensor.store(self.offset * self._depth, rows, self.live * self._depth)
+
+    def steps(self) -> Iterator[Step]:
+        return (_BlockStep(self, column) for column in range(self._depth))
+
+    def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+        return functools.reduce(combine, map(term, self.steps()), self.k.broadcast(identity, self.lanes))
+
+
+class _BlockStep(Step):
+    def __init__(self, block: _Block, column: int) -> None:
+        super().__init__(block.k, block.offset, column, block.lanes, block.live)
+        self._block, self._column = block, column
+
+    def load(self, tensor: Pointer) -> Value:
+        return self._block.read(tensor, self._column)
+
+    def store(self, tensor: Pointer, value: Value) -> None:
+        self._block.write(tensor, self._column, value)
+
+
+@dataclass(frozen=True)
+class Columns(Lines):
+    """Vectors run along the inner axis. Each workgroup along axis 1 takes `width` columns.
+
+    A fold keeps `ways` partial results, which hides the latency of combining narrow vectors.
+    """
+
+    inner: Extent
+    width: Extent
+    whole_vectors: bool
+    ways: int
+
+    def walk(self, k: Builder) -> Iterator[Column]:
+        start, count = self.own_range(k)
+        depth, inner = k.extent(self.depth), k.extent(self.inner)
+        with k.loop(count) as index:
+            for column, live in self._vectors(k):
+                offset = (start + index) * inner + column
+                yield Column(k, offset, live, self, (start + index) * depth * inner + column)
+
+    def _vectors(self, k: Builder) -> Iterator[tuple[Index, Index]]:
+        if not self.whole_vectors:
+            yield from k.chunks(k.extent(self.inner), self.lanes)
+            return
+        first = k.workgroup(1) * k.extent(self.width)
+        with k.loop(first, k.min(first + k.extent(self.width), k.extent(self.inner)), self.lanes) as column:
+            yield column, self.lanes
+
+
+class Column(Line):
+    def __init__(self, k: Builder, offset: Index, live: Index, lines: Columns, start: Index) -> None:
+        super().__init__(k, offset, lines.lanes, live)
+        self.depth = k.extent(lines.depth)
+        self._start, self._stride, self._ways = start, k.extent(lines.inner), lines.ways
+
+    def step(self, position: Index) -> Step:
+        return Step(self.k, self._start + position * self._stride, position, self.lanes, self.live)
+
+    def steps(self) -> Iterator[Step]:
+        with self.k.loop(self.depth) as position:
+            yield self.step(position)
+
+    def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+        k = self.k
+        totals = [k.variable(k.broadcast(identity, self.lanes)) for _ in range(self._ways)]
+        unrolled = self.depth - self.depth % self._ways
+        with k.loop(0, unrolled, self._ways) as position:
+            for way, total in enumerate(totals):
+                total.value = combine(total.value, term(self.step(position + way)))
+        if self._ways > 1:
+            with k.loop(unrolled, self.depth) as position:
+                totals[0].value = combine(totals[0].value, term(self.step(position)))
+        return functools.reduce(combine, (total.value for total in totals))

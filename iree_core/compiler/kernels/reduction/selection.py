@@ -1,0 +1,113 @@
+"""Kernels that find where the extreme values are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32, i64, u8
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.reduction.folds import fold
+from iree_core.compiler.kernels.reduction.lines import Line, Lines, LongRows, Step
+
+_NOWHERE = 2**31 - 1
+_POSITION_MASK = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class ArgExtremeKernel(Kernel):
+    """If `key` names an unsigned type, it holds a byte and its position, and one pass over such keys is enough."""
+
+    lines: Lines
+    largest: bool
+    source: DType
+    result: DType
+    key: DType | None
+
+    def emit(self, k: Builder) -> None:
+        x, out = k.binding(0, self.source), k.binding(1, self.result)
+        for line in self.lines.walk(k):
+            found = self._in_two_passes(k, line, x) if self.key is None else self._by_key(line, x, self.key)
+            line.store_summary(out, found.astype(self.result))
+
+    def _by_key(self, line: Line, x: Pointer, dtype: DType) -> Value:
+        position_bits = 8 * (dtype.itemsize - 1)
+        best_first = (0x80 if self.source == i8 else 0) ^ (0xFF if self.largest else 0)
+
+        def key(step: Step) -> Value:
+            return (step.load(x).view(u8).astype(dtype) << position_bits) ^ (
+                step.positions(dtype) | best_first << position_bits
+            )
+
+        return fold(line, "min", key, dtype) & ((1 << position_bits) - 1)
+
+    def _in_two_passes(self, k: Builder, line: Line, x: Pointer) -> Value:
+        best = fold(line, "max" if self.largest else "min", lambda step: step.load(x), self.source)
+        first = fold(line, "min", lambda step: k.select(step.load(x) == best, step.positions(i32), _NOWHERE), i32)
+        return k.select(first == _NOWHERE, 0, first)
+
+
+@dataclass(frozen=True)
+class TopKKernel(Kernel):
+    """Bindings: input, values, positions. The scratch memory holds `count + 1` int64 keys.
+
+    A key has the rank of a value in its high half and the inverted position in its low half, so no two are equal.
+    The best keys so far form a heap with the worst of them at its root.
+    """
+
+    rows: LongRows
+    count: Extent
+    dtype: DType
+    index_dtype: DType
+
+    def emit(self, k: Builder) -> None:
+        depth, count, heap = k.extent(self.rows.depth), k.extent(self.count), k.scratch(i64)
+        values, positions = k.binding(1, self.dtype), k.binding(2, self.index_dtype)
+        start, rows = self.rows.own_range(k)
+        with k.if_(count > 0), k.loop(start, start + rows) as row:
+            x = k.binding(0, self.dtype) + row * depth
+            with k.loop(count + 1) as slot:
+                heap.store(slot, k.constant(np.iinfo(i64).min, i64))
+            self._collect(k, x, heap, count)
+            with k.loop(count - 1, -1, -1) as last:
+                position = ~heap.load(0) & _POSITION_MASK
+                values.store(row * count + last, x.load(position))
+                positions.store(row * count + last, position.astype(self.index_dtype))
+                _replace_root(k, heap, last, heap.load(last))
+
+    def _collect(self, k: Builder, x: Pointer, heap: Pointer, count: Index) -> None:
+        depth, lanes = k.extent(self.rows.depth), self.rows.lanes
+        ranks = k.stack(i32, lanes)
+        with k.loop(0, depth, lanes) as first:
+            found = _rank(k, x.load(first, lanes, depth - first))
+            with k.if_(k.any(found >= (heap.load(0) >> 32).astype(i32))):
+                ranks.store(0, found)
+                with k.loop(k.min(depth - first, lanes)) as lane:
+                    key = (ranks.load(lane).astype(i64) << 32) | k.value(_POSITION_MASK - first - lane)
+                    with k.if_(key > heap.load(0)):
+                        _replace_root(k, heap, count, key)
+
+
+def _rank(k: Builder, x: Value) -> Value:
+    """An int32 that orders as `x` does, with both zeros equal and NaN lowest."""
+    if x.dtype != f32:
+        return x.astype(i32)
+    magnitude = abs(x).view(i32)
+    return k.select(x != x, np.iinfo(i32).min, k.select(x.view(i32) < 0, -magnitude, magnitude))
+
+
+def _replace_root(k: Builder, heap: Pointer, size: Index, key: Value) -> None:
+    """Drops the smallest of `size` keys for `key`. The slot after the last key may be read."""
+    hole, limit = k.variable(0), k.variable(size)
+    with k.while_(lambda: hole.value * 2 + 1 < limit.value):
+        left = hole.value * 2 + 1
+        child = left + ((heap.load(left + 1) < heap.load(left)) & (left + 1 < size)).astype(i64)
+        smallest = heap.load(child)
+        with k.if_(smallest < key):
+            heap.store(hole.value, smallest)
+            hole.value = child
+        with k.else_():
+            limit.value = k.value(0)
+    heap.store(hole.value, key)

@@ -1,0 +1,119 @@
+"""Lowers reductions, running sums and selection by rank."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.compiler.ir.graph import Node
+from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.kernels.reduction.reduce import CumulativeSumKernel, ReduceKernel, Requantization
+from iree_core.compiler.kernels.reduction.selection import ArgExtremeKernel, TopKKernel
+from iree_core.compiler.lowering.lines import Extents, plan_columns, plan_lines, plan_long_rows
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.reduction import QUANTIZED_TYPES, ArgExtreme, CumulativeSum, Reduce, TopK
+from iree_core.vmla.types import BOOL, I32, I64, U8, U16, U32, DType
+
+_TOP_K_NS_PER_ELEMENT = 2
+
+
+@lowering(Reduce)
+def lower_reduce(site: Site, node: Node, op: Reduce) -> bool:
+    """Each run of adjacent axes takes one pass; all passes but the last leave accumulators."""
+    x, result = node.operands[0].type, node.output.type
+    accumulator = _accumulator(op, x)
+    if accumulator is None or not dims.is_static(*op.axes):
+        return False
+    *early_passes, last_pass = _passes(x.shape, op.axes)
+    source, dtype = site.view(node.operands[0]), _storage(x.dtype)
+    for extents in early_passes:
+        partial = site.temporary(extents.outer * extents.inner * accumulator.itemsize)
+        walk = plan_lines(site.target, extents, accumulator, light=True)
+        kernel = ReduceKernel(walk.lines, "sum" if op.kind == "mean" else op.kind, dtype, accumulator, accumulator)
+        site.dispatch(kernel, [source], [partial], walk.workgroups)
+        source, dtype = partial, accumulator
+
+    requantization = None
+    if x.dtype in QUANTIZED_TYPES and op.kind in ("sum", "mean"):
+        requantization = Requantization(x.scale / result.scale, x.zero_point, result.zero_point)
+    count = Pushed(dims.product(extents.depth for extents in (*early_passes, last_pass)))
+    walk = plan_lines(site.target, last_pass, accumulator, light=True)
+    kernel = ReduceKernel(walk.lines, op.kind, dtype, accumulator, _storage(x.dtype), count, requantization)
+    site.dispatch(kernel, [source], [node.output], walk.workgroups)
+    return True
+
+
+def _storage(dtype: DType) -> DType:
+    return U8 if dtype == BOOL else dtype
+
+
+def _accumulator(op: Reduce, x: TensorType) -> DType | None:
+    """None for the rare cases that are left to NumPy."""
+    if op.kind in ("max", "min"):
+        return None if x.size == 0 else _storage(x.dtype)
+    if x.dtype in QUANTIZED_TYPES:
+        return I32 if x.quant and op.kind != "product" and x.size != 0 else None
+    if x.dtype == BOOL:
+        return None
+    return I64 if x.dtype == I32 and op.kind == "mean" else x.dtype
+
+
+def _passes(shape: Shape, axes: Sequence[Dim]) -> list[Extents]:
+    """Outermost first, so that the pass over the whole tensor has the longest vectors."""
+    live = [(axis in axes, dim) for axis, dim in enumerate(shape) if dim != 1]
+    runs = [(reduced, dims.product(dim for _, dim in run)) for reduced, run in itertools.groupby(live, lambda a: a[0])]
+    passes: list[Extents] = []
+    outer: Dim = 1
+    for index, (reduced, extent) in enumerate(runs):
+        if reduced:
+            passes.append(Extents(outer, extent, dims.product(dim for _, dim in runs[index + 1 :])))
+        else:
+            outer *= extent
+    return passes or [Extents(outer, 1)]
+
+
+@lowering(ArgExtreme)
+def lower_arg_extreme(site: Site, node: Node, op: ArgExtreme) -> bool:
+    (x,) = node.operands
+    if not isinstance(op.axis, int):
+        return False
+    extents = Extents.around(x.shape, op.axis, op.axis + 1)
+    key = _key_type(extents.depth) if x.dtype.itemsize == 1 else None
+    walk = plan_lines(site.target, extents, I32 if key is None else key)
+    kernel = ArgExtremeKernel(walk.lines, op.largest, _storage(x.dtype), node.output.dtype, key)
+    site.dispatch(kernel, [x], [node.output], walk.workgroups, cost=x.size // 4)
+    return True
+
+
+def _key_type(depth: Dim) -> DType | None:
+    """The narrowest type that holds a byte and any position."""
+    return next((dtype for dtype in (U16, U32) if dims.bounds(depth)[1] <= np.iinfo(dtype).max >> 8), None)
+
+
+@lowering(CumulativeSum)
+def lower_cumulative_sum(site: Site, node: Node, op: CumulativeSum) -> bool:
+    (x,) = node.operands
+    if not isinstance(op.axis, int):
+        return False
+    walk = plan_columns(site.target, Extents.around(x.shape, op.axis, op.axis + 1), x.dtype)
+    site.dispatch(
+        CumulativeSumKernel(walk.lines, x.dtype, op.exclusive, op.reverse), [x], node.outputs, walk.workgroups
+    )
+    return True
+
+
+@lowering(TopK)
+def lower_top_k(site: Site, node: Node, op: TopK) -> bool:
+    (x,) = node.operands
+    if x.dtype == I64:
+        return False
+    walk = plan_long_rows(Extents.of_rows(x.shape), site.target.lanes(I32))
+    kernel = TopKKernel(walk.lines, op.count, x.dtype, node.outputs[1].dtype)
+    scratch = (op.count + 1) * I64.itemsize
+    site.dispatch(kernel, [x], node.outputs, walk.workgroups, scratch=scratch, cost=x.size * _TOP_K_NS_PER_ELEMENT)
+    return True
