@@ -44,7 +44,7 @@ def plan_lines(target: Target, extents: Extents, dtype: DType, *, light: bool = 
     if inner != 1:
         return plan_columns(target, extents, dtype)
     if isinstance(depth, int) and 0 < depth <= _LONGEST_SHORT_ROW and outer != 1:
-        lanes = _fitting_lanes(outer, target.lanes(dtype))
+        lanes = fitting_lanes(outer, target.lanes(dtype))
         share, workgroups = _share(extents, lanes)
         return Walk(ShortRows(outer, share, depth, lanes), workgroups)
     registers = _INDEPENDENT_REGISTERS if light else 2
@@ -55,7 +55,7 @@ def plan_lines(target: Target, extents: Extents, dtype: DType, *, light: bool = 
 
 def plan_long_rows(extents: Extents, most_lanes: int) -> Walk[LongRows]:
     share, workgroups = _share(extents)
-    return Walk(LongRows(extents.outer, share, extents.depth, _fitting_lanes(extents.depth, most_lanes)), workgroups)
+    return Walk(LongRows(extents.outer, share, extents.depth, fitting_lanes(extents.depth, most_lanes)), workgroups)
 
 
 def plan_columns(target: Target, extents: Extents, dtype: DType) -> Walk[Columns]:
@@ -63,7 +63,7 @@ def plan_columns(target: Target, extents: Extents, dtype: DType) -> Walk[Columns
     register = target.lanes(dtype)
     share, workgroups = _share(extents)
     if not isinstance(inner, int) or inner % register:
-        lanes = _fitting_lanes(inner, 2 * register)
+        lanes = fitting_lanes(inner, 2 * register)
         ways = _INDEPENDENT_REGISTERS // dims.ceil_div(lanes, register)
         return Walk(Columns(outer, share, depth, lanes, inner, inner, False, dims.estimate(ways)), workgroups)
     registers = next(count for count in (_INDEPENDENT_REGISTERS, 2, 1) if inner % (count * register) == 0)
@@ -75,7 +75,7 @@ def plan_columns(target: Target, extents: Extents, dtype: DType) -> Walk[Columns
     return Walk(lines, workgroups, dims.ceil_div(inner, width))
 
 
-def _fitting_lanes(extent: Dim, most: int) -> int:
+def fitting_lanes(extent: Dim, most: int) -> int:
     """The least power of two that covers the extent, up to `most`."""
     return min(most, 1 << max(extent - 1, 0).bit_length()) if isinstance(extent, int) else most
 
