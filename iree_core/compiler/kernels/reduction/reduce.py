@@ -44,7 +44,7 @@ class ReduceKernel(Kernel):
         if quantized := self.requantization:
             steps = (total - count.astype(i32) * quantized.source_zero_point).astype(f32)
             scale = quantized.scale / k.max(count, 1).astype(f32) if self.kind == "mean" else quantized.scale
-            return narrow(k, k.round_away(k.fma(steps, scale, float(quantized.zero_point))), 0, self.result)
+            return narrow(k, k.round(k.fma(steps, scale, float(quantized.zero_point))), 0, self.result)
         if self.kind != "mean":
             return total
         return total / count.astype(f32) if total.dtype == f32 else total.truncated_quotient(k.max(count, 1))
