@@ -80,7 +80,8 @@ def pack_constant(
     return Packed(view, problem, tile, encoded.staging, encoded.numerics, total // sets, runs * length, panels.shape[1])
 
 
-class Matrices(NamedTuple):
+@dataclass(frozen=True)
+class Matrices:
     """Weights that are only known at run time: `count` matrices, each `[depth][columns]` or `transposed`."""
 
     value: Value

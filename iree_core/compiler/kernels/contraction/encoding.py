@@ -91,8 +91,8 @@ def requantized(layer: Layer, weight_zero_point: int = 0) -> Requantized:
 def output_scales(layer: Layer) -> Array:
     """From sums to steps of the result: one factor, or one for each column."""
     with np.errstate(over="ignore"):
-        scales: Array = np.float32(layer.x.scale) * _weight_scales(layer) / np.float32(layer.result.scale)
-    return np.minimum(scales, np.finfo(f32).max)
+        scales = np.float32(layer.x.scale) * _weight_scales(layer) / np.float32(layer.result.scale)
+    return np.asarray(np.minimum(scales, np.finfo(f32).max))
 
 
 def _weight_scales(layer: Layer) -> Array:

@@ -15,7 +15,8 @@ from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import Tile
 
 
-class Panels(NamedTuple):
+@dataclass(frozen=True)
+class Panels:
     """How the columns of one group divide into panels, and those among workgroups."""
 
     columns: Extent

@@ -21,7 +21,8 @@ MOST_WINDOW_ROWS = 1024
 _REPEATED_ROWS = 16  # At least the rows of a tile, and the lanes of a vector.
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     """The rows of one workgroup. An index from `count` on stands for the last row, so that every tile is whole."""
 
     count: Index
@@ -95,7 +96,8 @@ class WindowAxis(NamedTuple):
     output_step: Extent  # In rows of the result.
 
 
-class _Stretch(NamedTuple):
+@dataclass(frozen=True)
+class _Stretch:
     """The part of an axis that one workgroup covers."""
 
     first: Index
@@ -157,7 +159,7 @@ class Window:
         lanes = k.target.lanes(i32)
         down, across = k.extent(self.height.output_step), k.extent(self.width.output_step)
         first_output = k.workgroup(2) * k.extent(self.image_outputs) + k.extent(self.first_output)
-        progressions = (
+        progressions: tuple[tuple[Index, Index, Index], ...] = (
             (0, k.extent(self.height.stride) * pitch, k.extent(self.width.stride) * k.extent(self.channels)),
             (first_output + vertical.first * down + horizontal.first * across, down, across),
         )

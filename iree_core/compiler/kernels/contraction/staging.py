@@ -13,7 +13,8 @@ SLACK_BYTES = 256
 """Staging writes whole vectors and tiles read whole words, so a staged region is followed by this much room."""
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True)
+class Span:
     """The positions from `first` on along an axis of `size`. Those outside the axis are padding."""
 
     first: Index

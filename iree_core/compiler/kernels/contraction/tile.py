@@ -69,7 +69,8 @@ class Product(enum.Enum):
         return dot(total, activations.view(self.activations), weights.view(self.weights))
 
 
-class Level(NamedTuple):
+@dataclass(frozen=True)
+class Level:
     """One loop over the taps of a window. The stride counts elements."""
 
     count: Index

@@ -23,7 +23,7 @@ _LATENCY = 6
 _LOAD = 0.15
 _FINISH_VECTOR = 2.5
 _FINISH_TILE = 12
-_FOLD_VECTOR = 3
+_FOLD_VECTOR = 3.0
 _UNUSUAL_TILE = 1.04  # Another tile shape is another kernel to compile, so it has to gain at least this.
 
 _WORDS_PER_NS = 48
@@ -89,7 +89,7 @@ def _broadcast_tiles(target: Target, problem: Problem, totals: bool) -> Iterator
     unfused = {Product.PAIRS: target.dot_product is not DotProduct.VNNI, Product.FLOAT: not target.has_fma}
     registers = target.registers - 1 - unfused.get(problem.product, False)
     for rows in range(min(_MOST_ROWS, problem.rows), 0, -1):
-        shapes = [(_NARROWEST_VECTOR,)]
+        shapes: list[tuple[int, ...]] = [(_NARROWEST_VECTOR,)]
         for count in range(1, 1 + (_MOST_SINGLE_ROW_VECTORS if rows == 1 else _MOST_VECTORS)):
             shapes.append((lanes,) * count)
             if lanes // 2 >= _NARROWEST_VECTOR:
