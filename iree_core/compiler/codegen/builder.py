@@ -13,7 +13,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -21,13 +21,15 @@ from numpy.typing import DTypeLike, NDArray
 
 from iree_core.compiler.codegen.arithmetic import Arithmetic
 from iree_core.compiler.codegen.control import ControlFlow, Variable
-from iree_core.compiler.codegen.dtypes import POINTER, i32, i64, llvm_type, u8, u32
+from iree_core.compiler.codegen.dtypes import POINTER, f32, i32, i64, llvm_type, u8, u32
 from iree_core.compiler.codegen.kernel import Extent, PushConstant
 from iree_core.compiler.codegen.pointers import Pointer, lane_mask
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.codegen.values import Condition, Index, Operand, Value
 
 __all__ = ["Builder", "Condition", "Index", "Operand", "Pointer", "Value", "Variable"]
+
+_Opaque = TypeVar("_Opaque", Value, Pointer, Index)
 
 # Byte offsets of the fields of the dispatch state.
 _WORKGROUP_COUNT = 0
@@ -121,6 +123,19 @@ class Builder(ControlFlow, Arithmetic):
             table.linkage, table.global_constant = "private", True
             table.align, table.type = self.target.vector_bytes, POINTER
         return Pointer(self, self._tables[data], elements.dtype)
+
+    def opaque(self, value: _Opaque) -> _Opaque:
+        """The same index, pointer or vector of 32-bit lanes, with its origin hidden from LLVM.
+
+        Loops then do not grow a counter of their own for each address derived from it, and vectors stay as built.
+        """
+        if isinstance(value, int):
+            return value
+        if isinstance(value, Value) and value.lanes > 1:
+            return self.lanewise("arithmetic.fence", value.view(f32)).view(value.dtype)
+        frozen = ir.Instruction(self.ir.block, value.llvm.type, "freeze", [value.llvm])
+        self.ir._insert(frozen)
+        return value.like(frozen)
 
     def lane_mask(self, lanes: int, live: Index) -> Value:
         """A boolean vector whose first `live` lanes are set."""

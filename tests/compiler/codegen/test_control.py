@@ -89,3 +89,11 @@ def test_fail_if_returns_a_status():
 def test_run_time_values_have_no_truth():
     with pytest.raises(TypeError, match="only known at run time"):
         scalar_function(lambda k, n: 1 if n else 0)
+
+
+def test_opaque_values_are_unchanged():
+    def build(k, n):
+        vector = k.opaque(k.iota(8) * n.astype(np.int32))
+        return k.opaque(n) + k.opaque(3) + k.lane(vector, 5).astype(np.int64)
+
+    assert scalar_function(build)(-7) == -7 + 3 - 35

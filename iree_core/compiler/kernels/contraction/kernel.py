@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType
@@ -51,15 +50,17 @@ class Contraction(Kernel):
 
     def emit(self, k: Builder) -> None:
         x = k.binding(0, self.source)
-        block = self.layout.open(k, x, self.staging, lambda: self.numerics.padding(k, self.source))
+        block = self.layout.open(k, x, self.staging, lambda: self.numerics.padding(k, self.source), self.tile.rows)
         tiled = block.count
         with k.loop(k.extent(self.groups)) as group:
             if self.single_rows:
                 rest = block.count % self.tile.rows
-                tiled = k.select(rest <= self.tile.rows // 3, block.count - rest, block.count)
+                few = (rest <= self.tile.rows // 3) | (block.count < self.tile.rows)
+                tiled = k.select(few, block.count - rest, block.count)
                 with k.loop(tiled, block.count) as row:
                     self._emit_rows(k, replace(self.tile, rows=1), block, group, row)
-            with k.loop(0, tiled, self.tile.rows) as first_row:
+            with k.loop(0, tiled, self.tile.rows) as row:
+                first_row = row if block.repeats else k.opaque(k.min(row, block.count - self.tile.rows))
                 self._emit_rows(k, self.tile, block, group, first_row)
 
     def _panel_range(self, k: Builder) -> tuple[Index, Index]:
@@ -74,7 +75,7 @@ class Contraction(Kernel):
         panels, groups, columns = self.panels, k.extent(self.groups), k.extent(self.panels.columns)
         indices = [first_row + row for row in range(tile.rows)]
         rows = Rows(
-            [block.activations(index) + group * block.depth.length for index in indices],
+            [k.opaque(row + group * block.depth.length) for row in block.activations(first_row, tile.rows)],
             block.depth,
             [block.input_row(index) for index in indices],
         )
@@ -82,13 +83,14 @@ class Contraction(Kernel):
         weights = k.binding(1 + self.numerics.bindings, tile.product.word)
         first_panel = (block.weight_set * groups + group) * k.extent(panels.count)
         result = k.binding(2 + self.numerics.bindings, self.result) + group * columns
-        outputs = [result + block.output_row(index) * (groups * columns) for index in indices]
         with k.loop(*self._panel_range(k)) as index:
             panel = weights + (first_panel + index) * k.extent(panels.words)
             sums = self.numerics.multiply(k, tile, rows, terms, panel)
             finish = self.numerics.finisher(k, tile, terms, panel)
             column, live = panels.place(k, index, tile.columns)
-            for row, output in enumerate(outputs):
+            first = k.opaque(first_row)
+            for row in range(tile.rows):
+                output = result + block.output_row(first + row) * (groups * columns)
                 self._store(k, output + column, finish(row, sums[row]), live)
 
     def _store(self, k: Builder, output: Pointer, values: Sequence[Value], live: Index) -> None:

@@ -5,6 +5,8 @@ A workgroup takes one block of rows. Workgroup axis 1 picks the block, and axis 
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,14 +25,18 @@ _REPEATED_ROWS = 16  # At least the rows of a tile, and the lanes of a vector.
 
 @dataclass(frozen=True)
 class Block:
-    """The rows of one workgroup. An index from `count` on stands for the last row, so that every tile is whole."""
+    """The rows of one workgroup.
+
+    Every tile is whole. Either the last one moves back to end with the last row, or the block `repeats` that row.
+    """
 
     count: Index
     depth: Depth
-    activations: Callable[[Index], Pointer]
+    activations: Callable[[Index, int], list[Pointer]]  # Of so many rows from this one on.
     output_row: Callable[[Index], Index]
     input_row: Callable[[Index], Index]  # Or the image, for a window.
     weight_set: Index = 0  # Which of several packed matrices applies.
+    repeats: bool = False
 
 
 class BatchAxis(NamedTuple):
@@ -50,11 +56,14 @@ class Matrix:
     block: Extent
     batch: tuple[BatchAxis, ...] = ()
 
-    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Value]) -> Block:
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Callable[[], Value], tile_rows: int) -> Block:
         rows, length, block = k.extent(self.rows), k.extent(self.length), k.extent(self.block)
-        whole = isinstance(self.rows, int) and self.rows == self.block
-        first = 0 if whole else k.workgroup(1) * block
-        count = k.min(rows - first, block)
+        first: Index = 0
+        count = rows
+        if self.rows != self.block:
+            end = k.min((k.workgroup(1) + 1) * block, rows)
+            first = k.min(k.workgroup(1) * block, k.max(rows - tile_rows, 0))
+            count = end - first
         matrix, weight_set = self._operand_matrices(k)
         first_input = matrix * rows + first
         source = x + first_input * length
@@ -62,14 +71,13 @@ class Matrix:
             staged = k.scratch(staging.staged)
             staging.copy(k, source, staged, count * length)
             source = staged
+
+        def activations(index: Index, count: int) -> list[Pointer]:
+            return list(itertools.accumulate([length] * (count - 1), operator.add, initial=source + index * length))
+
         first_output = first + (k.workgroup(2) * rows if self.batch else 0)
         return Block(
-            count,
-            Depth(length),
-            lambda index: source + k.min(index, count - 1) * length,
-            lambda index: first_output + k.min(index, count - 1),
-            lambda index: first_input + k.min(index, count - 1),
-            weight_set,
+            count, Depth(length), activations, lambda row: first_output + row, lambda row: first_input + row, weight_set
         )
 
     def _operand_matrices(self, k: Builder) -> tuple[Index, Index]:
@@ -126,9 +134,10 @@ class Window:
     first_output: Extent
     image_outputs: Extent
 
-    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Value]) -> Block:
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Value], _: int) -> Block:
         channels = k.extent(self.channels)
-        down, across = divmod(k.workgroup(1), k.extent(self.blocks_across))
+        down = k.workgroup(1).truncated_quotient(k.extent(self.blocks_across))
+        across = k.workgroup(1) - down * k.extent(self.blocks_across)
         vertical, horizontal = _Stretch.of(k, self.height, down), _Stretch.of(k, self.width, across)
         lines, pixels = vertical.inputs, horizontal.inputs
         reach = pixels.count + (k.extent(self.run_pixels) - 1)
@@ -149,9 +158,10 @@ class Window:
         return Block(
             count,
             Depth(k.extent(self.run), levels),
-            lambda index: source + offsets.load(index),
+            lambda index, count: [source + (offsets + index).load(row) for row in range(count)],
             lambda index: output_rows.load(index).astype(i64),
             lambda _: k.workgroup(2),
+            repeats=True,
         )
 
     def _list_rows(self, k: Builder, vertical: _Stretch, horizontal: _Stretch, pitch: Index) -> tuple[Pointer, Pointer]:

@@ -141,6 +141,8 @@ class Tile:
                 columns = self.load_columns(weights.value + step * self.columns)
                 for row, totals in zip(rows, sums, strict=True):
                     word = k.broadcast((row + offset).view(product.word).load(step), self.widths[0])
+                    if len(set(self.widths)) > 1:  # Or LLVM loads a scalar, to broadcast it to each width.
+                        word = k.opaque(word)
                     for total, column in zip(totals, columns, strict=True):
                         total.value = product.multiply_add(k, total.value, k.slice(word, 0, column.lanes), column)
             weights.value += self.unroll * self.columns
