@@ -1,0 +1,244 @@
+"""TFLite's Python interpreter API. docs/compatibility.md lists the differences."""
+
+from __future__ import annotations
+
+import enum
+import operator
+import os
+import weakref
+from _thread import RLock
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tflite_shim.delegates import Delegate, load_delegate
+from tflite_shim.runtime.details import Details, operator_details
+from tflite_shim.runtime.engine import Engine
+from tflite_shim.runtime.program import Program, load_content, load_path
+
+__all__ = ["Delegate", "Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner", "load_delegate"]
+
+
+class OpResolverType(enum.Enum):
+    """`BUILTIN_REF` runs the NumPy reference kernels. The others all run generated code."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+class Interpreter:
+    """Runs a .tflite model or a compiled .tfsm module. Calls from several threads take turns."""
+
+    def __init__(
+        self,
+        model_path: str | bytes | os.PathLike[str] | None = None,
+        model_content: bytes | None = None,
+        experimental_delegates: Sequence[Delegate] | None = None,
+        num_threads: int | None = None,
+        experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
+        experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
+    ) -> None:
+        if not isinstance(experimental_op_resolver_type, OpResolverType):
+            raise ValueError(f"Unrecognized passed in op resolver type: {experimental_op_resolver_type}")
+        if num_threads is not None and not isinstance(num_threads, int):
+            raise ValueError("type of num_threads should be int")
+        if num_threads is not None and num_threads < 1:
+            raise ValueError("num_threads should >= 1")
+        program = _load(model_path, model_content, experimental_op_resolver_type is OpResolverType.BUILTIN_REF)
+        for delegate in experimental_delegates or ():
+            raise AttributeError(f"{delegate!r} is no delegate of ours: delegates are not supported.")
+        self._engine = Engine(
+            program, num_threads or 1, experimental_preserve_all_tensors, experimental_compress_quantization_zero_points
+        )
+        self._main = self._engine.sessions[0]
+        self._lock = RLock()
+        self._views: list[weakref.ref[Any]] = []
+
+    @property
+    def experimental_compress_quantization_zero_points(self) -> bool:
+        return self._engine.compress_zero_points
+
+    def allocate_tensors(self) -> None:
+        """Prepares for the present input shapes. This is where a model is compiled, or loaded from the cache."""
+        with self._lock:
+            self._ensure_safe()
+            self._main.allocate()
+
+    def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
+        """Gives the tensor of this index a new shape. With `strict`, only its -1 dimensions may change."""
+        with self._lock:
+            self._ensure_safe()
+            self._engine.resize(0, input_index, tensor_size, strict)
+
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        """Copies `value`, which must have the tensor's type and shape."""
+        with self._lock:
+            self._engine.write(0, tensor_index, value)
+
+    def invoke(self) -> None:
+        """Runs the model, with the GIL released."""
+        with self._lock:
+            self._ensure_safe()
+            self._main.invoke()
+
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
+        """A copy of any tensor. An intermediate one has its value of the last invoke."""
+        with self._lock:
+            return self._engine.read(subgraph_index, tensor_index)
+
+    def tensor(self, tensor_index: int) -> Callable[[], Any]:
+        """A function that gives a view of the tensor's memory. Drop the view before invoking or resizing."""
+        return lambda: self._view(tensor_index)
+
+    def reset_all_variables(self) -> None:
+        """Restores the initial state: variable tensors, resource variables and tables."""
+        with self._lock:
+            for session in self._engine.sessions.values():
+                session.reset_variables()
+
+    def get_input_details(self) -> list[Details]:
+        return [self._get_tensor_details(info.number, 0) for info in self._engine.program.interface.entries[0].inputs]
+
+    def get_output_details(self) -> list[Details]:
+        return [self._get_tensor_details(info.number, 0) for info in self._engine.program.interface.entries[0].outputs]
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        if not 0 <= subgraph_index < self.num_subgraphs():
+            raise ValueError(f"subgraph_index is out of range: {subgraph_index} for {self.num_subgraphs()} subgraphs")
+        return [self._get_tensor_details(i, subgraph_index) for i in range(self._engine.tensor_count(subgraph_index))]
+
+    def num_subgraphs(self) -> int:
+        return self._engine.program.interface.subgraph_count
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        signatures = self._get_full_signature_list().items()
+        return {key: {side: list(names) for side, names in sides.items()} for key, sides in signatures}
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        """A callable for one signature. The key may be left out if there is only one."""
+        if signature_key is None:
+            keys = list(self._engine.program.interface.signatures)
+            if len(keys) != 1:
+                raise ValueError(
+                    f"SignatureDef signature_key is None and model has {len(keys)} Signatures. "
+                    "None is only allowed when the model has 1 SignatureDef"
+                )
+            signature_key = keys[0]
+        return SignatureRunner(self, signature_key)
+
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
+        signatures = self._engine.program.interface.signatures.items()
+        return {key: {"inputs": dict(each.inputs), "outputs": dict(each.outputs)} for key, each in signatures}
+
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> Details:
+        with self._lock:
+            return self._engine.details(int(subgraph_index), int(tensor_index))
+
+    def _get_op_details(self, op_index: int) -> Details:
+        return operator_details(self._engine.program.model.subgraphs[0], operator.index(op_index))
+
+    def _get_ops_details(self) -> list[Details]:
+        return [self._get_op_details(index) for index in range(self._main.entry.operator_count)]
+
+    def _native_handle(self) -> int:
+        """There is no C++ interpreter to point to."""
+        return 0
+
+    def _safe_to_run(self) -> bool:
+        with self._lock:
+            self._views[:] = [view for view in self._views if view() is not None]
+            return not self._views
+
+    def _ensure_safe(self) -> None:
+        if self._views and not self._safe_to_run():
+            raise RuntimeError(
+                "There is at least 1 reference to internal data in the interpreter in the form of a numpy array or "
+                "slice. Keep only the function that tensor() returns, not the arrays that it gives."
+            )
+
+    def _view(self, tensor_index: int) -> Any:
+        with self._lock:
+            array = self._engine.view(0, tensor_index)
+            if not array.ndim:
+                return array[()]
+            # Slices keep an array alive only if its base is no array, which is why a memoryview comes between.
+            view = np.asarray(array.data)
+            self._safe_to_run()
+            self._views.append(weakref.ref(view))
+            return view
+
+
+class InterpreterWithCustomOps(Interpreter):
+    """TFLite's door for operators written in C++, which cannot be used here. See `register_operator`."""
+
+    def __init__(self, custom_op_registerers: Sequence[str | Callable[[int], object]] | None = None, **kwargs: Any):
+        for registerer in custom_op_registerers or ():
+            raise ValueError(
+                f"Looking up symbol '{registerer}' failed: operators written in C++ are not supported. "
+                "Write the operator in Python with tflite_shim.register_operator."
+            )
+        super().__init__(**kwargs)
+
+
+class SignatureRunner:
+    """Calls one signature by its names. It shares tensors and state with its interpreter."""
+
+    def __init__(self, interpreter: Interpreter | None = None, signature_key: str | None = None) -> None:
+        if not interpreter:
+            raise ValueError("None interpreter provided.")
+        if not signature_key:
+            raise ValueError("None signature_key provided.")
+        signatures = interpreter._engine.program.interface.signatures
+        if signature_key not in signatures:
+            raise ValueError(f"Invalid signature_key provided: {signature_key!r} is not among {list(signatures)}.")
+        self._interpreter = interpreter
+        self._subgraph_index, self._inputs, self._outputs = signatures[signature_key]
+
+    def __call__(self, /, **kwargs: Any) -> dict[str, Any]:
+        """Resizes the inputs to the values' shapes, runs, and gives copies of the outputs."""
+        if len(kwargs) != len(self._inputs):
+            raise ValueError(
+                "Invalid number of inputs provided for running a SignatureDef, "
+                f"expected {len(self._inputs)} vs provided {len(kwargs)}"
+            )
+        for name in kwargs:
+            if name not in self._inputs:
+                raise ValueError(f"Invalid Input name ({name}) for SignatureDef")
+        engine, subgraph = self._interpreter._engine, self._subgraph_index
+        with self._interpreter._lock:
+            for name, value in kwargs.items():
+                engine.resize(subgraph, self._inputs[name], value.shape, strict=False)
+            engine.sessions[subgraph].allocate()
+            for name, value in kwargs.items():
+                engine.write(subgraph, self._inputs[name], value)
+            engine.sessions[subgraph].invoke()
+            return {name: engine.read(subgraph, index) for name, index in self._outputs.items()}
+
+    def get_input_details(self) -> dict[str, Details]:
+        return self._details(self._inputs)
+
+    def get_output_details(self) -> dict[str, Details]:
+        return self._details(self._outputs)
+
+    def _details(self, indices: dict[str, int]) -> dict[str, Details]:
+        return {name: self._interpreter._get_tensor_details(i, self._subgraph_index) for name, i in indices.items()}
+
+
+def _load(path: str | bytes | os.PathLike[str] | None, content: bytes | None, reference: bool) -> Program:
+    if path and content:
+        raise ValueError("Can't both provide `model_path` and `model_content`")
+    if path:
+        return load_path(os.fspath(path), reference)
+    if not content:
+        raise ValueError("`model_path` or `model_content` must be specified.")
+    if not isinstance(content, bytes):
+        raise TypeError(f"`model_content` must be bytes, not {type(content).__name__}.")
+    return load_content(content, reference)

@@ -1,0 +1,125 @@
+"""The tensors of a whole model, addressed as the file numbers them."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from iree_core.hal.device import Device
+from tflite_shim.runtime.details import Details, tensor_details
+from tflite_shim.runtime.interface import Shape, TensorInfo, describe_tensor
+from tflite_shim.runtime.program import Program
+from tflite_shim.runtime.session import Session
+from tflite_shim.runtime.slots import NO_DATA, Slot
+from tflite_shim.runtime.variants import Environment
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tflite_shim.file.records import Tensor
+
+_MAX_EXTENT = 2**31 - 1
+
+
+class Engine:
+    """Inputs, outputs and variables belong to sessions. Only the other tensors need the parsed file."""
+
+    def __init__(self, program: Program, threads: int, preserve_all: bool, compress_zero_points: bool) -> None:
+        self.program, self.compress_zero_points = program, compress_zero_points
+        self.environment = Environment(program, Device(threads))
+        self.sessions = {index: Session(self.environment, entry) for index, entry in program.interface.entries.items()}
+
+    def tensor_count(self, subgraph: int) -> int:
+        count = self.program.interface.subgraph_count
+        if not 0 <= operator.index(subgraph) < count:
+            raise ValueError(f"Invalid subgraph index {subgraph} exceeds max subgraph index {count}")
+        if subgraph in self.sessions:
+            return self.sessions[subgraph].entry.tensor_count
+        return len(self.program.model.subgraphs[subgraph].tensors)
+
+    def slot(self, subgraph: int, index: int) -> Slot | None:
+        """Checks both indices."""
+        count = self.tensor_count(subgraph)
+        if not 0 <= operator.index(index) < count:
+            raise ValueError(f"Invalid tensor index {index} exceeds max tensor index {count}")
+        return self.sessions[subgraph].slots.get(operator.index(index)) if subgraph in self.sessions else None
+
+    def details(self, subgraph: int, index: int) -> Details:
+        if slot := self.slot(subgraph, index):
+            return tensor_details(slot.info, slot.shape, None, self.compress_zero_points)
+        info = self._describe(subgraph, index)
+        return tensor_details(info, info.shape, self._stored(subgraph, index).sparsity, self.compress_zero_points)
+
+    def read(self, subgraph: int, index: int) -> Any:
+        if slot := self.slot(subgraph, index):
+            return slot.read()
+        array = self._unslotted(subgraph, index)
+        return array.copy() if array.ndim or array.dtype.hasobject else array[()]
+
+    def view(self, subgraph: int, index: int) -> NDArray[Any]:
+        slot = self.slot(subgraph, index)
+        array = slot.view() if slot else self._unslotted(subgraph, index)
+        if array.dtype.hasobject:
+            raise ValueError(f"Tensor {index} holds strings, which cannot be viewed. Use get_tensor and set_tensor.")
+        return array
+
+    def write(self, subgraph: int, index: int, value: Any) -> None:
+        slot = self.slot(subgraph, index)
+        if slot is None:
+            kind = "an intermediate tensor" if self._stored(subgraph, index).data is None else "a constant"
+            raise ValueError(f"Cannot set tensor: Tensor {index} is {kind}, not an input, an output or a variable.")
+        self.sessions[subgraph].write(slot, value)
+
+    def resize(self, subgraph: int, index: int, size: Any, strict: bool) -> None:
+        session, index, shape = self.sessions[subgraph], operator.index(index), _as_shape(size)
+        slot = session.slots.get(index)
+        if slot is None:
+            if not 0 <= index < session.entry.tensor_count:
+                raise RuntimeError(f"tensor_index < context_.tensors_size && tensor_index >= 0 is not true of {index}.")
+            if self.program.can_compile and self._stored(subgraph, index).data is not None:
+                raise RuntimeError("Attempting to resize a fixed-size tensor.")
+            slot = Slot(self._describe(subgraph, index))  # Allocation works out its real shape.
+        if strict:
+            _check_strictly(slot, shape)
+        if shape != slot.shape:
+            if shape and (min(shape) < 0 or max(shape) > _MAX_EXTENT or math.prod(shape) >= 2**63):
+                raise RuntimeError(f"BytesRequired number of elements overflowed for the shape {list(shape)}.")
+            session.resize(slot, shape)
+
+    def _stored(self, subgraph: int, index: int) -> Tensor:
+        return self.program.model.subgraphs[subgraph].tensors[index]
+
+    def _describe(self, subgraph: int, index: int) -> TensorInfo:
+        return describe_tensor(self.program.model.subgraphs[subgraph], operator.index(index))
+
+    def _unslotted(self, subgraph: int, index: int) -> NDArray[Any]:
+        from tflite_shim.file.constants import constant_array, packed_values
+
+        tensor = self._stored(subgraph, index)
+        constant = packed_values(tensor) if tensor.sparsity else constant_array(tensor)
+        if constant is not None:
+            return constant
+        raise ValueError(NO_DATA)
+
+
+def _as_shape(size: Any) -> Shape:
+    if type(size) in (tuple, list) and {*map(type, size)} <= {int}:
+        return tuple(size)
+    array = np.array(size, np.int64)
+    if array.ndim != 1:
+        raise ValueError(f"Shape should be 1D instead of {array.ndim}.")
+    return tuple(array.tolist())
+
+
+def _check_strictly(slot: Slot, shape: Shape) -> None:
+    if len(shape) != len(slot.shape):
+        raise RuntimeError(f"tensor->dims->size != dims.size() ({len(slot.shape)} != {len(shape)})")
+    for axis, (allowed, wanted) in enumerate(zip(slot.info.shape_signature or slot.shape, shape, strict=False)):
+        if allowed not in (-1, wanted):
+            raise RuntimeError(
+                f"Attempting to resize dimension {axis} of tensor {slot.info.number} with value {allowed} to {wanted}. "
+                "ResizeInputTensorStrict only allows mutating unknown dimensions identified by -1."
+            )

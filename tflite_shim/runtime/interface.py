@@ -1,0 +1,112 @@
+"""What a caller must know to feed a model. A module carries it, so that no .tflite file has to be parsed."""
+
+# Annotations are not postponed here: NamedTuple would compile each one on import.
+import json
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from tflite_shim.file.records import Model, Subgraph
+
+ATTRIBUTE = "tfl.interface"
+_VERSION = 1
+
+Shape = tuple[int, ...]
+
+
+class TensorInfo(NamedTuple):
+    number: int  # Its index in the file.
+    name: str
+    type: str
+    shape: Shape
+    shape_signature: Shape | None
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    quantized_dimension: int
+    block_size: int
+
+    @property
+    def dynamic_axes(self) -> set[int]:
+        return {axis for axis, dim in enumerate(self.shape_signature or ()) if dim == -1}
+
+
+class Entry(NamedTuple):
+    """A subgraph that can be invoked. The module's functions for it start with `_tflite_<name>`."""
+
+    name: str
+    subgraph: int
+    tensor_count: int
+    operator_count: int
+    inputs: tuple[TensorInfo, ...]
+    variables: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+
+class Signature(NamedTuple):
+    subgraph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+class Interface(NamedTuple):
+    subgraph_count: int
+    entries: dict[int, Entry]  # By subgraph: the first, and those that signatures name.
+    signatures: dict[str, Signature]
+    custom_operators: tuple[str, ...]
+
+
+def describe_model(model: "Model") -> Interface:
+    signatures = {
+        each.key: Signature(each.subgraph, dict(sorted(each.inputs.items())), dict(sorted(each.outputs.items())))
+        for each in sorted(model.signatures, key=lambda each: each.key)
+    }
+    invoked = sorted({0, *(signature.subgraph for signature in signatures.values())})
+    custom = {operator.name for subgraph in model.subgraphs for operator in subgraph.operators if operator.is_custom}
+    entries = {index: _describe_entry(model.subgraphs[index], index) for index in invoked}
+    return Interface(len(model.subgraphs), entries, signatures, tuple(sorted(custom)))
+
+
+def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
+    tensor = subgraph.tensors[index]
+    basics = index, tensor.name, tensor.type, tensor.shape, tensor.shape_signature
+    if (stored := tensor.quantization) is None:
+        return TensorInfo(*basics, (), (), 0, 0)
+    scales, zero_points = tuple(stored.scales.tolist()), tuple(stored.zero_points.tolist())
+    block_size = stored.blockwise.block_size if stored.blockwise else 0
+    return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size)
+
+
+def encode(interface: Interface) -> str:
+    return json.dumps([_VERSION, *interface._replace(entries=list(interface.entries.values()))])  # type: ignore[arg-type]
+
+
+def decode(text: str) -> Interface:
+    try:
+        version, *fields = json.loads(text)
+        if version != _VERSION:
+            raise ValueError(f"its version is {version}, not {_VERSION}")
+        subgraph_count, entries, signatures, custom_operators = fields
+        return Interface(
+            subgraph_count,
+            {entry.subgraph: entry for entry in map(_decode_entry, entries)},
+            {key: Signature(*signature) for key, signature in signatures.items()},
+            tuple(custom_operators),
+        )
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ValueError(f"The module's description of its inputs and outputs cannot be read: {error}") from None
+
+
+def _describe_entry(subgraph: "Subgraph", index: int) -> Entry:
+    variables = [i for i, tensor in enumerate(subgraph.tensors) if tensor.is_variable and i not in subgraph.inputs]
+    sides = [
+        tuple(describe_tensor(subgraph, i) for i in side) for side in (subgraph.inputs, variables, subgraph.outputs)
+    ]
+    return Entry(f"subgraph{index}" if index else "main", index, len(subgraph.tensors), len(subgraph.operators), *sides)
+
+
+def _decode_entry(fields: list[Any]) -> Entry:
+    *numbers, inputs, variables, outputs = fields
+    return Entry._make([*numbers, *(tuple(map(_decode_tensor, side)) for side in (inputs, variables, outputs))])
+
+
+def _decode_tensor(fields: list[Any]) -> TensorInfo:
+    return TensorInfo._make(tuple(field) if isinstance(field, list) else field for field in fields)

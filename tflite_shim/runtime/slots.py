@@ -1,0 +1,117 @@
+"""The tensors that live outside the arena: inputs, outputs and variables."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from iree_core.hal.buffers import Buffer
+from tflite_shim.file.tensor_types import NUMPY_TYPES
+from tflite_shim.runtime.interface import Shape, TensorInfo
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+NO_DATA = "Tensor data is null. Run allocate_tensors() first"
+
+
+class Slot:
+    """`array` views the buffer `ref` in the present `shape`, and is None until that is allocated."""
+
+    def __init__(self, info: TensorInfo, ref: Any = None) -> None:
+        self.info, self.shape = info, info.shape
+        self.dtype = np.dtype(NUMPY_TYPES[info.type])
+        self.ref = Buffer() if ref is None else ref
+        self.array: NDArray[Any] | None = None
+
+    def bind(self, shape: Shape) -> None:
+        self.array = self.ref.array(self.dtype, shape)
+        self.shape = shape
+
+    def view(self) -> NDArray[Any]:
+        if self.array is None:
+            raise ValueError(NO_DATA)
+        return self.array
+
+    def read(self) -> Any:
+        array = self.view()
+        return array.copy() if array.ndim else array[()]
+
+    def checked(self, value: Any) -> NDArray[Any]:
+        """`value` as an array that `write` takes. Nothing is cast or broadcast."""
+        array = np.asarray(value)
+        if array.dtype != self.dtype and array.dtype.newbyteorder("=") != self.dtype:
+            raise self._wrong_type(array)
+        self._check_shape(array)
+        if self.array is None:
+            raise ValueError("Cannot set tensor: Tensor is unallocated. Try calling allocate_tensors() first")
+        return array
+
+    def write(self, array: NDArray[Any]) -> None:
+        self.view()[...] = array
+
+    def _wrong_type(self, array: NDArray[Any]) -> ValueError:
+        given = "STRING" if array.dtype.kind in "SUO" else array.dtype.name.upper()
+        return ValueError(
+            f"Cannot set tensor: Got value of type {given} but expected type {self.info.type} "
+            f"for input {self.info.number}, name: {self.info.name} "
+        )
+
+    def _check_shape(self, array: NDArray[Any]) -> None:
+        if array.shape == self.shape:
+            return
+        problem, number = "Cannot set tensor: Dimension mismatch.", self.info.number
+        if array.ndim != len(self.shape):
+            raise ValueError(f"{problem} Got {array.ndim} but expected {len(self.shape)} for input {number}.")
+        for axis, (given, wanted) in enumerate(zip(array.shape, self.shape, strict=True)):
+            if given != wanted:
+                raise ValueError(f"{problem} Got {given} but expected {wanted} for dimension {axis} of input {number}.")
+
+
+class StringSlot(Slot):
+    """Strings are an object array of `bytes` in a host value, and can be set before allocation."""
+
+    def __init__(self, info: TensorInfo) -> None:
+        super().__init__(info, new_host_value())
+
+    def bind(self, shape: Shape) -> None:
+        held = self.ref.value
+        fits = held is not None and held.size == math.prod(shape)
+        self.write(np.reshape(held, shape) if fits else np.full(shape, b"", object))
+
+    def read(self) -> Any:
+        return self.view().copy()
+
+    def checked(self, value: Any) -> NDArray[Any]:
+        array = np.asarray(value)
+        if array.dtype.kind not in "SUO":
+            raise self._wrong_type(array)
+        self._check_shape(array)
+        if not isinstance(value, np.ndarray | np.generic):
+            raise ValueError("Passed in value type is not a numpy array")
+        items = [array.tobytes()] if array.dtype.kind == "S" and not array.ndim else array.ravel().tolist()
+        return np.array([_as_bytes(item) for item in items], object).reshape(array.shape)
+
+    def write(self, array: NDArray[Any]) -> None:
+        self.ref.value = self.array = array
+        self.shape = array.shape
+
+
+def new_slot(info: TensorInfo) -> Slot:
+    return StringSlot(info) if info.type == "STRING" else Slot(info)
+
+
+def new_host_value() -> Any:
+    from iree_core.vmla.call import HostValue  # Most models have no use for vmla.
+
+    return HostValue()
+
+
+def _as_bytes(item: object) -> bytes:
+    if isinstance(item, str):
+        return item.encode()
+    if isinstance(item, bytes):
+        return bytes(item)
+    raise ValueError(f"PyBytes_AsStringAndSize() failed: a string tensor cannot hold a {type(item).__name__}.")

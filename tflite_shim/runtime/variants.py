@@ -1,0 +1,148 @@
+"""A module linked for one entry point, and the choice among the modules of one entry point."""
+
+from __future__ import annotations
+
+import json
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from iree_core.hal import module as hal
+from iree_core.hal.buffers import Buffer
+from iree_core.hal.commands import CommandBuffer
+from iree_core.hal.device import Device
+from iree_core.vm.context import Context
+from iree_core.vm.errors import Status, VmError
+from iree_core.vm.instance import Instance
+from iree_core.vm.lists import VmList
+from iree_core.vm.module import Module
+from iree_core.vm.native import NativeModule
+from iree_core.vm.types import I64, REF
+from tflite_shim.runtime.interface import Entry, Shape
+from tflite_shim.runtime.program import Axes, Program, Shapes
+from tflite_shim.runtime.slots import Slot, new_host_value
+
+MAX_VARIANTS = 8
+
+
+class Environment:
+    """What all variants and signatures of one interpreter share."""
+
+    def __init__(self, program: Program, device: Device) -> None:
+        self.program, self.device = program, device
+        self.state: dict[str, Any] = {}
+
+    def state_ref(self, key: str, on_host: bool = False) -> Any:
+        if key not in self.state:
+            self.state[key] = new_host_value() if on_host else Buffer()
+        return self.state[key]
+
+    def link(self, module: Module) -> Context:
+        natives: list[NativeModule] = [hal.create_module(self.device)]
+        if any(each.name.startswith("vmla.") for each in module.imports):
+            from iree_core.vmla import module as vmla
+
+            natives.append(vmla.create_module())
+        return Context(Instance(), [*natives, module])
+
+
+class Variant:
+    """The exports of one module, called with a session's buffers."""
+
+    def __init__(self, environment: Environment, module: Module, name: str, inputs: VmList, outputs: VmList) -> None:
+        context, prefix = environment.link(module), f"_tflite_{name}"
+        # A context is a reference cycle, and its arena should not wait for the garbage collector.
+        weakref.finalize(self, context.close).atexit = False  # type: ignore[misc]
+        reflection = module.functions[module.exports[prefix]].attributes
+        self.data_dependent = frozenset(json.loads(reflection["tfl.data_dependent"]))
+        self._state = VmList(REF, [environment.state_ref(*slot) for slot in json.loads(reflection["tfl.state"])])
+        self._lists = inputs, outputs, self._state
+        self._main = context.function(prefix)
+        self._allocate = context.function(f"{prefix}_allocate")
+        self._resize = context.function(f"{prefix}_resize_input_shape")
+        self._query_output = context.function(f"{prefix}_query_output_shape")
+        self._reset = context.function(f"{prefix}_reset_variables")
+        self._steady: Callable[[], CommandBuffer | None] = context.function(f"{prefix}_steady_commands")
+        self._shapes: dict[int, Shape] = {}
+        self._found = VmList(I64)
+
+    def allocate(self, shapes: Shapes) -> None:
+        """Sizes the buffers. FAILED_PRECONDITION means that the module was not compiled for these shapes."""
+        for position, shape in enumerate(shapes):
+            if self._shapes.get(position) != shape:
+                self._resize(position, VmList(I64, shape))
+                self._shapes[position] = shape
+        self._allocate(*self._lists)
+
+    def output_shape(self, position: int) -> Shape:
+        self._query_output(position, self._found)
+        return tuple(self._found.items)
+
+    def invoke(self) -> CommandBuffer | None:
+        """Runs, and gives the command buffer whose replay is a whole invoke until the next allocation or reset."""
+        self._main(*self._lists)
+        return self._steady()
+
+    def reset_variables(self) -> None:
+        self._reset(self._state)
+
+
+class Variants:
+    """The first variant is static. Later ones are symbolic in the -1 axes and in all that have ever changed."""
+
+    def __init__(self, environment: Environment, entry: Entry, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> None:
+        self._environment, self._entry = environment, entry
+        self._lists = VmList(REF, [slot.ref for slot in inputs]), VmList(REF, [slot.ref for slot in outputs])
+        self._static: tuple[Shapes, Variant] | None = None
+        self._symbolic: list[Variant] = []
+        self._seen: dict[tuple[int, int], tuple[Shape, set[int]]] = {}  # By position and rank: shape, changed axes.
+
+    def allocate(self, shapes: Shapes) -> Variant:
+        """Finds or compiles a variant that serves `shapes`, and has it size the buffers."""
+        if self._static is not None and self._static[0] == shapes:
+            self._static[1].allocate(shapes)
+            return self._static[1]
+        for position, variant in enumerate(self._symbolic):
+            try:
+                variant.allocate(shapes)
+            except VmError as error:
+                if error.status is not Status.FAILED_PRECONDITION:
+                    raise
+                if not self._environment.program.can_compile:
+                    raise _cannot_serve(shapes, error) from None
+            else:
+                self._symbolic.insert(0, self._symbolic.pop(position))
+                return variant
+        return self._add(shapes)
+
+    def _add(self, shapes: Shapes) -> Variant:
+        program, dynamic = self._environment.program, self._dynamic_axes(shapes)
+        is_static = self._static is None and program.can_compile
+        module = program.module(self._entry, shapes, ((),) * len(shapes) if is_static else dynamic)
+        variant = Variant(self._environment, module, self._entry.name, *self._lists)
+        if not program.can_compile:
+            self._symbolic.append(variant)
+            return self.allocate(shapes)
+        variant.allocate(shapes)
+        if is_static:
+            self._static = shapes, variant
+        else:
+            self._symbolic[:] = variant, *self._symbolic[: MAX_VARIANTS - 2]
+        for position, (shape, axes) in enumerate(zip(shapes, dynamic, strict=True)):
+            self._seen[position, len(shape)] = shape, set(axes)
+        return variant
+
+    def _dynamic_axes(self, shapes: Shapes) -> Axes:
+        dynamic = []
+        for position, (info, shape) in enumerate(zip(self._entry.inputs + self._entry.variables, shapes, strict=True)):
+            unseen = (info.shape, info.dynamic_axes) if len(shape) == len(info.shape) else (shape, set())
+            before, axes = self._seen.get((position, len(shape)), unseen)
+            dynamic.append(tuple(axis for axis, dim in enumerate(shape) if axis in axes or dim != before[axis]))
+        return tuple(dynamic)
+
+
+def _cannot_serve(shapes: Shapes, error: VmError) -> RuntimeError:
+    return RuntimeError(
+        f"The compiled module cannot serve the input shapes {[list(shape) for shape in shapes]}: {error}. "
+        "Compile it with those axes dynamic, or load the .tflite file."
+    )
