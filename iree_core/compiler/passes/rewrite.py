@@ -20,7 +20,8 @@ class Stage(enum.IntEnum):
 
     SIMPLIFY = enum.auto()  # Cancels and merges plain nodes: pads into convolutions, pairs of transposes.
     RECOGNIZE = enum.auto()  # Finds idioms, such as layer norm, before fusion hides them.
-    FUSE = enum.auto()  # Elementwise chains and epilogues.
+    CHAIN = enum.auto()  # Joins elementwise nodes.
+    FUSE = enum.auto()  # Hands them to their producers as epilogues.
     COMBINE = enum.auto()  # Joins producers that already carry their epilogues.
 
 

@@ -1,0 +1,1 @@
+"""Fused elementwise programs, and the kernel that maps one over tensors."""

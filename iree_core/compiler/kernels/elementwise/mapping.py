@@ -1,0 +1,141 @@
+"""The kernel that maps a program over broadcast tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.kernels.elementwise.program import Evaluator, Program
+
+_HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.
+_BYTEWISE = frozenset({"operand", "literal", "cast", "lookup", "add", "and", "or", "xor", "not"})
+LONGEST_PACKED_ROW = 8
+
+
+def vector_lanes(program: Program, target: Target) -> int:
+    narrowest = min(dtype.itemsize for dtype in (program.dtype, *program.operands))
+    bytewise = all(step.kind in _BYTEWISE for step in program.steps)
+    # Without masks there is no narrowing store either, and narrowing is cheapest for a whole register of results.
+    if bytewise or (not target.has_masks and program.cost < _HEAVY):
+        return target.vector_bytes // min(narrowest, f32.itemsize)
+    return target.lanes(f32)
+
+
+@dataclass(frozen=True)
+class Map(Kernel):
+    """Bindings: the operands, the parameters if there are any, and the result, whose shape is `extents`.
+
+    The last two axes are rows and columns, and all before them number planes. Workgroups take `blocks` of
+    (columns, rows, planes). Columns are static only if rows are so short that a vector should hold several.
+    """
+
+    program: Program
+    extents: tuple[Extent, ...]
+    varies: tuple[tuple[bool, ...], ...]  # For each operand and axis: False where it is broadcast.
+    blocks: tuple[Extent, Extent, Extent]
+    whole_vectors: bool  # Whether rows are known to leave no partial vector.
+
+    def emit(self, k: Builder) -> None:
+        *outer, rows, columns = extents = [k.extent(extent) for extent in self.extents]
+        operands = [k.binding(index, dtype) for index, dtype in enumerate(self.program.operands)]
+        result = k.binding(len(operands) + self.program.has_parameters, self.program.dtype)
+        plane = _Plane(k, self, rows, columns)
+        strides = [_strides(extents, varies) for varies in self.varies]
+        with k.loop(*self.block(k, 2, math.prod(outer))) as index:
+            position = _unravel(index, outer)
+            sources = [
+                operand + sum(at * step for at, step, moves in zip(position, steps, varies, strict=False) if moves)
+                for operand, steps, varies in zip(operands, strides, self.varies, strict=True)
+            ]
+            emit_plane = plane.emit_packed if isinstance(columns, int) else plane.emit_rows
+            emit_plane(sources, result + index * rows * columns)
+
+    def block(self, k: Builder, axis: int, extent: Index) -> tuple[Index, Index]:
+        """This workgroup's range along one axis of the grid."""
+        if isinstance(extent, int) and extent == 1:
+            return 0, 1
+        size = k.extent(self.blocks[axis])
+        start = k.workgroup(axis) * size
+        return start, k.min(start + size, extent)
+
+
+class _Plane:
+    def __init__(self, k: Builder, spec: Map, rows: Index, columns: Index) -> None:
+        self._k, self._spec, self._rows, self._columns = k, spec, rows, columns
+        self._lanes = vector_lanes(spec.program, k.target)
+        if isinstance(columns, int):
+            self._lanes = max(self._lanes, 2 * LONGEST_PACKED_ROW)
+        self._evaluator = Evaluator(k, spec.program, parameters=len(spec.program.operands))
+        self._parameters = self._evaluator.load_parameters(self._lanes)
+        self._varies = [varies[-2:] for varies in spec.varies]
+
+    def _store(self, result: Pointer, operands: Sequence[Value], live: Index) -> None:
+        value = self._evaluator.evaluate(operands, live, self._parameters)
+        result.store(0, value.astype(result.dtype), live)
+
+    def emit_rows(self, sources: Sequence[Pointer], result: Pointer) -> None:
+        k, lanes, columns = self._k, self._lanes, self._columns
+        start, stop = self._spec.block(k, 0, columns)
+        with k.loop(*self._spec.block(k, 1, self._rows)) as row:
+            lines: list[Pointer | Value] = []
+            for source, (by_row, by_column) in zip(sources, self._varies, strict=True):
+                line = source + (row * (columns if by_column else 1) if by_row else 0)
+                lines.append(line if by_column else line.broadcast(0, lanes))
+            result_line = result + row * columns
+
+            def emit_vector(column: Index, live: Index) -> None:
+                operands = [line.load(column, lanes, live) if isinstance(line, Pointer) else line for line in lines]
+                self._store(result_line + column, operands, live)
+
+            if self._spec.whole_vectors or (k.target.has_masks and self._spec.program.cost >= _HEAVY):
+                with k.loop(start, stop, lanes) as column:
+                    emit_vector(column, lanes if self._spec.whole_vectors else stop - column)
+            else:
+                for column, live in k.chunks(stop - start, lanes, start):
+                    emit_vector(column, live)
+
+    def emit_packed(self, sources: Sequence[Pointer], result: Pointer) -> None:
+        """Each vector holds as many whole rows as fit."""
+        k, lanes, columns = self._k, self._lanes, self._columns
+        assert isinstance(columns, int)
+        group = lanes // columns
+        row_of_lane = [min(lane // columns, group - 1) for lane in range(lanes)]
+        column_of_lane = [lane % columns for lane in range(lanes)]
+        fixed = {
+            index: k.shuffle(source.load(0, lanes, columns), column_of_lane)
+            if by_column
+            else source.broadcast(0, lanes)
+            for index, (source, (by_row, by_column)) in enumerate(zip(sources, self._varies, strict=True))
+            if not by_row
+        }
+        start, stop = self._spec.block(k, 1, self._rows)
+        for row, count in k.chunks(stop - start, group, start):
+            operands = []
+            for index, (source, (_, by_column)) in enumerate(zip(sources, self._varies, strict=True)):
+                if index in fixed:
+                    operands.append(fixed[index])
+                elif by_column:
+                    operands.append(source.load(row * columns, lanes, count * columns))
+                else:
+                    operands.append(k.shuffle(source.load(row, lanes, count), row_of_lane))
+            self._store(result + row * columns, operands, count * columns)
+
+
+def _strides(extents: Sequence[Index], varies: Sequence[bool]) -> list[Index]:
+    strides: list[Index] = [1]
+    for extent, moves in zip(extents[:0:-1], varies[:0:-1], strict=True):
+        strides.insert(0, strides[0] * extent if moves else strides[0])
+    return strides
+
+
+def _unravel(index: Index, extents: Sequence[Index]) -> list[Index]:
+    position: list[Index] = []
+    for extent in extents[:0:-1]:
+        position.insert(0, index % extent)
+        index //= extent
+    return [index, *position] if extents else []

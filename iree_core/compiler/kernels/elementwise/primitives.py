@@ -1,0 +1,94 @@
+"""The steps that elementwise programs are made of."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.codegen import elementary
+from iree_core.compiler.codegen.builder import Builder, Value
+from iree_core.compiler.codegen.dtypes import i32, i64
+from iree_core.vmla.types import Array
+
+
+class Primitive(NamedTuple):
+    emit: Callable[..., Value]
+    cost: int = 1  # Roughly, in vector instructions.
+    fold: Callable[..., Array] | None = None  # Gives the very same bits at compile time.
+
+
+def _operator(function: Callable[..., Array], cost: int = 1) -> Primitive:
+    return Primitive(lambda k, *values: function(*values), cost, function)
+
+
+def _gelu(k: Builder, x: Value) -> Value:
+    half = x * 0.5
+    return k.fma(half, elementary.erf(k, x * math.sqrt(0.5)), half)
+
+
+def _gelu_tanh(k: Builder, x: Value) -> Value:
+    gain = 2 * math.sqrt(2 / math.pi)  # (1 + tanh(y)) / 2 is the sigmoid of 2y.
+    return x / elementary.one_plus_exp_of_negated(k, x * k.fma(x * x, 0.044715 * gain, gain))
+
+
+def _integer_power(k: Builder, base: Value, exponent: Value) -> Value:
+    result, square, rest = k.variable(k.constant(1, base.dtype, base.lanes)), k.variable(base), k.variable(exponent)
+    with k.while_(lambda: k.any(rest.value > 0)):
+        result.value *= k.select((rest.value & 1) != 0, square.value, 1)
+        square.value *= square.value
+        rest.value >>= 1
+    return result.value
+
+
+def _integer_modulo(k: Builder, a: Value, b: Value) -> Value:
+    return a % k.select((b == 0) | (b == -1), 1, b)  # Either could trap, even in a lane that is not live.
+
+
+PRIMITIVES = {
+    "add": _operator(operator.add),
+    "sub": _operator(operator.sub),
+    "mul": _operator(operator.mul),
+    "div": _operator(operator.truediv, 6),
+    "neg": _operator(operator.neg),
+    "abs": _operator(operator.abs),
+    "and": _operator(operator.and_),
+    "or": _operator(operator.or_),
+    "xor": _operator(operator.xor),
+    "not": _operator(operator.invert),
+    "shift_left": _operator(operator.lshift),
+    "shift_right": _operator(operator.rshift),
+    "less": _operator(operator.lt),
+    "less_equal": _operator(operator.le),
+    "greater": _operator(operator.gt),
+    "greater_equal": _operator(operator.ge),
+    "equal": _operator(operator.eq),
+    "not_equal": _operator(operator.ne),
+    "select": Primitive(Builder.select, 1, np.where),
+    "at_most": Primitive(Builder.min, 1, np.minimum),
+    "at_least": Primitive(Builder.max, 1, np.maximum),
+    "wide_mul": Primitive(lambda k, a, b: a.astype(i64) * b.astype(i64), 4, lambda a, b: a.astype(i64) * b),
+    "round_to_int": Primitive(Builder.round_to_int, 1, lambda x: np.rint(x).astype(i32)),
+    "round": Primitive(Builder.round),
+    "round_away": Primitive(Builder.round_away, 3),
+    "floor": Primitive(Builder.floor),
+    "ceil": Primitive(Builder.ceil),
+    "sqrt": Primitive(Builder.sqrt, 8),
+    "hard_swish": Primitive(lambda k, x: x * k.clamp(k.fma(x, 1 / 6, 0.5), 0.0, 1.0), 4),
+    "elu": Primitive(lambda k, x: k.select(x < 0, elementary.expm1_nonpositive(k, x), x), 18),
+    "exp": Primitive(elementary.exp, 20),
+    "log": Primitive(elementary.log, 28),
+    "logistic": Primitive(elementary.sigmoid, 20),
+    "tanh": Primitive(elementary.tanh, 20),
+    "gelu": Primitive(_gelu, 25),
+    "gelu_tanh": Primitive(_gelu_tanh, 23),
+    "sin": Primitive(elementary.sin, 50),
+    "cos": Primitive(elementary.cos, 50),
+    "pow": Primitive(elementary.power, 110),
+    "atan2": Primitive(elementary.atan2, 32),
+    "integer_power": Primitive(_integer_power, 30),
+    "integer_modulo": Primitive(_integer_modulo, 100),
+}

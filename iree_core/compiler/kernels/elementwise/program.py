@@ -1,0 +1,100 @@
+"""Straight-line programs over vectors.
+
+What differs between layers of one kind (scales, zero points, tables) is read from a block of parameters, so those
+layers have equal programs and share their kernels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import DType, u8
+from iree_core.compiler.codegen.lookup import lookup_bytes
+from iree_core.compiler.kernels.elementwise.primitives import PRIMITIVES
+
+_OTHER_COSTS = {"operand": 0, "literal": 0, "parameter": 0, "cast": 1, "lookup": 13, "require": 2}
+
+
+def cost_of(kind: str) -> int:
+    return _OTHER_COSTS[kind] if kind in _OTHER_COSTS else PRIMITIVES[kind].cost
+
+
+class Step(NamedTuple):
+    """A primitive applied to earlier steps, or one of these kinds:
+
+    - `operand` number `immediate`; a `literal` with these bits; the `parameter` at this byte offset;
+    - `lookup` in the table at this byte offset; `cast` to `dtype`;
+    - `require`, which fails unless its second argument holds, and yields its first.
+    """
+
+    kind: str
+    dtype: DType
+    arguments: tuple[int, ...] = ()
+    immediate: int = 0
+
+
+@dataclass(frozen=True)
+class Program:
+    """The last step is the result, which is stored as `dtype`."""
+
+    steps: tuple[Step, ...]
+    operands: tuple[DType, ...]
+    dtype: DType
+
+    @property
+    def cost(self) -> int:
+        return sum(cost_of(step.kind) for step in self.steps)
+
+    @property
+    def has_parameters(self) -> bool:
+        return any(step.kind in ("parameter", "lookup") for step in self.steps)
+
+
+class Evaluator:
+    """Emits a program. `parameters` is the number of the binding that holds them, if it has any."""
+
+    def __init__(self, k: Builder, program: Program, parameters: int) -> None:
+        self._k, self._program, self._parameters = k, program, parameters
+
+    def load_parameters(self, lanes: int) -> dict[Step, Value]:
+        """For `evaluate`, which otherwise loads them each time."""
+        return {step: self._emit(step, [], lanes, lanes) for step in self._program.steps if step.kind == "parameter"}
+
+    def evaluate(self, operands: Sequence[Value], live: Index, loaded: Mapping[Step, Value]) -> Value:
+        lanes = max(operand.lanes for operand in operands)
+        values: list[Value] = []
+        for step in self._program.steps:
+            if step.kind == "operand":
+                values.append(self._k.broadcast(operands[step.immediate], lanes))
+            elif step in loaded and loaded[step].lanes == lanes:
+                values.append(loaded[step])
+            else:
+                values.append(self._emit(step, [values[index] for index in step.arguments], lanes, live))
+        return values[-1]
+
+    def _data(self, step: Step) -> Pointer:
+        return (self._k.binding(self._parameters, u8) + step.immediate).view(step.dtype)
+
+    def _emit(self, step: Step, arguments: Sequence[Value], lanes: int, live: Index) -> Value:
+        k = self._k
+        match step.kind:
+            case "literal":
+                bits = step.immediate.to_bytes(step.dtype.itemsize, "little")
+                return k.constant(np.frombuffer(bits, step.dtype).item(), step.dtype, lanes)
+            case "parameter":
+                return self._data(step).broadcast(0, lanes)
+            case "cast":
+                return arguments[0].astype(step.dtype)
+            case "lookup" if step.dtype.itemsize == 1:
+                return lookup_bytes(k, self._data(step), arguments[0])
+            case "lookup":
+                return self._data(step).gather(arguments[0])
+            case "require":
+                k.fail_if(~arguments[1] & k.lane_mask(lanes, live))
+                return arguments[0]
+        return PRIMITIVES[step.kind].emit(k, *arguments)

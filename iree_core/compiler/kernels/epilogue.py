@@ -1,0 +1,115 @@
+"""Elementwise work that a producer applies to its results before it stores them."""
+
+from __future__ import annotations
+
+import copy
+import enum
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Value
+from iree_core.compiler.codegen.dtypes import DType, f16, f32, i32
+from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.kernels.elementwise.program import Evaluator, Program, Step
+
+
+class Layout(enum.Enum):
+    """How an operand lines up with a result of [rows, channels]."""
+
+    SCALAR = enum.auto()
+    PER_CHANNEL = enum.auto()
+    FULL = enum.auto()
+
+
+@dataclass(frozen=True)
+class PaddedLayout:
+    """An operand of [rows, `channels`], which reads as zero in the result's further channels."""
+
+    channels: Extent
+
+
+def working_dtype(stored: DType) -> DType:
+    """The type of the lanes in which a stored type is computed."""
+    if stored.kind in "iu" and stored.itemsize < i32.itemsize:
+        return i32
+    return f32 if stored == f16 else stored
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """A program whose first operand is the producer's result. `layouts` describe the others."""
+
+    program: Program
+    layouts: tuple[Layout | PaddedLayout, ...] = ()
+
+    @staticmethod
+    def identity(dtype: DType) -> Epilogue:
+        working = working_dtype(dtype)
+        return Epilogue(Program((Step("operand", working),), (working,), dtype))
+
+    @property
+    def dtype(self) -> DType:
+        """The type that is stored."""
+        return self.program.dtype
+
+    @property
+    def cost(self) -> int:
+        """Roughly, instructions per vector."""
+        return self.program.cost + len(self.layouts)
+
+    @property
+    def is_identity(self) -> bool:
+        return len(self.program.steps) == 1
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it does not care where rows end, so that a vector may run across them."""
+        return all(layout in (Layout.SCALAR, Layout.FULL) for layout in self.layouts)
+
+    @property
+    def bindings(self) -> int:
+        """How many bindings it reads."""
+        return len(self.layouts) + self.program.has_parameters
+
+    def bind(self, k: Builder, first_binding: int, channels: Index, result_binding: int | None = None) -> Writer:
+        """What it reads is bound from `first_binding` on. Unless told otherwise, the result follows."""
+        result = first_binding + self.bindings if result_binding is None else result_binding
+        return Writer(k, self, first_binding, channels, result)
+
+
+class Writer:
+    """Finishes vectors of results: float32, or int32 lanes that already hold valid quantised values."""
+
+    def __init__(self, k: Builder, epilogue: Epilogue, first_binding: int, channels: Index, result: int) -> None:
+        self._k, self._epilogue, self._first_binding, self._channels = k, epilogue, first_binding, channels
+        self._evaluator = Evaluator(k, epilogue.program, parameters=first_binding + len(epilogue.layouts))
+        self._loaded: dict[Step, Value] = {}
+        self.result = k.binding(result, epilogue.dtype)
+
+    def hoisted(self, lanes: int | None = None) -> Writer:
+        """A writer whose scalar parameters are loaded here, once, instead of for each vector."""
+        writer = copy.copy(self)
+        writer._loaded = self._evaluator.load_parameters(lanes or self._k.target.lanes(f32))
+        return writer
+
+    def apply(self, value: Value, row: Index, channel: Index, live: Index | None = None) -> Value:
+        """The final values, in working lanes, for `value` at that position."""
+        return self._apply(value, row, channel, row * self._channels + channel, live)
+
+    def store(self, value: Value, row: Index, channel: Index, live: Index | None = None) -> None:
+        offset = row * self._channels + channel
+        self.result.store(offset, self._apply(value, row, channel, offset, live).astype(self.result.dtype), live)
+
+    def _apply(self, value: Value, row: Index, channel: Index, offset: Index, live: Index | None) -> Value:
+        k, lanes, dtypes = self._k, value.lanes, self._epilogue.program.operands
+        live = lanes if live is None else live
+        operands = [value.astype(dtypes[0])]
+        for index, layout in enumerate(self._epilogue.layouts):
+            source = k.binding(self._first_binding + index, dtypes[index + 1])
+            if isinstance(layout, PaddedLayout):
+                width = k.extent(layout.channels)
+                operands.append(source.load(row * width + channel, lanes, width - channel))
+            elif layout is Layout.SCALAR:
+                operands.append(source.broadcast(0, lanes))
+            else:
+                operands.append(source.load(offset if layout is Layout.FULL else channel, lanes, live))
+        return self._evaluator.evaluate(operands, live, self._loaded)

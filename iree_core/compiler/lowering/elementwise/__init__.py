@@ -1,0 +1,1 @@
+"""Turns elementwise nodes into programs, and dispatches those that stand alone."""

@@ -1,0 +1,141 @@
+"""The term of each elementwise node, on floats and plain integers."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+
+import numpy as np
+
+from iree_core.compiler.ir.graph import Node
+from iree_core.compiler.kernels.epilogue import working_dtype
+from iree_core.compiler.lowering.elementwise import quantized
+from iree_core.compiler.lowering.elementwise.terms import Term, apply, constant, literal, select
+from iree_core.compiler.ops import elementwise as ops
+from iree_core.vmla.types import BOOL, F32, F64, I64, DType
+
+_HIGHEST_UNROLLED_POWER = 4
+_FLOAT32_ONLY = ("pow", "atan2")
+
+
+def is_compilable(node: Node) -> bool:
+    """Whether an elementwise node has a formula. The rest is rare, and left to NumPy."""
+    dtypes = [value.dtype for value in (*node.operands, node.output)]
+    if any(dtype.kind not in "biuf" for dtype in dtypes):
+        return False
+    if not isinstance(node.op, ops.Binary):
+        return not isinstance(node.op, ops.Unary) or F64 not in dtypes
+    function = node.op.function
+    if function == "floor_mod":
+        return dtypes[0].kind != "f"
+    if function == "div" and ops.is_quantized(node.operands[0].type):
+        return False
+    return function not in _FLOAT32_ONLY or F64 not in dtypes
+
+
+def failure_of(node: Node) -> str | None:
+    """What is wrong if the node's kernel fails, or None if it cannot."""
+    if not isinstance(node.op, ops.Unary | ops.Binary):
+        return None
+    function, last = node.op.function, node.operands[-1]
+    on_integers = last.dtype.kind != "f"
+    if function in ("sqrt", "rsqrt") and on_integers:
+        return f"{function} is only defined for non-negative values"
+    if function == "pow" and on_integers:
+        return "integer powers need exponents that are not negative"
+    if function == "floor_div" or (function in ("div", "floor_mod") and on_integers):
+        return None if last.constant is not None and last.constant.all() else "division by zero"
+    return None
+
+
+def formula(node: Node, *terms: Term) -> Term:
+    """Terms hold working lanes, whose values always fit the stored type."""
+    if (result := quantized.formula(node, *terms)) is not None:
+        return result
+    dtype, x = node.output.dtype, terms[0]
+    match node.op:
+        case ops.Unary(function):
+            result = _unary(function, x)
+        case ops.Binary(function, bounds):
+            result = _binary(function, x, terms[1], dtype, checked=failure_of(node) is not None)
+            if dtype.kind == "f":
+                result = result.clamp(*bounds)
+            elif dtype.kind in "iu":
+                result = _stored(result, dtype).clamp(*(b if math.isinf(b) else int(b) for b in bounds))
+        case ops.Clamp(bounds):
+            result = x.clamp(*bounds)
+        case ops.LeakyRelu(alpha):
+            result = select(x > 0, x, x * constant(alpha, x.dtype))
+        case ops.Compare(predicate):
+            result = apply(predicate, *terms, dtype=BOOL)
+        case ops.Select():
+            result = select(*terms)
+        case ops.FakeQuantize(low, high, step):
+            origin, inverse = constant(low, F32), constant(np.float32(1) / np.float32(step), F32)
+            steps = apply("round_away", (x.clamp(origin, constant(high, F32)) - origin) * inverse)
+            result = steps * constant(step, F32) + origin
+        case _:
+            result = _saturated(x, dtype) if x.dtype.kind == "f" and dtype.kind in "iu" else x
+    return _stored(result, dtype)
+
+
+def _stored(term: Term, dtype: DType) -> Term:
+    return term.astype(dtype).astype(working_dtype(dtype))
+
+
+def _saturated(x: Term, dtype: DType) -> Term:
+    limits = np.iinfo(dtype.name)
+    fits = x < float(limits.max + 1)
+    inside = select(fits, x.clamp(float(limits.min), math.inf), literal(0, x.dtype))
+    return select(fits, inside.astype(working_dtype(dtype)), literal(limits.max, working_dtype(dtype)))
+
+
+def _unary(function: str, x: Term) -> Term:
+    match function:
+        case "square":
+            return x * x
+        case "rsqrt":
+            return literal(1, x.dtype) / apply("sqrt", x)
+        case "sign":
+            return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+    return apply(function, x)
+
+
+def _binary(function: str, a: Term, b: Term, dtype: DType, checked: bool) -> Term:
+    if checked:
+        a = a.requiring(b >= 0 if function == "pow" else b.differs_from(0))
+    top_bit = 8 * dtype.itemsize - 1
+    match function:
+        case "add" | "maximum" | "mul" | "minimum" if dtype == BOOL:
+            return apply("or" if function in ("add", "maximum") else "and", a, b)
+        case "maximum" | "minimum":
+            return select(a > b if function == "maximum" else a < b, a, b)
+        case "squared_difference":
+            difference = a - b
+            return difference * difference
+        case "prelu":
+            return select(a < 0, a * b, a)
+        case "div" if dtype.kind != "f":
+            return (a.astype(F64) / b.astype(F64)).astype(I64)
+        case "floor_div":
+            quotient = apply("floor", a.astype(F64) / b.astype(F64))
+            return quotient if dtype.kind == "f" else quotient.astype(I64)
+        case "floor_mod":
+            return apply("integer_modulo", a, b)
+        case "pow":
+            return _float_power(a, b) if dtype.kind == "f" else apply("integer_power", a, b)
+        case "shift_right":
+            return a >> b.clamp(0, top_bit)
+        case "shift_left":
+            return select(b.clamp(0, top_bit).differs_from(b), literal(0, a.dtype), a << b.clamp(0, top_bit))
+    return apply(function, a, b)
+
+
+def _float_power(base: Term, exponent: Term) -> Term:
+    power = exponent.known.item() if exponent.known is not None and not exponent.known.ndim else None
+    if power == 0.5:
+        return select(base.differs_from(-math.inf), apply("sqrt", base + 0.0), literal(math.inf, base.dtype))
+    if power is not None and power in range(1, _HIGHEST_UNROLLED_POWER + 1):
+        return functools.reduce(operator.mul, [base] * int(power))
+    return apply("pow", base, exponent)

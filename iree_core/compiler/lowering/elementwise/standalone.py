@@ -1,0 +1,90 @@
+"""Dispatches an elementwise node or a chain as one kernel."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.compiler.ir.graph import Node
+from iree_core.compiler.kernels.elementwise.mapping import LONGEST_PACKED_ROW, Map, vector_lanes
+from iree_core.compiler.lowering.elementwise.formulas import failure_of, is_compilable
+from iree_core.compiler.lowering.elementwise.translation import translate
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.elementwise import Elementwise
+from iree_core.compiler.ops.fused import Chain
+
+_ELEMENTS_PER_WORKGROUP = 16384
+_INSTRUCTIONS_PER_NS = 4
+_BYTES_PER_NS = 32
+
+
+@lowering(Elementwise, Chain)
+def lower_elementwise(site: Site, node: Node, op: Elementwise | Chain) -> bool:
+    if isinstance(op, Elementwise) and not is_compilable(node):
+        return False
+    translation, result = translate(node), node.output
+    program = translation.program
+    if not translation.operands:
+        return False
+    if len(program.steps) == 1 and translation.operands[0][0].type.nbytes == result.type.nbytes:
+        site.copy(translation.operands[0][0], result)
+        return True
+
+    extents, varies = _merged_axes(site, result.shape, [shape for _, shape in translation.operands])
+    *outer, rows, columns = extents
+    lanes = vector_lanes(program, site.target)
+    packed = rows != 1 and isinstance(columns, int) and columns <= LONGEST_PACKED_ROW
+    grid = columns, rows, dims.product(outer)
+    blocks = _blocks(grid)
+    kernel = Map(
+        program,
+        (*map(Pushed, outer), _pushed_unless_one(rows), columns if packed else Pushed(columns)),
+        varies,
+        (Pushed(blocks[0]), Pushed(blocks[1]), Pushed(blocks[2])),
+        whole_vectors=not packed and columns % lanes == 0,
+    )
+    reads = [value for value, _ in translation.operands]
+    traffic = dims.total(value.type.nbytes for value in (*reads, result))
+    instructions = result.size * program.cost // site.target.lanes("float32")
+    site.dispatch(
+        kernel,
+        [*reads, *translation.parameter_views(site)],
+        [result],
+        [dims.ceil_div(extent, block) for extent, block in zip(grid, blocks, strict=True)],
+        cost=traffic // _BYTES_PER_NS + instructions // _INSTRUCTIONS_PER_NS,
+        failure=failure_of(node) or "the kernel failed",
+    )
+    return True
+
+
+def _pushed_unless_one(extent: Dim) -> Extent:
+    return 1 if extent == 1 else Pushed(extent)
+
+
+def _merged_axes(site: Site, result: Shape, shapes: Sequence[Shape]) -> tuple[list[Dim], tuple[tuple[bool, ...], ...]]:
+    """Joins neighbouring axes that broadcast alike. Gives two or more extents, and along which each operand varies."""
+    aligned = [(*[1] * (len(result) - len(shape)), *shape) for shape in shapes]
+    axes = [
+        (extent, tuple(shape[axis] != 1 and site.guard(dims.equal(shape[axis], extent)) for shape in aligned))
+        for axis, extent in enumerate(result)
+        if extent != 1
+    ]
+    merged = [
+        (dims.product(extent for extent, _ in group), pattern)
+        for pattern, group in itertools.groupby(axes, key=lambda axis: axis[1])
+    ]
+    while len(merged) < 2:
+        merged.insert(0, (1, (False,) * len(shapes)))
+    return [extent for extent, _ in merged], tuple(zip(*(pattern for _, pattern in merged), strict=True))
+
+
+def _blocks(grid: Sequence[Dim]) -> list[int]:
+    """How much of each axis, innermost first, one workgroup takes."""
+    blocks, room = [], _ELEMENTS_PER_WORKGROUP
+    for extent in grid:
+        blocks.append(room)
+        room = max(room // max(dims.estimate(extent), 1), 1)
+    return blocks

@@ -1,0 +1,103 @@
+"""From an elementwise node or a chain to its program."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Shape
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.elementwise.program import Program, Step
+from iree_core.compiler.kernels.epilogue import working_dtype
+from iree_core.compiler.lowering.elementwise.formulas import formula
+from iree_core.compiler.lowering.elementwise.terms import Term, constant, tabulated
+from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.ops.core import Reshape
+from iree_core.compiler.ops.fused import elementwise_parts, operand_shapes
+from iree_core.compiler.schedule.storage import View
+from iree_core.vmla.types import I8, U8, Array
+
+_LARGEST_FOLDED_CONSTANT = 4096  # Folding widens the elements, which costs more than it saves on a large one.
+_TABLE_ALIGNMENT = 64
+
+
+class Translation(NamedTuple):
+    program: Program
+    operands: list[tuple[Value, Shape]]
+    parameters: Array
+
+    def parameter_views(self, site: Site) -> list[View]:
+        return [site.constant(self.parameters)] if self.program.has_parameters else []
+
+
+def translate(node: Node, produced: Value | None = None) -> Translation:
+    """If given, `produced` becomes the first operand, which arrives in working lanes."""
+    terms = {value: _read(value, shape, value is produced) for value, shape in operand_shapes(node).items()}
+    assembler = _Assembler()
+    if produced is not None:
+        assembler.add(terms[produced])
+    for part in elementwise_parts(node):
+        arguments = [terms[value] for value in part.operands]
+        with np.errstate(all="ignore"):
+            term = arguments[0] if isinstance(part.op, Reshape) else formula(part, *arguments)
+        terms[part.output] = _noting_bytes(term, part.output)
+    return assembler.finish(terms[node.output], node.output)
+
+
+def _read(value: Value, shape: Shape, in_working_lanes: bool) -> Term:
+    working = working_dtype(value.dtype)
+    if value.constant is not None and value.constant.size <= _LARGEST_FOLDED_CONSTANT:
+        static_shape = [dims.estimate(dim) for dim in shape] if value.constant.size != 1 else []
+        return constant(value.constant.reshape(static_shape), working)
+    operand = Term("operand", working if in_working_lanes else value.dtype, tensor=(value, shape))
+    return _noting_bytes(operand.astype(working), value)
+
+
+def _noting_bytes(term: Term, value: Value) -> Term:
+    return tabulated(term, value.dtype) if value.dtype in (I8, U8) else term
+
+
+class _Assembler:
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+        self._numbers: dict[Term, int] = {}
+        self._operands: list[tuple[Value, Shape]] = []
+        self._parameters = bytearray()
+
+    def add(self, term: Term) -> int:
+        if term not in self._numbers:
+            step = self._step(term)
+            self._numbers[term] = len(self._steps)
+            self._steps.append(step)
+        return self._numbers[term]
+
+    def finish(self, term: Term, result: Value) -> Translation:
+        if (number := self.add(term)) != len(self._steps) - 1:
+            self._steps.append(Step("cast", term.dtype, (number,)))
+        operands = tuple(step.dtype for step in self._steps if step.kind == "operand")
+        program = Program(tuple(self._steps), operands, result.dtype)
+        return Translation(program, self._operands, np.frombuffer(bytes(self._parameters), U8))
+
+    def _step(self, term: Term) -> Step:
+        arguments = tuple(map(self.add, term.arguments))
+        if term.tensor is not None:
+            return self._operand(term, *term.tensor)
+        if term.data is None:
+            return Step(term.kind, term.dtype, arguments)
+        if term.kind == "literal":
+            return Step("literal", term.dtype, immediate=int.from_bytes(term.data.tobytes(), "little"))
+        if term.kind == "lookup":
+            return Step("lookup", term.dtype, arguments, self._place(term.data, _TABLE_ALIGNMENT))
+        if term.data.ndim:
+            return self._operand(term, Value.of(term.data), term.data.shape)
+        return Step("parameter", term.dtype, immediate=self._place(term.data, term.dtype.itemsize))
+
+    def _operand(self, term: Term, value: Value, shape: Shape) -> Step:
+        self._operands.append((value, shape))
+        return Step("operand", term.dtype, immediate=len(self._operands) - 1)
+
+    def _place(self, data: Array, alignment: int) -> int:
+        self._parameters += bytes(-len(self._parameters) % alignment) + data.tobytes()
+        return len(self._parameters) - data.nbytes

@@ -1,0 +1,102 @@
+"""Lets a producer's lowering take over the elementwise work that follows it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.ir.op import Op
+from iree_core.compiler.kernels.epilogue import Epilogue, Layout, PaddedLayout
+from iree_core.compiler.lowering.elementwise.translation import translate
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.core import Reshape
+from iree_core.compiler.ops.fused import WithEpilogue, producer_of
+from iree_core.compiler.ops.movement import Pad
+from iree_core.compiler.registry import load_package
+from iree_core.compiler.schedule.storage import View
+
+
+@dataclass(frozen=True)
+class Tail:
+    """An epilogue with what it reads, and the value to write in place of the producer's own result."""
+
+    epilogue: Epilogue
+    reads: tuple[Value | View, ...]
+    result: Value
+
+    def widened(self, site: Site, rows: int) -> Tail | None:
+        """For a kernel that treats so many rows as one. None if an operand stands in the way."""
+        reads = list(self.reads)
+        for index, layout in enumerate(self.epilogue.layouts):
+            if layout in (Layout.SCALAR, Layout.FULL):
+                continue
+            operand = reads[index]
+            if layout is not Layout.PER_CHANNEL or isinstance(operand, View) or operand.constant is None:
+                return None
+            reads[index] = Value.of(np.tile(operand.constant.ravel(), rows))
+        return dataclasses.replace(self, reads=tuple(reads))
+
+
+_L = TypeVar("_L", bound=Callable[[Site, Node, Any, Tail], bool])
+_PRODUCERS: list[type[Op]] = []
+
+
+def lowering_with_epilogue(*ops: type[Op], priority: int = 0) -> Callable[[_L], _L]:
+    """Registers `function(site, node, op, tail)` for these ops, with and without an epilogue.
+
+    If it declines a node with an epilogue, it is asked again with the identity.
+    """
+
+    def register(function: _L) -> _L:
+        @lowering(*ops, WithEpilogue, priority=priority)
+        def lower(site: Site, node: Node, op: Op) -> bool:
+            producer = producer_of(node)
+            return isinstance(producer.op, ops) and function(site, producer, producer.op, tail_of(site, node))
+
+        _PRODUCERS.extend(ops)
+        return function
+
+    return register
+
+
+def takes_epilogue(op: Op) -> bool:
+    load_package(__package__)
+    return isinstance(op, tuple(_PRODUCERS))
+
+
+def layout_of(shape: Shape, result: Shape, channels: Dim, holds: Callable[[Dim], bool]) -> Layout | None:
+    """How an operand that broadcasts to `result` lines up with rows of `channels`, if in any way an epilogue knows."""
+    size = dims.product(shape)
+    if size == 1:
+        return Layout.SCALAR
+    if size == shape[-1] and holds(dims.equal(size, channels)):
+        return Layout.PER_CHANNEL
+    return Layout.FULL if holds(dims.equal(size, dims.product(result))) else None
+
+
+def tail_of(site: Site, node: Node) -> Tail:
+    """The epilogue of a fused node, or the identity for a plain one."""
+    if not isinstance(node.op, WithEpilogue):
+        return Tail(Epilogue.identity(node.output.dtype), (), node.output)
+    producer, *between, consumer = node.parts
+    produced = [producer, *(part for part in between if isinstance(part.op, Reshape))][-1].output
+    unpadded = {part.output: part.operands[0] for part in between if isinstance(part.op, Pad)}
+    site.guard(dims.equal(produced.size, node.output.size))
+    translation = translate(consumer, produced)
+
+    layouts: list[Layout | PaddedLayout] = []
+    for value, shape in translation.operands[1:]:
+        layout = layout_of(shape, node.output.shape, producer.output.shape[-1], site.guard)
+        assert layout is not None, "fusion has checked the operands"
+        layouts.append(PaddedLayout(Pushed(unpadded[value].shape[-1])) if value in unpadded else layout)
+    reads = [unpadded.get(value, value) for value, _ in translation.operands[1:]]
+    epilogue = Epilogue(translation.program, tuple(layouts))
+    return Tail(epilogue, (*reads, *translation.parameter_views(site)), node.output)

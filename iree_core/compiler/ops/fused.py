@@ -1,0 +1,37 @@
+"""Nodes that fusion makes. Their `parts` say what they compute."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iree_core.compiler.ir.dims import Shape
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.ir.op import Op
+
+
+@dataclass(frozen=True)
+class Chain(Op):
+    """Elementwise nodes and the reshapes between them. Read with `shapes`, the inputs broadcast to the result."""
+
+    shapes: tuple[Shape, ...]
+
+
+@dataclass(frozen=True)
+class WithEpilogue(Op):
+    """A producer, any reshapes of its result and pads of other operands, and last an elementwise node or chain."""
+
+
+def producer_of(node: Node) -> Node:
+    """The node itself, less its epilogue."""
+    return node.parts[0] if isinstance(node.op, WithEpilogue) else node
+
+
+def operand_shapes(node: Node) -> dict[Value, Shape]:
+    """How an elementwise node or a chain reads each of its operands."""
+    if isinstance(node.op, Chain):
+        return dict(zip(node.operands, node.op.shapes, strict=True))
+    return {value: value.shape for value in node.operands}
+
+
+def elementwise_parts(node: Node) -> tuple[Node, ...]:
+    return node.parts if isinstance(node.op, Chain) else (node,)
