@@ -38,7 +38,7 @@ class Folder:
         if self._spent + size > limits.MAX_FOLDED_BYTES:
             return None
         self._spent += size
-        call = Call([_describe(value and value.type) for value in inputs], [_describe(r) for r in results])
+        call = Call([_describe(value.type) if value else OMITTED for value in inputs], [_describe(r) for r in results])
         try:
             return run_kernel(kernel, call, [value and value.constant for value in inputs], op.attributes())
         except KernelError:
@@ -66,5 +66,5 @@ def known_dims(value: Value) -> Array | None:
     return value.symbolic
 
 
-def _describe(tensor: TensorType | None) -> Tensor:
-    return OMITTED if tensor is None else Tensor(tensor.dtype, tensor.static_shape, tensor.quant)
+def _describe(tensor: TensorType) -> Tensor:
+    return Tensor(tensor.dtype, tensor.static_shape, tensor.quant)

@@ -109,7 +109,7 @@ class Scheduler:
 
     def _add_ready_checks(self, checks: Sequence[Check]) -> list[Check]:
         """Gives the rest. Those that are never ready speak of dims that nothing uses."""
-        waiting = []
+        waiting: list[Check] = []
         for check in checks:
             ready = all(symbol.hint is not None or symbol in self._bound for symbol in check.condition.symbols)
             (self.steps if ready else waiting).append(check)
@@ -148,7 +148,7 @@ class Scheduler:
             for part in node.parts:
                 self._add_node(part)
         elif node.op.kernel:
-            operands = tuple(value and self.view(value) for value in node.inputs)
+            operands = tuple(self.view(value) if value else None for value in node.inputs)
             self.steps.append(HostCall(node, operands, tuple(map(self._define, node.outputs))))
         else:
             raise CompileError(str(Message("nothing can run {}", (type(node.op).__name__,), node.origin)))

@@ -1,0 +1,1 @@
+"""Emits VM functions for scheduled graphs, and C for VM modules."""

@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+
+from iree_core.compiler.ir.checks import CompileError
+from iree_core.vm.errors import VmError
+from tests.support.builder import ModelBuilder
+from tests.support.differential import BUILTIN, check
+from tests.support.modules import Compiled
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def count(n):
+    return np.array(n, np.int32)
+
+
+def binary(g, name, a, b, dtype="float32", shape=()):
+    return g.op(name, [a, b], g.tensor(shape, dtype))
+
+
+def add_loop(b, g, trips, values, step, shape=(2, 3)):
+    """Adds to `g` a loop that applies `step(body, values)` to float tensors `trips` times."""
+    condition, body = b.subgraph(), b.subgraph()
+    i, n = condition.input((), "int32"), condition.input((), "int32")
+    for _ in values:
+        condition.input(shape)
+    condition.output(binary(condition, "LESS", i, n, "bool"))
+    i, n = body.input((), "int32"), body.input((), "int32")
+    results = step(body, [body.input(shape) for _ in values])
+    body.output(binary(body, "ADD", i, body.constant(1), "int32"), n, *results)
+    outputs = [g.tensor((), "int32"), g.tensor((), "int32"), *(g.tensor(shape) for _ in values)]
+    options = {"cond_subgraph_index": condition.index, "body_subgraph_index": body.index}
+    return g.op("WHILE", [g.constant(0), trips, *values], outputs, **options)[2:]
+
+
+def loop_model(step, carried=1):
+    b = ModelBuilder()
+    trips = b.input((), "int32")
+    b.output(*add_loop(b, b, trips, [b.input((2, 3)) for _ in range(carried)], lambda *args: step(b, *args)))
+    return b.build()
+
+
+def stays_in_one_command_buffer(model):
+    return model.call("_steady_commands") is not None
+
+
+def test_a_loop_with_fixed_shapes_stays_in_the_command_buffer():
+    data = loop_model(lambda b, g, xs: [binary(g, "MUL", xs[0], g.constant(1.5))])
+    model = check(data, *([count(n), floats(rows, 3)] for n, rows in [(3, 2), (0, 2), (7, 5), (1, 1)]))
+    assert stays_in_one_command_buffer(model)
+
+
+def test_carried_values_are_assigned_at_once():
+    data = loop_model(lambda b, g, xs: [xs[1], binary(g, "ADD", xs[0], xs[1])], carried=2)
+    for reference in (False, True):
+        model, x, y = Compiled(data, reference=reference), floats(2, 3), floats(2, 3) + 1
+        results = model.run([count(4), x, y])
+        for _ in range(4):
+            x, y = y, x + y
+        np.testing.assert_array_equal(results, [x, y])
+
+
+def grow(b, g, xs):
+    return [g.op("CONCATENATION", [xs[0], g.constant(floats(1, 3))], g.tensor((3, 3)), axis=0)]
+
+
+def test_a_tensor_grows_around_a_loop():
+    check(loop_model(grow), *([count(n), floats(2, 3)] for n in (3, 0, 40, 1)), oracle=BUILTIN)
+
+
+@pytest.mark.parametrize("inner", [grow, lambda b, g, xs: [binary(g, "ADD", xs[0], xs[0])]])
+def test_nested_loops(inner):
+    data = loop_model(lambda b, g, xs: add_loop(b, g, g.constant(3), xs, lambda *args: inner(b, *args)))
+    check(data, *([count(n), floats(2, 3)] for n in (2, 0, 3)), oracle=BUILTIN)
+
+
+def branching(name, selector_type, bodies, **indices):
+    b = ModelBuilder()
+    for body in bodies:
+        g = b.subgraph()
+        g.output(*body(b, g, [g.input((2, 3))]))
+    b.output(b.op(name, [b.input((), selector_type), b.input((2, 3))], b.tensor((2, 3)), **indices))
+    return b.build()
+
+
+def scale(factor):
+    return lambda b, g, xs: [binary(g, "MUL", xs[0], g.constant(factor), shape=(2, 3))]
+
+
+@pytest.mark.parametrize("otherwise, in_c", [(scale(3.0), True), (lambda b, g, xs: xs, True), (grow, False)])
+def test_if(otherwise, in_c):
+    data = branching("IF", "bool", [scale(2.0), otherwise], then_subgraph_index=1, else_subgraph_index=2)
+    model = check(data, *([np.array(flag), floats(2, 3)] for flag in (True, False, True)), oracle=BUILTIN)
+    assert stays_in_one_command_buffer(model) == in_c
+
+
+def test_case_takes_the_last_branch_for_any_other_index():
+    data = branching("STABLEHLO_CASE", "int32", map(scale, (2.0, 3.0, 4.0)), branch_subgraph_indices=[1, 2, 3])
+    check(data, *([count(index), floats(2, 3)] for index in (0, 1, 2, 3, -1)), reference_oracle=BUILTIN)
+
+
+def test_a_composite_runs_its_decomposition():
+    b = ModelBuilder()
+    g = b.subgraph()
+    g.output(*scale(2.0)(b, g, [g.input((2, 3))]))
+    b.output(
+        b.op("STABLEHLO_COMPOSITE", [b.input((2, 3))], b.tensor((2, 3)), name="own", decomposition_subgraph_index=1)
+    )
+    check(b.build(), [floats(2, 3)], reference_oracle=BUILTIN)
+
+
+@pytest.mark.parametrize("index, message", [(0, "subgraph 0 calls itself"), (9, "there is no subgraph 9")])
+def test_a_bad_subgraph_index_is_refused(index, message):
+    data = branching("IF", "bool", [scale(2.0)], then_subgraph_index=1, else_subgraph_index=index)
+    with pytest.raises(CompileError, match=message):
+        Compiled(data)
+
+
+def accumulator(update, signature=None, initialised=True):
+    """Outputs the variable before and after `update`."""
+    b = ModelBuilder()
+
+    def handle(g):
+        return g.op("VAR_HANDLE", [], g.tensor((), "resource"), shared_name="total")
+
+    if initialised:
+        start = b.subgraph()
+        start.op("ASSIGN_VARIABLE", [handle(start), start.constant(floats(2, 3))], [])
+        b.op("CALL_ONCE", [], [], init_subgraph_index=start.index)
+    variable, x = handle(b), b.input((2, 3))
+    old = b.op("READ_VARIABLE", [variable], b.tensor((2, 3), signature=signature))
+    b.op("ASSIGN_VARIABLE", [variable, b.op(update, [old, x], b.tensor((2, 3), signature=signature))], [])
+    b.output(old, b.op("READ_VARIABLE", [variable], b.tensor((2, 3), signature=signature)))
+    return b.build()
+
+
+def test_a_resource_variable_keeps_its_value_until_it_is_reset():
+    feeds = [floats(2, 3)]
+    model = check(accumulator("ADD"), feeds, feeds, feeds, oracle=BUILTIN)
+    assert stays_in_one_command_buffer(model)
+    model.call("_reset_variables", model.state)
+    np.testing.assert_array_equal(model.run(feeds)[0], floats(2, 3))
+
+
+def test_a_resource_variable_can_grow():
+    model, x = Compiled(accumulator("CONCATENATION", (-1, 3))), floats(2, 3)
+    for rounds in (1, 2, 3):
+        old, new = model.run([x])
+        np.testing.assert_array_equal(old, np.tile(x, (rounds, 1)))
+        np.testing.assert_array_equal(new, np.tile(x, (rounds + 1, 1)))
+    model.call("_reset_variables", model.state)
+    np.testing.assert_array_equal(model.run([x])[0], x)
+
+
+def test_reading_an_unassigned_variable_of_unknown_shape_fails():
+    model = Compiled(accumulator("ADD", (-1, 3), initialised=False))
+    with pytest.raises(VmError, match=r"read before it is assigned. Node number 1 \(READ_VARIABLE\)"):
+        model.run([floats(2, 3)])
