@@ -106,7 +106,14 @@ def test_a_composite_runs_its_decomposition():
     g = b.subgraph()
     g.output(*scale(2.0)(b, g, [g.input((2, 3))]))
     b.output(
-        b.op("STABLEHLO_COMPOSITE", [b.input((2, 3))], b.tensor((2, 3)), name="own", decomposition_subgraph_index=1)
+        b.op(
+            "STABLEHLO_COMPOSITE",
+            [b.input((2, 3))],
+            b.tensor((2, 3)),
+            name="own",
+            decomposition_subgraph_index=1,
+            composite_attributes={},
+        )
     )
     check(b.build(), [floats(2, 3)], reference_oracle=BUILTIN)
 
