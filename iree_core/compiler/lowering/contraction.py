@@ -23,11 +23,14 @@ from iree_core.compiler.kernels.contraction.rows import Matrix, Window
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, Tile
 from iree_core.compiler.kernels.contraction.tuning import Problem
+from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.schedule.storage import View
 from iree_core.vmla.types import Array
 
 _QUANTIZED_PER_WORKGROUP = 8192
+_FEWEST_FUSED_COLUMNS = 8
+_FEW_RESULTS = 64
 _TYPICAL_EXTENT = 56  # A symbolic extent may be small now and large later.
 
 
@@ -45,6 +48,7 @@ class Packed:
     tile: Tile
     staging: Staging
     numerics: Numerics
+    result: DType
     columns: Dim
     depth: Dim
     panel_words: Dim
@@ -77,7 +81,17 @@ def pack_constant(
     tile = tuning.choose_tile(site.target, problem, along_depth=not in_blocks, totals=in_blocks)
     panels = encoded.pack(tile, sets)
     view = site.constant(panels)
-    return Packed(view, problem, tile, encoded.staging, encoded.numerics, total // sets, runs * length, panels.shape[1])
+    return Packed(
+        view,
+        problem,
+        tile,
+        encoded.staging,
+        encoded.numerics,
+        layer.result.dtype,
+        total // sets,
+        runs * length,
+        panels.shape[1],
+    )
 
 
 @dataclass(frozen=True)
@@ -116,7 +130,7 @@ def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | 
     panels = _panels(tile, weights.columns, words, 1)
     kernel = PackWeights(tile, panels, Pushed(weights.depth), weights.transposed, conversion, tuple(header))
     site.dispatch(kernel, reads, [view], (count, 1, weights.count))
-    return Packed(view, problem, tile, staging, numerics, weights.columns, weights.depth, words)
+    return Packed(view, problem, tile, staging, numerics, layer.result.dtype, weights.columns, weights.depth, words)
 
 
 class Activations(NamedTuple):
@@ -148,7 +162,16 @@ class Blocks(NamedTuple):
     rows: Dim  # In all.
 
 
-def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, result: Value, groups: int = 1) -> None:
+def suits(tail: Tail, columns: Dim) -> bool:
+    """Whether to take an epilogue. On a few lanes at a time, it would cost more than in a pass of its own."""
+    return (
+        tail.epilogue.is_identity
+        or typical(columns) >= _FEWEST_FUSED_COLUMNS
+        or dims.estimate(tail.result.size) < _FEW_RESULTS
+    )
+
+
+def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, tail: Tail, groups: int = 1) -> None:
     staging = None if blocks.staged is None else packed.staging
     kernel = Contraction(
         blocks.layout,
@@ -157,17 +180,23 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, re
         packed.tile,
         packed.panels(blocks.panels),
         packed.numerics,
-        result.dtype,
+        packed.result,
+        tail.epilogue,
         Pushed(groups) if groups > 1 else 1,
-        single_rows=isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.rows),
+        single_rows=isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix),
     )
     work = blocks.rows * packed.depth * packed.columns * groups
     site.dispatch(
         kernel,
-        [*source.views, packed.view],
-        [result],
+        [*source.views, packed.view, *tail.reads],
+        [tail.result],
         (dims.ceil_div(packed.panel_count, blocks.panels), blocks.per_matrix, blocks.matrices),
         scratch=0 if blocks.staged is None else blocks.staged * packed.staging.staged.itemsize + SLACK_BYTES,
         work=work,
-        cost=tuning.nanoseconds(packed.tile.product, work, result.size, packed.view.length),
+        cost=tuning.nanoseconds(
+            packed.tile.product,
+            work,
+            blocks.rows * packed.columns * groups * (1 + tail.epilogue.cost // 4),
+            packed.view.length,
+        ),
     )

@@ -19,8 +19,9 @@ from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES
 from iree_core.compiler.kernels.contraction.tile import DepthTile, Product
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrices, Packed, typical
+from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.matmul import lower_dense
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import Conv, TransposedConv
 from iree_core.compiler.ops.window import Window
 from iree_core.vmla.types import Array
@@ -73,22 +74,23 @@ class _Sweep(NamedTuple):
         return typical(self.height.outputs) * typical(self.width.outputs)
 
 
-def _is_supported(node: Node, windows: tuple[Window, ...]) -> bool:
+def _is_supported(node: Node, windows: tuple[Window, ...], tail: Tail) -> bool:
     moderate = all(max(window.span - window.size, window.stride) <= _MOST_REACH for window in windows)
-    return len(windows) == 2 and moderate and all(value.size != 0 for value in node.operands)
+    filled = all(value.size != 0 for value in node.operands)
+    return len(windows) == 2 and moderate and filled and contraction.suits(tail, node.output.shape[-1])
 
 
-@lowering(Conv)
-def lower_conv(site: Site, node: Node, op: Conv) -> bool:
+@lowering_with_epilogue(Conv)
+def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     x, weights, bias = node.inputs
     assert x is not None and weights is not None
-    if not _is_supported(node, op.windows):
+    if not _is_supported(node, op.windows, tail):
         return False
     result, depth = node.output, site.static(weights.shape[3])
     layer = Layer(x.type, weights.type.element, result.type, op.bounds)
     groups, padded = site.static(x.shape[3]) // depth, any(window.is_padded for window in op.windows)
     if groups == 1 and all(window[:2] == (1, 1) for window in op.windows) and not padded:
-        return lower_dense(site, layer, node)
+        return lower_dense(site, layer, node, tail)
 
     height = _Axis.of(op.windows[0], x.shape[1], result.shape[1], result.shape[2])
     width = _Axis.of(op.windows[1], x.shape[2], result.shape[2], 1)
@@ -103,15 +105,15 @@ def lower_conv(site: Site, node: Node, op: Conv) -> bool:
         matrices = Matrices(weights, 1, height.taps * width.taps * depth, weights.shape[0], transposed=True)
         packed = contraction.pack_at_run_time(site, layer, matrices, bias, sweep.pixels)
     if packed is not None:
-        _convolve(site, _activations(site, x, packed), x, packed, sweep, result)
+        _convolve(site, _activations(site, x, packed), node, packed, sweep, tail)
     return packed is not None
 
 
-@lowering(TransposedConv)
-def lower_transposed_conv(site: Site, node: Node, op: TransposedConv) -> bool:
+@lowering_with_epilogue(TransposedConv)
+def lower_transposed_conv(site: Site, node: Node, op: TransposedConv, tail: Tail) -> bool:
     x, weights, bias = node.inputs
     assert x is not None and weights is not None
-    if not _is_supported(node, op.windows) or weights.constant is None or (bias and bias.constant is None):
+    if not _is_supported(node, op.windows, tail) or weights.constant is None or (bias and bias.constant is None):
         return False
     if math.prod(window.stride for window in op.windows) > _MOST_PHASES or any(w.dilation > 1 for w in op.windows):
         return False
@@ -129,7 +131,7 @@ def lower_transposed_conv(site: Site, node: Node, op: TransposedConv) -> bool:
         if (packed := contraction.pack_constant(site, layer, array, constant_bias, sweep.pixels)) is None:
             return False
         source = source or _activations(site, x, packed)
-        _convolve(site, source, x, packed, sweep, result)
+        _convolve(site, source, node, packed, sweep, tail)
     return True
 
 
@@ -160,7 +162,8 @@ def _activations(site: Site, x: Value, packed: Packed) -> Activations:
     return contraction.activations(site, x, packed, x.shape[0], dims.product(x.shape[1:]))
 
 
-def _convolve(site: Site, source: Activations, x: Value, packed: Packed, sweep: _Sweep, result: Value) -> None:
+def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep: _Sweep, tail: Tail) -> None:
+    x, result = node.operands[0], node.output
     target, images, channels = site.target, x.shape[0], site.static(x.shape[3])
     matrices = max(dims.estimate(images), 1)
     split = tuning.choose_split(target, packed.problem, packed.tile, matrices, rows.MOST_WINDOW_ROWS)
@@ -185,7 +188,7 @@ def _convolve(site: Site, source: Activations, x: Value, packed: Packed, sweep: 
     )
     per_image, total = dims.ceil_div(height.outputs, lines) * across, images * height.outputs * width.outputs
     blocks = Blocks(layout, per_image, images, split.panels, staged, total)
-    contraction.dispatch(site, source, packed, blocks, result, sweep.groups)
+    contraction.dispatch(site, source, packed, blocks, tail, sweep.groups)
 
 
 def _block_shape(sweep: _Sweep, wanted: int, tile_rows: int) -> tuple[int, int]:

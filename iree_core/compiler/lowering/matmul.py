@@ -15,25 +15,26 @@ from iree_core.compiler.kernels.contraction.rows import BatchAxis, Matrix
 from iree_core.compiler.kernels.contraction.tile import DepthTile, Product
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed, typical
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
+from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
 
 _MOST_ROWS = 4096
 
 
-@lowering(FullyConnected)
-def lower_fully_connected(site: Site, node: Node, op: FullyConnected) -> bool:
+@lowering_with_epilogue(FullyConnected)
+def lower_fully_connected(site: Site, node: Node, op: FullyConnected, tail: Tail) -> bool:
     x, weights, _, scales = (*node.inputs, None)[:4]
     assert x is not None and weights is not None
-    return lower_dense(site, Layer(x.type, weights.type.element, node.output.type, op.bounds), node, scales)
+    return lower_dense(site, Layer(x.type, weights.type.element, node.output.type, op.bounds), node, tail, scales)
 
 
-def lower_dense(site: Site, layer: Layer, node: Node, scales: Value | None = None) -> bool:
+def lower_dense(site: Site, layer: Layer, node: Node, tail: Tail, scales: Value | None = None) -> bool:
     """A node whose weights hold one row, of the input's last extent, for each element of the result's."""
     x, weights, bias = node.inputs[:3]
     assert x is not None and weights is not None
     rows, depth, columns = dims.product(x.shape[:-1]), x.shape[-1], node.output.shape[-1]
-    if depth == 0:
+    if depth == 0 or not contraction.suits(tail, columns):
         return False
     if weights.constant is not None and all(value is None or value.constant is not None for value in (bias, scales)):
         array = weights.constant.reshape(len(weights.constant), 1, -1)
@@ -45,15 +46,17 @@ def lower_dense(site: Site, layer: Layer, node: Node, scales: Value | None = Non
         matrices = Matrices(weights, 1, depth, columns, transposed=True)
         packed = contraction.pack_at_run_time(site, layer, matrices, bias, typical(rows))
     if packed is not None:
-        _multiply(site, x, packed, rows, (), node.output)
+        _multiply(site, x, packed, rows, (), tail)
     return packed is not None
 
 
-@lowering(BatchMatMul)
-def lower_batch_matmul(site: Site, node: Node, op: BatchMatMul) -> bool:
+@lowering_with_epilogue(BatchMatMul)
+def lower_batch_matmul(site: Site, node: Node, op: BatchMatMul, tail: Tail) -> bool:
     (left, right), result = node.operands, node.output
     rows, depth, columns = result.shape[-2], left.shape[-1], result.shape[-1]
     if op.transpose_left or depth == 0 or (result.dtype.kind != "f" and result.type.quant is None):
+        return False
+    if not contraction.suits(tail, columns):
         return False
     layer, count = Layer(left.type, right.type.element, result.type), dims.product(right.shape[:-2])
     if count == 1:
@@ -68,7 +71,7 @@ def lower_batch_matmul(site: Site, node: Node, op: BatchMatMul) -> bool:
         matrices = Matrices(right, count, depth, columns, op.transpose_right)
         packed = contraction.pack_at_run_time(site, layer, matrices, None, typical(rows))
     if packed is not None:
-        _multiply(site, left, packed, rows, batch, result)
+        _multiply(site, left, packed, rows, batch, tail)
     return packed is not None
 
 
@@ -85,7 +88,7 @@ def _batch_axes(batch: Shape, left: Shape, right: Shape) -> list[tuple[Dim, Dim,
 
 
 def _multiply(
-    site: Site, x: Value, packed: Packed, rows: Dim, batch: Sequence[tuple[Dim, Dim, Dim]], result: Value
+    site: Site, x: Value, packed: Packed, rows: Dim, batch: Sequence[tuple[Dim, Dim, Dim]], tail: Tail
 ) -> None:
     depth, matrices = packed.depth, dims.product(axis[0] for axis in batch)
     source = contraction.activations(site, x, packed, dims.product(x.shape[:-1]), depth)
@@ -97,4 +100,4 @@ def _multiply(
     layout = Matrix(extents[0], length, extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch))
     staged = None if packed.tile.product is Product.FLOAT else split.rows * depth
     blocks = Blocks(layout, dims.ceil_div(rows, split.rows), matrices, split.panels, staged, rows * matrices)
-    contraction.dispatch(site, source, packed, blocks, result)
+    contraction.dispatch(site, source, packed, blocks, tail)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType
@@ -11,7 +13,10 @@ from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Rows
 from iree_core.compiler.kernels.contraction.rows import Block, Matrix, Window
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Tile
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Sums, Tile
+from iree_core.compiler.kernels.epilogue import Epilogue, Writer
+
+_MOST_UNROLLED_COST = 100
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Panels:
 
 @dataclass(frozen=True)
 class Contraction(Kernel):
-    """Bindings: the activations, those of `numerics`, the packed weights, and the result.
+    """Bindings: the activations, those of `numerics`, the packed weights, those of `epilogue`, and the result.
 
     Workgroup axis 0 picks a range of panels. Each of several `groups` has its own share of a pixel's channels.
     """
@@ -44,7 +49,8 @@ class Contraction(Kernel):
     tile: Tile
     panels: Panels
     numerics: Numerics
-    result: DType
+    result: DType  # Before the epilogue.
+    epilogue: Epilogue
     groups: Extent = 1
     single_rows: bool = False  # Adds a tile of one row, for when there turn out to be very few.
 
@@ -73,29 +79,56 @@ class Contraction(Kernel):
     def _emit_rows(self, k: Builder, tile: Tile, block: Block, group: Index, first_row: Index) -> None:
         """Takes one tile of rows, which stays in the nearest cache, through all the workgroup's panels."""
         panels, groups, columns = self.panels, k.extent(self.groups), k.extent(self.panels.columns)
-        indices = [first_row + row for row in range(tile.rows)]
         rows = Rows(
             [k.opaque(row + group * block.depth.length) for row in block.activations(first_row, tile.rows)],
             block.depth,
-            [block.input_row(index) for index in indices],
+            [block.input_row(first_row + row) for row in range(tile.rows)],
         )
         terms = self.numerics.row_terms(k, tile, rows)
         weights = k.binding(1 + self.numerics.bindings, tile.product.word)
         first_panel = (block.weight_set * groups + group) * k.extent(panels.count)
-        result = k.binding(2 + self.numerics.bindings, self.result) + group * columns
+        writer = self.epilogue.bind(k, 2 + self.numerics.bindings, groups * columns)
         with k.loop(*self._panel_range(k)) as index:
             panel = weights + (first_panel + index) * k.extent(panels.words)
             sums = self.numerics.multiply(k, tile, rows, terms, panel)
-            finish = self.numerics.finisher(k, tile, terms, panel)
-            column, live = panels.place(k, index, tile.columns)
-            first = k.opaque(first_row)
-            for row in range(tile.rows):
-                output = result + block.output_row(first + row) * (groups * columns)
-                self._store(k, output + column, finish(row, sums[row]), live)
+            first, (column, live) = k.opaque(first_row), panels.place(k, index, tile.columns)
+            column += group * columns
+            rolled = tile.rows > 1 and self.epilogue.cost * tile.rows * len(tile.widths) > _MOST_UNROLLED_COST
+            spilled = _spill(k, tile, sums) if rolled else None
+            finish, hoisted = self.numerics.finisher(k, tile, terms, panel), writer.hoisted(tile.widths[0])
+            for row, values in enumerate(sums) if spilled is None else _reload(k, tile, spilled):
+                self._store(k, hoisted, finish(row, values), block.output_row(first + row), column, live)
 
-    def _store(self, k: Builder, output: Pointer, values: Sequence[Value], live: Index) -> None:
+    def _store(self, k: Builder, writer: Writer, values: list[Value], row: Index, column: Index, live: Index) -> None:
+        if self.epilogue.is_identity and self.result.itemsize < WORD_BYTES:
+            values = _joined(k, values)
         first = 0
         for value in values:
-            narrow = k.saturate(value, self.result) if self.numerics.saturates else value.astype(self.result)
-            output.store(first, narrow, live - first)
+            limited = k.clamp(value, *_limits(self.result)) if self.numerics.saturates else value
+            writer.store(limited, row, column + first, live - first)
             first += value.lanes
+
+
+def _limits(dtype: DType) -> tuple[int, int]:
+    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+
+
+def _joined(k: Builder, values: list[Value]) -> list[Value]:
+    """Without masks there is no narrowing store either, and packing is cheaper for several vectors at once."""
+    if k.target.has_masks or len(values) % 2 or values[0].lanes != values[-1].lanes:
+        return values
+    return [k.concat(values[at : at + 2]) for at in range(0, len(values), 2)]
+
+
+def _spill(k: Builder, tile: Tile, sums: Sums) -> Pointer:
+    spilled = k.stack(sums[0][0].dtype, tile.rows * tile.columns)
+    for row, values in enumerate(sums):
+        for (first, _), value in zip(tile.vectors, values, strict=True):
+            spilled.store(row * tile.columns + first, value)
+    return spilled
+
+
+def _reload(k: Builder, tile: Tile, spilled: Pointer) -> Iterator[tuple[Index, list[Value]]]:
+    """A run-time loop over the rows, which keeps the code of a long epilogue small."""
+    with k.loop(tile.rows) as row:
+        yield row, tile.load_columns(spilled + row * tile.columns)
