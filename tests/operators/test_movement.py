@@ -48,7 +48,8 @@ def test_transpose_with_run_time_permutation():
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "int64"])
 @pytest.mark.parametrize(
-    ("begin", "size"), [((1, 0, 0), (2, -1, -1)), ((0, 2, 1), (-1, 20, 3)), ((0, 0, 4), (4, 37, 1)), ((4, 0, 0), (0, 1, 1))]
+    ("begin", "size"),
+    [((1, 0, 0), (2, -1, -1)), ((0, 2, 1), (-1, 20, 3)), ((0, 0, 4), (4, 37, 1)), ((4, 0, 0), (0, 1, 1))],
 )
 def test_slice(begin, size, dtype):
     same_as_litert("SLICE", [noise((4, 37, 5), dtype), Const(begin), Const(size)], dtype)
@@ -165,7 +166,9 @@ def test_pads_with_run_time_amounts(name, options):
     same_as_litert(name, [noise((3, 4)), first], "float32", [noise((90, 200)), second], **options)
 
 
-@pytest.mark.parametrize(("shape", "counts"), [((50, 1), (1, 3)), ((2, 3), (4, 5)), ((3, 1, 20), (2, 2, 1)), ((2,), (0,))])
+@pytest.mark.parametrize(
+    ("shape", "counts"), [((50, 1), (1, 3)), ((2, 3), (4, 5)), ((3, 1, 20), (2, 2, 1)), ((2,), (0,))]
+)
 @pytest.mark.parametrize("operand", [Const, Feed])
 def test_tile(shape, counts, operand):
     same_as_litert("TILE", [noise(shape, "uint8"), operand(counts)], "uint8")

@@ -28,7 +28,8 @@ def test_reshape_of_strings():
 
 
 @pytest.mark.parametrize(
-    ("target", "message"), [([4, -1], r"num_output_elements \(6 != 4\)"), ([-1, -1], "more than one"), ([-2, 3], "negative")]
+    ("target", "message"),
+    [([4, -1], r"num_output_elements \(6 != 4\)"), ([-1, -1], "more than one"), ([-2, 3], "negative")],
 )
 def test_impossible_reshape(target, message):
     data, _ = single_op("RESHAPE", [noise((2, 3)), Const(target)], Out("float32", shape=(1,)))

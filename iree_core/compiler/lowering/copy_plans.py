@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from iree_core.compiler.codegen.kernel import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
@@ -97,7 +98,8 @@ def as_move(box: Box, binding: int, workgroups: Dim) -> Move:
     unit, (box,) = _in_widest_units([box])
     axes = box.axes or (Axis(1, 1, 1),)
     shared = shared_axis([axis.extent // axis.granule for axis in axes], workgroups)
-    return Move(binding, unit, box.source_offset, box.target_offset, axes, shared)
+    # Slices that differ only in where they start, as the parts of a split do, share their kernel.
+    return Move(binding, unit, Pushed(box.source_offset), Pushed(box.target_offset), axes, shared)
 
 
 def _merged(axes: Iterable[Axis[Dim]]) -> tuple[Axis[Dim], ...]:
@@ -131,7 +133,10 @@ def _in_widest_units(boxes: Sequence[Box]) -> tuple[int, list[Box]]:
         return count * itemsize // unit
 
     def widened(box: Box, axes: Sequence[Axis[Dim]], run: Dim) -> Box:
-        loops = [*(Axis(axis.extent, scaled(axis.source), scaled(axis.target)) for axis in axes), Axis(scaled(run), 1, 1)]
+        loops = [
+            *(Axis(axis.extent, scaled(axis.source), scaled(axis.target)) for axis in axes),
+            Axis(scaled(run), 1, 1),
+        ]
         return Box(box.source, scaled(box.source_offset), scaled(box.target_offset), _merged(loops))
 
     return unit, list(map(widened, boxes, outer, runs))
@@ -155,7 +160,7 @@ def _shuffled_copy(boxes: Sequence[Box], sources: Sequence[Value], workgroups: D
             near = [index * _is_near(axis.source) for index, axis in zip(position, inner, strict=True)]
             offset, within = (dot(part, (axis.source for axis in inner)) for part in (position, near))
             binding = sources.index(box.source)
-            stream = Stream(binding, box.source_offset + offset - within, tuple(strides), dims.estimate(step))
+            stream = Stream(binding, Pushed(box.source_offset + offset - within), tuple(strides), dims.estimate(step))
             if stream not in streams[first:]:
                 streams.append(stream)
             place = dims.estimate(box.target_offset + dot(position, (axis.target for axis in inner)))

@@ -44,7 +44,9 @@ def merge_reshapes(links: Links, node: Node) -> Node | None:
 @rewrite(Stage.SIMPLIFY, Slice, Pad, MirrorPad, Broadcast)
 def drop_idle_movement(links: Links, node: Node) -> list[Node] | None:
     x, op = node.operands[0], node.op
-    reorders = isinstance(op, Slice) and any(step != 1 for step, size in zip(op.steps, op.sizes, strict=True) if size != 1)
+    reorders = isinstance(op, Slice) and any(
+        step != 1 for step, size in zip(op.steps, op.sizes, strict=True) if size != 1
+    )
     is_idle = x.shape == node.output.shape[node.output.rank - x.rank :] and x.size == node.output.size
     # Starts that data decides are still to be checked.
     is_checked = not isinstance(op, Slice) or all(dims.hint(start) is not None for start in op.starts)
@@ -57,7 +59,9 @@ def merge_slices(links: Links, node: Node) -> Node | None:
     if source is None or not isinstance(source.op, Slice) or not isinstance(outer, Slice):
         return None
     inner = source.op
-    starts = tuple(base + step * start for base, step, start in zip(inner.starts, inner.steps, outer.starts, strict=True))
+    starts = tuple(
+        base + step * start for base, step, start in zip(inner.starts, inner.steps, outer.starts, strict=True)
+    )
     steps = tuple(first * second for first, second in zip(inner.steps, outer.steps, strict=True))
     if not links.only_used_by(source.output, node) or any(dims.hint(start) is None for start in starts):
         return None
@@ -77,7 +81,9 @@ def merge_pads(links: Links, node: Node) -> Node | None:
 
 
 def _same_bits(a: Value, b: Value) -> bool:
-    return a is b or (a.constant is not None and b.constant is not None and a.constant.tobytes() == b.constant.tobytes())
+    return a is b or (
+        a.constant is not None and b.constant is not None and a.constant.tobytes() == b.constant.tobytes()
+    )
 
 
 @rewrite(Stage.SIMPLIFY, Concat)
@@ -86,7 +92,12 @@ def flatten_concat(links: Links, node: Node) -> Node | list[Node] | None:
     parts: list[Value] = []
     for part in node.operands:
         source = links.producer(part)
-        if source is not None and source.op == node.op and links.only_used_by(part, node) and node.inputs.count(part) == 1:
+        if (
+            source is not None
+            and source.op == node.op
+            and links.only_used_by(part, node)
+            and node.inputs.count(part) == 1
+        ):
             parts += source.operands
         elif part.size != 0 or node.output.size == 0:
             parts.append(part)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from iree_core.compiler.ir.checks import Origin
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
@@ -18,8 +19,11 @@ class Replacement:
         self._result = root.output
         self._nodes: list[Node] = []
 
-    def add(self, op: Op, inputs: Iterable[Value | None], result: TensorType) -> Value:
-        self._nodes.append(Node(op, tuple(inputs), (Value(result),)))
+    def add(
+        self, op: Op, inputs: Iterable[Value | None], result: TensorType, origins: tuple[Origin, ...] = ()
+    ) -> Value:
+        """Without `origins` the node takes those of the root."""
+        self._nodes.append(Node(op, tuple(inputs), (Value(result),), origins))
         return self._nodes[-1].output
 
     def reshape(self, x: Value, shape: Iterable[Dim]) -> Value:

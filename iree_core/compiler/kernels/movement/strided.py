@@ -99,7 +99,10 @@ def _is(number: object, value: int) -> bool:
 
 def _emit_move(k: Builder, move: Move, source: Pointer, target: Pointer) -> None:
     dtype = integer_type(move.unit)
-    source, target = source.view(dtype) + k.extent(move.source_offset), target.view(dtype) + k.extent(move.target_offset)
+    source, target = (
+        source.view(dtype) + k.extent(move.source_offset),
+        target.view(dtype) + k.extent(move.target_offset),
+    )
     axes = [Axis(k.extent(axis.extent), k.extent(axis.source), k.extent(axis.target)) for axis in move.axes]
     inner = axes[-1]
     across = next((index for index, axis in enumerate(axes[:-1]) if _is(axis.source, 1)), None)
@@ -132,7 +135,9 @@ def _tile(k: Builder, dtype: DType, *axes: Axis[Index]) -> int:
     return 1 << (max(limit, 1).bit_length() - 1)
 
 
-def _transpose(k: Builder, source: Pointer, target: Pointer, rows: Axis[Index], columns: Axis[Index], tile: int) -> None:
+def _transpose(
+    k: Builder, source: Pointer, target: Pointer, rows: Axis[Index], columns: Axis[Index], tile: int
+) -> None:
     """The last tile along each axis overlaps its neighbour."""
     for has_room in k.branches(k.min(rows.extent, columns.extent) >= tile):
         if not has_room:
