@@ -22,7 +22,7 @@ def same_as_litert(name, inputs, outputs, *more_feeds, compiled=True, oracle=BUI
     return check(data, feeds, *more_feeds, compiled=compiled, steps=0, rtol=0, atol=0, **oracles)
 
 
-class Chain(ModelBuilder):
+class Sketch(ModelBuilder):
     """Builds models whose stored result shapes do not matter."""
 
     def then(self, name, /, *operands, dtype="float32", **options):

@@ -11,6 +11,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.tracing import read_back_source
 from iree_core.compiler.ops.core import Reshape
+from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.indexing import DynamicSlice, Gather, Overrun, Start
 from iree_core.compiler.ops.movement import Broadcast, Concat, MirrorPad, Pad, Slice
 from iree_core.compiler.passes.replacement import Replacement
@@ -104,6 +105,23 @@ def flatten_concat(links: Links, node: Node) -> Node | list[Node] | None:
     if len(parts) == 1:
         return Replacement(node).ending_with(parts[0])
     return None if tuple(parts) == node.inputs else Node(node.op, tuple(parts), node.outputs)
+
+
+@rewrite(Stage.SIMPLIFY, Elementwise)
+def broadcast_implicitly(links: Links, node: Node) -> Node | None:
+    """An operand need not be repeated in memory if another one already gives the result its shape."""
+    for position, value in enumerate(node.operands):
+        source = links.producer(value)
+        if (
+            source is None
+            or not isinstance(source.op, Broadcast)
+            or source.operands[0].type.element != value.type.element
+        ):
+            continue
+        before, after = node.operands[:position], node.operands[position + 1 :]
+        if any(other.shape == node.output.shape for other in before + after):
+            return Node(node.op, (*before, source.operands[0], *after), node.outputs)
+    return None
 
 
 @rewrite(Stage.SIMPLIFY, Gather)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from iree_core.vm.errors import VmError
-from tests.support.movement import Chain, ints, noise, work
+from tests.support.movement import Sketch, ints, noise, work
 
 
 def test_identities_disappear():
-    b = Chain()
+    b = Sketch()
     x = b.input((2, 1, 5))
     y = b.then("PAD", x, np.zeros((3, 2), np.int32))
     y = b.then("SLICE", y, [0, 0, 0], [-1, 1, 5])
@@ -19,7 +19,7 @@ def test_identities_disappear():
 
 
 def test_slices_merge():
-    b = Chain()
+    b = Sketch()
     y = b.then("STRIDED_SLICE", b.input((9, 20)), [1, 18], [8, 0], [1, -1])
     y = b.then("STRIDED_SLICE", y, [2, 1], [6, 15], [2, 3])
     assert work(b.checked([y], [noise((9, 20))])) == ["Slice"]
@@ -27,21 +27,28 @@ def test_slices_merge():
 
 @pytest.mark.parametrize(("value", "left"), [(0.0, ["Pad"]), (1.0, ["Pad", "Pad"])])
 def test_pads_merge_if_their_values_agree(value, left):
-    b = Chain()
+    b = Sketch()
     y = b.then("PADV2", b.then("PAD", b.input((3, 4)), [[1, 0], [2, 1]]), [[0, 2], [1, 1]], value)
     assert work(b.checked([y], [noise((3, 4))], [noise((5, 2))])) == left
 
 
 @pytest.mark.parametrize(("axis", "left"), [(1, ["Concat"]), (0, ["Concat", "Concat"])])
 def test_concatenations_along_one_axis_merge(axis, left):
-    b = Chain()
+    b = Sketch()
     inner = b.then("CONCATENATION", b.input((2, 3)), b.input((2, 1)), axis=1)
     y = b.then("CONCATENATION", b.input((2, 4)), inner, axis=axis)
     assert work(b.checked([y], [noise((2, 3)), noise((2, 1), seed=1), noise((2, 4), seed=2)])) == left
 
 
+@pytest.mark.parametrize(("other", "is_needed"), [((4, 3), False), ((4, 1), True)])
+def test_elementwise_operators_broadcast_by_themselves(other, is_needed):
+    b = Sketch()
+    y = b.then("SUB", b.then("TILE", b.input((4, 1)), [1, 3]), b.input(other))
+    assert ("Broadcast" in b.checked([y], [noise((4, 1)), noise(other, seed=1)]).ops) == is_needed
+
+
 def test_slice_reads_its_start_in_the_kernel():
-    b, x = Chain(), noise((6, 5))
+    b, x = Sketch(), noise((6, 5))
     table = b.input(x.shape)
     begin = b.then("PACK", b.input((), "int32"), np.int32(1), dtype="int32", values_count=2)
     model = b.checked([b.then("SLICE", table, begin, [2, -1])], [x, np.int32(0)], [x, np.int32(4)])
@@ -52,14 +59,14 @@ def test_slice_reads_its_start_in_the_kernel():
 
 
 def test_run_time_index_counts_from_the_end():
-    b, x = Chain(), noise((6, 5))
+    b, x = Sketch(), noise((6, 5))
     y = b.then("STRIDED_SLICE", b.input(x.shape), b.input((1,), "int32"), [0], [1], shrink_axis_mask=1)
     assert work(b.checked([y], [x, ints(2)], [x, ints(-6)])) == ["DynamicSlice"]
 
 
 @pytest.mark.parametrize("skip", [1, 2])
 def test_concatenation_around_a_run_time_index_is_an_update(skip):
-    b, x, row = Chain(), noise((4, 3)), noise((1, 3), seed=1)
+    b, x, row = Sketch(), noise((4, 3)), noise((1, 3), seed=1)
     table, update, index = b.input(x.shape), b.input(row.shape), b.input((1,), "int32")
     after = b.then("ADD", index, [skip], dtype="int32")
     head = b.then("SLICE", table, [0, 0], b.then("CONCATENATION", index, [-1], dtype="int32"))
@@ -72,7 +79,7 @@ def test_concatenation_around_a_run_time_index_is_an_update(skip):
 
 @pytest.mark.parametrize("padding", ["VALID", "SAME"])
 def test_convolution_between_batch_shuffles_is_dilated(padding):
-    b = Chain()
+    b = Sketch()
     phases = b.then("SPACE_TO_BATCH_ND", b.input((2, 9, 8, 3)), [2, 3], [[2, 3], [3, 4]])
     weights, bias = noise((4, 3, 3, 3)) % 5, noise((4,)) % 5
     options = {"stride_w": 1, "stride_h": 1, "padding": padding}

@@ -76,12 +76,9 @@ def tile(c: Conversion) -> Value:
     given: list[Dim] = []
     wanted: list[Dim] = []
     for count, extent in zip(counts, x.shape, strict=True):
-        if count != 1:
-            given.append(1)
-            wanted.append(count)
-        if extent != 1:
-            given.append(extent)
-            wanted.append(extent)
+        is_plain_broadcast = 1 in (count, extent)
+        given += [extent] if is_plain_broadcast else [1, extent]
+        wanted += [count * extent] if is_plain_broadcast else [count, extent]
     repeated = c.builder.add(Broadcast(tuple(wanted)), c.builder.reshape(x, given))
     return as_output(c, repeated, [count * extent for count, extent in zip(counts, x.shape, strict=True)])
 
