@@ -38,13 +38,13 @@ def _finish(steps: Array, result: Tensor, bounds: tuple[float, float] = _UNBOUND
 
 
 def clamp(x: Array, source: Tensor, result: Tensor, bounds: tuple[float, float]) -> Array:
-    return _finish(fp.rescale(_centred(x, source), _scale(source) / _scale(result)), result, bounds)
+    return _finish(fp.rescale(_centred(x, source), source.scale / result.scale), result, bounds)
 
 
 def leaky_relu(x: Array, source: Tensor, result: Tensor, alpha: float) -> Array:
     value = _centred(x, source)
-    negative = fp.rescale(value, abs(_scale(source) * np.float32(alpha) / _scale(result))) * (-1 if alpha < 0 else 1)
-    return _finish(np.where(value < 0, negative, fp.rescale(value, _scale(source) / _scale(result))), result)
+    negative = fp.rescale(value, abs(source.scale * alpha / result.scale)) * (-1 if alpha < 0 else 1)
+    return _finish(np.where(value < 0, negative, fp.rescale(value, source.scale / result.scale)), result)
 
 
 def comparable(x: Array, tensor: Tensor) -> Array:
@@ -57,7 +57,7 @@ def unary(name: str, function: Callable[[Array], Array], x: Array, source: Tenso
     if name in ("sqrt", "rsqrt") and (value < 0).any():
         raise KernelError(f"{name} is only defined for non-negative values")
     if name == "abs":
-        return _finish(fp.rescale(np.abs(value), _scale(source) / _scale(result)), result)
+        return _finish(fp.rescale(np.abs(value), source.scale / result.scale), result)
     if name == "sqrt":
         return _finish(np.trunc(np.sqrt(_scale(source) * value.astype(F32)) / _scale(result)), result)
     if name == "hard_swish":
@@ -130,15 +130,15 @@ def _sigmoid_or_tanh_16(value: Array, scale: float, is_tanh: bool) -> Array:
 def binary(call: Call, a: Array, b: Array, function: str, bounds: tuple[float, float], by_shifts: bool) -> Array:
     (left, right), result = call.operands, call.result
     a, b = _centred(a, left), _centred(b, right)
-    product_scale = _scale(left) * _scale(right) / _scale(result)
+    product_scale = left.scale * right.scale / result.scale
     if function == "mul" and result.dtype != left.dtype:
         steps = fp.rounding_shift_right(fp.doubling_high_multiply(a, b, 16), 8)
     elif function == "mul":
         steps = fp.rescale(a * b, product_scale)
     elif function == "prelu":
-        steps = np.where(a < 0, fp.rescale(a * b, product_scale), fp.rescale(a, _scale(left) / _scale(result)))
+        steps = np.where(a < 0, fp.rescale(a * b, product_scale), fp.rescale(a, left.scale / result.scale))
     elif function == "div":
-        steps = _divide(a, b, _scale(left) / (_scale(right) * _scale(result)))
+        steps = _divide(a, b, left.scale / (right.scale * result.scale))
     elif by_shifts:
         shifts = [min(round(math.log2(result.scale / tensor.scale)), 30) for tensor in (left, right)]
         a, b = fp.rounding_shift_right(a, shifts[0]), fp.rounding_shift_right(b, shifts[1])
@@ -155,7 +155,7 @@ def binary(call: Call, a: Array, b: Array, function: str, bounds: tuple[float, f
     return _finish(steps, result, bounds)
 
 
-def _divide(a: Array, b: Array, scale: np.float32) -> Array:
+def _divide(a: Array, b: Array, scale: float) -> Array:
     if not b.all():
         raise KernelError("division by zero")
     a = a * np.sign(b)
@@ -163,4 +163,5 @@ def _divide(a: Array, b: Array, scale: np.float32) -> Array:
     headroom = 31 - fp.bit_length(np.where(a < 0, ~a, a))
     quotient = fp.doubling_high_multiply(a << headroom, inverse)
     multiplier, shift = fp.quantize_multiplier(scale)
+    # LiteRT gives arbitrary results where this shift exceeds 31 bits; these are the true quotients.
     return fp.multiply_by_quantized_multiplier(quotient, multiplier, np.maximum(shift - inverse_shift - headroom, -62))

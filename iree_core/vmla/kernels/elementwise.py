@@ -54,7 +54,7 @@ def _floor_modulo(a: Array, b: Array) -> Array:
 
 def _power(base: Array, exponent: Array) -> Array:
     if base.dtype.kind == "f":
-        return _rounded(np.power)(base, exponent)
+        return _rounded(np.float_power)(base, exponent)
     if (exponent < 0).any():
         raise KernelError("integer powers need exponents that are not negative")
     return np.asarray(base**exponent)

@@ -9,7 +9,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.core import Reshape
-from iree_core.compiler.ops.elementwise import Binary, Compare, Select, is_quantized
+from iree_core.compiler.ops.elementwise import RESCALING, Binary, Compare, Select, is_quantized
 from iree_core.compiler.ops.window import UNBOUNDED
 from iree_core.vmla.types import I16
 from tflite_shim.importer.conversion import Conversion
@@ -53,6 +53,8 @@ def binary(c: Conversion) -> Sequence[Value]:
     function = _FUNCTIONS[c.name][0]
     bounds = activation_bounds(c) if function in ("add", "sub", "mul", "div") else UNBOUNDED
     c.require(a.dtype.kind != "c" or bounds == UNBOUNDED, "complex numbers cannot have an activation")
+    if function in RESCALING and a.dtype.itemsize == 1:
+        c.require(is_quantized(a.type), "the input {} has no quantization parameters", a.type)
     if function in ("div", "floor_div", "floor_mod") and b.symbolic is not None:
         for divisor in b.symbolic.flat:
             c.require(1 - dims.equal(divisor, 0), "division by zero")

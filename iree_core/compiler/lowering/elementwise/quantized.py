@@ -34,7 +34,7 @@ def formula(node: Node, *terms: Term) -> Term | None:
         case ops.Unary(function) if function in ops.RESCALING:
             return _by_table(terms[0], function, x, result)
         case ops.Clamp(bounds):
-            return _finish(_rescale(_centred(terms[0], x), _scale(x) / _scale(result)), result, bounds)
+            return _finish(_rescale(_centred(terms[0], x), x.scale / result.scale), result, bounds)
         case ops.LeakyRelu(alpha):
             return _leaky_relu(_centred(terms[0], x), np.float32(alpha), x, result)
         case ops.Compare(predicate):
@@ -46,7 +46,7 @@ def formula(node: Node, *terms: Term) -> Term | None:
 
 
 def _scale(tensor: TensorType) -> np.float32:
-    """LiteRT combines scales in single precision, unless it says otherwise."""
+    """XNNPACK combines scales in single precision."""
     return np.float32(tensor.scale)
 
 
@@ -71,7 +71,7 @@ def _finish(steps: Term, result: TensorType, bounds: Bounds = UNBOUNDED) -> Term
     return _clamped(steps + constant(result.zero_point, I32), result, bounds)
 
 
-def _rescale(x: Term, real: float | np.float32, left_shift: int = 0) -> Term:
+def _rescale(x: Term, real: float, left_shift: int = 0, ties_up: bool = False) -> Term:
     """x * 2**left_shift * real, with both roundings of the built-in kernels in one addition and one shift."""
     multiplier, exponent = map(int, quantize_multiplier(real))
     if multiplier == 1 << 30 and exponent + left_shift >= 1:
@@ -79,8 +79,9 @@ def _rescale(x: Term, real: float | np.float32, left_shift: int = 0) -> Term:
     right = max(-exponent, 0)
     left = min(left_shift + max(exponent, 0), 30)
     nudge = (1 << 30) + (1 << right >> 1 << 31)
-    negative_nudge = nudge - (1 << 31) if right else nudge
-    nudges = select(x < 0, constant(negative_nudge >> left, I64), constant(nudge >> left, I64))
+    nudges = constant(nudge >> left, I64)
+    if right and not ties_up:
+        nudges = select(x < 0, constant((nudge - (1 << 31)) >> left, I64), nudges)
     product = apply("wide_mul", x, constant(multiplier, I32), dtype=I64)
     return ((product + nudges) >> constant(31 + right - left, I64)).astype(I32)
 
@@ -110,17 +111,19 @@ def _scale_by_256ths(x: Term, ratio: np.float32) -> Term:
 
 def _requantize(x: Term, source: TensorType, result: TensorType) -> Term:
     ratio = _scale(source) / _scale(result)
-    if source.dtype == result.dtype and source.dtype.itemsize == 1 and 2**-8 <= ratio <= 2**7:
+    on_bytes = source.dtype.itemsize == result.dtype.itemsize == 1
+    if source.dtype == result.dtype and on_bytes and 2**-8 <= ratio <= 2**7:
         return _finish(_scale_by_256ths(_centred(x, source), ratio), result)
-    return _finish(_rescale(_centred(x, source), source.scale / result.scale), result)
+    return _finish(_rescale(_centred(x, source), source.scale / result.scale, ties_up=on_bytes), result)
 
 
 def _leaky_relu(x: Term, alpha: np.float32, source: TensorType, result: TensorType) -> Term:
     ratio = _scale(source) / _scale(result)
     if source.dtype.itemsize == 1 and all(2**-8 <= abs(slope) <= 2**7 for slope in (ratio, ratio * alpha)):
         return _finish(select(x < 0, _scale_by_256ths(x, ratio * alpha), _scale_by_256ths(x, ratio)), result)
-    negative = _rescale(x, abs(_scale(source) * alpha / _scale(result)))
-    return _finish(select(x < 0, apply("neg", negative) if alpha < 0 else negative, _rescale(x, ratio)), result)
+    positive = _rescale(x, source.scale / result.scale)
+    negative = _rescale(x, abs(source.scale * float(alpha) / result.scale))
+    return _finish(select(x < 0, apply("neg", negative) if alpha < 0 else negative, positive), result)
 
 
 def _by_table(x: Term, function: str, source: TensorType, result: TensorType) -> Term:
@@ -139,13 +142,16 @@ def _binary(op: ops.Binary, a: Term, left: TensorType, b: Term, right: TensorTyp
         return _add_bytes(op, a, left, b, right, result)
 
     a, b = _centred(a, left), _centred(b, right)
+    product_scale = left.scale * right.scale / result.scale
     product_ratio = _scale(left) * _scale(right) / _scale(result)
     if op.function == "mul" and on_bytes and 2**-16 <= product_ratio < 2**8:
         steps = apply("round_to_int", (a * b).astype(F32) * constant(product_ratio, F32), dtype=I32)
+    elif op.function == "mul" and result.dtype != left.dtype:
+        steps = _shift_rounding_away((a * b + (1 << 14)) >> 15, 2**-8)
     elif op.function == "mul":
-        steps = _rescale(a * b, product_ratio if result.dtype == left.dtype else 2.0**-23)
+        steps = _rescale(a * b, product_scale)
     elif op.function == "prelu":
-        steps = select(a < 0, _rescale(a * b, product_ratio), _rescale(a, ratios[0]))
+        steps = select(a < 0, _rescale(a * b, product_scale), _rescale(a, left.scale / result.scale))
     elif op.by_shifts:
         steps = apply(op.function, *(_shift_rounding_away(x, ratio) for x, ratio in zip((a, b), ratios, strict=True)))
     else:
@@ -161,7 +167,7 @@ def _binary(op: ops.Binary, a: Term, left: TensorType, b: Term, right: TensorTyp
     return _finish(steps, result, op.bounds)
 
 
-def _shift_rounding_away(x: Term, ratio: np.float32) -> Term:
+def _shift_rounding_away(x: Term, ratio: float | np.float32) -> Term:
     shift = min(-round(math.log2(ratio)), 30)
     return (x + constant(1 << (shift - 1), I32) + (x >> 31)) >> constant(shift, I32) if shift else x
 

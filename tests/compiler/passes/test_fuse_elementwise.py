@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.lowering.elementwise.translation import translate
+from tests.support.builder import ModelBuilder
+from tests.support.differential import check
+from tests.support.raw_kernels import NATIVE_TARGETS
+
+SHAPE = (1, 5, 7, 19)
+
+
+class Net:
+    """Builds a model from float32 or int8 layers with random scales and weights."""
+
+    def __init__(self, dtype="float32"):
+        self.b, self.dtype, self.rng, self.feeds = ModelBuilder(), dtype, np.random.default_rng(1), []
+
+    def quant(self, scale=0.05):
+        return (scale * self.rng.uniform(1, 1.5), int(self.rng.integers(-20, 20))) if self.dtype == "int8" else None
+
+    def random(self, shape):
+        values = self.rng.normal(0, 40 if self.dtype == "int8" else 1, shape)
+        return np.asarray(np.clip(values, -127, 127)).astype(self.dtype)
+
+    def input(self, shape=SHAPE):
+        self.feeds.append(self.random(shape))
+        return self.b.input(shape, self.dtype, self.quant())
+
+    def constant(self, shape):
+        return self.b.constant(self.random(shape), quant=self.quant(0.02))
+
+    def op(self, name, *inputs, shape=SHAPE, **options):
+        quant = (2**-8, -128) if name == "LOGISTIC" and self.dtype == "int8" else self.quant()
+        return self.b.op(name, inputs, self.b.tensor(shape, self.dtype, quant), **options)
+
+    def like(self, x, shape):
+        stored = self.b.graph.tensors[x].quantization
+        return self.b.tensor(shape, self.dtype, (stored.scale[0], stored.zeroPoint[0]) if self.quant() else None)
+
+    def reshape(self, x, shape):
+        return self.b.op("RESHAPE", [x, self.b.constant(shape)], self.like(x, shape))
+
+    def conv(self):
+        channels, quantized = SHAPE[-1], self.dtype == "int8"
+        weights = self.b.constant(self.random((channels, 1, 1, channels)), quant=(0.005, 0) if quantized else None)
+        bias = self.b.constant(
+            np.zeros(channels, "int32" if quantized else "float32"), quant=self.quant() and (3e-4, 0)
+        )
+        return self.op("CONV_2D", self.input(), weights, bias, stride_w=1, stride_h=1, padding="SAME")
+
+    def check(self, *outputs, **options):
+        self.b.output(*outputs)
+        return check(self.b.build(), self.feeds, steps=0, atol=1e-4, **options)
+
+
+def residual(n, x):
+    return n.op("ADD", n.input(), x, fused_activation_function="RELU")
+
+
+def swish(n, x):
+    return n.op("MUL", x, n.op("LOGISTIC", x))
+
+
+def prelu(n, x):
+    return n.op("PRELU", x, n.constant((1, 1, SHAPE[-1])))
+
+
+def scale_and_shift(n, x):
+    return n.op("HARD_SWISH", n.op("SUB", n.op("MUL", x, n.input(SHAPE[-1:])), n.input((1,))))
+
+
+def through_reshapes(n, x):
+    rows = n.op("ADD", n.reshape(x, (35, 19)), n.constant(19), shape=(35, 19))
+    return n.op("MUL", n.reshape(rows, (5, 7, 19)), n.input((5, 7, 19)), shape=(5, 7, 19))
+
+
+@pytest.mark.parametrize("target", NATIVE_TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("tail", [residual, swish, prelu, scale_and_shift, through_reshapes])
+def test_tails_become_epilogues(tail, dtype, target):
+    n = Net(dtype)
+    assert n.check(tail(n, n.conv()), target=target).ops == ["WithEpilogue"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("tail", [swish, scale_and_shift])
+def test_chains_and_diamonds_become_one_node(tail, dtype):
+    n = Net(dtype)
+    assert n.check(tail(n, n.input())).ops == ["Chain"]
+
+
+def test_a_residual_may_be_padded_in_channels():
+    n = Net()
+    paddings = n.b.constant([[0, 0], [0, 0], [0, 0], [0, 8]])
+    padded = n.op("PAD", n.input((*SHAPE[:3], 11)), paddings)
+    assert n.check(n.op("RELU", n.op("ADD", padded, n.conv()))).ops == ["WithEpilogue"]
+
+
+def test_an_epilogue_may_change_the_type():
+    n = Net("int8")
+    assert n.check(n.b.op("DEQUANTIZE", [n.conv()], n.b.tensor(SHAPE))).ops == ["WithEpilogue"]
+
+
+def test_values_that_others_need_are_kept():
+    n = Net()
+    x = n.conv()
+    y = n.op("TANH", x)
+    assert n.check(x, y, n.op("NEG", y)).ops == ["Conv", "Unary", "Unary"]
+
+
+def test_work_is_not_repeated_by_a_broadcast():
+    n = Net()
+    gate = n.op("LOGISTIC", n.input((7, 1)), shape=(7, 1))
+    assert sorted(n.check(n.op("MUL", n.conv(), gate)).ops) == ["Binary", "Conv", "Unary"]
+
+
+def test_a_broadcast_does_not_move_across_a_reshape_of_its_axis():
+    n = Net()
+    x = n.reshape(n.op("ADD", n.input(), n.constant(19)), (19, 35))
+    assert "Chain" not in n.check(n.op("ABS", x, shape=(19, 35))).ops
+
+
+def test_long_chains_are_split():
+    n = Net()
+    x = n.input()
+    for _ in range(50):
+        x = n.op("ADD", x, n.constant(()))
+    assert n.check(x).ops == ["Chain"] * 3
+
+
+def test_a_function_of_one_byte_becomes_one_table():
+    n = Net("int8")
+    (chain,) = n.check(n.op("ADD", swish(n, n.input()), n.constant(())), target=Target.host()).entry.graph.nodes
+    assert [step.kind for step in translate(chain).program.steps if step.kind != "cast"] == ["operand", "lookup"]
