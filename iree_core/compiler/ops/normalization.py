@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
@@ -87,3 +88,16 @@ class LocalResponseNormalize(Op):
         s.require_rank(x, 4)
         s.require(self.radius >= 0, "the radius is {}", self.radius)
         return _same_rows(s, x, F32)
+
+
+@dataclass(frozen=True)
+class RowFusion(Op):
+    """Float reductions over rows, with the elementwise nodes and reshapes around them, as in a layer norm.
+
+    Each part makes either one value per element, or a summary: one value per row. Read with `shapes`, the inputs
+    broadcast to [rows, depth].
+    """
+
+    rows: Dim
+    depth: Dim
+    shapes: tuple[Shape, ...]

@@ -1,0 +1,95 @@
+"""Several passes over each row in one kernel, while the row is in cache."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Pointer, Value
+from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.kernels.elementwise.program import Evaluator, Program
+from iree_core.compiler.kernels.reduction.folds import fold
+from iree_core.compiler.kernels.reduction.lines import Line, Lines, Step
+
+
+class Source(enum.Enum):
+    """Where an operand is found: in a binding of some layout, or as the summary that an earlier pass made."""
+
+    ELEMENTS = enum.auto()
+    PER_ROW = enum.auto()
+    PER_POSITION = enum.auto()
+    SCALAR = enum.auto()
+    PASS = enum.auto()
+
+
+@dataclass(frozen=True)
+class Pass:
+    """`kind` is a reduction of the program's values, "summary" if it runs once per row, or "store".
+
+    Each operand is a source and the number of its binding or pass. `parameters` is the binding of the program's own.
+    """
+
+    kind: str
+    program: Program
+    operands: tuple[tuple[Source, int], ...]
+    parameters: int
+
+
+@dataclass(frozen=True)
+class RowFusionKernel(Kernel):
+    """The last pass makes the result, which is binding number `result`."""
+
+    lines: Lines
+    passes: tuple[Pass, ...]
+    result: int
+
+    def emit(self, k: Builder) -> None:
+        bindings = [k.binding(index, f32) for index in range(self.result + 1)]
+        for line in self.lines.walk(k):
+            summaries: list[Value] = []
+            for current in self.passes:
+                evaluate = _Evaluation(line, current, bindings, summaries, self.lines.lanes)
+                if current.kind == "store":
+                    for step in line.steps():
+                        step.store(bindings[-1], evaluate(step))
+                elif current.kind == "summary":
+                    summaries.append(evaluate(None))
+                elif current.kind == "mean":
+                    depth = k.value(k.extent(self.lines.depth)).astype(f32)
+                    summaries.append(fold(line, "sum", evaluate, f32) / depth)
+                else:
+                    summaries.append(fold(line, current.kind, evaluate, f32))
+            if self.passes[-1].kind != "store":
+                line.store_summary(bindings[-1], summaries[-1])
+
+
+class _Evaluation:
+    """Runs the program of one pass at any step. What is the same for all steps is loaded once."""
+
+    def __init__(
+        self, line: Line, current: Pass, bindings: Sequence[Pointer], summaries: Sequence[Value], lanes: int
+    ) -> None:
+        evaluator = Evaluator(line.k, current.program, current.parameters)
+        lanes = line.lanes if current.kind == "summary" else lanes
+        self._evaluate = functools.partial(evaluator.evaluate, live=lanes, loaded=evaluator.load_parameters(lanes))
+        self._operands, self._bindings = current.operands, bindings
+        self._invariant: dict[tuple[Source, int], Value] = {}
+        for source, number in current.operands:
+            if source is Source.PASS:
+                self._invariant[source, number] = summaries[number]
+            elif source is Source.PER_ROW:
+                self._invariant[source, number] = line.load_summary(bindings[number])
+            elif source is Source.SCALAR:
+                self._invariant[source, number] = bindings[number].load()
+        self._invariant = {key: line.k.broadcast(value, lanes) for key, value in self._invariant.items()}
+
+    def __call__(self, step: Step | None) -> Value:
+        return self._evaluate([self._read(step, *operand) for operand in self._operands])
+
+    def _read(self, step: Step | None, source: Source, number: int) -> Value:
+        if step is None or (source, number) in self._invariant:
+            return self._invariant[source, number]
+        return (step.load if source is Source.ELEMENTS else step.load_parameter)(self._bindings[number])

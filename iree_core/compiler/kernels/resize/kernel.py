@@ -1,0 +1,106 @@
+"""Resizes an image in two steps.
+
+An input row is first resized in width into scratch memory, where it serves every output row that needs it. An output
+row is then a blend of two such staged rows, in whole vectors however few the channels are.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import DType, f32, i32, i64
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.compiler.kernels.resize.sampling import Sampling, Taps
+
+STAGED_ROWS = 2
+TAP_TABLES = len(Taps._fields)
+
+
+@dataclass(frozen=True)
+class ResizeKernel(Kernel):
+    """Binding 0 is the input. Each workgroup makes `band` of the `rows` output rows of the whole batch.
+
+    The scratch memory holds the staged rows, `row_pitch` elements apart, and then the tables of taps along the width,
+    `table_pitch` words apart. Both pitches leave room for a whole vector past the end.
+    """
+
+    sampling: Sampling
+    dtype: DType
+    source_size: tuple[Extent, Extent]
+    size: tuple[Extent, Extent]
+    channels: Extent
+    pixel_lanes: int
+    rows: Extent
+    band: Extent
+    row_pitch: Extent
+    table_pitch: Extent
+    epilogue: Epilogue
+
+    def emit(self, k: Builder) -> None:
+        staged, pitch = k.scratch(self.sampling.staged_dtype(self.dtype)), k.extent(self.row_pitch)
+        tables = self._tabulate_columns(k, (staged + STAGED_ROWS * pitch).view(i32))
+        source_height, height = k.extent(self.source_size[0]), k.extent(self.size[0])
+        # The two input rows of an output row differ in parity, so parity picks the place of a staged row.
+        held = k.stack(i64, STAGED_ROWS)
+        held.store(0, k.constant(-1, i64, STAGED_ROWS))
+        first = k.workgroup() * k.extent(self.band)
+        with k.loop(first, k.min(first + k.extent(self.band), k.extent(self.rows))) as row:
+            image, y = divmod(k.value(row), height)
+            taps = self.sampling.taps(k, *(k.value(n).astype(i32) for n in (y, source_height, height)))
+            top, bottom = (image * source_height + tap.astype(i64) for tap in (taps.low, taps.high))
+            with k.loop(top, bottom + 1) as needed, k.if_(held.load(needed & 1) != needed):
+                held.store(needed & 1, k.value(needed))
+                self._stage(k, needed, tables, staged + (needed & 1) * pitch)
+            self._finish(k, row, staged + (top & 1) * pitch, staged + (bottom & 1) * pitch, taps.weight)
+
+    def _tabulate_columns(self, k: Builder, memory: Pointer) -> list[Pointer]:
+        lows, highs, weights = (memory + table * k.extent(self.table_pitch) for table in range(TAP_TABLES))
+        weights = weights.view(self.sampling.weight_dtype)
+        source, target, channels = (
+            k.value(k.extent(n)).astype(i32) for n in (self.source_size[1], self.size[1], self.channels)
+        )
+        lanes = k.target.lanes(i32)
+        with k.loop(0, k.extent(self.size[1]), lanes) as column:
+            taps = self.sampling.taps(k, k.iota(lanes) + k.value(column).astype(i32), source, target)
+            lows.store(column, taps.low * channels)
+            if self.sampling.blends:
+                highs.store(column, taps.high * channels)
+                weights.store(column, taps.weight)
+        return [lows, highs, weights]
+
+    def _stage(self, k: Builder, source_row: Index, tables: list[Pointer], staged: Pointer) -> None:
+        channels, lanes = k.extent(self.channels), self.pixel_lanes
+        x = k.binding(0, self.dtype) + source_row * (k.extent(self.source_size[1]) * channels)
+        with k.loop(k.extent(self.size[1])) as column:
+            low, high, weight = (table.load(column) for table in tables)
+            left, right, pixel, weight = x + low, x + high, staged + column * channels, k.broadcast(weight, lanes)
+            for channel, live in k.chunks(channels, lanes):
+                value = left.load(channel, lanes, live)
+                if self.sampling.blends:
+                    value = self.sampling.across(k, value, right.load(channel, lanes, live), weight)
+                pixel.store(channel, value)  # The next pixel overwrites any excess.
+
+    def _finish(self, k: Builder, row: Index, top: Pointer, bottom: Pointer, weight: Value) -> None:
+        width, channels = k.extent(self.size[1]), k.extent(self.channels)
+        out = self.epilogue.bind(k, first_binding=1, channels=channels).hoisted()
+        if self.epilogue.is_identity and not self.sampling.blends:
+            lanes = k.target.lanes(self.dtype)
+            for offset, live in k.chunks(width * channels, lanes):
+                out.result.view(self.dtype).store(row * width * channels + offset, top.load(offset, lanes), live)
+            return
+
+        def blend(offset: Index, lanes: int) -> Value:
+            if self.sampling.blends:
+                return self.sampling.down(k, top.load(offset, lanes), bottom.load(offset, lanes), weight)
+            return top.load(offset, lanes).astype(f32 if self.dtype == f32 else i32)
+
+        if self.epilogue.is_flat:
+            lanes, start = k.target.lanes(f32), row * width * channels
+            for offset, live in k.chunks(width * channels, lanes):
+                out.store(blend(offset, lanes), 0, start + offset, live)
+            return
+        with k.loop(width) as column:
+            for channel, live in k.chunks(channels, self.pixel_lanes):
+                out.store(blend(column * channels + channel, self.pixel_lanes), row * width + column, channel, live)
