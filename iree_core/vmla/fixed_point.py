@@ -36,7 +36,7 @@ def round_half_away(x: ArrayLike) -> Array:
     values = np.asarray(x)
     whole = np.trunc(values)
     with np.errstate(invalid="ignore"):
-        return np.where(np.abs(values - whole) >= 0.5, whole + np.sign(values), whole)
+        return np.asarray(np.where(np.abs(values - whole) >= 0.5, whole + np.sign(values), whole))
 
 
 def divide_toward_zero(x: ArrayLike, divisor: ArrayLike) -> Array:
