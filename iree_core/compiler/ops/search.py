@@ -1,0 +1,50 @@
+"""Operators that search a tensor's elements."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree_core.compiler.ir.inference import Inference
+from iree_core.compiler.ir.op import Op
+from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.ops.movement import moved
+from iree_core.vmla.types import I32, I64
+
+
+@dataclass(frozen=True)
+class NonZero(Op):
+    """One row of coordinates for each element that is not zero."""
+
+    kernel = "search.non_zero"
+
+    def infer(self, s: Inference, x: TensorType) -> TensorType:
+        s.require(x.rank >= 1, "the condition must not be a scalar")
+        return TensorType(I64, (s.data_dependent(), x.rank))
+
+
+@dataclass(frozen=True)
+class Unique(Op):
+    """The distinct elements in the order of their first appearance, and each element's position among them."""
+
+    kernel = "search.unique"
+
+    def infer(self, s: Inference, x: TensorType) -> Sequence[TensorType]:
+        s.require_rank(x, 1)
+        positions = s.result(x.shape, 1)
+        s.require_dtype(positions, I32, I64, role="index output")
+        return moved(s, (s.data_dependent(),), x), positions
+
+
+@dataclass(frozen=True)
+class Bucketize(Op):
+    """Counts, for each element, the boundaries that do not exceed it."""
+
+    kernel = "search.bucketize"
+    boundaries: tuple[float, ...]
+
+    def infer(self, s: Inference, x: TensorType) -> TensorType:
+        is_sorted = all(low <= high for low, high in itertools.pairwise(self.boundaries))
+        s.require(is_sorted, "Expected sorted boundaries, got {}", self.boundaries)
+        return TensorType(I32, x.shape)

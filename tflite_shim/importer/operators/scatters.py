@@ -1,0 +1,89 @@
+"""Scatters, segment reductions, diagonals and reversals of sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ops.movement import Broadcast
+from iree_core.compiler.ops.scatter import ReverseSequence, Scatter, SegmentSum, SetDiagonal
+from iree_core.vmla.types import I32
+from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.layout import integer, scalar, vector
+from tflite_shim.importer.registry import converter
+
+_SEGMENT_COMBINERS = {
+    "UNSORTED_SEGMENT_SUM": "add",
+    "UNSORTED_SEGMENT_PROD": "mul",
+    "UNSORTED_SEGMENT_MIN": "minimum",
+    "UNSORTED_SEGMENT_MAX": "maximum",
+}
+_DIAGONAL_TYPES = "float32 int8 uint8 int16 int32 int64"
+
+
+def _zero(like: Value) -> Value:
+    """Zero as it is stored, whatever the zero point."""
+    return Value.of(np.zeros((), like.dtype), like.type.quant)
+
+
+@converter("SCATTER_ND", types="float32 int8 uint8 int32 int64 bool", typed_input=1)
+def scatter_nd(c: Conversion) -> Sequence[Value]:
+    indices, updates, shape = c.inputs(3)
+    c.require(indices.rank >= 1, "the indices must not be a scalar")
+    *outer, depth = indices.shape
+    problem = ("the updates {} do not match the indices {}", updates.type, indices.type)
+    count = dims.product(c.same_shape(tuple(outer), updates.shape[: len(outer)], *problem))
+    rows = c.builder.reshape(updates, (count, *updates.shape[len(outer) :]))
+    op = Scatter(tuple(vector(c, shape, "shape")), "add")
+    return c.finish(op, rows, c.builder.reshape(indices, (count, depth)), _zero(updates))
+
+
+@converter("SPARSE_TO_DENSE", types="float32 int8 uint8 int32 int64", typed_input=2)
+def sparse_to_dense(c: Conversion) -> Sequence[Value]:
+    indices, shape, values, default = c.inputs(4)
+    c.require_rank(indices.type, 0, 1, 2, role="indices")
+    if indices.rank < 2:
+        indices = c.builder.reshape(indices, (indices.size, 1))
+    if values.rank == 0:
+        values = c.builder.add(Broadcast(indices.shape[:1]), values)
+    op = Scatter(tuple(vector(c, shape, "shape", c.static(indices.shape[1]))), "replace")
+    return c.finish(op, values, indices, scalar(c, default, "default value"))
+
+
+@converter(*_SEGMENT_COMBINERS, types="float32 int32")
+def unsorted_segments(c: Conversion) -> Sequence[Value]:
+    x, ids, segments = c.inputs(3)
+    c.require_dtype(ids.type, I32, role="segment ids")
+    c.same_shape(ids.shape, x.shape[: ids.rank], "the segment ids {} do not match the input {}", ids.type, x.type)
+    combine, inner = _SEGMENT_COMBINERS[c.name], x.shape[ids.rank :]
+    limits = np.iinfo(I32) if x.dtype == I32 else np.finfo(x.dtype)
+    initial = np.array({"add": 0, "mul": 1, "minimum": limits.max, "maximum": limits.min}[combine], x.dtype)
+    op = Scatter((integer(c, segments, "number of segments"), *inner), combine, skips_negative=True)
+    rows, indices = c.builder.reshape(x, (ids.size, *inner)), c.builder.reshape(ids, (ids.size, 1))
+    return c.finish(op, rows, indices, Value.of(initial))
+
+
+@converter("SEGMENT_SUM", types="float32 int32")
+def segment_sum(c: Conversion) -> Sequence[Value]:
+    return c.finish(SegmentSum(), *c.inputs(2))
+
+
+@converter("MATRIX_DIAG", types=_DIAGONAL_TYPES)
+def matrix_diag(c: Conversion) -> Sequence[Value]:
+    (diagonal,) = c.inputs(1)
+    c.require(diagonal.rank >= 1, "the input must not be a scalar")
+    zeros = c.builder.add(Broadcast((*diagonal.shape, diagonal.shape[-1])), _zero(diagonal))
+    return c.finish(SetDiagonal(), zeros, diagonal)
+
+
+@converter("MATRIX_SET_DIAG", types=_DIAGONAL_TYPES)
+def matrix_set_diag(c: Conversion) -> Sequence[Value]:
+    return c.finish(SetDiagonal(), *c.inputs(2))
+
+
+@converter("REVERSE_SEQUENCE", types="float32 uint8 int16 int32 int64")
+def reverse_sequence(c: Conversion) -> Sequence[Value]:
+    return c.finish(ReverseSequence(c.options.seq_dim, c.options.batch_dim), *c.inputs(2))
