@@ -50,6 +50,10 @@ class Pointer:
     def __sub__(self, offset: Index) -> Pointer:
         return self + -offset
 
+    def where(self, condition: Value, otherwise: Pointer) -> Pointer:
+        """This address if a scalar condition holds."""
+        return self.like(self.k.ir.select(condition.llvm, self.llvm, otherwise.llvm))
+
     def _address(self, offset: Value) -> ir.Value:
         element = llvm_type(u8 if self.dtype == boolean else self.dtype)
         return self.k.ir.gep(self.llvm, [offset.llvm], source_etype=element)

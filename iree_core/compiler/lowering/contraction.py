@@ -14,7 +14,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.contraction import encoding, tuning
-from iree_core.compiler.kernels.contraction.encoding import Layer
+from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
 from iree_core.compiler.kernels.contraction.kernel import Contraction, Panels
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Floating, Numerics, Requantized, float_bits
 from iree_core.compiler.kernels.contraction.packing import TRANSPOSED_STEPS, PackWeights
@@ -140,7 +140,7 @@ class Activations(NamedTuple):
     dtype: DType
 
 
-def activations(site: Site, x: Value, packed: Packed, rows: Dim, length: Dim) -> Activations:
+def activations(site: Site, x: Value, packed: Packed | Encoded, rows: Dim, length: Dim) -> Activations:
     """Quantises `x`, as `rows` of `length`, if the weights call for that."""
     if not isinstance(packed.numerics, Dequantized):
         return Activations((site.view(x),), x.dtype)

@@ -10,8 +10,9 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
+from iree_core.compiler.ops.elementwise import Cast, Compare, Unary
 from iree_core.compiler.ops.window import UNBOUNDED
-from iree_core.vmla.types import F32, I16, U8, Quantization
+from iree_core.vmla.types import BOOL, F32, I16, I32, U8, Quantization
 from tflite_shim.file.records import OMITTED, Blockwise
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
@@ -41,9 +42,7 @@ def fully_connected(c: Conversion) -> Sequence[Value]:
     bias = None if weights.shape[1] == 0 else bias_of(c, x, 2)
     block_scales = [_block_scales(c, weights, blockwise)] if blockwise else []
     (result,) = c.finish(op, rows, weights, bias, *block_scales)
-    activation = c.options.fused_activation_function
-    c.require(activation == "NONE" or op.bounds != UNBOUNDED, "the fused activation {} is not supported", activation)
-    return [result]
+    return [result if op.bounds != UNBOUNDED else _activated(c, result, weights)]
 
 
 @converter("BATCH_MATMUL", types="float32 float16 int8 int16")
@@ -51,6 +50,19 @@ def batch_matmul(c: Conversion) -> Sequence[Value]:
     left, _ = c.inputs(2)
     op = BatchMatMul(c.options.adj_x, c.options.adj_y, c.options.asymmetric_quantize_inputs)
     return c.finish(op, left, weights_of(c, left, 1, symmetric=False))
+
+
+def _activated(c: Conversion, result: Value, weights: Value) -> Value:
+    """LiteRT allows the activations that are no clamp only in dynamic-range layers."""
+    activation = c.options.fused_activation_function
+    if activation == "NONE":
+        return result
+    c.require(result.dtype == F32 != weights.dtype, "the fused activation {} needs dynamic-range weights", activation)
+    if activation == "TANH":
+        return c.builder.add(Unary("tanh"), result)
+    bits = with_element(c, result, Element(I32))
+    negative = c.builder.add(Compare("less"), bits, Value.of(np.zeros((), I32)), element=Element(BOOL))
+    return c.builder.add(Cast(), negative, element=Element(F32))
 
 
 def _rows(c: Conversion, x: Value, weights: Value) -> Value:

@@ -37,6 +37,7 @@ class Layer(NamedTuple):
     weights: Element
     result: TensorType
     bounds: Bounds = UNBOUNDED
+    centered: bool = False  # The kernel cannot correct for a zero point that packed weights still hold.
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,8 @@ def _encode_quantized(target: Target, layer: Layer, weights: Array, bias: Array)
     zero_point, *others = _weight_zero_points(layer)
     if others:
         return None
-    product = Product.for_bytes(target)
+    needs_nine_bits = layer.centered and zero_point != (128 if weights.dtype == u8 else 0)
+    product = Product.PAIRS if needs_nine_bits else Product.for_bytes(target)
     staging = Staging(layer.x.dtype, product.activations)
     sums = _column_sums(weights) - zero_point * weights[0].size
     if product is Product.PAIRS:

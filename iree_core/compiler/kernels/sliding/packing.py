@@ -1,0 +1,48 @@
+"""The weights of a depthwise convolution in panels of `[word][lane]`, one for each vector of channels.
+
+A panel holds the header of its numerics, and then the words of each filter column in turn.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from iree_core.compiler.codegen.builder import Builder
+from iree_core.compiler.codegen.dtypes import f32, i32
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.kernels.contraction.encoding import Encoded
+from iree_core.compiler.kernels.sliding.geometry import Channels
+from iree_core.compiler.kernels.sliding.stripe import Stripe
+from iree_core.vmla.types import Array
+
+
+def pack_panels(encoded: Encoded, stripe: Stripe, columns: int, lanes: int) -> Array:
+    """`encoded` holds the filter of each channel row by row."""
+    channels = len(encoded.weights)
+    filters = encoded.weights.reshape(channels, -1)[:, : stripe.taps * columns].reshape(channels, stripe.taps, columns)
+    table = np.column_stack([*(row.view(i32) for row in encoded.header), stripe.arrange(filters).reshape(channels, -1)])
+    table = np.pad(table, ((0, max(lanes - channels, 0)), (0, 0)))
+    firsts = np.minimum(np.arange(0, channels, lanes), len(table) - lanes)
+    return np.asarray(table[np.add.outer(firsts, np.arange(lanes))].transpose(0, 2, 1))
+
+
+@dataclass(frozen=True)
+class PackFilters(Kernel):
+    """For floats that are only known at run time. Bindings: the weights, the bias, and the panels."""
+
+    rows: int
+    columns: int
+    channels: Channels
+
+    def emit(self, k: Builder) -> None:
+        lanes, live, total = self.channels.lanes, self.channels.live, k.extent(self.channels.total)
+        with self.channels.vectors(k, k.workgroup()) as (vector, channel):
+            panel = k.binding(2, f32) + vector * (1 + self.rows * self.columns) * lanes
+            panel.store(0, k.binding(1, f32).load(channel, lanes, live))
+            for word, (column, row) in enumerate(itertools.product(range(self.columns), range(self.rows)), 1):
+                panel.store(
+                    word * lanes, k.binding(0, f32).load((row * self.columns + column) * total + channel, lanes, live)
+                )

@@ -1,0 +1,150 @@
+"""Pools. Workgroup axis 0 picks a range of channels, axis 1 one of rows, and axis 2 the image."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import DType, f32, i32, u32
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
+from iree_core.compiler.ops.pooling import PoolKind
+
+
+class _Place(NamedTuple):
+    """One vector of the pooled image."""
+
+    pixel: Index  # Counted over all images.
+    channel: Index
+    top: Index  # The corner of its window, which may lie in the padding.
+    left: Index
+    taps: list[Index]  # The offset of each tap, or of the nearest pixel, column by column.
+
+
+@dataclass(frozen=True)
+class _Pooling(Kernel):
+    height: Axis
+    width: Axis
+    channels: Channels
+
+    @contextmanager
+    def _places(self, k: Builder) -> Iterator[_Place]:
+        height, width, channels = self.height, self.width, k.extent(self.channels.total)
+
+        def nearest(axis: Axis, first: Index) -> list[Index]:
+            return [k.clamp(first + tap, 0, k.extent(axis.size) - 1) for tap in range(axis.taps)]
+
+        with k.loop(*height.share(k, k.workgroup(1))) as y:
+            top = height.first_input(k, y)
+            rows = [self._offset(k, row, 0) for row in nearest(height, top)]
+            first_pixel = (k.workgroup(2) * k.extent(height.outputs) + y) * k.extent(width.outputs)
+            with k.loop(k.extent(width.outputs)) as x:
+                left = width.first_input(k, x)
+                taps = [row + column * channels for column, row in itertools.product(nearest(width, left), rows)]
+                with self.channels.vectors(k, k.workgroup(0)) as (_, channel):
+                    yield _Place(first_pixel + x, channel, top, left, taps)
+
+    def _offset(self, k: Builder, row: Index, column: Index) -> Index:
+        line = k.workgroup(2) * k.extent(self.height.size) + row
+        return (line * k.extent(self.width.size) + column) * k.extent(self.channels.total)
+
+    def _pooled(self, k: Builder, binding: int, dtype: DType, place: _Place) -> Pointer:
+        return k.binding(binding, dtype) + (place.pixel * k.extent(self.channels.total) + place.channel)
+
+    def _load(self, source: Pointer) -> Value:
+        return source.load(0, self.channels.lanes, self.channels.live)
+
+
+@dataclass(frozen=True)
+class Pool(_Pooling):
+    """Bindings: the images, and those of `epilogue`.
+
+    With `taps`, loops run over the part of a window of that size that lies in the image. Without, the axes' windows
+    are unrolled and read the nearest pixel in place of padding. `bounds` are stored values, or the bits of floats.
+    Integer sums are divided as floats of the type `quotient`, which must hold them exactly.
+    """
+
+    kind: PoolKind
+    dtype: DType
+    taps: tuple[Extent, Extent] | None
+    bounds: tuple[Extent, Extent]
+    quotient: DType
+    epilogue: Epilogue
+
+    def emit(self, k: Builder) -> None:
+        x, lanes, live = k.binding(0, self.dtype), self.channels.lanes, self.channels.live
+        out = self.epilogue.bind(k, 1, k.extent(self.channels.total))
+        wide = f32 if self.dtype == f32 else i32
+        low, high = (k.value(k.extent(bound)).astype(i32).view(wide) for bound in self.bounds)
+        start = k.broadcast(low.astype(self.dtype), lanes) if self.kind == "max" else k.constant(0, wide, lanes)
+        with self._places(k) as place:
+            total, count = self._fold(k, x + place.channel, place, start)
+            if self.kind != "max":
+                out.store(k.clamp(self._mean(k, total, count), low, high), place.pixel, place.channel, live)
+            elif self.epilogue.is_identity:  # Narrow integers need not be widened.
+                self._pooled(k, 1, self.dtype, place).store(0, k.min(total, high.astype(self.dtype)), live)
+            else:
+                out.store(k.min(total.astype(wide), high), place.pixel, place.channel, live)
+
+    def _fold(self, k: Builder, x: Pointer, place: _Place, start: Value) -> tuple[Value, Index]:
+        """The maximum or the sum over a window, and the number of its pixels."""
+        total = k.variable(start)
+        if self.taps is None:
+            for tap in place.taps:
+                total.value = self._combine(k, total.value, self._load(x + tap))
+            return total.value, len(place.taps)
+        (top, bottom), (left, right) = (
+            (k.max(first, 0), k.min(first + k.extent(taps), k.extent(axis.size)))
+            for first, taps, axis in zip((place.top, place.left), self.taps, (self.height, self.width), strict=True)
+        )
+        channels = k.extent(self.channels.total)
+        with k.loop(top, bottom) as row:
+            line, partial = x + self._offset(k, row, 0), k.variable(start)
+            with k.loop(left * channels, right * channels, channels) as offset:
+                partial.value = self._combine(k, partial.value, self._load(line + offset))
+            total.value = k.max(total.value, partial.value) if self.kind == "max" else total.value + partial.value
+        return total.value, (bottom - top) * (right - left)
+
+    def _combine(self, k: Builder, total: Value, pixel: Value) -> Value:
+        if self.kind == "max":
+            return k.max(total, pixel)
+        return k.fma(pixel, pixel, total) if self.kind == "l2" else total + pixel.astype(total.dtype)
+
+    def _mean(self, k: Builder, total: Value, count: Index) -> Value:
+        divisor = k.value(count).astype(self.quotient)
+        if self.dtype == f32:
+            mean = total * (1.0 / divisor)
+            return k.sqrt(mean) if self.kind == "l2" else mean
+        exact = total.astype(self.quotient)
+        return ((exact + k.copysign(k.value(count // 2).astype(self.quotient), exact)) / divisor).astype(i32)
+
+
+@dataclass(frozen=True)
+class ArgmaxPool(_Pooling):
+    """Bindings: the images, the maxima, and the numbers of their taps."""
+
+    def emit(self, k: Builder) -> None:
+        with self._places(k) as place:
+            best, *others = (self._load(k.binding(0, f32) + place.channel + tap) for tap in place.taps)
+            index = k.constant(0, u32, best.lanes)
+            for number, pixel in enumerate(others, 1):
+                index, best = k.select(pixel > best, number, index), k.max(best, pixel)
+            self._pooled(k, 1, f32, place).store(0, best, self.channels.live)
+            self._pooled(k, 2, u32, place).store(0, index, self.channels.live)
+
+
+@dataclass(frozen=True)
+class Unpool(_Pooling):
+    """Bindings: the values, the numbers of their taps, and the images. It fails on a number that no tap has."""
+
+    def emit(self, k: Builder) -> None:
+        with self._places(k) as place:
+            value, index = self._load(self._pooled(k, 0, f32, place)), self._load(self._pooled(k, 1, u32, place))
+            k.fail_if(index >= len(place.taps))
+            for number, tap in enumerate(place.taps):
+                k.binding(2, f32).store(place.channel + tap, k.select(index == number, value, 0), self.channels.live)

@@ -1,0 +1,70 @@
+"""How a few output rows of a depthwise convolution share their inputs.
+
+Integer dot products sum two or four values in each lane. So the pixels of that many consecutive input rows are
+interleaved into *words*, and the weights of one filter column likewise, with zeros for rows outside the window.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.kernels.contraction.tile import Product
+from iree_core.vmla.types import Array
+
+
+class Term(NamedTuple):
+    """One multiply-add: the word that starts at input row `origin` contributes to output `row`."""
+
+    row: int
+    origin: int
+    first_tap: int  # The filter row that meets the word's first value. It may be negative.
+
+
+@dataclass(frozen=True)
+class Stripe:
+    """`rows` outputs of a filter that is `taps` high. Rows count from the stripe's first, in steps of the dilation."""
+
+    product: Product
+    rows: int
+    taps: int
+    stride: int
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """Words may overlap, where that saves multiply-adds."""
+        spacings = [spacing for spacing in (4, 2, 1) if spacing <= self.product.per_word]
+        return min(map(self._terms, spacings), key=lambda terms: len(terms) + 2 * len({t.origin for t in terms}))
+
+    def _terms(self, spacing: int) -> list[Term]:
+        return [
+            Term(row, origin, origin - top)
+            for row, top in enumerate(range(0, self.rows * self.stride, self.stride))
+            for origin in range(top - top % spacing, top + self.taps, self.product.per_word)
+        ]
+
+    @cached_property
+    def input_rows(self) -> list[int]:
+        return sorted({row * self.stride + tap for row in range(self.rows) for tap in range(self.taps)})
+
+    @cached_property
+    def words(self) -> dict[int, list[int]]:
+        """The input rows of the word at each origin. Any row stands in for one that only meets zeros."""
+        spans = {term.origin: range(term.origin, term.origin + self.product.per_word) for term in self.terms}
+        needed = {origin: [row for row in span if row in self.input_rows] for origin, span in spans.items()}
+        return {origin: [row if row in rows else rows[0] for row in spans[origin]] for origin, rows in needed.items()}
+
+    @cached_property
+    def first_taps(self) -> list[int]:
+        """Each stands for one word of weights in every filter column."""
+        return sorted({term.first_tap for term in self.terms})
+
+    def arrange(self, weights: Array) -> Array:
+        """Turns `[channel][row][column]` weights into `[channel][column][first tap]` words."""
+        per_word = self.product.per_word
+        padded = np.pad(weights.astype(self.product.weights), ((0, 0), (per_word, per_word), (0, 0)))
+        taps = np.add.outer(self.first_taps, np.arange(per_word)) + per_word
+        return np.ascontiguousarray(padded.transpose(0, 2, 1)[:, :, taps]).view(np.int32)[..., 0]

@@ -1,0 +1,86 @@
+"""Depthwise convolutions."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.contraction import encoding
+from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
+from iree_core.compiler.kernels.sliding import tuning
+from iree_core.compiler.kernels.sliding.depthwise import Depthwise, can_slide
+from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
+from iree_core.compiler.kernels.sliding.packing import PackFilters, pack_panels
+from iree_core.compiler.lowering import contraction
+from iree_core.compiler.lowering.contraction import typical
+from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
+from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.ops.contraction import DepthwiseConv
+from iree_core.compiler.schedule.storage import View
+
+
+@lowering_with_epilogue(DepthwiseConv)
+def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bool:
+    x, result = node.operands[0], node.output
+    if not can_slide(op.windows) or not site.guard(dims.equal(x.shape[3], result.shape[3])):
+        return False
+    if (encoded := _encode(site, node, op)) is None:
+        return False
+    (images, rows, columns, _), (vertical, horizontal) = result.shape, op.windows
+    depth = site.static(x.shape[3])
+    problem = tuning.Problem(encoded.product, typical(rows), typical(columns), depth, vertical, horizontal)
+    plan = tuning.choose_plan(site.target, problem)
+    channels, parts = Channels.of(depth, plan.lanes, plan.vectors), math.ceil(depth / (plan.lanes * plan.vectors))
+    if _is_constant(node):
+        panels = site.constant(pack_panels(encoded, plan.stripe, horizontal.size, plan.lanes))
+    else:
+        panels = _pack_at_run_time(site, node, PackFilters(vertical.size, horizontal.size, channels), parts)
+
+    source = contraction.activations(site, x, encoded, images, dims.product(x.shape[1:]))
+    height, width = (
+        Axis.of(vertical, x.shape[1], rows, plan.stripe.rows),
+        Axis.of(horizontal, x.shape[2], columns, plan.columns),
+    )
+    kernel = Depthwise(
+        height, width, channels, Pushed(parts), plan.stripe, encoded.staging, encoded.numerics, tail.epilogue
+    )
+    stripes = dims.ceil_div(rows, plan.stripe.rows * vertical.dilation) * vertical.dilation
+    site.dispatch(
+        kernel,
+        [*source.views, panels, *tail.reads],
+        [tail.result],
+        (parts * dims.ceil_div(columns, plan.columns), stripes, images),
+        scratch=x.shape[2] * depth * source.dtype.itemsize + site.target.vector_bytes,
+        work=result.size * vertical.size * horizontal.size,
+    )
+    return True
+
+
+def _is_constant(node: Node) -> bool:
+    return all(value.constant is not None for value in node.operands[1:])
+
+
+def _encode(site: Site, node: Node, op: DepthwiseConv) -> Encoded | None:
+    """Weights that are not constant must be floats, and are left out."""
+    x, weights, bias = node.inputs
+    assert x is not None and weights is not None
+    layer = Layer(x.type, weights.type.element, node.output.type, op.bounds, centered=True)
+    if weights.constant is None or not _is_constant(node):
+        return encoding.encode(site.target, layer, np.zeros((0, 1, 1), f32), None) if weights.dtype == f32 else None
+    filters = weights.constant.reshape(1, -1, weights.constant.shape[3]).transpose(2, 0, 1)
+    return encoding.encode(site.target, layer, filters, bias.constant if bias else None)
+
+
+def _pack_at_run_time(site: Site, node: Node, kernel: PackFilters, parts: int) -> View:
+    depth = site.static(node.output.shape[3])
+    bias = node.inputs[2] or Value.of(np.zeros(depth, f32))
+    panels = site.temporary(
+        dims.round_up(depth, kernel.channels.lanes) * (1 + kernel.rows * kernel.columns) * f32.itemsize
+    )
+    site.dispatch(kernel, [node.operands[1], bias], [panels], (parts,))
+    return panels

@@ -1,0 +1,105 @@
+"""Pools and unpooling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.codegen.dtypes import f32, f64, i32
+from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.kernels.contraction.numerics import float_bits
+from iree_core.compiler.kernels.sliding import pooling
+from iree_core.compiler.kernels.sliding.geometry import Axis, Channels, lanes_for
+from iree_core.compiler.lowering.contraction import typical
+from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.pooling import MaxPoolWithArgmax, MaxUnpool, Pool
+from iree_core.compiler.ops.window import Bounds, Window
+from iree_core.vmla import fixed_point
+
+_MOST_UNROLLED_TAPS = 9
+_MOST_INDEXED_TAPS = 256
+_VECTORS_PER_LOOPED_WINDOW = 4  # Independent sums hide the latency of adding.
+_LOADS_PER_WORKGROUP = 2048
+_EXACT_IN_FLOAT32 = 1 << 23
+
+
+class _Grid(NamedTuple):
+    fields: tuple[Axis, Axis, Channels]
+    workgroups: tuple[Dim, ...]
+
+
+def _grid(site: Site, image: Value, pooled: Value, windows: Sequence[Window], widest: int) -> _Grid:
+    channels = site.static(image.shape[3])
+    lanes = lanes_for(site.target, channels, widest)
+    vectors = math.ceil(channels / lanes)
+    images, rows, columns, _ = pooled.shape
+    loads = typical(columns) * math.prod(
+        min(w.size, typical(size)) for w, size in zip(windows, image.shape[1:3], strict=True)
+    )
+    block = math.ceil(_LOADS_PER_WORKGROUP / (loads * vectors))
+    per_workgroup = math.ceil(_LOADS_PER_WORKGROUP / loads) if rows == 1 else vectors
+    height, width = Axis.of(windows[0], image.shape[1], rows, block), Axis.of(windows[1], image.shape[2], columns, 0)
+    workgroups = (math.ceil(vectors / per_workgroup), dims.ceil_div(rows, block), images)
+    return _Grid((height, width, Channels.of(channels, lanes, per_workgroup)), workgroups)
+
+
+def _stored_bounds(bounds: Bounds, result: TensorType) -> tuple[Extent, Extent]:
+    if result.dtype == f32:
+        low, high = map(float_bits, bounds)
+    else:
+        low, high = fixed_point.activation_range(bounds, result.dtype, result.scale or 1.0, result.zero_point)
+    return Pushed(low), Pushed(high)
+
+
+@lowering_with_epilogue(Pool)
+def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
+    (x,), result = node.operands, node.output
+    taps = math.prod(window.size for window in op.windows)
+    largest_sum = 0 if x.dtype == f32 or op.kind == "max" else taps * (np.iinfo(x.dtype).max + 2)
+    if largest_sum > np.iinfo(i32).max:
+        return False
+    unrolled = taps <= _MOST_UNROLLED_TAPS and (op.kind == "max" or not any(w.is_padded for w in op.windows))
+    widest = site.target.lanes(x.dtype if op.kind == "max" and tail.epilogue.is_identity else f32)
+    if not unrolled:
+        whole_vectors = min(max(site.static(x.shape[3]) // widest, 1), _VECTORS_PER_LOOPED_WINDOW)
+        widest <<= whole_vectors.bit_length() - 1
+    (height, width, channels), workgroups = _grid(site, x, result, op.windows, widest)
+    sizes = None if unrolled else (Pushed(height.taps), Pushed(width.taps))
+    if not unrolled:
+        height, width = (_looped(axis) for axis in (height, width))
+    bounds, quotient = _stored_bounds(op.bounds, result.type), f32 if largest_sum < _EXACT_IN_FLOAT32 else f64
+    kernel = pooling.Pool(height, width, channels, op.kind, x.dtype, sizes, bounds, quotient, tail.epilogue)
+    site.dispatch(kernel, [x, *tail.reads], [tail.result], workgroups)
+    return True
+
+
+def _looped(axis: Axis) -> Axis:
+    """Without the size of its window, so that layers share the kernel."""
+    return axis._replace(taps=0, stride=1 if axis.outputs == Pushed(1) else axis.stride)
+
+
+@lowering(MaxPoolWithArgmax)
+def lower_argmax_pool(site: Site, node: Node, op: MaxPoolWithArgmax) -> bool:
+    if math.prod(window.size for window in op.windows) > _MOST_INDEXED_TAPS:
+        return False
+    grid = _grid(site, node.operands[0], node.output, op.windows, site.target.lanes(f32))
+    site.dispatch(pooling.ArgmaxPool(*grid.fields), node.operands, node.outputs, grid.workgroups)
+    return True
+
+
+@lowering(MaxUnpool)
+def lower_unpool(site: Site, node: Node, op: MaxUnpool) -> bool:
+    if math.prod(op.size) > _MOST_INDEXED_TAPS:
+        return False
+    grid = _grid(site, node.output, node.operands[0], [Window(size, size) for size in op.size], site.target.lanes(f32))
+    failure = "an index is outside a window of {} by {}".format(*op.size)
+    site.dispatch(pooling.Unpool(*grid.fields), node.operands, node.outputs, grid.workgroups, failure=failure)
+    return True

@@ -1,0 +1,86 @@
+"""Generated depthwise convolutions."""
+
+import numpy as np
+import pytest
+
+from tests.support.builder import ModelBuilder, single_op
+from tests.support.contractions import runnable_targets
+from tests.support.differential import check
+from tests.support.layers import random_layer, random_values, resized_feeds
+
+
+def depthwise(number_format, shape, size, strides=(1, 1), dilations=(1, 1), padding="SAME", *, multiplier=1, **options):
+    rng = np.random.default_rng([*shape, *size])
+    *operands, out = random_layer(rng, number_format, shape, (1, *size, shape[3] * multiplier), 3)
+    options |= {"stride_h": strides[0], "stride_w": strides[1], "padding": padding, "depth_multiplier": multiplier}
+    options |= {"dilation_h_factor": dilations[0], "dilation_w_factor": dilations[1]}
+    return single_op("DEPTHWISE_CONV_2D", operands, out, **options)
+
+
+def check_compiled(*rounds, **options):
+    return check(*rounds, reference_oracle=None, atol=1e-4, **options)
+
+
+GEOMETRIES = [
+    ((2, 13, 9, 40), (3, 3)),
+    ((1, 14, 67, 17), (3, 3), (2, 2)),
+    ((1, 9, 10, 16), (5, 5), (2, 2), (1, 1), "VALID"),
+    ((1, 11, 7, 3), (3, 2), (1, 1), (4, 3)),
+    ((1, 2, 1, 12), (5, 4)),
+    ((1, 23, 1, 33), (23, 1), (1, 1), (1, 1), "VALID"),
+    ((1, 8, 11, 8), (1, 2), (3, 4)),
+]
+
+
+@pytest.mark.parametrize("number_format", ["float32", "int8", "uint8", "int16x8", "dynamic"])
+@pytest.mark.parametrize("geometry", GEOMETRIES, ids=str)
+def test_geometries(number_format, geometry):
+    activation = "RELU6" if geometry[0][3] % 2 else "NONE"
+    check_compiled(*depthwise(number_format, *geometry, fused_activation_function=activation))
+
+
+@pytest.mark.parametrize("number_format, strides", [("float32", (1, 1)), ("int8", (2, 2)), ("dynamic", (2, 1))])
+def test_symbolic_extents(number_format, strides):
+    data, feeds = depthwise(number_format, (1, 8, 8, 20), (3, 3), strides)
+    others = resized_feeds(np.random.default_rng(1), feeds[0], (3, 5, 11, 20), (1, 1, 1, 20), (2, 31, 150, 20))
+    check_compiled(data, feeds, *others)
+
+
+@pytest.mark.parametrize("target", runnable_targets()[1:], ids=lambda target: target.name)
+@pytest.mark.parametrize("number_format", ["float32", "int8", "int16x8"])
+def test_other_targets(target, number_format):
+    check_compiled(*depthwise(number_format, (1, 9, 7, 13), (3, 3)), target=target)
+    check_compiled(*depthwise(number_format, (1, 9, 7, 3), (3, 2), (2, 2)), target=target)
+
+
+@pytest.mark.parametrize("number_format", ["float32", "int8", "uint8"])
+@pytest.mark.parametrize(
+    "geometry, multiplier, kind",
+    [
+        (((1, 6, 5, 5), (3, 3)), 4, "DepthwiseConv"),
+        (((1, 12, 9, 1), (4, 3), (2, 2)), 8, "Conv"),
+        (((1, 9, 9, 4), (3, 3), (2, 2), (2, 2)), 1, "Conv"),
+        (((1, 5, 5, 4), (15, 15)), 2, "Conv"),
+    ],
+)
+def test_multipliers_and_unusual_windows(number_format, geometry, multiplier, kind):
+    assert kind in check_compiled(*depthwise(number_format, *geometry, multiplier=multiplier)).ops
+
+
+@pytest.mark.parametrize("channels", [3, 21])
+def test_weights_fed_at_run_time(channels):
+    rng = np.random.default_rng(2)
+    operands = [random_values(rng, shape, "float32") for shape in [(1, 7, 6, channels), (1, 3, 2, channels), channels]]
+    check_compiled(*single_op("DEPTHWISE_CONV_2D", operands, "float32", stride_h=1, stride_w=1, depth_multiplier=1))
+
+
+@pytest.mark.parametrize("number_format", ["float32", "int8"])
+def test_a_residual_and_an_activation_are_fused(number_format):
+    x, weights, bias, out = random_layer(np.random.default_rng(3), number_format, (2, 9, 6, 20), (1, 3, 3, 20), 3)
+    b = ModelBuilder()
+    source = b.input(x.value.shape, x.value.dtype, x.quant)
+    convolved, added, activated = (b.tensor(x.value.shape, out.dtype, out.quant) for _ in range(3))
+    constants = [b.constant(operand.value, quant=operand.quant) for operand in (weights, bias)]
+    b.op("DEPTHWISE_CONV_2D", [source, *constants], convolved, stride_h=1, stride_w=1, depth_multiplier=1)
+    b.output(b.op("HARD_SWISH", [b.op("ADD", [convolved, source], added)], activated))
+    assert check_compiled(b.build(), [x.value]).ops == ["WithEpilogue"]
