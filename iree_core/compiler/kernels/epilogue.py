@@ -99,6 +99,14 @@ class Writer:
         offset = row * self._channels + channel
         self.result.store(offset, self._apply(value, row, channel, offset, live).astype(self.result.dtype), live)
 
+    def prefetch(self, row: Index, channel: Index) -> None:
+        """Starts to fetch the line of the result at that position, and those of the operands of its shape."""
+        offset, dtypes = row * self._channels + channel, self._epilogue.program.operands
+        self.result.prefetch(offset)
+        for index, layout in enumerate(self._epilogue.layouts):
+            if layout is Layout.FULL:
+                self._k.binding(self._first_binding + index, dtypes[index + 1]).prefetch(offset)
+
     def _apply(self, value: Value, row: Index, channel: Index, offset: Index, live: Index | None) -> Value:
         k, lanes, dtypes = self._k, value.lanes, self._epilogue.program.operands
         live = lanes if live is None else live

@@ -15,7 +15,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.contraction import encoding, tuning
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
-from iree_core.compiler.kernels.contraction.kernel import Contraction, Panels
+from iree_core.compiler.kernels.contraction.kernel import Contraction, Fetching, Panels
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Floating, Numerics, Requantized, float_bits
 from iree_core.compiler.kernels.contraction.packing import TRANSPOSED_STEPS, PackWeights
 from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
@@ -159,7 +159,21 @@ class Blocks(NamedTuple):
     matrices: Dim
     panels: int  # Per workgroup.
     staged: Dim | None  # How many elements a workgroup stages, if any.
+    block_rows: int
+    row_inputs: Dim  # How many more input elements each further row needs.
     rows: Dim  # In all.
+
+
+def _fetching(packed: Packed, blocks: Blocks, source: Activations) -> Fetching:
+    tile, problem = packed.tile, packed.problem
+    if math.ceil(problem.columns / tile.columns) > blocks.panels:
+        tiles = math.ceil(blocks.block_rows / tile.rows)
+        row_bytes = packed.panel_words * WORD_BYTES // (tiles * tile.rows)
+        fields = blocks.panels * packed.panel_words, row_bytes, math.ceil(tile.columns * WORD_BYTES / tiles)
+    else:
+        row_bytes = blocks.row_inputs * source.dtype.itemsize
+        fields = 0, row_bytes, dims.ceil_div(row_bytes * tile.rows, problem.runs * problem.steps)
+    return Fetching(*map(Pushed, fields))
 
 
 def suits(tail: Tail, columns: Dim) -> bool:
@@ -182,6 +196,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         packed.numerics,
         packed.result,
         tail.epilogue,
+        _fetching(packed, blocks, source),
         Pushed(groups) if groups > 1 else 1,
         single_rows=isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix),
     )

@@ -187,7 +187,9 @@ def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep
         Pushed(result.shape[1] * result.shape[2]),
     )
     per_image, total = dims.ceil_div(height.outputs, lines) * across, images * height.outputs * width.outputs
-    blocks = Blocks(layout, per_image, images, split.panels, staged, total)
+    blocks = Blocks(
+        layout, per_image, images, split.panels, staged, lines * pixels, height.stride * width.stride * channels, total
+    )
     contraction.dispatch(site, source, packed, blocks, tail, sweep.groups)
 
 

@@ -99,5 +99,7 @@ def _multiply(
     length = depth if isinstance(packed.tile, DepthTile) else Pushed(depth)
     layout = Matrix(extents[0], length, extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch))
     staged = None if packed.tile.product is Product.FLOAT else split.rows * depth
-    blocks = Blocks(layout, dims.ceil_div(rows, split.rows), matrices, split.panels, staged, rows * matrices)
+    blocks = Blocks(
+        layout, dims.ceil_div(rows, split.rows), matrices, split.panels, staged, split.rows, depth, rows * matrices
+    )
     contraction.dispatch(site, source, packed, blocks, tail)

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType
+from iree_core.compiler.codegen.dtypes import DType, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Rows
 from iree_core.compiler.kernels.contraction.rows import Block, Matrix, Window
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Sums, Tile
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Lookahead, Sums, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue, Writer
 
 _MOST_UNROLLED_COST = 100
+_LINE_BYTES = 64
+_TILES_AHEAD = 2  # How early the lines of the result are fetched.
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,21 @@ class Panels:
         return first, width if self.overlap else columns - first
 
 
+class Fetching(NamedTuple):
+    """Between them, a workgroup's tiles fetch what the next one would wait for: its weights, or else its inputs."""
+
+    weights_distance: Extent  # In words; zero if the next workgroup has the same weights.
+    row_bytes: Extent
+    step_bytes: Extent
+
+    def lookahead(self, k: Builder, block: Block, panel: Pointer, first_row: Index) -> Lookahead:
+        distance, row_bytes, step_bytes = map(k.extent, self)
+        start = k.variable(block.following.view(u8))
+        with k.if_(distance != 0):
+            start.value = (panel + distance).view(u8)
+        return Lookahead(start.value + first_row * row_bytes, step_bytes)
+
+
 @dataclass(frozen=True)
 class Contraction(Kernel):
     """Bindings: the activations, those of `numerics`, the packed weights, those of `epilogue`, and the result.
@@ -51,6 +69,7 @@ class Contraction(Kernel):
     numerics: Numerics
     result: DType  # Before the epilogue.
     epilogue: Epilogue
+    fetching: Fetching
     groups: Extent = 1
     single_rows: bool = False  # Adds a tile of one row, for when there turn out to be very few.
 
@@ -90,7 +109,8 @@ class Contraction(Kernel):
         writer = self.epilogue.bind(k, 2 + self.numerics.bindings, groups * columns)
         with k.loop(*self._panel_range(k)) as index:
             panel = weights + (first_panel + index) * k.extent(panels.words)
-            sums = self.numerics.multiply(k, tile, rows, terms, panel)
+            ahead = self.fetching.lookahead(k, block, panel, first_row) if tile.rows > 1 else None
+            sums = self.numerics.multiply(k, tile, rows, terms, panel, ahead)
             first, (column, live) = k.opaque(first_row), panels.place(k, index, tile.columns)
             column += group * columns
             rolled = tile.rows > 1 and self.epilogue.cost * tile.rows * len(tile.widths) > _MOST_UNROLLED_COST
@@ -105,6 +125,8 @@ class Contraction(Kernel):
         first = 0
         for value in values:
             limited = k.clamp(value, *_limits(self.result)) if self.numerics.saturates else value
+            if self.tile.rows > 1 and first * self.epilogue.dtype.itemsize % _LINE_BYTES == 0:
+                writer.prefetch(row + _TILES_AHEAD * self.tile.rows, column + first)
             writer.store(limited, row, column + first, live - first)
             first += value.lanes
 

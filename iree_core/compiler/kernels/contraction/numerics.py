@@ -15,7 +15,7 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32, i64
 from iree_core.compiler.codegen.kernel import Extent
-from iree_core.compiler.kernels.contraction.tile import Depth, Sums, Tile
+from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Sums, Tile
 
 Finisher: TypeAlias = Callable[[Index, Sequence[Value]], list[Value]]
 """Turns the sums of the tile's row with this index into results: float32, or int32 lanes for an integer type."""
@@ -47,9 +47,11 @@ class Numerics:
         """Whatever depends on the rows alone, and so serves all panels."""
         return None
 
-    def multiply(self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer) -> Sums:
+    def multiply(
+        self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
+    ) -> Sums:
         weights = panel + self.header_rows * tile.columns
-        return tile.accumulate(k, self._start(k, tile, terms, panel), rows.pointers, weights, rows.depth)
+        return tile.accumulate(k, self._start(k, tile, terms, panel), rows.pointers, weights, rows.depth, ahead)
 
     def _start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
         return [tile.load_columns(panel)] * tile.rows
@@ -189,7 +191,9 @@ class Wide(Numerics):
     low: Extent
     high: Extent
 
-    def multiply(self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer) -> Sums:
+    def multiply(
+        self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
+    ) -> Sums:
         halves = zip(_header(tile, panel, 0, i32), _header(tile, panel, 1, i32), strict=True)
         biases = [k.interleave(pair).view(i64) for pair in halves]
         weights = panel + self.header_rows * tile.columns
@@ -234,14 +238,16 @@ class Dequantized(_Clamped):
             terms.store(2 * position + 1, -(found.load(1) + self.shift))
         return terms
 
-    def multiply(self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer) -> Sums:
+    def multiply(
+        self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
+    ) -> Sums:
         assert terms is not None
         dtype = i32 if self.block is None else f32
         weight_sums, weights = _header(tile, panel, 0, dtype), panel + self.header_rows * tile.columns
         offsets = [terms.load(2 * row + 1).astype(dtype) for row in range(tile.rows)]
         initial = [[total * offset for total in weight_sums] for offset in offsets]
         if self.block is None:
-            return tile.accumulate(k, initial, rows.pointers, weights, rows.depth)
+            return tile.accumulate(k, initial, rows.pointers, weights, rows.depth, ahead)
 
         def add(total: Value, part: Value, scale: Value) -> Value:
             return k.fma(part.astype(f32), scale.view(f32), total)

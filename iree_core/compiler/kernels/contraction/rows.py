@@ -35,6 +35,7 @@ class Block:
     activations: Callable[[Index, int], list[Pointer]]  # Of so many rows from this one on.
     output_row: Callable[[Index], Index]
     input_row: Callable[[Index], Index]  # Or the image, for a window.
+    following: Pointer  # Roughly, the inputs of the next block.
     weight_set: Index = 0  # Which of several packed matrices applies.
     repeats: bool = False
 
@@ -67,6 +68,7 @@ class Matrix:
         matrix, weight_set = self._operand_matrices(k)
         first_input = matrix * rows + first
         source = x + first_input * length
+        following = source + count * length
         if staging:
             staged = k.scratch(staging.staged)
             staging.copy(k, source, staged, count * length)
@@ -77,7 +79,13 @@ class Matrix:
 
         first_output = first + (k.workgroup(2) * rows if self.batch else 0)
         return Block(
-            count, Depth(length), activations, lambda row: first_output + row, lambda row: first_input + row, weight_set
+            count,
+            Depth(length),
+            activations,
+            lambda row: first_output + row,
+            lambda row: first_input + row,
+            following,
+            weight_set,
         )
 
     def _operand_matrices(self, k: Builder) -> tuple[Index, Index]:
@@ -161,6 +169,7 @@ class Window:
             lambda index, count: [source + (offsets + index).load(row) for row in range(count)],
             lambda index: output_rows.load(index).astype(i64),
             lambda _: k.workgroup(2),
+            image + (lines.first + lines.count) * elements.size,
             repeats=True,
         )
 

@@ -93,6 +93,13 @@ class Depth(NamedTuple):
             yield offset
 
 
+class Lookahead(NamedTuple):
+    """Memory to fetch into the second cache level while a tile works: so many bytes for each of its steps."""
+
+    start: Pointer
+    step_bytes: Index
+
+
 @dataclass(frozen=True)
 class Tile:
     """Vectors lie across the columns; each word of a row is broadcast to them.
@@ -131,10 +138,19 @@ class Tile:
         """Puts the `[column][run][step]` words of a panel in the order in which the tile reads them."""
         return words.transpose(1, 2, 0)
 
-    def accumulate(self, k: Builder, initial: Sums, rows: Sequence[Pointer], panel: Pointer, depth: Depth) -> Sums:
+    def accumulate(
+        self,
+        k: Builder,
+        initial: Sums,
+        rows: Sequence[Pointer],
+        panel: Pointer,
+        depth: Depth,
+        ahead: Lookahead | None = None,
+    ) -> Sums:
         """Adds to `initial` the products over `depth` with the weights from `panel` on."""
         product, weights = self.product, k.variable(panel)
         sums = [[k.variable(value) for value in row] for row in initial]
+        fetched = k.variable(ahead.start.view(u8) if ahead else panel)
         length = product.steps(depth.length) * product.per_word
         with depth.runs(k) as run, k.loop(run, run + length, self.unroll * product.per_word) as offset:
             for step in range(self.unroll):
@@ -146,6 +162,9 @@ class Tile:
                     for total, column in zip(totals, columns, strict=True):
                         total.value = product.multiply_add(k, total.value, k.slice(word, 0, column.lanes), column)
             weights.value += self.unroll * self.columns
+            if ahead:
+                fetched.value.prefetch(level=2)
+                fetched.value += ahead.step_bytes * self.unroll
         return [[total.value for total in row] for row in sums]
 
 
@@ -166,7 +185,15 @@ class DepthTile(Tile):
         columns, runs, steps = words.shape
         return words.reshape(columns, runs, steps // self.lanes, self.lanes).transpose(1, 2, 0, 3)
 
-    def accumulate(self, k: Builder, initial: Sums, rows: Sequence[Pointer], panel: Pointer, depth: Depth) -> Sums:
+    def accumulate(
+        self,
+        k: Builder,
+        initial: Sums,
+        rows: Sequence[Pointer],
+        panel: Pointer,
+        depth: Depth,
+        ahead: Lookahead | None = None,
+    ) -> Sums:
         product, lanes, weights = self.product, self.lanes, k.variable(panel)
         sums = [[k.variable(k.constant(0, product.word, lanes)) for _ in range(self.columns)] for _ in rows]
         with depth.runs(k) as run:
