@@ -99,7 +99,7 @@ def test_arithmetic(name, dtype, constant):
     second_dtype = "int8" if (name, dtype) == ("PRELU", "int16") else dtype
     a, b = draw(rng, (40, 37), dtype), draw(rng, 37 if constant else (40, 37), second_dtype)
     quants = [draw_quant(rng, each) for each in (dtype, second_dtype, dtype)]
-    if name == "DIV" and dtype in QUANTIZED:
+    if name == "DIV" and dtype in ("int8", "uint8"):
         quants[:2] = (
             (quants[0][0] * 30, quants[0][1]),
             (quants[1][0] / 10, quants[1][1]),
@@ -217,6 +217,14 @@ def test_quantize(source, result):
     quants = [(3e-4, 0) if dtype == "int32" else draw_quant(rng, dtype) for dtype in (source, result)]
     model = single_op("QUANTIZE", [Feed(draw(rng, 1008, source), quants[0])], Out(result, quants[1]))
     check_exactly(*model, steps=int((source, result) == ("float32", "int16")))
+
+
+def test_a_wrongly_declared_intermediate_takes_the_type_of_its_operands():
+    b, quant = ModelBuilder(), (0.1, 3)
+    x = b.input((9,), "int8", quant)
+    double = b.op("ADD", [x, x], b.tensor((9,), "float32", quant))
+    b.output(b.op("ADD", [double, x], b.tensor((9,), "int8", quant)))
+    check(b.build(), [draw(seeded(), 9, "int8")], oracle="BUILTIN_REF")
 
 
 def test_quantize_between_signs():

@@ -59,6 +59,12 @@ class Conversion(Checker):
     def output_element(self, position: int = 0) -> Element:
         return element_of(self.output_tensor(position))
 
+    def inherit_output_type(self, position: int = 0) -> None:
+        """Gives the output the type of that input, whatever the file declares, as some of LiteRT's kernels do."""
+        wanted = self.input_tensor(position).type
+        if self.output_tensor().type != wanted:
+            self.scope.retype(self.operator.outputs[0], wanted)
+
     def custom_options(self) -> dict[str, Any]:
         try:
             options = read_flexbuffer(self.operator.custom_options) if self.operator.custom_options else {}

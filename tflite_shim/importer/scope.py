@@ -94,6 +94,13 @@ class Scope:
         else:
             self._values[index] = value
 
+    def retype(self, index: int, type_name: str) -> None:
+        """Corrects the declared type of an intermediate. Callers rely on the types of inputs, outputs and state."""
+        tensors = list(self.subgraph.tensors)
+        if not tensors[index].is_variable and index not in (*self.subgraph.inputs, *self.subgraph.outputs):
+            tensors[index] = tensors[index]._replace(type=type_name)
+            self.subgraph = self.subgraph._replace(tensors=tuple(tensors))
+
     def _convert(self, operator: Operator) -> None:
         self.builder.count_node()
         converter, c = self.session.converters[operator.name], Conversion(self, operator)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 import re
@@ -12,6 +13,7 @@ from contextlib import contextmanager
 
 import xxhash
 from llvmlite import binding, ir
+from llvmlite.binding import ffi
 
 from iree_core.compiler.codegen.builder import Builder
 from iree_core.compiler.codegen.kernel import Kernel
@@ -40,7 +42,7 @@ def compile_kernels(kernels: Sequence[Kernel], target: Target) -> list[tuple[str
 def compile_ir(module: ir.Module, target: Target) -> bytes:
     """The object file of a module."""
     with _parsed(str(module), target) as (machine, parsed):
-        return bytes(machine.emit_object(parsed))
+        return _emit_object(machine, parsed)
 
 
 def kernel_symbol(kernel: Kernel) -> str:
@@ -91,6 +93,18 @@ def _parsed(text: str, target: Target) -> Iterator[tuple[binding.TargetMachine, 
         module.verify()  # LLVM's back end crashes on invalid IR.
         yield machine, module
     idle.append(machine)
+
+
+def _emit_object(machine: binding.TargetMachine, module: binding.ModuleRef) -> bytes:
+    """`machine.emit_object` outside llvmlite's global lock: LLVM lets threads with their own contexts run at once."""
+    with ffi.OutputString() as error:
+        buffer = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, True, error)
+        if not buffer:
+            raise RuntimeError(f"LLVM could not generate code: {error}")
+    try:
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 @functools.cache

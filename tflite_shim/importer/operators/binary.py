@@ -51,6 +51,8 @@ _STABLEHLO_FUNCTIONS = {
 def binary(c: Conversion) -> Sequence[Value]:
     a, b = c.inputs(2)
     function = _FUNCTIONS[c.name][0]
+    if function != "mul":
+        c.inherit_output_type()
     bounds = activation_bounds(c) if function in ("add", "sub", "mul", "div") else UNBOUNDED
     c.require(a.dtype.kind != "c" or bounds == UNBOUNDED, "complex numbers cannot have an activation")
     if function in RESCALING and a.dtype.itemsize == 1:

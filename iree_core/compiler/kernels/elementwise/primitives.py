@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class Primitive(NamedTuple):
     fold: Callable[..., Array] | None = None  # Gives the very same bits at compile time.
 
 
-def _operator(function: Callable[..., Array], cost: int = 1) -> Primitive:
+def _operator(function: Callable[..., Any], cost: int = 1) -> Primitive:
     return Primitive(lambda k, *values: function(*values), cost, function)
 
 
