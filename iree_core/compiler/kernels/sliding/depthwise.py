@@ -16,7 +16,7 @@ from iree_core.compiler.codegen.dtypes import i32, i64, u64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Rows
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Depth, Product, Sums, Tile
+from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Product, Sums, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue, Writer
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.stripe import Stripe
@@ -35,7 +35,15 @@ def can_slide(windows: Sequence[Window]) -> bool:
 class _Header(Tile):
     """A tile that multiplies nothing, from which `Numerics` yields what the sums start from."""
 
-    def accumulate(self, k: Builder, initial: Sums, rows: Sequence[Pointer], panel: Pointer, depth: Depth) -> Sums:
+    def accumulate(
+        self,
+        k: Builder,
+        initial: Sums,
+        rows: Sequence[Pointer],
+        panel: Pointer,
+        depth: Depth,
+        ahead: Lookahead | None = None,
+    ) -> Sums:
         return initial
 
 
