@@ -48,6 +48,11 @@ def test_quantized_softmax(dtype, quant, output, shape):
     check(*model, steps=0 if dtype == "int16" else 1)
 
 
+def test_int16_softmax_applies_beta_in_double_precision():
+    x = Feed(sample((1, 70, 4, 129), "int16", 174), (0.003269039, 0))
+    check(*single_op("SOFTMAX", [x], Out("int16", (1 / 32768, 0)), beta=0.7), steps=0)
+
+
 @pytest.mark.parametrize("target", NATIVE_TARGETS[:3], ids=lambda target: target.name)
 @pytest.mark.parametrize("shapes", [[(2, 3), (1, 1), (90, 131), (3, 64)], [(5, 3), (2100, 3)]])
 def test_softmax_with_symbolic_extents(shapes, target):

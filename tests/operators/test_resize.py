@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.ops.contraction import Conv
+from iree_core.compiler.ops.fused import producer_of
 from tests.support.builder import Const, Feed, ModelBuilder, Out, single_op
 from tests.support.differential import check
 from tests.support.modules import Compiled
@@ -69,6 +71,51 @@ def test_an_addition_joins_the_resize(name, dtype, quant, addend):
     resized = b.op(name, [x, b.constant([8, 10])], b.tensor((1, 8, 10, 24), dtype, quant))
     b.output(b.op("ADD", [resized, y], b.tensor((1, 8, 10, 24), dtype, quant)))
     assert len(check(b.build(), [sample((1, 4, 5, 24), dtype), sample(addend, dtype, 1)]).ops) == 1
+
+
+def test_a_resize_to_the_same_size_is_dropped():
+    model = resize_model(BILINEAR, sample((1, 4, 5, 3), "float32"), Const(size_of(4, 5)), half_pixel_centers=True)
+    assert "ResizeBilinear" not in check(*model).ops
+
+
+def pointwise(b, x, depth, dtype="float32", quant=None):
+    weights = b.constant(sample((5, 1, 1, depth), dtype, 1), quant=quant and (0.002, 0))
+    bias = b.constant(np.arange(5, dtype="int32" if quant else dtype), quant=quant and (0.002 * quant[0], 0))
+    options = {"stride_w": 1, "stride_h": 1, "fused_activation_function": "RELU"}
+    return b.op("CONV_2D", [x, weights, bias], b.tensor((2, 6, 8, 5), dtype, quant), **options)
+
+
+def convolved_pixels(compiled):
+    producers = map(producer_of, compiled.entry.graph.nodes)
+    return sorted(node.output.shape[1:3] for node in producers if isinstance(node.op, Conv))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "quant", "pixels"),
+    [
+        (BILINEAR, "float32", None, (3, 4)),
+        (NEAREST, "float32", None, (3, 4)),
+        (NEAREST, "int8", (0.1, 2), (3, 4)),
+        (BILINEAR, "int8", (0.1, 2), (6, 8)),  # Rounding in between would change the result.
+    ],
+)
+def test_a_pointwise_convolution_moves_before_an_enlargement(name, dtype, quant, pixels):
+    b = ModelBuilder()
+    x = b.input((2, 3, 4, 9), dtype, quant)
+    b.output(pointwise(b, b.op(name, [x, b.constant([6, 8])], b.tensor((2, 6, 8, 9), dtype, quant)), 9, dtype, quant))
+    assert convolved_pixels(check(b.build(), [sample((2, 3, 4, 9), dtype)])) == [pixels]
+
+
+@pytest.mark.parametrize(("pixels", "before", "after"), [((1, 1), 0, 1), ((3, 4), 1, 0), ((3, 4), 1, 2)])
+def test_enlarged_channels_are_convolved_apart(pixels, before, after):
+    b = ModelBuilder()
+    x, y = b.input((2, *pixels, 9)), b.input((2, 6, 8, 3))
+    resized = b.op(BILINEAR, [x, b.constant([6, 8])], b.tensor((2, 6, 8, 9)), align_corners=True)
+    depth = 9 + 3 * (before + after)
+    joined = b.op("CONCATENATION", [*[y] * before, resized, *[y] * after], b.tensor((2, 6, 8, depth)), axis=3)
+    b.output(pointwise(b, joined, depth))
+    compiled = check(b.build(), [sample((2, *pixels, 9), "float32"), sample((2, 6, 8, 3), "float32", 2)])
+    assert convolved_pixels(compiled) == [pixels, (6, 8)]
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,11 @@ def test_symbolic_depth():
     assert s.check(spelled_softmax(s), more_shapes=[(3, 1), (40, 130)]) == ["RowFusion"]
 
 
+def test_axes_of_extent_one_do_not_matter():
+    s = Sketch((1, 9, 20))
+    assert s.check(s("SUB", s.x, s.reduce("MEAN", s.x, axes=(0, 2)))) == ["RowFusion"]
+
+
 def test_a_statistic_that_is_an_output_survives():
     s = Sketch((5, 20))
     mean = s.reduce("MEAN", s.x)

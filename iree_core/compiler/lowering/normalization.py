@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.reduction.lines import Lines
@@ -22,7 +20,7 @@ _LARGEST_INT16_SHIFT = 15  # Beyond it, LiteRT's 32-bit products wrap.
 @lowering(Softmax, LogSoftmax)
 def lower_softmax(site: Site, node: Node, op: Softmax | LogSoftmax) -> bool:
     x, result = node.operands[0].type, node.output.type
-    beta = float(np.float32((op.beta if isinstance(op, Softmax) else 1.0) * (x.scale or 1.0)))
+    beta = (op.beta if isinstance(op, Softmax) else 1.0) * (x.scale or 1.0)
     if not beta > 0:
         return False
     walk = plan_lines(site.target, Extents.of_rows(x.shape), F32)

@@ -13,7 +13,7 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.kernels.reduction.reduce import CumulativeSumKernel, ReduceKernel, Requantization
-from iree_core.compiler.kernels.reduction.selection import ArgExtremeKernel, TopKKernel
+from iree_core.compiler.kernels.reduction.selection import GROUPS_PER_RESULT, ArgExtremeKernel, TopKKernel
 from iree_core.compiler.lowering.lines import Extents, plan_columns, plan_lines, plan_long_rows
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.reduction import QUANTIZED_TYPES, ArgExtreme, CumulativeSum, Reduce, TopK
@@ -114,6 +114,6 @@ def lower_top_k(site: Site, node: Node, op: TopK) -> bool:
         return False
     walk = plan_long_rows(Extents.of_rows(x.shape), site.target.lanes(I32))
     kernel = TopKKernel(walk.lines, op.count, x.dtype, node.outputs[1].dtype)
-    scratch = (op.count + 1) * I64.itemsize
+    scratch = (op.count + 1) * I64.itemsize + (GROUPS_PER_RESULT * op.count + walk.lines.lanes) * I32.itemsize
     site.dispatch(kernel, [x], node.outputs, walk.workgroups, scratch=scratch, cost=x.size * _TOP_K_NS_PER_ELEMENT)
     return True

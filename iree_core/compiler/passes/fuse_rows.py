@@ -97,7 +97,7 @@ def _row_layout(node: Node) -> tuple[Dim, Dim] | None:
     if not isinstance(node.op, Reduce) or not dims.is_static(*node.op.axes):
         return None
     shape, kept = node.operands[0].shape, node.output.shape
-    first = min(map(dims.estimate, node.op.axes), default=len(shape))
+    first = next((axis for axis, dim in enumerate(shape) if axis in node.op.axes and dim != 1), len(shape))
     depth = dims.product(shape[first:])
     if depth in (0, 1) or dims.product(kept[first:]) != 1:
         return None

@@ -41,7 +41,7 @@ def softmax(call: Call, x: Array, *, beta: float) -> Array:
         powers = np.exp(_below_maximum(x) * beta)
         return np.asarray(powers / powers.sum(axis=-1, keepdims=True), x.dtype)
     if x.dtype == I16:
-        return _softmax_int16(x, float(np.float32(call.operands[0].scale * beta)))
+        return _softmax_int16(x, call.operands[0].scale * beta)
     dtype = call.result.dtype
     exponentials = _Exponentials(x, call.operands[0].scale * beta)
     inverse, excess_bits = fixed_point_functions.reciprocal(exponentials.sums, _SUM_BITS)

@@ -82,6 +82,11 @@ def test_horizontal_reductions(apply, rows, columns):
     assert_array_equal(apply(sums, np.int32, x, lanes=x.size)[:rows], x.reshape(rows, -1).sum(1) + x.max())
 
 
+def test_lane_bits(apply):
+    x = np.array([1, 0, 0, 1, 1, 0, 0, 0], np.int64)
+    assert apply(lambda k, v: k.broadcast(k.lane_bits(v != 0), 8), np.int64, x, lanes=8)[0] == 0b11001
+
+
 @pytest.mark.parametrize(
     "name, instructions",
     [

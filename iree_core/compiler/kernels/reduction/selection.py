@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
-
-import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32, i64, u8
@@ -12,7 +11,9 @@ from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.kernels.reduction.folds import fold
 from iree_core.compiler.kernels.reduction.lines import Line, Lines, LongRows, Step
 
+GROUPS_PER_RESULT = 3
 _NOWHERE = 2**31 - 1
+_LOWEST_RANK = -(2**31)
 _POSITION_MASK = 2**32 - 1
 
 
@@ -51,7 +52,7 @@ class ArgExtremeKernel(Kernel):
 
 @dataclass(frozen=True)
 class TopKKernel(Kernel):
-    """Bindings: input, values, positions. The scratch memory holds `count + 1` int64 keys.
+    """Bindings: input, values, positions. The scratch memory holds `count + 1` int64 keys, then an int32 per group.
 
     A key has the rank of a value in its high half and the inverted position in its low half, so no two are equal.
     The best keys so far form a heap with the worst of them at its root.
@@ -68,8 +69,9 @@ class TopKKernel(Kernel):
         start, rows = self.rows.own_range(k)
         with k.if_(count > 0), k.loop(start, start + rows) as row:
             x = k.binding(0, self.dtype) + row * depth
+            floor = self._least_rank_needed(k, x, count).astype(i64) << 32
             with k.loop(count + 1) as slot:
-                heap.store(slot, k.constant(np.iinfo(i64).min, i64))
+                heap.store(slot, floor)
             self._collect(k, x, heap, count)
             with k.loop(count - 1, -1, -1) as last:
                 position = ~heap.load(0) & _POSITION_MASK
@@ -77,17 +79,42 @@ class TopKKernel(Kernel):
                 positions.store(row * count + last, position.astype(self.index_dtype))
                 _replace_root(k, heap, last, heap.load(last))
 
+    def _least_rank_needed(self, k: Builder, x: Pointer, count: Index) -> Value:
+        """A rank that at least `count` values reach, and not many more, so that few ever enter the heap.
+
+        The row is dealt into groups. Bisection then finds the rank that the best values of `count` groups reach.
+        """
+        depth, lanes = k.extent(self.rows.depth), self.rows.lanes
+        groups = (GROUPS_PER_RESULT * count + lanes - 1) // lanes * lanes
+        best, least = (k.scratch(i64) + (count + 1)).view(i32), k.variable(k.constant(_LOWEST_RANK, i32))
+        with k.if_(depth >= 2 * groups):
+            with k.loop(0, groups, lanes) as group:
+                ranks = k.variable(k.constant(_LOWEST_RANK, i32, lanes))
+                with k.loop(group, depth - lanes + 1, groups) as first:
+                    ranks.value = k.max(ranks.value, _rank(k, x.load(first, lanes)))
+                best.store(group, ranks.value)
+            with k.loop(31, -1, -1) as bit:
+                trial = least.value + (1 << k.value(bit).astype(i32))
+                reached = k.variable(k.constant(0, i32, lanes))
+                with k.loop(0, groups, lanes) as group:
+                    reached.value += (best.load(group, lanes) >= trial).astype(i32)
+                least.value = k.select(k.reduce(reached.value, operator.add).astype(i64) >= count, trial, least.value)
+        return least.value
+
     def _collect(self, k: Builder, x: Pointer, heap: Pointer, count: Index) -> None:
         depth, lanes = k.extent(self.rows.depth), self.rows.lanes
         ranks = k.stack(i32, lanes)
         with k.loop(0, depth, lanes) as first:
             found = _rank(k, x.load(first, lanes, depth - first))
-            with k.if_(k.any(found >= (heap.load(0) >> 32).astype(i32))):
-                ranks.store(0, found)
-                with k.loop(k.min(depth - first, lanes)) as lane:
-                    key = (ranks.load(lane).astype(i64) << 32) | k.value(_POSITION_MASK - first - lane)
-                    with k.if_(key > heap.load(0)):
-                        _replace_root(k, heap, count, key)
+            ranks.store(0, found)
+            promising = k.lane_bits(found >= (heap.load(0) >> 32).astype(i32))
+            pending = k.variable(promising & ((1 << k.value(k.min(depth - first, lanes))) - 1))
+            with k.while_(lambda: pending.value != 0):
+                lane = 63 - k.leading_zeros(pending.value & -pending.value)
+                pending.value &= pending.value - 1
+                key = (ranks.load(lane).astype(i64) << 32) | (_POSITION_MASK - first - lane)
+                with k.if_(key > heap.load(0)):
+                    _replace_root(k, heap, count, key)
 
 
 def _rank(k: Builder, x: Value) -> Value:
@@ -95,7 +122,7 @@ def _rank(k: Builder, x: Value) -> Value:
     if x.dtype != f32:
         return x.astype(i32)
     magnitude = abs(x).view(i32)
-    return k.select(x != x, np.iinfo(i32).min, k.select(x.view(i32) < 0, -magnitude, magnitude))
+    return k.select(x != x, _LOWEST_RANK, k.select(x.view(i32) < 0, -magnitude, magnitude))
 
 
 def _replace_root(k: Builder, heap: Pointer, size: Index, key: Value) -> None:
