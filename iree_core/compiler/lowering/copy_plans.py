@@ -13,6 +13,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.movement.shuffled import Column, ShuffledCopy, Stream
 from iree_core.compiler.kernels.movement.strided import Axis, Move, StridedCopy
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.ops.layouts import dot, strides_of
 from iree_core.compiler.schedule.storage import View
 
 _BYTES_PER_WORKGROUP = 32 << 10
@@ -42,14 +43,6 @@ class Box(NamedTuple):
         return all(axis.source == axis.target == 1 for axis in _merged(self.axes))
 
 
-def strides_of(shape: Sequence[Dim]) -> list[Dim]:
-    return [dims.product(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def dot(position: Iterable[Dim], strides: Iterable[Dim]) -> Dim:
-    return dims.total(index * stride for index, stride in zip(position, strides, strict=True))
-
-
 def axes_of(extents: Iterable[Dim], source: Iterable[Dim], target: Iterable[Dim]) -> tuple[Axis[Dim], ...]:
     return tuple(itertools.starmap(Axis, zip(extents, source, target, strict=True)))
 
@@ -74,7 +67,8 @@ def widest_unit(nbytes: Iterable[Dim]) -> int:
 
 def contiguous_source(site: Site, box: Box) -> View:
     itemsize = box.source.dtype.itemsize
-    return site.view(box.source).slice(box.source_offset * itemsize, box.size * itemsize)
+    offset = box.source_offset * dims.less(0, box.size)  # An empty box may start anywhere, but its view must not.
+    return site.view(box.source).slice(offset * itemsize, box.size * itemsize)
 
 
 def copy_boxes(site: Site, boxes: Sequence[Box], target: Value) -> None:

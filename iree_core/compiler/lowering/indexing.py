@@ -10,8 +10,8 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.movement import indexed
 from iree_core.compiler.kernels.movement.strided import Placement, WindowCopy
 from iree_core.compiler.lowering import copy_plans
-from iree_core.compiler.lowering.copy_plans import Box, axes_of, strides_of, workgroups_for
-from iree_core.compiler.lowering.movement import broadcast_into
+from iree_core.compiler.lowering.copy_plans import Box, axes_of, workgroups_for
+from iree_core.compiler.lowering.movement import fill
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.core import FromDims
 from iree_core.compiler.ops.indexing import (
@@ -23,6 +23,7 @@ from iree_core.compiler.ops.indexing import (
     OneHot,
     ScaledGather,
 )
+from iree_core.compiler.ops.layouts import dot, strides_of
 from iree_core.vmla.types import F32, I64, U8
 
 _GATHER_FAILURE = "gather index out of bounds"
@@ -81,7 +82,7 @@ def lower_scaled_gather(site: Site, node: Node, op: ScaledGather) -> bool:
 def lower_dynamic_slice(site: Site, node: Node, op: DynamicSlice) -> bool:
     x, indices = node.operands
     strides = strides_of(x.shape)
-    box = Box(x, copy_plans.dot(op.origin, strides), 0, axes_of(op.sizes, strides, strides_of(op.sizes)))
+    box = Box(x, dot(op.origin, strides), 0, axes_of(op.sizes, strides, strides_of(op.sizes)))
     _copy_window(site, op, box, x.shape, indices, node.output)
     return True
 
@@ -114,7 +115,7 @@ def _copy_window(
 @lowering(OneHot)
 def lower_one_hot(site: Site, node: Node, op: OneHot) -> bool:
     indices, on, off = node.operands
-    broadcast_into(site, off, node.output)
+    fill(site, off, node.output)
     outer, inner = dims.product(indices.shape[: op.axis]), dims.product(indices.shape[op.axis :])
     kernel = indexed.MarkIndices(on.dtype.itemsize, indices.dtype, outer, op.depth, inner)
     site.dispatch(kernel, [indices, on], [node.output])

@@ -3,103 +3,102 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
-from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.lowering.copy_plans import Box, axes_of, contiguous_source, copy_boxes, dot, strides_of
+from iree_core.compiler.ir.op import Op
+from iree_core.compiler.lowering.copy_plans import Box, axes_of, contiguous_source, copy_boxes
 from iree_core.compiler.lowering.site import Site, lowering
-from iree_core.compiler.ops.movement import Broadcast, Concat, MirrorPad, Pad, Slice, Transpose
+from iree_core.compiler.ops.layouts import Layout, dot, layout_after, strides_of
+from iree_core.compiler.ops.movement import Broadcast, Concat, FusedCopy, MirrorPad, Pad, Slice, Transpose
 
 _MOST_MIRRORED_AXES = 3  # Each one triples the number of boxes.
 
 
-def _lower_view(site: Site, x: Value, offset: Dim, strides: list[Dim], result: Value) -> bool:
-    box = Box(x, offset, 0, axes_of(result.shape, strides, strides_of(result.shape)))
+@lowering(Transpose, Slice, Broadcast, Concat, Pad, MirrorPad, FusedCopy)
+def lower_copy(site: Site, node: Node, op: Op) -> bool:
+    layouts = {value: Layout.dense(value) for value in node.operands}
+    *views, last = node.parts or (node,)
+    for view in views:
+        layouts[view.output] = _view_layout(view, layouts[view.operands[0]])
+    operands, result = [layouts[value] for value in last.operands], node.output
+    match last.op:
+        case Concat(axis):
+            copy_boxes(site, _joined_boxes(last, axis, operands), result)
+        case Pad() as pad:
+            copy_boxes(site, _padded_boxes(last, pad, operands[0]), result)
+        case MirrorPad() as pad:
+            if sum(pair != (0, 0) for pair in pad.paddings) > _MOST_MIRRORED_AXES:
+                return False
+            copy_boxes(site, _mirrored_boxes(last, pad, operands[0]), result)
+        case _:
+            _lower_view(site, _view_layout(last, operands[0]), result)
+    return True
+
+
+def _view_layout(node: Node, operand: Layout) -> Layout:
+    layout = layout_after(node, operand)
+    assert layout is not None, "fusion has checked the views"
+    return layout
+
+
+def _lower_view(site: Site, layout: Layout, result: Value) -> None:
+    box = _whole(layout, result)
     if box.is_contiguous:
         site.alias(result, contiguous_source(site, box))
+    elif layout.source.size == 1:
+        fill(site, layout.source, result)
     else:
         copy_boxes(site, [box], result)
-    return True
 
 
-@lowering(Transpose)
-def lower_transpose(site: Site, node: Node, op: Transpose) -> bool:
-    (x,) = node.operands
-    strides = strides_of(x.shape)
-    return _lower_view(site, x, 0, [strides[axis] for axis in op.permutation], node.output)
-
-
-@lowering(Slice)
-def lower_slice(site: Site, node: Node, op: Slice) -> bool:
-    (x,) = node.operands
-    strides = strides_of(x.shape)
-    # An empty slice may start anywhere, but its view must not.
-    offset = dot(op.starts, strides) * dims.less(0, node.output.size)
-    steps = [stride * step for stride, step in zip(strides, op.steps, strict=True)]
-    return _lower_view(site, x, offset, steps, node.output)
-
-
-@lowering(Broadcast)
-def lower_broadcast(site: Site, node: Node, op: Broadcast) -> bool:
-    broadcast_into(site, node.operands[0], node.output)
-    return True
-
-
-def broadcast_into(site: Site, x: Value, result: Value) -> None:
-    if x.constant is not None and x.size == 1 and len(pattern := set(x.constant.tobytes())) == 1:
+def fill(site: Site, scalar: Value, result: Value) -> None:
+    if scalar.constant is not None and len(pattern := set(scalar.constant.tobytes())) == 1:
         site.fill(result, pattern.pop())
-        return
-    shape = (1,) * (result.rank - x.rank) + x.shape
-    strides = [
-        stride if given == wanted else stride * dims.less(1, given)
-        for given, wanted, stride in zip(shape, result.shape, strides_of(shape), strict=True)
-    ]
-    copy_boxes(site, [Box(x, 0, 0, axes_of(result.shape, strides, strides_of(result.shape)))], result)
+    else:
+        copy_boxes(site, [_whole(Layout(scalar, 0, (0,) * result.rank), result)], result)
 
 
-@lowering(Concat)
-def lower_concat(site: Site, node: Node, op: Concat) -> bool:
+def _whole(layout: Layout, result: Value) -> Box:
+    return _placed(layout, result.shape, result, [0] * result.rank)
+
+
+def _placed(layout: Layout, extents: Sequence[Dim], result: Value, corner: Sequence[Dim]) -> Box:
+    strides = strides_of(result.shape)
+    return Box(layout.source, layout.offset, dot(corner, strides), axes_of(extents, layout.strides, strides))
+
+
+def _joined_boxes(node: Node, axis: int, layouts: Sequence[Layout]) -> list[Box]:
     shape, boxes = node.output.shape, []
-    strides = strides_of(shape)
-    start: Dim = 0
-    for part in node.operands:
-        extents = (*shape[: op.axis], part.shape[op.axis], *shape[op.axis + 1 :])
-        boxes.append(Box(part, 0, start * strides[op.axis], axes_of(extents, strides_of(extents), strides)))
-        start += part.shape[op.axis]
-    copy_boxes(site, boxes, node.output)
-    return True
+    corner: list[Dim] = [0] * len(shape)
+    for part, layout in zip(node.operands, layouts, strict=True):
+        boxes.append(_placed(layout, (*shape[:axis], part.shape[axis], *shape[axis + 1 :]), node.output, corner))
+        corner[axis] += part.shape[axis]
+    return boxes
 
 
-@lowering(Pad)
-def lower_pad(site: Site, node: Node, op: Pad) -> bool:
-    x, value = node.operands
-    shape, strides = node.output.shape, strides_of(node.output.shape)
-    borders = []
-    corner: Dim = 0
+def _padded_boxes(node: Node, op: Pad, layout: Layout) -> list[Box]:
+    (x, value), result = node.operands, node.output
+    corner = [before for before, _ in op.paddings]
+    boxes, border = [_placed(layout, x.shape, result, corner)], Layout(value, 0, (0,) * x.rank)
     for axis, (before, after) in enumerate(op.paddings):
         for start, count in ((0, before), (before + x.shape[axis], after)):
-            extents = (*x.shape[:axis], count, *shape[axis + 1 :])
-            borders.append(Box(value, 0, corner + start * strides[axis], axes_of(extents, [0] * x.rank, strides)))
-        corner += before * strides[axis]
-    copy_boxes(site, [Box(x, 0, corner, axes_of(x.shape, strides_of(x.shape), strides)), *borders], node.output)
-    return True
+            extents = (*x.shape[:axis], count, *result.shape[axis + 1 :])
+            boxes.append(_placed(border, extents, result, (*corner[:axis], start, *[0] * (x.rank - axis - 1))))
+    return boxes
 
 
-@lowering(MirrorPad)
-def lower_mirror_pad(site: Site, node: Node, op: MirrorPad) -> bool:
-    if sum(pair != (0, 0) for pair in op.paddings) > _MOST_MIRRORED_AXES:
-        return False
-    (x,) = node.operands
+def _mirrored_boxes(node: Node, op: MirrorPad, layout: Layout) -> list[Box]:
     edge = int(not op.symmetric)
     zones = []  # For each axis: the extent, first source index, direction and first target index of its zones.
-    for extent, (before, after) in zip(x.shape, op.paddings, strict=True):
+    for extent, (before, after) in zip(node.operands[0].shape, op.paddings, strict=True):
         mirrored = [(before, before - 1 + edge, -1, 0), (after, extent - 1 - edge, -1, before + extent)]
         zones.append([(extent, 0, 1, before), *(zone for zone in mirrored if zone[0] != 0)])
-    source, target, boxes = strides_of(x.shape), strides_of(node.output.shape), []
+    boxes = []
     for combination in itertools.product(*zones):
-        extents, starts, directions, places = ([zone[field] for zone in combination] for field in range(4))
-        steps = [stride * direction for stride, direction in zip(source, directions, strict=True)]
-        boxes.append(Box(x, dot(starts, source), dot(places, target), axes_of(extents, steps, target)))
-    copy_boxes(site, boxes, node.output)
-    return True
+        extents, starts, directions, corner = ([zone[field] for zone in combination] for field in range(4))
+        strides = tuple(stride * direction for stride, direction in zip(layout.strides, directions, strict=True))
+        zone = Layout(layout.source, layout.offset + dot(starts, layout.strides), strides)
+        boxes.append(_placed(zone, extents, node.output, corner))
+    return boxes

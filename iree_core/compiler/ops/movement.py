@@ -178,3 +178,8 @@ class Broadcast(Op):
 
     def fold_symbolic(self, results: Sequence[TensorType], x: Array) -> Sequence[Array]:
         return [np.broadcast_to(x, results[0].static_shape)]
+
+
+@dataclass(frozen=True)
+class FusedCopy(Op):
+    """The last of the node's parts, reading through the others: slices, transposes, broadcasts and reshapes."""

@@ -47,6 +47,22 @@ def test_elementwise_operators_broadcast_by_themselves(other, is_needed):
     assert ("Broadcast" in b.checked([y], [noise((4, 1)), noise(other, seed=1)]).ops) == is_needed
 
 
+def test_concatenation_reads_through_strided_slices():
+    b = Sketch()
+    x = b.input((1, 8, 40, 3))
+    corners = [[0, row, column, 0] for column in range(2) for row in range(2)]
+    phases = [b.then("STRIDED_SLICE", x, corner, [1, 8, 40, 3], [1, 2, 2, 1]) for corner in corners]
+    assert work(b.checked([b.then("CONCATENATION", *phases, axis=3)], [noise((1, 8, 40, 3))])) == ["FusedCopy"]
+
+
+@pytest.mark.parametrize(("shape", "left"), [([-1, 2, 2, 6], ["FusedCopy"]), ([-1, 3, 2, 4], ["Transpose", "Pad"])])
+def test_pad_reads_through_a_reshape_that_only_splits_axes(shape, left):
+    b = Sketch()
+    y = b.then("RESHAPE", b.then("TRANSPOSE", b.input((2, 6, 4)), [0, 2, 1]), shape)
+    y = b.then("PAD", y, [[0, 0], [1, 0], [0, 1], [2, 2]])
+    assert work(b.checked([y], [noise((2, 6, 4))], [noise((3, 6, 4))])) == left
+
+
 def test_slice_reads_its_start_in_the_kernel():
     b, x = Sketch(), noise((6, 5))
     table = b.input(x.shape)
