@@ -23,6 +23,9 @@ from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import DepthwiseConv
 from iree_core.compiler.schedule.storage import View
 
+_PRODUCTS_PER_NS = 64
+_FINISH_COST = 4  # In products.
+
 
 @lowering_with_epilogue(DepthwiseConv)
 def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bool:
@@ -56,7 +59,8 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
         [tail.result],
         (parts * dims.ceil_div(columns, plan.columns), stripes, images),
         scratch=x.shape[2] * depth * source.dtype.itemsize + site.target.vector_bytes,
-        work=result.size * vertical.size * horizontal.size,
+        work=result.size * problem.taps,
+        cost=result.size * (problem.taps + _FINISH_COST) // _PRODUCTS_PER_NS,
     )
     return True
 

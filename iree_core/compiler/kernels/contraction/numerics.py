@@ -51,9 +51,10 @@ class Numerics:
         self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
     ) -> Sums:
         weights = panel + self.header_rows * tile.columns
-        return tile.accumulate(k, self._start(k, tile, terms, panel), rows.pointers, weights, rows.depth, ahead)
+        return tile.accumulate(k, self.start(k, tile, terms, panel), rows.pointers, weights, rows.depth, ahead)
 
-    def _start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
+    def start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
+        """The sums before any product is added."""
         return [tile.load_columns(panel)] * tile.rows
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
@@ -134,7 +135,7 @@ class Requantized(_Clamped):
         terms.store(0, whole * k.value(k.extent(self.weight_zero_point)).astype(i32))
         return terms
 
-    def _start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
+    def start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
         biases = tile.load_columns(panel)
         if terms is None:
             return [biases] * tile.rows
@@ -191,13 +192,15 @@ class Wide(Numerics):
     low: Extent
     high: Extent
 
+    def start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
+        halves = zip(_header(tile, panel, 0, i32), _header(tile, panel, 1, i32), strict=True)
+        return [[k.interleave(pair).view(i64) for pair in halves]] * tile.rows
+
     def multiply(
         self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
     ) -> Sums:
-        halves = zip(_header(tile, panel, 0, i32), _header(tile, panel, 1, i32), strict=True)
-        biases = [k.interleave(pair).view(i64) for pair in halves]
         weights = panel + self.header_rows * tile.columns
-        initial, block = [biases] * tile.rows, k.extent(self.block)
+        initial, block = self.start(k, tile, terms, panel), k.extent(self.block)
         return _sum_blocks(k, tile, rows, weights, block, initial, lambda total, part, _: total + part.astype(i64))
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
@@ -238,14 +241,17 @@ class Dequantized(_Clamped):
             terms.store(2 * position + 1, -(found.load(1) + self.shift))
         return terms
 
+    def start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
+        assert terms is not None
+        dtype = i32 if self.block is None else f32
+        weight_sums = _header(tile, panel, 0, dtype)
+        offsets = [terms.load(2 * row + 1).astype(dtype) for row in range(tile.rows)]
+        return [[total * offset for total in weight_sums] for offset in offsets]
+
     def multiply(
         self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
     ) -> Sums:
-        assert terms is not None
-        dtype = i32 if self.block is None else f32
-        weight_sums, weights = _header(tile, panel, 0, dtype), panel + self.header_rows * tile.columns
-        offsets = [terms.load(2 * row + 1).astype(dtype) for row in range(tile.rows)]
-        initial = [[total * offset for total in weight_sums] for offset in offsets]
+        initial, weights = self.start(k, tile, terms, panel), panel + self.header_rows * tile.columns
         if self.block is None:
             return tile.accumulate(k, initial, rows.pointers, weights, rows.depth, ahead)
 

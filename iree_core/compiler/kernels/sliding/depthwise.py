@@ -16,7 +16,7 @@ from iree_core.compiler.codegen.dtypes import i32, i64, u64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Rows
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Product, Sums, Tile
+from iree_core.compiler.kernels.contraction.tile import Depth, Product, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue, Writer
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.stripe import Stripe
@@ -29,26 +29,6 @@ _MOST_TAPS = 176  # They are unrolled. So many products of int16 and int8 cannot
 def can_slide(windows: Sequence[Window]) -> bool:
     small = math.prod(window.size for window in windows) <= _MOST_TAPS
     return small and all(1 in (window.stride, window.dilation) for window in windows)
-
-
-@dataclass(frozen=True)
-class _Header(Tile):
-    """A tile that multiplies nothing, from which `Numerics` yields what the sums start from."""
-
-    def accumulate(
-        self,
-        k: Builder,
-        initial: Sums,
-        rows: Sequence[Pointer],
-        panel: Pointer,
-        depth: Depth,
-        ahead: Lookahead | None = None,
-    ) -> Sums:
-        return initial
-
-
-def _no_rows(k: Builder) -> Rows:
-    return Rows((), Depth(0), (k.workgroup(2),))
 
 
 class _Lines(NamedTuple):
@@ -94,9 +74,9 @@ class Depthwise(Kernel):
         block, part = divmod(k.workgroup(0), k.extent(self.channel_parts))
         first, stop = self.width.share(k, block)
         lines, lanes = self._lines(k, top, first, stop), self.channels.lanes
-        tile = _Header(self.stripe.product, 1, (lanes,))
-        terms = self.numerics.row_terms(k, tile, _no_rows(k))
-        out = self.epilogue.bind(k, 2 + self.numerics.bindings, k.extent(self.channels.total))
+        tile = Tile(self.stripe.product, 1, (lanes,))
+        terms = self.numerics.row_terms(k, tile, Rows((), Depth(0), (k.workgroup(2),)))
+        out = self.epilogue.bind(k, 2 + self.numerics.bindings, k.extent(self.channels.total)).hoisted(lanes)
         panels, header = k.binding(1 + self.numerics.bindings, tile.product.word), self.numerics.header_rows
         with self.channels.vectors(k, part) as (vector, channel):
             panel = panels + vector * ((header + self._weight_words) * lanes)
@@ -109,8 +89,9 @@ class Depthwise(Kernel):
                     sums = [*pending, [k.variable(start) for _ in lines.outputs]]
                     self._step(k, lines, x, channel, weight, sums)
                     with k.if_(x >= first if self.lag else True):
+                        column = k.opaque(x)
                         for row in reversed(range(self.stripe.rows)):
-                            self._store(k, out, finish(sums[0][row].value), lines.outputs[row] + x, channel)
+                            self._store(k, out, finish(sums[0][row].value), lines.outputs[row] + column, channel)
                     for older, newer in zip(pending, sums[1:], strict=True):
                         for total, successor in zip(older, newer, strict=True):
                             total.value = successor.value
@@ -118,7 +99,7 @@ class Depthwise(Kernel):
     def _start_and_finish(
         self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer
     ) -> tuple[Value, Callable[[Value], Value]]:
-        ((start,),) = self.numerics.multiply(k, tile, _no_rows(k), terms, panel)
+        ((start,),) = self.numerics.start(k, tile, terms, panel)
         finish = self.numerics.finisher(k, tile, terms, panel)
         if start.dtype == i64:  # The products of one window fit 32 bits.
             return k.constant(0, i32, start.lanes), lambda total: finish(0, [start + total.astype(i64)])[0]
@@ -187,7 +168,7 @@ class Depthwise(Kernel):
         for tap in range(max(width.taps - width.stride, 0), width.taps):
             column = k.value(width.first_input(k, x) + tap * k.extent(width.dilation))
             inside = _is_inside(column, k.extent(width.size))
-            offset = column * k.extent(self.channels.total) + channel
+            offset = k.opaque(column * k.extent(self.channels.total) + channel)
             if stripe.product is Product.FLOAT:
                 with k.if_(inside):
                     accumulate(tap, self._load_words(k, lines, offset))

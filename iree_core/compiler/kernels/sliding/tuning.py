@@ -12,7 +12,12 @@ from iree_core.compiler.kernels.sliding.geometry import lanes_for
 from iree_core.compiler.kernels.sliding.stripe import Stripe
 from iree_core.compiler.ops.window import Window
 
-TUNE: dict = {}
+_WORKGROUPS = 8
+_LEAST_WORKGROUP_PRODUCTS = 1 << 16
+_LEAST_COLUMNS = 32  # Each range of columns repeats the steps that lead up to its first output.
+_MOST_COLUMNS = 1024
+_FEW_TAPS, _MANY_TAPS = 16, 64
+_LINE_BYTES = 64
 
 
 class Problem(NamedTuple):
@@ -25,6 +30,10 @@ class Problem(NamedTuple):
     vertical: Window
     horizontal: Window
 
+    @property
+    def taps(self) -> int:
+        return self.vertical.size * self.horizontal.size
+
 
 class Plan(NamedTuple):
     stripe: Stripe
@@ -34,7 +43,21 @@ class Plan(NamedTuple):
 
 
 def choose_plan(target: Target, problem: Problem) -> Plan:
-    lanes = TUNE.get("lanes") or lanes_for(target, problem.channels, target.lanes(f32))
-    stripe = Stripe(problem.product, min(TUNE.get("rows", 4), problem.rows), *problem.vertical[:2])
-    block = math.ceil(problem.columns / math.ceil(problem.columns / TUNE.get("block", 1000)))
-    return Plan(stripe, lanes, block, math.ceil(problem.channels / lanes))
+    """Workgroups are stripes. Where there are too few, they divide further: by columns, and then by channels."""
+    lanes = lanes_for(target, problem.channels, target.lanes(f32))
+    stripe = Stripe(problem.product, _stripe_rows(target, problem), problem.vertical.size, problem.vertical.stride)
+    products = problem.rows * problem.columns * problem.channels * problem.taps
+    wanted = min(_WORKGROUPS, products // _LEAST_WORKGROUP_PRODUCTS) // math.ceil(problem.rows / stripe.rows)
+    blocks = max(min(wanted, problem.columns // _LEAST_COLUMNS), math.ceil(problem.columns / _MOST_COLUMNS))
+    parts = max(wanted // blocks, 1)
+    line = max(_LINE_BYTES // lanes, 1)  # Workgroups should not write to the same cache lines.
+    vectors = math.ceil(problem.channels / (lanes * parts * line)) * line
+    return Plan(stripe, lanes, math.ceil(problem.columns / blocks), vectors)
+
+
+def _stripe_rows(target: Target, problem: Problem) -> int:
+    """Two rows keep the multipliers busy. More pay where interleaving or loading, not multiplying, takes the time."""
+    if problem.rows == 1 or problem.taps > _MANY_TAPS:
+        return 1
+    interleaves = problem.product is not Product.FLOAT and problem.taps <= _FEW_TAPS and target.registers > 16
+    return 4 if interleaves or problem.horizontal.size == 1 else 2
