@@ -1,5 +1,6 @@
 """A faster drop-in replacement for the TensorFlow Lite interpreter."""
 
+from tflite_shim.aliases import install
 from tflite_shim.interpreter import (
     Delegate,
     Interpreter,
@@ -8,6 +9,7 @@ from tflite_shim.interpreter import (
     SignatureRunner,
     load_delegate,
 )
+from tflite_shim.python_operators import register_operator, unregister_operator
 
 __all__ = [
     "Delegate",
@@ -15,5 +17,8 @@ __all__ = [
     "InterpreterWithCustomOps",
     "OpResolverType",
     "SignatureRunner",
+    "install",
     "load_delegate",
+    "register_operator",
+    "unregister_operator",
 ]

@@ -6,16 +6,18 @@ import enum
 import operator
 import os
 import weakref
-from _thread import RLock
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tflite_shim.delegates import Delegate, load_delegate
 from tflite_shim.runtime.details import Details, operator_details
-from tflite_shim.runtime.engine import Engine
+from tflite_shim.runtime.engine import Engine, Settings
 from tflite_shim.runtime.program import Program, load_content, load_path
+
+if TYPE_CHECKING:
+    from iree_core.hal.profiling import CommandTiming
 
 __all__ = ["Delegate", "Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner", "load_delegate"]
 
@@ -52,19 +54,33 @@ class Interpreter:
             raise ValueError("type of num_threads should be int")
         if num_threads is not None and num_threads < 1:
             raise ValueError("num_threads should >= 1")
-        program = _load(model_path, model_content, experimental_op_resolver_type is OpResolverType.BUILTIN_REF)
-        for delegate in experimental_delegates or ():
-            raise AttributeError(f"{delegate!r} is no delegate of ours: delegates are not supported.")
-        self._engine = Engine(
-            program, num_threads or 1, experimental_preserve_all_tensors, experimental_compress_quantization_zero_points
-        )
-        self._main = self._engine.sessions[0]
-        self._lock = RLock()
+        reference = experimental_op_resolver_type is OpResolverType.BUILTIN_REF
+        program = _load(model_path, model_content, reference)
+        if experimental_delegates:
+            raise AttributeError(f"{experimental_delegates[0]!r} cannot be applied: delegates are not supported.")
+        flags = bool(experimental_preserve_all_tensors), bool(experimental_compress_quantization_zero_points)
+        self._attach(Engine(program, Settings(num_threads or 1, reference, *flags)))
+
+    def _attach(self, engine: Engine) -> None:
+        self._engine, self._main, self._lock = engine, engine.sessions[0], engine.environment.lock
         self._views: list[weakref.ref[Any]] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        from tflite_shim.runtime.snapshots import take_snapshot
+
+        own = ("_engine", "_main", "_lock", "_views")
+        with self._lock:
+            return {**take_snapshot(self._engine), "attributes": {k: v for k, v in vars(self).items() if k not in own}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from tflite_shim.runtime.snapshots import restore_snapshot
+
+        self._attach(restore_snapshot(state))
+        vars(self).update(state["attributes"])
 
     @property
     def experimental_compress_quantization_zero_points(self) -> bool:
-        return self._engine.compress_zero_points
+        return self._engine.settings.compress_zero_points
 
     def allocate_tensors(self) -> None:
         """Prepares for the present input shapes. This is where a model is compiled, or loaded from the cache."""
@@ -80,17 +96,30 @@ class Interpreter:
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copies `value`, which must have the tensor's type and shape."""
-        with self._lock:
-            self._engine.write(0, tensor_index, value)
+        if not self._main.try_write(tensor_index, value):
+            with self._lock:
+                self._engine.write(0, tensor_index, value)
 
     def invoke(self) -> None:
         """Runs the model, with the GIL released."""
-        with self._lock:
+        if self._views or not self._main.try_invoke():
+            with self._lock:
+                self._ensure_safe()
+                self._main.invoke()
+
+    def profile(self, runs: int = 1) -> list[CommandTiming]:
+        """Invokes `runs` times, and gives the total time of each dispatch under its source operators' names."""
+        with self._lock, self._engine.environment.device.profile() as profile:
             self._ensure_safe()
-            self._main.invoke()
+            self._main.leave_steady_state()
+            for _ in range(runs):
+                self._main.invoke()
+        return profile.commands
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of any tensor. An intermediate one has its value of the last invoke."""
+        if subgraph_index == 0 and (array := self._main.try_read(tensor_index)) is not None:
+            return array
         with self._lock:
             return self._engine.read(subgraph_index, tensor_index)
 
@@ -146,7 +175,7 @@ class Interpreter:
         return operator_details(self._engine.program.model.subgraphs[0], operator.index(op_index))
 
     def _get_ops_details(self) -> list[Details]:
-        return [self._get_op_details(index) for index in range(self._main.entry.operator_count)]
+        return [self._get_op_details(index) for index in range(len(self._engine.program.model.subgraphs[0].operators))]
 
     def _native_handle(self) -> int:
         """There is no C++ interpreter to point to."""
@@ -213,13 +242,18 @@ class SignatureRunner:
             if name not in self._inputs:
                 raise ValueError(f"Invalid Input name ({name}) for SignatureDef")
         engine, subgraph = self._interpreter._engine, self._subgraph_index
+        session = engine.sessions[subgraph]
         with self._interpreter._lock:
             for name, value in kwargs.items():
                 engine.resize(subgraph, self._inputs[name], value.shape, strict=False)
-            engine.sessions[subgraph].allocate()
+            session.allocate()
             for name, value in kwargs.items():
-                engine.write(subgraph, self._inputs[name], value)
-            engine.sessions[subgraph].invoke()
+                if not session.try_write(self._inputs[name], value):
+                    engine.write(subgraph, self._inputs[name], value)
+            session.invoke()
+            if self._interpreter._views:  # They may be written at any time.
+                for slot in session.inputs:
+                    session.save(slot)
             return {name: engine.read(subgraph, index) for name, index in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, Details]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from array import array
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from iree_core.hal._native import ffi, lib
 from iree_core.vm.errors import Status, VmError
@@ -32,6 +33,22 @@ _VM_STATUS = {
     lib.HAL_KERNEL_FAULTED: Status.INTERNAL,
 }
 
+_forks = 0  # A run is marked with this, so that one in a thread that a fork left behind does not lock the child out.
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+os.register_at_fork(after_in_child=_count_fork)
+
+
+def replay_functions() -> list[int]:
+    """The addresses of the executor's replay, resume and abandon, for C that runs a `CommandBuffer.address`."""
+    names = ("hal_commands_replay", "hal_commands_resume", "hal_commands_abandon")
+    return [int(ffi.cast("uintptr_t", ffi.addressof(lib, name))) for name in names]
+
 
 class CommandBuffer:
     """A verified recording (see `Recorder`), ready to run on a device. A second thread using it at once is refused.
@@ -39,13 +56,13 @@ class CommandBuffer:
     Runs release the GIL, and long loops return to Python now and then so that signals are handled.
     """
 
-    __slots__ = ("__weakref__", "_executable", "_executing", "_regions", "device", "handle")
+    __slots__ = ("__weakref__", "_executable", "_executing", "_regions", "address", "device", "handle")
 
     def __init__(self, device: Device, executable: Executable | None, recording: Any) -> None:
         self.device = device
         self._executable = executable
         self._regions: list[Region] = []
-        self._executing = False
+        self._executing = -1
         library = ffi.NULL if executable is None else executable.library
         content = ffi.from_buffer(recording)
         created = ffi.new("hal_commands**")
@@ -53,6 +70,7 @@ class CommandBuffer:
         if status:
             raise _error(ffi.NULL, status)
         self.handle = ffi.gc(created[0], lib.hal_commands_destroy)
+        self.address = int(ffi.cast("uintptr_t", self.handle))
         self.reset_instrument()
 
     def execute(self, parameters: Sequence[int], buffers: Iterable[Buffer]) -> None:
@@ -65,11 +83,11 @@ class CommandBuffer:
             raise VmError(Status.INVALID_ARGUMENT, "every binding slot needs a hal.buffer") from None
         arguments = self.handle, parameters.tobytes(), len(parameters), _join(regions), len(regions)
         # The executor refuses overlapping runs itself; this flag keeps `_regions` in step with what it has bound.
-        if self._executing:
+        if self._executing == _forks:
             raise _error(self.handle, _BUSY)
         previous, status = self._regions, 0
         try:
-            self._executing = True
+            self._executing = _forks
             self._regions = regions
             profile = self.device.active_profile
             status = _execute(*arguments) if profile is None else profile.run(self, _execute, *arguments)
@@ -82,7 +100,7 @@ class CommandBuffer:
         finally:
             if status == _BUSY:
                 self._regions = previous
-            self._executing = False
+            self._executing = -1
         if status:
             raise _error(self.handle, status)
 
@@ -99,6 +117,10 @@ class CommandBuffer:
             raise
         if status:
             raise _error(self.handle, status)
+
+    def fail(self, status: int) -> NoReturn:
+        """Raise the error for a status that a run has just returned."""
+        raise _error(self.handle, status)
 
     def profile(self) -> list[CommandTiming]:
         """Replay once, timing each command."""

@@ -28,6 +28,8 @@ class CommandTiming:
     nanoseconds: int = 0
     spans: list[tuple[int, int]] = field(default_factory=list)
     """The start, on the clock of `time.monotonic_ns`, and the duration of each call."""
+    on_host: bool = False
+    """It is no command, but a call of Python code."""
 
 
 class Profile:
@@ -35,7 +37,7 @@ class Profile:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._timings: dict[tuple[CommandBuffer, int], CommandTiming] = {}
+        self._timings: dict[object, CommandTiming] = {}
         self._running: set[CommandBuffer] = set()
         self._spans_left = MAX_SPANS
 
@@ -68,6 +70,15 @@ class Profile:
             self._running.discard(commands)
         self._collect(commands, totals, spans[0 : measured.span_count])
         return status
+
+    def add_host_call(self, key: object, label: str, start: int, nanoseconds: int) -> None:
+        """Count work that was done between command buffers. Calls with one `key` add up."""
+        timing = self._timings.setdefault(key, CommandTiming(label, on_host=True))
+        timing.calls += 1
+        timing.nanoseconds += nanoseconds
+        if self._spans_left > 0:
+            timing.spans.append((start, nanoseconds))
+            self._spans_left -= 1
 
     def _collect(self, commands: CommandBuffer, totals: Any, spans: Any) -> None:
         for index, total in enumerate(totals):

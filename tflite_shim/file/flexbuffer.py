@@ -15,12 +15,15 @@ _FLOAT_FORMATS = {4: "<f", 8: "<d"}
 _MAX_DEPTH = 64
 
 
-def read_flexbuffer(data: bytes) -> Any:
-    """Decode to None, bool, int, float, str, bytes, list and dict, or raise ValueError."""
+def read_flexbuffer(data: bytes, *, text: bool = True) -> Any:
+    """Decode to None, bool, int, float, str, bytes, list and dict, or raise ValueError.
+
+    Without `text`, strings stay bytes.
+    """
     if len(data) < 3:
         raise _invalid(f"{len(data)} bytes are too few")
     packed_type, width = data[-2:]
-    return _Decoder(data).value(len(data) - 2 - width, _checked_width(width), packed_type, depth=0)
+    return _Decoder(data, text).value(len(data) - 2 - width, _checked_width(width), packed_type, depth=0)
 
 
 def _invalid(fault: str) -> ValueError:
@@ -34,8 +37,8 @@ def _checked_width(width: int) -> int:
 
 
 class _Decoder:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
+    def __init__(self, data: bytes, text: bool) -> None:
+        self._data, self._text = data, text
         # Values may be shared, so a small buffer can describe a huge tree. Every read spends this allowance.
         self._allowance = 16 * len(data) + 65536
 
@@ -55,9 +58,9 @@ class _Decoder:
             extra, element = divmod(kind - _FIXED_VECTORS.start, 3)
             return self._typed_vector(start, width, 2 + extra, _INT + element)
         count = self._unsigned(start - width, width)
-        if kind == _STRING:
+        if kind == _STRING and self._text:
             return self._bytes(start, count).decode(errors="replace")
-        if kind == _BLOB:
+        if kind in (_STRING, _BLOB):
             return self._bytes(start, count)
         if kind in _TYPED_VECTORS:
             return self._typed_vector(start, width, count, _TYPED_VECTORS[kind])

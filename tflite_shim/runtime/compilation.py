@@ -11,14 +11,19 @@ from iree_core.compiler.pipeline import LibraryBuilder, build_library, compile_m
 from iree_core.vm.module import Module
 from tflite_shim.file.records import Model
 from tflite_shim.importer.entry import Request, import_entry
+from tflite_shim.importer.python_operators import python_converters, shape_rule_results
+from tflite_shim.python_operators import registered
 from tflite_shim.runtime import interface
 from tflite_shim.runtime.interface import Entry, Shape
 from tflite_shim.runtime.program import Axes, Shapes
 
+__all__ = ["compile_standalone", "compile_variant", "import_variant", "infer_shapes", "shape_rule_results"]
+
 
 def import_variant(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes | None = None) -> EntryPoint:
     outputs = tuple(info.number for info in entry.outputs)
-    return import_entry(model, Request(entry.name, entry.subgraph, shapes, dynamic, outputs))
+    extra = python_converters(registered(interface.custom_operators(model)))
+    return import_entry(model, Request(entry.name, entry.subgraph, shapes, dynamic, outputs), extra)
 
 
 def compile_variant(imported: EntryPoint, reference: bool) -> Module:

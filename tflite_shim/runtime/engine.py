@@ -4,33 +4,42 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from iree_core.hal.device import Device
 from tflite_shim.runtime.details import Details, tensor_details
-from tflite_shim.runtime.interface import Shape, TensorInfo, describe_tensor
+from tflite_shim.runtime.environment import Environment
+from tflite_shim.runtime.interface import Entry, Shape, TensorInfo, describe_tensor
 from tflite_shim.runtime.program import Program
 from tflite_shim.runtime.session import Session
 from tflite_shim.runtime.slots import NO_DATA, Slot
-from tflite_shim.runtime.variants import Environment
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tflite_shim.file.records import Tensor
+    from tflite_shim.runtime.intermediates import Intermediates
 
 _MAX_EXTENT = 2**31 - 1
+
+
+class Settings(NamedTuple):
+    threads: int
+    reference: bool
+    preserve_all: bool
+    compress_zero_points: bool
 
 
 class Engine:
     """Inputs, outputs and variables belong to sessions. Only the other tensors need the parsed file."""
 
-    def __init__(self, program: Program, threads: int, preserve_all: bool, compress_zero_points: bool) -> None:
-        self.program, self.compress_zero_points = program, compress_zero_points
-        self.environment = Environment(program, Device(threads))
-        self.sessions = {index: Session(self.environment, entry) for index, entry in program.interface.entries.items()}
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self.program, self.settings = program, settings
+        self.environment = Environment(program, Device(settings.threads))
+        self.sessions = {index: self._new_session(entry) for index, entry in program.interface.entries.items()}
+        self._intermediates: dict[int, Intermediates] = {}
 
     def tensor_count(self, subgraph: int) -> int:
         count = self.program.interface.subgraph_count
@@ -49,11 +58,25 @@ class Engine:
 
     def details(self, subgraph: int, index: int) -> Details:
         if slot := self.slot(subgraph, index):
-            return tensor_details(slot.info, slot.shape, None, self.compress_zero_points)
-        info = self._describe(subgraph, index)
-        return tensor_details(info, info.shape, self._stored(subgraph, index).sparsity, self.compress_zero_points)
+            return tensor_details(slot.info, slot.shape, None, self.settings.compress_zero_points)
+        info, stored, session = (
+            self._describe(subgraph, index),
+            self._stored(subgraph, index),
+            self.sessions.get(subgraph),
+        )
+        propagated = stored.data is None and session is not None and session.allocated_shapes is not None
+        shape = self._intermediates_of(subgraph).shape(index) if propagated else None
+        return tensor_details(
+            info, info.shape if shape is None else shape, stored.sparsity, self.settings.compress_zero_points
+        )
 
     def read(self, subgraph: int, index: int) -> Any:
+        if (
+            type(subgraph) is int
+            and subgraph in self.sessions
+            and (copy := self.sessions[subgraph].try_read(index)) is not None
+        ):
+            return copy
         if slot := self.slot(subgraph, index):
             return slot.read()
         array = self._unslotted(subgraph, index)
@@ -61,6 +84,8 @@ class Engine:
 
     def view(self, subgraph: int, index: int) -> NDArray[Any]:
         slot = self.slot(subgraph, index)
+        if slot:
+            self.sessions[subgraph].save(slot)
         array = slot.view() if slot else self._unslotted(subgraph, index)
         if array.dtype.hasobject:
             raise ValueError(f"Tensor {index} holds strings, which cannot be viewed. Use get_tensor and set_tensor.")
@@ -89,6 +114,22 @@ class Engine:
                 raise RuntimeError(f"BytesRequired number of elements overflowed for the shape {list(shape)}.")
             session.resize(slot, shape)
 
+    def _new_session(self, entry: Entry) -> Session:
+        if not (self.settings.preserve_all and entry.has_intermediates):
+            return Session(self.environment, entry, keep_inputs=entry.has_intermediates and self.program.can_compile)
+        from tflite_shim.runtime.dependencies import intermediates
+
+        subgraph = self.program.model.subgraphs[entry.subgraph]
+        kept = tuple(describe_tensor(subgraph, index) for index in intermediates(subgraph))
+        return Session(self.environment, entry._replace(outputs=entry.outputs + kept))
+
+    def _intermediates_of(self, subgraph: int) -> Intermediates:
+        from tflite_shim.runtime.intermediates import Intermediates
+
+        if subgraph not in self._intermediates:
+            self._intermediates[subgraph] = Intermediates(self.sessions[subgraph])
+        return self._intermediates[subgraph]
+
     def _stored(self, subgraph: int, index: int) -> Tensor:
         return self.program.model.subgraphs[subgraph].tensors[index]
 
@@ -102,7 +143,13 @@ class Engine:
         constant = packed_values(tensor) if tensor.sparsity else constant_array(tensor)
         if constant is not None:
             return constant
-        raise ValueError(NO_DATA)
+        if subgraph not in self.sessions or tensor.type in ("RESOURCE", "VARIANT"):
+            raise ValueError(f"Tensor data is null: tensor {index} of subgraph {subgraph} has no value to read.")
+        if not self.sessions[subgraph].last_run:
+            raise ValueError(f"{NO_DATA}, and then invoke(): tensor {index} is an intermediate one.")
+        value = self._intermediates_of(subgraph).read(operator.index(index))
+        value.flags.writeable = False
+        return value
 
 
 def _as_shape(size: Any) -> Shape:

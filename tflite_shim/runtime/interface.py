@@ -35,7 +35,7 @@ class Entry(NamedTuple):
     name: str
     subgraph: int
     tensor_count: int
-    operator_count: int
+    has_intermediates: bool
     inputs: tuple[TensorInfo, ...]
     variables: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
@@ -60,9 +60,12 @@ def describe_model(model: "Model") -> Interface:
         for each in sorted(model.signatures, key=lambda each: each.key)
     }
     invoked = sorted({0, *(signature.subgraph for signature in signatures.values())})
-    custom = {operator.name for subgraph in model.subgraphs for operator in subgraph.operators if operator.is_custom}
     entries = {index: _describe_entry(model.subgraphs[index], index) for index in invoked}
-    return Interface(len(model.subgraphs), entries, signatures, tuple(sorted(custom)))
+    return Interface(len(model.subgraphs), entries, signatures, custom_operators(model))
+
+
+def custom_operators(model: "Model") -> tuple[str, ...]:
+    return tuple(sorted({each.name for subgraph in model.subgraphs for each in subgraph.operators if each.is_custom}))
 
 
 def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
@@ -76,7 +79,8 @@ def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
 
 
 def encode(interface: Interface) -> str:
-    return json.dumps([_VERSION, *interface._replace(entries=list(interface.entries.values()))])  # type: ignore[arg-type]
+    count, entries, signatures, custom_operators = interface
+    return json.dumps([_VERSION, count, list(entries.values()), signatures, custom_operators])
 
 
 def decode(text: str) -> Interface:
@@ -96,11 +100,14 @@ def decode(text: str) -> Interface:
 
 
 def _describe_entry(subgraph: "Subgraph", index: int) -> Entry:
+    from tflite_shim.runtime.dependencies import intermediates
+
     variables = [i for i, tensor in enumerate(subgraph.tensors) if tensor.is_variable and i not in subgraph.inputs]
     sides = [
         tuple(describe_tensor(subgraph, i) for i in side) for side in (subgraph.inputs, variables, subgraph.outputs)
     ]
-    return Entry(f"subgraph{index}" if index else "main", index, len(subgraph.tensors), len(subgraph.operators), *sides)
+    name = f"subgraph{index}" if index else "main"
+    return Entry(name, index, len(subgraph.tensors), bool(intermediates(subgraph)), *sides)
 
 
 def _decode_entry(fields: list[Any]) -> Entry:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import MAGIC, is_module_file, load_module, write_module
 from tflite_shim import cache
+from tflite_shim.python_operators import registered
 from tflite_shim.runtime import interface
 from tflite_shim.runtime.interface import Entry, Interface, Shape
 from tflite_shim.runtime.model_file import ModelFile, map_entry, open_model
@@ -71,9 +72,17 @@ class ModelProgram(Program):
             imported = compilation.import_variant(self.model, entry, shapes, dynamic)
             return compilation.compile_variant(imported, self._reference)
 
-        outputs = [info.number for info in entry.outputs]
-        key = cache.key(self._file.digest, self._reference, entry.subgraph, shapes, dynamic, outputs)
+        variant = entry.subgraph, shapes, dynamic, [info.number for info in entry.outputs]
+        key = cache.key(self._file.digest, self._reference, variant, self._python_shapes(entry, shapes, dynamic))
         return _cached_module(key, compile_variant)
+
+    def _python_shapes(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> str:
+        """A function cannot be hashed reliably, so the user's shape rules are run and their answers enter the key."""
+        if not registered(self.interface.custom_operators):
+            return ""
+        from tflite_shim.runtime import compilation
+
+        return compilation.shape_rule_results(compilation.import_variant(self.model, entry, shapes, dynamic))
 
     def _describe(self) -> Module:
         """A module with no code, which only carries the interface."""

@@ -4,21 +4,34 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from iree_core.hal.commands import replay_functions
+from iree_core.vm.lists import VmList
+from iree_core.vm.types import REF
+from tflite_shim.runtime._fast_path import FastSession, use_executor
+from tflite_shim.runtime.environment import Environment
 from tflite_shim.runtime.interface import Entry, Shape
 from tflite_shim.runtime.slots import Slot, new_slot
-from tflite_shim.runtime.variants import Environment, Variant, Variants
+from tflite_shim.runtime.variants import Variant, Variants
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from iree_core.hal.commands import CommandBuffer
+    from tflite_shim.runtime.batching import SampleLoop
     from tflite_shim.runtime.program import Shapes
 
+_SWAPPED_FROM_BYTES = 256 << 10
+"""From this size on, binding another buffer costs less than copying an input aside."""
 
-class Session:
-    """It takes no lock: the interpreter does."""
+use_executor(*replay_functions())
 
-    def __init__(self, environment: Environment, entry: Entry) -> None:
+
+class Session(FastSession):
+    """The caller holds the environment's lock, except around the inherited `try_` methods, which take it themselves.
+
+    With `keep_inputs`, the inputs of the last run stay available, so that its intermediates can be worked out.
+    """
+
+    def __init__(self, environment: Environment, entry: Entry, keep_inputs: bool = False) -> None:
         self.environment, self.entry = environment, entry
         fed = {info.number: new_slot(info) for info in entry.inputs}
         self.inputs = [fed[info.number] for info in entry.inputs]
@@ -27,12 +40,16 @@ class Session:
         ]
         self.outputs = [new_slot(info) for info in entry.outputs]
         self.resizable = self.inputs + self.variables
-        self.slots = {slot.info.number: slot for slot in self.outputs + self.resizable}
+        super().__init__(environment.lock, {slot.info.number: slot for slot in self.outputs + self.resizable})
+        for slot in self.inputs:
+            slot.keeps_previous = keep_inputs
         self.ready = False
         self.allocated_shapes: Shapes | None = None
-        self._variants = Variants(environment, entry, self.inputs, self.outputs)
-        self._variant: Variant | None = None
-        self._steady: CommandBuffer | None = None
+        self.variant: Variant | SampleLoop | None = None
+        self._input_refs, output_refs = (VmList(REF, [s.ref for s in side]) for side in (self.inputs, self.outputs))
+        self._variants = Variants(environment, entry, self._input_refs, output_refs)
+        self._sample_loop: SampleLoop | None = None
+        self._bound_by_runs: list[tuple[int, Slot]] = []
 
     def resize(self, slot: Slot, shape: Shape) -> None:
         if shape != slot.shape:
@@ -40,7 +57,7 @@ class Session:
             slot.shape, slot.array = shape, None
 
     def invalidate(self) -> None:
-        self.ready, self._steady = False, None
+        self.ready, self.steady, self.last_run = False, None, 0
 
     def allocate(self) -> None:
         if self.ready:
@@ -49,7 +66,9 @@ class Session:
         for slot in self.variables:
             slot.array = None
             slot.ref.resize(0)  # The module then gives it its initial contents.
-        variant = self._variant = self._variants.allocate(shapes)
+        variant = self._allocate_variant(shapes)
+        if variant is not self.variant:
+            self._adopt(variant)
         for slot in self.resizable:
             slot.bind(slot.shape)
         for position, slot in enumerate(self.outputs):
@@ -59,28 +78,77 @@ class Session:
                 slot.bind(variant.output_shape(position))
         self.allocated_shapes, self.ready = shapes, True
 
-    def write(self, slot: Slot, value: NDArray[Any]) -> None:
-        slot.write(slot.checked(value))
+    def write(self, slot: Slot, value: Any) -> None:
+        array = slot.checked(value)
+        if self._is_unsaved(slot) and slot.ref_length >= _SWAPPED_FROM_BYTES:
+            self.steady = None
+            slot.swap_buffers()
+            slot.saved_run = self.last_run
+            self._input_refs.items[:] = [each.ref for each in self.inputs]
+        self.save(slot)
+        slot.write(array)
+
+    def save(self, slot: Slot) -> None:
+        """To be called before anything may overwrite an input."""
+        if self._is_unsaved(slot):
+            slot.copy_aside()
+            slot.saved_run = self.last_run
+
+    def last_inputs(self) -> list[NDArray[Any]]:
+        return [slot.saved() if slot.saved_run == self.last_run else slot.view() for slot in self.inputs]
 
     def invoke(self) -> None:
-        if self._steady is not None:
-            return self._steady.replay()
-        variant = self._variant
+        if self.try_invoke():
+            return
+        variant = self.variant
         if variant is None or not self.ready:
             raise RuntimeError("Invoke called on model that is not ready. Call allocate_tensors() first.")
-        changing = [
+        self.last_run = 0
+        for _, slot in self._bound_by_runs:
+            slot.array = None
+        steady = variant.invoke()
+        for position, slot in self._bound_by_runs:
+            slot.bind(variant.output_shape(position))
+        self.count_run()
+        if steady is not None and not self._bound_by_runs and self.environment.device.active_profile is None:
+            self.steady_address = steady.address
+            self.steady = steady
+
+    def leave_steady_state(self) -> None:
+        """Sends the next run through the module."""
+        self.steady = None
+        if self._sample_loop is not None:
+            self._sample_loop.single.leave_steady_state()
+
+    def count_run(self) -> None:
+        self.last_run = self.runs = self.runs + 1
+
+    def reset_variables(self) -> None:
+        self.steady = None
+        if self.variant is not None:
+            self.variant.reset_variables()
+
+    def _is_unsaved(self, slot: Slot) -> bool:
+        return slot.keeps_previous and self.last_run not in (0, slot.saved_run)
+
+    def _adopt(self, variant: Variant | SampleLoop) -> None:
+        self._bound_by_runs = [
             (position, slot)
             for position, slot in enumerate(self.outputs)
             if position in variant.data_dependent or slot.info.type == "STRING"
         ]
-        for _, slot in changing:
-            slot.array = None
-        steady = variant.invoke()
-        for position, slot in changing:
-            slot.bind(variant.output_shape(position))
-        self._steady = None if changing else steady
+        self.variant = variant
 
-    def reset_variables(self) -> None:
-        self._steady = None
-        if self._variant is not None:
-            self._variant.reset_variables()
+    def _allocate_variant(self, shapes: Shapes) -> Variant | SampleLoop:
+        loop = self._sample_loop
+        if loop is None or not loop.serves(shapes):
+            try:
+                return self._variants.allocate(shapes)
+            except RuntimeError as error:
+                from tflite_shim.runtime.batching import sample_loop
+
+                if (loop := sample_loop(self, shapes, str(error))) is None:
+                    raise
+                self._sample_loop = loop
+        loop.allocate(shapes)
+        return loop

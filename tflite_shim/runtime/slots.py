@@ -9,6 +9,7 @@ import numpy as np
 
 from iree_core.hal.buffers import Buffer
 from tflite_shim.file.tensor_types import NUMPY_TYPES
+from tflite_shim.runtime._fast_path import FastSlot
 from tflite_shim.runtime.interface import Shape, TensorInfo
 
 if TYPE_CHECKING:
@@ -17,14 +18,19 @@ if TYPE_CHECKING:
 NO_DATA = "Tensor data is null. Run allocate_tensors() first"
 
 
-class Slot:
+class Slot(FastSlot):
     """`array` views the buffer `ref` in the present `shape`, and is None until that is allocated."""
 
     def __init__(self, info: TensorInfo, ref: Any = None) -> None:
         self.info, self.shape = info, info.shape
         self.dtype = np.dtype(NUMPY_TYPES[info.type])
-        self.ref = Buffer() if ref is None else ref
-        self.array: NDArray[Any] | None = None
+        self.ref: Any = Buffer() if ref is None else ref
+        self._spare: Buffer | None = None
+
+    @property
+    def ref_length(self) -> int:
+        length: int = self.ref.length
+        return length
 
     def bind(self, shape: Shape) -> None:
         self.array = self.ref.array(self.dtype, shape)
@@ -52,6 +58,24 @@ class Slot:
     def write(self, array: NDArray[Any]) -> None:
         self.view()[...] = array
 
+    def copy_aside(self) -> None:
+        self.previous, self._spare = self.view().copy(), None
+
+    def swap_buffers(self) -> None:
+        """Like `copy_aside`, but leaves the present contents undefined and `ref` changed."""
+        spare = self._spare or Buffer()
+        spare.resize(self.ref.length)
+        array = spare.array(self.dtype, self.shape)
+        # Without `previous`, the fast path declines the next write too.
+        self.ref, self._spare, self.array, self.previous = spare, self.ref, array, None
+
+    def saved(self) -> NDArray[Any]:
+        """What was last set aside, in either way."""
+        if self._spare is not None:
+            return self._spare.array(self.dtype, self.shape)
+        assert self.previous is not None
+        return self.previous
+
     def _wrong_type(self, array: NDArray[Any]) -> ValueError:
         given = "STRING" if array.dtype.kind in "SUO" else array.dtype.name.upper()
         return ValueError(
@@ -75,6 +99,10 @@ class StringSlot(Slot):
 
     def __init__(self, info: TensorInfo) -> None:
         super().__init__(info, new_host_value())
+
+    @property
+    def ref_length(self) -> int:
+        return 0
 
     def bind(self, shape: Shape) -> None:
         held = self.ref.value

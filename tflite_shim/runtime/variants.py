@@ -4,46 +4,18 @@ from __future__ import annotations
 
 import json
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
-from iree_core.hal import module as hal
-from iree_core.hal.buffers import Buffer
 from iree_core.hal.commands import CommandBuffer
-from iree_core.hal.device import Device
-from iree_core.vm.context import Context
 from iree_core.vm.errors import Status, VmError
-from iree_core.vm.instance import Instance
 from iree_core.vm.lists import VmList
 from iree_core.vm.module import Module
-from iree_core.vm.native import NativeModule
 from iree_core.vm.types import I64, REF
+from tflite_shim.runtime.environment import Environment
 from tflite_shim.runtime.interface import Entry, Shape
-from tflite_shim.runtime.program import Axes, Program, Shapes
-from tflite_shim.runtime.slots import Slot, new_host_value
+from tflite_shim.runtime.program import Axes, Shapes
 
 MAX_VARIANTS = 8
-
-
-class Environment:
-    """What all variants and signatures of one interpreter share."""
-
-    def __init__(self, program: Program, device: Device) -> None:
-        self.program, self.device = program, device
-        self.state: dict[str, Any] = {}
-
-    def state_ref(self, key: str, on_host: bool = False) -> Any:
-        if key not in self.state:
-            self.state[key] = new_host_value() if on_host else Buffer()
-        return self.state[key]
-
-    def link(self, module: Module) -> Context:
-        natives: list[NativeModule] = [hal.create_module(self.device)]
-        if any(each.name.startswith("vmla.") for each in module.imports):
-            from iree_core.vmla import module as vmla
-
-            natives.append(vmla.create_module())
-        return Context(Instance(), [*natives, module])
 
 
 class Variant:
@@ -52,7 +24,7 @@ class Variant:
     def __init__(self, environment: Environment, module: Module, name: str, inputs: VmList, outputs: VmList) -> None:
         context, prefix = environment.link(module), f"_tflite_{name}"
         # A context is a reference cycle, and its arena should not wait for the garbage collector.
-        weakref.finalize(self, context.close).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, context.close).atexit = False
         reflection = module.functions[module.exports[prefix]].attributes
         self.data_dependent = frozenset(json.loads(reflection["tfl.data_dependent"]))
         self._state = VmList(REF, [environment.state_ref(*slot) for slot in json.loads(reflection["tfl.state"])])
@@ -90,9 +62,9 @@ class Variant:
 class Variants:
     """The first variant is static. Later ones are symbolic in the -1 axes and in all that have ever changed."""
 
-    def __init__(self, environment: Environment, entry: Entry, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> None:
+    def __init__(self, environment: Environment, entry: Entry, inputs: VmList, outputs: VmList) -> None:
         self._environment, self._entry = environment, entry
-        self._lists = VmList(REF, [slot.ref for slot in inputs]), VmList(REF, [slot.ref for slot in outputs])
+        self._lists = inputs, outputs
         self._static: tuple[Shapes, Variant] | None = None
         self._symbolic: list[Variant] = []
         self._seen: dict[tuple[int, int], tuple[Shape, set[int]]] = {}  # By position and rank: shape, changed axes.

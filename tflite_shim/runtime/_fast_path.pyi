@@ -1,0 +1,29 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from iree_core.hal.commands import CommandBuffer
+
+class Lock:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+class FastSlot:
+    array: NDArray[Any] | None
+    keeps_previous: bool  # Whether the value that the last run saw is saved before it is overwritten.
+    previous: NDArray[Any] | None  # Where it is saved.
+    saved_run: int  # The run whose value has been saved.
+
+class FastSession:
+    steady: CommandBuffer | None  # Its replay is a whole invoke.
+    steady_address: int
+    runs: int
+    last_run: int  # The number of the last run, or 0 if that failed or there was none with the present shapes.
+    @property
+    def slots(self) -> dict[int, Any]: ...
+    def __init__(self, lock: Lock, slots: dict[int, Any], /) -> None: ...
+    def try_write(self, index: object, value: object, /) -> bool: ...
+    def try_read(self, index: object, /) -> NDArray[Any] | None: ...
+    def try_invoke(self) -> bool: ...
+
+def use_executor(replay: int, resume: int, abandon: int, /) -> None: ...

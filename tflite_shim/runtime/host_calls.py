@@ -1,0 +1,65 @@
+"""The VM modules that run operators in Python: `vmla`, and `python` for those that the user has registered."""
+
+from __future__ import annotations
+
+import functools
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from iree_core.hal.device import Device
+from iree_core.vm.native import NativeFunction, NativeModule
+from iree_core.vmla import module as vmla
+from iree_core.vmla.call import Call, KernelError
+from iree_core.vmla.site import CallSite
+from iree_core.vmla.types import Array
+from tflite_shim.python_operators import PythonOperator, registered
+
+
+def host_modules(device: Device) -> list[NativeModule]:
+    lookups = {"vmla": vmla.create_module().lookup, "python": _find_python_operator}
+    return [NativeModule(name, functools.partial(_find_timed, lookup, device)) for name, lookup in lookups.items()]
+
+
+def _find_timed(lookup: Callable[[str], NativeFunction | None], device: Device, name: str) -> NativeFunction | None:
+    found = lookup(name)
+    if found is None or found[0] != vmla.KERNEL_CONVENTION:
+        return found
+    return found[0], functools.partial(_call_timed, found[1], device)
+
+
+def _call_timed(kernel: Callable[..., None], device: Device, site: CallSite, *arguments: Any) -> None:
+    profile = device.active_profile
+    if profile is None:
+        return kernel(site, *arguments)
+    start = time.monotonic_ns()
+    kernel(site, *arguments)
+    origin = re.match(r"Node number (\d+) \((.*)\)", site.failure)
+    profile.add_host_call(site, f"{origin[2]} {origin[1]}" if origin else "copy", start, time.monotonic_ns() - start)
+
+
+def _find_python_operator(name: str) -> NativeFunction:
+    from tflite_shim.file.custom_options import read_custom_options
+
+    found = registered([name]).get(name)
+    if found is None:
+        raise RuntimeError(f"Encountered unresolved custom op: {name}. Register it with tflite_shim.register_operator.")
+    decode = functools.cache(functools.partial(read_custom_options, name))
+    return vmla.as_native_function(functools.partial(_compute, found, decode))
+
+
+def _compute(
+    operator: PythonOperator, decode: Callable[[bytes], Any], call: Call, *inputs: Array, name: str, options: bytes
+) -> list[Array]:
+    try:
+        returned = operator.compute(list(inputs), decode(options))
+        values = returned if isinstance(returned, list | tuple) else [returned]
+        if len(values) != len(call.results):
+            raise ValueError(f"expected {len(call.results)} outputs, got {len(values)}")
+        pairs = zip(values, call.results, strict=True)
+        return [np.asarray(value).astype(result.dtype, casting="same_kind") for value, result in pairs]
+    except Exception as error:
+        raise KernelError(f"the Python operator {name} raised {type(error).__name__}: {error}") from error

@@ -1,0 +1,85 @@
+"""Tensors that compiled code fuses away or overwrites. They are worked out again, from the last run's inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from tflite_shim.runtime.batching import SampleLoop
+from tflite_shim.runtime.dependencies import intermediates, state_dependent
+from tflite_shim.runtime.environment import Environment
+from tflite_shim.runtime.interface import Entry, Shape, describe_tensor
+from tflite_shim.runtime.program import Shapes
+from tflite_shim.runtime.session import Session
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_MAX_SINGLED_OUT = 3
+"""Whoever reads more tensors than this probably reads them all, so then one variant gives them all."""
+
+
+class Intermediates:
+    """A second session, whose outputs are the tensors asked for. Its state is its own, so reading advances none."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._program = session, session.environment.program
+        model, subgraph = self._program.model, session.entry.subgraph
+        self._all = intermediates(model.subgraphs[subgraph])
+        self._state_dependent = state_dependent(model, subgraph)
+        self._probe: Session | None = None
+        self._probed_run = 0
+        self._inferred: tuple[Shapes | None, dict[int, Shape]] = None, {}
+
+    def read(self, index: int) -> NDArray[Any]:
+        if index in self._state_dependent:
+            raise ValueError(
+                f"Tensor data is null: tensor {index} depends on state that the last invoke has changed, so it cannot "
+                "be worked out again. Create the interpreter with experimental_preserve_all_tensors=True to keep it."
+            )
+        if self._probe is None or index not in self._probe.slots:
+            self._probe, self._probed_run = self._new_probe(index), 0
+        if self._probed_run != self._session.last_run:
+            self._run(self._probe)
+            self._probed_run = self._session.last_run
+        value: NDArray[Any] = self._probe.slots[index].view().copy()
+        return value
+
+    def shape(self, index: int) -> Shape | None:
+        """The shape since the last allocation. None if data decides it, until it has been read."""
+        session = self._session
+        if self._probe is not None and index in self._probe.slots and 0 != self._probed_run == session.last_run:
+            probed: Shape = self._probe.slots[index].shape
+            return probed
+        if session.allocated_shapes != self._inferred[0]:
+            self._inferred = session.allocated_shapes, self._infer_shapes()
+        return self._inferred[1].get(index)
+
+    def _infer_shapes(self) -> dict[int, Shape]:
+        from tflite_shim.runtime.compilation import infer_shapes
+
+        model, entry, variant = self._program.model, self._entry_for(self._all), self._session.variant
+        if not isinstance(variant, SampleLoop):
+            return infer_shapes(model, entry, self._session.allocated_shapes or ())
+        single = infer_shapes(model, entry, variant.single.allocated_shapes or ())
+        return {index: variant.stacked(shape) for index, shape in single.items()}
+
+    def _entry_for(self, indices: Iterable[int]) -> Entry:
+        entry = self._session.entry
+        subgraph = self._program.model.subgraphs[entry.subgraph]
+        return entry._replace(outputs=tuple(describe_tensor(subgraph, index) for index in sorted(indices)))
+
+    def _new_probe(self, index: int) -> Session:
+        wanted = {index, *(info.number for info in (self._probe.entry.outputs if self._probe else ()))}
+        if len(wanted) > _MAX_SINGLED_OUT:
+            wanted.update(set(self._all) - self._state_dependent)
+        return Session(Environment(self._program, self._session.environment.device), self._entry_for(wanted))
+
+    def _run(self, probe: Session) -> None:
+        for slot, original in zip(probe.resizable, self._session.resizable, strict=True):
+            probe.resize(slot, original.shape)
+        probe.allocate()
+        probe.reset_variables()
+        for slot, value in zip(probe.inputs, self._session.last_inputs(), strict=True):
+            slot.write(value)
+        probe.invoke()

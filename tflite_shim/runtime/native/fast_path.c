@@ -1,0 +1,216 @@
+// The steady state of set_tensor, invoke and get_tensor. Each `try_` method handles only the plain case, and
+// otherwise changes nothing and leaves the work, and every error about arguments, to the Python subclass.
+#include "lock.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+#include <string.h>
+#include <structmember.h>
+
+#include "executor.h"
+
+// The executor lives in another extension, which hands over these addresses.
+static struct {
+  hal_status (*replay)(hal_commands*);
+  hal_status (*resume)(hal_commands*);
+  void (*abandon)(hal_commands*);
+} executor;
+
+// The fields are described in _fast_path.pyi.
+typedef struct {
+  PyObject_HEAD
+  PyObject* array;
+  PyObject* previous;
+  long long saved_run;
+  char keeps_previous;
+} Slot;
+
+typedef struct {
+  PyObject_HEAD
+  Lock* lock;
+  PyObject* slots;
+  PyObject* steady;
+  unsigned long long steady_address;
+  long long runs;
+  long long last_run;
+} Session;
+
+static void slot_dealloc(Slot* self) {
+  Py_XDECREF(self->array);
+  Py_XDECREF(self->previous);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyMemberDef slot_members[] = {
+    {"array", T_OBJECT, offsetof(Slot, array), 0, NULL},
+    {"previous", T_OBJECT, offsetof(Slot, previous), 0, NULL},
+    {"saved_run", T_LONGLONG, offsetof(Slot, saved_run), 0, NULL},
+    {"keeps_previous", T_BOOL, offsetof(Slot, keeps_previous), 0, NULL},
+    {NULL},
+};
+
+static PyTypeObject slot_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.FastSlot",
+    .tp_basicsize = sizeof(Slot),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_dealloc = (destructor)slot_dealloc,
+    .tp_members = slot_members,
+};
+
+// `object` if it is a row-major array of numbers, or else NULL.
+static PyArrayObject* plain_array(PyObject* object) {
+  if (!object || !PyArray_CheckExact(object)) return NULL;
+  PyArrayObject* array = (PyArrayObject*)object;
+  return PyArray_IS_C_CONTIGUOUS(array) && PyArray_ISNUMBER(array) ? array : NULL;
+}
+
+static bool alike(PyArrayObject* a, PyArrayObject* b) {
+  if (!a || !b || !PyArray_SAMESHAPE(a, b)) return false;
+  return PyArray_DESCR(a) == PyArray_DESCR(b) || PyArray_EquivTypes(PyArray_DESCR(a), PyArray_DESCR(b));
+}
+
+static size_t byte_count(PyArrayObject* array) { return (size_t)PyArray_NBYTES(array); }
+
+static Slot* find_slot(Session* self, PyObject* index) {
+  PyObject* found = PyLong_CheckExact(index) ? PyDict_GetItem(self->slots, index) : NULL;
+  return found && PyObject_TypeCheck(found, &slot_type) ? (Slot*)found : NULL;
+}
+
+static bool begin(Session* self) { return self->lock && lock_try_acquire(self->lock); }
+
+static bool write_slot(Session* self, Slot* slot, PyArrayObject* value) {
+  PyArrayObject* target = slot ? plain_array(slot->array) : NULL;
+  if (!alike(target, value)) return false;
+  if (slot->keeps_previous && self->last_run && slot->saved_run != self->last_run) {
+    PyArrayObject* previous = plain_array(slot->previous);
+    if (!alike(target, previous)) return false;
+    memcpy(PyArray_DATA(previous), PyArray_DATA(target), byte_count(target));
+    slot->saved_run = self->last_run;
+  }
+  memmove(PyArray_DATA(target), PyArray_DATA(value), byte_count(target));
+  return true;
+}
+
+static PyObject* session_try_write(Session* self, PyObject* const* arguments, Py_ssize_t count) {
+  if (count != 2) return PyErr_Format(PyExc_TypeError, "expected an index and a value");
+  if (!begin(self)) Py_RETURN_FALSE;
+  bool written = write_slot(self, find_slot(self, arguments[0]), plain_array(arguments[1]));
+  lock_release(self->lock);
+  return PyBool_FromLong(written);
+}
+
+static PyObject* read_slot(Slot* slot) {
+  PyArrayObject* source = slot ? plain_array(slot->array) : NULL;
+  if (!source || !PyArray_NDIM(source)) Py_RETURN_NONE;
+  Py_INCREF(source);
+  Py_INCREF(PyArray_DESCR(source));
+  PyObject* copy = PyArray_SimpleNewFromDescr(PyArray_NDIM(source), PyArray_DIMS(source), PyArray_DESCR(source));
+  if (copy) memcpy(PyArray_DATA((PyArrayObject*)copy), PyArray_DATA(source), byte_count(source));
+  Py_DECREF(source);
+  return copy;
+}
+
+static PyObject* session_try_read(Session* self, PyObject* index) {
+  if (!begin(self)) Py_RETURN_NONE;
+  PyObject* copy = read_slot(find_slot(self, index));
+  lock_release(self->lock);
+  return copy;
+}
+
+// `owner` is the CommandBuffer that keeps `commands` and its memory alive.
+static bool replay(PyObject* owner, hal_commands* commands) {
+  hal_status status;
+  for (hal_status (*run)(hal_commands*) = executor.replay;; run = executor.resume) {
+    Py_BEGIN_ALLOW_THREADS
+    status = run(commands);
+    Py_END_ALLOW_THREADS
+    if (status != HAL_SUSPENDED) break;
+    if (PyErr_CheckSignals() < 0) {
+      executor.abandon(commands);
+      return false;
+    }
+  }
+  if (status != HAL_OK) Py_XDECREF(PyObject_CallMethod(owner, "fail", "i", (int)status));
+  return status == HAL_OK;
+}
+
+static PyObject* session_try_invoke(Session* self, PyObject* Py_UNUSED(arguments)) {
+  if (!begin(self)) Py_RETURN_FALSE;
+  PyObject* result = Py_False;
+  if (self->steady && self->steady != Py_None) {
+    PyObject* owner = Py_NewRef(self->steady);
+    self->last_run = 0;
+    result = replay(owner, (hal_commands*)(uintptr_t)self->steady_address) ? Py_True : NULL;
+    if (result) self->last_run = ++self->runs;
+    Py_DECREF(owner);
+  }
+  lock_release(self->lock);
+  return Py_XNewRef(result);
+}
+
+static int session_init(Session* self, PyObject* arguments, PyObject* Py_UNUSED(keywords)) {
+  PyObject *lock, *slots;
+  if (!PyArg_ParseTuple(arguments, "O!O!", &lock_type, &lock, &PyDict_Type, &slots)) return -1;
+  Py_XSETREF(self->slots, Py_NewRef(slots));
+  Py_XSETREF(self->lock, (Lock*)Py_NewRef(lock));
+  return 0;
+}
+
+static void session_dealloc(Session* self) {
+  Py_XDECREF(self->lock);
+  Py_XDECREF(self->slots);
+  Py_XDECREF(self->steady);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyMemberDef session_members[] = {
+    {"slots", T_OBJECT, offsetof(Session, slots), READONLY, NULL},
+    {"steady", T_OBJECT, offsetof(Session, steady), 0, NULL},
+    {"steady_address", T_ULONGLONG, offsetof(Session, steady_address), 0, NULL},
+    {"runs", T_LONGLONG, offsetof(Session, runs), 0, NULL},
+    {"last_run", T_LONGLONG, offsetof(Session, last_run), 0, NULL},
+    {NULL},
+};
+
+static PyMethodDef session_methods[] = {
+    {"try_write", (PyCFunction)(void (*)(void))session_try_write, METH_FASTCALL, NULL},
+    {"try_read", (PyCFunction)session_try_read, METH_O, NULL},
+    {"try_invoke", (PyCFunction)session_try_invoke, METH_NOARGS, NULL},
+    {NULL},
+};
+
+static PyTypeObject session_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.FastSession",
+    .tp_basicsize = sizeof(Session),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_init = (initproc)session_init,
+    .tp_dealloc = (destructor)session_dealloc,
+    .tp_members = session_members,
+    .tp_methods = session_methods,
+};
+
+static PyObject* use_executor(PyObject* Py_UNUSED(module), PyObject* arguments) {
+  unsigned long long replay_address, resume_address, abandon_address;
+  if (!PyArg_ParseTuple(arguments, "KKK", &replay_address, &resume_address, &abandon_address)) return NULL;
+  executor.replay = (hal_status(*)(hal_commands*))(uintptr_t)replay_address;
+  executor.resume = (hal_status(*)(hal_commands*))(uintptr_t)resume_address;
+  executor.abandon = (void (*)(hal_commands*))(uintptr_t)abandon_address;
+  Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {{"use_executor", use_executor, METH_VARARGS, NULL}, {NULL}};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_fast_path", .m_size = -1, .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__fast_path(void) {
+  import_array();
+  if (lock_watch_forks() < 0) return NULL;
+  PyObject* module = PyModule_Create(&definition);
+  PyTypeObject* types[] = {&lock_type, &slot_type, &session_type};
+  for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); ++i) {
+    if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
+  }
+  return module;
+}

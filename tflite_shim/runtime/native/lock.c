@@ -1,0 +1,90 @@
+#include "lock.h"
+
+#include <pthread.h>
+
+static unsigned long forks;
+
+static void count_fork(void) { ++forks; }
+
+int lock_watch_forks(void) {
+  if (pthread_atfork(NULL, NULL, count_fork) == 0) return 0;
+  PyErr_NoMemory();
+  return -1;
+}
+
+// Other threads do not exist in a forked child. One may have been inside the old mutex, so that is left alone.
+static bool recover_from_fork(Lock* lock, unsigned long thread) {
+  PyThread_type_lock fresh = PyThread_allocate_lock();
+  if (!fresh) return false;
+  if (lock->owner != thread) lock->depth = 0;
+  if (lock->depth) PyThread_acquire_lock(fresh, NOWAIT_LOCK);
+  lock->mutex = fresh;
+  lock->forks = forks;
+  return true;
+}
+
+bool lock_try_acquire(Lock* lock) {
+  unsigned long thread = PyThread_get_thread_ident();
+  if (lock->forks != forks && !recover_from_fork(lock, thread)) return false;
+  bool held = lock->depth && lock->owner == thread;
+  if (!held && !PyThread_acquire_lock(lock->mutex, NOWAIT_LOCK)) return false;
+  lock->owner = thread;
+  ++lock->depth;
+  return true;
+}
+
+void lock_release(Lock* lock) {
+  if (--lock->depth == 0) PyThread_release_lock(lock->mutex);
+}
+
+static PyObject* lock_enter(Lock* self, PyObject* Py_UNUSED(arguments)) {
+  if (lock_try_acquire(self)) Py_RETURN_NONE;
+  PyLockStatus status;
+  do {
+    Py_BEGIN_ALLOW_THREADS
+    status = PyThread_acquire_lock_timed(self->mutex, -1, /*interruptible=*/1);
+    Py_END_ALLOW_THREADS
+    if (status != PY_LOCK_ACQUIRED && PyErr_CheckSignals() < 0) return NULL;
+  } while (status != PY_LOCK_ACQUIRED);
+  self->owner = PyThread_get_thread_ident();
+  self->depth = 1;
+  Py_RETURN_NONE;
+}
+
+static PyObject* lock_exit(Lock* self, PyObject* const* Py_UNUSED(arguments), Py_ssize_t Py_UNUSED(count)) {
+  if (!self->depth || self->owner != PyThread_get_thread_ident()) {
+    return PyErr_Format(PyExc_RuntimeError, "this thread does not hold the lock");
+  }
+  lock_release(self);
+  Py_RETURN_NONE;
+}
+
+static PyObject* lock_new(PyTypeObject* type, PyObject* Py_UNUSED(arguments), PyObject* Py_UNUSED(keywords)) {
+  Lock* self = (Lock*)type->tp_alloc(type, 0);
+  if (!self) return NULL;
+  self->forks = forks;
+  self->mutex = PyThread_allocate_lock();
+  if (self->mutex) return (PyObject*)self;
+  Py_DECREF(self);
+  return PyErr_NoMemory();
+}
+
+static void lock_dealloc(Lock* self) {
+  if (self->mutex && self->forks == forks) PyThread_free_lock(self->mutex);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef lock_methods[] = {
+    {"__enter__", (PyCFunction)lock_enter, METH_NOARGS, NULL},
+    {"__exit__", (PyCFunction)(void (*)(void))lock_exit, METH_FASTCALL, NULL},
+    {NULL},
+};
+
+PyTypeObject lock_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.Lock",
+    .tp_basicsize = sizeof(Lock),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = lock_new,
+    .tp_dealloc = (destructor)lock_dealloc,
+    .tp_methods = lock_methods,
+};

@@ -1,0 +1,100 @@
+"""An interpreter's shapes, tensors and state as plain data, for pickling.
+
+Tensors are stored as bytes, so that a snapshot crosses NumPy versions. The compiled code is not stored: the receiving
+machine finds or makes its own.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from iree_core.hal.buffers import Buffer
+from tflite_shim.runtime.engine import Engine, Settings
+from tflite_shim.runtime.program import load_content
+from tflite_shim.runtime.session import Session
+from tflite_shim.runtime.slots import Slot
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+VERSION = 1
+
+Snapshot = dict[str, Any]
+_Contents = bytes | list[bytes]
+
+
+def take_snapshot(engine: Engine) -> Snapshot:
+    state = engine.environment.state.items()
+    return {
+        "version": VERSION,
+        "model": engine.program.content(),
+        "settings": engine.settings._asdict(),
+        "sessions": {subgraph: _session_snapshot(session) for subgraph, session in engine.sessions.items()},
+        "buffers": {key: ref.array(np.uint8, (ref.length,)).tobytes() for key, ref in state if isinstance(ref, Buffer)},
+        "host_values": {key: copy.deepcopy(ref.value) for key, ref in state if not isinstance(ref, Buffer)},
+    }
+
+
+def restore_snapshot(snapshot: Snapshot) -> Engine:
+    if snapshot.get("version") != VERSION:
+        raise ValueError(
+            f"The interpreter was pickled in format version {snapshot.get('version')}; this reads {VERSION}."
+        )
+    settings = Settings(**snapshot["settings"])
+    engine = Engine(load_content(snapshot["model"], settings.reference), settings)
+    for subgraph, saved in snapshot["sessions"].items():
+        _restore_session(engine.sessions[subgraph], saved)
+    for key, contents in snapshot["buffers"].items():
+        buffer = engine.environment.state_ref(key)
+        buffer.resize(len(contents))
+        buffer.copy_from(Buffer.wrap(contents))
+    for key, value in snapshot["host_values"].items():
+        engine.environment.state_ref(key, on_host=True).value = value
+    return engine
+
+
+def _session_snapshot(session: Session) -> Snapshot:
+    return {
+        "allocated_shapes": session.allocated_shapes,
+        "ready": session.ready,
+        "last_inputs": list(map(_contents, session.last_inputs())) if session.last_run else None,
+        "tensors": [
+            (slot.shape, None if slot.array is None else _contents(slot.array))
+            for slot in session.resizable + session.outputs
+        ],
+    }
+
+
+def _restore_session(session: Session, saved: Snapshot) -> None:
+    if saved["allocated_shapes"] is not None:
+        for slot, shape in zip(session.resizable, saved["allocated_shapes"], strict=True):
+            session.resize(slot, shape)
+        session.allocate()
+    if saved["last_inputs"] is not None:
+        session.count_run()
+        for slot, contents in zip(session.inputs, saved["last_inputs"], strict=True):
+            _fill(slot, slot.shape, contents)
+            session.save(slot)
+    for slot, (shape, contents) in zip(session.resizable + session.outputs, saved["tensors"], strict=True):
+        if contents is None:
+            slot.shape, slot.array = shape, None
+        else:
+            _fill(slot, shape, contents)
+    if not saved["ready"]:
+        session.invalidate()
+
+
+def _contents(array: NDArray[Any]) -> _Contents:
+    return list(array.flat) if array.dtype.hasobject else array.tobytes()
+
+
+def _fill(slot: Slot, shape: tuple[int, ...], contents: _Contents) -> None:
+    if isinstance(contents, list):
+        slot.write(np.array(contents, object).reshape(shape))
+    else:
+        slot.ref.resize(len(contents))
+        slot.bind(shape)
+        slot.write(np.frombuffer(contents, slot.dtype).reshape(shape))
