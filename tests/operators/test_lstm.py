@@ -8,7 +8,6 @@ from tests.support.differential import check
 from tests.support.modules import Compiled
 from tests.support.recurrent import Cell, Layers, lstm_model
 
-COMPILED = False
 CELLS = {
     "plain": Cell(),
     "one_unit": Cell(1),
@@ -20,11 +19,11 @@ CELLS = {
 }
 
 
-def check_calls(layers, model, *shapes, compiled=COMPILED, **options):
+def check_calls(layers, model, *shapes, **options):
     """Two calls, so that the second starts from the state of the first, and one more for each further shape."""
     data, feeds = model
     rounds = [[layers.values(*feed.shape) for feed in feeds], *([layers.values(*shape)] for shape in shapes)]
-    return check(data, feeds, *rounds, steps=0, compiled=compiled, **options)
+    return check(data, feeds, *rounds, steps=0, **options)
 
 
 @pytest.mark.parametrize("form", ["float", "hybrid", "int8"])
@@ -32,7 +31,7 @@ def check_calls(layers, model, *shapes, compiled=COMPILED, **options):
 def test_structures(form, name):
     layers, cell = Layers(form), CELLS[name]
     model = lstm_model(layers, cell, (2, 5, 11), cell_clip=0.9, proj_clip=0.6)
-    check_calls(layers, model, compiled=COMPILED and not (form == "int8" and cell.norm))
+    check_calls(layers, model, compiled=not (form == "int8" and cell.norm))
 
 
 @pytest.mark.parametrize("form", ["float", "hybrid_uint8", "int8"])

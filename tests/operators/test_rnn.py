@@ -6,13 +6,11 @@ from tests.support.differential import check
 from tests.support.modules import Compiled
 from tests.support.recurrent import Layers
 
-COMPILED = False
-
 
 def check_calls(layers, model, calls=2):
     data, feeds = model
     rounds = [[layers.values(*feed.shape) for feed in feeds] for _ in range(calls)]
-    check(data, *rounds, steps=0, compiled=COMPILED)
+    check(data, *rounds, steps=0)
 
 
 def rnn_operands(layers, units, depth, batch):

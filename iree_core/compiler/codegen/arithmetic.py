@@ -116,6 +116,16 @@ class Arithmetic(Lanes):
     def saturating_add(self, a: Value, b: Operand) -> Value:
         return self.lanewise("sadd.sat" if a.dtype.kind == "i" else "uadd.sat", a, b)
 
+    def multiply_fractions(self, a: Value, b: Operand) -> Value:
+        """`a * b / 2**15` on int16 lanes, with halves rounded up. Two times -32768 differs by target."""
+
+        def multiply(x: Value, y: Value) -> Value:
+            x86 = {8: "ssse3.pmul.hr.sw.128", 16: "avx2.pmul.hr.sw", 32: "avx512.pmul.hr.sw.512"}
+            name = f"x86.{x86[x.lanes]}" if self.target.is_x86 else "aarch64.neon.sqrdmulh.v8i16"
+            return self.intrinsic(name, i16, x.lanes, x, y)
+
+        return self.by_register(multiply, *self.unify(a, b))
+
     def leading_zeros(self, x: Value) -> Value:
         name = f"ctlz.{f'v{x.lanes}' if x.lanes > 1 else ''}i{8 * x.dtype.itemsize}"
         return self.intrinsic(name, x.dtype, x.lanes, x, self.value(False))

@@ -1,0 +1,187 @@
+"""What a layer makes of the sums of its gates, for one sequence at one step.
+
+Everything lies in scratch memory with room after it, so passes run over whole vectors and ignore the excess lanes.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from iree_core.compiler.codegen import elementary
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32
+from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.kernels.recurrent import fixed_point
+from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
+
+FORGET, CANDIDATE, OUTPUT, ADMIT = range(4)
+PEEPHOLE, NORM_SCALE, NORM_BIAS = range(3)
+VECTORS_PER_GATE = 3
+_GATE_INTEGER_BITS = 3
+_NORM_EPSILON = 1e-8
+_CLAMPS = {"relu": (0.0, float("inf")), "relu_n1_to_1": (-1.0, 1.0), "relu6": (0.0, 6.0)}
+
+
+def activate(k: Builder, name: str, x: Value) -> Value:
+    if name == "tanh":
+        return elementary.tanh(k, x)
+    if name == "sign_bit":
+        return (x.view(i32) < 0).astype(f32)
+    return k.clamp(x, *_CLAMPS[name]) if name in _CLAMPS else x
+
+
+class Step(NamedTuple):
+    sums: Pointer  # [gate][unit]
+    cell: Pointer
+    output: Pointer
+    vectors: Pointer  # [gate][PEEPHOLE, NORM_SCALE or NORM_BIAS][unit], in the type of the sums.
+
+
+@dataclass(frozen=True)
+class Cell:
+    units: int
+
+    def advance(self, k: Builder, step: Step) -> None:
+        """Updates the cell state, if there is one, and stores the output."""
+        raise NotImplementedError
+
+    def finish_projection(self, k: Builder, sums: Value) -> Value:
+        raise NotImplementedError
+
+    @contextmanager
+    def _each_vector(self, k: Builder, step: Step) -> Iterator[tuple[Index, int]]:
+        lanes = k.target.lanes(step.sums.dtype)
+        with k.loop(0, self.units, lanes) as unit:
+            yield unit, lanes
+
+
+@dataclass(frozen=True)
+class PlainCell(Cell):
+    activation: str
+
+    def advance(self, k: Builder, step: Step) -> None:
+        with self._each_vector(k, step) as (unit, lanes):
+            step.output.store(unit, activate(k, self.activation, step.sums.load(unit, lanes)))
+
+
+@dataclass(frozen=True)
+class LstmCell(Cell):
+    coupled: bool  # It admits what it does not keep, and has no gate for that.
+    peephole: bool
+
+    def advance(self, k: Builder, step: Step) -> None:
+        early = (FORGET, CANDIDATE) if self.coupled else (FORGET, CANDIDATE, ADMIT)
+        for gate in early:
+            self._complete_sums(k, step, gate)
+        with self._each_vector(k, step) as (unit, lanes):
+            gates = {gate: step.sums.load(gate * self.units + unit, lanes) for gate in early}
+            step.cell.store(unit, self._new_cell(k, step.cell.load(unit, lanes), gates))
+        self._complete_sums(k, step, OUTPUT)
+        with self._each_vector(k, step) as (unit, lanes):
+            gate_sums = step.sums.load(OUTPUT * self.units + unit, lanes)
+            step.output.store(unit, self._output(k, step.cell.load(unit, lanes), gate_sums))
+
+    def _vector(self, step: Step, gate: int, kind: int) -> Pointer:
+        return step.vectors + (gate * VECTORS_PER_GATE + kind) * self.units
+
+    def _complete_sums(self, k: Builder, step: Step, gate: int) -> None:
+        if not self.peephole or gate == CANDIDATE:
+            return
+        sums, lanes = step.sums + gate * self.units, k.target.lanes(step.sums.dtype)
+        for unit, live in k.chunks(self.units, lanes):
+            weights, cell = self._vector(step, gate, PEEPHOLE).load(unit, lanes, live), step.cell.load(unit, lanes)
+            sums.store(unit, self._add_peephole(k, gate, sums.load(unit, lanes), weights, cell), live)
+
+    def _add_peephole(self, k: Builder, gate: int, sums: Value, weights: Value, cell: Value) -> Value:
+        raise NotImplementedError
+
+    def _new_cell(self, k: Builder, cell: Value, gates: dict[int, Value]) -> Value:
+        raise NotImplementedError
+
+    def _output(self, k: Builder, cell: Value, gate_sums: Value) -> Value:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class FloatLstmCell(LstmCell):
+    activation: str
+    normalized: bool
+    cell_clip: float
+    projection_clip: float
+
+    def finish_projection(self, k: Builder, sums: Value) -> Value:
+        return _clip(k, sums, self.projection_clip)
+
+    def _complete_sums(self, k: Builder, step: Step, gate: int) -> None:
+        super()._complete_sums(k, step, gate)
+        if not self.normalized:
+            return
+        sums, lanes = step.sums + gate * self.units, k.target.lanes(f32)
+        total, squares = (k.variable(k.constant(0, f32, lanes)) for _ in range(2))
+        for unit, live in k.chunks(self.units, lanes):
+            total.value += sums.load(unit, lanes, live)
+        mean = k.reduce(total.value, operator.add) / self.units
+        for unit, live in k.chunks(self.units, lanes):
+            deviation = k.select(k.lane_mask(lanes, live), sums.load(unit, lanes) - mean, 0.0)
+            squares.value = k.fma(deviation, deviation, squares.value)
+        factor = 1.0 / k.sqrt(k.reduce(squares.value, operator.add) / self.units + _NORM_EPSILON)
+        for unit, live in k.chunks(self.units, lanes):
+            scale, bias = (self._vector(step, gate, kind).load(unit, lanes, live) for kind in (NORM_SCALE, NORM_BIAS))
+            sums.store(unit, k.fma((sums.load(unit, lanes) - mean) * factor, scale, bias), live)
+
+    def _add_peephole(self, k: Builder, gate: int, sums: Value, weights: Value, cell: Value) -> Value:
+        return k.fma(weights, cell, sums)
+
+    def _new_cell(self, k: Builder, cell: Value, gates: dict[int, Value]) -> Value:
+        forget = elementary.sigmoid(k, gates[FORGET])
+        admit = 1.0 - forget if self.coupled else elementary.sigmoid(k, gates[ADMIT])
+        return _clip(k, k.fma(admit, activate(k, self.activation, gates[CANDIDATE]), forget * cell), self.cell_clip)
+
+    def _output(self, k: Builder, cell: Value, gate_sums: Value) -> Value:
+        return elementary.sigmoid(k, gate_sums) * activate(k, self.activation, cell)
+
+
+def _clip(k: Builder, x: Value, limit: float) -> Value:
+    return k.clamp(x, -limit, limit) if limit > 0 else x
+
+
+@dataclass(frozen=True)
+class IntegerLstmCell(LstmCell):
+    cell_integer_bits: int
+    cell_range: tuple[Extent, Extent]
+    peephole_factors: tuple[Rescaling, ...]  # By gate.
+    output_factor: Rescaling
+    output_zero_point: Extent
+    projection_zero_point: Extent
+    projection_range: tuple[Extent, Extent]
+
+    def finish_projection(self, k: Builder, sums: Value) -> Value:
+        return _clamp(k, sums.astype(i32) + word(k, self.projection_zero_point), self.projection_range).astype(i8)
+
+    def _add_peephole(self, k: Builder, gate: int, sums: Value, weights: Value, cell: Value) -> Value:
+        return k.saturate(sums.astype(i32) + self.peephole_factors[gate].apply(k, _product(weights, cell)), i16)
+
+    def _new_cell(self, k: Builder, cell: Value, gates: dict[int, Value]) -> Value:
+        forget = fixed_point.logistic(k, gates[FORGET], _GATE_INTEGER_BITS)
+        admit = fixed_point.ONE - forget if self.coupled else fixed_point.logistic(k, gates[ADMIT], _GATE_INTEGER_BITS)
+        candidate = fixed_point.tanh(k, gates[CANDIDATE], _GATE_INTEGER_BITS)
+        kept = fixed_point.rounding_shift(k, _product(forget, cell), 15)
+        added = fixed_point.rounding_shift(k, _product(admit, candidate), 15 + self.cell_integer_bits)
+        return _clamp(k, kept + added, self.cell_range).astype(i16)
+
+    def _output(self, k: Builder, cell: Value, gate_sums: Value) -> Value:
+        gate = fixed_point.logistic(k, gate_sums, _GATE_INTEGER_BITS)
+        scaled = self.output_factor.apply(k, _product(gate, fixed_point.tanh(k, cell, self.cell_integer_bits)))
+        return k.saturate(scaled + word(k, self.output_zero_point), i8)
+
+
+def _product(a: Value, b: Value) -> Value:
+    return a.astype(i32) * b.astype(i32)
+
+
+def _clamp(k: Builder, x: Value, bounds: tuple[Extent, Extent]) -> Value:
+    return k.clamp(x, word(k, bounds[0]), word(k, bounds[1]))

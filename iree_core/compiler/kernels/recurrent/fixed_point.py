@@ -1,0 +1,91 @@
+"""The fixed-point arithmetic of integer recurrent layers, bit for bit: their state would let any error grow."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from iree_core.compiler.codegen.builder import Builder, Value
+from iree_core.compiler.codegen.dtypes import i32, i64
+from iree_core.compiler.codegen.kernel import Extent
+
+ONE = 32767
+"""As near as a Q0.15 number gets."""
+
+
+def rounding_shift(k: Builder, x: Value, count: Value | int) -> Value:
+    """x / 2**count, with halves rounded away from zero."""
+    mask = (1 << count) - 1
+    threshold = (mask >> 1) - (x >> (8 * x.dtype.itemsize - 1))
+    return k.select((x & mask) > threshold, (x >> count) + 1, x >> count)
+
+
+class Factor(NamedTuple):
+    """The real number multiplier * 2**(left - right - 31), in int32 lanes."""
+
+    multiplier: Value
+    left: Value
+    right: Value
+
+    def apply(self, k: Builder, x: Value) -> Value:
+        product = (x << self.left).astype(i64) * k.broadcast(self.multiplier, x.lanes).astype(i64)
+        return rounding_shift(k, ((product + (1 << 30)) >> 31).astype(i32), self.right)
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """A `Factor` in a kernel's specification."""
+
+    words: tuple[Extent, ...]
+
+    def apply(self, k: Builder, x: Value) -> Value:
+        return Factor(*(word(k, extent) for extent in self.words)).apply(k, x)
+
+
+def word(k: Builder, extent: Extent) -> Value:
+    return k.value(k.extent(extent)).astype(i32)
+
+
+def logistic(k: Builder, x: Value, integer_bits: int) -> Value:
+    """From int16 lanes with so many integer bits to Q0.15."""
+    half = _two_over_one_plus(k, _exp_of_negative(k, -abs(x), integer_bits))
+    upper = k.saturating_add(half, half)
+    return k.select(x == 0, 1 << 14, k.select(x > 0, upper, ONE - upper))
+
+
+def tanh(k: Builder, x: Value, integer_bits: int) -> Value:
+    """Like `logistic`."""
+    half = (_two_over_one_plus(k, _exp_of_negative(k, -abs(x), integer_bits + 1)) - (1 << 13)) << 1
+    magnitude = k.saturating_add(half, half)
+    return k.select(x == 0, 0, k.select(x > 0, magnitude, -magnitude))
+
+
+def _constant(real: float, integer_bits: int = 0) -> int:
+    return round(real * 2 ** (15 - integer_bits))
+
+
+def _exp_of_negative(k: Builder, x: Value, integer_bits: int) -> Value:
+    """A series covers the last quarter below zero; each higher bit of x contributes a constant factor."""
+    times, fraction_bits = k.multiply_fractions, 15 - integer_bits
+    quarter = 1 << (fraction_bits - 2)
+    last_quarter = (x & (quarter - 1)) - quarter
+    offset = (last_quarter << integer_bits) + _constant(1 / 8)
+    square = times(offset, offset)
+    high_terms = times(((times(square, square) + 2) >> 2) + times(square, offset), _constant(1 / 3))
+    series = offset + ((high_terms + square + 1) >> 1)
+    centre = _constant(math.exp(-1 / 8))
+    result, quarters = k.saturating_add(times(series, centre), centre), last_quarter - x
+    for exponent in range(-2, min(integer_bits, 5)):
+        is_set = (quarters & (1 << (fraction_bits + exponent))) != 0
+        result = k.select(is_set, times(result, _constant(math.exp(-(2.0**exponent)))), result)
+    return k.select(x < -(32 << fraction_bits), 0, result) if integer_bits > 5 else result
+
+
+def _two_over_one_plus(k: Builder, x: Value) -> Value:
+    """From Q0.15 to Q2.13, by Newton's method."""
+    times, half_denominator = k.multiply_fractions, (x >> 1) + (1 << 14)
+    estimate = times(half_denominator, _constant(-32 / 17, 2)) + _constant(48 / 17, 2)
+    for _ in range(3):
+        estimate += times(estimate, _constant(1, 2) - times(half_denominator, estimate)) << 2
+    return estimate

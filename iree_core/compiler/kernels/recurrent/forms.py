@@ -1,0 +1,103 @@
+"""The number formats of a recurrent layer's matrix products.
+
+A panel of weights begins with `header_rows` rows of one word per column, whose meaning each form defines.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import DType, f32, f64, i8, i16, i32
+from iree_core.compiler.kernels.contraction.staging import Staging
+from iree_core.compiler.kernels.recurrent.fixed_point import Factor
+
+
+@dataclass(frozen=True)
+class Form:
+    header_rows: ClassVar[int]
+    values: ClassVar[DType] = f32
+    sums: ClassVar[DType] = f32
+
+    def stage(self, k: Builder, source: Pointer, row: Pointer, depth: Index) -> None:
+        """Converts `source` to what a tile multiplies. A few words before `row` are free for notes."""
+        raise NotImplementedError
+
+    def finish(self, k: Builder, total: Value, header: Sequence[Value], row: Pointer) -> Value:
+        """A sum of products, scaled and with its bias: float32 or int32 lanes."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Floating(Form):
+    """Header: the bias. Rows are read where they are."""
+
+    header_rows = 1
+
+    def finish(self, k: Builder, total: Value, header: Sequence[Value], row: Pointer) -> Value:
+        return total + header[0].view(f32)
+
+
+@dataclass(frozen=True)
+class Hybrid(Form):
+    """Each row of floats is quantised on its own. Header: the sum of the weights, their scale, and the bias."""
+
+    header_rows = 3
+    _SCALE_AT: ClassVar[int] = -1
+    _ZERO_POINT_AT: ClassVar[int] = -2
+
+    staging: Staging
+    asymmetric: bool
+
+    def stage(self, k: Builder, source: Pointer, row: Pointer, depth: Index) -> None:
+        lanes = k.target.lanes(f32)
+        low, high = (k.variable(k.constant(0, f32, lanes)) for _ in range(2))
+        for offset, live in k.chunks(depth, lanes):
+            x = source.load(offset, lanes, live)
+            low.value, high.value = k.min(x, low.value), k.max(x, high.value)
+        choose = _range_of_row if self.asymmetric else _range_around_zero
+        scale, factor, zero_point = choose(k, low.value, high.value)
+        row.view(f32).store(self._SCALE_AT, scale)
+        row.view(i32).store(self._ZERO_POINT_AT, zero_point.astype(i32) + self.staging.shift)
+        for offset, live in k.chunks(depth, lanes):
+            steps = k.round_away(source.load(offset, lanes, live) * factor + zero_point)
+            row.store(offset, self.staging.convert(k, k.saturate(k.round_to_int(steps), i8)))
+
+    def finish(self, k: Builder, total: Value, header: Sequence[Value], row: Pointer) -> Value:
+        weight_sums, scales, biases = header
+        centred = total - weight_sums * row.view(i32).load(self._ZERO_POINT_AT)
+        return k.fma(centred.astype(f32), scales.view(f32) * row.view(f32).load(self._SCALE_AT), biases.view(f32))
+
+
+def _range_around_zero(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Value]:
+    """The scale, the steps per unit and the zero point, from the extremes of each lane."""
+    reach = k.reduce(k.max(-low, high), k.max)
+    reach = k.select(reach == 0, 127.0, reach)
+    return reach / 127.0, 127.0 / reach, k.constant(0, f32)
+
+
+def _range_of_row(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Value]:
+    low, high = k.reduce(low, k.min).astype(f64), k.reduce(high, k.max).astype(f64)
+    step = k.select(low == high, 1.0, (high - low) / 255.0)
+    zero_point = k.select(128.0 - low / step < 127.0 + high / step, -128.0 - low / step, 127.0 - high / step)
+    scale = step.astype(f32)
+    return scale, 1.0 / scale, k.select(zero_point > -128.0, k.round_away(zero_point), -128.0).astype(f32)
+
+
+@dataclass(frozen=True)
+class Integer(Form):
+    """Header: the bias less the share of the zero point, and the three words of a `Factor`."""
+
+    header_rows = 4
+    values = i8
+    sums = i16
+
+    staging: Staging
+
+    def stage(self, k: Builder, source: Pointer, row: Pointer, depth: Index) -> None:
+        self.staging.copy(k, source, row, depth)
+
+    def finish(self, k: Builder, total: Value, header: Sequence[Value], row: Pointer) -> Value:
+        return Factor(*header[1:]).apply(k, total + header[0])

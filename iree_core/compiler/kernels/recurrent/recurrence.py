@@ -1,0 +1,108 @@
+"""The kernel that walks a sequence."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer
+from iree_core.compiler.codegen.dtypes import DType, u8
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.recurrent.cells import Cell, LstmCell, Step
+from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, RowAt
+
+_INPUT_SUMS, _WEIGHTS, _PROJECTION, _VECTORS, _STATE = range(5)
+
+
+@dataclass(frozen=True)
+class Walk:
+    """Which row of the input and of the output belongs to a step of a sequence."""
+
+    steps: Extent
+    first: Extent
+    step_stride: Extent  # Negative when it runs backwards.
+    sequence_stride: Extent
+    passes: Extent
+
+    def row(self, k: Builder, step: Index, sequence: Index) -> Index:
+        return k.extent(self.first) + step * k.extent(self.step_stride) + sequence * k.extent(self.sequence_stride)
+
+
+@dataclass(frozen=True)
+class Recurrence(Kernel):
+    """Each workgroup takes as many sequences as its tile has rows through all steps, with the state in scratch memory.
+
+    Bindings: the sums of the inputs, the recurrent weights, the projection, the cell's vectors and the state; then
+    the output and the new state. The state is the last output and, for an LSTM, the cell.
+    """
+
+    cell: Cell
+    weights: Matrix
+    projection: Matrix | None
+    width: int  # Of the output.
+    columns: int  # The most that either matrix has, padding included.
+    pitch: Extent  # Of the sums of the inputs.
+    walk: Walk
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Without what the matrices need for staging, which follows."""
+        return self.weights.tile.rows * sum(self._region_bytes)
+
+    @property
+    def _region_bytes(self) -> list[int]:
+        """Of the sums, the last output, the cell state, and the cell's output before a projection."""
+        counts = self.columns, self.width, self.cell.units, self.cell.units
+        return [(count * self.weights.form.sums.itemsize // ROOM + 2) * ROOM for count in counts]
+
+    def _regions(self, k: Builder) -> list[RowAt]:
+        form, sizes = self.weights.form, self._region_bytes
+
+        def region(start: int, dtype: DType) -> RowAt:
+            return lambda row: (k.scratch(u8) + (row * sum(sizes) + start)).view(dtype)
+
+        return list(map(region, itertools.accumulate(sizes, initial=0), (form.sums, form.values) * 2))
+
+    def emit(self, k: Builder) -> None:
+        form, rows = self.weights.form, self.weights.tile.rows
+        sums, hidden, cell, unprojected = self._regions(k)
+        states = [(hidden, self.width), (cell, self.cell.units)][: 1 + isinstance(self.cell, LstmCell)]
+        output, first = k.binding(_STATE + len(states), form.values), k.workgroup() * rows
+
+        with k.loop(rows) as row:
+            for binding, (region, size) in enumerate(states, _STATE):
+                _copy(k, k.binding(binding, region(row).dtype) + (first + row) * size, region(row), size)
+        with k.loop(k.extent(self.walk.passes)), k.loop(k.extent(self.walk.steps)) as step:
+
+            def input_sums(row: Index) -> Pointer:
+                return k.binding(_INPUT_SUMS, form.sums) + self.walk.row(k, step, first + row) * k.extent(self.pitch)
+
+            self._multiply(k, self.weights, _WEIGHTS, step, hidden, sums, input_sums)
+            with k.loop(rows) as row:
+                target = unprojected(row) if self.projection else hidden(row)
+                self.cell.advance(k, Step(sums(row), cell(row), target, k.binding(_VECTORS, form.sums)))
+            if self.projection:
+                self._multiply(k, self.projection, _PROJECTION, step, unprojected, sums, None)
+                lanes = k.target.lanes(form.sums)
+                with k.loop(rows) as row, k.loop(0, self.width, lanes) as column:
+                    hidden(row).store(column, self.cell.finish_projection(k, sums(row).load(column, lanes)))
+            with k.loop(rows) as row:
+                _copy(k, hidden(row), output + self.walk.row(k, step, first + row) * self.width, self.width)
+        with k.loop(rows) as row:
+            for binding, (region, size) in enumerate(states, _STATE + len(states) + 1):
+                _copy(k, region(row), k.binding(binding, region(row).dtype) + (first + row) * size, size)
+
+    def _multiply(
+        self, k: Builder, matrix: Matrix, binding: int, step: Index, source: RowAt, sums: RowAt, addends: RowAt | None
+    ) -> None:
+        """Every other step takes the panels backwards, and so starts with those that the cache still holds."""
+        rows, panels = matrix.stage(k, source, k.scratch(u8) + self.scratch_bytes), k.extent(matrix.panels)
+        with k.loop(panels) as number:
+            index = k.select((step & 1) == 0, number, panels - 1 - number)
+            matrix.multiply(k, rows, k.binding(binding, u8), index, sums, addends)
+
+
+def _copy(k: Builder, source: Pointer, target: Pointer, count: int) -> None:
+    lanes = k.target.lanes(source.dtype) // (2 if source.dtype.itemsize == 1 else 1)  # As wide as a cell stores them.
+    for offset, live in k.chunks(count, lanes):
+        target.store(offset, source.load(offset, lanes, live), live)

@@ -1,0 +1,59 @@
+"""The filters of an SVDF layer, once the newest features have been computed."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Value
+from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.recurrent.cells import activate
+from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
+
+
+@dataclass(frozen=True)
+class FilterMemory(Kernel):
+    """Takes one batch row per workgroup, with room for one word per unit, and a vector more, in scratch memory.
+
+    Bindings: the features, the memory, the time weights and the bias; then the output and the new memory.
+    """
+
+    units: Extent
+    rank: int
+    taps: int
+    pitch: Extent  # Of the features.
+    activation: str
+    rescaling: Rescaling | None  # Only an integer layer has one, and a zero point.
+    zero_point: Extent
+
+    def emit(self, k: Builder) -> None:
+        stored, summed, result = (i16, i32, i8) if self.rescaling else (f32, f32, f32)
+        units, span, batch = k.extent(self.units), self.rank * self.taps, k.workgroup()
+        features = k.binding(0, stored) + batch * k.extent(self.pitch)
+        old, new = (k.binding(binding, stored) + batch * units * span for binding in (1, 5))
+        lanes = min(k.target.lanes(summed), max(1 << (self.taps - 1).bit_length(), 4))
+        sums = k.scratch(summed)
+        with k.loop(units) as unit:
+            total = k.variable(k.constant(0, summed, lanes))
+            with k.loop(unit * self.rank, (unit + 1) * self.rank) as number:
+                for tap, live in k.chunks(self.taps, lanes):
+                    at, older = number * self.taps + tap, self.taps - 1 - tap
+                    kept = old.load(at + 1, lanes, older)
+                    values = k.select(k.iota(lanes) == k.value(older).astype(i32), features.load(number), kept)
+                    new.store(at, values, live)
+                    total.value += values.astype(summed) * k.binding(2, stored).load(at, lanes, live).astype(summed)
+            sums.store(unit, k.reduce(total.value, operator.add))
+        self._store_outputs(k, summed, result)
+
+    def _store_outputs(self, k: Builder, summed: DType, result: DType) -> None:
+        units, lanes = k.extent(self.units), k.target.lanes(summed)
+        output = k.binding(4, result) + k.workgroup() * units
+        with k.loop(0, units, lanes) as unit:
+            total = k.scratch(summed).load(unit, lanes) + k.binding(3, summed).load(unit, lanes, units - unit)
+            output.store(unit, self._finish(k, total), units - unit)
+
+    def _finish(self, k: Builder, total: Value) -> Value:
+        if self.rescaling is None:
+            return activate(k, self.activation, total)
+        return k.saturate(self.rescaling.apply(k, total) + word(k, self.zero_point), i8)

@@ -1,0 +1,171 @@
+"""LSTM, RNN and SVDF layers with constant weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32
+from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.kernels.recurrent import cells
+from iree_core.compiler.kernels.recurrent.cells import Cell, FloatLstmCell, IntegerLstmCell, PlainCell
+from iree_core.compiler.kernels.recurrent.matrix import ROOM
+from iree_core.compiler.kernels.recurrent.recurrence import Recurrence, Walk
+from iree_core.compiler.kernels.recurrent.svdf import FilterMemory
+from iree_core.compiler.lowering.recurrent_products import Part, constant, pack, project_inputs, rescaling
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.recurrent import Lstm, Rnn, Sequential, Svdf
+from iree_core.vmla.recurrent import Gate, binary_exponent, clip_range, gates_of, hidden_factor, product_factor
+from iree_core.vmla.types import Array, Quantization
+
+_MOST_SEQUENCES = 4  # That share one walk through the weights.
+
+
+@lowering(Rnn)
+def lower_rnn(site: Site, node: Node, op: Rnn) -> bool:
+    weights: Sequence[Any] = node.inputs[3:]
+    gates: list[Gate[Value]] = gates_of(weights)
+    if not _are_packable(weights) or gates[0].recurrent.rank == 1:
+        return False
+    cell = PlainCell(len(constant(gates[0].bias)), op.activation)
+    _walk(site, node, op, cell, gates, passes=op.passes)
+    return True
+
+
+@lowering(Lstm)
+def lower_lstm(site: Site, node: Node, op: Lstm) -> bool:
+    operands: Sequence[Any] = node.inputs
+    x, _, hidden, cell_state, projection, projection_bias, *weights = operands
+    gates: list[Gate[Value]] = gates_of(weights)
+    if not _are_packable(operands[4:]) or any(gate.recurrent.rank == 1 for gate in gates):
+        return False
+    structure = len(constant(gates[0].bias)), len(gates) == 3, gates[0].peephole is not None
+    cell: Cell
+    if x.dtype == f32:
+        cell = FloatLstmCell(*structure, op.activation, gates[0].norm is not None, op.cell_clip, op.projection_clip)
+        unprojected = x.type
+    elif gates[0].norm is None:
+        scale, zero_point = op.intermediates[-1].scale, op.intermediates[-1].zero_point
+        unprojected = replace(x.type, quant=Quantization((scale,), (-zero_point if projection else zero_point,)))
+        exponent = binary_exponent(cell_state.type.scale) or 0
+        peepholes = (
+            product_factor(2.0**exponent, gate.peephole.type.scale if gate.peephole else 0.0, quant.scale)
+            for gate, quant in zip(gates, op.intermediates, strict=False)
+        )
+        cell = IntegerLstmCell(
+            *structure,
+            cell_integer_bits=15 + exponent,
+            cell_range=_pushed_range(clip_range(op.cell_clip, cell_state.type.scale, 16)),
+            peephole_factors=tuple(map(rescaling, peepholes)) if gates[0].peephole else (),
+            output_factor=rescaling(hidden_factor(scale)),
+            output_zero_point=Pushed(unprojected.zero_point),
+            projection_zero_point=Pushed(hidden.type.zero_point),
+            projection_range=_pushed_range(clip_range(op.projection_clip, node.output.type.scale, 8)),
+        )
+    else:
+        return False
+    last = (unprojected, Part(projection, projection_bias, hidden.type.scale)) if projection else None
+    _walk(site, node, op, cell, gates, [quant.scale for quant in op.intermediates], last)
+    return True
+
+
+@lowering(Svdf)
+def lower_svdf(site: Site, node: Node, op: Svdf) -> bool:
+    operands: Sequence[Any] = node.inputs
+    x, memory, features, taps, bias = operands
+    if not _are_packable(operands[2:]):
+        return False
+    (filters, length), result, is_integer = constant(taps).shape, node.output.type, x.dtype == i8
+    units = filters // op.rank
+    sums = project_inputs(site, [(x, [Part(features, None, memory.type.scale)])], op.asymmetric)
+    factor = rescaling(product_factor(memory.type.scale, taps.type.scale, result.scale)) if is_integer else None
+    site.dispatch(
+        FilterMemory(
+            Pushed(units), op.rank, length, Pushed(sums.pitch), op.activation, factor, Pushed(result.zero_point)
+        ),
+        [sums.view, memory, site.constant(_as_stored(taps, memory.dtype)), bias or site.constant(np.zeros(units, i32))],
+        node.outputs,
+        (x.shape[0],),
+        scratch=units * i32.itemsize + ROOM,
+        work=memory.size,
+    )
+    return True
+
+
+def _are_packable(weights: Sequence[Value | None]) -> bool:
+    return all(value.constant is not None and value.size != 0 for value in weights if value)
+
+
+def _pushed_range(bounds: tuple[int, int]) -> tuple[Pushed, Pushed]:
+    return Pushed(bounds[0]), Pushed(bounds[1])
+
+
+def _as_stored(weights: Value, dtype: DType) -> Array:
+    """Weights that are applied element by element are never multiplied as int8."""
+    return constant(weights) if weights.dtype == dtype else constant(weights) * np.float32(weights.type.scale)
+
+
+def _walk(
+    site: Site,
+    node: Node,
+    op: Sequential,
+    cell: Cell,
+    gates: Sequence[Gate[Value]],
+    scales: Sequence[float] = (),
+    projection: tuple[TensorType, Part] | None = None,
+    passes: Dim = 1,
+) -> None:
+    """`scales` are those of the sums of an integer layer's gates."""
+    operands: Sequence[Any] = node.inputs
+    x, aux, *state = operands[: 1 + len(node.outputs)]
+    steps, batch = op.steps_and_batch(x.shape)
+    rows = max(count for count in range(1, _MOST_SEQUENCES + 1) if batch % count == 0) if isinstance(batch, int) else 1
+    scaled = list(zip(gates, scales or [1.0] * len(gates), strict=False))
+
+    recurrent = pack(
+        site, state[0].type, [Part(gate.recurrent, None, scale) for gate, scale in scaled], rows, op.asymmetric
+    )
+    last = projection and pack(site, projection[0], [projection[1]], rows, op.asymmetric)
+    matrices = [recurrent, last] if last else [recurrent]
+    terms = [(x, [Part(gate.input, None if gate.norm else gate.bias, scale) for gate, scale in scaled])]
+    terms += [(aux, [Part(gate.aux) for gate in gates if gate.aux])] if aux else []
+    sums = project_inputs(site, terms, op.asymmetric, recurrent.columns)
+
+    step_stride, sequence_stride = (batch, 1) if op.time_major else (1, steps)
+    first, step_stride = ((steps - 1) * step_stride, -step_stride) if op.reverse else (0, step_stride)
+    kernel = Recurrence(
+        cell,
+        recurrent.matrix,
+        last.matrix if last else None,
+        width=recurrent.depth,
+        columns=max(packed.columns for packed in matrices),
+        pitch=Pushed(sums.pitch),
+        walk=Walk(Pushed(steps), Pushed(first), Pushed(step_stride), Pushed(sequence_stride), passes),
+    )
+    products = passes * steps * batch
+    site.dispatch(
+        kernel,
+        [sums.view, recurrent.view, matrices[-1].view, site.constant(_vectors(gates, i16 if scales else f32)), *state],
+        node.outputs,
+        (batch // rows,),
+        scratch=kernel.scratch_bytes + max(packed.staged_bytes for packed in matrices),
+        work=products * sum(packed.depth * packed.columns for packed in matrices),
+        cost=dims.total(packed.nanoseconds(products) for packed in matrices),
+    )
+
+
+def _vectors(gates: Sequence[Gate[Value]], dtype: DType) -> Array:
+    vectors = np.zeros((len(gates), cells.VECTORS_PER_GATE, len(constant(gates[0].bias))), dtype)
+    for gate, rows in zip(gates, vectors, strict=True):
+        if gate.peephole:
+            rows[cells.PEEPHOLE] = _as_stored(gate.peephole, dtype)
+        if gate.norm:
+            rows[cells.NORM_SCALE], rows[cells.NORM_BIAS] = constant(gate.norm), constant(gate.bias)
+    return vectors

@@ -1,0 +1,148 @@
+"""Packs the matrices of recurrent layers, and multiplies their inputs for all steps at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.codegen.dtypes import f32, i8, i32
+from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.fields import replace_leaves
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.kernels.contraction import tuning
+from iree_core.compiler.kernels.contraction.packing import pack_panels
+from iree_core.compiler.kernels.contraction.staging import Staging
+from iree_core.compiler.kernels.contraction.tile import Product, Tile
+from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling
+from iree_core.compiler.kernels.recurrent.forms import Floating, Form, Hybrid, Integer
+from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, ProjectInputs
+from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.schedule.storage import View
+from iree_core.vmla.fixed_point import quantize_multiplier
+from iree_core.vmla.recurrent import product_factor
+from iree_core.vmla.types import Array
+
+_MOST_VECTORS = 8
+_MOST_SHARED_VECTORS = 4
+_MOST_ROWS = 6
+_WIDEST_SHIFT = 32
+
+
+def constant(value: Value) -> Array:
+    assert value.constant is not None
+    return value.constant
+
+
+def factor_words(real: float) -> tuple[int, int, int]:
+    """The fields of a `Factor`. One that shifts every bit out is zero."""
+    multiplier, shift = map(int, quantize_multiplier(real if math.isfinite(real) else 0.0))
+    return (multiplier, max(shift, 0), max(-shift, 0)) if shift < _WIDEST_SHIFT else (0, 0, 0)
+
+
+def rescaling(real: float) -> Rescaling:
+    return Rescaling(tuple(map(Pushed, factor_words(real))))
+
+
+class Part(NamedTuple):
+    """The columns of a product that one tensor of weights makes."""
+
+    weights: Value
+    bias: Value | None = None
+    result_scale: float = 1.0  # Of integer sums.
+
+
+@dataclass(frozen=True)
+class Packed:
+    matrix: Matrix
+    view: View
+    depth: int
+    panels: int
+    staged_bytes: int  # For all rows of the tile.
+
+    @property
+    def columns(self) -> int:
+        return self.panels * self.matrix.tile.columns
+
+    @property
+    def shared(self) -> Matrix:
+        """With its extents passed at run time."""
+        matrix = self.matrix
+        extents = replace_leaves((matrix.depth, matrix.panels, matrix.panel_words, matrix.staged_bytes), int, Pushed)
+        return Matrix(matrix.form, matrix.tile, *extents)
+
+    def nanoseconds(self, rows: Dim) -> Dim:
+        results, weights = rows * self.columns, dims.ceil_div(rows, self.matrix.tile.rows) * self.view.length
+        return tuning.nanoseconds(self.matrix.tile.product, results * self.depth, results, weights // 2)
+
+
+def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric: bool) -> Packed:
+    """Stacks constant weights that multiply the elements of `x`, so many `rows` at a time."""
+    weights = np.concatenate([constant(part.weights) for part in parts])
+    product = Product.FLOAT if weights.dtype == f32 else Product.for_bytes(site.target)
+    staging = Staging(i8, product.activations)
+    form = Floating() if weights.dtype == f32 else Integer(staging) if x.dtype == i8 else Hybrid(staging, asymmetric)
+    header = np.concatenate([_header(form, x, part) for part in parts])
+
+    (columns, depth), lanes = weights.shape, site.target.lanes(i32)
+    fitting = (site.target.registers - 2) // (rows + 1)
+    panels = math.ceil(columns / lanes / (_MOST_VECTORS if rows == 1 else min(fitting, _MOST_SHARED_VECTORS)))
+    tile = Tile(product, rows, (lanes,) * math.ceil(columns / lanes / panels))
+    padding = ((0, panels * tile.columns - columns), (0, 0))
+    words = pack_panels(
+        tile, np.pad(weights, padding).astype(product.weights, copy=False)[:, None], np.pad(header, padding)
+    )
+    staged = 0 if product is Product.FLOAT else (depth * product.activations.itemsize // ROOM + 3) * ROOM
+    matrix = Matrix(form, tile, depth, panels, words.shape[1], staged)
+    return Packed(matrix, site.constant(words), depth, panels, rows * staged)
+
+
+def _header(form: Form, x: TensorType, part: Part) -> Array:
+    """[column][word]"""
+    weights, scale = constant(part.weights), part.weights.type.scale
+    bias = np.zeros(len(weights), i32) if part.bias is None else constant(part.bias).view(i32)
+    words: list[Array | int] = [bias]
+    if isinstance(form, Hybrid):
+        words = [weights.sum(axis=1, dtype=i32), np.array(scale, f32).view(i32), bias]
+    elif isinstance(form, Integer):
+        start = bias - (x.zero_point + form.staging.shift) * weights.sum(axis=1, dtype=np.int64)
+        words = [start, *factor_words(product_factor(scale, x.scale, part.result_scale))]
+    return np.stack(np.broadcast_arrays(*words), axis=1).astype(i32)
+
+
+class Sums(NamedTuple):
+    """Rows of sums, `pitch` elements apart."""
+
+    view: View
+    pitch: int
+
+
+def project_inputs(
+    site: Site, terms: Sequence[tuple[Value, Sequence[Part]]], asymmetric: bool, least_pitch: int = 0
+) -> Sums:
+    """Adds up the products of inputs with their weights. All inputs have equally many rows."""
+    rows = dims.product(terms[0][0].shape[:-1])
+    height = math.ceil(rows / math.ceil(rows / _MOST_ROWS)) if isinstance(rows, int) and rows else _MOST_ROWS
+    tiles = dims.ceil_div(rows, height)
+    matrices = [pack(site, x.type, parts, height, asymmetric) for x, parts in terms]
+    pitch = max(least_pitch, matrices[0].columns)
+    sums = site.temporary(tiles * height * pitch * matrices[0].matrix.form.sums.itemsize)
+    for number, ((x, _), packed) in enumerate(zip(terms, matrices, strict=True)):
+        groups = math.ceil(dims.estimate(packed.view.length) / (site.target.l2_bytes // 2))  # Each stays in cache.
+        share = math.ceil(packed.panels / groups)
+        site.dispatch(
+            ProjectInputs(packed.shared, Pushed(rows), Pushed(pitch), Pushed(share), number > 0),
+            [x, packed.view],
+            [sums],
+            (tiles, math.ceil(packed.panels / share)),
+            scratch=packed.staged_bytes,
+            work=rows * packed.depth * packed.columns,
+            cost=packed.nanoseconds(rows),
+        )
+    return Sums(sums, pitch)
