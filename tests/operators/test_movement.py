@@ -113,6 +113,12 @@ def test_splits(axis, operand):
     same_as_litert("SPLIT_V", [x, operand([1, -1, 2]), operand(axis)], ["int16"] * 3, num_splits=3)
 
 
+def test_high_ranks_with_run_time_operands():
+    x = noise((2,) * 6)
+    same_as_litert("SPLIT_V", [x, ints(1, -1), Feed(3)], ["float32"] * 2, num_splits=2)
+    same_as_litert("TRANSPOSE", [x, ints(5, 0, 3, 1, 2, 4)], "float32", compiled=False)
+
+
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_pack_and_unpack(axis):
     same_as_litert("PACK", [noise((5, 9), seed=seed) for seed in range(3)], "float32", values_count=3, axis=axis)

@@ -46,6 +46,12 @@ def pairs(c: Conversion, operand: Value, role: str, count: int) -> Paddings:
     return tuple(zip(values[::2], values[1::2], strict=True))
 
 
+def is_wildcard(c: Conversion, size: Dim) -> Dim:
+    """Whether a size is -1. One that comes from input shapes hardly ever changes sides, so a guard decides it."""
+    condition = dims.equal(size, -1)
+    return condition if dims.hint(condition) is None else int(c.guard(condition))
+
+
 def from_front(index: Dim, extent: Dim) -> Dim:
     """An index that counts from the end if it is negative."""
     return index + dims.less(index, 0) * extent

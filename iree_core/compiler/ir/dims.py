@@ -192,7 +192,19 @@ def any_of(*conditions: Dim) -> Dim:
 
 
 def select(condition: Dim, if_true: Dim, if_false: Dim) -> Dim:
-    return if_false + condition * (if_true - if_false)
+    chosen = if_false + condition * (if_true - if_false)
+    return chosen if is_static(condition) or chosen == if_false else _sealed(chosen)
+
+
+def pick(choices: Iterable[Dim], index: Dim) -> Dim:
+    """`choices[index]`, or 0 if that is out of range."""
+    chosen = total(equal(index, position) * choice for position, choice in enumerate(choices))
+    return chosen if is_static(index) else _sealed(chosen)
+
+
+def _sealed(dim: Dim) -> Dim:
+    """The same value as a single factor. Multiplied out, a shape full of choices would have too many terms."""
+    return _apply("max", dim, dim, dim.bounds) if isinstance(dim, Expr) and dim.kind == "sum" else dim
 
 
 def _ordered(a: Dim, b: Dim) -> tuple[Dim, Dim]:

@@ -57,12 +57,7 @@ class DynamicTranspose(Op):
         s.require(len(self.permutation) == x.rank, *problem)
         for axis in range(x.rank):
             s.require(dims.any_of(*(dims.equal(source, axis) for source in self.permutation)), *problem)
-        return moved(s, [pick(x.shape, source) for source in self.permutation], x)
-
-
-def pick(choices: Sequence[Dim], index: Dim) -> Dim:
-    """`choices[index]`, or 0 if that is out of range."""
-    return dims.total(dims.equal(index, position) * choice for position, choice in enumerate(choices))
+        return moved(s, [dims.pick(x.shape, source) for source in self.permutation], x)
 
 
 @dataclass(frozen=True)
@@ -82,6 +77,8 @@ class Slice(Op):
         problem = ("Invalid begin and size: cannot take {} at {} from {}", self.sizes, self.starts, x)
         s.require(len(self.starts) == len(self.sizes) == len(self.steps) == x.rank, *problem)
         for extent, start, size, step in zip(x.shape, self.starts, self.sizes, self.steps, strict=True):
+            if (start, size, step) == (0, extent, 1):
+                continue
             s.require(dims.at_most(0, size), *problem)
             ends = (start, start + (size - 1) * step)
             inside = dims.all_of(*(dims.all_of(dims.at_most(0, end), dims.less(end, extent)) for end in ends))

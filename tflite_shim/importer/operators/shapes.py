@@ -8,10 +8,9 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.core import Reshape
-from iree_core.compiler.ops.movement import pick
 from iree_core.vmla.types import I32, I64
 from tflite_shim.importer.conversion import Conversion
-from tflite_shim.importer.layout import as_output, checked_axis, integer, vector
+from tflite_shim.importer.layout import as_output, checked_axis, integer, is_wildcard, vector
 from tflite_shim.importer.registry import converter
 
 
@@ -30,19 +29,16 @@ def _resolve_wildcard(c: Conversion, x: Value, target: Sequence[Dim]) -> list[Di
     """Replaces the -1, which a symbolic extent may also turn out to be."""
     for dim in target:
         c.require(dims.at_most(-1, dim), "the shape {} has a negative dimension", target)
-    wild = [dims.less(dim, 0) for dim in target]
+    wild = [is_wildcard(c, dim) for dim in target]
     c.require(dims.at_most(dims.total(wild), 1), "the shape {} has more than one -1", target)
-    known = [dims.maximum(dim, is_wild) for dim, is_wild in zip(target, wild, strict=True)]
+    known = [dims.select(is_wild, 1, dim) for dim, is_wild in zip(target, wild, strict=True)]
     if 0 in known or x.size == 0:
         # Zeros on both sides cancel, so that [0, 6] fits [0, -1, 2] as [0, 3, 2].
         given, taken = (dims.product(dims.maximum(dim, 1) for dim in shape) for shape in (x.shape, known))
         rest = dims.equal(dims.product(known), 0) * (given // taken)
     else:
         rest = x.size // dims.product(known)
-    return [
-        dims.select(is_wild, rest, dim) if dims.is_static(is_wild) else dims.maximum(dim, is_wild * rest)
-        for dim, is_wild in zip(target, wild, strict=True)
-    ]
+    return [dims.select(is_wild, rest, dim) for dim, is_wild in zip(target, wild, strict=True)]
 
 
 @converter("SQUEEZE")
@@ -62,7 +58,7 @@ def expand_dims(c: Conversion) -> Value:
     x, operand = c.inputs(2)
     axis = checked_axis(c, integer(c, operand, "axis"), x.rank + 1)
     candidates = [(*x.shape[:position], 1, *x.shape[position:]) for position in range(x.rank + 1)]
-    return as_output(c, x, [pick(choices, axis) for choices in zip(*candidates, strict=True)])
+    return as_output(c, x, [dims.pick(choices, axis) for choices in zip(*candidates, strict=True)])
 
 
 @converter("BITCAST")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
-from iree_core.compiler.ops.movement import Slice, pick
+from iree_core.compiler.ops.movement import Slice
 from tflite_shim.importer.conversion import Conversion
-from tflite_shim.importer.layout import as_output, checked_axis, from_front, integer, vector
+from tflite_shim.importer.layout import as_output, checked_axis, from_front, integer, is_wildcard, vector
 from tflite_shim.importer.registry import converter
 
 
@@ -25,7 +25,7 @@ def slice_(c: Conversion) -> Sequence[Value]:
     x, begin, size = c.inputs(3)
     starts, wanted = vector(c, begin, "begin", x.rank), vector(c, size, "size", x.rank)
     sizes = [
-        dims.select(dims.equal(count, -1), extent - start, count)
+        dims.select(is_wildcard(c, count), extent - start, count)
         for extent, start, count in zip(x.shape, starts, wanted, strict=True)
     ]
     return c.finish(Slice.box(starts, sizes), x)
@@ -109,7 +109,7 @@ def split(c: Conversion) -> list[Value]:
     count = c.options.num_splits
     operand, x = c.inputs(2, outputs=count)
     axis = checked_axis(c, integer(c, operand, "axis"), x.rank)
-    extent = pick(x.shape, axis)
+    extent = dims.pick(x.shape, axis)
     c.require(count > 0 and dims.equal(extent % count, 0), "Not an even split: {} into {} parts", extent, count)
     parts = _cut(c, x, axis, [extent // count] * count)
     return [as_output(c, part, position=position) for position, part in enumerate(parts)]
@@ -120,10 +120,10 @@ def split_v(c: Conversion) -> list[Value]:
     x, size_splits, operand = c.inputs(3, outputs=c.options.num_splits)
     wanted = vector(c, size_splits, "list of sizes", c.options.num_splits)
     axis = checked_axis(c, integer(c, operand, "axis"), x.rank)
-    extent, wild = pick(x.shape, axis), [dims.equal(size, -1) for size in wanted]
+    extent, wild = dims.pick(x.shape, axis), [is_wildcard(c, size) for size in wanted]
     c.require(dims.at_most(dims.total(wild), 1), "the sizes {} hold more than one -1", wanted)
     missing = extent - dims.total(wanted)
-    sizes = [size + is_wild * missing for size, is_wild in zip(wanted, wild, strict=True)]
+    sizes = [dims.select(is_wild, size + missing, size) for size, is_wild in zip(wanted, wild, strict=True)]
     c.require(dims.equal(dims.total(sizes), extent), "the sizes {} must sum to {}", wanted, extent)
     return [as_output(c, part, position=position) for position, part in enumerate(_cut(c, x, axis, sizes))]
 
