@@ -57,15 +57,20 @@ class Packed:
     def panel_count(self) -> Dim:
         return dims.ceil_div(self.columns, self.tile.columns)
 
+    @property
+    def is_specialized(self) -> bool:
+        return dims.is_static(self.columns, self.depth) and tuning.deserves_own_kernel(self.problem, self.tile)
+
+    def extent(self, dim: Dim) -> Extent:
+        """A size of the layer: part of the kernel where that pays, and otherwise pushed, so that layers share it."""
+        return dim if self.is_specialized else Pushed(dim)
+
     def panels(self, per_workgroup: int) -> Panels:
-        return _panels(self.tile, self.columns, self.panel_words, per_workgroup)
-
-
-def _panels(tile: Tile, columns: Dim, words: Dim, per_workgroup: int) -> Panels:
-    if isinstance(columns, int) and columns < tile.columns:
-        return Panels(columns, 1, Pushed(words), 1, overlap=False)
-    count = dims.ceil_div(columns, tile.columns)
-    return Panels(Pushed(columns), Pushed(count), Pushed(words), Pushed(per_workgroup), isinstance(columns, int))
+        columns, extent = self.columns, self.extent
+        if isinstance(columns, int) and columns < self.tile.columns:
+            return Panels(columns, 1, extent(self.panel_words), 1, overlap=False)
+        count, words = extent(self.panel_count), extent(self.panel_words)
+        return Panels(extent(columns), count, words, extent(per_workgroup), overlap=isinstance(columns, int))
 
 
 def pack_constant(
@@ -127,10 +132,10 @@ def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | 
     steps = dims.round_up(dims.ceil_div(weights.depth, product.per_word), TRANSPOSED_STEPS)
     words, count = (len(header) + steps) * tile.columns, dims.ceil_div(weights.columns, tile.columns)
     view = site.temporary(weights.count * count * words * WORD_BYTES)
-    panels = _panels(tile, weights.columns, words, 1)
-    kernel = PackWeights(tile, panels, Pushed(weights.depth), weights.transposed, conversion, tuple(header))
+    packed = Packed(view, problem, tile, staging, numerics, layer.result.dtype, weights.columns, weights.depth, words)
+    kernel = PackWeights(tile, packed.panels(1), Pushed(weights.depth), weights.transposed, conversion, tuple(header))
     site.dispatch(kernel, reads, [view], (count, 1, weights.count))
-    return Packed(view, problem, tile, staging, numerics, layer.result.dtype, weights.columns, weights.depth, words)
+    return packed
 
 
 class Activations(NamedTuple):
@@ -164,8 +169,10 @@ class Blocks(NamedTuple):
     rows: Dim  # In all.
 
 
-def _fetching(packed: Packed, blocks: Blocks, source: Activations) -> Fetching:
+def _fetching(packed: Packed, blocks: Blocks, source: Activations) -> Fetching | None:
     tile, problem = packed.tile, packed.problem
+    if packed.is_specialized or tile.rows == 1:
+        return None
     if math.ceil(problem.columns / tile.columns) > blocks.panels:
         tiles = math.ceil(blocks.block_rows / tile.rows)
         row_bytes = packed.panel_words * WORD_BYTES // (tiles * tile.rows)
@@ -191,7 +198,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         blocks.layout,
         source.dtype,
         staging,
-        packed.tile,
+        tuning.unrolled(packed.problem, packed.tile) if packed.is_specialized else packed.tile,
         packed.panels(blocks.panels),
         packed.numerics,
         packed.result,

@@ -16,7 +16,7 @@ from iree_core.compiler.kernels.contraction import rows, tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.preparation import StageImages
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES
-from iree_core.compiler.kernels.contraction.tile import DepthTile, Product
+from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrices, Packed, typical
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
@@ -177,12 +177,12 @@ def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep
     height, width = sweep.height, sweep.width
     across, run = dims.ceil_div(width.outputs, pixels), sweep.run_pixels * channels // sweep.groups
     layout = rows.Window(
-        _window_axis(height, lines, Pushed(height.taps)),
-        _window_axis(width, pixels, 1 if sweep.run_pixels == width.taps else Pushed(width.taps)),
+        _window_axis(height, lines, packed.extent(height.taps)),
+        _window_axis(width, pixels, 1 if sweep.run_pixels == width.taps else packed.extent(width.taps)),
         Pushed(across),
-        Pushed(channels),
-        run if isinstance(packed.tile, DepthTile) else Pushed(run),
-        Pushed(sweep.run_pixels),
+        packed.extent(channels),
+        packed.extent(run),
+        packed.extent(sweep.run_pixels),
         Pushed(sweep.first_output),
         Pushed(result.shape[1] * result.shape[2]),
     )

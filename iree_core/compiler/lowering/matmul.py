@@ -12,7 +12,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.rows import BatchAxis, Matrix
-from iree_core.compiler.kernels.contraction.tile import DepthTile, Product
+from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed, typical
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
@@ -96,8 +96,9 @@ def _multiply(
     most_rows = min(math.ceil(site.target.l2_bytes / 4 / row_bytes), _MOST_ROWS)
     split = tuning.choose_split(site.target, packed.problem, packed.tile, max(dims.estimate(matrices), 1), most_rows)
     extents: tuple[Extent, Extent] = (1, 1) if rows == 1 else (Pushed(rows), Pushed(split.rows))
-    length = depth if isinstance(packed.tile, DepthTile) else Pushed(depth)
-    layout = Matrix(extents[0], length, extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch))
+    layout = Matrix(
+        extents[0], packed.extent(depth), extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch)
+    )
     staged = None if packed.tile.product is Product.FLOAT else split.rows * depth
     blocks = Blocks(
         layout, dims.ceil_div(rows, split.rows), matrices, split.panels, staged, split.rows, depth, rows * matrices

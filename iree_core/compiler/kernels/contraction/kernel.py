@@ -69,7 +69,7 @@ class Contraction(Kernel):
     numerics: Numerics
     result: DType  # Before the epilogue.
     epilogue: Epilogue
-    fetching: Fetching
+    fetching: Fetching | None
     groups: Extent = 1
     single_rows: bool = False  # Adds a tile of one row, for when there turn out to be very few.
 
@@ -109,7 +109,7 @@ class Contraction(Kernel):
         writer = self.epilogue.bind(k, 2 + self.numerics.bindings, groups * columns)
         with k.loop(*self._panel_range(k)) as index:
             panel = weights + (first_panel + index) * k.extent(panels.words)
-            ahead = self.fetching.lookahead(k, block, panel, first_row) if tile.rows > 1 else None
+            ahead = self.fetching.lookahead(k, block, panel, first_row) if self.fetching else None
             sums = self.numerics.multiply(k, tile, rows, terms, panel, ahead)
             first, (column, live) = k.opaque(first_row), panels.place(k, index, tile.columns)
             column += group * columns
@@ -126,7 +126,7 @@ class Contraction(Kernel):
         for value in values:
             limited = k.clamp(value, *_limits(self.result)) if self.numerics.saturates else value
             if self.tile.rows > 1 and first * self.epilogue.dtype.itemsize % _LINE_BYTES == 0:
-                writer.prefetch(row + _TILES_AHEAD * self.tile.rows, column + first)
+                writer.prefetch(row, column + first + _TILES_AHEAD * self.tile.rows * k.extent(self.panels.columns))
             writer.store(limited, row, column + first, live - first)
             first += value.lanes
 

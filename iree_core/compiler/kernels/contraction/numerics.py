@@ -135,19 +135,18 @@ class Requantized(_Clamped):
         terms.store(0, whole * k.value(k.extent(self.weight_zero_point)).astype(i32))
         return terms
 
-    def start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
-        biases = tile.load_columns(panel)
-        if terms is None:
-            return [biases] * tile.rows
-        return [[bias - term for bias in biases] for term in map(terms.load, range(tile.rows))]
-
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         scales, clamp = _header(tile, panel, 1, f32), self._clamper(k)
         zero_point = k.value(k.extent(self.output_zero_point)).astype(i32)
-        return lambda _, sums: [
-            k.round_to_int(clamp(total.astype(f32) * scale)) + zero_point
-            for total, scale in zip(sums, scales, strict=True)
-        ]
+
+        def finish(row: Index, sums: Sequence[Value]) -> list[Value]:
+            if terms is not None:
+                term = terms.load(row)
+                sums = [total - term for total in sums]
+            scaled = (total.astype(f32) * scale for total, scale in zip(sums, scales, strict=True))
+            return [k.round_to_int(clamp(value)) + zero_point for value in scaled]
+
+        return finish
 
 
 def _sum_blocks(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Iterator
@@ -25,6 +26,10 @@ _FINISH_VECTOR = 2.5
 _FINISH_TILE = 12
 _FOLD_VECTOR = 3.0
 _UNUSUAL_TILE = 1.04  # Another tile shape is another kernel to compile, so it has to gain at least this.
+
+_MOST_SHALLOW_STEPS = 32
+_LEAST_SHALLOW_ROWS = 512
+_MOST_UNROLLED_STEPS = 4
 
 _WORDS_PER_NS = 48
 _WORKGROUPS = 16
@@ -72,6 +77,20 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
         steps, finish = problem.steps, _FINISH_VECTOR * tile.rows * len(tile.widths)
     tiles = math.ceil(problem.rows / tile.rows) * math.ceil(problem.columns / tile.columns)
     return tiles * (problem.runs * steps * step + finish + _FINISH_TILE)
+
+
+def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
+    """Whether a tile does so little that addresses and loop counts must be constants."""
+    is_shallow = len(tile.widths) == 1 and problem.runs * problem.steps <= _MOST_SHALLOW_STEPS
+    return isinstance(tile, DepthTile) or (is_shallow and problem.rows >= _LEAST_SHALLOW_ROWS)
+
+
+def unrolled(problem: Problem, tile: Tile) -> Tile:
+    """For a kernel that knows the length of its runs."""
+    if isinstance(tile, DepthTile):
+        return tile
+    factors = range(1, _MOST_UNROLLED_STEPS + 1)
+    return dataclasses.replace(tile, unroll=max(factor for factor in factors if problem.steps % factor == 0))
 
 
 def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Dim) -> Dim:
