@@ -108,7 +108,7 @@ def test_arithmetic(name, dtype, constant):
     options = {"fused_activation_function": "RELU6"} if constant and name in ("ADD", "SUB", "MUL", "DIV") else {}
     operands = [Feed(a, quants[0]), (Const if constant else Feed)(b, quants[1])]
     model = single_op(name, operands, Out(dtype, quants[2]), **options)
-    check_exactly(*model, compiled=name != "DIV" or dtype not in QUANTIZED)
+    check_exactly(*model, steps=int(name == "DIV"))
 
 
 @pytest.mark.parametrize("name", ["ADD", "SUB", "MUL"])
@@ -202,8 +202,9 @@ def test_bfloat16(name):
 @pytest.mark.parametrize("name", ["REAL", "IMAG", "COMPLEX_ABS", "CAST", "MUL"])
 def test_complex(name):
     x = draw(seeded(name), 20, "float32").view(np.complex64)
+    x[:2] = (3e30 + 4e30j, 3e-30 - 4e-30j) if name != "MUL" else x[:2]
     operands, dtype = ([x, x[::-1].copy()], "complex64") if name == "MUL" else ([x], "float32")
-    check(*single_op(name, operands, dtype), compiled=False)
+    check(*single_op(name, operands, dtype), atol=0, compiled=name not in ("CAST", "MUL"))
 
 
 @pytest.mark.parametrize(
@@ -315,12 +316,13 @@ def test_shape_arithmetic_runs_no_kernel():
         ("FLOOR_DIV", "float32", 0, "division by zero"),
         ("FLOOR_MOD", "int64", 0, "division by zero"),
         ("POW", "int32", -1, "not negative"),
+        ("DIV", "int8", 0, "division by zero"),
         ("RSQRT", "int8", -1, "non-negative"),
     ],
 )
 def test_bad_values_raise(name, dtype, bad, message, reference):
-    good, quant = np.full(21, 2, dtype), (0.1, 0) if name == "RSQRT" else None
-    data, feeds = single_op(name, [Feed(good, quant)] * (1 if quant else 2), Out(dtype, quant))
+    good, quant = np.full(21, 2, dtype), (0.1, 0) if dtype == "int8" else None
+    data, feeds = single_op(name, [Feed(good, quant)] * (1 if name == "RSQRT" else 2), Out(dtype, quant))
     model = Compiled(data, reference=reference)
     (expected,) = model.run(feeds)
     with pytest.raises(VmError, match=f"{name}.*{message}|{message}.*{name}"):

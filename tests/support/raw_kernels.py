@@ -1,14 +1,20 @@
 """Runs code from the kernel builder on its own, with each array ending at an inaccessible page."""
 
 import ctypes
+import functools
+import io
 import mmap
+import shutil
+import subprocess
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from llvmlite import binding
 
-from iree_core.compiler.codegen.llvm import compile_kernels
+from iree_core.compiler.codegen.llvm import compile_kernels, kernel_symbol
 from iree_core.compiler.codegen.target import Target
 
 ALL_TARGETS = [
@@ -23,6 +29,10 @@ ALL_TARGETS = [
     )
 ]
 NATIVE_TARGETS = [target for target in ALL_TARGETS if target.features <= Target.named("host").features]
+CAN_EMULATE = ALL_TARGETS[-2] not in NATIVE_TARGETS and all(
+    map(shutil.which, ["aarch64-linux-gnu-gcc", "qemu-aarch64"])
+)
+EMULATED_TARGETS = ALL_TARGETS[-1:] if CAN_EMULATE else []
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,8 @@ def guarded(array):
 def load(emit, target):
     """Compile `emit(k)` into a function of arrays, which it updates, and push constants. It returns the status."""
     ((symbol, code),) = compile_kernels([Snippet(emit)], target)
+    if target in EMULATED_TARGETS:
+        return functools.partial(_run_emulated, code)
     machine = binding.Target.from_default_triple().create_target_machine()
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
@@ -65,3 +77,27 @@ def load(emit, target):
         return status
 
     return run
+
+
+def _run_emulated(code, *arrays, push=()):
+    header = [len(push), len(arrays), *push, *(array.nbytes for array in arrays)]
+    request = np.array(header, np.int32).tobytes() + b"".join(array.tobytes() for array in arrays)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.o").write_bytes(code)
+        Path(folder, "driver.o").write_bytes(_driver())
+        entry = f"--defsym=kernel={kernel_symbol(Snippet(None))}"
+        subprocess.run(["aarch64-linux-gnu-ld", entry, "driver.o", "kernel.o"], cwd=folder, check=True)
+        reply = subprocess.run(["qemu-aarch64", "a.out"], cwd=folder, input=request, capture_output=True)
+    assert reply.returncode >= 0, reply.stderr
+    stream = io.BytesIO(reply.stdout)
+    for array in arrays:
+        array[...] = np.frombuffer(stream.read(array.nbytes), array.dtype).reshape(array.shape)
+    return reply.returncode
+
+
+@functools.cache
+def _driver():
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(__file__).with_name("raw_kernel_driver.c")
+        subprocess.run(["aarch64-linux-gnu-gcc", "-O1", "-ffreestanding", "-c", source], cwd=folder, check=True)
+        return Path(folder, "raw_kernel_driver.o").read_bytes()

@@ -9,6 +9,7 @@ from iree_core.compiler.codegen.builder import Builder, Pointer, Value
 from iree_core.compiler.codegen.dtypes import i8, u8
 
 _ROW = 16
+_FEWEST_SHUFFLED_LANES = 16  # Fewer are faster one by one.
 
 
 def lookup_bytes(k: Builder, table: Pointer, indices: Value) -> Value:
@@ -17,8 +18,12 @@ def lookup_bytes(k: Builder, table: Pointer, indices: Value) -> Value:
         return table.load(indices.view(u8))
     if not k.target.is_x86:
         method = _by_neon_tables
+    elif "avx512vbmi" in k.target.features:
+        method = _by_permutes
+    elif indices.lanes >= _FEWEST_SHUFFLED_LANES:
+        method = _by_row_shuffles
     else:
-        method = _by_permutes if "avx512vbmi" in k.target.features else _by_row_shuffles
+        return table.gather(indices.view(u8))
     return k.by_register(functools.partial(method, k, table.view(u8)), indices.view(u8)).view(table.dtype)
 
 

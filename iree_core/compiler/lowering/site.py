@@ -82,11 +82,13 @@ class Site:
         work: Dim = 0,
         cost: Dim | None = None,
         failure: str = "the kernel failed",
+        overwritable: Sequence[Value] = (),
     ) -> None:
         """Runs `kernel` over up to three axes of workgroups, with `reads` and then `writes` as its bindings.
 
         A kernel may read what it writes. `scratch` is bytes per worker, `work` multiply-adds, `cost` single-core
         nanoseconds where work and bytes mislead, and `failure` what a non-zero return means.
+        The result may take the place of a read that is `overwritable`, if nothing needs that afterwards.
         """
         inputs, outputs = tuple(map(self.view, reads)), tuple(map(self.view, writes))
         if cost is None:
@@ -105,6 +107,7 @@ class Site:
                 cost=cost,
                 work=work,
                 failure=failure,
+                overwritable=tuple(map(self.view, overwritable)),
             )
         )
 

@@ -28,6 +28,7 @@ class Dispatch(Command):
     cost: Dim
     work: Dim
     failure: str
+    overwritable: tuple[View, ...] = ()  # Reads that may share their bytes with the only write.
 
 
 class Copy(Command):

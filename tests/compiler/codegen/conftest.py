@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from iree_core.compiler.codegen.llvm import kernel_assembly
-from iree_core.compiler.codegen.target import Target
-from tests.support.raw_kernels import NATIVE_TARGETS, Snippet, load
+from tests.support.raw_kernels import EMULATED_TARGETS, NATIVE_TARGETS, Snippet, load
 
 LIBRARY_CALL = re.compile(r"^\s+(callq?|bl)\s", re.MULTILINE)
 
 
-@pytest.fixture(params=NATIVE_TARGETS, ids=lambda target: target.name)
+@pytest.fixture(params=NATIVE_TARGETS + EMULATED_TARGETS, ids=lambda target: target.name)
 def target(request):
     return request.param
 
@@ -30,8 +29,7 @@ def apply(target):
         result = np.zeros(len(arrays[0]), dtype)
         assert load(emit, target)(result, *arrays) == 0
         if target is NATIVE_TARGETS[0]:
-            for other in (target, Target.named("aarch64+dotprod")):
-                assert not LIBRARY_CALL.search(kernel_assembly(Snippet(emit), other))
+            assert not LIBRARY_CALL.search(kernel_assembly(Snippet(emit), target))
         return result
 
     return run

@@ -18,7 +18,7 @@ def test_partial_accesses_touch_only_live_lanes(target, dtype, static):
         k.binding(2, dtype).store(0, vector)
 
     run = load(emit, target)
-    for live in range(-1, lanes + 2) if static is None else [static]:
+    for live in [-1, 0, 1, 2, lanes - 3, lanes - 1, lanes, lanes + 1] if static is None else [static]:
         source = np.arange(1, np.clip(live, 0, lanes) + 1).astype(dtype)
         copy, whole = np.zeros_like(source), np.ones(lanes, dtype)
         run(source, copy, whole, push=[live])

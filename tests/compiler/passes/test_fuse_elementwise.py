@@ -3,8 +3,11 @@ import pytest
 
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.lowering.elementwise.translation import translate
+from iree_core.compiler.pipeline import plan
+from iree_core.compiler.schedule.steps import Segment, walk_steps
 from tests.support.builder import ModelBuilder
-from tests.support.differential import check
+from tests.support.differential import LiteRT, assert_outputs, check
+from tests.support.modules import Compiled
 from tests.support.raw_kernels import NATIVE_TARGETS
 
 SHAPE = (1, 5, 7, 19)
@@ -119,6 +122,24 @@ def test_a_broadcast_does_not_move_across_a_reshape_of_its_axis():
     n = Net()
     x = n.reshape(n.op("ADD", n.input(), n.constant(19)), (19, 35))
     assert "Chain" not in n.check(n.op("ABS", x, shape=(19, 35))).ops
+
+
+def test_results_overwrite_only_operands_that_nothing_else_needs():
+    n = Net()
+    x = n.conv()
+    square = n.op("SQUARE", x)
+    scaled = n.op("MUL", x, n.input((7, 1)))
+    last = [n.op("MAXIMUM", square, scaled), n.op("MINIMUM", square, scaled)]
+    n.b.output(*last)
+    model = Compiled(n.b.build(), guard_pages=False)
+    assert_outputs(model.run(n.feeds), LiteRT(n.b.build()).run(n.feeds), atol=1e-4)
+    commands = [command for step in walk_steps(plan(model.entry, Target.host()).steps) for command in _commands(step)]
+    overwrites = [any(read.resolved() == c.writes[0].resolved() for read in c.reads) for c in commands]
+    assert overwrites == [False, False, True, False, False]
+
+
+def _commands(step):
+    return step.commands if isinstance(step, Segment) else []
 
 
 def test_long_chains_are_split():

@@ -10,18 +10,19 @@ from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.target import Target
-from iree_core.compiler.kernels.elementwise.program import Evaluator, Program
+from iree_core.compiler.kernels.elementwise.program import Evaluator, Program, cost_of
 
 _HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.
-_BYTEWISE = frozenset({"operand", "literal", "cast", "lookup", "add", "and", "or", "xor", "not"})
+_TRIVIAL = 3
 LONGEST_PACKED_ROW = 8
 
 
 def vector_lanes(program: Program, target: Target) -> int:
     narrowest = min(dtype.itemsize for dtype in (program.dtype, *program.operands))
-    bytewise = all(step.kind in _BYTEWISE for step in program.steps)
-    # Without masks there is no narrowing store either, and narrowing is cheapest for a whole register of results.
-    if bytewise or (not target.has_masks and program.cost < _HEAVY):
+    lookups = sum(step.kind == "lookup" for step in program.steps)
+    light = sum(cost_of(step.kind) for step in program.steps if step.kind not in ("lookup", "cast")) < _HEAVY
+    # A lookup costs the same for a whole register of bytes. So does narrowing, where no masked store does it.
+    if light and (lookups or not target.has_masks or program.cost <= _TRIVIAL):
         return target.vector_bytes // min(narrowest, f32.itemsize)
     return target.lanes(f32)
 

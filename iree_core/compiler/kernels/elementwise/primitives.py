@@ -11,7 +11,7 @@ import numpy as np
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import i32, i64
+from iree_core.compiler.codegen.dtypes import f32, i32, i64
 from iree_core.vmla.types import Array
 
 
@@ -33,6 +33,19 @@ def _gelu(k: Builder, x: Value) -> Value:
 def _gelu_tanh(k: Builder, x: Value) -> Value:
     gain = 2 * math.sqrt(2 / math.pi)  # (1 + tanh(y)) / 2 is the sigmoid of 2y.
     return x / elementary.one_plus_exp_of_negated(k, x * k.fma(x * x, 0.044715 * gain, gain))
+
+
+def _complex_parts(k: Builder, pairs: Value) -> list[Value]:
+    return k.deinterleave(pairs.view(f32), 2)
+
+
+def _magnitude(k: Builder, pairs: Value) -> Value:
+    real, imaginary = _complex_parts(k, pairs)
+    size = abs(real) + abs(imaginary)
+    huge, tiny = size > 2.0**60, size < 2.0**-60  # Their squares would leave the range of float32.
+    scale = k.select(huge, 2.0**-80, k.select(tiny, 2.0**80, 1.0))
+    real, imaginary = real * scale, imaginary * scale
+    return k.sqrt(k.fma(real, real, imaginary * imaginary)) * k.select(huge, 2.0**80, k.select(tiny, 2.0**-80, 1.0))
 
 
 def _integer_power(k: Builder, base: Value, exponent: Value) -> Value:
@@ -89,6 +102,9 @@ PRIMITIVES = {
     "cos": Primitive(elementary.cos, 50),
     "pow": Primitive(elementary.power, 110),
     "atan2": Primitive(elementary.atan2, 32),
+    "real": Primitive(lambda k, pairs: _complex_parts(k, pairs)[0]),
+    "imag": Primitive(lambda k, pairs: _complex_parts(k, pairs)[1]),
+    "magnitude": Primitive(_magnitude, 24),
     "integer_power": Primitive(_integer_power, 30),
     "integer_modulo": Primitive(_integer_modulo, 100),
 }

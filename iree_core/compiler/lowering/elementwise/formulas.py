@@ -13,7 +13,7 @@ from iree_core.compiler.kernels.epilogue import working_dtype
 from iree_core.compiler.lowering.elementwise import quantized
 from iree_core.compiler.lowering.elementwise.terms import Term, apply, constant, literal, select
 from iree_core.compiler.ops import elementwise as ops
-from iree_core.vmla.types import BOOL, F32, F64, I64, DType
+from iree_core.vmla.types import BOOL, C64, F32, F64, I64, DType
 
 _HIGHEST_UNROLLED_POWER = 4
 _FLOAT32_ONLY = ("pow", "atan2")
@@ -22,6 +22,8 @@ _FLOAT32_ONLY = ("pow", "atan2")
 def is_compilable(node: Node) -> bool:
     """Whether an elementwise node has a formula. The rest is rare, and left to NumPy."""
     dtypes = [value.dtype for value in (*node.operands, node.output)]
+    if isinstance(node.op, ops.Unary) and dtypes[0] == C64:
+        return node.operands[0].constant is None
     if any(dtype.kind not in "biuf" for dtype in dtypes):
         return False
     if not isinstance(node.op, ops.Binary):
@@ -29,8 +31,6 @@ def is_compilable(node: Node) -> bool:
     function = node.op.function
     if function == "floor_mod":
         return dtypes[0].kind != "f"
-    if function == "div" and ops.is_quantized(node.operands[0].type):
-        return False
     return function not in _FLOAT32_ONLY or F64 not in dtypes
 
 
@@ -45,20 +45,22 @@ def failure_of(node: Node) -> str | None:
     if function == "pow" and on_integers:
         return "integer powers need exponents that are not negative"
     if function == "floor_div" or (function in ("div", "floor_mod") and on_integers):
-        return None if last.constant is not None and last.constant.all() else "division by zero"
+        zero = last.type.zero_point if function == "div" and ops.is_quantized(last.type) else 0
+        return None if last.constant is not None and (last.constant != zero).all() else "division by zero"
     return None
 
 
 def formula(node: Node, *terms: Term) -> Term:
     """Terms hold working lanes, whose values always fit the stored type."""
-    if (result := quantized.formula(node, *terms)) is not None:
+    checked = failure_of(node) is not None
+    if (result := quantized.formula(node, terms, checked)) is not None:
         return result
     dtype, x = node.output.dtype, terms[0]
     match node.op:
         case ops.Unary(function):
             result = _unary(function, x)
         case ops.Binary(function, bounds):
-            result = _binary(function, x, terms[1], dtype, checked=failure_of(node) is not None)
+            result = _binary(function, x, terms[1], dtype, checked)
             if dtype.kind == "f":
                 result = result.clamp(*bounds)
             elif dtype.kind in "iu":
@@ -97,6 +99,8 @@ def _unary(function: str, x: Term) -> Term:
             return x * x
         case "rsqrt":
             return literal(1, x.dtype) / apply("sqrt", x)
+        case "real" | "imag" | "magnitude":
+            return apply(function, x, dtype=F32)
         case "sign":
             return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
     return apply(function, x)

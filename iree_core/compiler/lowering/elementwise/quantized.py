@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,8 +21,8 @@ _ADD_MULTIPLIER_BITS = 20
 _LARGEST_SHIFT_WITH_ROOM = 21  # Up to here a sum has room for the shifted zero point.
 
 
-def formula(node: Node, *terms: Term) -> Term | None:
-    """None if the node does not work on real values."""
+def formula(node: Node, terms: Sequence[Term], checked: bool) -> Term | None:
+    """None if the node does not work on real values. `checked` is whether a divisor might be zero."""
     x, result = node.operands[0].type, node.output.type
     match node.op:
         case ops.Quantize(bits):
@@ -40,6 +41,13 @@ def formula(node: Node, *terms: Term) -> Term | None:
         case ops.Compare(predicate):
             a, b = (_rescale(_centred(t, v.type), v.type.scale, 8) for t, v in zip(terms, node.operands, strict=True))
             return apply(predicate, a, b, dtype=BOOL)
+        case ops.Binary("div", bounds):
+            divisor = node.operands[1].type
+            a, b = _centred(terms[0], x), _centred(terms[1], divisor)
+            a = a.requiring(b.differs_from(0)) if checked else a
+            steps = a.astype(F32) / b.astype(F32) * constant(x.scale / (divisor.scale * result.scale), F32)
+            low, high = activation_range(bounds, result.dtype, result.scale, result.zero_point)
+            return _round_in_range(apply("round_away", steps), low, high, result.zero_point)
         case ops.Binary(function) if function in ops.RESCALING:
             return _binary(node.op, terms[0], x, terms[1], node.operands[1].type, result)
     return None

@@ -56,6 +56,9 @@ def lower_elementwise(site: Site, node: Node, op: Elementwise | Chain) -> bool:
         [dims.ceil_div(extent, block) for extent, block in zip(grid, blocks, strict=True)],
         cost=traffic // _BYTES_PER_NS + instructions // _INSTRUCTIONS_PER_NS,
         failure=failure_of(node) or "the kernel failed",
+        overwritable=[
+            value for value in reads if value.size == result.size and value.dtype.itemsize == result.dtype.itemsize
+        ],
     )
     return True
 

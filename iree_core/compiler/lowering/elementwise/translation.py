@@ -17,7 +17,7 @@ from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.fused import elementwise_parts, operand_shapes
 from iree_core.compiler.schedule.storage import View
-from iree_core.vmla.types import I8, U8, Array
+from iree_core.vmla.types import C64, I8, U8, U64, Array
 
 _LARGEST_FOLDED_CONSTANT = 4096  # Folding widens the elements, which costs more than it saves on a large one.
 _TABLE_ALIGNMENT = 64
@@ -47,6 +47,8 @@ def translate(node: Node, produced: Value | None = None) -> Translation:
 
 
 def _read(value: Value, shape: Shape, in_working_lanes: bool) -> Term:
+    if value.dtype == C64:
+        return Term("operand", U64, tensor=(value, shape))  # One lane holds both parts.
     working = working_dtype(value.dtype)
     if value.constant is not None and value.constant.size <= _LARGEST_FOLDED_CONSTANT:
         static_shape = [dims.estimate(dim) for dim in shape] if value.constant.size != 1 else []
