@@ -49,6 +49,13 @@ def test_plain_types(name, dtype, axes):
     check(*single_op(name, [sample((3, 5, 19), dtype), axis_constant(axes)], dtype))
 
 
+@pytest.mark.parametrize("name", ["MEAN", "SUM", "REDUCE_MIN"])
+def test_float16_which_only_xnnpack_takes(name):
+    x = sample((3, 5, 19), "float32").astype("float16")
+    model = single_op(name, [x, axis_constant([0, 2])], Out("float16", shape=(5,)))
+    check(*model, reference_oracle="AUTO", rtol=2e-3, atol=2e-2)
+
+
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_integer_mean_rounds_toward_zero(dtype):
     check(*single_op("MEAN", [sample((9, 7), "int32").astype(dtype), axis_constant([1])], dtype))

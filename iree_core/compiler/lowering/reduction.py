@@ -17,7 +17,7 @@ from iree_core.compiler.kernels.reduction.selection import GROUPS_PER_RESULT, Ar
 from iree_core.compiler.lowering.lines import Extents, plan_columns, plan_lines, plan_long_rows
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.reduction import QUANTIZED_TYPES, ArgExtreme, CumulativeSum, Reduce, TopK
-from iree_core.vmla.types import BOOL, I32, I64, U8, U16, U32, DType
+from iree_core.vmla.types import BOOL, F16, F32, I32, I64, U8, U16, U32, DType
 
 _TOP_K_NS_PER_ELEMENT = 2
 
@@ -54,6 +54,8 @@ def _storage(dtype: DType) -> DType:
 
 def _accumulator(op: Reduce, x: TensorType) -> DType | None:
     """None for the rare cases that are left to NumPy."""
+    if x.dtype == F16:
+        return F32
     if op.kind in ("max", "min"):
         return None if x.size == 0 else _storage(x.dtype)
     if x.dtype in QUANTIZED_TYPES:

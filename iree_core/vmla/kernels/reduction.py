@@ -35,15 +35,15 @@ def _extreme(rows: Array, largest: bool) -> Array:
         return np.asarray((np.fmax if largest else np.fmin).reduce(rows, axis=1))
     if rows.dtype == BOOL:
         return np.full(len(rows), not largest)
-    limits = np.finfo(F32) if rows.dtype == F32 else np.iinfo(rows.dtype)
+    limits = np.finfo(rows.dtype) if rows.dtype.kind == "f" else np.iinfo(rows.dtype)
     return np.full(len(rows), limits.min if largest else limits.max, rows.dtype)
 
 
 def _arithmetic(rows: Array, kind: str) -> Array:
-    values = (np.prod if kind == "product" else np.sum)(rows, axis=1, dtype=F64 if rows.dtype == F32 else I64)
+    values = (np.prod if kind == "product" else np.sum)(rows, axis=1, dtype=F64 if rows.dtype.kind == "f" else I64)
     if kind == "mean":
         count = rows.shape[1]
-        values = values / count if rows.dtype == F32 else fixed_point.divide_toward_zero(values, max(count, 1))
+        values = values / count if rows.dtype.kind == "f" else fixed_point.divide_toward_zero(values, max(count, 1))
     return np.asarray(values).astype(rows.dtype)
 
 

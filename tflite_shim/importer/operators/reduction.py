@@ -32,8 +32,9 @@ _KINDS: dict[str, ReduceKind] = {
 }
 
 
-@converter("MEAN", types=_NUMBERS)
-@converter("SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", types=f"{_NUMBERS} bool")
+@converter("MEAN", types=f"{_NUMBERS} float16")
+@converter("SUM", "REDUCE_MAX", "REDUCE_MIN", types=f"{_NUMBERS} float16 bool")
+@converter("REDUCE_PROD", types=f"{_NUMBERS} bool")
 @converter("REDUCE_ANY", "REDUCE_ALL", types="bool")
 def reduce(c: Conversion) -> Value:
     x, axis = c.inputs(2)
