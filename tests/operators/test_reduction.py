@@ -72,12 +72,7 @@ def test_booleans(name, density, axes):
 @pytest.mark.parametrize("axes", [[1, 2], [3]])
 def test_quantized(name, scale, dtype, zero_point, axes):
     x = Feed(sample((2, 7, 7, 35), dtype), (0.1, zero_point))
-    model = single_op(name, [x, axis_constant(axes)], Out(dtype, (scale, zero_point)))
-    if name == "SUM" and dtype != "uint8":  # LiteRT's reference kernel reads every type as uint8.
-        check(*model, reference_oracle=None)
-        check(*model, reference_oracle=None, oracle="vmla")
-    else:
-        check(*model)
+    check(*single_op(name, [x, axis_constant(axes)], Out(dtype, (scale, zero_point))))
 
 
 @pytest.mark.parametrize(("dtype", "scales"), [("int8", (0.02, 0.05)), ("int16", (1e-4, 1e-3))])
