@@ -220,6 +220,12 @@ def test_quantize(source, result):
     check_exactly(*model, steps=int((source, result) == ("float32", "int16")))
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint32"])
+def test_integer_activations(dtype):
+    operands = [(draw(seeded(side), 50, dtype) // 5000).astype(dtype) for side in "ab"]
+    check(*single_op("MUL", operands, dtype, fused_activation_function="RELU6"))
+
+
 def test_a_wrongly_declared_intermediate_takes_the_type_of_its_operands():
     b, quant = ModelBuilder(), (0.1, 3)
     x = b.input((9,), "int8", quant)

@@ -1,5 +1,7 @@
 """Elementary functions of float32 vectors, good to a few units in the last place. NaN and infinities follow C.
 
+Kernels run with subnormal numbers flushed, so these may count as zero.
+
 The polynomials are minimax fits of the relative error, lowest degree first, except where they are Taylor series.
 """
 
@@ -7,6 +9,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+
+import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64
@@ -29,14 +33,21 @@ _ERF_LIMIT = 3.92
 _ERF_NUMERATOR = (1.1283791, 0.19040644, 0.052748725, 0.003765617, 0.000284883, 2.0500909e-06)
 _ERF_DENOMINATOR = (1.0, 0.502076, 0.11410911, 0.014969217, 0.001162536, 3.8091766e-05)
 _ATAN = (1.0, -0.33333153, 0.19993773, -0.14211056, 0.106660046, -0.07552214, 0.04321185, -0.016367922, 0.0029206907)
-_SIN_PI = [(-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(7)]
+_SIN_TAIL = (-0.1666666, 0.008333066, -0.0001980957, 2.6064e-06)
 _LOG2_ATANH = [2 / math.log(2) / (2 * n + 1) for n in range(7)]
 _EXP2 = [math.log(2) ** n / math.factorial(n) for n in range(10)]
 
 # The binary digits of 1 / pi, in pieces whose float64 products with any float32 are exact.
 _INVERSE_PI_DIGITS = 0x517CC1B727220A94FE13ABE8FA9A6EE06DB14ACC9E21C820F
 _INVERSE_PI = [((_INVERSE_PI_DIGITS >> (168 - 28 * n)) & 0xFFFFFFF) * 2.0 ** (-28 * (n + 1)) for n in range(7)]
-_LARGE_ANGLE = 2.0**20
+_LARGE_ANGLE = 4096.0
+# They sum to pi, and all but the last have exact float32 products with the half turns of a smaller angle.
+_PI_PIECES = (201 / 2**6, 2029 / 2**21, 1297 / 2**33, math.pi - 201 / 2**6 - 2029 / 2**21 - 1297 / 2**33)
+
+_TABLE_BITS = 5
+_EXP_BETWEEN_ENTRIES = (1.0, 1.0000147, 0.5000008)
+_FRACTIONS = np.arange(2**_TABLE_BITS) / 2**_TABLE_BITS
+_MANTISSA_CORRECTIONS = np.rint((2**_FRACTIONS - 1 - _FRACTIONS) * 2**_MANTISSA_BITS).astype(i32)
 
 
 def polynomial(k: Builder, x: Value, coefficients: Sequence[float]) -> Value:
@@ -68,10 +79,28 @@ def exp(k: Builder, x: Value) -> Value:
     return _exp_near_zero(k, r) * _power_of_two(first) * _power_of_two(shifted - first + _EXPONENT_MAGIC)
 
 
+def _exp_factors(k: Builder, x: Value, gain: float) -> tuple[Value, Value]:
+    """Two factors of exp(gain * x), for results from the smallest normal float up to 2**128, which is infinity."""
+    if not k.target.has_fma:
+        r, shifted = _reduce_exponent(k, x * gain)
+        return _exp_near_zero(k, r), _power_of_two(shifted)
+    # Where one instruction indexes 32 floats, a table of 2**(i / 32) leaves less for the polynomial to do.
+    index_bits = _TABLE_BITS if k.target.lanes(f32) == x.lanes == 16 else 0
+    magic = 1.5 * 2 ** (_MANTISSA_BITS - index_bits) + 127
+    shifted = k.fma(x, gain * math.log2(math.e), magic)
+    r = k.fma(shifted - magic, -math.log(2) / gain, x)
+    coefficients = _EXP_BETWEEN_ENTRIES if index_bits else (1.0, 1.0, *_EXP_TAIL)
+    scale = shifted.view(i32) << (_MANTISSA_BITS - index_bits)
+    if index_bits:
+        low, high = (k.vector(half, i32) for half in np.split(_MANTISSA_CORRECTIONS, 2))
+        scale += k.intrinsic("x86.avx512.vpermi2var.d.512", i32, 16, low, shifted.view(i32), high)
+    return polynomial(k, r, [c * gain**degree for degree, c in enumerate(coefficients)]), scale.view(f32)
+
+
 def exp_nonpositive(k: Builder, x: Value) -> Value:
     """A cheaper `exp` for x <= 0, as in softmax. Subnormal results become zero."""
-    r, shifted = _reduce_exponent(k, x)
-    return k.select(x < _SMALLEST_NORMAL_EXPONENT, 0.0, _exp_near_zero(k, r) * _power_of_two(shifted))
+    near_one, scale = _exp_factors(k, x, 1.0)
+    return k.select(x < _SMALLEST_NORMAL_EXPONENT, 0.0, near_one * scale)
 
 
 def expm1_nonpositive(k: Builder, x: Value) -> Value:
@@ -83,43 +112,45 @@ def expm1_nonpositive(k: Builder, x: Value) -> Value:
 
 def one_plus_exp_of_negated(k: Builder, x: Value) -> Value:
     """1 + exp(-x): the denominator of sigmoid and swish."""
-    r, shifted = _reduce_exponent(k, k.clamp(-x, -87.0, 89.0))  # At the top, the scale is exactly infinity.
-    return k.fma(_exp_near_zero(k, r), _power_of_two(shifted), 1.0)
+    return k.fma(*_exp_factors(k, k.clamp(x, -128 * math.log(2), 87.0), -1.0), 1.0)
 
 
 def sigmoid(k: Builder, x: Value) -> Value:
     return 1.0 / one_plus_exp_of_negated(k, x)
 
 
-def _saturating_rational(
+def _even_rational(
     k: Builder, x: Value, limit: float, numerator: Sequence[float], denominator: Sequence[float]
 ) -> Value:
-    """An odd function that is 1 from `limit` on."""
-    # The fits go on rising past their limit, so a little further they exceed 1 whatever the rounding.
-    x = k.clamp(x, -1.25 * limit, 1.25 * limit)
-    square = x * x
-    return k.clamp(x * polynomial(k, square, numerator) / polynomial(k, square, denominator), -1.0, 1.0)
+    """f(x) / x for an odd function that reaches 1 at `limit`. Beyond that it is constant, so that f exceeds 1."""
+    square = k.min(x * x, limit * limit)
+    return polynomial(k, square, numerator) / polynomial(k, square, denominator)
 
 
 def tanh(k: Builder, x: Value) -> Value:
-    return _saturating_rational(k, x, _TANH_LIMIT, _TANH_NUMERATOR, _TANH_DENOMINATOR)
+    return k.clamp(x * _even_rational(k, x, _TANH_LIMIT, _TANH_NUMERATOR, _TANH_DENOMINATOR), -1.0, 1.0)
 
 
 def erf(k: Builder, x: Value) -> Value:
-    return _saturating_rational(k, x, _ERF_LIMIT, _ERF_NUMERATOR, _ERF_DENOMINATOR)
+    return k.clamp(x * _even_rational(k, x, _ERF_LIMIT, _ERF_NUMERATOR, _ERF_DENOMINATOR), -1.0, 1.0)
+
+
+def normal_cdf(k: Builder, x: Value) -> Value:
+    """(1 + erf(x / sqrt(2))) / 2, with a small absolute error."""
+    numerator = [c / 2**degree / math.sqrt(8) for degree, c in enumerate(_ERF_NUMERATOR)]
+    denominator = [c / 2**degree for degree, c in enumerate(_ERF_DENOMINATOR)]
+    return k.clamp(k.fma(x, _even_rational(k, x, _ERF_LIMIT * math.sqrt(2), numerator, denominator), 0.5), 0.0, 1.0)
 
 
 def _split_exponent(k: Builder, x: Value) -> tuple[Value, Value]:
     """Write a positive x as m * 2**n with m between sqrt(1/2) and sqrt(2). Returns m and n."""
-    subnormal = x < 2.0**-126
-    bits = k.select(subnormal, x * 2.0**_MANTISSA_BITS, x).view(i32)
-    n = (bits - _SQRT_HALF_BITS) >> _MANTISSA_BITS
-    return (bits - (n << _MANTISSA_BITS)).view(f32), k.select(subnormal, n - _MANTISSA_BITS, n).astype(f32)
+    n = (x.view(i32) - _SQRT_HALF_BITS) >> _MANTISSA_BITS
+    return (x.view(i32) - (n << _MANTISSA_BITS)).view(f32), n.astype(f32)
 
 
 def _with_log_limits(k: Builder, x: Value, logarithm: Value) -> Value:
     logarithm = k.select(x < math.inf, logarithm, x.astype(logarithm.dtype))
-    return k.select(x == 0, -math.inf, k.select(x < 0, math.nan, logarithm))
+    return k.select(x < 0, math.nan, k.select(x < 2.0**-126, -math.inf, logarithm))
 
 
 def log(k: Builder, x: Value) -> Value:
@@ -129,35 +160,39 @@ def log(k: Builder, x: Value) -> Value:
     return _with_log_limits(k, x, k.fma(n, _LN2_HIGH, small))
 
 
-def _half_turns(k: Builder, x: Value) -> Value:
-    """x / pi as float64, up to an even number."""
-
+def _reduce_large_angle(k: Builder, x: Value, phase: float) -> tuple[Value, Value]:
     def modulo_two(value: Value) -> Value:
         return k.fma(k.round(value * 0.5), -2.0, value)
 
-    wide, large = x.astype(f64), abs(x) > _LARGE_ANGLE
-    turns = k.variable(k.fma(wide, sum(_INVERSE_PI[1:]), modulo_two(wide * _INVERSE_PI[0])))
+    wide, half_turns = x.astype(f64), k.variable(k.constant(phase, f64, x.lanes))
+    with k.loop(len(_INVERSE_PI)) as piece:
+        digits = k.table(np.array(_INVERSE_PI)).load(piece)
+        half_turns.value = modulo_two(half_turns.value + modulo_two(wide * digits))
+    n = k.round(half_turns.value)
+    return ((half_turns.value - n) * math.pi).astype(f32), n.astype(f32)
+
+
+def _shifted_sine(k: Builder, x: Value, phase: float) -> Value:
+    """sin(x + phase * pi), from an angle r within a quarter turn that is n half turns away."""
+    nearest = k.round(k.fma(x, 1 / math.pi, phase))
+    reduced, half_turns = x, nearest - phase if phase else nearest
+    for piece in _PI_PIECES:
+        reduced = k.fma(half_turns, -piece, reduced)
+    r, n, large = k.variable(reduced), k.variable(nearest), abs(x) > _LARGE_ANGLE
     with k.if_(k.any(large)):
-        total = modulo_two(wide * _INVERSE_PI[0])
-        for digits in _INVERSE_PI[1:]:
-            total = modulo_two(total + modulo_two(wide * digits))
-        turns.value = k.select(large, total, turns.value)
-    return turns.value
-
-
-def _sin_pi(k: Builder, turns: Value) -> Value:
-    whole = k.round(turns)
-    r = turns - whole
-    sine = (r * polynomial(k, r * r, _SIN_PI)).astype(f32)
-    return (sine.view(i32) ^ (k.round_to_int(whole.astype(f32)) << 31)).view(f32)
+        for variable, exact in zip((r, n), _reduce_large_angle(k, x, phase), strict=True):
+            variable.value = k.select(large, exact, variable.value)
+    square = r.value * r.value
+    sine = k.clamp(k.fma(r.value * square, polynomial(k, square, _SIN_TAIL), r.value), -1.0, 1.0)
+    return (sine.view(i32) ^ (k.round_to_int(n.value) << 31)).view(f32)
 
 
 def sin(k: Builder, x: Value) -> Value:
-    return _sin_pi(k, _half_turns(k, x))
+    return _shifted_sine(k, x, 0.0)
 
 
 def cos(k: Builder, x: Value) -> Value:
-    return _sin_pi(k, _half_turns(k, x) + 0.5)
+    return _shifted_sine(k, x, 0.5)
 
 
 def power(k: Builder, base: Value, exponent: Value) -> Value:

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from iree_core.hal.cpu import host_features
+
 _X86_V2 = frozenset({"sse4.2", "popcnt"})
 _X86_V3 = _X86_V2 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2"}
 _X86_V4 = _X86_V3 | {"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd"}
@@ -90,6 +92,11 @@ class Target:
         return "avx512bw" in self.features
 
     @property
+    def has_byte_tables(self) -> bool:
+        """Whether a few instructions look up a whole vector of bytes in a table of 256."""
+        return "avx512vbmi" in self.features or not self.is_x86
+
+    @property
     def dot_product(self) -> DotProduct:
         if self.features & {"avx512vnni", "avxvnni"}:
             return DotProduct.VNNI
@@ -104,7 +111,7 @@ class Target:
 def _detect_host() -> Target:
     from llvmlite import binding  # Deferred: describing a target should not load LLVM.
 
-    present = {feature for feature, enabled in binding.get_host_cpu_features().items() if enabled}
+    present = frozenset(host_features())
     for level, (required, optional) in _LEVELS.items():
         if required <= present:
             target = Target.named("+".join([level, *sorted(optional & present)]))

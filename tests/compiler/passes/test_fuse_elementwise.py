@@ -16,8 +16,8 @@ SHAPE = (1, 5, 7, 19)
 class Net:
     """Builds a model from float32 or int8 layers with random scales and weights."""
 
-    def __init__(self, dtype="float32"):
-        self.b, self.dtype, self.rng, self.feeds = ModelBuilder(), dtype, np.random.default_rng(1), []
+    def __init__(self, dtype="float32", seed=1):
+        self.b, self.dtype, self.rng, self.feeds = ModelBuilder(), dtype, np.random.default_rng(seed), []
 
     def quant(self, scale=0.05):
         return (scale * self.rng.uniform(1, 1.5), int(self.rng.integers(-20, 20))) if self.dtype == "int8" else None
@@ -140,6 +140,27 @@ def test_results_overwrite_only_operands_that_nothing_else_needs():
 
 def _commands(step):
     return step.commands if isinstance(step, Segment) else []
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_graphs_keep_their_values(seed):
+    n = Net(("float32", "int8")[seed % 2], seed)
+    values = [(n.conv(), SHAPE), (n.input(), SHAPE)]
+    for _ in range(10):
+        x, shape = values[-1 - min(n.rng.geometric(0.7) - 1, len(values) - 1)]
+        name = n.rng.choice(["ADD", "SUB", "MUL", "RESHAPE", "RELU6", "LOGISTIC", "HARD_SWISH"])
+        if name == "RESHAPE":
+            shape = [SHAPE, (35, 19), (19, 35), (665,), (5, 133)][n.rng.integers(5)]
+            values.append((n.reshape(x, shape), shape))
+            continue
+        operands = [x]
+        if name in ("ADD", "SUB", "MUL"):
+            broadcast = tuple(size if n.rng.random() < 0.5 else 1 for size in shape)
+            alike = [value for value, own in values if own == shape]
+            fresh = [n.input, n.constant][n.rng.integers(2)]
+            operands.insert(n.rng.integers(2), n.rng.choice(alike) if n.rng.random() < 0.5 else fresh(broadcast))
+        values.append((n.op(name, *operands, shape=shape), shape))
+    n.check(values[-1][0], values[n.rng.integers(2, 11)][0], target=NATIVE_TARGETS[seed // 2 % len(NATIVE_TARGETS)])
 
 
 def test_long_chains_are_split():

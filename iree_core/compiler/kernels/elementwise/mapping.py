@@ -14,7 +14,7 @@ from iree_core.compiler.kernels.elementwise.program import Evaluator, Program, c
 
 _HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.
 _TRIVIAL = 3
-LONGEST_PACKED_ROW = 8
+_FEWEST_PACKED_LANES = 16
 
 
 def vector_lanes(program: Program, target: Target) -> int:
@@ -32,7 +32,7 @@ class Map(Kernel):
     """Bindings: the operands, the parameters if there are any, and the result, whose shape is `extents`.
 
     The last two axes are rows and columns, and all before them number planes. Workgroups take `blocks` of
-    (columns, rows, planes). Columns are static only if rows are so short that a vector should hold several.
+    (columns, rows, planes). Columns are static only if rows are short; a vector then holds several if it can.
     """
 
     program: Program
@@ -53,7 +53,7 @@ class Map(Kernel):
                 operand + sum(at * step for at, step, moves in zip(position, steps, varies, strict=False) if moves)
                 for operand, steps, varies in zip(operands, strides, self.varies, strict=True)
             ]
-            emit_plane = plane.emit_packed if isinstance(columns, int) else plane.emit_rows
+            emit_plane = plane.emit_packed if plane.packs_rows else plane.emit_rows
             emit_plane(sources, result + index * rows * columns)
 
     def block(self, k: Builder, axis: int, extent: Index) -> tuple[Index, Index]:
@@ -69,8 +69,9 @@ class _Plane:
     def __init__(self, k: Builder, spec: Map, rows: Index, columns: Index) -> None:
         self._k, self._spec, self._rows, self._columns = k, spec, rows, columns
         self._lanes = vector_lanes(spec.program, k.target)
-        if isinstance(columns, int):
-            self._lanes = max(self._lanes, 2 * LONGEST_PACKED_ROW)
+        packed_lanes = max(self._lanes, _FEWEST_PACKED_LANES)
+        self.packs_rows = isinstance(columns, int) and 2 * columns <= packed_lanes
+        self._lanes = packed_lanes if self.packs_rows else self._lanes
         self._evaluator = Evaluator(k, spec.program, parameters=len(spec.program.operands))
         self._parameters = self._evaluator.load_parameters(self._lanes)
         self._varies = [varies[-2:] for varies in spec.varies]
@@ -81,7 +82,7 @@ class _Plane:
 
     def emit_rows(self, sources: Sequence[Pointer], result: Pointer) -> None:
         k, lanes, columns = self._k, self._lanes, self._columns
-        start, stop = self._spec.block(k, 0, columns)
+        start, stop = (0, columns) if isinstance(columns, int) else self._spec.block(k, 0, columns)
         with k.loop(*self._spec.block(k, 1, self._rows)) as row:
             lines: list[Pointer | Value] = []
             for source, (by_row, by_column) in zip(sources, self._varies, strict=True):
@@ -90,10 +91,15 @@ class _Plane:
             result_line = result + row * columns
 
             def emit_vector(column: Index, live: Index) -> None:
-                operands = [line.load(column, lanes, live) if isinstance(line, Pointer) else line for line in lines]
+                width = 1 << (live - 1).bit_length() if isinstance(live, int) else lanes
+                operands = [
+                    line.load(column, width, live) if isinstance(line, Pointer) else k.slice(line, 0, width)
+                    for line in lines
+                ]
                 self._store(result_line + column, operands, live)
 
-            if self._spec.whole_vectors or (k.target.has_masks and self._spec.program.cost >= _HEAVY):
+            always_masked = k.target.has_masks and self._spec.program.cost >= _HEAVY and isinstance(stop, Value)
+            if self._spec.whole_vectors or always_masked:
                 with k.loop(start, stop, lanes) as column:
                     emit_vector(column, lanes if self._spec.whole_vectors else stop - column)
             else:

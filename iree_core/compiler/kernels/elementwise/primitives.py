@@ -25,11 +25,6 @@ def _operator(function: Callable[..., Any], cost: int = 1) -> Primitive:
     return Primitive(lambda k, *values: function(*values), cost, function)
 
 
-def _gelu(k: Builder, x: Value) -> Value:
-    half = x * 0.5
-    return k.fma(half, elementary.erf(k, x * math.sqrt(0.5)), half)
-
-
 def _gelu_tanh(k: Builder, x: Value) -> Value:
     gain = 2 * math.sqrt(2 / math.pi)  # (1 + tanh(y)) / 2 is the sigmoid of 2y.
     return x / elementary.one_plus_exp_of_negated(k, x * k.fma(x * x, 0.044715 * gain, gain))
@@ -95,11 +90,12 @@ PRIMITIVES = {
     "exp": Primitive(elementary.exp, 20),
     "log": Primitive(elementary.log, 28),
     "logistic": Primitive(elementary.sigmoid, 20),
+    "swish": Primitive(lambda k, x: x / elementary.one_plus_exp_of_negated(k, x), 20),
     "tanh": Primitive(elementary.tanh, 20),
-    "gelu": Primitive(_gelu, 25),
+    "gelu": Primitive(lambda k, x: x * elementary.normal_cdf(k, x), 22),
     "gelu_tanh": Primitive(_gelu_tanh, 23),
-    "sin": Primitive(elementary.sin, 50),
-    "cos": Primitive(elementary.cos, 50),
+    "sin": Primitive(elementary.sin, 30),
+    "cos": Primitive(elementary.cos, 30),
     "pow": Primitive(elementary.power, 110),
     "atan2": Primitive(elementary.atan2, 32),
     "real": Primitive(lambda k, pairs: _complex_parts(k, pairs)[0]),

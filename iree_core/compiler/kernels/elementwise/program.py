@@ -71,8 +71,8 @@ class Evaluator:
         for step in self._program.steps:
             if step.kind == "operand":
                 values.append(self._k.broadcast(operands[step.immediate], lanes))
-            elif step in loaded and loaded[step].lanes == lanes:
-                values.append(loaded[step])
+            elif step in loaded and loaded[step].lanes >= lanes:
+                values.append(self._k.slice(loaded[step], 0, lanes))
             else:
                 values.append(self._emit(step, [values[index] for index in step.arguments], lanes, live))
         return values[-1]

@@ -64,7 +64,8 @@ def formula(node: Node, *terms: Term) -> Term:
             if dtype.kind == "f":
                 result = result.clamp(*bounds)
             elif dtype.kind in "iu":
-                result = _stored(result, dtype).clamp(*(b if math.isinf(b) else int(b) for b in bounds))
+                lowest = np.iinfo(dtype.name).min
+                result = _stored(result, dtype).clamp(*(b if math.isinf(b) else max(int(b), lowest) for b in bounds))
         case ops.Clamp(bounds):
             result = x.clamp(*bounds)
         case ops.LeakyRelu(alpha):
@@ -113,6 +114,8 @@ def _binary(function: str, a: Term, b: Term, dtype: DType, checked: bool) -> Ter
     match function:
         case "add" | "maximum" | "mul" | "minimum" if dtype == BOOL:
             return apply("or" if function in ("add", "maximum") else "and", a, b)
+        case "mul" if _is_logistic_of(a, b) or _is_logistic_of(b, a):
+            return apply("swish", b if _is_logistic_of(a, b) else a)
         case "maximum" | "minimum":
             return select(a > b if function == "maximum" else a < b, a, b)
         case "squared_difference":
@@ -134,6 +137,10 @@ def _binary(function: str, a: Term, b: Term, dtype: DType, checked: bool) -> Ter
         case "shift_left":
             return select(b.clamp(0, top_bit).differs_from(b), literal(0, a.dtype), a << b.clamp(0, top_bit))
     return apply(function, a, b)
+
+
+def _is_logistic_of(term: Term, x: Term) -> bool:
+    return term.kind == "logistic" and term.arguments[0] is x
 
 
 def _float_power(base: Term, exponent: Term) -> Term:

@@ -161,7 +161,8 @@ def _binary(op: ops.Binary, a: Term, left: TensorType, b: Term, right: TensorTyp
     elif op.function == "prelu":
         steps = select(a < 0, _rescale(a * b, product_scale), _rescale(a, left.scale / result.scale))
     elif op.by_shifts:
-        steps = apply(op.function, *(_shift_rounding_away(x, ratio) for x, ratio in zip((a, b), ratios, strict=True)))
+        a, b = _shift_rounding_away(a, left.scale / result.scale), _shift_rounding_away(b, right.scale / result.scale)
+        steps = apply(op.function, a, b)
     else:
         headroom = 7 if op.function == "squared_difference" else 20 if on_bytes else 15
         common = 2 * max(left.scale, right.scale)
@@ -175,7 +176,7 @@ def _binary(op: ops.Binary, a: Term, left: TensorType, b: Term, right: TensorTyp
     return _finish(steps, result, op.bounds)
 
 
-def _shift_rounding_away(x: Term, ratio: float | np.float32) -> Term:
+def _shift_rounding_away(x: Term, ratio: float) -> Term:
     shift = min(-round(math.log2(ratio)), 30)
     return (x + constant(1 << (shift - 1), I32) + (x >> 31)) >> constant(shift, I32) if shift else x
 

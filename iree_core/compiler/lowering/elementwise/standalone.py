@@ -9,7 +9,7 @@ from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node
-from iree_core.compiler.kernels.elementwise.mapping import LONGEST_PACKED_ROW, Map, vector_lanes
+from iree_core.compiler.kernels.elementwise.mapping import Map, vector_lanes
 from iree_core.compiler.lowering.elementwise.formulas import failure_of, is_compilable
 from iree_core.compiler.lowering.elementwise.translation import translate
 from iree_core.compiler.lowering.site import Site, lowering
@@ -17,6 +17,7 @@ from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.fused import Chain
 
 _ELEMENTS_PER_WORKGROUP = 16384
+_SHORT_ROW_VECTORS = 4  # Below this, the end of a row matters enough to get code of its own.
 _INSTRUCTIONS_PER_NS = 4
 _BYTES_PER_NS = 32
 
@@ -25,7 +26,7 @@ _BYTES_PER_NS = 32
 def lower_elementwise(site: Site, node: Node, op: Elementwise | Chain) -> bool:
     if isinstance(op, Elementwise) and not is_compilable(node):
         return False
-    translation, result = translate(node), node.output
+    translation, result = translate(node, cheap_lookups=site.target.has_byte_tables), node.output
     program = translation.program
     if not translation.operands:
         return False
@@ -36,15 +37,15 @@ def lower_elementwise(site: Site, node: Node, op: Elementwise | Chain) -> bool:
     extents, varies = _merged_axes(site, result.shape, [shape for _, shape in translation.operands])
     *outer, rows, columns = extents
     lanes = vector_lanes(program, site.target)
-    packed = rows != 1 and isinstance(columns, int) and columns <= LONGEST_PACKED_ROW
+    short = rows != 1 and isinstance(columns, int) and columns < _SHORT_ROW_VECTORS * lanes and columns % lanes != 0
     grid = columns, rows, dims.product(outer)
     blocks = _blocks(grid)
     kernel = Map(
         program,
-        (*map(Pushed, outer), _pushed_unless_one(rows), columns if packed else Pushed(columns)),
+        (*map(Pushed, outer), _pushed_unless_one(rows), columns if short else Pushed(columns)),
         varies,
         (Pushed(blocks[0]), Pushed(blocks[1]), Pushed(blocks[2])),
-        whole_vectors=not packed and columns % lanes == 0,
+        whole_vectors=columns % lanes == 0,
     )
     reads = [value for value, _ in translation.operands]
     traffic = dims.total(value.type.nbytes for value in (*reads, result))

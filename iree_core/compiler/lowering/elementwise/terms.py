@@ -17,8 +17,6 @@ from iree_core.vmla.types import BOOL, I32, U8, U16, Array, DType
 
 Operand: TypeAlias = "Term | float"
 
-_CHEAPER_THAN_A_TABLE = cost_of("lookup") - 1
-
 
 class Samples(NamedTuple):
     """A term that depends on nothing but one 8-bit term: its 256 values, and the cost of computing it."""
@@ -115,19 +113,18 @@ def every_value(dtype: DType) -> Array:
     return np.arange(1 << 8 * dtype.itemsize).astype(dtype)
 
 
-def tabulated(term: Term, dtype: DType) -> Term:
+def tabulated(term: Term, dtype: DType, lookup_cost: int) -> Term:
     """Notes that `term` holds values of an 8-bit type. A costly function of one such term becomes a lookup."""
     if term.known is not None:
         return term
     if term.samples is None:
         term.samples = Samples(term, every_value(dtype).astype(I32), 0)
     source, values, cost = term.samples
-    if cost <= _CHEAPER_THAN_A_TABLE or source.samples is None:
-        return term
+    assert source.samples is not None
     offsets = np.unique(values - source.samples.values)
-    if len(offsets) > 1:
-        return source.look_up(values.astype(dtype))
-    return source + offsets.item() if offsets.item() else source
+    if len(offsets) == 1:
+        return source + offsets.item() if offsets.item() else source
+    return source.look_up(values.astype(dtype)) if cost >= lookup_cost else term
 
 
 def _make(term: Term, fold: Callable[..., Array] | None) -> Term:

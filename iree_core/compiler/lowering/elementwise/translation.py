@@ -9,7 +9,7 @@ import numpy as np
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.kernels.elementwise.program import Program, Step
+from iree_core.compiler.kernels.elementwise.program import Program, Step, cost_of
 from iree_core.compiler.kernels.epilogue import working_dtype
 from iree_core.compiler.lowering.elementwise.formulas import formula
 from iree_core.compiler.lowering.elementwise.terms import Term, constant, tabulated
@@ -21,6 +21,7 @@ from iree_core.vmla.types import C64, I8, U8, U64, Array
 
 _LARGEST_FOLDED_CONSTANT = 4096  # Folding widens the elements, which costs more than it saves on a large one.
 _TABLE_ALIGNMENT = 64
+_CHEAP_LOOKUP_COST = 5
 
 
 class Translation(NamedTuple):
@@ -32,9 +33,17 @@ class Translation(NamedTuple):
         return [site.constant(self.parameters)] if self.program.has_parameters else []
 
 
-def translate(node: Node, produced: Value | None = None) -> Translation:
+def translate(node: Node, produced: Value | None = None, cheap_lookups: bool = False) -> Translation:
     """If given, `produced` becomes the first operand, which arrives in working lanes."""
-    terms = {value: _read(value, shape, value is produced) for value, shape in operand_shapes(node).items()}
+
+    def noting_bytes(term: Term, value: Value) -> Term:
+        lookup_cost = _CHEAP_LOOKUP_COST if cheap_lookups else cost_of("lookup")
+        return tabulated(term, value.dtype, lookup_cost) if value.dtype in (I8, U8) else term
+
+    terms = {
+        value: noting_bytes(_read(value, shape, value is produced), value)
+        for value, shape in operand_shapes(node).items()
+    }
     assembler = _Assembler()
     if produced is not None:
         assembler.add(terms[produced])
@@ -42,7 +51,7 @@ def translate(node: Node, produced: Value | None = None) -> Translation:
         arguments = [terms[value] for value in part.operands]
         with np.errstate(all="ignore"):
             term = arguments[0] if isinstance(part.op, Reshape) else formula(part, *arguments)
-        terms[part.output] = _noting_bytes(term, part.output)
+        terms[part.output] = noting_bytes(term, part.output)
     return assembler.finish(terms[node.output], node.output)
 
 
@@ -54,11 +63,7 @@ def _read(value: Value, shape: Shape, in_working_lanes: bool) -> Term:
         static_shape = [dims.estimate(dim) for dim in shape] if value.constant.size != 1 else []
         return constant(value.constant.reshape(static_shape), working)
     operand = Term("operand", working if in_working_lanes else value.dtype, tensor=(value, shape))
-    return _noting_bytes(operand.astype(working), value)
-
-
-def _noting_bytes(term: Term, value: Value) -> Term:
-    return tabulated(term, value.dtype) if value.dtype in (I8, U8) else term
+    return operand.astype(working)
 
 
 class _Assembler:
@@ -69,10 +74,14 @@ class _Assembler:
         self._parameters = bytearray()
 
     def add(self, term: Term) -> int:
-        if term not in self._numbers:
-            step = self._step(term)
-            self._numbers[term] = len(self._steps)
-            self._steps.append(step)
+        pending = [term]  # Long chains nest too deeply for recursion.
+        while pending:
+            missing = [argument for argument in pending[-1].arguments if argument not in self._numbers]
+            if missing:
+                pending.append(missing[0])
+            elif (ready := pending.pop()) not in self._numbers:
+                self._numbers[ready] = len(self._steps)
+                self._steps.append(self._step(ready))
         return self._numbers[term]
 
     def finish(self, term: Term, result: Value) -> Translation:
@@ -83,7 +92,7 @@ class _Assembler:
         return Translation(program, self._operands, np.frombuffer(bytes(self._parameters), U8))
 
     def _step(self, term: Term) -> Step:
-        arguments = tuple(map(self.add, term.arguments))
+        arguments = tuple(self._numbers[argument] for argument in term.arguments)
         if term.tensor is not None:
             return self._operand(term, *term.tensor)
         if term.data is None:

@@ -1,0 +1,44 @@
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.codegen.llvm import compile_ir, compile_kernels, kernel_ir
+from iree_core.compiler.codegen.target import DotProduct, Target
+
+
+@dataclass(frozen=True)
+class FillWith(Kernel):
+    number: int
+
+    def emit(self, k):
+        with k.loop(100) as index:
+            k.binding(0, np.int32).store(index, k.constant(self.number, np.int32))
+
+
+def test_kernels_compiled_together_equal_those_compiled_alone():
+    kernels, target = [FillWith(number % 12) for number in range(16)], Target.host()
+    compiled = compile_kernels(kernels, target)
+    assert len({symbol for symbol, _ in compiled}) == 12
+    assert all(symbol.startswith("fill_with_") for symbol, _ in compiled)
+    assert [code for _, code in compiled] == [compile_ir(kernel_ir(kernel, target), target) for kernel in kernels]
+
+
+def test_the_environment_overrides_the_host(monkeypatch):
+    monkeypatch.setenv("TFLITE_SHIM_TARGET", "aarch64+dotprod")
+    target = Target.host()
+    assert (target.lanes(np.float32), target.registers, target.dot_product) == (4, 32, DotProduct.SDOT)
+
+
+@pytest.mark.parametrize("name", ["x86-64-v1", "aarch64+avxvnni"])
+def test_unknown_targets_are_refused(name):
+    with pytest.raises(ValueError, match="unknown"):
+        Target.named(name)
+
+
+def test_naming_a_target_does_not_load_llvm():
+    script = "import sys; from iree_core.compiler.codegen.target import Target; Target.named('x86-64-v3'); "
+    subprocess.run([sys.executable, "-c", script + "assert 'llvmlite' not in sys.modules"], check=True)
