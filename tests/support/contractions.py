@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from iree_core.compiler.codegen.target import Target
-from tests.support.builder import Const, Feed, Out
+from tests.support.builder import Const, Feed, Out, single_op
 
 ARITHMETICS = ("float32", "int8", "uint8", "int16", "dynamic")
 
@@ -62,3 +62,17 @@ class Operands:
     def output(self):
         quant = {"int8": (1 / 48, 5), "uint8": (1 / 48, 120), "int16": (1 / 12000, 0)}.get(self.arithmetic)
         return Out(self.dtype, quant)
+
+
+def convolution(operands, image, filter_shape, stride=(1, 1), dilation=(1, 1), *, constant=True, **options):
+    inputs = [operands.input(image), operands.weights(filter_shape, constant=constant)]
+    return single_op(
+        "CONV_2D",
+        [*inputs, operands.bias(filter_shape[0], constant=constant)],
+        operands.output,
+        stride_h=stride[0],
+        stride_w=stride[1],
+        dilation_h_factor=dilation[0],
+        dilation_w_factor=dilation[1],
+        **{"padding": "SAME", **options},
+    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, u8
 from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
@@ -61,6 +62,9 @@ class Packed:
     def is_specialized(self) -> bool:
         return dims.is_static(self.columns, self.depth) and tuning.deserves_own_kernel(self.problem, self.tile)
 
+    def unrolled_tile(self, target: Target) -> Tile:
+        return tuning.unrolled(target, self.problem, self.tile) if dims.is_static(self.depth) else self.tile
+
     def extent(self, dim: Dim) -> Extent:
         """A size of the layer: part of the kernel where that pays, and otherwise pushed, so that layers share it."""
         return dim if self.is_specialized else Pushed(dim)
@@ -81,7 +85,7 @@ def pack_constant(
     if encoded is None:
         return None
     total, runs, length = weights.shape
-    problem = Problem(encoded.product, rows, total // sets, runs, length)
+    problem = Problem(encoded.product, rows, total // sets, *encoded.weights.shape[1:])
     in_blocks = encoded.run_words is not None
     tile = tuning.choose_tile(site.target, problem, along_depth=not in_blocks, totals=in_blocks)
     panels = encoded.pack(tile, sets)
@@ -108,6 +112,7 @@ class Matrices:
     depth: Dim
     columns: Dim
     transposed: bool
+    runs: int = 1  # Into how many equal runs of whole words the depth divides.
 
 
 def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | None, rows: int) -> Packed | None:
@@ -127,7 +132,7 @@ def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | 
         reads += [site.constant(scales.astype(np.float32))] * quant.per_channel
     else:
         return None
-    problem = Problem(product, rows, typical(weights.columns), 1, typical(weights.depth))
+    problem = Problem(product, rows, typical(weights.columns), weights.runs, typical(weights.depth // weights.runs))
     tile = tuning.choose_tile(site.target, problem)
     steps = dims.round_up(dims.ceil_div(weights.depth, product.per_word), TRANSPOSED_STEPS)
     words, count = (len(header) + steps) * tile.columns, dims.ceil_div(weights.columns, tile.columns)
@@ -171,7 +176,7 @@ class Blocks(NamedTuple):
 
 def _fetching(packed: Packed, blocks: Blocks, source: Activations) -> Fetching | None:
     tile, problem = packed.tile, packed.problem
-    if packed.is_specialized or tile.rows == 1:
+    if tile.rows == 1 or (packed.is_specialized and isinstance(blocks.layout, Matrix)):
         return None
     if math.ceil(problem.columns / tile.columns) > blocks.panels:
         tiles = math.ceil(blocks.block_rows / tile.rows)
@@ -198,7 +203,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         blocks.layout,
         source.dtype,
         staging,
-        tuning.unrolled(packed.problem, packed.tile) if packed.is_specialized else packed.tile,
+        packed.unrolled_tile(site.target),
         packed.panels(blocks.panels),
         packed.numerics,
         packed.result,

@@ -102,7 +102,9 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
         array = sweep.runs(weights.constant)
         packed = contraction.pack_constant(site, layer, array, bias.constant if bias else None, sweep.pixels, groups)
     elif groups == 1 and (x.dtype.kind == "f" or sweep.run_pixels * depth % 2 == 0):  # Runs are whole words.
-        matrices = Matrices(weights, 1, height.taps * width.taps * depth, weights.shape[0], transposed=True)
+        taps = height.taps * width.taps
+        runs = taps // sweep.run_pixels
+        matrices = Matrices(weights, 1, taps * depth, weights.shape[0], True, runs)
         packed = contraction.pack_at_run_time(site, layer, matrices, bias, sweep.pixels)
     if packed is not None:
         _convolve(site, _activations(site, x, packed), node, packed, sweep, tail)
@@ -123,8 +125,6 @@ def lower_transposed_conv(site: Site, node: Node, op: TransposedConv, tail: Tail
     horizontal = _phases(op.windows[1], x.shape[2], result.shape[2], 1)
     for down, across in itertools.product(vertical, horizontal):
         array = weights.constant[:, down.taps][:, :, across.taps]
-        if array.size == 0:  # A stride beyond the filter leaves outputs that hold the bias alone.
-            return False
         first_output = down.first_output + across.first_output
         sweep = _Sweep(down.axis, across.axis, not (down.inside and across.inside), 1, first_output)
         array, constant_bias = sweep.runs(array), bias.constant if bias else None
@@ -152,7 +152,11 @@ def _phases(window: Window, size: Dim, outputs: Dim, output_step: Dim) -> list[_
         count = dims.maximum(dims.ceil_div(outputs - first, stride), 0)
         before = len(taps) - 1 - (first + window.before) // stride
         axis = _Axis(size, count, len(taps), 1, 1, before, stride * output_step)
-        inside = dims.all_of(dims.at_most(before, 0), dims.at_most(count + len(taps) - 1 - before, size)) == 1
+        if not len(taps):  # The stride passes the filter. Any tap that sees only padding leaves the bias.
+            axis, taps = axis._replace(size=0, taps=1, before=0), np.array([0])
+        inside = (
+            dims.all_of(dims.at_most(axis.before, 0), dims.at_most(axis.reach(count) - axis.before, axis.size)) == 1
+        )
         if count != 0:
             phases.append(_Phase(axis, taps, first * output_step, inside))
     return phases

@@ -8,7 +8,7 @@ import pytest
 
 from iree_core.compiler.codegen.target import Target
 from tests.support.builder import Blocks, Const, Feed, single_op
-from tests.support.contractions import ARITHMETICS, Operands, runnable_targets
+from tests.support.contractions import ARITHMETICS, Operands, convolution, runnable_targets
 from tests.support.differential import check
 
 targets = pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
@@ -17,20 +17,6 @@ arithmetics = pytest.mark.parametrize("arithmetic", ARITHMETICS)
 
 def compare(data, *rounds, **options):
     return check(data, *rounds, reference_oracle=None, atol=1e-4, **options)
-
-
-def convolution(operands, image, filter_shape, stride=(1, 1), dilation=(1, 1), *, constant=True, **options):
-    inputs = [operands.input(image), operands.weights(filter_shape, constant=constant)]
-    return single_op(
-        "CONV_2D",
-        [*inputs, operands.bias(filter_shape[0], constant=constant)],
-        operands.output,
-        stride_h=stride[0],
-        stride_w=stride[1],
-        dilation_h_factor=dilation[0],
-        dilation_w_factor=dilation[1],
-        **{"padding": "SAME", **options},
-    )
 
 
 CONVOLUTIONS = {
@@ -104,7 +90,12 @@ def transposed_convolution(operands, image, filter_shape, stride, padding):
 @arithmetics
 @pytest.mark.parametrize(
     ("filter_shape", "stride", "padding"),
-    [((32, 2, 2, 6), (2, 2), "SAME"), ((32, 3, 5, 6), (2, 3), "VALID"), ((1, 4, 3, 6), (2, 1), "SAME")],
+    [
+        ((32, 2, 2, 6), (2, 2), "SAME"),
+        ((32, 3, 5, 6), (2, 3), "VALID"),
+        ((1, 4, 3, 6), (2, 1), "SAME"),
+        ((9, 1, 2, 6), (2, 3), "SAME"),
+    ],
 )
 def test_transposed_convolution(filter_shape, stride, padding, arithmetic):
     compare(*transposed_convolution(Operands(arithmetic, 24), (2, 5, 7, 6), filter_shape, stride, padding))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -100,6 +100,19 @@ class Lookahead(NamedTuple):
     step_bytes: Index
 
 
+def _fetcher(k: Builder, ahead: Lookahead | None, steps: int) -> Callable[[], None]:
+    """What to call once for every so many `steps`."""
+    if ahead is None:
+        return lambda: None
+    position, stride = k.variable(ahead.start.view(u8)), ahead.step_bytes * steps
+
+    def fetch() -> None:
+        position.value.prefetch(level=2)
+        position.value += stride
+
+    return fetch
+
+
 @dataclass(frozen=True)
 class Tile:
     """Vectors lie across the columns; each word of a row is broadcast to them.
@@ -150,10 +163,11 @@ class Tile:
         """Adds to `initial` the products over `depth` with the weights from `panel` on."""
         product, weights = self.product, k.variable(panel)
         sums = [[k.variable(value) for value in row] for row in initial]
-        fetched = k.variable(ahead.start.view(u8) if ahead else panel)
+        fetch = _fetcher(k, ahead, 1)
         length = product.steps(depth.length) * product.per_word
         with depth.runs(k) as run, k.loop(run, run + length, self.unroll * product.per_word) as offset:
             for step in range(self.unroll):
+                fetch()
                 columns = self.load_columns(weights.value + step * self.columns)
                 for row, totals in zip(rows, sums, strict=True):
                     word = k.broadcast((row + offset).view(product.word).load(step), self.widths[0])
@@ -162,9 +176,6 @@ class Tile:
                     for total, column in zip(totals, columns, strict=True):
                         total.value = product.multiply_add(k, total.value, k.slice(word, 0, column.lanes), column)
             weights.value += self.unroll * self.columns
-            if ahead:
-                fetched.value.prefetch(level=2)
-                fetched.value += ahead.step_bytes * self.unroll
         return [[total.value for total in row] for row in sums]
 
 
@@ -196,8 +207,10 @@ class DepthTile(Tile):
     ) -> Sums:
         product, lanes, weights = self.product, self.lanes, k.variable(panel)
         sums = [[k.variable(k.constant(0, product.word, lanes)) for _ in range(self.columns)] for _ in rows]
+        fetch = _fetcher(k, ahead, lanes)
         with depth.runs(k) as run:
             for step, live in k.chunks(product.steps(depth.length), lanes):
+                fetch()
                 columns = [weights.value.load(column * lanes, lanes) for column in range(self.columns)]
                 for row, totals in zip(rows, sums, strict=True):
                     words = (row + run).view(product.word).load(step, lanes, live)

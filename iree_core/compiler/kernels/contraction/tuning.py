@@ -85,12 +85,12 @@ def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
     return isinstance(tile, DepthTile) or (is_shallow and problem.rows >= _LEAST_SHALLOW_ROWS)
 
 
-def unrolled(problem: Problem, tile: Tile) -> Tile:
-    """For a kernel that knows the length of its runs."""
-    if isinstance(tile, DepthTile):
+def unrolled(target: Target, problem: Problem, tile: Tile) -> Tile:
+    """For runs that are known to be as long as the problem's. Only small tiles feel the cost of their loop."""
+    most = _MOST_UNROLLED_STEPS if deserves_own_kernel(problem, tile) else 2 if target.vector_bytes < 64 else 1
+    if isinstance(tile, DepthTile) or tile.rows == 1:
         return tile
-    factors = range(1, _MOST_UNROLLED_STEPS + 1)
-    return dataclasses.replace(tile, unroll=max(factor for factor in factors if problem.steps % factor == 0))
+    return dataclasses.replace(tile, unroll=max(n for n in range(1, most + 1) if problem.steps % n == 0))
 
 
 def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Dim) -> Dim:

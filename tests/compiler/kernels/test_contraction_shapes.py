@@ -1,0 +1,40 @@
+"""Convolutions of random geometry, so that each choice of tile, block and staging meets its edges."""
+
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+
+from tests.support.contractions import ARITHMETICS, Operands, convolution, runnable_targets
+from tests.support.differential import check
+
+
+def check_random_convolution(seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    arithmetic, groups = pick(*ARITHMETICS), pick(1, 1, 1, 3)
+    taps = pick((1, 1), (1, 1), (2, 2), (3, 3), (1, 7), (5, 1), (4, 3))
+    stride, dilation = pick((1, 1), (1, 1), (2, 2), (1, 3), (5, 2)), pick((1, 1), (1, 1), (2, 3))
+    depth, channels = pick(1, 2, 3, 4, 8, 13, 16, 70), groups * pick(1, 2, 4, 5, 8, 16, 23, 24, 56, 97)
+    filter_shape = (channels, *taps, depth + (groups > 1))
+    spans = [(size - 1) * step for size, step in zip(taps, dilation, strict=True)]
+    images = [
+        (pick(1, 1, 3), spans[0] + pick(1, 2, 7, 29), spans[1] + pick(1, 3, 8, 61), groups * filter_shape[3])
+        for _ in range(pick(1, 1, 3))
+    ]
+    operands = Operands(arithmetic, math.prod(filter_shape[1:]), seed)
+    constant = arithmetic != "float32" or groups > 1 or pick(True, True, False)
+    options = {"padding": pick("SAME", "VALID"), "fused_activation_function": pick("NONE", "RELU")}
+    data, feeds = convolution(operands, images[0], filter_shape, stride, dilation, constant=constant, **options)
+    others = [[operands.input(image).value, *feeds[1:]] for image in images[1:]]
+    target = dataclasses.replace(pick(*runnable_targets()), l2_bytes=pick(1 << 12, 1 << 20, 1 << 20))
+    check(data, feeds, *others, reference_oracle=None, atol=1e-4, target=target)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_convolution(seed):
+    check_random_convolution(seed)
