@@ -62,7 +62,7 @@ def tanh(k: Builder, x: Value, integer_bits: int) -> Value:
 
 
 def _constant(real: float, integer_bits: int = 0) -> int:
-    return round(real * 2 ** (15 - integer_bits))
+    return round(math.ldexp(real, 15 - integer_bits))
 
 
 def _exp_of_negative(k: Builder, x: Value, integer_bits: int) -> Value:
