@@ -26,6 +26,7 @@ from iree_core.vmla.recurrent import (
     binary_exponent,
     clip_range,
     hidden_factor,
+    least_variance,
     product_factor,
 )
 from iree_core.vmla.types import I8, I16, Array, Quantization, Tensor
@@ -144,8 +145,7 @@ def _normalize(x: Array, weights: Scaled, bias: Scaled) -> Array:
     mean = divide_toward_zero(x.sum(-1, keepdims=True) * 1024, count)
     squares = (x * x).sum(-1, keepdims=True) * (2**20 // count)
     variance = wrap(divide_toward_zero(squares - mean * mean, 2**20))
-    floor = max(1, int(min(product_factor(10000, weights.scale, 1.0), 2**31 - 1)))
-    inverse = functions.inverse_sqrt_multiplier(np.where(variance < 1, floor, variance))
+    inverse = functions.inverse_sqrt_multiplier(np.where(variance < 1, least_variance(weights.scale), variance))
     weighted = wrap(multiply_by_quantized_multiplier(1024 * x - mean, *inverse) * weights.values + bias.values)
     multiplier, shift = quantize_multiplier(weights.scale)
     result = multiply_by_quantized_multiplier(rounding_shift_right(weighted, 10), multiplier, shift + 12)

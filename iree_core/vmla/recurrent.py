@@ -40,6 +40,11 @@ def hidden_factor(scale: float) -> float:
     return product_factor(2.0**-15, 2.0**-15, scale)
 
 
+def least_variance(norm_scale: float) -> int:
+    """What an integer layer norm uses in place of a variance of zero."""
+    return max(1, int(min(product_factor(10000, norm_scale, 1.0), 2**31 - 1)))
+
+
 def binary_exponent(scale: float) -> int | None:
     """The n for which `scale` is 2**n, within what LiteRT tolerates."""
     if not 0 < scale < math.inf:

@@ -3,10 +3,14 @@ import pytest
 
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.pipeline import compile_module
+from iree_core.vm.errors import VmError
 from tests.support.builder import Const, Feed, Out, Variable, single_op
-from tests.support.differential import check
+from tests.support.differential import LiteRT, check
 from tests.support.modules import Compiled
 from tests.support.recurrent import Cell, Layers, lstm_model
+from tflite_shim.file.reader import read_model
+from tflite_shim.importer.entry import Request, import_entry
 
 CELLS = {
     "plain": Cell(),
@@ -31,7 +35,7 @@ def check_calls(layers, model, *shapes, **options):
 def test_structures(form, name):
     layers, cell = Layers(form), CELLS[name]
     model = lstm_model(layers, cell, (2, 5, 11), cell_clip=0.9, proj_clip=0.6)
-    check_calls(layers, model, compiled=not (form == "int8" and cell.norm))
+    check_calls(layers, model)
 
 
 @pytest.mark.parametrize("form", ["float", "hybrid_uint8", "int8"])
@@ -43,7 +47,7 @@ def test_single_step(form):
 @pytest.mark.parametrize("form, time_major", [("float", True), ("hybrid", False), ("int8", True)])
 def test_one_module_serves_any_length(form, time_major):
     layers = Layers(form)
-    first, *others = [(steps, 5, 6) if time_major else (5, steps, 6) for steps in (4, 1, 15)]
+    first, *others = [(steps, 5, 6) if time_major else (5, steps, 6) for steps in (4, 1, 0, 15)]
     check_calls(
         layers, lstm_model(layers, Cell(), first, time_major=time_major), *others, oracle="vmla", reference_oracle=None
     )
@@ -80,6 +84,34 @@ def test_narrower_targets(form, target):
     layers = Layers(form)
     model = lstm_model(layers, Cell(21, projection=10), (3, 4, 13))
     check_calls(layers, model, target=Target.named(target), reference_oracle=None)
+
+
+@pytest.mark.parametrize("form", ["float", "hybrid", "int8"])
+def test_code_is_generated_for_aarch64(form):
+    data, _ = lstm_model(Layers(form), CELLS["everything"], (3, 4, 13))
+    module = compile_module([import_entry(read_model(data), Request())], Target.named("aarch64+dotprod"))
+    assert module.functions[module.exports["_tflite_main"]].attributes["tfl.numpy_operators"] == "[]"
+
+
+def test_layer_norm_of_equal_sums():
+    layers = Layers("int8")
+    check_calls(layers, lstm_model(layers, Cell(1, norm=True), (2, 3, 4)))
+
+
+def test_a_batch_that_does_not_fit_the_state_is_refused():
+    layers = Layers("float")
+    data, feeds = lstm_model(layers, Cell(), (2, 3, 4))
+    model = Compiled(data, Request(shapes=((2, 3, 4), (2, 20), (2, 20)), dynamic=((0, 1), (), ())))
+    np.testing.assert_allclose(model.run(feeds), LiteRT(data).run(feeds), atol=1e-5)
+    with pytest.raises(VmError, match=r"the state in input 18 is float32\[2, 20\], but the layer needs \[3, 20\]"):
+        model.run([layers.values(3, 3, 4)])
+
+
+def test_weights_that_are_fed_at_run_time():
+    layers, cell = Layers("float"), Cell(4)
+    inputs = [layers.input(1, 3), *cell.weights(layers, 3), *cell.state(layers, 1)]
+    inputs[2] = Feed(inputs[2].value)
+    check_calls(layers, single_op("LSTM", inputs, "float32", fused_activation_function="TANH"), compiled=False)
 
 
 def test_weights_beyond_the_cache():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32
+from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32
 from iree_core.compiler.codegen.kernel import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -19,10 +19,19 @@ from iree_core.compiler.kernels.recurrent.cells import Cell, FloatLstmCell, Inte
 from iree_core.compiler.kernels.recurrent.matrix import ROOM
 from iree_core.compiler.kernels.recurrent.recurrence import Recurrence, Walk
 from iree_core.compiler.kernels.recurrent.svdf import FilterMemory
-from iree_core.compiler.lowering.recurrent_products import Part, constant, pack, project_inputs, rescaling
+from iree_core.compiler.lowering.recurrent_products import Part, constant, even_share, pack, project_inputs, rescaling
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.recurrent import Lstm, Rnn, Sequential, Svdf
-from iree_core.vmla.recurrent import Gate, binary_exponent, clip_range, gates_of, hidden_factor, product_factor
+from iree_core.vmla.recurrent import (
+    GATE_FRACTION_BITS,
+    Gate,
+    binary_exponent,
+    clip_range,
+    gates_of,
+    hidden_factor,
+    least_variance,
+    product_factor,
+)
 from iree_core.vmla.types import Array, Quantization
 
 _MOST_SEQUENCES = 4  # That share one walk through the weights.
@@ -42,38 +51,48 @@ def lower_rnn(site: Site, node: Node, op: Rnn) -> bool:
 @lowering(Lstm)
 def lower_lstm(site: Site, node: Node, op: Lstm) -> bool:
     operands: Sequence[Any] = node.inputs
-    x, _, hidden, cell_state, projection, projection_bias, *weights = operands
+    x, _, hidden, _, projection, projection_bias, *weights = operands
     gates: list[Gate[Value]] = gates_of(weights)
-    if not _are_packable(operands[4:]) or any(gate.recurrent.rank == 1 for gate in gates):
+    has_narrow_gates = len(op.intermediates) > len(gates) + 1
+    if not _are_packable(operands[4:]) or has_narrow_gates or any(gate.recurrent.rank == 1 for gate in gates):
         return False
-    structure = len(constant(gates[0].bias)), len(gates) == 3, gates[0].peephole is not None
+    first = gates[0]
+    structure = len(constant(first.bias)), len(gates) == 3, first.peephole is not None, first.norm is not None
     cell: Cell
     if x.dtype == f32:
-        cell = FloatLstmCell(*structure, op.activation, gates[0].norm is not None, op.cell_clip, op.projection_clip)
-        unprojected = x.type
-    elif gates[0].norm is None:
-        scale, zero_point = op.intermediates[-1].scale, op.intermediates[-1].zero_point
-        unprojected = replace(x.type, quant=Quantization((scale,), (-zero_point if projection else zero_point,)))
-        exponent = binary_exponent(cell_state.type.scale) or 0
-        peepholes = (
-            product_factor(2.0**exponent, gate.peephole.type.scale if gate.peephole else 0.0, quant.scale)
-            for gate, quant in zip(gates, op.intermediates, strict=False)
-        )
-        cell = IntegerLstmCell(
-            *structure,
-            cell_integer_bits=15 + exponent,
-            cell_range=_pushed_range(clip_range(op.cell_clip, cell_state.type.scale, 16)),
-            peephole_factors=tuple(map(rescaling, peepholes)) if gates[0].peephole else (),
-            output_factor=rescaling(hidden_factor(scale)),
-            output_zero_point=Pushed(unprojected.zero_point),
-            projection_zero_point=Pushed(hidden.type.zero_point),
-            projection_range=_pushed_range(clip_range(op.projection_clip, node.output.type.scale, 8)),
-        )
+        cell, unprojected = FloatLstmCell(*structure, op.activation, op.cell_clip, op.projection_clip), x.type
     else:
-        return False
+        # Before a projection, LiteRT negates the zero point.
+        scale, zero_point = op.intermediates[-1].scale, op.intermediates[-1].zero_point * (-1 if projection else 1)
+        unprojected = replace(x.type, quant=Quantization((scale,), (zero_point,)))
+        cell = _integer_cell(node, op, gates, structure, unprojected)
     last = (unprojected, Part(projection, projection_bias, hidden.type.scale)) if projection else None
     _walk(site, node, op, cell, gates, [quant.scale for quant in op.intermediates], last)
     return True
+
+
+def _integer_cell(
+    node: Node, op: Lstm, gates: Sequence[Gate[Value]], structure: tuple[int, bool, bool, bool], unprojected: TensorType
+) -> IntegerLstmCell:
+    output, hidden, cell = (value.type for value in node.outputs)
+    exponent = binary_exponent(cell.scale) or 0
+    peepholes = [
+        product_factor(2.0**exponent, gate.peephole.type.scale if gate.peephole else 0.0, quant.scale)
+        for gate, quant in zip(gates, op.intermediates, strict=False)
+    ]
+    norms = [gate.norm.type.scale for gate in gates if gate.norm]
+    return IntegerLstmCell(
+        *structure,
+        cell_integer_bits=15 + exponent,
+        cell_range=_pushed_range(clip_range(op.cell_clip, cell.scale, 16)),
+        peephole_factors=tuple(map(rescaling, peepholes)) if gates[0].peephole else (),
+        norm_factors=tuple(rescaling(scale * 2**GATE_FRACTION_BITS) for scale in norms),
+        least_variances=tuple(Pushed(least_variance(scale)) for scale in norms),
+        output_factor=rescaling(hidden_factor(unprojected.scale)),
+        output_zero_point=Pushed(unprojected.zero_point),
+        projection_zero_point=Pushed(hidden.zero_point),
+        projection_range=_pushed_range(clip_range(op.projection_clip, output.scale, 8)),
+    )
 
 
 @lowering(Svdf)
@@ -90,7 +109,7 @@ def lower_svdf(site: Site, node: Node, op: Svdf) -> bool:
         FilterMemory(
             Pushed(units), op.rank, length, Pushed(sums.pitch), op.activation, factor, Pushed(result.zero_point)
         ),
-        [sums.view, memory, site.constant(_as_stored(taps, memory.dtype)), bias or site.constant(np.zeros(units, i32))],
+        [sums.view, memory, site.constant(_as_stored(taps)), bias or site.constant(np.zeros(units, i32))],
         node.outputs,
         (x.shape[0],),
         scratch=units * i32.itemsize + ROOM,
@@ -107,9 +126,9 @@ def _pushed_range(bounds: tuple[int, int]) -> tuple[Pushed, Pushed]:
     return Pushed(bounds[0]), Pushed(bounds[1])
 
 
-def _as_stored(weights: Value, dtype: DType) -> Array:
+def _as_stored(weights: Value) -> Array:
     """Weights that are applied element by element are never multiplied as int8."""
-    return constant(weights) if weights.dtype == dtype else constant(weights) * np.float32(weights.type.scale)
+    return constant(weights) * np.float32(weights.type.scale) if weights.dtype == i8 else constant(weights)
 
 
 def _walk(
@@ -126,7 +145,7 @@ def _walk(
     operands: Sequence[Any] = node.inputs
     x, aux, *state = operands[: 1 + len(node.outputs)]
     steps, batch = op.steps_and_batch(x.shape)
-    rows = max(count for count in range(1, _MOST_SEQUENCES + 1) if batch % count == 0) if isinstance(batch, int) else 1
+    rows = even_share(batch, _MOST_SEQUENCES) if isinstance(batch, int) else 1
     scaled = list(zip(gates, scales or [1.0] * len(gates), strict=False))
 
     recurrent = pack(
@@ -147,14 +166,20 @@ def _walk(
         width=recurrent.depth,
         columns=max(packed.columns for packed in matrices),
         pitch=Pushed(sums.pitch),
-        walk=Walk(Pushed(steps), Pushed(first), Pushed(step_stride), Pushed(sequence_stride), passes),
+        walk=Walk(Pushed(batch), Pushed(steps), Pushed(first), Pushed(step_stride), Pushed(sequence_stride), passes),
     )
     products = passes * steps * batch
     site.dispatch(
         kernel,
-        [sums.view, recurrent.view, matrices[-1].view, site.constant(_vectors(gates, i16 if scales else f32)), *state],
+        [
+            sums.view,
+            recurrent.view,
+            matrices[-1].view,
+            site.constant(_vectors(gates, recurrent.matrix.form.vectors)),
+            *state,
+        ],
         node.outputs,
-        (batch // rows,),
+        (dims.ceil_div(batch, rows),),
         scratch=kernel.scratch_bytes + max(packed.staged_bytes for packed in matrices),
         work=products * sum(packed.depth * packed.columns for packed in matrices),
         cost=dims.total(packed.nanoseconds(products) for packed in matrices),
@@ -165,7 +190,7 @@ def _vectors(gates: Sequence[Gate[Value]], dtype: DType) -> Array:
     vectors = np.zeros((len(gates), cells.VECTORS_PER_GATE, len(constant(gates[0].bias))), dtype)
     for gate, rows in zip(gates, vectors, strict=True):
         if gate.peephole:
-            rows[cells.PEEPHOLE] = _as_stored(gate.peephole, dtype)
+            rows[cells.PEEPHOLE] = _as_stored(gate.peephole)
         if gate.norm:
             rows[cells.NORM_SCALE], rows[cells.NORM_BIAS] = constant(gate.norm), constant(gate.bias)
     return vectors

@@ -40,6 +40,11 @@ def constant(value: Value) -> Array:
     return value.constant
 
 
+def even_share(count: int, most: int) -> int:
+    """The size of the fewest equal groups, of at most so many, that cover `count`."""
+    return math.ceil(count / math.ceil(count / most)) if count else 1
+
+
 def factor_words(real: float) -> tuple[int, int, int]:
     """The fields of a `Factor`. One that shifts every bit out is zero."""
     multiplier, shift = map(int, quantize_multiplier(real if math.isfinite(real) else 0.0))
@@ -92,8 +97,9 @@ def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric
 
     (columns, depth), lanes = weights.shape, site.target.lanes(i32)
     fitting = (site.target.registers - 2) // (rows + 1)
-    panels = math.ceil(columns / lanes / (_MOST_VECTORS if rows == 1 else min(fitting, _MOST_SHARED_VECTORS)))
-    tile = Tile(product, rows, (lanes,) * math.ceil(columns / lanes / panels))
+    vectors = even_share(math.ceil(columns / lanes), _MOST_VECTORS if rows == 1 else min(fitting, _MOST_SHARED_VECTORS))
+    tile = Tile(product, rows, (lanes,) * vectors)
+    panels = math.ceil(columns / tile.columns)
     padding = ((0, panels * tile.columns - columns), (0, 0))
     words = pack_panels(
         tile, np.pad(weights, padding).astype(product.weights, copy=False)[:, None], np.pad(header, padding)
@@ -128,7 +134,7 @@ def project_inputs(
 ) -> Sums:
     """Adds up the products of inputs with their weights. All inputs have equally many rows."""
     rows = dims.product(terms[0][0].shape[:-1])
-    height = math.ceil(rows / math.ceil(rows / _MOST_ROWS)) if isinstance(rows, int) and rows else _MOST_ROWS
+    height = even_share(rows, _MOST_ROWS) if isinstance(rows, int) else _MOST_ROWS
     tiles = dims.ceil_div(rows, height)
     matrices = [pack(site, x.type, parts, height, asymmetric) for x, parts in terms]
     pitch = max(least_pitch, matrices[0].columns)

@@ -23,3 +23,11 @@ def test_factors_round_twice(apply):
     words = [word.astype(np.int32) for word in (multiplier, np.maximum(shift, 0), np.maximum(-shift, 0))]
     actual = apply(lambda k, x, *factor: fixed_point.Factor(*factor).apply(k, x), np.int32, x, *words)
     assert_array_equal(actual, reference.multiply_by_quantized_multiplier(x, multiplier, shift))
+
+
+def test_inverse_square_roots(apply):
+    rng = np.random.default_rng(0)
+    x = np.array([*range(1, 300), *2 ** np.arange(31), *(2 ** rng.uniform(0, 31, 3000))], np.int32)
+    multiplier, shift = functions.inverse_sqrt_multiplier(x)
+    assert_array_equal(apply(lambda k, x: fixed_point.inverse_sqrt(k, x).multiplier, np.int32, x, lanes=1), multiplier)
+    assert_array_equal(apply(lambda k, x: fixed_point.inverse_sqrt(k, x).right, np.int32, x, lanes=1), -shift)

@@ -6,14 +6,14 @@ Everything lies in scratch memory with room after it, so passes run over whole v
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32
+from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32, i64
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.kernels.recurrent import fixed_point
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
@@ -23,7 +23,10 @@ PEEPHOLE, NORM_SCALE, NORM_BIAS = range(3)
 VECTORS_PER_GATE = 3
 _GATE_INTEGER_BITS = 3
 _NORM_EPSILON = 1e-8
+_NORM_FRACTION_BITS = 10
 _CLAMPS = {"relu": (0.0, float("inf")), "relu_n1_to_1": (-1.0, 1.0), "relu6": (0.0, 6.0)}
+
+_Normalizer = Callable[[Value, Value, Value], Value]  # Of sums, their scales and their biases.
 
 
 def activate(k: Builder, name: str, x: Value) -> Value:
@@ -38,7 +41,7 @@ class Step(NamedTuple):
     sums: Pointer  # [gate][unit]
     cell: Pointer
     output: Pointer
-    vectors: Pointer  # [gate][PEEPHOLE, NORM_SCALE or NORM_BIAS][unit], in the type of the sums.
+    vectors: Pointer  # [gate][PEEPHOLE, NORM_SCALE or NORM_BIAS][unit], as float32 or int32.
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class PlainCell(Cell):
 class LstmCell(Cell):
     coupled: bool  # It admits what it does not keep, and has no gate for that.
     peephole: bool
+    normalized: bool
 
     def advance(self, k: Builder, step: Step) -> None:
         early = (FORGET, CANDIDATE) if self.coupled else (FORGET, CANDIDATE, ADMIT)
@@ -89,12 +93,20 @@ class LstmCell(Cell):
         return step.vectors + (gate * VECTORS_PER_GATE + kind) * self.units
 
     def _complete_sums(self, k: Builder, step: Step, gate: int) -> None:
-        if not self.peephole or gate == CANDIDATE:
-            return
-        sums, lanes = step.sums + gate * self.units, k.target.lanes(step.sums.dtype)
-        for unit, live in k.chunks(self.units, lanes):
-            weights, cell = self._vector(step, gate, PEEPHOLE).load(unit, lanes, live), step.cell.load(unit, lanes)
-            sums.store(unit, self._add_peephole(k, gate, sums.load(unit, lanes), weights, cell), live)
+        sums, lanes = step.sums + gate * self.units, k.target.lanes(i32)
+        if self.peephole and gate != CANDIDATE:
+            for unit, live in k.chunks(self.units, lanes):
+                weights, cell = self._vector(step, gate, PEEPHOLE).load(unit, lanes, live), step.cell.load(unit, lanes)
+                sums.store(unit, self._add_peephole(k, gate, sums.load(unit, lanes), weights, cell), live)
+        if self.normalized:
+            normalize = self._normalizer(k, gate, sums, lanes)
+            for unit, live in k.chunks(self.units, lanes):
+                scale, bias = (self._vector(step, gate, at).load(unit, lanes, live) for at in (NORM_SCALE, NORM_BIAS))
+                sums.store(unit, normalize(sums.load(unit, lanes), scale, bias), live)
+
+    def _normalizer(self, k: Builder, gate: int, sums: Pointer, lanes: int) -> _Normalizer:
+        """Measures the sums of a gate."""
+        raise NotImplementedError
 
     def _add_peephole(self, k: Builder, gate: int, sums: Value, weights: Value, cell: Value) -> Value:
         raise NotImplementedError
@@ -109,18 +121,13 @@ class LstmCell(Cell):
 @dataclass(frozen=True)
 class FloatLstmCell(LstmCell):
     activation: str
-    normalized: bool
     cell_clip: float
     projection_clip: float
 
     def finish_projection(self, k: Builder, sums: Value) -> Value:
         return _clip(k, sums, self.projection_clip)
 
-    def _complete_sums(self, k: Builder, step: Step, gate: int) -> None:
-        super()._complete_sums(k, step, gate)
-        if not self.normalized:
-            return
-        sums, lanes = step.sums + gate * self.units, k.target.lanes(f32)
+    def _normalizer(self, k: Builder, gate: int, sums: Pointer, lanes: int) -> _Normalizer:
         total, squares = (k.variable(k.constant(0, f32, lanes)) for _ in range(2))
         for unit, live in k.chunks(self.units, lanes):
             total.value += sums.load(unit, lanes, live)
@@ -129,9 +136,7 @@ class FloatLstmCell(LstmCell):
             deviation = k.select(k.lane_mask(lanes, live), sums.load(unit, lanes) - mean, 0.0)
             squares.value = k.fma(deviation, deviation, squares.value)
         factor = 1.0 / k.sqrt(k.reduce(squares.value, operator.add) / self.units + _NORM_EPSILON)
-        for unit, live in k.chunks(self.units, lanes):
-            scale, bias = (self._vector(step, gate, kind).load(unit, lanes, live) for kind in (NORM_SCALE, NORM_BIAS))
-            sums.store(unit, k.fma((sums.load(unit, lanes) - mean) * factor, scale, bias), live)
+        return lambda x, scale, bias: k.fma((x - mean) * factor, scale, bias)
 
     def _add_peephole(self, k: Builder, gate: int, sums: Value, weights: Value, cell: Value) -> Value:
         return k.fma(weights, cell, sums)
@@ -153,7 +158,9 @@ def _clip(k: Builder, x: Value, limit: float) -> Value:
 class IntegerLstmCell(LstmCell):
     cell_integer_bits: int
     cell_range: tuple[Extent, Extent]
-    peephole_factors: tuple[Rescaling, ...]  # By gate.
+    peephole_factors: tuple[Rescaling, ...]  # By gate, like the next two.
+    norm_factors: tuple[Rescaling, ...]
+    least_variances: tuple[Extent, ...]  # Stand in for a variance of zero.
     output_factor: Rescaling
     output_zero_point: Extent
     projection_zero_point: Extent
@@ -161,6 +168,24 @@ class IntegerLstmCell(LstmCell):
 
     def finish_projection(self, k: Builder, sums: Value) -> Value:
         return _clamp(k, sums.astype(i32) + word(k, self.projection_zero_point), self.projection_range).astype(i8)
+
+    def _normalizer(self, k: Builder, gate: int, sums: Pointer, lanes: int) -> _Normalizer:
+        bits = _NORM_FRACTION_BITS
+        total, squares = (k.variable(k.constant(0, i64, lanes)) for _ in range(2))
+        for unit, live in k.chunks(self.units, lanes):
+            values = sums.load(unit, lanes, live)
+            total.value += values.astype(i64)
+            squares.value += _product(values, values).astype(i64)
+        mean = (k.reduce(total.value, operator.add) << bits).truncated_quotient(self.units)
+        mean_square = k.reduce(squares.value, operator.add) * (4**bits // self.units)
+        variance = ((mean_square - mean * mean) >> (2 * bits)).astype(i32)
+        inverse = fixed_point.inverse_sqrt(k, k.select(variance < 1, word(k, self.least_variances[gate]), variance))
+
+        def normalize(x: Value, scale: Value, bias: Value) -> Value:
+            weighted = inverse.apply(k, (x.astype(i32) << bits) - mean.astype(i32)) * scale + bias
+            return k.saturate(self.norm_factors[gate].apply(k, fixed_point.rounding_shift(k, weighted, bits)), i16)
+
+        return normalize
 
     def _add_peephole(self, k: Builder, gate: int, sums: Value, weights: Value, cell: Value) -> Value:
         return k.saturate(sums.astype(i32) + self.peephole_factors[gate].apply(k, _product(weights, cell)), i16)

@@ -29,8 +29,24 @@ class Factor(NamedTuple):
     right: Value
 
     def apply(self, k: Builder, x: Value) -> Value:
-        product = (x << self.left).astype(i64) * k.broadcast(self.multiplier, x.lanes).astype(i64)
-        return rounding_shift(k, ((product + (1 << 30)) >> 31).astype(i32), self.right)
+        return rounding_shift(k, _times(x << self.left, k.broadcast(self.multiplier, x.lanes)), self.right)
+
+
+def _times(a: Value, b: Value) -> Value:
+    """a * b / 2**31 on int32 lanes, with halves rounded up."""
+    return ((a.astype(i64) * b.astype(i64) + (1 << 30)) >> 31).astype(i32)
+
+
+def inverse_sqrt(k: Builder, x: Value) -> Factor:
+    """1 / sqrt(x) for a positive int32 scalar, by Newton's method in Q3.28."""
+    pairs = (k.leading_zeros(x) - 3) >> 1  # So many pairs of bits bring it into [2**27, 2**29).
+    half = rounding_shift(k, (x << k.max(2 * pairs, 0)) >> k.max(-2 * pairs, 0) >> 1, 1)
+    root = k.variable(k.constant(1 << 28, i32))
+    with k.loop(5):
+        cube = k.saturate(_times(_times(root.value, root.value), root.value).astype(i64) << 6, i32)
+        root.value = (_times(k.constant(3 << 27, i32), root.value) - _times(half, cube)) << 3
+    multiplier = _times(root.value, k.constant(round(math.sqrt(0.5) * 2**31), i32)) << k.max(pairs - 11, 0)
+    return Factor(k.select(x > 1, multiplier, 2**31 - 1), k.constant(0, i32), k.max(11 - pairs, 0))
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class Form:
     header_rows: ClassVar[int]
     values: ClassVar[DType] = f32
     sums: ClassVar[DType] = f32
+    vectors: ClassVar[DType] = f32  # Weights that are applied element by element.
 
     def stage(self, k: Builder, source: Pointer, row: Pointer, depth: Index) -> None:
         """Converts `source` to what a tile multiplies. A few words before `row` are free for notes."""
@@ -93,6 +94,7 @@ class Integer(Form):
     header_rows = 4
     values = i8
     sums = i16
+    vectors = i32
 
     staging: Staging
 

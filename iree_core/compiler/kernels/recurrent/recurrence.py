@@ -18,6 +18,7 @@ _INPUT_SUMS, _WEIGHTS, _PROJECTION, _VECTORS, _STATE = range(5)
 class Walk:
     """Which row of the input and of the output belongs to a step of a sequence."""
 
+    sequences: Extent
     steps: Extent
     first: Extent
     step_stride: Extent  # Negative when it runs backwards.
@@ -67,30 +68,34 @@ class Recurrence(Kernel):
         form, rows = self.weights.form, self.weights.tile.rows
         sums, hidden, cell, unprojected = self._regions(k)
         states = [(hidden, self.width), (cell, self.cell.units)][: 1 + isinstance(self.cell, LstmCell)]
-        output, first = k.binding(_STATE + len(states), form.values), k.workgroup() * rows
+        output = k.binding(_STATE + len(states), form.values)
+
+        def sequence(row: Index) -> Index:
+            """The last workgroup may have rows to spare, which repeat the last sequence."""
+            return k.min(k.workgroup() * rows + row, k.extent(self.walk.sequences) - 1)
 
         with k.loop(rows) as row:
             for binding, (region, size) in enumerate(states, _STATE):
-                _copy(k, k.binding(binding, region(row).dtype) + (first + row) * size, region(row), size)
+                _copy(k, k.binding(binding, region(row).dtype) + sequence(row) * size, region(row), size)
         with k.loop(k.extent(self.walk.passes)), k.loop(k.extent(self.walk.steps)) as step:
 
             def input_sums(row: Index) -> Pointer:
-                return k.binding(_INPUT_SUMS, form.sums) + self.walk.row(k, step, first + row) * k.extent(self.pitch)
+                return k.binding(_INPUT_SUMS, form.sums) + self.walk.row(k, step, sequence(row)) * k.extent(self.pitch)
 
             self._multiply(k, self.weights, _WEIGHTS, step, hidden, sums, input_sums)
             with k.loop(rows) as row:
                 target = unprojected(row) if self.projection else hidden(row)
-                self.cell.advance(k, Step(sums(row), cell(row), target, k.binding(_VECTORS, form.sums)))
+                self.cell.advance(k, Step(sums(row), cell(row), target, k.binding(_VECTORS, form.vectors)))
             if self.projection:
                 self._multiply(k, self.projection, _PROJECTION, step, unprojected, sums, None)
                 lanes = k.target.lanes(form.sums)
                 with k.loop(rows) as row, k.loop(0, self.width, lanes) as column:
                     hidden(row).store(column, self.cell.finish_projection(k, sums(row).load(column, lanes)))
             with k.loop(rows) as row:
-                _copy(k, hidden(row), output + self.walk.row(k, step, first + row) * self.width, self.width)
+                _copy(k, hidden(row), output + self.walk.row(k, step, sequence(row)) * self.width, self.width)
         with k.loop(rows) as row:
             for binding, (region, size) in enumerate(states, _STATE + len(states) + 1):
-                _copy(k, region(row), k.binding(binding, region(row).dtype) + (first + row) * size, size)
+                _copy(k, region(row), k.binding(binding, region(row).dtype) + sequence(row) * size, size)
 
     def _multiply(
         self, k: Builder, matrix: Matrix, binding: int, step: Index, source: RowAt, sums: RowAt, addends: RowAt | None
