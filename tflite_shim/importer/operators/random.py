@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.core import Resource
 from iree_core.compiler.ops.random import Multinomial, RandomBits, RandomFloats
@@ -17,18 +19,23 @@ def _generator(c: Conversion) -> Value:
     return c.builder.add(Resource(f"generator:{c.scope.index}:{c.operator.outputs[0]}"))
 
 
+def _seeds(c: Conversion) -> tuple[int, int]:
+    """LiteRT keeps 32 bits of each."""
+    first, second = np.array([c.options.seed, c.options.seed2], np.int64).astype(np.int32).tolist()
+    return first, second
+
+
 @converter("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", types="int32")
 def random_floats(c: Conversion) -> Sequence[Value]:
     (shape,) = c.inputs(1)
-    seeds = (c.options.seed, c.options.seed2)
-    op = RandomFloats(seeds, tuple(vector(c, shape, "shape")), normal=c.name == "RANDOM_STANDARD_NORMAL")
+    op = RandomFloats(_seeds(c), tuple(vector(c, shape, "shape")), normal=c.name == "RANDOM_STANDARD_NORMAL")
     return c.finish(op, _generator(c))
 
 
 @converter("MULTINOMIAL", types="float32")
 def multinomial(c: Conversion) -> Sequence[Value]:
     logits, samples = c.inputs(2)
-    op = Multinomial((c.options.seed, c.options.seed2), integer(c, samples, "number of samples"))
+    op = Multinomial(_seeds(c), integer(c, samples, "number of samples"))
     return c.finish(op, _generator(c), logits)
 
 

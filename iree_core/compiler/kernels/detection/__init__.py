@@ -1,0 +1,1 @@
+"""Kernels that pick the best of overlapping boxes."""

@@ -1,0 +1,141 @@
+"""Detection from anchors. Only the boxes that come up, best first, are ever decoded."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32, i64
+from iree_core.compiler.codegen.elementary_double import exp
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.kernels.detection.boxes import overlap
+from iree_core.compiler.kernels.detection.tournament import OUT, Tournament
+
+BOXES_PER_WORKGROUP = 512
+_KEPT_FIELDS = 5  # Four corners and the class.
+_NO_CLASS = -1.0
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A matrix with one row for each box, of floats or quantised. Columns before `start` are ignored."""
+
+    dtype: DType
+    scale: float
+    zero_point: int
+    stride: int
+    start: int = 0
+
+    def row(self, k: Builder, binding: int, box: Index) -> Pointer:
+        return k.binding(binding, self.dtype) + (box * self.stride + self.start)
+
+    def real(self, stored: Value) -> Value:
+        return stored if self.dtype == f32 else (stored.astype(f32) - float(self.zero_point)) * self.scale
+
+    @property
+    def width(self) -> int:
+        return self.stride - self.start
+
+
+@dataclass(frozen=True)
+class Candidates(Kernel):
+    """From class predictions to the leaves of a tournament: each box's best score, or all scores, class by class."""
+
+    predictions: Rows
+    boxes: int
+    threshold: float
+    by_class: bool
+
+    def emit(self, k: Builder) -> None:
+        first = k.workgroup() * BOXES_PER_WORKGROUP
+        with k.loop(first, k.min(first + BOXES_PER_WORKGROUP, self.boxes)) as box:
+            row = self.predictions.row(k, 0, box)
+            if self.by_class:
+                with k.loop(self.predictions.width) as label:
+                    self._enter(k, label * self.boxes + box, row.load(label))
+            else:
+                self._enter(k, box, self._largest(k, row))
+
+    def _largest(self, k: Builder, row: Pointer) -> Value:
+        """The last vector may overlap the one before, so that none needs a mask."""
+        width = self.predictions.width
+        lanes = min(k.target.lanes(row.dtype), 1 << (width.bit_length() - 1))
+        largest = k.variable(row.load(width - lanes, lanes))
+        with k.loop(0, width - lanes, lanes) as start:
+            largest.value = k.max(largest.value, row.load(start, lanes))
+        return k.reduce(largest.value, k.max)
+
+    def _enter(self, k: Builder, position: Index, stored: Value) -> None:
+        score = self.predictions.real(stored)
+        k.binding(1, f32).store(position, k.select(score >= self.threshold, score, OUT))
+
+
+@dataclass(frozen=True)
+class PickDetections(Kernel):
+    """Bindings: encodings, predictions, anchors, the tournament, and the four results, which start as zeros.
+
+    Taking the candidates of all classes in one order picks what suppressing each class and then merging them would.
+    """
+
+    encodings: Rows
+    predictions: Rows
+    anchors: Rows
+    boxes: int
+    detections: int
+    per_class: int | None
+    overlap_threshold: float
+    scales: tuple[float, ...]
+
+    @property
+    def candidates(self) -> int:
+        return self.boxes * (1 if self.per_class is None else self.predictions.width)
+
+    def scratch_bytes(self, lanes: int) -> int:
+        return _KEPT_FIELDS * (self.detections + lanes) * f32.itemsize
+
+    def emit(self, k: Builder) -> None:
+        corners, labels, scores, total = (k.binding(index, f32) for index in range(4, 8))
+        lanes, count = k.target.lanes(f32), k.variable(0)
+        kept = [k.scratch(f32) + field * (self.detections + lanes) for field in range(_KEPT_FIELDS)]
+        with k.loop(0, self.detections, lanes) as start:
+            for field in kept:  # Boxes without area overlap nothing.
+                field.store(start, k.constant(_NO_CLASS, f32, lanes))
+        tournament = Tournament(k, k.binding(3, f32), self.candidates)
+        with k.while_(lambda: (count.value < self.detections) & (tournament.best() > OUT)):
+            score, (group, box) = tournament.best(), divmod(k.value(tournament.take_best()), self.boxes)
+            decoded = self._decode(k, box)
+            fields = [*k.split(decoded, 1), group.astype(f32)]
+            with k.if_(self._is_wanted(k, fields, kept, count.value)):
+                for field, value in zip(kept, fields, strict=True):
+                    field.store(count.value, value)
+                label = group if self.per_class is not None else self._first_class(k, box, score)
+                corners.store(4 * count.value, decoded)
+                labels.store(count.value, label.astype(f32))
+                scores.store(count.value, score)
+                count.value += 1
+        total.store(0, count.value.astype(f32))
+
+    def _decode(self, k: Builder, box: Value) -> Value:
+        encoding = self.encodings.real(self.encodings.row(k, 0, box).load(0, 4)).astype(f64)
+        anchor = self.anchors.real(self.anchors.row(k, 2, box).load(0, 4)).astype(f64)
+        (shift, growth), (middle, size) = k.split(encoding / k.vector(self.scales, f64), 2), k.split(anchor, 2)
+        centre, half = (shift * size + middle).astype(f32), (0.5 * exp(k, growth) * size).astype(f32)
+        return k.concat([centre - half, centre + half])
+
+    def _is_wanted(self, k: Builder, fields: list[Value], kept: list[Pointer], count: Value) -> Value:
+        lanes, (*corners, group) = k.target.lanes(f32), fields
+        suppressed, peers = k.variable(k.value(False)), k.variable(k.constant(0, i32, lanes))
+        with k.loop(0, count, lanes) as start:
+            *others, groups = (field.load(start, lanes) for field in kept)
+            suppressed.value |= k.any((groups == group) & (overlap(k, others, corners) > self.overlap_threshold))
+            peers.value += (groups == group).astype(i32)
+        if self.per_class is None:
+            return ~suppressed.value
+        return ~suppressed.value & (k.reduce(peers.value, operator.add) < self.per_class)
+
+    def _first_class(self, k: Builder, box: Value, score: Value) -> Value:
+        row, found = self.predictions.row(k, 1, box), k.variable(k.constant(0, i64))
+        with k.loop(self.predictions.width - 1, -1, -1) as label:
+            found.value = k.select(self.predictions.real(row.load(label)) == score, label, found.value)
+        return found.value

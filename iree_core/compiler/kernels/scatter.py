@@ -1,0 +1,84 @@
+"""Kernels that write slices to positions that tensor data decides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Value
+from iree_core.compiler.codegen.dtypes import DType, i64, u8
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+
+
+@dataclass(frozen=True)
+class ScatterSlices(Kernel):
+    """Bindings: updates, indices, the initial value and the result. One workgroup keeps the updates in order."""
+
+    dtype: DType
+    index_dtype: DType
+    combine: str
+    skips_negative: bool
+    updates: Extent
+    indexed: tuple[Extent, ...]
+    slice_size: Extent
+    size: Extent
+
+    def emit(self, k: Builder) -> None:
+        updates, result, lanes = k.binding(0, self.dtype), k.binding(3, self.dtype), k.target.lanes(self.dtype)
+        initial, width = k.binding(2, self.dtype).broadcast(0, lanes), k.extent(self.slice_size)
+        for offset, live in k.chunks(k.extent(self.size), lanes):
+            result.store(offset, initial, live)
+        lanes = 1 if self.slice_size == 1 else lanes
+        with k.loop(k.extent(self.updates)) as row:
+            position, is_negative, is_beyond = self._locate(k, row)
+            with k.if_(~is_negative if self.skips_negative else True):
+                k.fail_if(is_negative | is_beyond)
+                source, target = updates + row * width, result + position * width
+                for offset, live in k.chunks(width, lanes):
+                    held, update = target.load(offset, lanes, live), source.load(offset, lanes, live)
+                    target.store(offset, self._combine(k, held, update), live)
+
+    def _locate(self, k: Builder, row: Index) -> tuple[Value, Value, Value]:
+        indices = k.binding(1, self.index_dtype) + row * len(self.indexed)
+        position, is_negative, is_beyond = k.value(0), k.value(False), k.value(False)
+        for axis, extent in enumerate(map(k.extent, self.indexed)):
+            index = indices.load(axis).astype(i64)
+            position = position * extent + index
+            is_negative, is_beyond = is_negative | (index < 0), is_beyond | (index >= extent)
+        return position, is_negative, is_beyond
+
+    def _combine(self, k: Builder, held: Value, update: Value) -> Value:
+        match self.combine:
+            case "add":
+                return held | update if self.dtype.kind == "b" else held + update
+            case "mul":
+                return held * update
+            case "minimum":
+                return k.select(update < held, update, held)
+            case "maximum":
+                return k.select(update > held, update, held)
+        return update
+
+
+@dataclass(frozen=True)
+class ReverseSequences(Kernel):
+    """Bindings: the input, the lengths and the result. Axes 1 and 3 of `shape` are the batch and the sequence."""
+
+    length_dtype: DType
+    shape: tuple[Extent, Extent, Extent, Extent]
+    is_batch_first: bool
+    element_size: int
+    slice_size: Extent
+
+    def emit(self, k: Builder) -> None:
+        outer, first, middle, second = map(k.extent, self.shape)
+        width, lanes = k.extent(self.slice_size) * self.element_size, k.target.lanes(u8)
+        steps, step_bytes = (second, width) if self.is_batch_first else (first, middle * second * width)
+        offset = k.variable(0)
+        with k.loop(outer), k.loop(first) as major, k.loop(middle), k.loop(second) as minor:
+            batch, step = (major, minor) if self.is_batch_first else (minor, major)
+            length = k.binding(1, self.length_dtype).load(batch).astype(i64)
+            k.fail_if(length > steps)
+            source = k.binding(0, u8) + (offset.value + k.select(length > step, length - 1 - 2 * step, 0) * step_bytes)
+            for start, live in k.chunks(width, lanes):
+                k.binding(2, u8).store(offset.value + start, source.load(start, lanes, live), live)
+            offset.value += width

@@ -1,0 +1,70 @@
+"""Lowers object detection."""
+
+from __future__ import annotations
+
+from iree_core.compiler.codegen.dtypes import f32, i32
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.detection.anchored import BOXES_PER_WORKGROUP, Candidates, PickDetections, Rows
+from iree_core.compiler.kernels.detection.suppression import WORK_WORDS_PER_BOX, Suppress
+from iree_core.compiler.kernels.detection.tournament import OUT, tournament_bytes
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.detection import Detect, SuppressBoxes
+
+_NS_PER_CANDIDATE = 2
+
+
+@lowering(Detect)
+def lower_detect(site: Site, node: Node, op: Detect) -> bool:
+    encodings, predictions, anchors = node.operands
+    has_one_label = op.per_class is not None or op.classes_per_detection == 1
+    if not (has_one_label and op.score_threshold > OUT and _make_valid_boxes(anchors)):
+        return False
+    boxes = site.static(encodings.shape[1])
+    if not boxes:
+        return False
+    scores = _rows(site, predictions, op.classes)
+    pick = PickDetections(
+        encodings=_rows(site, encodings),
+        predictions=scores,
+        anchors=_rows(site, anchors),
+        boxes=boxes,
+        detections=op.detections,
+        per_class=op.per_class,
+        overlap_threshold=op.overlap_threshold,
+        scales=op.scales,
+    )
+    tournament = site.temporary(tournament_bytes(pick.candidates))
+    site.dispatch(
+        Candidates(scores, boxes, op.score_threshold, by_class=op.per_class is not None),
+        [predictions],
+        [tournament],
+        [dims.ceil_div(boxes, BOXES_PER_WORKGROUP)],
+        cost=pick.candidates * _NS_PER_CANDIDATE,
+    )
+    for result in node.outputs[:3]:
+        site.fill(result, 0)
+    scratch = pick.scratch_bytes(site.target.lanes(f32))
+    site.dispatch(pick, node.operands, [tournament, *node.outputs], scratch=scratch)
+    return True
+
+
+def _make_valid_boxes(anchors: Value) -> bool:
+    """A box of negative size is an error, which the kernel would miss among those that it never decodes."""
+    return anchors.constant is not None and bool((anchors.constant[:, 2:] >= anchors.type.zero_point).all())
+
+
+def _rows(site: Site, x: Value, last: int | None = None) -> Rows:
+    stride = site.static(x.shape[-1])
+    return Rows(x.dtype, x.type.scale, x.type.zero_point, stride, 0 if last is None else stride - last)
+
+
+@lowering(SuppressBoxes)
+def lower_suppress_boxes(site: Site, node: Node, op: SuppressBoxes) -> bool:
+    boxes = node.operands[1].size
+    for result in node.outputs[:2]:
+        site.fill(result, 0)
+    work = site.temporary(boxes * WORK_WORDS_PER_BOX * i32.itemsize)
+    failure = "Invalid sigma value for soft NMS: it is negative"
+    site.dispatch(Suppress(boxes, op.count), node.operands, [*node.outputs, work], failure=failure)
+    return True
