@@ -18,7 +18,7 @@ from iree_core.compiler.kernels.epilogue import Epilogue, Layout, PaddedLayout
 from iree_core.compiler.lowering.elementwise.translation import translate
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.core import Reshape
-from iree_core.compiler.ops.fused import WithEpilogue, producer_of
+from iree_core.compiler.ops.fused import WithEpilogue, producer_of, trimmed
 from iree_core.compiler.ops.movement import Pad
 from iree_core.compiler.registry import load_package
 from iree_core.compiler.schedule.storage import View
@@ -77,7 +77,9 @@ def layout_of(shape: Shape, result: Shape, channels: Dim, holds: Callable[[Dim],
     size = dims.product(shape)
     if size == 1:
         return Layout.SCALAR
-    if size == shape[-1] and holds(dims.equal(size, channels)):
+    # After a reshape the channels may be spread over several axes, as attention's heads are.
+    axes = len(trimmed(shape))
+    if holds(dims.all_of(dims.equal(size, channels), dims.equal(size, dims.product(result[-axes:])))):
         return Layout.PER_CHANNEL
     return Layout.FULL if holds(dims.equal(size, dims.product(result))) else None
 

@@ -35,3 +35,8 @@ def operand_shapes(node: Node) -> dict[Value, Shape]:
 
 def elementwise_parts(node: Node) -> tuple[Node, ...]:
     return node.parts if isinstance(node.op, Chain) else (node,)
+
+
+def trimmed(shape: Shape) -> Shape:
+    """Without leading ones, which mean nothing to a broadcast."""
+    return shape[next((axis for axis, dim in enumerate(shape) if dim != 1), len(shape)) :]

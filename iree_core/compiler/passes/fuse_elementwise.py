@@ -10,7 +10,7 @@ from iree_core.compiler.lowering.elementwise.formulas import failure_of, is_comp
 from iree_core.compiler.lowering.epilogue import layout_of, takes_epilogue
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.elementwise import Elementwise
-from iree_core.compiler.ops.fused import Chain, WithEpilogue, elementwise_parts, operand_shapes
+from iree_core.compiler.ops.fused import Chain, WithEpilogue, elementwise_parts, operand_shapes, trimmed
 from iree_core.compiler.ops.movement import Pad
 from iree_core.compiler.passes.rewrite import Links, Stage, fuse, rewrite
 
@@ -39,7 +39,7 @@ def _absorb_one(links: Links, root: Node, chain: Node) -> Node | None:
         merged = {operand: own for operand, own in shapes.items() if operand is not value}
         for operand, own in operand_shapes(path[0]).items():
             moved = _reshaped(own, path[0].output.shape, shape)
-            if moved is None or _trimmed(merged.setdefault(operand, moved)) != _trimmed(moved):
+            if moved is None or trimmed(merged.setdefault(operand, moved)) != trimmed(moved):
                 break
         else:
             if len(longer) <= _LONGEST_CHAIN:
@@ -97,14 +97,10 @@ def _sole_path(links: Links, value: Value, *users: Node) -> list[Node]:
     return []
 
 
-def _trimmed(shape: Shape) -> Shape:
-    return shape[next((axis for axis, dim in enumerate(shape) if dim != 1), len(shape)) :]
-
-
 def _reshaped(operand: Shape, before: Shape, after: Shape) -> Shape | None:
     """The shape under which an operand that broadcast to `before` does the same to its reshaped form `after`."""
-    operand = _trimmed(operand)
-    if operand == _trimmed(before):
+    operand = trimmed(operand)
+    if operand == trimmed(before):
         return after
     common = len(operand)
     return operand if not common or before[-common:] == after[-common:] else None

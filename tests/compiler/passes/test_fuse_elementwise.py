@@ -100,6 +100,14 @@ def test_a_residual_may_be_padded_in_channels():
     assert n.check(n.op("RELU", n.op("ADD", padded, n.conv()))).ops == ["WithEpilogue"]
 
 
+@pytest.mark.parametrize("bias, fused", [((4, 5), True), ((1, 4, 5), True), ((4, 1, 5), False)])
+def test_channels_may_be_split_into_heads(bias, fused):
+    n = Net()
+    x = n.op("FULLY_CONNECTED", n.input((4, 7)), n.constant((20, 7)), None, shape=(4, 20))
+    y = n.op("ADD", n.reshape(x, (4, 4, 5)), n.constant(bias), shape=(4, 4, 5))
+    assert (n.check(y).ops == ["WithEpilogue"]) == fused
+
+
 def test_an_epilogue_may_change_the_type():
     n = Net("int8")
     assert n.check(n.b.op("DEQUANTIZE", [n.conv()], n.b.tensor(SHAPE))).ops == ["WithEpilogue"]
