@@ -8,7 +8,7 @@ FAST_PATH = Extension(
     sources=["tflite_shim/runtime/native/fast_path.c", "tflite_shim/runtime/native/lock.c"],
     depends=["tflite_shim/runtime/native/lock.h", "iree_core/hal/native/executor.h"],
     include_dirs=["iree_core/hal/native", numpy.get_include()],
-    extra_compile_args=["-std=gnu11", "-O2", "-g0", "-fvisibility=hidden"],
+    extra_compile_args=["-std=gnu11", "-O2", "-g0", "-Wall", "-fvisibility=hidden"],
 )
 
 setup(cffi_modules=["iree_core/hal/native/build.py:builder"], ext_modules=[FAST_PATH])

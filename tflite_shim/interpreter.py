@@ -85,13 +85,15 @@ class Interpreter:
     def allocate_tensors(self) -> None:
         """Prepares for the present input shapes. This is where a model is compiled, or loaded from the cache."""
         with self._lock:
-            self._ensure_safe()
+            if self._views:
+                self._ensure_safe()
             self._main.allocate()
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         """Gives the tensor of this index a new shape. With `strict`, only its -1 dimensions may change."""
         with self._lock:
-            self._ensure_safe()
+            if self._views:
+                self._ensure_safe()
             self._engine.resize(0, input_index, tensor_size, strict)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
@@ -104,7 +106,8 @@ class Interpreter:
         """Runs the model, with the GIL released."""
         if self._views or not self._main.try_invoke():
             with self._lock:
-                self._ensure_safe()
+                if self._views:
+                    self._ensure_safe()
                 self._main.invoke()
 
     def profile(self, runs: int = 1) -> list[CommandTiming]:
@@ -187,7 +190,7 @@ class Interpreter:
             return not self._views
 
     def _ensure_safe(self) -> None:
-        if self._views and not self._safe_to_run():
+        if not self._safe_to_run():
             raise RuntimeError(
                 "There is at least 1 reference to internal data in the interpreter in the form of a numpy array or "
                 "slice. Keep only the function that tensor() returns, not the arrays that it gives."

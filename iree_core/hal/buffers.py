@@ -20,7 +20,8 @@ ALIGNMENT = 64
 _MIN_USED_FRACTION = 8
 _MAX_WASTED_BYTES = 4 << 20
 
-_pack_region = Struct("PNN").pack
+_REGION = Struct("PNN")
+_pack_region = _REGION.pack
 _BYTE = np.dtype(np.uint8)
 _ADDRESS = ffi.typeof("uintptr_t")
 
@@ -29,6 +30,11 @@ class Region(bytes):
     """The executor's `hal_region` struct. Whoever holds one keeps the memory that it points to alive."""
 
     memory: NDArray[np.uint8]
+
+    @property
+    def writable_bytes(self) -> int:
+        _, length, writable = _REGION.unpack(self)
+        return int(length if writable else 0)
 
 
 class Buffer:
@@ -94,8 +100,8 @@ class Buffer:
         if not self._resizable:
             raise VmError(Status.FAILED_PRECONDITION, "a view or a wrapped buffer cannot be resized")
         capacity = len(self._memory)
-        oversized = capacity - length > _MAX_WASTED_BYTES and length * _MIN_USED_FRACTION < capacity
-        if oversized or not 0 <= length <= capacity:
+        fits = 0 <= length <= capacity
+        if not fits or (capacity - length > _MAX_WASTED_BYTES and length * _MIN_USED_FRACTION < capacity):
             self._memory, self._address = _allocate(length)
         self._set_length(length)
 

@@ -56,11 +56,22 @@ class CommandBuffer:
     Runs release the GIL, and long loops return to Python now and then so that signals are handled.
     """
 
-    __slots__ = ("__weakref__", "_executable", "_executing", "_regions", "address", "device", "handle")
+    __slots__ = (
+        "__weakref__",
+        "_executable",
+        "_executing",
+        "_parameters",
+        "_recording",
+        "_regions",
+        "address",
+        "device",
+        "handle",
+    )
 
     def __init__(self, device: Device, executable: Executable | None, recording: Any) -> None:
         self.device = device
-        self._executable = executable
+        self._executable, self._recording = executable, recording
+        self._parameters = b""
         self._regions: list[Region] = []
         self._executing = -1
         library = ffi.NULL if executable is None else executable.library
@@ -81,14 +92,15 @@ class CommandBuffer:
             regions = [buffer.region for buffer in buffers]
         except AttributeError:
             raise VmError(Status.INVALID_ARGUMENT, "every binding slot needs a hal.buffer") from None
-        arguments = self.handle, parameters.tobytes(), len(parameters), _join(regions), len(regions)
+        packed = parameters.tobytes()
+        arguments = self.handle, packed, len(parameters), _join(regions), len(regions)
         # The executor refuses overlapping runs itself; this flag keeps `_regions` in step with what it has bound.
         if self._executing == _forks:
             raise _error(self.handle, _BUSY)
-        previous, status = self._regions, 0
+        previous, status = (self._parameters, self._regions), 0
         try:
             self._executing = _forks
-            self._regions = regions
+            self._parameters, self._regions = packed, regions
             profile = self.device.active_profile
             status = _execute(*arguments) if profile is None else profile.run(self, _execute, *arguments)
             if status:
@@ -99,7 +111,7 @@ class CommandBuffer:
             raise
         finally:
             if status == _BUSY:
-                self._regions = previous
+                self._parameters, self._regions = previous
             self._executing = -1
         if status:
             raise _error(self.handle, status)
@@ -117,6 +129,19 @@ class CommandBuffer:
             raise
         if status:
             raise _error(self.handle, status)
+
+    def copy(self) -> CommandBuffer:
+        """Another command buffer whose `replay` does what this one's does now."""
+        copy = CommandBuffer(self.device, self._executable, self._recording)
+        parameters, regions = copy._parameters, copy._regions = self._parameters, self._regions
+        if status := lib.hal_commands_bind(copy.handle, parameters, len(parameters) // 8, _join(regions), len(regions)):
+            copy.fail(status)
+        return copy
+
+    @property
+    def writable_bytes(self) -> int:
+        """How much writable memory it is bound to."""
+        return sum(region.writable_bytes for region in self._regions)
 
     def fail(self, status: int) -> NoReturn:
         """Raise the error for a status that a run has just returned."""

@@ -24,6 +24,17 @@ def create_any(create, request):
     return lambda recorder: create(recorder, **request.param)
 
 
+def test_a_copy_stays_bound_when_the_original_moves_on(create_any):
+    commands = create_any(one_dispatch(Entry.mark, (P0, 1, 1), [], [words(0, 3)]))
+    first, second = Buffer(12), Buffer(12)
+    commands.execute([2], [first])
+    copy = commands.copy()
+    commands.execute([3], [second])
+    copy.replay()
+    assert (list(read_words(first)), list(read_words(second))) == ([2, 4, 0], [1, 2, 3])
+    assert copy.writable_bytes == 12
+
+
 @pytest.mark.parametrize("counts", [(1, 1, 1), (7, 1, 1), (1, 1, 5), (3, 5, 7), (1000, 3, 1)])
 def test_every_workgroup_runs_once_per_run(create_any, counts):
     total = int(np.prod(counts))

@@ -17,6 +17,7 @@ class SampleLoop:
     """Stands in for a variant of `session`. Inputs that keep their batch of 1 are shared by all samples."""
 
     data_dependent = frozenset[int]()
+    has_state = False
 
     def __init__(self, session: Session, single: Session, batched: list[int]) -> None:
         self.single, self._batched = single, batched

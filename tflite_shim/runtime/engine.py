@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from iree_core.hal.device import Device
+from tflite_shim.runtime._fast_path import plain_shape
 from tflite_shim.runtime.details import Details, tensor_details
 from tflite_shim.runtime.environment import Environment
 from tflite_shim.runtime.interface import Entry, Shape, TensorInfo, describe_tensor
@@ -99,20 +100,19 @@ class Engine:
         self.sessions[subgraph].write(slot, value)
 
     def resize(self, subgraph: int, index: int, size: Any, strict: bool) -> None:
-        session, index, shape = self.sessions[subgraph], operator.index(index), _as_shape(size)
-        slot = session.slots.get(index)
-        if slot is None:
-            if not 0 <= index < session.entry.tensor_count:
-                raise RuntimeError(f"tensor_index < context_.tensors_size && tensor_index >= 0 is not true of {index}.")
-            if self.program.can_compile and self._stored(subgraph, index).data is not None:
-                raise RuntimeError("Attempting to resize a fixed-size tensor.")
-            slot = Slot(self._describe(subgraph, index))  # Allocation works out its real shape.
+        session, shape = self.sessions[subgraph], plain_shape(size) or _checked_shape(size)
+        slot = session.slots.get(operator.index(index)) or self._stand_in(subgraph, operator.index(index))
         if strict:
             _check_strictly(slot, shape)
-        if shape != slot.shape:
-            if shape and (min(shape) < 0 or max(shape) > _MAX_EXTENT or math.prod(shape) >= 2**63):
-                raise RuntimeError(f"BytesRequired number of elements overflowed for the shape {list(shape)}.")
-            session.resize(slot, shape)
+        session.resize(slot, shape)
+
+    def _stand_in(self, subgraph: int, index: int) -> Slot:
+        """TFLite lets an intermediate tensor be resized, and then works out its real shape."""
+        if not 0 <= index < self.tensor_count(subgraph):
+            raise RuntimeError(f"tensor_index < context_.tensors_size && tensor_index >= 0 is not true of {index}.")
+        if self._stored(subgraph, index).data is not None:
+            raise RuntimeError("Attempting to resize a fixed-size tensor.")
+        return Slot(self._describe(subgraph, index))
 
     def _new_session(self, entry: Entry) -> Session:
         if not (self.settings.preserve_all and entry.has_intermediates):
@@ -152,13 +152,14 @@ class Engine:
         return value
 
 
-def _as_shape(size: Any) -> Shape:
-    if type(size) in (tuple, list) and {*map(type, size)} <= {int}:
-        return tuple(size)
+def _checked_shape(size: Any) -> Shape:
     array = np.array(size, np.int64)
     if array.ndim != 1:
         raise ValueError(f"Shape should be 1D instead of {array.ndim}.")
-    return tuple(array.tolist())
+    shape = tuple(array.tolist())
+    if not all(0 <= extent <= _MAX_EXTENT for extent in shape) or math.prod(shape) >= 2**63:
+        raise RuntimeError(f"BytesRequired number of elements overflowed for the shape {list(shape)}.")
+    return shape
 
 
 def _check_strictly(slot: Slot, shape: Shape) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from tflite_shim.runtime.batching import SampleLoop
 from tflite_shim.runtime.dependencies import intermediates, state_dependent
 from tflite_shim.runtime.environment import Environment
 from tflite_shim.runtime.interface import Entry, Shape, describe_tensor
@@ -58,11 +57,11 @@ class Intermediates:
     def _infer_shapes(self) -> dict[int, Shape]:
         from tflite_shim.runtime.compilation import infer_shapes
 
-        model, entry, variant = self._program.model, self._entry_for(self._all), self._session.variant
-        if not isinstance(variant, SampleLoop):
+        model, entry, loop = self._program.model, self._entry_for(self._all), self._session.sample_loop
+        if loop is None:
             return infer_shapes(model, entry, self._session.allocated_shapes or ())
-        single = infer_shapes(model, entry, variant.single.allocated_shapes or ())
-        return {index: variant.stacked(shape) for index, shape in single.items()}
+        single = infer_shapes(model, entry, loop.single.allocated_shapes or ())
+        return {index: loop.stacked(shape) for index, shape in single.items()}
 
     def _entry_for(self, indices: Iterable[int]) -> Entry:
         entry = self._session.entry

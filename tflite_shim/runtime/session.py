@@ -8,6 +8,7 @@ from iree_core.hal.commands import replay_functions
 from iree_core.vm.lists import VmList
 from iree_core.vm.types import REF
 from tflite_shim.runtime._fast_path import FastSession, use_executor
+from tflite_shim.runtime.bindings import MAX_BINDINGS, Binding
 from tflite_shim.runtime.environment import Environment
 from tflite_shim.runtime.interface import Entry, Shape
 from tflite_shim.runtime.slots import Slot, new_slot
@@ -16,11 +17,9 @@ from tflite_shim.runtime.variants import Variant, Variants
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from iree_core.hal.commands import CommandBuffer
     from tflite_shim.runtime.batching import SampleLoop
     from tflite_shim.runtime.program import Shapes
-
-_SWAPPED_FROM_BYTES = 256 << 10
-"""From this size on, binding another buffer costs less than copying an input aside."""
 
 use_executor(*replay_functions())
 
@@ -50,6 +49,13 @@ class Session(FastSession):
         self._variants = Variants(environment, entry, self._input_refs, output_refs)
         self._sample_loop: SampleLoop | None = None
         self._bound_by_runs: list[tuple[int, Slot]] = []
+        self._bindings: dict[Shapes, Binding] = {}
+        self._module_is_behind = False  # A remembered binding is in use, and the module has not been told its shapes.
+
+    @property
+    def sample_loop(self) -> SampleLoop | None:
+        """The loop that serves the allocated shapes, if they need one."""
+        return self._sample_loop if self.variant is self._sample_loop and not self._module_is_behind else None
 
     def resize(self, slot: Slot, shape: Shape) -> None:
         if shape != slot.shape:
@@ -57,30 +63,29 @@ class Session(FastSession):
             slot.shape, slot.array = shape, None
 
     def invalidate(self) -> None:
+        if self.steady is not None and not self._module_is_behind:
+            self._remember(self.steady)
         self.ready, self.steady, self.last_run = False, None, 0
 
     def allocate(self) -> None:
         if self.ready:
             return
         shapes = tuple([slot.shape for slot in self.resizable])
-        for slot in self.variables:
-            slot.array = None
-            slot.ref.resize(0)  # The module then gives it its initial contents.
-        variant = self._allocate_variant(shapes)
-        if variant is not self.variant:
-            self._adopt(variant)
-        for slot in self.resizable:
-            slot.bind(slot.shape)
-        for position, slot in enumerate(self.outputs):
-            if position in variant.data_dependent:
-                slot.array = None
-            else:
-                slot.bind(variant.output_shape(position))
+        binding = self._bindings.get(shapes)
+        kept = [(slot, slot.array) for slot in self.inputs if slot.array is not None]
+        if binding is None:
+            self._allocate_in_module(shapes)
+        else:
+            self._module_is_behind = True
+            binding.restore()
+            self.steady_address, self.steady = binding.commands.address, binding.commands
+        for slot, array in kept:
+            slot.write(array)
         self.allocated_shapes, self.ready = shapes, True
 
     def write(self, slot: Slot, value: Any) -> None:
         array = slot.checked(value)
-        if self._is_unsaved(slot) and slot.ref_length >= _SWAPPED_FROM_BYTES:
+        if self._is_unsaved(slot) and slot.is_large:
             self.steady = None
             slot.swap_buffers()
             slot.saved_run = self.last_run
@@ -100,6 +105,8 @@ class Session(FastSession):
     def invoke(self) -> None:
         if self.try_invoke():
             return
+        if self._module_is_behind and self.ready:
+            self._catch_up()
         variant = self.variant
         if variant is None or not self.ready:
             raise RuntimeError("Invoke called on model that is not ready. Call allocate_tensors() first.")
@@ -111,8 +118,7 @@ class Session(FastSession):
             slot.bind(variant.output_shape(position))
         self.count_run()
         if steady is not None and not self._bound_by_runs and self.environment.device.active_profile is None:
-            self.steady_address = steady.address
-            self.steady = steady
+            self.steady_address, self.steady = steady.address, steady
 
     def leave_steady_state(self) -> None:
         """Sends the next run through the module."""
@@ -124,12 +130,41 @@ class Session(FastSession):
         self.last_run = self.runs = self.runs + 1
 
     def reset_variables(self) -> None:
-        self.steady = None
-        if self.variant is not None:
+        if self.variant is not None and self.variant.has_state:
+            self.steady = None
             self.variant.reset_variables()
 
     def _is_unsaved(self, slot: Slot) -> bool:
         return slot.keeps_previous and self.last_run not in (0, slot.saved_run)
+
+    def _remember(self, steady: CommandBuffer) -> None:
+        if len(self._bindings) >= MAX_BINDINGS or self.variant is None or self.allocated_shapes is None:
+            return
+        has_strings = any(slot.info.type == "STRING" for slot in self.inputs)
+        if not self.variant.has_state and not has_strings and Binding.is_worth_keeping(steady):
+            self._bindings[self.allocated_shapes] = Binding(steady, self.inputs + self.outputs)
+
+    def _catch_up(self) -> None:
+        kept = [(slot, slot.view()) for slot in self.inputs]
+        self._allocate_in_module(tuple(slot.shape for slot in self.inputs))
+        for slot, array in kept:
+            slot.write(array)
+
+    def _allocate_in_module(self, shapes: Shapes) -> None:
+        for slot in self.variables:
+            slot.array = None
+            slot.ref.resize(0)  # The module then gives it its initial contents.
+        variant = self._allocate_variant(shapes)
+        if variant is not self.variant:
+            self._adopt(variant)
+        for slot in self.resizable:
+            slot.bind(slot.shape)
+        for position, slot in enumerate(self.outputs):
+            if position in variant.data_dependent:
+                slot.array = None
+            else:
+                slot.bind(variant.output_shape(position))
+        self._module_is_behind = False
 
     def _adopt(self, variant: Variant | SampleLoop) -> None:
         self._bound_by_runs = [

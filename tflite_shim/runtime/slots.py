@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 NO_DATA = "Tensor data is null. Run allocate_tensors() first"
+SMALL_BYTES = 256 << 10
+"""Below this size, copying memory costs less than binding other memory."""
 
 
 class Slot(FastSlot):
@@ -26,11 +28,6 @@ class Slot(FastSlot):
         self.dtype = np.dtype(NUMPY_TYPES[info.type])
         self.ref: Any = Buffer() if ref is None else ref
         self._spare: Buffer | None = None
-
-    @property
-    def ref_length(self) -> int:
-        length: int = self.ref.length
-        return length
 
     def bind(self, shape: Shape) -> None:
         self.array = self.ref.array(self.dtype, shape)
@@ -60,6 +57,10 @@ class Slot(FastSlot):
 
     def copy_aside(self) -> None:
         self.previous, self._spare = self.view().copy(), None
+
+    @property
+    def is_large(self) -> bool:
+        return self.array is not None and self.array.nbytes >= SMALL_BYTES and not self.array.dtype.hasobject
 
     def swap_buffers(self) -> None:
         """Like `copy_aside`, but leaves the present contents undefined and `ref` changed."""
@@ -99,10 +100,6 @@ class StringSlot(Slot):
 
     def __init__(self, info: TensorInfo) -> None:
         super().__init__(info, new_host_value())
-
-    @property
-    def ref_length(self) -> int:
-        return 0
 
     def bind(self, shape: Shape) -> None:
         held = self.ref.value

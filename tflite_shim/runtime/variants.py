@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import weakref
+from array import array
 from collections.abc import Callable
 
 from iree_core.hal.commands import CommandBuffer
@@ -28,6 +29,7 @@ class Variant:
         reflection = module.functions[module.exports[prefix]].attributes
         self.data_dependent = frozenset(json.loads(reflection["tfl.data_dependent"]))
         self._state = VmList(REF, [environment.state_ref(*slot) for slot in json.loads(reflection["tfl.state"])])
+        self.has_state = bool(self._state.items)
         self._lists = inputs, outputs, self._state
         self._main = context.function(prefix)
         self._allocate = context.function(f"{prefix}_allocate")
@@ -36,19 +38,21 @@ class Variant:
         self._reset = context.function(f"{prefix}_reset_variables")
         self._steady: Callable[[], CommandBuffer | None] = context.function(f"{prefix}_steady_commands")
         self._shapes: dict[int, Shape] = {}
-        self._found = VmList(I64)
+        self._extents = VmList(I64)
 
     def allocate(self, shapes: Shapes) -> None:
         """Sizes the buffers. FAILED_PRECONDITION means that the module was not compiled for these shapes."""
+        extents = self._extents
         for position, shape in enumerate(shapes):
             if self._shapes.get(position) != shape:
-                self._resize(position, VmList(I64, shape))
+                extents.items[:] = array("q", shape)
+                self._resize(position, extents)
                 self._shapes[position] = shape
         self._allocate(*self._lists)
 
     def output_shape(self, position: int) -> Shape:
-        self._query_output(position, self._found)
-        return tuple(self._found.items)
+        self._query_output(position, self._extents)
+        return tuple(self._extents.items)
 
     def invoke(self) -> CommandBuffer | None:
         """Runs, and gives the command buffer whose replay is a whole invoke until the next allocation or reset."""
@@ -83,7 +87,8 @@ class Variants:
                 if not self._environment.program.can_compile:
                     raise _cannot_serve(shapes, error) from None
             else:
-                self._symbolic.insert(0, self._symbolic.pop(position))
+                if position:
+                    self._symbolic.insert(0, self._symbolic.pop(position))
                 return variant
         return self._add(shapes)
 

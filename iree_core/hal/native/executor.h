@@ -42,6 +42,9 @@ void hal_commands_destroy(hal_commands* commands);
 // Binds an array of int64_t and an array of hal_region, then runs. Replays use the same memory.
 hal_status hal_commands_execute(hal_commands* commands, const void* parameters, size_t parameter_count,
                                 const void* regions, size_t region_count);
+// Binds without running.
+hal_status hal_commands_bind(hal_commands* commands, const void* parameters, size_t parameter_count,
+                             const void* regions, size_t region_count);
 hal_status hal_commands_replay(hal_commands* commands);
 hal_status hal_commands_resume(hal_commands* commands);
 void hal_commands_abandon(hal_commands* commands);

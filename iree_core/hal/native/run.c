@@ -154,6 +154,12 @@ hal_status hal_commands_execute(hal_commands* commands, const void* parameters, 
   return release(commands, status == HAL_OK ? run_from(commands, 0) : status);
 }
 
+hal_status hal_commands_bind(hal_commands* commands, const void* parameters, size_t parameter_count,
+                             const void* regions, size_t region_count) {
+  if (!acquire(commands)) return HAL_BUSY;
+  return release(commands, hal_bind(commands, parameters, parameter_count, regions, region_count));
+}
+
 hal_status hal_commands_replay(hal_commands* commands) {
   if (!acquire(commands)) return HAL_BUSY;
   return release(commands, commands->bound ? run_from(commands, 0) : HAL_UNBOUND);

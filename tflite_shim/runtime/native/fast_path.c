@@ -191,6 +191,25 @@ static PyTypeObject session_type = {
     .tp_methods = session_methods,
 };
 
+static PyObject* plain_shape(PyObject* Py_UNUSED(module), PyObject* size) {
+  bool is_vector = PyArray_CheckExact(size) && PyArray_NDIM((PyArrayObject*)size) == 1;
+  if (!is_vector && !PyTuple_CheckExact(size) && !PyList_CheckExact(size)) Py_RETURN_NONE;
+  PyObject* items = is_vector ? PyArray_ToList((PyArrayObject*)size) : Py_NewRef(size);
+  PyObject* shape = items ? PySequence_Tuple(items) : NULL;
+  Py_XDECREF(items);
+  long long count = 1;
+  for (Py_ssize_t axis = 0; shape && axis < PyTuple_GET_SIZE(shape); ++axis) {
+    PyObject* item = PyTuple_GET_ITEM(shape, axis);
+    int overflow;
+    long long extent = PyLong_CheckExact(item) ? PyLong_AsLongLongAndOverflow(item, &overflow) : -1;
+    if (extent < 0 || extent > INT32_MAX || (count *= extent) > INT32_MAX) {
+      Py_DECREF(shape);
+      Py_RETURN_NONE;
+    }
+  }
+  return shape;
+}
+
 static PyObject* use_executor(PyObject* Py_UNUSED(module), PyObject* arguments) {
   unsigned long long replay_address, resume_address, abandon_address;
   if (!PyArg_ParseTuple(arguments, "KKK", &replay_address, &resume_address, &abandon_address)) return NULL;
@@ -200,7 +219,11 @@ static PyObject* use_executor(PyObject* Py_UNUSED(module), PyObject* arguments) 
   Py_RETURN_NONE;
 }
 
-static PyMethodDef functions[] = {{"use_executor", use_executor, METH_VARARGS, NULL}, {NULL}};
+static PyMethodDef functions[] = {
+    {"plain_shape", plain_shape, METH_O, NULL},
+    {"use_executor", use_executor, METH_VARARGS, NULL},
+    {NULL},
+};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_fast_path", .m_size = -1, .m_methods = functions};
 
