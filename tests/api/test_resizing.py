@@ -1,0 +1,134 @@
+"""Variants, remembered bindings, and batches through a baked RESHAPE."""
+
+import copy
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from tests.support import api_models as models
+from tests.support.api_models import HIDDEN, X, Y, run, sample
+from tests.support.builder import ModelBuilder
+from tflite_shim import Interpreter
+from tflite_shim.runtime.variants import MAX_VARIANTS
+
+
+def test_only_the_first_real_resize_compiles(compiled):
+    interpreter = Interpreter(model_content=models.dense())
+    for batch, compilations in [(2, 1), (2, 1), (3, 2), (1, 2), (0, 2), (40, 2), (2, 2)]:
+        assert_array_equal(run(interpreter, sample(batch, 4)), models.dense_result(sample(batch, 4)), strict=True)
+        assert len(compiled) == compilations
+
+
+def test_a_newly_changed_dim_or_rank_compiles_once(compiled, load):
+    interpreter = load(models.binary())
+    for shape, compilations in [((4, 3), 2), ((5, 3), 2), ((5, 6), 3), ((7, 8), 3), ((9,), 4), ((8,), 5), ((7,), 5)]:
+        assert_array_equal(run(interpreter, sample(*shape), sample(*shape)), 2 * sample(*shape))
+        assert len(compiled) == compilations
+
+
+def test_a_broken_guard_compiles_a_variant_that_fits(load):
+    interpreter = load(models.binary())
+    for left, right in [(4, 4), (1, 5), (6, 1), (7, 7), (1, 3)]:
+        a, b = sample(left, 3), sample(right, 3, seed=1)
+        assert_array_equal(run(interpreter, a, b), a + b, strict=True)
+
+
+def test_the_number_of_variants_is_bounded(load):
+    interpreter = load(models.binary())
+    for rank in [*range(MAX_VARIANTS + 2), 0]:
+        x = sample(*[1] * rank, 2)
+        assert_array_equal(run(interpreter, x, x), 2 * x, strict=True)
+    assert len(interpreter._main._variants._symbolic) == MAX_VARIANTS - 1
+
+
+def test_a_failed_resize_names_the_operator_and_both_shapes(load):
+    interpreter = load(models.binary())
+    for good in (2, 4, 6):  # The first failure comes from the compiler, and later ones from the module.
+        with pytest.raises(RuntimeError, match=r"\[5, 3\], \[7, 3\].*Node number 0 \(ADD\) failed to prepare"):
+            run(interpreter, sample(5, 3), sample(7, 3))
+        with pytest.raises(RuntimeError, match="not ready"):
+            interpreter.invoke()
+        assert_array_equal(run(interpreter, sample(good, 3), sample(good, 3)), 2 * sample(good, 3))
+
+
+def test_stored_shapes_that_cannot_be_allocated_can_be_resized_first():
+    b = ModelBuilder()
+    b.output(b.op("ADD", [b.input((2,)), b.constant([1.0, 2.0, 3.0])], b.tensor((3,))))
+    interpreter = Interpreter(model_content=b.build())
+    with pytest.raises(RuntimeError, match="ADD"):
+        interpreter.allocate_tensors()
+    assert_array_equal(run(interpreter, sample(3)), sample(3) + np.float32([1, 2, 3]))
+
+
+def test_an_input_that_is_not_resized_keeps_its_value(load):
+    interpreter = load(models.binary())
+    for step, rows in enumerate([2, 4, 2, 4, 5000, 4, 2, 7]):
+        interpreter.resize_tensor_input(1, [1, 3])
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(1, sample(1, 3, seed=step))
+        interpreter.resize_tensor_input(0, [rows, 3])
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(0, sample(rows, 3))
+        interpreter.invoke()
+        assert_array_equal(interpreter.get_tensor(2), sample(rows, 3) + sample(1, 3, seed=step))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.sampled_from([0, 1, 2, 3, 17, 20_000]), st.sampled_from("-rpcs")), max_size=12))
+def test_any_sequence_of_calls_gives_right_answers(steps):
+    interpreter = Interpreter(model_content=models.dense())
+    for seed, (batch, action) in enumerate(steps):
+        x = sample(batch, 4, seed=seed)
+        run(interpreter, x)
+        if action == "r":
+            interpreter.reset_all_variables()
+            interpreter.invoke()
+        elif action == "p":
+            interpreter.profile()
+        elif action == "c":
+            interpreter = copy.deepcopy(interpreter)
+        elif action == "s":
+            interpreter.set_tensor(X, x + 1)
+        assert_array_equal(interpreter.get_tensor(Y), models.dense_result(x), strict=True)
+        assert_array_equal(interpreter.get_tensor(HIDDEN), x @ models.WEIGHTS.T, strict=True)
+
+
+@pytest.mark.parametrize("target, tail", [((1, 4), (4,)), ((4,), (4,)), ((2, 2), (2, 2))])
+def test_a_baked_batch_gives_the_stacked_single_results(compiled, load, target, tail):
+    interpreter = load(models.reshaped(target))
+    for batch in (3, 5, 0, 2):
+        x = sample(batch, 2, 2)
+        assert_array_equal(run(interpreter, x), x.reshape(batch, *tail) ** 2, strict=True)
+    assert len(compiled) == 1
+    assert list(interpreter.get_tensor_details()[1]["shape"]) == [2, 2, 2]
+    assert_array_equal(interpreter.get_tensor(1), -x, strict=True)
+    assert run(interpreter, sample(1, 2, 2)).shape == target
+    assert list(interpreter.get_tensor_details()[1]["shape"]) == [1, 2, 2]
+
+
+def test_samples_stay_apart_even_where_the_model_sums_over_its_batch_axis(load):
+    b = ModelBuilder()
+    summed = b.op("CUMSUM", [b.input((1, 4)), b.constant(0)], b.tensor((1, 4)))
+    square = b.op("RESHAPE", [summed, b.constant([1, 2, 2])], b.tensor((1, 2, 2)))
+    b.output(b.op("ADD", [square, b.input((1, 2, 2))], b.tensor((1, 2, 2))))
+    x, shared = sample(3, 4), sample(1, 2, 2)
+    assert_array_equal(run(load(b.build()), x, shared), x.reshape(3, 2, 2) + shared, strict=True)
+
+
+def test_a_batch_folded_by_a_wildcard_is_split_if_a_later_operator_fails(load):
+    b = ModelBuilder()
+    flat = b.op("RESHAPE", [b.input((1, 2, 2)), b.constant([1, -1])], b.tensor((1, 4)))
+    b.output(b.op("ADD", [flat, b.constant(sample(4))], b.tensor((1, 4))))
+    assert_array_equal(run(load(b.build()), sample(3, 2, 2)), sample(3, 2, 2).reshape(3, 4) + sample(4), strict=True)
+
+
+def test_a_stateful_model_is_not_batched(load):
+    b, identity = ModelBuilder(), np.eye(2, dtype=np.float32)
+    x = b.op("RESHAPE", [b.input((1, 2, 1)), b.constant([1, 2])], b.tensor((1, 2)))
+    operands = [x, b.constant(identity), b.constant(identity), b.constant([0.0, 0.0]), b.variable((1, 2))]
+    b.output(b.op("RNN", operands, b.tensor((1, 2))))
+    with pytest.raises(RuntimeError, match=r"\(RESHAPE\) failed to prepare"):
+        run(load(b.build()), sample(3, 2, 1))
