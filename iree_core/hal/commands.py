@@ -106,7 +106,7 @@ class CommandBuffer:
             if status:
                 status = self.finish(status)
         except BaseException:
-            self._regions = previous + regions  # Either may be bound now.
+            self._regions = previous[1] + regions  # Either may be bound now.
             lib.hal_commands_abandon(self.handle)
             raise
         finally:

@@ -19,9 +19,13 @@ def test_big_endian_arrays_are_converted(load):
 def test_constants_and_intermediates_cannot_be_written(load):
     interpreter = load(models.dense())
     run(interpreter, sample(1, 4))
-    for index, kind in [(CONSTANT, "a constant"), (HIDDEN, "an intermediate")]:
-        with pytest.raises(ValueError, match=f"is {kind}"):
-            interpreter.set_tensor(index, interpreter.get_tensor(index))
+    with pytest.raises(ValueError, match="is a constant"):
+        interpreter.set_tensor(CONSTANT, 2 * models.WEIGHTS)
+    with pytest.warns(RuntimeWarning, match="Setting tensor 1 has no effect"):
+        interpreter.set_tensor(HIDDEN, sample(1, 3))
+    with pytest.raises(ValueError, match="Dimension mismatch"):
+        interpreter.set_tensor(HIDDEN, sample(1, 4))
+    for index in (CONSTANT, HIDDEN):
         with pytest.raises(ValueError, match="read-only"):
             interpreter.tensor(index)()[...] = 0
     interpreter.get_tensor(CONSTANT)[...] = 0

@@ -19,7 +19,9 @@ class Labelled(Interpreter):
     label = None
 
 
-@pytest.fixture(params=[copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))], ids=["copy", "deep", "pickle"])
+@pytest.fixture(
+    params=[copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))], ids=["copy", "deep", "pickle"]
+)
 def duplicate(request):
     return request.param
 

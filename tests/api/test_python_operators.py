@@ -107,7 +107,9 @@ def test_a_flex_operator_gets_its_attributes():
         shape=field(7, field(2, b"\x08\x04") + field(2, b"")),
     )
     register_operator("FlexMine", same_shapes, lambda inputs, o: seen.append(o) or inputs[0] * o["alpha"])
-    assert_array_equal(run(Interpreter(model_content=models.custom("FlexMine", options)), sample(2, 3)), sample(2, 3) / 2)
+    assert_array_equal(
+        run(Interpreter(model_content=models.custom("FlexMine", options)), sample(2, 3)), sample(2, 3) / 2
+    )
     expected = {"alpha": -0.5, "axis": -1, "T": np.float32, "flag": True, "padding": b"SAME"}
     assert seen == [{**expected, "strides": [1, 300], "shape": (4, 0)}]
 

@@ -74,7 +74,8 @@ def test_models_that_are_refused_at_construction(api):
 
 
 @pytest.mark.parametrize(
-    "name, message", [("Mystery", "Encountered unresolved custom op: Mystery."), ("FlexErf", r"Select TensorFlow op\(s\)")]
+    "name, message",
+    [("Mystery", "Encountered unresolved custom op: Mystery."), ("FlexErf", r"Select TensorFlow op\(s\)")],
 )
 def test_unknown_operators_can_be_inspected_but_not_allocated(api, name, message):
     interpreter = api.Interpreter(model_content=models.custom(name))
@@ -115,7 +116,11 @@ def test_sparse_constants(api):
     assert_array_equal(sparsity["traversal_order"], np.int32([0, 1]), strict=True)
     rows, columns = sparsity["dim_metadata"]
     assert rows == {"format": 0, "dense_size": 2}
-    assert (columns["format"], list(columns["array_segments"]), list(columns["array_indices"])) == (1, [0, 1, 3], [1, 0, 2])
+    assert (columns["format"], list(columns["array_segments"]), list(columns["array_indices"])) == (
+        1,
+        [0, 1, 3],
+        [1, 0, 2],
+    )
     assert_array_equal(interpreter.get_tensor(0), np.float32([5, 7, 9]), strict=True)
 
 

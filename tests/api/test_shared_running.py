@@ -107,7 +107,9 @@ def test_data_dependent_shapes_appear_with_the_invoke(api, load):
 def test_a_kernel_failure_leaves_the_interpreter_usable(api, load):
     interpreter, table = load(models.gather(), api.Interpreter), np.float32([5, 6, 7])
     for _ in range(2):
-        with pytest.raises(RuntimeError, match=r"(?s)gather index out of bounds.*Node number 0 \(GATHER\) failed to invoke"):
+        with pytest.raises(
+            RuntimeError, match=r"(?s)gather index out of bounds.*Node number 0 \(GATHER\) failed to invoke"
+        ):
             run(interpreter, table, np.int32([0, 3]))
         assert_array_equal(run(interpreter, table, np.int32([2, 0])), [7, 5])
 
@@ -126,7 +128,13 @@ def test_a_resize_reaches_the_outputs_at_allocation(dense):
     dense.allocate_tensors()
     assert shapes(dense) == [[5, 4], [5, 3]]
     assert list(dense.get_input_details()[0]["shape_signature"]) == [-1, 4]
-    assert list(dense.get_tensor_details()[HIDDEN]["shape"]) == [5, 3]
+
+
+def test_a_resize_reaches_the_details_of_intermediates(api, load):
+    resolver = api.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = load(models.dense(), api.Interpreter, experimental_op_resolver_type=resolver)
+    run(interpreter, sample(5, 4))
+    assert list(interpreter.get_tensor_details()[HIDDEN]["shape"]) == [5, 3]
 
 
 def test_static_dims_and_the_rank_can_change(api, load):
@@ -185,7 +193,12 @@ def test_views_are_live_and_block_what_could_move_them(dense):
     row = get_view()[0]
     row[:] = sample(4)
     assert not dense._safe_to_run()
-    for call in (dense.invoke, dense.allocate_tensors, dense._ensure_safe, lambda: dense.resize_tensor_input(X, [2, 4])):
+    for call in (
+        dense.invoke,
+        dense.allocate_tensors,
+        dense._ensure_safe,
+        lambda: dense.resize_tensor_input(X, [2, 4]),
+    ):
         with pytest.raises(RuntimeError, match="There is at least 1 reference to internal data"):
             call()
     assert_array_equal(dense.get_tensor(X)[0], sample(4))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from tflite_shim.runtime.environment import Environment
 from tflite_shim.runtime.interface import Entry, Shape, TensorInfo, describe_tensor
 from tflite_shim.runtime.program import Program
 from tflite_shim.runtime.session import Session
-from tflite_shim.runtime.slots import NO_DATA, Slot
+from tflite_shim.runtime.slots import NO_DATA, Slot, new_slot
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -93,11 +94,17 @@ class Engine:
         return array
 
     def write(self, subgraph: int, index: int, value: Any) -> None:
-        slot = self.slot(subgraph, index)
-        if slot is None:
-            kind = "an intermediate tensor" if self._stored(subgraph, index).data is None else "a constant"
-            raise ValueError(f"Cannot set tensor: Tensor {index} is {kind}, not an input, an output or a variable.")
-        self.sessions[subgraph].write(slot, value)
+        if slot := self.slot(subgraph, index):
+            return self.sessions[subgraph].write(slot, value)
+        info = self._describe(subgraph, index)
+        if info.is_constant:
+            raise ValueError(f"Cannot set tensor: Tensor {index} is a constant, and constants are compiled in.")
+        # Published signatures name such tensors as inputs, and TFLite lets them be set and then overwrites them.
+        stand_in = new_slot(info._replace(shape=tuple(self.details(subgraph, index)["shape"].tolist())))
+        stand_in.checked(value)
+        warnings.warn(
+            f"Setting tensor {index} has no effect: it is no input of the model.", RuntimeWarning, stacklevel=3
+        )
 
     def resize(self, subgraph: int, index: int, size: Any, strict: bool) -> None:
         session, shape = self.sessions[subgraph], plain_shape(size) or _checked_shape(size)

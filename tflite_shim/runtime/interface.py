@@ -23,6 +23,7 @@ class TensorInfo(NamedTuple):
     zero_points: tuple[int, ...]
     quantized_dimension: int
     block_size: int
+    is_constant: bool
 
     @property
     def dynamic_axes(self) -> set[int]:
@@ -71,11 +72,12 @@ def custom_operators(model: "Model") -> tuple[str, ...]:
 def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
     tensor = subgraph.tensors[index]
     basics = index, tensor.name, tensor.type, tensor.shape, tensor.shape_signature
+    is_constant = tensor.data is not None and index not in subgraph.inputs
     if (stored := tensor.quantization) is None:
-        return TensorInfo(*basics, (), (), 0, 0)
+        return TensorInfo(*basics, (), (), 0, 0, is_constant)
     scales, zero_points = tuple(stored.scales.tolist()), tuple(stored.zero_points.tolist())
     block_size = stored.blockwise.block_size if stored.blockwise else 0
-    return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size)
+    return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size, is_constant)
 
 
 def encode(interface: Interface) -> str:

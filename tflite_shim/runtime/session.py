@@ -39,7 +39,9 @@ class Session(FastSession):
         ]
         self.outputs = [new_slot(info) for info in entry.outputs]
         self.resizable = self.inputs + self.variables
-        super().__init__(environment.lock, {slot.info.number: slot for slot in self.outputs + self.resizable})
+        # A constant that is an output is read from the file, where there is one.
+        computed = [slot for slot in self.outputs if not (slot.info.is_constant and environment.program.can_compile)]
+        super().__init__(environment.lock, {slot.info.number: slot for slot in computed + self.resizable})
         for slot in self.inputs:
             slot.keeps_previous = keep_inputs
         self.ready = False

@@ -48,12 +48,12 @@ class Slot(FastSlot):
         if array.dtype != self.dtype and array.dtype.newbyteorder("=") != self.dtype:
             raise self._wrong_type(array)
         self._check_shape(array)
-        if self.array is None:
-            raise ValueError("Cannot set tensor: Tensor is unallocated. Try calling allocate_tensors() first")
         return array
 
     def write(self, array: NDArray[Any]) -> None:
-        self.view()[...] = array
+        if self.array is None:
+            raise ValueError("Cannot set tensor: Tensor is unallocated. Try calling allocate_tensors() first")
+        self.array[...] = array
 
     def copy_aside(self) -> None:
         self.previous, self._spare = self.view().copy(), None
