@@ -166,3 +166,21 @@ def test_batch_matmul_broadcasts(batches, arithmetic, constant):
 @pytest.mark.parametrize("adj_y", [False, True])
 def test_batch_matmul_with_transposed_left(adj_y):
     compare(*batch_matmul(Operands("float32", 10), (2, 7, 10), (2, 10, 32), adj_x=True, adj_y=adj_y))
+
+
+@pytest.mark.parametrize("arithmetic", ["float32", "int8", "uint8"])
+@pytest.mark.parametrize(("filter_shape", "padding"), [((1, 6, 3, 6), "SAME"), ((3, 4, 9, 6), "VALID")])
+def test_transposed_convolution_with_few_channels_is_one_convolution(filter_shape, padding, arithmetic):
+    compiled = compare(*transposed_convolution(Operands(arithmetic, 24), (2, 5, 7, 6), filter_shape, (2, 3), padding))
+    assert ("TransposedConv" in compiled.ops) == (2 * filter_shape[0] >= Target.host().lanes(np.float32))
+
+
+@pytest.mark.parametrize(("frames", "stride", "padding"), [(1, 1, "SAME"), (3, 2, "SAME"), (2, 1, "VALID")])
+def test_convolution_over_three_axes(frames, stride, padding):
+    operands = Operands("float32", 1)
+    inputs = [operands.input((2, 6, 5, 4, 3)), operands.weights((frames, 3, 2, 3, 32)), operands.bias(32)]
+    steps = {
+        f"{name}_{axis}{suffix}": 1 for name, suffix in (("stride", ""), ("dilation", "_factor")) for axis in "dhw"
+    }
+    data, feeds = single_op("CONV_3D", inputs, "float32", padding=padding, **{**steps, "stride_d": stride})
+    compare(data, feeds, [operands.input((1, 9, 5, 4, 3)).value])

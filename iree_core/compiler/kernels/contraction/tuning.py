@@ -137,9 +137,10 @@ def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, mo
     tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / tile.columns)
     row_bytes = max(problem.runs * problem.steps, 1) * WORD_BYTES
     wanted = min(_WORKGROUPS, cost(target, problem, tile) * matrices / _LEAST_WORKGROUP_COST) / matrices
+    wanted = 2 ** math.floor(math.log2(max(wanted, 1)))  # Few workgroups must divide evenly between threads.
     across = math.ceil(panels / max(target.l2_bytes // 4 // (row_bytes * tile.columns), 1))
     down = math.ceil(tiles / max(most_rows // tile.rows, 1))
-    while across * down < int(wanted) and (across < panels or down < tiles):
+    while across * down < wanted and (across < panels or down < tiles):
         # Each workgroup reads its rows and its weights once, so it is best when they are equally many.
         if across < panels and (down == tiles or problem.columns / across > 2 * problem.rows / down):
             across += 1
