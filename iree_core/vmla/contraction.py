@@ -72,8 +72,9 @@ def contract_integers(
     is_wide = weights.dtype == I16 or (x.dtype == I16 and (bias is None or bias.dtype != I32))
     sums = sums if is_wide else fixed_point.wrap(sums)
 
-    precision = np.float32 if rescaling is Rescaling.FIXED_POINT_OF_FLOAT32_PRODUCT else np.float64
-    product = scales_of(weight_tensor).astype(precision) * precision(x_tensor.scale)
+    product = scales_of(weight_tensor).astype(np.float64) * x_tensor.scale
+    if rescaling is Rescaling.FIXED_POINT_OF_FLOAT32_PRODUCT:
+        product = product.astype(np.float32)
     factors = product.astype(np.float64) / result.scale
     if rescaling is Rescaling.REAL:
         scaled = fixed_point.round_half_away(sums * factors)

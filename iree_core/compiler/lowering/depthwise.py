@@ -45,10 +45,10 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
         panels = _pack_at_run_time(site, node, PackFilters(vertical.size, horizontal.size, channels), parts)
 
     source = contraction.activations(site, x, encoded, images, dims.product(x.shape[1:]))
-    height, width = (
-        Axis.of(vertical, x.shape[1], rows, plan.stripe.rows),
-        Axis.of(horizontal, x.shape[2], columns, plan.columns),
-    )
+    if rows == columns == 1:
+        height, width = map(Axis.single, op.windows, x.shape[1:])
+    else:
+        height, width = map(Axis.of, op.windows, x.shape[1:], (rows, columns), (plan.stripe.rows, plan.columns))
     kernel = Depthwise(
         height, width, channels, Pushed(parts), plan.stripe, encoded.staging, encoded.numerics, tail.epilogue
     )

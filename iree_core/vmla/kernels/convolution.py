@@ -25,7 +25,7 @@ def conv(
         sums = np.zeros(call.result.shape, x.dtype)
         for tap, source, target in image_taps(windows, x.shape, sums.shape):
             pixels = x[source].reshape(-1, groups, depth).transpose(1, 0, 2)
-            filters = weights[(slice(None), *tap)].reshape(groups, channels // groups, depth).transpose(0, 2, 1)
+            filters = np.moveaxis(weights, 0, -2)[tap].reshape(groups, channels // groups, depth).transpose(0, 2, 1)
             sums[target] += (pixels @ np.ascontiguousarray(filters)).transpose(1, 0, 2).reshape(sums[target].shape)
         return sums
 
@@ -61,7 +61,7 @@ def transposed_conv(
     def products(x: Array, weights: Array) -> Array:
         sums = np.zeros((x.shape[0], *extents, weights.shape[0]), x.dtype)
         for tap, target, source in image_taps(windows, sums.shape, x.shape):
-            sums[target] += np.tensordot(x[source], weights[(slice(None), *tap)], (-1, -1))
+            sums[target] += np.tensordot(x[source], np.moveaxis(weights, 0, -2)[tap], (-1, -1))
         return sums
 
     return _convolve(products, call, x, weights, bias, bounds)

@@ -7,6 +7,7 @@ from tests.support.builder import ModelBuilder, single_op
 from tests.support.contractions import runnable_targets
 from tests.support.differential import check
 from tests.support.layers import random_layer, random_values, resized_feeds
+from tflite_shim.file.reader import read_model
 
 
 def depthwise(number_format, shape, size, strides=(1, 1), dilations=(1, 1), padding="SAME", *, multiplier=1, **options):
@@ -17,8 +18,12 @@ def depthwise(number_format, shape, size, strides=(1, 1), dilations=(1, 1), padd
     return single_op("DEPTHWISE_CONV_2D", operands, out, **options)
 
 
-def check_compiled(*rounds, **options):
-    return check(*rounds, reference_oracle=None, atol=1e-4, **options)
+def check_compiled(data, *rounds, **options):
+    graph = read_model(data).subgraphs[0]
+    x, weights = (graph.tensors[index] for index in graph.operators[0].inputs[:2])
+    # A dynamic-range input that lies halfway between two steps may round to either.
+    tolerance = 0.03 if x.type == "FLOAT32" != weights.type else 1e-4
+    return check(data, *rounds, reference_oracle=None, atol=tolerance, **options)
 
 
 GEOMETRIES = [
@@ -28,6 +33,10 @@ GEOMETRIES = [
     ((1, 11, 7, 3), (3, 2), (1, 1), (4, 3)),
     ((1, 2, 1, 12), (5, 4)),
     ((1, 23, 1, 33), (23, 1), (1, 1), (1, 1), "VALID"),
+    ((1, 7, 10, 64), (3, 3), (2, 2)),
+    ((2, 1, 2, 16), (3, 3), (1, 2), (2, 1)),
+    ((1, 1, 2100, 4), (1, 5)),
+    ((1, 2, 9, 1000), (3, 3)),
     ((1, 8, 11, 8), (1, 2), (3, 4)),
 ]
 

@@ -65,12 +65,14 @@ class Depthwise(Kernel):
         return self.width.taps * len(self.stripe.first_taps)
 
     def emit(self, k: Builder) -> None:
-        band, phase = divmod(k.workgroup(1), k.extent(self.height.dilation))
-        top = band * self.stripe.rows * k.extent(self.height.dilation) + phase
+        dilation, top = k.extent(self.height.dilation), self.height.share(k, k.workgroup(1))[0]
+        if self.height.dilation != 1:  # Stripes that share input rows follow each other.
+            phase, band = divmod(k.workgroup(1), k.workgroup_count(1) // dilation)
+            top = band * self.stripe.rows * dilation + phase
         with k.if_(top < k.extent(self.height.outputs)):
             self._emit_stripe(k, top)
 
-    def _emit_stripe(self, k: Builder, top: Value) -> None:
+    def _emit_stripe(self, k: Builder, top: Index) -> None:
         block, part = divmod(k.workgroup(0), k.extent(self.channel_parts))
         first, stop = self.width.share(k, block)
         lines, lanes = self._lines(k, top, first, stop), self.channels.lanes
@@ -110,7 +112,7 @@ class Depthwise(Kernel):
             result = k.saturate(result, self.staging.source).astype(i32)
         out.store(result, pixel, channel, self.channels.live)
 
-    def _lines(self, k: Builder, top: Value, first: Index, stop: Index) -> _Lines:
+    def _lines(self, k: Builder, top: Index, first: Index, stop: Index) -> _Lines:
         """Rows past the end stand for the last one. They are stored before it, so that it overwrites them."""
         height, dilation = k.extent(self.height.size), k.extent(self.height.dilation)
         outputs, pitch = k.extent(self.height.outputs), k.extent(self.width.size) * k.extent(self.channels.total)
@@ -121,10 +123,12 @@ class Depthwise(Kernel):
             k.binding(0, self.staging.source) + k.workgroup(2) * height * pitch,
             k.scratch(self.staging.source),
         )
-        ys = {row: k.value(self.height.first_input(k, top) + row * dilation) for row in self.stripe.input_rows}
-        with k.if_((ys[0] < 0) | (ys[max(ys)] >= height)):
-            self._fill_padding(k, padding, first, stop)
-        inputs = {row: (image + y * pitch).where(_is_inside(y, height), padding) for row, y in ys.items()}
+        ys = {row: self.height.first_input(k, top) + row * dilation for row in self.stripe.input_rows}
+        inputs = {row: image + y * pitch for row, y in ys.items()}
+        if (meets_padding := (ys[0] < 0) | (ys[max(ys)] >= height)) is not False:
+            with k.if_(meets_padding):
+                self._fill_padding(k, padding, first, stop)
+            inputs = {row: inputs[row].where(_is_inside(k, y, height), padding) for row, y in ys.items()}
         return _Lines(inputs, [row * k.extent(self.width.outputs) for row in rows])
 
     def _fill_padding(self, k: Builder, row: Pointer, first: Index, stop: Index) -> None:
@@ -166,8 +170,8 @@ class Depthwise(Kernel):
                         totals[row].value = stripe.product.multiply_add(k, totals[row].value, words[origin], factor)
 
         for tap in range(max(width.taps - width.stride, 0), width.taps):
-            column = k.value(width.first_input(k, x) + tap * k.extent(width.dilation))
-            inside = _is_inside(column, k.extent(width.size))
+            column = width.first_input(k, x) + tap * k.extent(width.dilation)
+            inside = _is_inside(k, column, k.extent(width.size))
             offset = k.opaque(column * k.extent(self.channels.total) + channel)
             if stripe.product is Product.FLOAT:
                 with k.if_(inside):
@@ -191,5 +195,5 @@ class Depthwise(Kernel):
         }
 
 
-def _is_inside(position: Value, size: Index) -> Value:
-    return position.astype(u64) < position.emitter.value(size).astype(u64)
+def _is_inside(k: Builder, position: Index, size: Index) -> Value:
+    return k.value(position).astype(u64) < k.value(size).astype(u64)

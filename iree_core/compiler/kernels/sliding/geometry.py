@@ -63,8 +63,15 @@ class Axis(NamedTuple):
         dilation = Pushed(window.dilation) if window.dilation > 1 else 1
         return Axis(Pushed(size), Pushed(outputs), Pushed(block), Pushed(window.before), dilation, *window[:2])
 
+    @staticmethod
+    def single(window: Window, size: Dim) -> Axis:
+        """One output, with nothing pushed: in so small a layer, finding the inputs would be most of the work."""
+        return Axis(size, 1, 1, window.before, window.dilation, *window[:2])
+
     def share(self, k: Builder, position: Index) -> tuple[Index, Index]:
         """The first output of a workgroup, and the one after its last."""
+        if self.outputs == 1:
+            return 0, 1
         block = k.extent(self.block)
         return position * block, k.min(position * block + block, k.extent(self.outputs))
 

@@ -45,7 +45,10 @@ class Plan(NamedTuple):
 def choose_plan(target: Target, problem: Problem) -> Plan:
     """Workgroups are stripes. Where there are too few, they divide further: by columns, and then by channels."""
     lanes = lanes_for(target, problem.channels, target.lanes(f32))
-    stripe = Stripe(problem.product, _stripe_rows(target, problem), problem.vertical.size, problem.vertical.stride)
+    rows = _stripe_rows(target, problem)
+    if _is_load_bound(target, problem):
+        lanes, rows = 2 * lanes, max(rows // 2, 1)
+    stripe = Stripe(problem.product, rows, problem.vertical.size, problem.vertical.stride)
     products = problem.rows * problem.columns * problem.channels * problem.taps
     wanted = min(_WORKGROUPS, products // _LEAST_WORKGROUP_PRODUCTS) // math.ceil(problem.rows / stripe.rows)
     blocks = max(min(wanted, problem.columns // _LEAST_COLUMNS), math.ceil(problem.columns / _MOST_COLUMNS))
@@ -53,6 +56,14 @@ def choose_plan(target: Target, problem: Problem) -> Plan:
     line = max(_LINE_BYTES // lanes, 1)  # Workgroups should not write to the same cache lines.
     vectors = math.ceil(problem.channels / (lanes * parts * line)) * line
     return Plan(stripe, lanes, math.ceil(problem.columns / blocks), vectors)
+
+
+def _is_load_bound(target: Target, problem: Problem) -> bool:
+    """Strided windows load many bytes for each product, and do better with vectors that take two registers."""
+    wide = 2 * target.lanes(f32)
+    fills_vectors = problem.channels % wide == 0 or problem.channels > 4 * wide
+    is_strided = problem.horizontal.stride > 1 and problem.taps <= _FEW_TAPS
+    return problem.product is Product.UNSIGNED_QUADS and target.registers > 16 and is_strided and fills_vectors
 
 
 def _stripe_rows(target: Target, problem: Problem) -> int:
