@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import overload
 
 import numpy as np
@@ -35,6 +35,14 @@ class Emitter:
         self.function = ir.Function(self.module, ir.FunctionType(llvm_type(i32), [POINTER, POINTER]), symbol)
         self.ir = ir.IRBuilder(self.function.append_basic_block())
         self._constants: dict[tuple[str, DType, int], Value] = {}
+        self._emitted: dict[Hashable, ir.Value] = {}
+
+    def once(self, key: Hashable, emit: Callable[[], ir.Value]) -> ir.Value:
+        """Emit a pure instruction unless this block has it already. Generators repeat a sixth of theirs."""
+        key = (self.ir.block, key)
+        if (found := self._emitted.get(key)) is None:
+            found = self._emitted[key] = emit()
+        return found
 
     def wrap(self, llvm: ir.Value, dtype: DType, lanes: int = 1) -> Value:
         return Value(self, llvm, dtype, lanes)
@@ -95,11 +103,16 @@ class Emitter:
         if len(indices) == 1:
             source = first if second is None or indices[0] < first.lanes else second
             return self.lane(source, max(indices[0], 0) % first.lanes)
-        left = self._as_vector(first)
-        right = formatted_constant(left.type, "poison") if second is None else self._as_vector(second)
-        shuffle = _Shuffle(self.ir.block, llvm_type(first.dtype, len(indices)), [left, right], tuple(indices))
-        self.ir._insert(shuffle)
-        return self.wrap(shuffle, first.dtype, len(indices))
+
+        def emit() -> ir.Value:
+            left = self._as_vector(first)
+            right = formatted_constant(left.type, "poison") if second is None else self._as_vector(second)
+            shuffle = _Shuffle(self.ir.block, llvm_type(first.dtype, len(indices)), [left, right], tuple(indices))
+            self.ir._insert(shuffle)
+            return shuffle
+
+        key = (first.llvm, None if second is None else second.llvm, *indices)
+        return self.wrap(self.once(key, emit), first.dtype, len(indices))
 
     def _as_vector(self, value: Value) -> ir.Value:
         return value.llvm if value.lanes > 1 else self.ir.bitcast(value.llvm, ir.VectorType(value.llvm.type, 1))

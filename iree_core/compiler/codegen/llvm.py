@@ -9,7 +9,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import xxhash
 from llvmlite import binding, ir
@@ -23,7 +23,17 @@ _CACHED_KERNELS = 2048
 _MOST_THREADS = 4  # Building IR holds the GIL for about a third of a kernel's time, so more would only wait.
 
 _idle_machines: dict[Target, list[binding.TargetMachine]] = {}
-_setup_lock = threading.Lock()
+# Threads take turns at everything before code generation. Were they to share the GIL instead, each short call into
+# LLVM would lose it to another thread's Python, and no core would be generating code.
+_preparing = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _preparing
+    _preparing = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 def compile_kernels(kernels: Sequence[Kernel], target: Target) -> list[tuple[str, bytes]]:
@@ -63,8 +73,11 @@ def kernel_assembly(kernel: Kernel, target: Target) -> str:
 
 @functools.lru_cache(maxsize=_CACHED_KERNELS)
 def _compile_kernel(kernel: Kernel, target: Target) -> tuple[str, bytes]:
-    module = _build(kernel, target)
-    return module.name, compile_ir(module, target)
+    with ExitStack() as resources:
+        with _preparing:
+            module = _build(kernel, target)
+            machine, parsed = resources.enter_context(_parsed(str(module), target))
+        return module.name, _emit_object(machine, parsed)
 
 
 class _TunedAttributes(ir.FunctionAttributes):  # type: ignore[misc]
@@ -85,7 +98,7 @@ def _build(kernel: Kernel, target: Target) -> ir.Module:
 @contextmanager
 def _parsed(text: str, target: Target) -> Iterator[tuple[binding.TargetMachine, binding.ModuleRef]]:
     """A module in a context of its own, with a target machine that no other thread is using."""
-    with _setup_lock:
+    with _preparing:
         _set_up_llvm()
         idle = _idle_machines.setdefault(target, [])
         machine = idle.pop() if idle else _create_machine(target)

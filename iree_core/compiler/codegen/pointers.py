@@ -56,7 +56,8 @@ class Pointer:
 
     def _address(self, offset: Value) -> ir.Value:
         element = llvm_type(u8 if self.dtype == boolean else self.dtype)
-        return self.k.ir.gep(self.llvm, [offset.llvm], source_etype=element)
+        key = (self.llvm, offset.llvm, self.dtype)
+        return self.k.once(key, lambda: self.k.ir.gep(self.llvm, [offset.llvm], source_etype=element))
 
     def load(self, offset: Index = 0, lanes: int = 1, live: Index | None = None) -> Value:
         """Consecutive elements; lanes that are not live hold zero."""

@@ -63,11 +63,12 @@ class Value:
         return Value(self.emitter, self.emitter.ir.bitcast(self.llvm, llvm_type(dtype, lanes)), dtype, lanes)
 
     def _binary(self, left: Operand, right: Operand, floating: str, signed: str, unsigned: str = "") -> Value:
-        a, b = self.emitter.unify(left, right)
+        k = self.emitter
+        a, b = k.unify(left, right)
         opcode = floating if a.dtype.kind == "f" else signed if a.dtype.kind == "i" else unsigned or signed
         if not opcode or a.dtype == f16:
             raise TypeError(f"this operator does not apply to {a}")
-        return a.like(getattr(self.emitter.ir, opcode)(a.llvm, b.llvm))
+        return a.like(k.once((opcode, a.llvm, b.llvm), lambda: getattr(k.ir, opcode)(a.llvm, b.llvm)))
 
     def _compare(self, predicate: str, other: Operand) -> Value:
         a, b = self.emitter.unify(self, other)
