@@ -35,7 +35,12 @@ def test_every_way_of_importing_finds_us(python, preamble):
 
 
 def test_the_rest_of_an_installed_package_stays(python):
-    source = "import tflite_shim; tflite_shim.install(); from ai_edge_litert import schema_py_generated as s; print(s.Model.__name__)"
+    source = """
+        import tflite_shim
+        tflite_shim.install()
+        from ai_edge_litert import schema_py_generated
+        print(schema_py_generated.Model.__name__)
+    """
     assert python(source) == "Model"
 
 
