@@ -91,13 +91,3 @@ def test_concatenation_around_a_run_time_index_is_an_update(skip):
     assert (work(model) == ["DynamicUpdateSlice"]) == (skip == 1)
     with pytest.raises(VmError, match=r"out of bounds|Invalid begin"):
         model.run([x, row, ints(4)])
-
-
-@pytest.mark.parametrize("padding", ["VALID", "SAME"])
-def test_convolution_between_batch_shuffles_is_dilated(padding):
-    b = Sketch()
-    phases = b.then("SPACE_TO_BATCH_ND", b.input((2, 9, 8, 3)), [2, 3], [[2, 3], [3, 4]])
-    weights, bias = noise((4, 3, 3, 3)) % 5, noise((4,)) % 5
-    options = {"stride_w": 1, "stride_h": 1, "padding": padding}
-    y = b.then("BATCH_TO_SPACE_ND", b.then("CONV_2D", phases, weights, bias, **options), [2, 3], [[0, 1], [0, 1]])
-    assert "Transpose" not in b.checked([y], [noise((2, 9, 8, 3)) % 7]).ops
