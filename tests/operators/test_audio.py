@@ -32,9 +32,11 @@ def test_fourier_transform_of_rows(shape, length):
     check(*single_op("RFFT2D", [noise(*shape), Const([1, length])], "complex64"), atol=1e-9, rtol=2e-7)
 
 
-@pytest.mark.parametrize(("shape", "lengths"), [((4, 4), [4, 4]), ((2, 3, 9), [8, 8]), ((2, 7, 5), [2, 16])])
+@pytest.mark.parametrize(
+    ("shape", "lengths"), [((4, 4), [4, 4]), ((2, 3, 9), [8, 8]), ((2, 7, 5), [2, 16]), ((3, 30, 33), [32, 64])]
+)
 def test_fourier_transform_of_matrices(shape, lengths):
-    check(*single_op("RFFT2D", [noise(*shape), Const(lengths)], "complex64"), compiled=False)
+    check(*single_op("RFFT2D", [noise(*shape), Const(lengths)], "complex64"), atol=1e-9, rtol=2e-7)
 
 
 def test_fourier_transform_serves_any_number_of_frames():
@@ -83,6 +85,7 @@ def test_narrower_vectors(name):
     if not (target := Target.named(name)).features <= Target.host().features:
         pytest.skip("this machine cannot run the target")
     check(*single_op("RFFT2D", [noise(5, 1, 27), Const([1, 64])], "complex64"), target=target)
+    check(*single_op("RFFT2D", [noise(5, 9), Const([8, 16])], "complex64"), target=target)
     check(*single_op("Mfcc", [noise(1, 5, 257) ** 2, rate(16000)], "float32", **MFCC), target=target)
 
 

@@ -39,15 +39,16 @@ def detector(boxes, classes, dtype="float32", *, background=1, depth=4, anchors=
     )
 
 
-def check_detections(data, feeds, *, compiled=True, classes_per_detection=1):
-    """LiteRT leaves the slots after the last detection as they were; ours are zero."""
+def check_detections(data, feeds, *, classes_per_detection=1, classes=1):
+    """LiteRT leaves unused slots as they were; ours are zero."""
     *expected, count = LiteRT(data).run(feeds)
     for result in expected:
         result[:, int(count[0]) * classes_per_detection :] = 0
+        result[:, np.arange(result.shape[1]) % classes_per_detection >= classes] = 0
     for reference in (True, False):
         ours = Compiled(data, reference=reference)
         assert_outputs(ours.run(feeds), [*expected, count], rtol=0, atol=0)
-    assert not (compiled and ours.numpy_operators)
+    assert not ours.numpy_operators
 
 
 @pytest.mark.parametrize("regular", [False, True])
@@ -72,19 +73,20 @@ def test_detection_options(options):
     check_detections(*detector(70, 4, **options))
 
 
-@pytest.mark.parametrize("count", [2, 3, 6, 11])
+@pytest.mark.parametrize("count", [2, 3, 6, 11, 13])
 def test_several_classes_per_detection(count):
-    check_detections(*detector(50, 11, max_classes_per_detection=count), compiled=False, classes_per_detection=count)
+    check_detections(*detector(50, 11, max_classes_per_detection=count), classes_per_detection=count, classes=11)
 
 
 def test_anchors_may_be_data():
-    check_detections(*detector(50, 2, anchors=Feed), compiled=False)
+    check_detections(*detector(50, 2, anchors=Feed))
 
 
-def test_boxes_of_negative_size_are_an_error():
+@pytest.mark.parametrize("reference", [False, True])
+def test_boxes_of_negative_size_are_an_error(reference):
     data, feeds = detector(50, 2, lowest_size=0)
     with pytest.raises(VmError, match="has a negative size"):
-        Compiled(data).run(feeds)
+        Compiled(data, reference=reference).run(feeds)
 
 
 @pytest.mark.parametrize(

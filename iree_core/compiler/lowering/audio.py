@@ -7,11 +7,12 @@ import numpy as np
 from iree_core.compiler.codegen.dtypes import f64
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
-from iree_core.compiler.ir.graph import Node
+from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.audio.cepstrum import Cepstra
-from iree_core.compiler.kernels.audio.fourier import Spectra
+from iree_core.compiler.kernels.audio.fourier import ColumnSpectra, Spectra
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.audio import Mfcc, RealFourier, Spectrogram
+from iree_core.compiler.schedule.storage import View
 from iree_core.vmla.types import Array
 
 _LONGEST_FRAME = 1 << 18  # Tables and scratch memory grow with it.
@@ -20,14 +21,27 @@ _NS_PER_SAMPLE = 1
 
 @lowering(RealFourier)
 def lower_real_fourier(site: Site, node: Node, op: RealFourier) -> bool:
-    """Only transforms of a single row, which is what TensorFlow's `rfft` and `stft` become."""
-    (x,) = node.operands
-    length = site.static(op.width)
-    if not (2 <= length <= _LONGEST_FRAME and site.static(op.height) == 1 and site.guard(dims.less(0, x.shape[-2]))):
+    (x,), height, width = node.operands, site.static(op.height), site.static(op.width)
+    rows, samples = site.static(dims.minimum(x.shape[-2], height)), site.static(dims.minimum(x.shape[-1], width))
+    if width < 2 or max(height, width) > _LONGEST_FRAME or not rows:
         return False
-    frames, samples = dims.product(x.shape[:-2]), site.static(dims.minimum(x.shape[-1], length))
-    kernel = Spectra(length, samples, frames, x.shape[-2] * x.shape[-1], 0, "complex")
-    _dispatch_spectra(site, node, kernel, np.ones(samples), frames, signals=1)
+    matrices, stride, window = dims.product(x.shape[:-2]), x.shape[-2] * x.shape[-1], np.ones(samples)
+    if height == 1:  # What TensorFlow's `rfft` and `stft` become.
+        kernel = Spectra(width, samples, matrices, stride, 0, "complex")
+        _dispatch_spectra(site, x, node.output, kernel, window, matrices, signals=1)
+        return True
+    second, lanes = ColumnSpectra(height, rows, width // 2 + 1), site.target.lanes(f64)
+    between = site.temporary(matrices * rows * second.columns * 2 * f64.itemsize)
+    first = Spectra(width, samples, rows, x.shape[-1], stride, "complex", f64)
+    _dispatch_spectra(site, x, between, first, window, rows, matrices)
+    site.dispatch(
+        second,
+        [between, *map(site.constant, second.tables())],
+        node.outputs,
+        (dims.ceil_div(second.columns, lanes), matrices),
+        scratch=second.scratch_bytes(lanes),
+        cost=matrices * height * width * _NS_PER_SAMPLE,
+    )
     return True
 
 
@@ -37,16 +51,18 @@ def lower_spectrogram(site: Site, node: Node, op: Spectrogram) -> bool:
         return False
     (x,), (signals, frames, _) = node.operands, node.output.shape
     kernel = Spectra(op.length, op.window, frames, op.stride, x.shape[1], "power" if op.squared else "magnitude")
-    _dispatch_spectra(site, node, kernel, np.hanning(op.window + 1)[:-1], frames, signals)
+    _dispatch_spectra(site, x, node.output, kernel, np.hanning(op.window + 1)[:-1], frames, signals)
     return True
 
 
-def _dispatch_spectra(site: Site, node: Node, kernel: Spectra, window: Array, frames: Dim, signals: Dim) -> None:
+def _dispatch_spectra(
+    site: Site, x: Value, result: Value | View, kernel: Spectra, window: Array, frames: Dim, signals: Dim
+) -> None:
     lanes = site.target.lanes(f64)
     site.dispatch(
         kernel,
-        [*node.operands, *map(site.constant, kernel.tables(window, lanes))],
-        node.outputs,
+        [x, *map(site.constant, kernel.tables(window, lanes))],
+        [result],
         (dims.ceil_div(frames, lanes), signals),
         scratch=kernel.scratch_bytes(lanes),
         cost=frames * signals * kernel.length * _NS_PER_SAMPLE,

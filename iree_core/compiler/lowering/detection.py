@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.dtypes import f32, i32
+from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.detection.anchored import BOXES_PER_WORKGROUP, Candidates, PickDetections, Rows
-from iree_core.compiler.kernels.detection.suppression import WORK_WORDS_PER_BOX, Suppress
+from iree_core.compiler.kernels.detection.suppression import WORK_BYTES_PER_BOX, Suppress
 from iree_core.compiler.kernels.detection.tournament import OUT, tournament_bytes
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.detection import Detect, SuppressBoxes
@@ -17,11 +17,8 @@ _NS_PER_CANDIDATE = 2
 @lowering(Detect)
 def lower_detect(site: Site, node: Node, op: Detect) -> bool:
     encodings, predictions, anchors = node.operands
-    has_one_label = op.per_class is not None or op.classes_per_detection == 1
-    if not (has_one_label and op.score_threshold > OUT and _make_valid_boxes(anchors)):
-        return False
     boxes = site.static(encodings.shape[1])
-    if not boxes:
+    if not boxes or op.score_threshold == OUT:
         return False
     scores = _rows(site, predictions, op.classes)
     pick = PickDetections(
@@ -29,10 +26,12 @@ def lower_detect(site: Site, node: Node, op: Detect) -> bool:
         predictions=scores,
         anchors=_rows(site, anchors),
         boxes=boxes,
-        detections=op.detections,
+        detections=min(op.detections, boxes * op.classes),
+        classes_per_detection=op.classes_per_detection,
         per_class=op.per_class,
         overlap_threshold=op.overlap_threshold,
         scales=op.scales,
+        checks_boxes=not _make_valid_boxes(anchors),
     )
     tournament = site.temporary(tournament_bytes(pick.candidates))
     site.dispatch(
@@ -45,12 +44,14 @@ def lower_detect(site: Site, node: Node, op: Detect) -> bool:
     for result in node.outputs[:3]:
         site.fill(result, 0)
     scratch = pick.scratch_bytes(site.target.lanes(f32))
-    site.dispatch(pick, node.operands, [tournament, *node.outputs], scratch=scratch)
+    site.dispatch(
+        pick, node.operands, [tournament, *node.outputs], scratch=scratch, failure="a box has a negative size"
+    )
     return True
 
 
 def _make_valid_boxes(anchors: Value) -> bool:
-    """A box of negative size is an error, which the kernel would miss among those that it never decodes."""
+    """A box of negative size is an error, which only an anchor of negative size can cause."""
     return anchors.constant is not None and bool((anchors.constant[:, 2:] >= anchors.type.zero_point).all())
 
 
@@ -64,7 +65,7 @@ def lower_suppress_boxes(site: Site, node: Node, op: SuppressBoxes) -> bool:
     boxes = node.operands[1].size
     for result in node.outputs[:2]:
         site.fill(result, 0)
-    work = site.temporary(boxes * WORK_WORDS_PER_BOX * i32.itemsize)
+    work = site.temporary(boxes * WORK_BYTES_PER_BOX)
     failure = "Invalid sigma value for soft NMS: it is negative"
     site.dispatch(Suppress(boxes, op.count), node.operands, [*node.outputs, work], failure=failure)
     return True

@@ -70,7 +70,7 @@ def random_floats(
     call: Call, generator: HostValue, *, seeds: tuple[int, int], shape: tuple[int, ...], normal: bool
 ) -> Array:
     count = math.prod(shape)
-    numbers = (_draw(generator, seeds, count) % 2**23).astype(F32) / np.float32(2**23)
+    numbers: Array = (_draw(generator, seeds, count) % 2**23).astype(F32) / np.float32(2**23)
     if normal:
         radii = np.sqrt(-2 * np.log(np.maximum(numbers[::2], _SMALLEST_UNIFORM)))
         angles = (2 * np.pi * numbers[1::2].astype(F64)).astype(F32)

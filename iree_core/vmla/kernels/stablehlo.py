@@ -43,7 +43,7 @@ def gather_windows(
     starts = [np.zeros(indices.shape[:-1], I64)] * x.ndim
     for column, axis in enumerate(indexed_axes):
         starts[axis] = np.clip(indices[..., column], 0, x.shape[axis] - sizes[axis])
-    return np.broadcast_to(windows[(*starts, ...)], call.result.shape)
+    return np.broadcast_to(windows[tuple(starts)], call.result.shape)
 
 
 @kernel

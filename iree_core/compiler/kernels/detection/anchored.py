@@ -6,10 +6,11 @@ import operator
 from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32, i64
+from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32
 from iree_core.compiler.codegen.elementary_double import exp
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.kernels.detection.boxes import overlap
+from iree_core.compiler.kernels.detection.heap import ENTRY_BYTES, Heap
 from iree_core.compiler.kernels.detection.tournament import OUT, Tournament
 
 BOXES_PER_WORKGROUP = 512
@@ -83,19 +84,23 @@ class PickDetections(Kernel):
     anchors: Rows
     boxes: int
     detections: int
+    classes_per_detection: int
     per_class: int | None
     overlap_threshold: float
     scales: tuple[float, ...]
+    checks_boxes: bool
 
     @property
     def candidates(self) -> int:
         return self.boxes * (1 if self.per_class is None else self.predictions.width)
 
     def scratch_bytes(self, lanes: int) -> int:
-        return _KEPT_FIELDS * (self.detections + lanes) * f32.itemsize
+        return _KEPT_FIELDS * (self.detections + lanes) * f32.itemsize + self.predictions.width * ENTRY_BYTES
 
     def emit(self, k: Builder) -> None:
-        corners, labels, scores, total = (k.binding(index, f32) for index in range(4, 8))
+        if self.checks_boxes:
+            with k.loop(self.boxes) as index:
+                k.fail_if(operator.gt(*k.split(self._decode(k, index), 2)))
         lanes, count = k.target.lanes(f32), k.variable(0)
         kept = [k.scratch(f32) + field * (self.detections + lanes) for field in range(_KEPT_FIELDS)]
         with k.loop(0, self.detections, lanes) as start:
@@ -109,14 +114,14 @@ class PickDetections(Kernel):
             with k.if_(self._is_wanted(k, fields, kept, count.value)):
                 for field, value in zip(kept, fields, strict=True):
                     field.store(count.value, value)
-                label = group if self.per_class is not None else self._first_class(k, box, score)
-                corners.store(4 * count.value, decoded)
-                labels.store(count.value, label.astype(f32))
-                scores.store(count.value, score)
+                if self.per_class is None:
+                    self._report_best_classes(k, count.value * self.classes_per_detection, decoded, box)
+                else:
+                    _report(k, count.value, decoded, group, score)
                 count.value += 1
-        total.store(0, count.value.astype(f32))
+        k.binding(7, f32).store(0, count.value.astype(f32))
 
-    def _decode(self, k: Builder, box: Value) -> Value:
+    def _decode(self, k: Builder, box: Index) -> Value:
         encoding = self.encodings.real(self.encodings.row(k, 0, box).load(0, 4)).astype(f64)
         anchor = self.anchors.real(self.anchors.row(k, 2, box).load(0, 4)).astype(f64)
         (shift, growth), (middle, size) = k.split(encoding / k.vector(self.scales, f64), 2), k.split(anchor, 2)
@@ -134,8 +139,25 @@ class PickDetections(Kernel):
             return ~suppressed.value
         return ~suppressed.value & (k.reduce(peers.value, operator.add) < self.per_class)
 
-    def _first_class(self, k: Builder, box: Value, score: Value) -> Value:
-        row, found = self.predictions.row(k, 1, box), k.variable(k.constant(0, i64))
-        with k.loop(self.predictions.width - 1, -1, -1) as label:
-            found.value = k.select(self.predictions.real(row.load(label)) == score, label, found.value)
-        return found.value
+    def _report_best_classes(self, k: Builder, slot: Value, corners: Value, box: Value) -> None:
+        """Sorts as `std::partial_sort` does: the worst of the best so far is on top of a heap."""
+        row, count = self.predictions.row(k, 1, box), min(self.classes_per_detection, self.predictions.width)
+        heap = Heap(k, k.scratch(f32) + _KEPT_FIELDS * (self.detections + k.target.lanes(f32)), count)
+        with k.loop(count) as label:
+            heap[label] = -self.predictions.real(row.load(label)), label
+        if count > 1:
+            with k.loop(count // 2 - 1, -1, -1) as parent:
+                heap.replace(parent, *heap[parent])
+        with k.loop(count, self.predictions.width) as label:
+            key = -self.predictions.real(row.load(label))
+            with k.if_(key < heap[0][0]):
+                heap.replace(0, key, label)
+        with k.loop(count - 1, -1, -1) as place:
+            key, owner = heap.pop()
+            _report(k, slot + place, corners, owner, -key)
+
+
+def _report(k: Builder, slot: Value, corners: Value, label: Value, score: Value) -> None:
+    k.binding(4, f32).store(4 * slot, corners)
+    k.binding(5, f32).store(slot, label.astype(f32))
+    k.binding(6, f32).store(slot, score)

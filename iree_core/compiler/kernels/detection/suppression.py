@@ -5,57 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from iree_core.compiler.codegen import elementary
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.kernels.detection.boxes import overlap
+from iree_core.compiler.kernels.detection.heap import ENTRY_BYTES, Heap
 
-WORK_WORDS_PER_BOX = 3
-
-
-class _Queue:
-    """A binary heap of boxes that orders equal scores as the GNU C++ library does, which decides LiteRT's ties."""
-
-    def __init__(self, k: Builder, scores: Pointer, boxes: Pointer) -> None:
-        self._k, self._scores, self._boxes = k, scores, boxes
-        self.size = k.variable(0)
-
-    def push(self, score: Value, box: Value) -> None:
-        self._rise(self.size.value, score, box)
-        self.size.value += 1
-
-    def pop(self) -> tuple[Value, Value]:
-        k, top = self._k, self._entry(0)
-        self.size.value -= 1
-        size, hole = self.size.value, k.variable(0)
-        last = self._entry(size)
-        with k.while_(lambda: 2 * hole.value + 1 < size):
-            left = 2 * hole.value + 1
-            child = k.select(
-                (left + 1 < size) & (self._scores.load(left + 1) >= self._scores.load(left)), left + 1, left
-            )
-            self._put(hole.value, *self._entry(child))
-            hole.value = child
-        self._rise(hole.value, *last)
-        return top
-
-    def _rise(self, start: Value, score: Value, box: Value) -> None:
-        k, hole = self._k, self._k.variable(start)
-
-        def parent() -> Value:
-            return k.max(hole.value - 1, 0) >> 1
-
-        with k.while_(lambda: (hole.value > 0) & (self._scores.load(parent()) < score)):
-            self._put(hole.value, *self._entry(parent()))
-            hole.value = parent()
-        self._put(hole.value, score, box)
-
-    def _entry(self, position: Index) -> tuple[Value, Value]:
-        return self._scores.load(position), self._boxes.load(position).astype(i64)
-
-    def _put(self, position: Index, score: Value, box: Value) -> None:
-        self._scores.store(position, score)
-        self._boxes.store(position, box.astype(i32))
+WORK_BYTES_PER_BOX = ENTRY_BYTES + i32.itemsize
 
 
 @dataclass(frozen=True)
@@ -67,18 +23,14 @@ class Suppress(Kernel):
 
     def emit(self, k: Builder) -> None:
         overlap_threshold, score_threshold, sigma = (k.binding(index, f32).load() for index in (2, 3, 4))
-        indices, kept_scores, work, boxes = (
-            k.binding(5, i32),
-            k.binding(6, f32),
-            k.binding(8, i32),
-            k.extent(self.boxes),
-        )
+        indices, kept_scores, boxes = k.binding(5, i32), k.binding(6, f32), k.extent(self.boxes)
         k.fail_if(sigma < 0)
-        queue, compared = _Queue(k, work.view(f32), work + boxes), work + 2 * boxes
+        compared = k.binding(8, i32)  # How many kept boxes each box has met.
+        queue = Heap(k, compared + boxes)
         with k.loop(boxes) as index:
             compared.store(index, k.constant(0, i32))
             with k.if_((score := k.binding(1, f32).load(index)) > score_threshold):
-                queue.push(score, k.value(index))
+                queue.push(score, index)
         limit, kept = k.min(queue.size.value, k.extent(self.count)), k.variable(0)
         with k.while_(lambda: (kept.value < limit) & (queue.size.value > 0)):
             score, box = queue.pop()
