@@ -72,16 +72,21 @@ def takes_epilogue(op: Op) -> bool:
     return isinstance(op, tuple(_PRODUCERS))
 
 
-def layout_of(shape: Shape, result: Shape, channels: Dim, holds: Callable[[Dim], bool]) -> Layout | None:
+def fills(shape: Shape, result: Shape) -> bool:
+    """Whether an operand needs no broadcasting: provably, or because two symbolic extents are equal at present."""
+    aligned = zip((*[1] * (len(result) - len(shape)), *shape), result, strict=True)
+    return all(a == b or (not (dims.is_static(a) or dims.is_static(b)) and dims.hint(a - b) == 0) for a, b in aligned)
+
+
+def layout_of(shape: Shape, result: Shape, channels: Dim) -> Layout | None:
     """How an operand that broadcasts to `result` lines up with rows of `channels`, if in any way an epilogue knows."""
-    size = dims.product(shape)
-    if size == 1:
+    shape = trimmed(shape)
+    if not shape:
         return Layout.SCALAR
+    if fills(shape, result):
+        return Layout.FULL
     # After a reshape the channels may be spread over several axes, as attention's heads are.
-    axes = len(trimmed(shape))
-    if holds(dims.all_of(dims.equal(size, channels), dims.equal(size, dims.product(result[-axes:])))):
-        return Layout.PER_CHANNEL
-    return Layout.FULL if holds(dims.equal(size, dims.product(result))) else None
+    return Layout.PER_CHANNEL if shape == result[-len(shape) :] and dims.product(shape) == channels else None
 
 
 def tail_of(site: Site, node: Node) -> Tail:
@@ -96,8 +101,10 @@ def tail_of(site: Site, node: Node) -> Tail:
 
     layouts: list[Layout | PaddedLayout] = []
     for value, shape in translation.operands[1:]:
-        layout = layout_of(shape, node.output.shape, producer.output.shape[-1], site.guard)
+        layout = layout_of(shape, node.output.shape, producer.output.shape[-1])
         assert layout is not None, "fusion has checked the operands"
+        if layout is Layout.FULL:
+            site.guard(dims.equal(dims.product(shape), node.output.size))
         layouts.append(PaddedLayout(Pushed(unpadded[value].shape[-1])) if value in unpadded else layout)
     reads = [unpadded.get(value, value) for value, _ in translation.operands[1:]]
     epilogue = Epilogue(translation.program, tuple(layouts))

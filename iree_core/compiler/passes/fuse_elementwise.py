@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.epilogue import Layout
 from iree_core.compiler.lowering.elementwise.formulas import failure_of, is_compilable
-from iree_core.compiler.lowering.epilogue import layout_of, takes_epilogue
+from iree_core.compiler.lowering.epilogue import fills, layout_of, takes_epilogue
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.fused import Chain, WithEpilogue, elementwise_parts, operand_shapes, trimmed
@@ -33,7 +32,7 @@ def _absorb_one(links: Links, root: Node, chain: Node) -> Node | None:
     absorbed = {links.producer(part.output) for part in parts}
     for value, shape in shapes.items():
         path = _sole_path(links, value, root, *filter(None, absorbed))
-        if not path or not _is_fusable(path[0]) or not _holds_now(dims.equal(value.size, root.output.size)):
+        if not path or not _is_fusable(path[0]) or not fills(shape, root.output.shape):
             continue
         longer = (*elementwise_parts(path[0]), *path[1:], *parts)
         merged = {operand: own for operand, own in shapes.items() if operand is not value}
@@ -59,11 +58,11 @@ def fold_into_producer(links: Links, node: Node) -> Node | None:
             continue
         channels = path[0].output.shape[-1]
         layouts = {
-            operand: layout_of(shape, node.output.shape, channels, _holds_now)
+            operand: layout_of(shape, node.output.shape, channels)
             for operand, shape in shapes.items()
             if operand is not value
         }
-        if None in layouts.values() or not _holds_now(dims.equal(value.size, node.output.size)):
+        if None in layouts.values() or not fills(shapes[value], node.output.shape):
             continue
         full = [operand for operand, layout in layouts.items() if layout is Layout.FULL]
         pads = [pad for operand in full if (pad := _channel_pad(links, operand, node, channels))]
@@ -71,11 +70,6 @@ def fold_into_producer(links: Links, node: Node) -> Node | None:
         inputs = [*path[0].inputs, *others, *(operand for pad in pads for operand in pad.operands)]
         return fuse(WithEpilogue(), inputs, [*path, *pads, node])
     return None
-
-
-def _holds_now(condition: Dim) -> bool:
-    """For the shapes being compiled for. A lowering that relies on it adds the guard."""
-    return dims.hint(condition) == 1
 
 
 def _is_fusable(node: Node) -> bool:
@@ -101,7 +95,8 @@ def _reshaped(operand: Shape, before: Shape, after: Shape) -> Shape | None:
     """The shape under which an operand that broadcast to `before` does the same to its reshaped form `after`."""
     operand = trimmed(operand)
     if operand == trimmed(before):
-        return after
+        # A constant must keep a static shape.
+        return None if dims.is_static(*before) and not dims.is_static(*after) else after
     common = len(operand)
     return operand if not common or before[-common:] == after[-common:] else None
 

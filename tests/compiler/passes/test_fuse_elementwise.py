@@ -108,6 +108,26 @@ def test_channels_may_be_split_into_heads(bias, fused):
     assert (n.check(y).ops == ["WithEpilogue"]) == fused
 
 
+@pytest.mark.parametrize("batches", [(1, 3), (2, 1)])
+@pytest.mark.parametrize("gate_shape, fused", [(SHAPE[1:], True), ((1, 1, 19), False)])
+def test_fusion_does_not_depend_on_the_present_batch(batches, gate_shape, fused):
+    n = Net()
+    x = n.conv()
+    gate = n.op(
+        "AVERAGE_POOL_2D",
+        n.b.graph.inputs[0],
+        stride_w=1,
+        stride_h=1,
+        padding="VALID",
+        filter_height=6 - gate_shape[0],
+        filter_width=8 - gate_shape[1],
+        shape=(1, *gate_shape),
+    )
+    n.b.output(n.op("MUL", x, gate), gate)
+    model = check(n.b.build(), *([n.random((batch, *SHAPE[1:]))] for batch in batches), atol=1e-4)
+    assert ("WithEpilogue" in model.ops) == fused
+
+
 def test_an_epilogue_may_change_the_type():
     n = Net("int8")
     assert n.check(n.b.op("DEQUANTIZE", [n.conv()], n.b.tensor(SHAPE))).ops == ["WithEpilogue"]
