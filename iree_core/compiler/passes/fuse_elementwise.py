@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.epilogue import Layout
