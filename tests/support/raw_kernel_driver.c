@@ -2,7 +2,7 @@
  * Standard input: the numbers of push constants and of arrays, the constants, the arrays' sizes, the arrays.
  * Standard output: the arrays afterwards. The exit status is the kernel's. */
 
-enum { READ = 63, WRITE = 64, EXIT = 93, MOST = 16, ALIGNMENT = 64 };
+enum { READ = 63, WRITE = 64, EXIT = 93, MOST = 64, ALIGNMENT = 64 };
 
 int kernel(const void* state, const unsigned* workgroup);
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, u8
 from iree_core.compiler.codegen.kernel import Extent, Pushed
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
@@ -62,8 +61,9 @@ class Packed:
     def is_specialized(self) -> bool:
         return dims.is_static(self.columns, self.depth) and tuning.deserves_own_kernel(self.problem, self.tile)
 
-    def unrolled_tile(self, target: Target) -> Tile:
-        return tuning.unrolled(target, self.problem, self.tile) if dims.is_static(self.depth) else self.tile
+    @property
+    def unrolled_tile(self) -> Tile:
+        return tuning.unrolled(self.problem, self.tile) if dims.is_static(self.depth) else self.tile
 
     def extent(self, dim: Dim) -> Extent:
         """A size of the layer: part of the kernel where that pays, and otherwise pushed, so that layers share it."""
@@ -203,7 +203,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         blocks.layout,
         source.dtype,
         staging,
-        packed.unrolled_tile(site.target),
+        packed.unrolled_tile,
         packed.panels(blocks.panels),
         packed.numerics,
         packed.result,

@@ -28,7 +28,7 @@ from iree_core.vmla.types import Array
 
 _MOST_PHASES = 256
 _WIDEST_BLOCK = 256  # Of an image with several lines; wider ones would stage the same lines too often.
-_MOST_REACH = 1 << 12  # Windows that skip more inputs than this would make staged copies unreasonably large.
+_MOST_SKIPPED = 1 << 16  # Windows that skip more pixels than this would make staged copies unreasonably large.
 
 
 class _Axis(NamedTuple):
@@ -75,7 +75,8 @@ class _Sweep(NamedTuple):
 
 
 def _is_supported(node: Node, windows: tuple[Window, ...], tail: Tail) -> bool:
-    moderate = all(max(window.span - window.size, window.stride) <= _MOST_REACH for window in windows)
+    skipped = math.prod(max(w.span, w.stride) for w in windows) - math.prod(w.size for w in windows)
+    moderate = skipped <= _MOST_SKIPPED
     filled = all(value.size != 0 for value in node.operands)
     return len(windows) == 2 and moderate and filled and contraction.suits(tail, node.output.shape[-1])
 

@@ -184,3 +184,18 @@ def test_convolution_over_three_axes(frames, stride, padding):
     }
     data, feeds = single_op("CONV_3D", inputs, "float32", padding=padding, **{**steps, "stride_d": stride})
     compare(data, feeds, [operands.input((1, 9, 5, 4, 3)).value])
+
+
+def test_int16_batch_matmul_honours_a_scale_for_each_column():
+    """LiteRT returns zeros here, so the oracle is real arithmetic."""
+    operands = Operands("int16", 20)
+    x, weights = operands.input((5, 20)), operands.weights((20, 9), axis=1)
+    data, feeds = single_op("BATCH_MATMUL", [x, weights], operands.output)
+    real = (x.value * x.quant[0]) @ (weights.value * operands.weight_scales)
+    (result,) = compare(data, feeds, oracle="vmla").run(feeds)
+    np.testing.assert_allclose(result, real / operands.output.quant[0], rtol=1e-4, atol=1)
+
+
+def test_enormous_dilation_stages_nothing():
+    model = convolution(Operands("float32", 18), (1, 3, 3, 2), (4, 3, 3, 2), dilation=(30000, 30000))
+    assert compare(*model, compiled=False).numpy_operators == ["CONV_2D"]

@@ -30,10 +30,12 @@ _UNUSUAL_TILE = 1.04  # Another tile shape is another kernel to compile, so it h
 _MOST_SHALLOW_STEPS = 32
 _LEAST_SHALLOW_ROWS = 512
 _MOST_UNROLLED_STEPS = 4
+_SMALL_TILE_RESULTS = 128
 
 _WORDS_PER_NS = 48
-_WORKGROUPS = 16
-_LEAST_WORKGROUP_COST = 6000
+
+# A dispatch is cut into up to so many workgroups, as long as each still costs that much.
+_WORKGROUP_COSTS = {8: 6_000, 64: 100_000}
 
 
 class Problem(NamedTuple):
@@ -56,7 +58,7 @@ def choose_tile(target: Target, problem: Problem, *, along_depth: bool = False, 
     candidates = list(_broadcast_tiles(target, problem, totals))
     if along_depth and problem.columns <= _MOST_DEPTH_TILE_COLUMNS:
         candidates += _depth_tiles(target, problem)
-    usual = (_usual_rows(target), (target.lanes(i32),) * 2)
+    usual = _usual_shape(target)
     return min(
         candidates,
         key=lambda tile: cost(target, problem, tile) * (1 if (tile.rows, tile.widths) == usual else _UNUSUAL_TILE),
@@ -85,11 +87,12 @@ def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
     return isinstance(tile, DepthTile) or (is_shallow and problem.rows >= _LEAST_SHALLOW_ROWS)
 
 
-def unrolled(target: Target, problem: Problem, tile: Tile) -> Tile:
+def unrolled(problem: Problem, tile: Tile) -> Tile:
     """For runs that are known to be as long as the problem's. Only small tiles feel the cost of their loop."""
-    most = _MOST_UNROLLED_STEPS if deserves_own_kernel(problem, tile) else 2 if target.vector_bytes < 64 else 1
     if isinstance(tile, DepthTile) or tile.rows == 1:
         return tile
+    is_small = tile.rows * tile.columns <= _SMALL_TILE_RESULTS
+    most = _MOST_UNROLLED_STEPS if deserves_own_kernel(problem, tile) else 1 + is_small
     return dataclasses.replace(tile, unroll=max(n for n in range(1, most + 1) if problem.steps % n == 0))
 
 
@@ -98,9 +101,10 @@ def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes
     return (multiply_adds // product.per_word + 4 * results + weight_bytes) // _WORDS_PER_NS
 
 
-def _usual_rows(target: Target) -> int:
-    """Seven divides the sides of most feature maps."""
-    return 7 if target.registers > 16 else 6
+def _usual_shape(target: Target) -> tuple[int, tuple[int, ...]]:
+    """The rows and widths of a tile. Seven divides most feature maps; on AArch64, broadcasts compete with sums."""
+    rows, vectors = (6, 4) if not target.is_x86 else (7, 2) if target.registers > 16 else (6, 2)
+    return rows, (target.lanes(i32),) * vectors
 
 
 def _broadcast_tiles(target: Target, problem: Problem, totals: bool) -> Iterator[Tile]:
@@ -136,7 +140,8 @@ def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, mo
     """Keeps a workgroup's weights and rows in cache, and makes enough workgroups to share between threads."""
     tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / tile.columns)
     row_bytes = max(problem.runs * problem.steps, 1) * WORD_BYTES
-    wanted = min(_WORKGROUPS, cost(target, problem, tile) * matrices / _LEAST_WORKGROUP_COST) / matrices
+    total = cost(target, problem, tile) * matrices
+    wanted = max(min(most, total / least_cost) for most, least_cost in _WORKGROUP_COSTS.items()) / matrices
     wanted = 2 ** math.floor(math.log2(max(wanted, 1)))  # Few workgroups must divide evenly between threads.
     across = math.ceil(panels / max(target.l2_bytes // 4 // (row_bytes * tile.columns), 1))
     down = math.ceil(tiles / max(most_rows // tile.rows, 1))
