@@ -43,15 +43,18 @@ def plan(entry: EntryPoint, target: Target | None) -> Schedule:
 
 
 def compile_module(
-    entries: Sequence[EntryPoint],
-    target: Target | None,
-    attributes: Mapping[str, str] | None = None,
-    library_builder: LibraryBuilder = build_library,
+    entries: Sequence[EntryPoint], target: Target | None, library_builder: LibraryBuilder = build_library
+) -> Module:
+    return emit_module([plan(entry, target) for entry in entries], target, {}, library_builder)
+
+
+def emit_module(
+    schedules: Sequence[Schedule], target: Target | None, attributes: Mapping[str, str], library_builder: LibraryBuilder
 ) -> Module:
     module = ModuleBuilder("module")
-    module.attributes.update(attributes or {})
+    module.attributes.update(attributes)
     resources = Resources(module)
-    for entry in entries:
-        wrap_entry_point(plan(entry, target), resources)
+    for schedule in schedules:
+        wrap_entry_point(schedule, resources)
     resources.finish(library_builder(list(resources.kernels), target) if target and resources.kernels else None)
     return module.build()

@@ -12,8 +12,8 @@ from iree_core.vm.module_format import write_module
 from tests.support import api_models as models
 from tests.support.api_models import CONSTANT, HIDDEN, run, sample
 from tflite_shim import Interpreter, OpResolverType
+from tflite_shim.export.standalone import compile_standalone
 from tflite_shim.file.reader import read_model
-from tflite_shim.runtime.compilation import compile_standalone
 
 
 def compiled_file(model, **options):
@@ -55,7 +55,7 @@ def test_signatures_share_state_and_it_can_be_pickled():
 
 
 def test_only_dynamic_axes_can_be_resized():
-    interpreter = Interpreter(model_content=compiled_file(models.binary(), dynamic={(0, 0): [1], (0, 1): [1]}))
+    interpreter = Interpreter(model_content=compiled_file(models.binary(), dynamic=[(0, 1), (1, 1)]))
     for _ in range(2):
         with pytest.raises(RuntimeError, match=r"cannot serve the input shapes \[\[4, 3\], \[4, 3\]\].*2 in axis 0"):
             run(interpreter, sample(4, 3), sample(4, 3))

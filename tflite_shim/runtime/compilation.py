@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.entry import EntryPoint
-from iree_core.compiler.pipeline import LibraryBuilder, build_library, compile_module
+from iree_core.compiler.pipeline import compile_module
 from iree_core.vm.module import Module
 from tflite_shim.file.records import Model
 from tflite_shim.importer.entry import Request, import_entry
@@ -17,7 +15,7 @@ from tflite_shim.runtime import interface
 from tflite_shim.runtime.interface import Entry, Shape
 from tflite_shim.runtime.program import Axes, Shapes
 
-__all__ = ["compile_standalone", "compile_variant", "import_variant", "infer_shapes", "shape_rule_results"]
+__all__ = ["compile_variant", "import_variant", "infer_shapes", "shape_rule_results"]
 
 
 def import_variant(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes | None = None) -> EntryPoint:
@@ -34,31 +32,3 @@ def infer_shapes(model: Model, entry: Entry, shapes: Shapes) -> dict[int, Shape]
     """The shapes of the entry's outputs by tensor index, but for those that depend on data."""
     found = zip(entry.outputs, import_variant(model, entry, shapes).graph.outputs, strict=True)
     return {info.number: value.type.static_shape for info, value in found if dims.is_static(*value.shape)}
-
-
-def compile_standalone(
-    model: Model,
-    target: Target,
-    *,
-    dynamic: Mapping[tuple[int, int], Iterable[int]] | None = None,
-    shapes: Mapping[tuple[int, int], Shape] | None = None,
-    attributes: Mapping[str, str] | None = None,
-    library_builder: LibraryBuilder = build_library,
-) -> Module:
-    """One module with every entry point and the model's interface: what `Interpreter` loads from a .tfsm file.
-
-    The axes that the file marks with -1 are symbolic. `dynamic` adds more and `shapes` replaces stored shapes, both
-    by (subgraph, tensor index) of an input or a variable.
-    """
-    described, imported = interface.describe_model(model), []
-    for subgraph, entry in described.entries.items():
-        inputs, variables = (
-            tuple(info._replace(shape=(shapes or {}).get((subgraph, info.number), info.shape)) for info in side)
-            for side in (entry.inputs, entry.variables)
-        )
-        described.entries[subgraph] = entry._replace(inputs=inputs, variables=variables)
-        resizable = inputs + variables
-        axes = (info.dynamic_axes.union((dynamic or {}).get((subgraph, info.number), ())) for info in resizable)
-        imported.append(import_variant(model, entry, tuple(info.shape for info in resizable), tuple(map(tuple, axes))))
-    attributes = {**(attributes or {}), interface.ATTRIBUTE: interface.encode(described)}
-    return compile_module(imported, target, attributes, library_builder)

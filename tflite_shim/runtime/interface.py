@@ -1,13 +1,16 @@
 """What a caller must know to feed a model. A module carries it, so that no .tflite file has to be parsed."""
 
 # Annotations are not postponed here: NamedTuple would compile each one on import.
+import itertools
 import json
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from tflite_shim.file.records import Model, Subgraph
 
 ATTRIBUTE = "tfl.interface"
+TARGET_ATTRIBUTE = "tfl.target"
 _VERSION = 1
 
 Shape = tuple[int, ...]
@@ -78,6 +81,16 @@ def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
     scales, zero_points = tuple(stored.scales.tolist()), tuple(stored.zero_points.tolist())
     block_size = stored.blockwise.block_size if stored.blockwise else 0
     return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size, is_constant)
+
+
+def variant_name(entry: Entry, number: int) -> str:
+    """A module compiled ahead of time may hold several variants of an entry, for different families of shapes."""
+    return f"{entry.name}_variant{number}" if number else entry.name
+
+
+def variant_names(entry: Entry, exports: Container[str]) -> list[str]:
+    names = (variant_name(entry, number) for number in itertools.count())
+    return list(itertools.takewhile(lambda name: f"_tflite_{name}" in exports, names))
 
 
 def encode(interface: Interface) -> str:

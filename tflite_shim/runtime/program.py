@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import abc
 import functools
+import json
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from iree_core.hal.cpu import host_architecture, host_features
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import MAGIC, is_module_file, load_module, write_module
 from tflite_shim import cache
@@ -107,9 +109,10 @@ class ModuleProgram(Program):
 
     def __init__(self, content: bytes) -> None:
         self._content, self._module = content, load_module(content)
-        if interface.ATTRIBUTE not in self._module.attributes:
-            raise ValueError("The module file does not describe its inputs and outputs.")
+        if not self._module.attributes.keys() >= {interface.ATTRIBUTE, interface.TARGET_ATTRIBUTE}:
+            raise ValueError("The module file does not describe a model: it was not made by `tflite-shim compile`.")
         self.interface = interface.decode(self._module.attributes[interface.ATTRIBUTE])
+        _check_target(*json.loads(self._module.attributes[interface.TARGET_ATTRIBUTE]))
 
     @property
     def model(self) -> Model:
@@ -138,6 +141,16 @@ def load_content(content: bytes, reference: bool) -> Program:
     if reference:
         raise ValueError("A compiled module cannot run on the reference kernels. Load the .tflite file.")
     return ModuleProgram(content)
+
+
+def _check_target(name: str, architecture: str, features: list[str]) -> None:
+    if architecture != host_architecture():
+        problem = f"this CPU is {host_architecture()}"
+    elif missing := sorted(set(features) - host_features()):
+        problem = f"this CPU lacks {', '.join(missing)}"
+    else:
+        return
+    raise ValueError(f"The module was compiled for {name}, but {problem}. Compile it with another --target.")
 
 
 def _cached_module(key: str, build: Callable[[], Module]) -> Module:

@@ -13,7 +13,7 @@ from iree_core.vm.lists import VmList
 from iree_core.vm.module import Module
 from iree_core.vm.types import I64, REF
 from tflite_shim.runtime.environment import Environment
-from tflite_shim.runtime.interface import Entry, Shape
+from tflite_shim.runtime.interface import Entry, Shape, variant_names
 from tflite_shim.runtime.program import Axes, Shapes
 
 MAX_VARIANTS = 8
@@ -78,13 +78,16 @@ class Variants:
         if self._static is not None and self._static[0] == shapes:
             self._static[1].allocate(shapes)
             return self._static[1]
+        can_compile = self._environment.program.can_compile
+        if not (can_compile or self._symbolic):
+            self._link_stored(shapes)
         for position, variant in enumerate(self._symbolic):
             try:
                 variant.allocate(shapes)
             except VmError as error:
                 if error.status is not Status.FAILED_PRECONDITION:
                     raise
-                if not self._environment.program.can_compile:
+                if not can_compile and variant is self._symbolic[-1]:
                     raise _cannot_serve(shapes, error) from None
             else:
                 if position:
@@ -92,14 +95,17 @@ class Variants:
                 return variant
         return self._add(shapes)
 
+    def _link_stored(self, shapes: Shapes) -> None:
+        """A module that was compiled ahead of time holds all the variants that there will be."""
+        module = self._environment.program.module(self._entry, shapes, self._dynamic_axes(shapes))
+        names = variant_names(self._entry, module.exports)
+        self._symbolic = [Variant(self._environment, module, name, *self._lists) for name in names]
+
     def _add(self, shapes: Shapes) -> Variant:
         program, dynamic = self._environment.program, self._dynamic_axes(shapes)
-        is_static = self._static is None and program.can_compile
+        is_static = self._static is None
         module = program.module(self._entry, shapes, ((),) * len(shapes) if is_static else dynamic)
         variant = Variant(self._environment, module, self._entry.name, *self._lists)
-        if not program.can_compile:
-            self._symbolic.append(variant)
-            return self.allocate(shapes)
         variant.allocate(shapes)
         if is_static:
             self._static = shapes, variant

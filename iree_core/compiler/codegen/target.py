@@ -68,8 +68,13 @@ class Target:
         return Target(name, "x86_64-unknown-linux-gnu", level, required.union(extras))
 
     @property
+    def architecture(self) -> str:
+        """Either "x86_64" or "aarch64"."""
+        return self.triple.partition("-")[0]
+
+    @property
     def is_x86(self) -> bool:
-        return self.triple.startswith("x86_64")
+        return self.architecture == "x86_64"
 
     @property
     def vector_bytes(self) -> int:

@@ -117,6 +117,18 @@ def estimate(dim: Dim, default: int = 64) -> int:
     return default if value is None else value
 
 
+def evaluate(dim: Dim, known: dict[Expr, int]) -> int:
+    """The value of `dim`. `known` starts with those of its symbols, and gains each one that is worked out."""
+    if not isinstance(dim, Expr):
+        return dim
+    if dim not in known:
+        if dim.kind == "sum":
+            known[dim] = sum(c * math.prod(evaluate(atom, known) for atom in monomial) for monomial, c in dim.args)
+        else:
+            known[dim] = _EVALUATE[dim.kind](*(evaluate(argument, known) for argument in dim.args))
+    return known[dim]
+
+
 def bounds(dim: Dim) -> Bounds:
     return dim.bounds if isinstance(dim, Expr) else (dim, dim)
 

@@ -1,0 +1,40 @@
+"""Compiles a model to a .tfsm file."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from iree_core.compiler.codegen.target import Target
+from iree_core.vm.module import Module
+from iree_core.vm.module_format import write_module
+from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source
+
+
+def compile_to_file(
+    model: str | os.PathLike[str], output: str | os.PathLike[str], *, target: str = "host", dynamic: DynamicAxes = ()
+) -> Module:
+    """Compiles the .tflite file `model` for `Interpreter(output)`. A failure leaves `output` as it was."""
+    cpu, path = Target.named(target), Path(output).resolve()
+    _, parsed = read_source(model)
+    if not path.parent.is_dir():
+        raise ValueError(f"Cannot write '{output}': there is no folder '{path.parent}'.")
+    if path.exists() and (not path.is_file() or path.samefile(model)):
+        raise ValueError(f"Cannot write '{output}': it is {'the model' if path.is_file() else 'not a regular file'}.")
+    module = compile_standalone(parsed, cpu, dynamic)
+    _write_atomically(module, path)
+    return module
+
+
+def _write_atomically(module: Module, path: Path) -> None:
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        with partial.open("xb") as stream:
+            write_module(module, stream)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
