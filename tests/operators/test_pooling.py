@@ -8,8 +8,11 @@ import pytest
 from iree_core.compiler.ir.checks import CompileError
 from tests.support.builder import Feed, ModelBuilder, Out, single_op
 from tests.support.differential import BUILTIN, LiteRT, assert_outputs, check
+from tests.support.emulation import run_single_dispatch
 from tests.support.layers import random_values, resized_feeds
 from tests.support.modules import Compiled
+from tests.support.raw_kernels import EMULATED_TARGETS, NATIVE_TARGETS
+from tflite_shim.importer.entry import Request
 
 QUANTIZATIONS = {"float32": None, "int8": (0.05, -3), "uint8": (0.05, 120), "int16": (0.0003, 0)}
 POOLS = [(name, dtype) for name in ("MAX_POOL_2D", "AVERAGE_POOL_2D") for dtype in QUANTIZATIONS]
@@ -43,6 +46,19 @@ def test_pool_with_symbolic_extents(name, dtype):
     x = random_values(rng, (1, 8, 8, 20), dtype)
     others = resized_feeds(rng, x, (3, 5, 11, 20), (1, 1, 1, 20), (2, 90, 70, 20))
     check(*pool(name, x, (3, 3), (2, 2)), *others, steps=0, oracle=BUILTIN)
+
+
+@pytest.mark.parametrize("target", [*NATIVE_TARGETS[:2], *EMULATED_TARGETS], ids=lambda target: target.name)
+@pytest.mark.parametrize("name, dtype", [("MAX_POOL_2D", "uint8"), ("AVERAGE_POOL_2D", "int16"), POOLS[-1]])
+def test_pool_on_other_targets(target, name, dtype):
+    data, feeds = pool(name, random_values(np.random.default_rng(4), (2, 6, 7, 21), dtype), (3, 3), (2, 2))
+    assert_outputs(run_single_dispatch(data, feeds, target), LiteRT(data, BUILTIN).run(feeds))
+
+
+def test_pool_of_an_input_resized_to_no_channels():
+    data, feeds = pool("MAX_POOL_2D", np.zeros((1, 4, 4, 0), np.float32), (2, 2), (2, 2))
+    request = Request(shapes=(feeds[0].shape,), dynamic=((3,),))
+    assert Compiled(data, request).run(feeds)[0].shape == (1, 2, 2, 0)
 
 
 def argmax_and_unpool(shape, size, padding):

@@ -52,7 +52,8 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
     kernel = Depthwise(
         height, width, channels, Pushed(parts), plan.stripe, encoded.staging, encoded.numerics, tail.epilogue
     )
-    stripes = dims.ceil_div(rows, plan.stripe.rows * vertical.dilation) * vertical.dilation
+    phases = 1 if vertical.dilation == 1 else dims.minimum(vertical.dilation, rows)
+    stripes = dims.ceil_div(rows, plan.stripe.rows * vertical.dilation) * phases
     site.dispatch(
         kernel,
         [*source.views, panels, *tail.reads],

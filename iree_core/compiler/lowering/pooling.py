@@ -32,14 +32,14 @@ _EXACT_IN_FLOAT32 = 1 << 23
 
 
 class _Grid(NamedTuple):
-    fields: tuple[Axis, Axis, Channels]
+    fields: tuple[Axis, Axis, Channels, bool]
     workgroups: tuple[Dim, ...]
 
 
 def _grid(site: Site, image: Value, pooled: Value, windows: Sequence[Window], widest: int) -> _Grid:
     channels = site.static(image.shape[3])
     lanes = lanes_for(site.target, channels, widest)
-    vectors = math.ceil(channels / lanes)
+    vectors = max(math.ceil(channels / lanes), 1)
     images, rows, columns, _ = pooled.shape
     loads = typical(columns) * math.prod(
         min(w.size, typical(size)) for w, size in zip(windows, image.shape[1:3], strict=True)
@@ -48,7 +48,8 @@ def _grid(site: Site, image: Value, pooled: Value, windows: Sequence[Window], wi
     per_workgroup = math.ceil(_LOADS_PER_WORKGROUP / loads) if rows == 1 else vectors
     height, width = Axis.of(windows[0], image.shape[1], rows, block), Axis.of(windows[1], image.shape[2], columns, 0)
     workgroups = (math.ceil(vectors / per_workgroup), dims.ceil_div(rows, block), images)
-    return _Grid((height, width, Channels.of(channels, lanes, per_workgroup)), workgroups)
+    padded = any(window.is_padded for window in windows)
+    return _Grid((height, width, Channels.of(channels, lanes, per_workgroup), padded), workgroups)
 
 
 def _stored_bounds(bounds: Bounds, result: TensorType) -> tuple[Extent, Extent]:
@@ -71,12 +72,12 @@ def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
     if not unrolled:
         whole_vectors = min(max(site.static(x.shape[3]) // widest, 1), _VECTORS_PER_LOOPED_WINDOW)
         widest <<= whole_vectors.bit_length() - 1
-    (height, width, channels), workgroups = _grid(site, x, result, op.windows, widest)
+    (height, width, channels, padded), workgroups = _grid(site, x, result, op.windows, widest)
     sizes = None if unrolled else (Pushed(height.taps), Pushed(width.taps))
     if not unrolled:
         height, width = (_looped(axis) for axis in (height, width))
     bounds, quotient = _stored_bounds(op.bounds, result.type), f32 if largest_sum < _EXACT_IN_FLOAT32 else f64
-    kernel = pooling.Pool(height, width, channels, op.kind, x.dtype, sizes, bounds, quotient, tail.epilogue)
+    kernel = pooling.Pool(height, width, channels, padded, op.kind, x.dtype, sizes, bounds, quotient, tail.epilogue)
     site.dispatch(kernel, [x, *tail.reads], [tail.result], workgroups)
     return True
 

@@ -183,7 +183,7 @@ def _checked_result(
         s.require_dtype(result, x.dtype, role="output")
     else:
         s.require_dtype(weights, *((I8, I16) if x.dtype == I16 else (x.dtype,)), role="filter")
-        s.require_dtype(result, x.dtype, I16, role="output")
+        s.require_dtype(result, x.dtype, *([I16] if weights.rank == 2 else []), role="output")
         check_quantization(s, x, "input")
         check_quantization(s, result, "output")
     if weights.dtype.kind != "f":

@@ -5,8 +5,10 @@ import pytest
 
 from tests.support.builder import ModelBuilder, single_op
 from tests.support.contractions import runnable_targets
-from tests.support.differential import check
+from tests.support.differential import LiteRT, assert_outputs, check
+from tests.support.emulation import run_single_dispatch
 from tests.support.layers import random_layer, random_values, resized_feeds
+from tests.support.raw_kernels import EMULATED_TARGETS
 from tflite_shim.file.reader import read_model
 
 
@@ -76,6 +78,11 @@ def test_multipliers_and_unusual_windows(number_format, geometry, multiplier, ki
     assert kind in check_compiled(*depthwise(number_format, *geometry, multiplier=multiplier)).ops
 
 
+def test_a_huge_dilation_costs_no_more_than_a_small_one():
+    data, feeds = depthwise("float32", (1, 3, 4, 5), (3, 3), (1, 1), (10**9, 10**9))
+    check_compiled(data, feeds, oracle="vmla")
+
+
 @pytest.mark.parametrize("channels", [3, 21])
 def test_weights_fed_at_run_time(channels):
     rng = np.random.default_rng(2)
@@ -93,3 +100,10 @@ def test_a_residual_and_an_activation_are_fused(number_format):
     b.op("DEPTHWISE_CONV_2D", [source, *constants], convolved, stride_h=1, stride_w=1, depth_multiplier=1)
     b.output(b.op("HARD_SWISH", [b.op("ADD", [convolved, source], added)], activated))
     assert check_compiled(b.build(), [x.value]).ops == ["WithEpilogue"]
+
+
+@pytest.mark.parametrize("target", EMULATED_TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize("number_format", ["float32", "int8", "uint8", "int16x8"])
+def test_emulated_targets(target, number_format):
+    data, feeds = depthwise(number_format, (2, 9, 7, 13), (3, 3), (1, 2), fused_activation_function="RELU")
+    assert_outputs(run_single_dispatch(data, feeds, target), LiteRT(data).run(feeds), [1], atol=1e-4)

@@ -65,11 +65,12 @@ class Depthwise(Kernel):
         return self.width.taps * len(self.stripe.first_taps)
 
     def emit(self, k: Builder) -> None:
-        dilation, top = k.extent(self.height.dilation), self.height.share(k, k.workgroup(1))[0]
+        outputs, dilation = k.extent(self.height.outputs), k.extent(self.height.dilation)
+        top, _ = self.height.share(k, k.workgroup(1))
         if self.height.dilation != 1:  # Stripes that share input rows follow each other.
-            phase, band = divmod(k.workgroup(1), k.workgroup_count(1) // dilation)
+            phase, band = divmod(k.workgroup(1), k.workgroup_count(1) // k.min(dilation, outputs))
             top = band * self.stripe.rows * dilation + phase
-        with k.if_(top < k.extent(self.height.outputs)):
+        with k.if_(top < outputs):
             self._emit_stripe(k, top)
 
     def _emit_stripe(self, k: Builder, top: Index) -> None:
@@ -85,7 +86,7 @@ class Depthwise(Kernel):
             start, finish = self._start_and_finish(k, tile, terms, panel)
             weight = self._weights(k, panel + header * lanes)
             dilation = k.extent(self.width.dilation)
-            with k.loop(dilation) as phase:
+            with k.loop(1 if self.width.dilation == 1 else k.min(dilation, stop - first)) as phase:
                 pending = [[k.variable(start) for _ in lines.outputs] for _ in range(self.lag)]
                 with k.loop(first + phase - self.lag * dilation, stop, dilation) as x:
                     sums = [*pending, [k.variable(start) for _ in lines.outputs]]
@@ -110,6 +111,8 @@ class Depthwise(Kernel):
     def _store(self, k: Builder, out: Writer, result: Value, pixel: Index, channel: Index) -> None:
         if self.numerics.saturates:
             result = k.saturate(result, self.staging.source).astype(i32)
+        if self.stripe.product is Product.FLOAT:
+            out.prefetch(pixel + self._rows_ahead(k) * k.extent(self.width.outputs), channel)
         out.store(result, pixel, channel, self.channels.live)
 
     def _lines(self, k: Builder, top: Index, first: Index, stop: Index) -> _Lines:
@@ -119,10 +122,8 @@ class Depthwise(Kernel):
         last = top + (outputs - 1 - top) // dilation * dilation
         rows = [k.workgroup(2) * outputs + k.min(top + row * dilation, last) for row in range(self.stripe.rows)]
 
-        image, padding = (
-            k.binding(0, self.staging.source) + k.workgroup(2) * height * pitch,
-            k.scratch(self.staging.source),
-        )
+        image = k.binding(0, self.staging.source) + k.workgroup(2) * height * pitch
+        padding = k.scratch(image.dtype)
         ys = {row: self.height.first_input(k, top) + row * dilation for row in self.stripe.input_rows}
         inputs = {row: image + y * pitch for row, y in ys.items()}
         if (meets_padding := (ys[0] < 0) | (ys[max(ys)] >= height)) is not False:
@@ -175,6 +176,7 @@ class Depthwise(Kernel):
             offset = k.opaque(column * k.extent(self.channels.total) + channel)
             if stripe.product is Product.FLOAT:
                 with k.if_(inside):
+                    self._fetch_next_stripe(k, lines, offset)
                     accumulate(tap, self._load_words(k, lines, offset))
                 continue
             padding = self.staging.convert(k, self.numerics.padding(k, self.staging.source))
@@ -184,6 +186,17 @@ class Depthwise(Kernel):
                 for origin, word in self._load_words(k, lines, offset).items():
                     held[origin].value = word
             accumulate(tap, {origin: word.value for origin, word in held.items()})
+
+    def _rows_ahead(self, k: Builder) -> Index:
+        """From a row of the result to its counterpart in the next stripe."""
+        return self.stripe.rows * k.extent(self.height.dilation)
+
+    def _fetch_next_stripe(self, k: Builder, lines: _Lines, offset: Index) -> None:
+        """The CPU does not foresee walks that skip most of each pixel. Floats have issue slots to spare for this."""
+        pitch = k.extent(self.width.size) * k.extent(self.channels.total)
+        ahead = k.opaque(offset + self._rows_ahead(k) * self.stripe.stride * pitch)
+        for row in self.stripe.input_rows[-self.stripe.rows * self.stripe.stride :]:
+            lines.inputs[row].prefetch(ahead, level=2)
 
     def _load_words(self, k: Builder, lines: _Lines, offset: Index) -> dict[int, Value]:
         pixels = {row: line.load(offset, self.channels.lanes, self.channels.live) for row, line in lines.inputs.items()}

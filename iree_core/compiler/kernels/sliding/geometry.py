@@ -44,7 +44,7 @@ class Channels(NamedTuple):
 def lanes_for(target: Target, channels: int, widest: int) -> int:
     """Partial vectors are slow without masks, and two narrower ones that overlap serve instead."""
     rounded = math.ceil if target.has_masks else math.floor
-    return min(widest, max(_NARROWEST_VECTOR, 1 << rounded(math.log2(channels))))
+    return min(widest, max(_NARROWEST_VECTOR, 1 << rounded(math.log2(max(channels, 1)))))
 
 
 class Axis(NamedTuple):

@@ -31,13 +31,15 @@ class _Pooling(Kernel):
     height: Axis
     width: Axis
     channels: Channels
+    padded: bool
 
     @contextmanager
     def _places(self, k: Builder) -> Iterator[_Place]:
         height, width, channels = self.height, self.width, k.extent(self.channels.total)
 
         def nearest(axis: Axis, first: Index) -> list[Index]:
-            return [k.clamp(first + tap, 0, k.extent(axis.size) - 1) for tap in range(axis.taps)]
+            positions = [first + tap for tap in range(axis.taps)]
+            return [k.clamp(at, 0, k.extent(axis.size) - 1) for at in positions] if self.padded else positions
 
         with k.loop(*height.share(k, k.workgroup(1))) as y:
             top = height.first_input(k, y)

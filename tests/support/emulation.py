@@ -1,0 +1,36 @@
+"""Runs a model of static shapes that compiles to one dispatch on any target, emulated ones included."""
+
+import numpy as np
+
+from iree_core.compiler.codegen.dtypes import u8
+from iree_core.compiler.codegen.kernel import PushConstant
+from iree_core.compiler.pipeline import plan
+from iree_core.compiler.schedule.storage import Kind
+from tests.support.raw_kernels import load
+from tflite_shim.file.reader import read_model
+from tflite_shim.importer.entry import Request, import_entry
+
+
+def run_single_dispatch(data, feeds, target):
+    entry = import_entry(read_model(data), Request())
+    (segment,) = plan(entry, target).steps
+    (dispatch,) = segment.commands
+    outputs = [np.zeros(value.shape, value.dtype) for value in entry.graph.outputs]
+    arrays = {Kind.INPUT: feeds, Kind.OUTPUT: outputs}
+    storages = [view.resolved().storage for view in (*dispatch.reads, *dispatch.writes)]
+    bindings = [s.data.copy() if s.kind is Kind.CONSTANT else arrays[s.kind][s.position] for s in storages]
+
+    def emit_all_workgroups(k):
+        def extent(field):
+            return k.value(dispatch.constants[field.index]) if isinstance(field, PushConstant) else field
+
+        counts = dispatch.workgroups
+        with k.loop(counts[2]) as z, k.loop(counts[1]) as y, k.loop(counts[0]) as x:
+            k.workgroup = lambda axis=0: k.value((x, y, z)[axis])
+            k.workgroup_count = lambda axis=0: k.value(counts[axis])
+            k.scratch = k.stack(u8, dispatch.scratch).view
+            k.extent = extent
+            dispatch.kernel.emit(k)
+
+    assert load(emit_all_workgroups, target)(*bindings) == 0
+    return outputs
