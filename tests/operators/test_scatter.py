@@ -71,14 +71,23 @@ def test_segments_of_a_shape_cost_nothing_at_run_time(name):
 def test_segment_sum(dtype):
     data, feeds = single_op("SEGMENT_SUM", [numbers((5, 3), dtype), np.int32([0, 0, 1, 2, 2])], dtype)
     check(data, feeds, [feeds[0], np.zeros(5, np.int32)], [feed[:0] for feed in feeds], compiled=False)
+    check(*single_op("SEGMENT_SUM", [feeds[0], Const(feeds[1])], dtype))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16", "int32", "int64"])
 def test_diagonals(dtype):
-    check(*single_op("MATRIX_DIAG", [numbers((2, 3), dtype)], dtype), oracle=None)
+    check(*single_op("MATRIX_DIAG", [numbers((2, 3), dtype)], dtype))
     for shape in [(3, 3), (2, 2, 5), (2, 5, 2)]:
         diagonal = numbers((*shape[:-2], min(shape[-2:])), dtype)
-        check(*single_op("MATRIX_SET_DIAG", [numbers(shape, dtype), diagonal], dtype), oracle=None)
+        check(*single_op("MATRIX_SET_DIAG", [numbers(shape, dtype), diagonal], dtype))
+
+
+def test_setting_a_diagonal_leaves_its_operand_for_other_readers():
+    b = ModelBuilder()
+    negated = b.op("NEG", [b.input((3, 3))], b.tensor((3, 3)))
+    changed = b.op("MATRIX_SET_DIAG", [negated, b.input((3,))], b.tensor((3, 3)))
+    b.output(b.op("SUB", [changed, negated], b.tensor((3, 3))))
+    check(b.build(), [numbers((3, 3)), numbers((3,))])
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,13 @@ def test_unique_keeps_the_order_of_appearance(dtype, index):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
 def test_bucketize(dtype):
     x = np.array([[-3, 0, 1, 2], [2.5, 3, 2**24 + 3, 0.1]]).astype(dtype)
-    check(*single_op("BUCKETIZE", [x], "int32", boundaries=[0, 0.1, 2, 2, 2.5, 2**24 + 4]), compiled=False)
+    check(*single_op("BUCKETIZE", [x], "int32", boundaries=[0, 0.1, 2, 2, 2.5, 2**24 + 4]))
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 8, 100])
+def test_any_number_of_boundaries(count):
+    x = np.append(np.arange(-1, count + 1, 0.5), np.nan).astype(np.float32)
+    check(*single_op("BUCKETIZE", [x], "int32", boundaries=list(range(count))))
 
 
 def test_boundaries_must_be_sorted():

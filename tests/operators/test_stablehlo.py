@@ -27,7 +27,7 @@ def with_body(name, feeds, body, body_option, **options):
 @pytest.mark.parametrize("dtype", ["float32", "int8", "int64"])
 def test_dilate(dtype):
     x, value = numbers((3, 1, 4), dtype), np.array(9, dtype)
-    check(*single_op("DILATE", [x, Const([2, 5, 3]), value], dtype), **NUMPY_ONLY)
+    check(*single_op("DILATE", [x, Const([2, 5, 3]), value], dtype), reference_oracle=BUILTIN)
     data, feeds = single_op("DILATE", [x, np.int32([1, 1, 2]), value], dtype)
     check(data, feeds, [x, np.int32([3, 1, 1]), value], **NUMPY_ONLY)
 
@@ -39,7 +39,8 @@ def test_dilate(dtype):
 )
 def test_pad(dtype, low, high, interior):
     options = {"edge_padding_low": low, "edge_padding_high": high, "interior_padding": interior}
-    check(*single_op("STABLEHLO_PAD", [numbers((3, 5), dtype), np.array(9, dtype)], dtype, **options), **NUMPY_ONLY)
+    data, feeds = single_op("STABLEHLO_PAD", [numbers((3, 5), dtype), np.array(9, dtype)], dtype, **options)
+    check(data, feeds, [numbers((4, 7), dtype), feeds[1]], reference_oracle=BUILTIN)
 
 
 @pytest.mark.parametrize("function", ["ADD", "MUL", "MINIMUM", "MAXIMUM", "ALL", "ANY"])

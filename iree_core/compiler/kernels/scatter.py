@@ -60,6 +60,23 @@ class ScatterSlices(Kernel):
 
 
 @dataclass(frozen=True)
+class WriteDiagonals(Kernel):
+    """Bindings: the diagonals, and the matrices, which already hold their other elements."""
+
+    dtype: DType
+    matrices: Extent
+    rows: Extent
+    columns: Extent
+
+    def emit(self, k: Builder) -> None:
+        diagonals, result = k.binding(0, self.dtype), k.binding(1, self.dtype)
+        rows, columns = k.extent(self.rows), k.extent(self.columns)
+        length = k.min(rows, columns)
+        with k.loop(k.extent(self.matrices)) as matrix, k.loop(length) as step:
+            result.store((matrix * rows + step) * columns + step, diagonals.load(matrix * length + step))
+
+
+@dataclass(frozen=True)
 class ReverseSequences(Kernel):
     """Bindings: the input, the lengths and the result. Axes 1 and 3 of `shape` are the batch and the sequence."""
 

@@ -1,12 +1,12 @@
-"""Lowers scatters and reversals of sequences."""
+"""Lowers scatters, diagonals and reversals of sequences."""
 
 from __future__ import annotations
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node
-from iree_core.compiler.kernels.scatter import ReverseSequences, ScatterSlices
+from iree_core.compiler.kernels.scatter import ReverseSequences, ScatterSlices, WriteDiagonals
 from iree_core.compiler.lowering.site import Site, lowering
-from iree_core.compiler.ops.scatter import ReverseSequence, Scatter
+from iree_core.compiler.ops.scatter import ReverseSequence, Scatter, SetDiagonal
 
 
 @lowering(Scatter)
@@ -24,6 +24,14 @@ def lower_scatter(site: Site, node: Node, op: Scatter) -> bool:
         size=node.output.size,
     )
     site.dispatch(kernel, node.operands, node.outputs, failure="index out of bounds")
+    return True
+
+
+@lowering(SetDiagonal)
+def lower_set_diagonal(site: Site, node: Node, op: SetDiagonal) -> bool:
+    x, diagonals = node.operands
+    site.copy(x, node.output)
+    site.dispatch(WriteDiagonals(x.dtype, dims.product(x.shape[:-2]), *x.shape[-2:]), [diagonals], node.outputs)
     return True
 
 

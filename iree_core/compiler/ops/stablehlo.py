@@ -1,4 +1,4 @@
-"""StableHLO's general forms of dilation, window reduction, gather and scatter."""
+"""StableHLO's general forms of window reduction, gather and scatter."""
 
 from __future__ import annotations
 
@@ -29,20 +29,6 @@ def _batch_shape(s: Inference, indices: TensorType, indexed_axes: Sequence[int],
     _check_axes(s, indexed_axes, x.rank, "indexed axes")
     s.same_shape(indices.shape[-1:], (len(indexed_axes),), "the indices {} do not match {}", indices, indexed_axes)
     return indices.shape[:-1]
-
-
-@dataclass(frozen=True)
-class Dilate(Op):
-    """Spreads elements `factors` apart, with the scalar second operand between them."""
-
-    kernel = "stablehlo.dilate"
-    factors: Shape
-
-    def infer(self, s: Inference, x: TensorType, value: TensorType) -> TensorType:
-        _check_steps(s, self.factors, x, "dilations")
-        s.require_rank(value, 0, role="padding value")
-        shape = [dims.maximum((extent - 1) * step + 1, 0) for extent, step in zip(x.shape, self.factors, strict=True)]
-        return moved(s, shape, x, value)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""StableHLO's dilation, window reduction, gather and scatter."""
+"""StableHLO's window reduction, gather and scatter."""
 
 from __future__ import annotations
 
@@ -8,13 +8,6 @@ from iree_core.vmla.call import Call, kernel
 from iree_core.vmla.kernels.movement import strided_window
 from iree_core.vmla.kernels.scatter import COMBINERS, combine_at
 from iree_core.vmla.types import I64, Array
-
-
-@kernel
-def dilate(call: Call, x: Array, value: Array, *, factors: tuple[int, ...]) -> Array:
-    result = np.full(call.result.shape, value)
-    result[tuple(slice(None, None, factor) for factor in factors)] = x
-    return result
 
 
 @kernel

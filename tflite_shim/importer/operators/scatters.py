@@ -10,6 +10,8 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.movement import Broadcast
 from iree_core.compiler.ops.scatter import ReverseSequence, Scatter, SegmentSum, SetDiagonal
+from iree_core.vmla.call import KernelError
+from iree_core.vmla.kernels.scatter import count_segments
 from iree_core.vmla.types import I32
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import integer, scalar, vector
@@ -68,7 +70,21 @@ def unsorted_segments(c: Conversion) -> Sequence[Value]:
 
 @converter("SEGMENT_SUM", types="float32 int32")
 def segment_sum(c: Conversion) -> Sequence[Value]:
-    return c.finish(SegmentSum(), *c.inputs(2))
+    x, ids = c.inputs(2)
+    count = _known_segment_count(ids)
+    if count is None or x.rank == 0:
+        return c.finish(SegmentSum(), x, ids)
+    return c.finish(Scatter((count, *x.shape[1:]), "add"), x, c.builder.reshape(ids, (ids.size, 1)), _zero(x))
+
+
+def _known_segment_count(ids: Value) -> int | None:
+    """None leaves it, and any complaint, to run time."""
+    if ids.constant is None or ids.dtype != I32 or ids.rank != 1:
+        return None
+    try:
+        return count_segments(ids.constant)
+    except KernelError:
+        return None
 
 
 @converter("MATRIX_DIAG", types=_DIAGONAL_TYPES)

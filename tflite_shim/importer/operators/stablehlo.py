@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.movement import Pad, Slice, Transpose
-from iree_core.compiler.ops.stablehlo import Dilate, GatherWindows, ReduceWindow, ScatterWindows
+from iree_core.compiler.ops.stablehlo import GatherWindows, ReduceWindow, ScatterWindows
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output, scalar, vector
 from tflite_shim.importer.registry import converter
@@ -36,9 +38,9 @@ _WINDOW_BODIES = {
 
 
 @converter("DILATE")
-def dilate(c: Conversion) -> Sequence[Value]:
+def dilate(c: Conversion) -> Value:
     x, factors, value = c.inputs(3)
-    return c.finish(Dilate(tuple(vector(c, factors, "dilations"))), x, scalar(c, value, "padding value"))
+    return as_output(c, _dilated(c, x, scalar(c, value, "padding value"), vector(c, factors, "dilations")))
 
 
 @converter("STABLEHLO_PAD")
@@ -97,14 +99,27 @@ def scatter(c: Conversion) -> Sequence[Value]:
     return c.finish(op, x, _starts_last(c, indices), updates)
 
 
+def _dilated(c: Conversion, x: Value, value: Value, factors: Sequence[Dim]) -> Value:
+    """Along each axis, pads every element on its own, and drops the padding after the last."""
+    is_valid = len(factors) == x.rank and dims.all_of(*(dims.at_most(1, factor) for factor in factors))
+    c.require(is_valid, "the dilations are {}, expected a positive one for each axis of {}", factors, x.type)
+    for axis, factor in enumerate(factors):
+        if factor == 1 or x.shape[axis] == 1:
+            continue
+        outer, extent, inner = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+        rows = c.builder.reshape(x, (dims.product(outer) * extent, 1, dims.product(inner)))
+        padded = c.builder.add(Pad(((0, 0), (0, factor - 1), (0, 0))), rows, value)
+        crop = Slice.box([0] * x.rank, (*outer, dims.maximum((extent - 1) * factor + 1, 0), *inner))
+        x = c.builder.add(crop, c.builder.reshape(padded, (*outer, extent * factor, *inner)))
+    return x
+
+
 def _spread(
     c: Conversion, x: Value, value: Value, factors: Sequence[int], before: Sequence[int], after: Sequence[int]
 ) -> Value:
     """Dilates, and then pads the edges, or crops them by negative amounts."""
-    problem = ("the paddings {} and {} and dilations {} do not match {}", before, after, factors, x.type)
-    c.require(len(factors) == len(before) == len(after) == x.rank, *problem)
-    if any(factor != 1 for factor in factors):
-        x = c.builder.add(Dilate(tuple(factors)), x, value)
+    c.require(len(before) == len(after) == x.rank, "the paddings {} and {} do not match {}", before, after, x.type)
+    x = _dilated(c, x, value, factors)
     edges = list(zip(before, after, strict=True))
     sizes = [extent + low + high for extent, (low, high) in zip(x.shape, edges, strict=True)]
     x = c.builder.add(Pad(tuple((max(low, 0), max(high, 0)) for low, high in edges)), x, value)

@@ -1,0 +1,21 @@
+"""Lowers the searches whose results have a known size."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from iree_core.compiler.ir.graph import Node
+from iree_core.compiler.kernels.search import FindBuckets
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.search import Bucketize
+
+
+@lowering(Bucketize)
+def lower_bucketize(site: Site, node: Node, op: Bucketize) -> bool:
+    (x,) = node.operands
+    if op.boundaries:
+        boundaries = site.constant(np.array(op.boundaries, np.float32))
+        site.dispatch(FindBuckets(x.dtype, x.size, len(op.boundaries)), [x, boundaries], node.outputs)
+    else:
+        site.fill(node.output, 0)
+    return True
