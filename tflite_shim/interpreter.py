@@ -5,16 +5,14 @@ from __future__ import annotations
 import enum
 import operator
 import os
-import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from tflite_shim.delegates import Delegate, load_delegate
 from tflite_shim.runtime.details import Details, operator_details
 from tflite_shim.runtime.engine import Engine, Settings
 from tflite_shim.runtime.program import Program, load_content, load_path
+from tflite_shim.signature_runner import SignatureRunner
 
 if TYPE_CHECKING:
     from iree_core.hal.profiling import CommandTiming
@@ -59,96 +57,109 @@ class Interpreter:
         if experimental_delegates:
             raise AttributeError(f"{experimental_delegates[0]!r} cannot be applied: delegates are not supported.")
         flags = bool(experimental_preserve_all_tensors), bool(experimental_compress_quantization_zero_points)
-        self._attach(Engine(program, Settings(num_threads or 1, reference, *flags)))
-
-    def _attach(self, engine: Engine) -> None:
-        self._engine, self._main, self._lock = engine, engine.sessions[0], engine.environment.lock
-        self._views: list[weakref.ref[Any]] = []
+        # The only attribute, under TFLite's name for it, so that it collides with none of a subclass.
+        self._interpreter = Engine(program, Settings(num_threads or 1, reference, *flags))
 
     def __getstate__(self) -> dict[str, Any]:
         from tflite_shim.runtime.snapshots import take_snapshot
 
-        own = ("_engine", "_main", "_lock", "_views")
-        with self._lock:
-            return {**take_snapshot(self._engine), "attributes": {k: v for k, v in vars(self).items() if k not in own}}
+        attributes = {name: value for name, value in vars(self).items() if name != "_interpreter"}
+        with self._interpreter.lock:
+            return {**take_snapshot(self._interpreter), "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         from tflite_shim.runtime.snapshots import restore_snapshot
 
-        self._attach(restore_snapshot(state))
+        self._interpreter = restore_snapshot(state)
         vars(self).update(state["attributes"])
 
     @property
     def experimental_compress_quantization_zero_points(self) -> bool:
-        return self._engine.settings.compress_zero_points
+        return self._interpreter.settings.compress_zero_points
 
     def allocate_tensors(self) -> None:
         """Prepares for the present input shapes. This is where a model is compiled, or loaded from the cache."""
-        with self._lock:
-            if self._views:
-                self._ensure_safe()
-            self._main.allocate()
+        engine = self._interpreter
+        with engine.lock:
+            if engine.views:
+                engine.views.require_none()
+            engine.main.allocate()
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         """Gives the tensor of this index a new shape. With `strict`, only its -1 dimensions may change."""
-        with self._lock:
-            if self._views:
-                self._ensure_safe()
-            self._engine.resize(0, input_index, tensor_size, strict)
+        engine = self._interpreter
+        with engine.lock:
+            if engine.views:
+                engine.views.require_none()
+            engine.resize(0, input_index, tensor_size, strict)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copies `value`, which must have the tensor's type and shape."""
-        if not self._main.try_write(tensor_index, value):
-            with self._lock:
-                self._engine.write(0, tensor_index, value)
+        engine = self._interpreter
+        if not engine.main.try_write(tensor_index, value):
+            with engine.lock:
+                engine.write(0, tensor_index, value)
 
     def invoke(self) -> None:
         """Runs the model, with the GIL released."""
-        if self._views or not self._main.try_invoke():
-            with self._lock:
-                if self._views:
-                    self._ensure_safe()
-                self._main.invoke()
+        engine = self._interpreter
+        if engine.views or not engine.main.try_invoke():
+            with engine.lock:
+                if engine.views:
+                    engine.views.require_none()
+                engine.main.invoke()
 
     def profile(self, runs: int = 1) -> list[CommandTiming]:
         """Invokes `runs` times, and gives the total time of each dispatch under its source operators' names."""
-        with self._lock, self._engine.environment.device.profile() as profile:
+        with self._interpreter.lock, self._interpreter.environment.device.profile() as profile:
             self._ensure_safe()
-            self._main.leave_steady_state()
+            self._interpreter.main.leave_steady_state()
             for _ in range(runs):
-                self._main.invoke()
+                self._interpreter.main.invoke()
         return profile.commands
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of any tensor. An intermediate one has its value of the last invoke."""
-        if subgraph_index == 0 and (array := self._main.try_read(tensor_index)) is not None:
+        if subgraph_index == 0 and (array := self._interpreter.main.try_read(tensor_index)) is not None:
             return array
-        with self._lock:
-            return self._engine.read(subgraph_index, tensor_index)
+        with self._interpreter.lock:
+            return self._interpreter.read(subgraph_index, tensor_index)
 
     def tensor(self, tensor_index: int) -> Callable[[], Any]:
         """A function that gives a view of the tensor's memory. Drop the view before invoking or resizing."""
-        return lambda: self._view(tensor_index)
+        engine = self._interpreter
+
+        def view() -> Any:
+            with engine.lock:
+                return engine.view(0, tensor_index)
+
+        return view
 
     def reset_all_variables(self) -> None:
         """Restores the initial state: variable tensors, resource variables and tables."""
-        with self._lock:
-            for session in self._engine.sessions.values():
+        with self._interpreter.lock:
+            for session in self._interpreter.sessions.values():
                 session.reset_variables()
 
     def get_input_details(self) -> list[Details]:
-        return [self._get_tensor_details(info.number, 0) for info in self._engine.program.interface.entries[0].inputs]
+        return [
+            self._get_tensor_details(info.number, 0) for info in self._interpreter.program.interface.entries[0].inputs
+        ]
 
     def get_output_details(self) -> list[Details]:
-        return [self._get_tensor_details(info.number, 0) for info in self._engine.program.interface.entries[0].outputs]
+        return [
+            self._get_tensor_details(info.number, 0) for info in self._interpreter.program.interface.entries[0].outputs
+        ]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         if not 0 <= subgraph_index < self.num_subgraphs():
             raise ValueError(f"subgraph_index is out of range: {subgraph_index} for {self.num_subgraphs()} subgraphs")
-        return [self._get_tensor_details(i, subgraph_index) for i in range(self._engine.tensor_count(subgraph_index))]
+        return [
+            self._get_tensor_details(i, subgraph_index) for i in range(self._interpreter.tensor_count(subgraph_index))
+        ]
 
     def num_subgraphs(self) -> int:
-        return self._engine.program.interface.subgraph_count
+        return self._interpreter.program.interface.subgraph_count
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         signatures = self._get_full_signature_list().items()
@@ -157,7 +168,7 @@ class Interpreter:
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         """A callable for one signature. The key may be left out if there is only one."""
         if signature_key is None:
-            keys = list(self._engine.program.interface.signatures)
+            keys = list(self._interpreter.program.interface.signatures)
             if len(keys) != 1:
                 raise ValueError(
                     f"SignatureDef signature_key is None and model has {len(keys)} Signatures. "
@@ -167,45 +178,32 @@ class Interpreter:
         return SignatureRunner(self, signature_key)
 
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
-        signatures = self._engine.program.interface.signatures.items()
+        signatures = self._interpreter.program.interface.signatures.items()
         return {key: {"inputs": dict(each.inputs), "outputs": dict(each.outputs)} for key, each in signatures}
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> Details:
-        with self._lock:
-            return self._engine.details(int(subgraph_index), int(tensor_index))
+        with self._interpreter.lock:
+            return self._interpreter.details(int(subgraph_index), int(tensor_index))
 
     def _get_op_details(self, op_index: int) -> Details:
-        return operator_details(self._engine.program.model.subgraphs[0], operator.index(op_index))
+        return operator_details(self._interpreter.program.model.subgraphs[0], operator.index(op_index))
 
     def _get_ops_details(self) -> list[Details]:
-        return [self._get_op_details(index) for index in range(len(self._engine.program.model.subgraphs[0].operators))]
+        return [
+            self._get_op_details(index) for index in range(len(self._interpreter.program.model.subgraphs[0].operators))
+        ]
 
     def _native_handle(self) -> int:
         """There is no C++ interpreter to point to."""
         return 0
 
     def _safe_to_run(self) -> bool:
-        with self._lock:
-            self._views[:] = [view for view in self._views if view() is not None]
-            return not self._views
+        with self._interpreter.lock:
+            return not self._interpreter.views.any_alive()
 
     def _ensure_safe(self) -> None:
-        if not self._safe_to_run():
-            raise RuntimeError(
-                "There is at least 1 reference to internal data in the interpreter in the form of a numpy array or "
-                "slice. Keep only the function that tensor() returns, not the arrays that it gives."
-            )
-
-    def _view(self, tensor_index: int) -> Any:
-        with self._lock:
-            array = self._engine.view(0, tensor_index)
-            if not array.ndim:
-                return array[()]
-            # Slices keep an array alive only if its base is no array, which is why a memoryview comes between.
-            view = np.asarray(array.data)
-            self._safe_to_run()
-            self._views.append(weakref.ref(view))
-            return view
+        with self._interpreter.lock:
+            self._interpreter.views.require_none()
 
 
 class InterpreterWithCustomOps(Interpreter):
@@ -218,55 +216,6 @@ class InterpreterWithCustomOps(Interpreter):
                 "Write the operator in Python with tflite_shim.register_operator."
             )
         super().__init__(**kwargs)
-
-
-class SignatureRunner:
-    """Calls one signature by its names. It shares tensors and state with its interpreter."""
-
-    def __init__(self, interpreter: Interpreter | None = None, signature_key: str | None = None) -> None:
-        if not interpreter:
-            raise ValueError("None interpreter provided.")
-        if not signature_key:
-            raise ValueError("None signature_key provided.")
-        signatures = interpreter._engine.program.interface.signatures
-        if signature_key not in signatures:
-            raise ValueError(f"Invalid signature_key provided: {signature_key!r} is not among {list(signatures)}.")
-        self._interpreter = interpreter
-        self._subgraph_index, self._inputs, self._outputs = signatures[signature_key]
-
-    def __call__(self, /, **kwargs: Any) -> dict[str, Any]:
-        """Resizes the inputs to the values' shapes, runs, and gives copies of the outputs."""
-        if len(kwargs) != len(self._inputs):
-            raise ValueError(
-                "Invalid number of inputs provided for running a SignatureDef, "
-                f"expected {len(self._inputs)} vs provided {len(kwargs)}"
-            )
-        for name in kwargs:
-            if name not in self._inputs:
-                raise ValueError(f"Invalid Input name ({name}) for SignatureDef")
-        engine, subgraph = self._interpreter._engine, self._subgraph_index
-        session = engine.sessions[subgraph]
-        with self._interpreter._lock:
-            for name, value in kwargs.items():
-                engine.resize(subgraph, self._inputs[name], value.shape, strict=False)
-            session.allocate()
-            for name, value in kwargs.items():
-                if not session.try_write(self._inputs[name], value):
-                    engine.write(subgraph, self._inputs[name], value)
-            session.invoke()
-            if self._interpreter._views:  # They may be written at any time.
-                for slot in session.inputs:
-                    session.save(slot)
-            return {name: engine.read(subgraph, index) for name, index in self._outputs.items()}
-
-    def get_input_details(self) -> dict[str, Details]:
-        return self._details(self._inputs)
-
-    def get_output_details(self) -> dict[str, Details]:
-        return self._details(self._outputs)
-
-    def _details(self, indices: dict[str, int]) -> dict[str, Details]:
-        return {name: self._interpreter._get_tensor_details(i, self._subgraph_index) for name, i in indices.items()}
 
 
 def _load(path: str | bytes | os.PathLike[str] | None, content: bytes | None, reference: bool) -> Program:

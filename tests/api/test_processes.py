@@ -116,7 +116,10 @@ def test_a_dropped_interpreter_is_freed_without_the_garbage_collector(load):
         interpreter = load(models.dense())
         run(interpreter, sample(1, 4))
         interpreter.get_tensor(models.HIDDEN)
-        parts = [weakref.ref(each) for each in (interpreter._main.steady, interpreter._main.inputs[0].ref)]
+        parts = [
+            weakref.ref(each)
+            for each in (interpreter._interpreter.main.steady, interpreter._interpreter.main.inputs[0].ref)
+        ]
         del interpreter
         assert [part() for part in parts] == [None, None]
     finally:

@@ -41,7 +41,7 @@ def test_the_number_of_variants_is_bounded(load):
     for rank in [*range(MAX_VARIANTS + 2), 0]:
         x = sample(*[1] * rank, 2)
         assert_array_equal(run(interpreter, x, x), 2 * x, strict=True)
-    assert len(interpreter._main._variants._symbolic) == MAX_VARIANTS - 1
+    assert len(interpreter._interpreter.main._variants._symbolic) == MAX_VARIANTS - 1
 
 
 def test_a_failed_resize_names_the_operator_and_both_shapes(load):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.support import api_models as models
-from tests.support.builder import ModelBuilder
+from tests.support.builder import Blocks, ModelBuilder
 
 
 def test_the_module_exports_the_same_names(api):
@@ -153,6 +153,16 @@ def test_what_newer_releases_added(api, runtime):
     parameters = interpreter.get_output_details()[0]["quantization_parameters"]
     assert interpreter.experimental_compress_quantization_zero_points
     assert (list(parameters["zero_points"]), parameters["block_size"]) == ([0], 0)
+
+
+def test_blockwise_details(api, runtime):
+    if runtime == "tflite_runtime":
+        pytest.skip("2.14 lacks these")
+    b = ModelBuilder()
+    b.output(b.constant(np.ones((1, 64), np.int8), "int4", Blocks([[0.5, 0.25]], 32)))
+    (details,) = api.Interpreter(model_content=b.build()).get_output_details()
+    assert (details["quantization"], details["quantization_parameters"]["block_size"]) == ((0.0, 0), 32)
+    assert_array_equal(details["quantization_parameters"]["scales"], np.float16([0.5, 0.25]), strict=True)
 
 
 def test_signature_lists(api):

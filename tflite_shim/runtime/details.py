@@ -19,15 +19,16 @@ def tensor_details(info: TensorInfo, shape: Shape, sparsity: Sparsity | None, co
     if info.type == "BFLOAT16":
         raise ValueError(f"Could not get tensor details: NumPy has no type for the BFLOAT16 tensor {info.number}.")
     zero_points = info.zero_points[:1] if compress_zero_points and len(set(info.zero_points)) == 1 else info.zero_points
+    per_tensor = len(info.scales) == 1 and not info.block_size
     return {
         "name": info.name,
         "index": info.number,
         "shape": _int32(shape),
         "shape_signature": _int32(info.shape_signature or shape),
         "dtype": NUMPY_TYPES[info.type],
-        "quantization": (info.scales[0], info.zero_points[0]) if len(info.scales) == 1 else (0.0, 0),
+        "quantization": (info.scales[0], info.zero_points[0]) if per_tensor else (0.0, 0),
         "quantization_parameters": {
-            "scales": np.array(info.scales, np.float32),
+            "scales": np.array(info.scales, np.float16 if info.block_size else np.float32),
             "zero_points": _int32(zero_points),
             "quantized_dimension": info.quantized_dimension,
             "block_size": info.block_size,
@@ -53,7 +54,7 @@ def operator_details(subgraph: Subgraph, index: int) -> Details:
 def _sparsity_details(sparsity: Sparsity) -> Details:
     return {
         "traversal_order": _int32(sparsity.traversal_order),
-        "block_map": _int32(sparsity.block_map),
+        **({"block_map": _int32(sparsity.block_map)} if sparsity.block_map else {}),
         "dim_metadata": [_level_details(level) for level in sparsity.levels],
     }
 

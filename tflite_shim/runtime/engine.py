@@ -17,6 +17,7 @@ from tflite_shim.runtime.interface import Entry, Shape, TensorInfo, describe_ten
 from tflite_shim.runtime.program import Program
 from tflite_shim.runtime.session import Session
 from tflite_shim.runtime.slots import NO_DATA, Slot, new_slot
+from tflite_shim.runtime.views import Views
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,6 +42,7 @@ class Engine:
         self.program, self.settings = program, settings
         self.environment = Environment(program, Device(settings.threads))
         self.sessions = {index: self._new_session(entry) for index, entry in program.interface.entries.items()}
+        self.main, self.lock, self.views = self.sessions[0], self.environment.lock, Views()
         self._intermediates: dict[int, Intermediates] = {}
 
     def tensor_count(self, subgraph: int) -> int:
@@ -73,25 +75,19 @@ class Engine:
         )
 
     def read(self, subgraph: int, index: int) -> Any:
-        if (
-            type(subgraph) is int
-            and subgraph in self.sessions
-            and (copy := self.sessions[subgraph].try_read(index)) is not None
-        ):
-            return copy
         if slot := self.slot(subgraph, index):
             return slot.read()
         array = self._unslotted(subgraph, index)
         return array.copy() if array.ndim or array.dtype.hasobject else array[()]
 
-    def view(self, subgraph: int, index: int) -> NDArray[Any]:
+    def view(self, subgraph: int, index: int) -> Any:
         slot = self.slot(subgraph, index)
         if slot:
             self.sessions[subgraph].save(slot)
         array = slot.view() if slot else self._unslotted(subgraph, index)
         if array.dtype.hasobject:
             raise ValueError(f"Tensor {index} holds strings, which cannot be viewed. Use get_tensor and set_tensor.")
-        return array
+        return self.views.lend(array)
 
     def write(self, subgraph: int, index: int, value: Any) -> None:
         if slot := self.slot(subgraph, index):
@@ -112,6 +108,24 @@ class Engine:
         if strict:
             _check_strictly(slot, shape)
         session.resize(slot, shape)
+
+    def call(
+        self, subgraph: int, inputs: dict[str, int], outputs: dict[str, int], values: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Runs a signature, whose `inputs` and `outputs` give tensor indices by name."""
+        session = self.sessions[subgraph]
+        for name, value in values.items():
+            self.resize(subgraph, inputs[name], value.shape, strict=False)
+        session.allocate()
+        for name, value in values.items():
+            if not session.try_write(inputs[name], value):
+                self.write(subgraph, inputs[name], value)
+        session.invoke()
+        if self.views:  # They may be written at any time.
+            for slot in session.inputs:
+                session.save(slot)
+        copies = {name: session.try_read(index) for name, index in outputs.items()}
+        return {name: self.read(subgraph, outputs[name]) if copy is None else copy for name, copy in copies.items()}
 
     def _stand_in(self, subgraph: int, index: int) -> Slot:
         """TFLite lets an intermediate tensor be resized, and then works out its real shape."""

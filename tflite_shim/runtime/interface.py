@@ -78,8 +78,11 @@ def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
     is_constant = tensor.data is not None and index not in subgraph.inputs
     if (stored := tensor.quantization) is None:
         return TensorInfo(*basics, (), (), 0, 0, is_constant)
-    scales, zero_points = tuple(stored.scales.tolist()), tuple(stored.zero_points.tolist())
-    block_size = stored.blockwise.block_size if stored.blockwise else 0
+    if stored.blockwise is None:
+        scales, zero_points, block_size = tuple(stored.scales.tolist()), tuple(stored.zero_points.tolist()), 0
+    else:
+        *holders, block_size = stored.blockwise
+        scales, zero_points = (_stored_values(subgraph, holder) for holder in holders)
     return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size, is_constant)
 
 
@@ -112,6 +115,13 @@ def decode(text: str) -> Interface:
         )
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"The module's description of its inputs and outputs cannot be read: {error}") from None
+
+
+def _stored_values(subgraph: "Subgraph", index: int) -> tuple[Any, ...]:
+    from tflite_shim.file.constants import packed_values
+
+    values = packed_values(subgraph.tensors[index]) if index >= 0 else None
+    return () if values is None or values.dtype.kind not in "fiu" else tuple(values.tolist())
 
 
 def _describe_entry(subgraph: "Subgraph", index: int) -> Entry:

@@ -33,17 +33,22 @@ class ModelFile:
         status = os.fstat(stream.fileno())
         if status.st_size < LARGE:
             return cls.of(stream.read())
-        digest = _streamed_digest(stream)
+        digest, path = _streamed_digest(stream), os.path.abspath(stream.name)
         copy = map_entry(f"{digest}.model")
         if copy is not None and len(copy) == status.st_size:
-            return cls(digest, copy, os.path.abspath(stream.name))
+            return cls(digest, copy, path)
         stream.seek(0)
-        return cls.of(stream.read())
+        content = stream.read()
+        return cls(xxhash.xxh3_128_hexdigest(content), content, path)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return isinstance(self._content, bytes)
 
     def keep_copy(self) -> None:
         """Lets the next process start without holding the file."""
         content = self._content
-        if isinstance(content, bytes) and len(content) >= LARGE:
+        if self._path and isinstance(content, bytes) and len(content) <= cache.limit():
             cache.write_entry(f"{self.digest}.model", lambda stream: stream.write(content))
 
     def content(self) -> bytes:
@@ -90,6 +95,14 @@ def map_entry(name: str) -> bytes | mmap.mmap | None:
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError:
         return None
+
+
+def read_aligned(stream: IO[bytes]) -> mmap.mmap:
+    """A private copy of a file that starts on a page, so that the weights in it can be used where they lie."""
+    copy = mmap.mmap(-1, os.fstat(stream.fileno()).st_size, mmap.MAP_PRIVATE)
+    while chunk := stream.read(min(_CHUNK, len(copy) - copy.tell())):
+        copy.write(chunk)
+    return copy
 
 
 def _streamed_digest(stream: IO[bytes]) -> str:

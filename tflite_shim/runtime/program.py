@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 import json
+import mmap
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ from tflite_shim import cache
 from tflite_shim.python_operators import registered
 from tflite_shim.runtime import interface
 from tflite_shim.runtime.interface import Entry, Interface, Shape
-from tflite_shim.runtime.model_file import ModelFile, map_entry, open_model
+from tflite_shim.runtime.model_file import ModelFile, map_entry, open_model, read_aligned
 
 if TYPE_CHECKING:
     from tflite_shim.file.records import Model
@@ -52,8 +53,11 @@ class ModelProgram(Program):
 
     def __init__(self, file: ModelFile, reference: bool) -> None:
         self._file, self._reference = file, reference
+        copy_is_missing = file.is_in_memory
         description = _cached_module(cache.key(file.digest), self._describe)
         self.interface = interface.decode(description.attributes[interface.ATTRIBUTE])
+        if copy_is_missing:
+            file.keep_copy()
 
     @functools.cached_property
     def model(self) -> Model:
@@ -89,7 +93,6 @@ class ModelProgram(Program):
     def _describe(self) -> Module:
         """A module with no code, which only carries the interface."""
         attributes = {interface.ATTRIBUTE: interface.encode(interface.describe_model(self.model))}
-        self._file.keep_copy()
         return Module(
             "interface",
             attributes=attributes,
@@ -107,7 +110,9 @@ class ModuleProgram(Program):
 
     can_compile = False
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes | mmap.mmap, reference: bool) -> None:
+        if reference:
+            raise ValueError("A compiled module cannot run on the reference kernels. Load the .tflite file.")
         self._content, self._module = content, load_module(content)
         if not self._module.attributes.keys() >= {interface.ATTRIBUTE, interface.TARGET_ATTRIBUTE}:
             raise ValueError("The module file does not describe a model: it was not made by `tflite-shim compile`.")
@@ -122,7 +127,7 @@ class ModuleProgram(Program):
         )
 
     def content(self) -> bytes:
-        return self._content
+        return self._content[:]
 
     def module(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Module:
         return self._module
@@ -131,16 +136,14 @@ class ModuleProgram(Program):
 def load_path(path: str | bytes, reference: bool) -> Program:
     with open_model(path) as stream:
         if is_module_file(os.pread(stream.fileno(), len(MAGIC), 0)):
-            return load_content(stream.read(), reference)
+            return ModuleProgram(read_aligned(stream), reference)
         return ModelProgram(ModelFile.read(stream), reference)
 
 
 def load_content(content: bytes, reference: bool) -> Program:
-    if not is_module_file(content):
-        return ModelProgram(ModelFile.of(content), reference)
-    if reference:
-        raise ValueError("A compiled module cannot run on the reference kernels. Load the .tflite file.")
-    return ModuleProgram(content)
+    if is_module_file(content):
+        return ModuleProgram(content, reference)
+    return ModelProgram(ModelFile.of(content), reference)
 
 
 def _check_target(name: str, architecture: str, features: list[str]) -> None:
