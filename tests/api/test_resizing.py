@@ -76,6 +76,15 @@ def test_an_input_that_is_not_resized_keeps_its_value(load):
         assert_array_equal(interpreter.get_tensor(2), sample(rows, 3) + sample(1, 3, seed=step))
 
 
+def test_a_large_input_that_nothing_reads(load):
+    b = ModelBuilder()
+    b.input((1,))
+    b.output(b.op("SQUARE", [b.op("NEG", [b.input((2,))], b.tensor((2,)))], b.tensor((2,))))
+    interpreter = load(b.build())
+    for size in (70_000, 70_000, 3, 70_000, 70_000):
+        assert_array_equal(run(interpreter, sample(size), sample(2, seed=size)), sample(2, seed=size) ** 2)
+
+
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(st.sampled_from([0, 1, 2, 3, 17, 20_000]), st.sampled_from("-rpcs")), max_size=12))
 def test_any_sequence_of_calls_gives_right_answers(steps):

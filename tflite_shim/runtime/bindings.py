@@ -22,8 +22,9 @@ class Binding:
         self._arrays = [(slot, slot.shape, slot.view()) for slot in slots]
 
     @staticmethod
-    def is_worth_keeping(commands: CommandBuffer) -> bool:
-        return commands.writable_bytes < SMALL_BYTES
+    def suits(commands: CommandBuffer, slots: Sequence[Slot]) -> bool:
+        plain = not any(slot.is_large or slot.info.type == "STRING" for slot in slots)
+        return plain and commands.writable_bytes < SMALL_BYTES
 
     def restore(self) -> None:
         for slot, shape, array in self._arrays:

@@ -142,9 +142,9 @@ class Session(FastSession):
     def _remember(self, steady: CommandBuffer) -> None:
         if len(self._bindings) >= MAX_BINDINGS or self.variant is None or self.allocated_shapes is None:
             return
-        has_strings = any(slot.info.type == "STRING" for slot in self.inputs)
-        if not self.variant.has_state and not has_strings and Binding.is_worth_keeping(steady):
-            self._bindings[self.allocated_shapes] = Binding(steady, self.inputs + self.outputs)
+        slots = self.inputs + self.outputs
+        if not self.variant.has_state and Binding.suits(steady, slots):
+            self._bindings[self.allocated_shapes] = Binding(steady, slots)
 
     def _catch_up(self) -> None:
         kept = [(slot, slot.view()) for slot in self.inputs]
