@@ -35,7 +35,6 @@ _Opaque = TypeVar("_Opaque", Value, Pointer, Index)
 _WORKGROUP_COUNT = 0
 _PUSH_CONSTANTS = 32
 _BINDING_POINTERS = 48
-_BINDING_LENGTHS = 56
 _SCRATCH = 64
 
 
@@ -79,10 +78,6 @@ class Builder(ControlFlow, Arithmetic):
     def binding(self, index: int, dtype: DTypeLike) -> Pointer:
         """The start of a binding. Bindings may overlap."""
         return self._binding_address(index).view(dtype)
-
-    def binding_bytes(self, index: int) -> Value:
-        """The length of a binding."""
-        return self._follow(self._state + _BINDING_LENGTHS, i64).load(index)
 
     def extent(self, field: Extent) -> Index:
         """A field of a kernel's spec: a Python int, or the signed push constant that stands for it."""
