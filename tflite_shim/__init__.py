@@ -1,5 +1,7 @@
 """A faster drop-in replacement for the TensorFlow Lite interpreter."""
 
+from typing import TYPE_CHECKING
+
 from tflite_shim.aliases import install
 from tflite_shim.interpreter import (
     Delegate,
@@ -11,14 +13,34 @@ from tflite_shim.interpreter import (
 )
 from tflite_shim.python_operators import register_operator, unregister_operator
 
+if TYPE_CHECKING:
+    from tflite_shim.comparison.compare import compare
+    from tflite_shim.comparison.report import LayerReport, OutputReport, Report
+
 __all__ = [
     "Delegate",
     "Interpreter",
     "InterpreterWithCustomOps",
+    "LayerReport",
     "OpResolverType",
+    "OutputReport",
+    "Report",
     "SignatureRunner",
+    "compare",
     "install",
     "load_delegate",
     "register_operator",
     "unregister_operator",
 ]
+
+_IMPORTED_ON_USE = {"compare": "compare", "LayerReport": "report", "OutputReport": "report", "Report": "report"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Keeps the comparison's imports out of every start."""
+        import importlib
+
+        if name not in _IMPORTED_ON_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"tflite_shim.comparison.{_IMPORTED_ON_USE[name]}"), name)

@@ -1,0 +1,7 @@
+"""`python -m tflite_shim` is the `tflite-shim` command."""
+
+import sys
+
+from tflite_shim.cli import main
+
+sys.exit(main())

@@ -1,0 +1,72 @@
+"""The `tflite-shim` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tflite_shim.cli.commands import COMMANDS
+from tflite_shim.cli.terminal import USAGE_ERROR, USER_ERRORS, Terminal
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        Terminal().error(f"{message}; see '{self.prog} --help'")
+        self.exit(USAGE_ERROR)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *unused: object, **also_unused: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"tflite-shim {version('tflite-shim')}")
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _build_parser()
+    arguments, terminal = parser.parse_args(argv), Terminal()
+    if arguments.command is None:
+        parser.print_help()
+        return USAGE_ERROR
+    command = COMMANDS[arguments.command]
+    if getattr(command, "RUNS_USER_CODE", False):  # Its tracebacks are the user's own.
+        return int(command.execute(arguments, terminal))
+    try:
+        status = int(command.execute(arguments, terminal))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit complains.
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except USER_ERRORS as error:
+        terminal.error(error)
+        return USAGE_ERROR
+    return status
+
+
+def _build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="tflite-shim",
+        description="Runs .tflite models on compiled kernels, and checks them against TFLite.",
+        epilog="example:\n  tflite-shim compare model.tflite",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        command.add_arguments(
+            commands.add_parser(
+                name,
+                help=command.SUMMARY,
+                description=command.__doc__,
+                epilog=f"example:\n  {command.EXAMPLE}",
+                formatter_class=argparse.RawDescriptionHelpFormatter,
+            )
+        )
+    return parser

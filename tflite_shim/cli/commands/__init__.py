@@ -1,0 +1,17 @@
+"""One module per command, with SUMMARY, EXAMPLE, `add_arguments(parser)` and `execute(arguments, terminal)`.
+
+They import the compiler only when they run, so that the command also works where just modules are deployed.
+"""
+
+from types import ModuleType
+
+from tflite_shim.cli.commands import bench, cache, compare, execute, inspect, run
+
+COMMANDS: dict[str, ModuleType] = {
+    "compare": compare,
+    "run": run,
+    "bench": bench,
+    "inspect": inspect,
+    "exec": execute,
+    "cache": cache,
+}

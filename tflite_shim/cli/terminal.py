@@ -1,0 +1,101 @@
+"""All that commands print. Text from a model is never markup or an escape sequence."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from tflite_shim.comparison.wording import printable
+
+USAGE_ERROR = 2
+USER_ERRORS = (ValueError, RuntimeError, OSError, MemoryError, ImportError)
+_STYLES = {"ok": "green", "weak": "yellow", "differs": "bold red"}
+_UNLIMITED_WIDTH = 10_000
+
+
+class Terminal:
+    def __init__(self) -> None:
+        if reconfigure := getattr(sys.stdout, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+        self._out = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+        self._err = Console(stderr=True)
+
+    def line(self, text: str = "", style: str = "") -> None:
+        self._out.print(Text(printable(text), style), soft_wrap=True)
+
+    def text(self, text: str) -> None:
+        print("\n".join(printable(line.expandtabs()) for line in text.split("\n")))
+
+    def note(self, text: str) -> None:
+        self._err.print(Text(f"note: {printable(text)}", "yellow"), soft_wrap=True)
+
+    def error(self, error: BaseException | str) -> None:
+        """One line, whatever the message."""
+        text = str(error)
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            text = f"{error.filename}: {error.strerror}"
+        elif isinstance(error, ImportError):
+            text = f"this needs a package that is not installed: {text}"
+        self._err.print(Text(f"tflite-shim: error: {printable(' '.join(text.split()))}", "red"), soft_wrap=True)
+
+    def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+        """The first `text_columns` are aligned left, and figures right."""
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for position, column in enumerate(columns):
+            table.add_column(Text(column), justify="left" if position < text_columns else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(printable(str(cell)), _STYLES.get(str(cell), "")) for cell in row))
+        self._out.print(table)
+
+    def records(self, columns: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> None:
+        """A table, or a paragraph for each row where the terminal is too narrow for that."""
+        width = sum(max(map(len, column)) + 2 for column in zip(columns, *rows, strict=True))
+        if width <= self._out.width:
+            return self.table(columns, rows, text_columns)
+        for title, *cells, result in rows:
+            self._out.print(Text.assemble(f"  {printable(title)}: ", (result, _STYLES.get(result, ""))), soft_wrap=True)
+            figures = (f"{name} {cell}" for name, cell in zip(columns[1:], cells, strict=False) if cell)
+            self._out.print(Padding(Text(printable(" \u00b7 ".join(figures))), (0, 0, 0, 4), expand=False))
+
+    def json(self, value: object) -> None:
+        print(json.dumps(_plain(value), indent=2, allow_nan=False))
+
+    @contextlib.contextmanager
+    def progress(self, message: str) -> Iterator[Callable[[str], None]]:
+        """Shows a spinner on a terminal, and nothing in a pipe. The function adds what is being done now."""
+        if not sys.stderr.isatty():
+            yield lambda detail: None
+            return
+        with self._err.status(Text(printable(message)), refresh_per_second=4) as status:
+            yield lambda detail: status.update(Text(printable(f"{message}: {detail}")))
+
+
+def _plain(value: object) -> object:
+    """JSON has no infinity or NaN, so those become strings that `float` reads."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _plain(dataclasses.asdict(value))
+    match value:
+        case np.ndarray() | np.generic():
+            return _plain(value.tolist())
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case bytes():
+            return value.decode(errors="backslashreplace")
+        case complex():
+            return _plain([value.real, value.imag])
+        case float() if not math.isfinite(value):
+            return str(value)
+    return value

@@ -1,0 +1,1 @@
+"""Holds our answers against those of an installed TFLite."""

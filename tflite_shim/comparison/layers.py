@@ -1,0 +1,114 @@
+"""Runs each operator alone on TFLite's own inputs, so that errors cannot add up."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from iree_core.vm.module import Module
+from iree_core.vmla.types import Array
+from tflite_shim.comparison import metrics
+from tflite_shim.comparison.report import LayerReport
+from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
+from tflite_shim.runtime import compilation, interface
+from tflite_shim.runtime.engine import Engine, Settings
+from tflite_shim.runtime.interface import Entry
+from tflite_shim.runtime.program import Axes, Program, Shapes
+
+# Kernel sets quantise the activations of a dynamic-range operator in different ways.
+_DYNAMIC_RANGE_SHARE = 0.05
+_INT16_STEPS = 8
+
+
+class _OneOperator(Program):
+    """A model that exists only as records. It is compiled afresh and never cached."""
+
+    can_compile = True
+
+    def __init__(self, model: Model) -> None:
+        self._model, self.interface = model, interface.describe_model(model)
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    def content(self) -> bytes:
+        raise TypeError("an operator that was cut out of a model has no file")
+
+    def module(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Module:
+        return compilation.compile_variant(compilation.import_variant(self._model, entry, shapes, dynamic), False)
+
+
+def computed_tensors(graph: Subgraph) -> list[int]:
+    """The inputs and the operators' results."""
+    indices = [*graph.inputs, *(index for operator in graph.operators for index in operator.outputs)]
+    return [index for index in indices if graph.tensors[index].type != "RESOURCE"]
+
+
+def compare_layers(model: Model, theirs: Mapping[int, Array], progress: Callable[[str], None]) -> Iterator[LayerReport]:
+    """`theirs` has TFLite's `computed_tensors` after its first invoke, when variable tensors started from zero."""
+    graph = model.subgraphs[0]
+    fixed = {index for index, tensor in enumerate(graph.tensors) if tensor.data is not None} - set(graph.inputs)
+    for node, operator in enumerate(graph.operators):
+        operands = [index for index in operator.inputs if index >= 0]
+        if operands and fixed.issuperset(operands) and operator.name in ("DEQUANTIZE", "DENSIFY"):
+            fixed.update(operator.outputs)  # Weights: they are checked through the operator that uses them.
+            continue
+        progress(f"layer {node + 1} of {len(graph.operators)}")
+        fed = [
+            index for index in dict.fromkeys(operands) if index not in fixed and not graph.tensors[index].is_variable
+        ]
+        name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
+        if not operator.outputs or any(graph.tensors[i].type == "RESOURCE" for i in (*operands, *operator.outputs)):
+            yield LayerReport(node, operator.name, name, skipped="it works on state")
+        elif not all(index in theirs for index in (*fed, *operator.outputs)):
+            yield LayerReport(node, operator.name, name, skipped="TFLite does not show its tensors")
+        else:
+            error, allowed = _worst_error(model, operator, fed, theirs)
+            yield LayerReport(node, operator.name, name, error, allowed, error <= allowed)
+
+
+def _worst_error(model: Model, operator: Operator, fed: list[int], theirs: Mapping[int, Array]) -> tuple[float, float]:
+    """The error and the allowance, in real values, of the output that uses most of its allowance."""
+    graph = model.subgraphs[0]
+    try:
+        results = _run_alone(model, operator, fed, theirs)
+    except (RuntimeError, ValueError):
+        return math.inf, 0.0
+    found = []
+    for index, ours in zip(operator.outputs, results, strict=True):
+        scale = _scale(graph.tensors[index])
+        allowed = metrics.rounding_floor(theirs[index], (_INT16_STEPS if ours.itemsize > 1 else 1) if scale else 0)
+        if ours.dtype.kind == "f" and any(_is_quantized_weight(graph.tensors[i]) for i in operator.inputs if i >= 0):
+            allowed *= _DYNAMIC_RANGE_SHARE / metrics.FLOAT_FLOOR
+        found.append((metrics.distance(ours, theirs[index]).largest * (scale or 1), allowed * (scale or 1)))
+    return max(found, key=lambda pair: (pair[0] > pair[1], pair[0]))
+
+
+def _run_alone(model: Model, operator: Operator, fed: list[int], theirs: Mapping[int, Array]) -> list[Array]:
+    graph = model.subgraphs[0]
+    # Small integers are shapes and axes. As constants they pick the kernels that the whole model uses.
+    inputs = tuple(i for i in fed if theirs[i].dtype.kind != "i" or theirs[i].itemsize < 4 or i == fed[0])
+    tensors = list(graph.tensors)
+    for index in theirs.keys() & set(operator.inputs):
+        data = None if index in inputs else np.ascontiguousarray(theirs[index]).reshape(-1).view(np.uint8).data
+        tensors[index] = tensors[index]._replace(shape=theirs[index].shape, shape_signature=None, data=data)
+    alone = graph._replace(tensors=tuple(tensors), operators=(operator,), inputs=inputs, outputs=operator.outputs)
+    program = _OneOperator(model._replace(subgraphs=(alone, *model.subgraphs[1:]), signatures=()))
+    engine = Engine(program, Settings(1, False, False, False))
+    engine.sessions[0].allocate()
+    for index in inputs:
+        engine.write(0, index, theirs[index])
+    engine.sessions[0].invoke()
+    return [np.asarray(engine.read(0, index)) for index in operator.outputs]
+
+
+def _scale(tensor: Tensor) -> float:
+    quantized = tensor.quantization is not None and "INT" in tensor.type
+    return float(tensor.quantization.scales.max(initial=0)) if quantized and tensor.quantization else 0.0
+
+
+def _is_quantized_weight(tensor: Tensor) -> bool:
+    return tensor.data is not None and tensor.quantization is not None and "INT" in tensor.type

@@ -1,0 +1,1 @@
+"""Makes model inputs: from a seed, or from the files that users have."""

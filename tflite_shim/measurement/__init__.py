@@ -1,0 +1,1 @@
+"""Runs and times a model, here or on TFLite in a process of its own."""

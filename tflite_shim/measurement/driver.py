@@ -1,0 +1,95 @@
+"""Drives any module that has TFLite's `Interpreter`, so that both sides run the very same steps."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iree_core.vmla.types import Array
+
+_LEAST_CALLS = 3
+
+
+class Step(NamedTuple):
+    """One invoke. `inputs` and `outputs` are tensor indices, or names if there is a signature."""
+
+    signature: str | None
+    inputs: dict[Any, Array]
+    outputs: tuple[Any, ...]
+
+
+class Driver:
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+        self.interpreter: Any = None
+
+    def load(self, path: str, threads: int, kernel_set: str = "AUTO", keep_tensors: bool = False) -> None:
+        self.interpreter = self._module.Interpreter(
+            path,
+            num_threads=threads,
+            experimental_op_resolver_type=self._module.OpResolverType[kernel_set],
+            experimental_preserve_all_tensors=keep_tensors,
+        )
+
+    def run(self, step: Step) -> list[Array] | None:
+        """The step's outputs, or None where TFLite will not give them: from a signature, if one is empty."""
+        if step.signature is None:
+            self._allocate(step)
+            self._invoke(step)
+            return [self._read(index) for index in step.outputs]
+        try:
+            values = self.interpreter.get_signature_runner(step.signature)(**step.inputs)
+        except ValueError as error:
+            if "Invalid tensor size" in str(error):
+                return None
+            raise
+        return [np.asarray(values[name]) for name in step.outputs]
+
+    def tensors(self, indices: Sequence[int]) -> dict[int, Array]:
+        """Those of the tensors that can be read."""
+        found = {}
+        for index in indices:
+            with contextlib.suppress(ValueError):
+                found[index] = self._read(index)
+        return found
+
+    def time(self, step: Step, seconds: float, calls: int = _LEAST_CALLS) -> list[float]:
+        """The seconds of each round of set, invoke and get: at least `calls` of them, over at least `seconds`."""
+        outputs = self.run(step) or ()
+        readable = [index for index, value in zip(step.outputs, outputs, strict=False) if value.size]
+        runner = step.signature and self.interpreter.get_signature_runner(step.signature)
+        times: list[float] = []
+        end = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < end or len(times) < calls:
+            if runner:
+                runner(**step.inputs)
+            else:
+                self._invoke(step)
+                for index in readable:
+                    self.interpreter.get_tensor(index)
+            times.append(time.perf_counter() - start)
+        return times
+
+    def _allocate(self, step: Step) -> None:
+        for index, value in step.inputs.items():
+            self.interpreter.resize_tensor_input(index, value.shape)
+        self.interpreter.allocate_tensors()
+
+    def _invoke(self, step: Step) -> None:
+        for index, value in step.inputs.items():
+            self.interpreter.set_tensor(index, value)
+        self.interpreter.invoke()
+
+    def _read(self, index: int) -> Array:
+        try:
+            return np.asarray(self.interpreter.get_tensor(index))
+        except ValueError:
+            details = next(each for each in self.interpreter.get_tensor_details() if each["index"] == index)
+            if 0 not in details["shape"]:
+                raise
+            return np.empty(details["shape"], details["dtype"])  # TFLite refuses to read an empty tensor.

@@ -1,0 +1,97 @@
+"""The installed TFLite, in a process of its own, so that its crashes and its logging stay there."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from tflite_shim.measurement.driver import Driver
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_TIMEOUT_SECONDS = 600
+
+
+class NoOracle(RuntimeError):
+    def __init__(self) -> None:
+        super().__init__("there is no TFLite to compare with; install one with: pip install ai-edge-litert")
+
+
+class OracleError(RuntimeError):
+    """TFLite raised an exception."""
+
+
+class OracleCrash(OracleError):
+    """TFLite's process died or hung. The next call starts a new one."""
+
+
+class Oracle:
+    """`name` is the package and its version, `module` the one that has its `Interpreter`."""
+
+    def __init__(self) -> None:
+        self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
+        found = self._start()
+        if found is None:
+            self.close()
+            raise NoOracle
+        self.name, self.module = found
+
+    def __enter__(self) -> Oracle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def call(self, method: Callable[Concatenate[Driver, _P], _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        """Calls a method of the other process's `Driver`."""
+        if self._worker is None:
+            self._start()
+        error, result = self._exchange((method, args, kwargs))
+        if error is not None:
+            raise OracleError(error)
+        returned: _R = result
+        return returned
+
+    def close(self) -> int:
+        """Ends the process, and gives its exit status."""
+        if self._worker is None:
+            return 0
+        (process, connection), self._worker = self._worker, None
+        connection.close()
+        process.kill()
+        return process.wait()
+
+    def _start(self) -> tuple[str, str] | None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = [sys.executable, "-m", "tflite_shim.measurement.worker", str(theirs.fileno())]
+            silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            options: dict[str, Any] = {**silent, "pass_fds": [theirs.fileno()], "env": child_environment()}
+            self._worker = subprocess.Popen(command, **options), Connection(ours.detach())
+        found: tuple[str, str] | None = self._exchange(None)
+        return found
+
+    def _exchange(self, request: object) -> Any:
+        assert self._worker is not None
+        _, connection = self._worker
+        try:
+            connection.send(request)
+            if connection.poll(_TIMEOUT_SECONDS):
+                return connection.recv()
+        except (EOFError, OSError):
+            status = self.close()
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            raise OracleCrash(f"TFLite crashed ({cause})") from None
+        self.close()
+        raise OracleCrash(f"TFLite gave no answer in {_TIMEOUT_SECONDS} s")
+
+
+def child_environment(**variables: str) -> dict[str, str]:
+    """The environment in which another Python imports what this one does."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **variables}

@@ -1,0 +1,58 @@
+"""Time by dispatch, as a table and as a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree_core.hal.profiling import CommandTiming
+from tflite_shim.measurement.driver import Driver, Step
+
+
+@dataclass(frozen=True)
+class DispatchTime:
+    """Averages for one invoke. `operators` names the file's operators, with their node numbers, that it runs."""
+
+    operators: str
+    calls: float
+    microseconds: float
+    share: float
+    gmacs: float  # Billions of multiply-adds a second.
+    on_numpy: bool
+
+
+def profile(driver: Driver, step: Step, runs: int) -> list[CommandTiming]:
+    driver.run(step)
+    engine = driver.interpreter._engine
+    with engine.environment.device.profile() as collected:
+        for session in engine.sessions.values():
+            session.leave_steady_state()
+        for _ in range(runs):
+            driver.run(step)
+    timings: list[CommandTiming] = collected.commands
+    return timings
+
+
+def dispatch_times(timings: Sequence[CommandTiming], runs: int) -> list[DispatchTime]:
+    total = sum(timing.nanoseconds for timing in timings) or 1
+    return [
+        DispatchTime(
+            operators=timing.label,
+            calls=timing.calls / runs,
+            microseconds=timing.nanoseconds / runs / 1e3,
+            share=timing.nanoseconds / total,
+            gmacs=timing.work / (timing.nanoseconds or 1),
+            on_numpy=timing.on_host,
+        )
+        for timing in timings
+    ]
+
+
+def chrome_trace(timings: Sequence[CommandTiming]) -> dict[str, object]:
+    """The Trace Event format, which Perfetto opens."""
+    spans = sorted((start, duration, timing.label) for timing in timings for start, duration in timing.spans)
+    events = [
+        {"name": label, "cat": "dispatch", "ph": "X", "ts": (start - spans[0][0]) / 1e3, "dur": duration / 1e3}
+        for start, duration, label in spans
+    ]
+    return {"traceEvents": [{**event, "pid": 1, "tid": 1} for event in events], "displayTimeUnit": "ns"}
