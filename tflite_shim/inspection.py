@@ -19,7 +19,7 @@ STAGES = ("graph", "vm", "llvm", "asm")
 
 def describe(interpreter: Interpreter, main: Ports) -> dict[str, Any]:
     """What `inspect --json` prints. No kernel is compiled. `main` has the input shapes to plan for."""
-    program = interpreter._engine.program
+    program = interpreter._interpreter.program
     signatures = {key: _ports(Ports.of(interpreter, key)) for key in interpreter.get_signature_list()}
     model = program.model if program.can_compile else None
     operators = Counter(each.name for graph in (model.subgraphs if model else ()) for each in graph.operators)
@@ -42,7 +42,7 @@ def describe(interpreter: Interpreter, main: Ports) -> dict[str, Any]:
 
 
 def dump(interpreter: Interpreter, main: Ports, stage: str) -> Iterator[str]:
-    if stage != "vm" and not interpreter._engine.program.can_compile:
+    if stage != "vm" and not interpreter._interpreter.program.can_compile:
         raise ValueError(f"a compiled module keeps no {stage} stage; use --dump vm, or its .tflite file")
     module, entries, kernels = _planned(interpreter, main)
     if stage == "vm":
@@ -59,7 +59,7 @@ def dump(interpreter: Interpreter, main: Ports, stage: str) -> Iterator[str]:
 
 def _planned(interpreter: Interpreter, main: Ports) -> tuple[Module, list[Any], list[Any]]:
     """The module without its machine code, its rewritten entry points, and its kernels, each with the target."""
-    program = interpreter._engine.program
+    program = interpreter._interpreter.program
     if not program.can_compile:
         return program.module(program.interface.entries[0], (), ()), [], []
     from iree_core.compiler.codegen.target import Target

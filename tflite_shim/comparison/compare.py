@@ -60,7 +60,7 @@ def compare(
         raise ValueError("invokes must be at least 1, and atol and rtol must not be negative")
     path, ours = os.fspath(model), Driver(our_module)
     ours.load(path, num_threads)
-    source = os.fspath(against or (path if ours.interpreter._engine.program.can_compile else _tflite_beside(path)))
+    source = os.fspath(against or (path if ours.interpreter._interpreter.program.can_compile else _tflite_beside(path)))
     described = Interpreter(source)
     supplied = [inputs] if isinstance(inputs, np.ndarray) else inputs
     cases = list(plan_cases(described, supplied, [_per_input(each) for each in shapes], invokes, seed))
@@ -69,7 +69,7 @@ def compare(
         run = _Comparison(ours, oracle, source, num_threads, cases, progress)
         report = run.check_outputs(path, tolerance)
         if layers and report.verdict != "inconclusive":
-            report = run.check_layers(report, described._engine.program.model)
+            report = run.check_layers(report, described._interpreter.program.model)
         if speed and report.outputs:
             report = run.measure_speed(report)
     return dataclasses.replace(report, notes=tuple(run.notes))
@@ -172,7 +172,7 @@ def _judge_outputs(
 
 def _per_input(shapes: Any) -> PerInput[Sequence[int]]:
     is_one_shape = not isinstance(shapes, Mapping) and all(np.ndim(extent) == 0 for extent in shapes)
-    return [shapes] if is_one_shape else shapes  # type: ignore[no-any-return]
+    return [shapes] if is_one_shape else shapes
 
 
 def _tflite_beside(module: str) -> Path:

@@ -49,7 +49,7 @@ class Judge:
         self._step = 1.0 if is_quantized(details) else dequantization_step(graph, details["index"])
         pairs = (pair for sample in samples for pair in itertools.combinations(sample.theirs.values(), 2))
         spreads = [found for found in itertools.starmap(metrics.distance, pairs) if math.isfinite(found.largest)]
-        self._spread = Distance(*map(max, zip(Distance(0, 0), *spreads, strict=True))) if spreads else Distance(0, 0)
+        self._spread = Distance(*np.max([Distance(0.0, 0.0), *spreads], axis=0).tolist())
         floor = max(metrics.rounding_floor(value, self._step) for sample in samples for value in sample.theirs.values())
         self._allowed = Distance(*(max(floor, _SPREAD_FACTOR * spread) for spread in self._spread))
 
@@ -110,8 +110,10 @@ class Judge:
 
 def dequantization_step(graph: Subgraph | None, index: int) -> float:
     """The scale of the integers that a float tensor is made from, or zero."""
-    for operator in graph.operators if graph else ():
-        if graph and operator.name == "DEQUANTIZE" and index in operator.outputs and operator.inputs:
+    if graph is None:
+        return 0.0
+    for operator in graph.operators:
+        if operator.name == "DEQUANTIZE" and index in operator.outputs and operator.inputs:
             quantization = graph.tensors[operator.inputs[0]].quantization
             return float(quantization.scales.max(initial=0)) if quantization else 0.0
     return 0.0

@@ -115,4 +115,5 @@ def _bars(bars: Sequence[tuple[str, int]], total: int) -> Iterable[str]:
     longest = max(nanoseconds for _, nanoseconds in bars) or 1
     for name, nanoseconds in bars:
         figure = f"{wording.duration_text(nanoseconds / 1e6)} ({nanoseconds / total:.0%})"
-        yield f'{_tag("span", name)}<span><i style="width:{nanoseconds / longest:.1%}"></i></span>{_tag("span", figure)}'
+        bar = f'<span><i style="width:{nanoseconds / longest:.1%}"></i></span>'
+        yield _tag("span", name) + bar + _tag("span", figure)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from iree_core.vmla.types import Array
 from tflite_shim.inputs.quantization import quantize
@@ -55,7 +55,7 @@ def _pixels(path: Path, size: tuple[int, int], mode: str) -> Array:
     try:
         with Image.open(path) as opened:
             image = ImageOps.exif_transpose(opened)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError(f"{path} is not a .npy, .npz or .wav file, nor a picture in a known format") from None
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"{path} cannot be read as a picture: {error}") from None

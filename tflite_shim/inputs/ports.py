@@ -34,7 +34,7 @@ class Ports:
 
     @staticmethod
     def of(interpreter: Interpreter, signature: str | None = None) -> Ports:
-        program = interpreter._engine.program
+        program = interpreter._interpreter.program
         signatures = program.interface.signatures
         if signature is None:
             subgraph, inputs, outputs = 0, interpreter.get_input_details(), interpreter.get_output_details()

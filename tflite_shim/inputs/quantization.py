@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.vmla.types import Array, DType
 from tflite_shim.runtime.details import Details
 
 
@@ -14,7 +14,7 @@ def is_quantized(details: Details) -> bool:
 
 def quantize(real: Array, details: Details) -> Array:
     """Integer tensors without a scale take the values rounded. Both kinds saturate."""
-    dtype = np.dtype(details["dtype"])
+    dtype: DType = np.dtype(details["dtype"])
     if dtype.kind in "iu":
         scale, zero_point = details["quantization"] if is_quantized(details) else (1, 0)
         real = np.clip(np.rint(real / scale) + zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -39,7 +39,7 @@ def benchmark(
     ours.run(step)
     progress("timing")
     latency, theirs, note = None, None, None
-    if not ours.interpreter._engine.program.can_compile:
+    if not ours.interpreter._interpreter.program.can_compile:
         note = "TFLite cannot run a compiled module; give the .tflite file to see its figures too."
     elif oracle is None:
         note = f"Note that {NoOracle()}"

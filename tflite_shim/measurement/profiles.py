@@ -23,7 +23,7 @@ class DispatchTime:
 
 def profile(driver: Driver, step: Step, runs: int) -> list[CommandTiming]:
     driver.run(step)
-    engine = driver.interpreter._engine
+    engine = driver.interpreter._interpreter
     with engine.environment.device.profile() as collected:
         for session in engine.sessions.values():
             session.leave_steady_state()
