@@ -86,6 +86,13 @@ def test_transpose_conv(number_format, has_bias):
         check(*single_op("TRANSPOSE_CONV", operands, out, **chosen), oracle=None, **TOLERANCE)
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_generated_code_quantizes_around_zero_for_weights_labelled_uint8(size):
+    *operands, out = random_layer(np.random.default_rng(11), "dynamic-uint8", (2, 5, 4, 8), (9, size, size, 8))
+    data, (x,) = single_op("CONV_2D", operands, out, **options())
+    check(data, [np.abs(x)], **TOLERANCE)
+
+
 def test_transpose_conv_with_a_shape_fed_at_run_time():
     x, weights, _, out = random_layer(np.random.default_rng(6), "float32", (1, 3, 3, 2), (4, 3, 3, 2))
     shapes = [np.array([1, *extents, 4], np.int32) for extents in [(6, 6), (5, 6)]]

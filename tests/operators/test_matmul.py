@@ -43,6 +43,13 @@ def test_fully_connected_with_fed_weights_and_a_symbolic_batch():
     check(single_op("FULLY_CONNECTED", rounds[0], "float32")[0], *rounds, **REFERENCE_ONLY)
 
 
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_generated_code_follows_the_option_for_weights_labelled_uint8(asymmetric):
+    *operands, out = random_layer(np.random.default_rng(11), "dynamic-uint8", (3, 40), (9, 40))
+    data, (x,) = single_op("FULLY_CONNECTED", operands, out, asymmetric_quantize_inputs=asymmetric)
+    check(data, [np.abs(x)], atol=1e-4)
+
+
 def test_fully_connected_without_depth_gives_zeros():
     operands = [np.zeros((3, 0), np.float32), np.zeros((2, 0), np.float32), Const(np.ones(2, np.float32))]
     data, feeds = single_op("FULLY_CONNECTED", operands, "float32")

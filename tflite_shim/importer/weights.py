@@ -35,6 +35,11 @@ def weights_of(c: Conversion, x: Value, position: int, *, symmetric: bool = True
     return with_element(c, weights, element)
 
 
+def is_labelled_unsigned(c: Conversion, x: Value, position: int) -> bool:
+    """Whether these are an old converter's dynamic-range weights."""
+    return x.dtype == F32 and c.input(position).dtype == U8
+
+
 def with_element(c: Conversion, value: Value, element: Element) -> Value:
     """The same bytes with another meaning."""
     return value if element == value.type.element else c.builder.add(Reshape(value.shape), value, element=element)

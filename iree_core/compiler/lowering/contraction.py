@@ -156,7 +156,7 @@ def activations(site: Site, x: Value, packed: Packed | Encoded, rows: Dim, lengt
         return Activations((site.view(x),), x.dtype)
     views = site.temporary(x.size), site.temporary(rows * 2 * WORD_BYTES)
     block = math.ceil(_QUANTIZED_PER_WORKGROUP / typical(length))
-    kernel = QuantizeRows(Pushed(rows), Pushed(length), Pushed(block))
+    kernel = QuantizeRows(Pushed(rows), Pushed(length), Pushed(block), packed.numerics.symmetric)
     site.dispatch(kernel, [x], views, (dims.ceil_div(rows, block),))
     return Activations(views, i8)
 

@@ -88,9 +88,9 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     if not _is_supported(node, op.windows, tail):
         return False
     result, depth = node.output, site.static(weights.shape[3])
-    layer = Layer(x.type, weights.type.element, result.type, op.bounds)
+    layer = Layer(x.type, weights.type.element, result.type, op.bounds, symmetric=op.always_symmetric)
     groups, padded = site.static(x.shape[3]) // depth, any(window.is_padded for window in op.windows)
-    if groups == 1 and all(window[:2] == (1, 1) for window in op.windows) and not padded:
+    if groups == 1 and all(window[:2] == (1, 1) for window in op.windows) and not (padded or layer.symmetric):
         return lower_dense(site, layer, node, tail)
 
     height = _Axis.of(op.windows[0], x.shape[1], result.shape[1], result.shape[2])

@@ -26,7 +26,8 @@ _MOST_ROWS = 4096
 def lower_fully_connected(site: Site, node: Node, op: FullyConnected, tail: Tail) -> bool:
     x, weights, _, scales = (*node.inputs, None)[:4]
     assert x is not None and weights is not None
-    return lower_dense(site, Layer(x.type, weights.type.element, node.output.type, op.bounds), node, tail, scales)
+    layer = Layer(x.type, weights.type.element, node.output.type, op.bounds, symmetric=op.always_symmetric)
+    return lower_dense(site, layer, node, tail, scales)
 
 
 def lower_dense(site: Site, layer: Layer, node: Node, tail: Tail, scales: Value | None = None) -> bool:

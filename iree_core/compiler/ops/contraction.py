@@ -24,12 +24,14 @@ from iree_core.vmla.types import F16, F32, I8, I16, I32, I64, U8
 class Conv(Op):
     """[batch, height, width, groups * depth] with weights [channels, rows, columns, depth].
 
-    A dynamic-range input is quantised per image.
+    A dynamic-range input is quantised per image. LiteRT's kernel sets differ in whether they do so around zero, except
+    for weights labelled uint8, which XNNPACK does not take: those are `always_symmetric`.
     """
 
     kernel = "convolution.conv"
     windows: tuple[Window, ...]
     bounds: Bounds = UNBOUNDED
+    always_symmetric: bool = False
 
     def infer(self, s: Inference, x: TensorType, weights: TensorType, bias: TensorType | None) -> TensorType:
         extents = windowed_extents(s, x, self.windows)
@@ -96,6 +98,7 @@ class FullyConnected(Op):
     kernel = "matmul.fully_connected"
     bounds: Bounds = UNBOUNDED
     asymmetric: bool = False
+    always_symmetric: bool = False  # As for `Conv`. Otherwise generated code follows XNNPACK and is asymmetric.
     weight_bits: int = 8  # How many bits of each integer weight the file stored.
     fixed_point_rescaling: bool = False  # The reference rounds as it does for convolutions, not from exact products.
 

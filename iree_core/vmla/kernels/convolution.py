@@ -16,7 +16,14 @@ from iree_core.vmla.windows import Window, image_taps
 
 @kernel
 def conv(
-    call: Call, x: Array, weights: Array, bias: Array | None, *, windows: Sequence[Window], bounds: tuple[float, float]
+    call: Call,
+    x: Array,
+    weights: Array,
+    bias: Array | None,
+    *,
+    windows: Sequence[Window],
+    bounds: tuple[float, float],
+    always_symmetric: bool,
 ) -> Array:
     channels, depth = weights.shape[0], weights.shape[-1]
     groups = x.shape[-1] // depth
@@ -30,7 +37,8 @@ def conv(
         return sums
 
     one_scale = len(set(contraction.scales_of(call.operands[1]).tolist())) == 1
-    return _convolve(products, call, x, weights, bias, bounds, asymmetric=groups > 1 or not one_scale)
+    symmetric = always_symmetric or (groups == 1 and one_scale)
+    return _convolve(products, call, x, weights, bias, bounds, asymmetric=not symmetric)
 
 
 @kernel

@@ -24,6 +24,7 @@ def fully_connected(
     *,
     bounds: tuple[float, float],
     asymmetric: bool,
+    always_symmetric: bool,
     weight_bits: int,
     fixed_point_rescaling: bool,
 ) -> Array:

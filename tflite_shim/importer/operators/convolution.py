@@ -15,7 +15,7 @@ from iree_core.compiler.ops.window import UNBOUNDED, Bounds, Window
 from iree_core.vmla.types import I16, I32
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
-from tflite_shim.importer.weights import bias_of, weights_of
+from tflite_shim.importer.weights import bias_of, is_labelled_unsigned, weights_of
 from tflite_shim.importer.windows import activation_bounds, mediapipe_options, padded_windows
 
 _TYPES = "float32 float16 int8 uint8 int16"
@@ -27,8 +27,10 @@ def conv_2d(c: Conversion) -> Sequence[Value]:
     x = c.input(0)
     weights = weights_of(c, x, 1)
     windows = padded_windows(c, c.options.padding, _windows(c, x, weights, "hw"), x.shape[1:-1])
-    op = Conv if c.name == "CONV_2D" else DepthwiseConv
-    return c.finish(op(windows, activation_bounds(c)), x, weights, _bias(c, x, weights, 2))
+    symmetric = is_labelled_unsigned(c, x, 1) and x.shape[3] == weights.shape[3]
+    bounds = activation_bounds(c)
+    op = Conv(windows, bounds, symmetric) if c.name == "CONV_2D" else DepthwiseConv(windows, bounds)
+    return c.finish(op, x, weights, _bias(c, x, weights, 2))
 
 
 @converter("CONV_3D", types="float32")

@@ -16,7 +16,7 @@ from iree_core.vmla.types import BOOL, F32, I16, I32, U8, Quantization
 from tflite_shim.file.records import OMITTED, Blockwise
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
-from tflite_shim.importer.weights import bias_of, weights_of, with_element
+from tflite_shim.importer.weights import bias_of, is_labelled_unsigned, weights_of, with_element
 from tflite_shim.importer.windows import activation_bounds
 
 _WEIGHT_BITS = {"INT2": 2, "INT4": 4, "INT16": 16}
@@ -35,6 +35,7 @@ def fully_connected(c: Conversion) -> Sequence[Value]:
     op = FullyConnected(
         activation_bounds(c),
         asymmetric=c.options.asymmetric_quantize_inputs or blockwise is not None,
+        always_symmetric=is_labelled_unsigned(c, x, 1) and not c.options.asymmetric_quantize_inputs,
         weight_bits=_WEIGHT_BITS.get(stored.type, 8),
         fixed_point_rescaling=stored.sparsity is not None,
     )

@@ -38,6 +38,7 @@ class Layer(NamedTuple):
     result: TensorType
     bounds: Bounds = UNBOUNDED
     centered: bool = False  # The kernel cannot correct for a zero point that packed weights still hold.
+    symmetric: bool = False  # A dynamic-range input is quantised around zero.
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,6 @@ def _encode_dynamic(
     else:
         weights = weights.reshape(*block_scales.shape, -1)
         block, sums = Pushed(weights.shape[2]), (weights.sum(axis=2) * block_scales).sum(axis=1).astype(f32)
-    numerics = Dequantized(staging.shift, block, bounds=_pushed_bounds(*layer.bounds))
+    numerics = Dequantized(staging.shift, block, layer.symmetric, bounds=_pushed_bounds(*layer.bounds))
     header = [sums, np.resize(_weight_scales(layer), columns), bias.astype(f32)]
     return Encoded(product, staging, numerics, weights.astype(product.weights, copy=False), header, block_scales)

@@ -224,6 +224,7 @@ class Dequantized(_Clamped):
 
     shift: int
     block: Extent | None = None
+    symmetric: bool = False  # How the activations are to be quantised.
 
     def _range(self, k: Builder, index: Index) -> Pointer:
         """The scale, and then the zero point."""

@@ -45,6 +45,7 @@ class QuantizeRows(Kernel):
     rows: Extent
     length: Extent
     block: Extent  # Rows per workgroup.
+    symmetric: bool = False
 
     def emit(self, k: Builder) -> None:
         length, block, lanes = k.extent(self.length), k.extent(self.block), 2 * k.target.lanes(f32)
@@ -55,12 +56,18 @@ class QuantizeRows(Kernel):
             for offset, live in k.chunks(length, lanes):
                 values = x.load(offset, lanes, live)
                 low.value, high.value = k.min(values, low.value), k.max(values, high.value)
-            factor, zero_point = _choose_range(k, k.reduce(low.value, k.min), k.reduce(high.value, k.max))
+            choose = _choose_symmetric_range if self.symmetric else _choose_range
+            factor, zero_point = choose(k, k.reduce(low.value, k.min), k.reduce(high.value, k.max))
             k.binding(2, f32).store(2 * row, 1.0 / factor)
             k.binding(2, i32).store(2 * row + 1, zero_point)
             for offset, live in k.chunks(length, lanes):
                 steps = k.round_to_int(x.load(offset, lanes, live) * factor) + zero_point
                 quantized.store(offset, k.saturate(steps, i8), live)
+
+
+def _choose_symmetric_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value]:
+    reach = k.max(-low, high)
+    return k.select(reach == 0, 1.0, _HIGH / reach), k.constant(0, i32)
 
 
 def _choose_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value]:
