@@ -178,6 +178,7 @@ def _fetching(packed: Packed, blocks: Blocks, source: Activations) -> Fetching |
     tile, problem = packed.tile, packed.problem
     if tile.rows == 1 or (packed.is_specialized and isinstance(blocks.layout, Matrix)):
         return None
+    fields: tuple[Dim, Dim, Dim]
     if math.ceil(problem.columns / tile.columns) > blocks.panels:
         tiles = math.ceil(blocks.block_rows / tile.rows)
         row_bytes = packed.panel_words * WORD_BYTES // (tiles * tile.rows)

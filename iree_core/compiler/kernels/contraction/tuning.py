@@ -111,6 +111,8 @@ def _broadcast_tiles(target: Target, problem: Problem, totals: bool) -> Iterator
     lanes = target.lanes(i32)
     unfused = {Product.PAIRS: target.dot_product is not DotProduct.VNNI, Product.FLOAT: not target.has_fma}
     registers = target.registers - 1 - unfused.get(problem.product, False)
+    if problem.product is Product.PAIRS and not target.is_x86:
+        registers //= 2  # Widening multiplies need several temporaries for each sum.
     for rows in range(min(_MOST_ROWS, problem.rows), 0, -1):
         shapes: list[tuple[int, ...]] = [(_NARROWEST_VECTOR,)]
         for count in range(1, 1 + (_MOST_SINGLE_ROW_VECTORS if rows == 1 else _MOST_VECTORS)):
