@@ -41,7 +41,7 @@ class Operands:
 
     def weights(self, shape, axis=0, *, constant=True, per_channel=True):
         kind, scale = Const if constant else Feed, 1 / 128 / math.sqrt(self.depth)
-        if self.arithmetic == "float32":
+        if self.arithmetic.startswith("float"):
             return kind(self.values(shape))
         if self.arithmetic == "uint8" or not per_channel:
             self.weight_scales = scale

@@ -14,6 +14,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.contraction import encoding, tuning
+from iree_core.compiler.kernels.contraction.compact import compacted
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
 from iree_core.compiler.kernels.contraction.kernel import Contraction, Fetching, Panels
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Floating, Numerics, Requantized, float_bits
@@ -58,6 +59,11 @@ class Packed:
         return dims.ceil_div(self.columns, self.tile.columns)
 
     @property
+    def reads_in_place(self) -> bool:
+        """Whether tiles can read unpadded activations as they are. Integer ones read whole words, past the end."""
+        return self.staging.source == f32
+
+    @property
     def is_specialized(self) -> bool:
         return dims.is_static(self.columns, self.depth) and tuning.deserves_own_kernel(self.problem, self.tile)
 
@@ -88,6 +94,7 @@ def pack_constant(
     problem = Problem(encoded.product, rows, total // sets, *encoded.weights.shape[1:])
     in_blocks = encoded.run_words is not None
     tile = tuning.choose_tile(site.target, problem, along_depth=not in_blocks, totals=in_blocks)
+    tile = compacted(site.target, tile, rows, encoded.weights)
     panels = encoded.pack(tile, sets)
     view = site.constant(panels)
     return Packed(
@@ -178,15 +185,14 @@ def _fetching(packed: Packed, blocks: Blocks, source: Activations) -> Fetching |
     tile, problem = packed.tile, packed.problem
     if tile.rows == 1 or (packed.is_specialized and isinstance(blocks.layout, Matrix)):
         return None
-    fields: tuple[Dim, Dim, Dim]
     if math.ceil(problem.columns / tile.columns) > blocks.panels:
         tiles = math.ceil(blocks.block_rows / tile.rows)
         row_bytes = packed.panel_words * WORD_BYTES // (tiles * tile.rows)
-        fields = blocks.panels * packed.panel_words, row_bytes, math.ceil(tile.columns * WORD_BYTES / tiles)
+        distance = blocks.panels * packed.panel_words
     else:
-        row_bytes = blocks.row_inputs * source.dtype.itemsize
-        fields = 0, row_bytes, dims.ceil_div(row_bytes * tile.rows, problem.runs * problem.steps)
-    return Fetching(*map(Pushed, fields))
+        distance, row_bytes = 0, blocks.row_inputs * source.dtype.itemsize
+    step_bytes = dims.ceil_div(row_bytes * tile.rows, problem.runs * problem.steps)
+    return Fetching(Pushed(distance), Pushed(row_bytes), Pushed(step_bytes))
 
 
 def suits(tail: Tail, columns: Dim) -> bool:
@@ -213,7 +219,8 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         Pushed(groups) if groups > 1 else 1,
         single_rows=isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix),
     )
-    work = blocks.rows * packed.depth * packed.columns * groups
+    results = blocks.rows * packed.columns * groups
+    work, finishing = results * packed.depth, results * (1 + tail.epilogue.cost // 4)
     site.dispatch(
         kernel,
         [*source.views, packed.view, *tail.reads],
@@ -221,10 +228,5 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         (dims.ceil_div(packed.panel_count, blocks.panels), blocks.per_matrix, blocks.matrices),
         scratch=0 if blocks.staged is None else blocks.staged * packed.staging.staged.itemsize + SLACK_BYTES,
         work=work,
-        cost=tuning.nanoseconds(
-            packed.tile.product,
-            work,
-            blocks.rows * packed.columns * groups * (1 + tail.epilogue.cost // 4),
-            packed.view.length,
-        ),
+        cost=tuning.nanoseconds(packed.tile.product, work, finishing, packed.view.length),
     )

@@ -16,7 +16,6 @@ from iree_core.compiler.kernels.contraction import rows, tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.preparation import StageImages
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES
-from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrices, Packed, typical
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
@@ -174,7 +173,7 @@ def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep
     split = tuning.choose_split(target, packed.problem, packed.tile, matrices, rows.MOST_WINDOW_ROWS)
     staged: Dim | None = None
     lines, pixels = _block_shape(sweep, split.rows, packed.tile.rows)
-    if sweep.padded or packed.tile.product is not Product.FLOAT:
+    if sweep.padded or not packed.reads_in_place:
         staged = sweep.height.reach(lines) * sweep.width.reach(pixels) * channels
         if dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2:
             (source, sweep), staged = _stage_images(site, source, images, channels, packed, sweep), None

@@ -12,7 +12,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.rows import BatchAxis, Matrix
-from iree_core.compiler.kernels.contraction.tile import Product
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed, typical
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
@@ -37,12 +37,12 @@ def lower_dense(site: Site, layer: Layer, node: Node, tail: Tail, scales: Value 
     rows, depth, columns = dims.product(x.shape[:-1]), x.shape[-1], node.output.shape[-1]
     if depth == 0 or not contraction.suits(tail, columns):
         return False
-    if weights.constant is not None and all(value is None or value.constant is not None for value in (bias, scales)):
+    if weights.constant is not None and all(value.constant is not None for value in node.operands[1:]):
         array = weights.constant.reshape(len(weights.constant), 1, -1)
-        if scales and scales.constant is not None and array.size // scales.constant.size % 4:
+        bias_array, scales_array = (value.constant if value else None for value in (bias, scales))
+        if scales_array is not None and array.size // scales_array.size % WORD_BYTES:
             return False  # A word would straddle two blocks.
-        constants = (value.constant if value else None for value in (bias, scales))
-        packed = contraction.pack_constant(site, layer, array, next(constants), typical(rows), 1, next(constants))
+        packed = contraction.pack_constant(site, layer, array, bias_array, typical(rows), scales=scales_array)
     else:
         matrices = Matrices(weights, 1, depth, columns, transposed=True)
         packed = contraction.pack_at_run_time(site, layer, matrices, bias, typical(rows))
@@ -100,7 +100,7 @@ def _multiply(
     layout = Matrix(
         extents[0], packed.extent(depth), extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch)
     )
-    staged = None if packed.tile.product is Product.FLOAT else split.rows * depth
+    staged = None if packed.reads_in_place else split.rows * depth
     blocks = Blocks(
         layout, dims.ceil_div(rows, split.rows), matrices, split.panels, staged, split.rows, depth, rows * matrices
     )

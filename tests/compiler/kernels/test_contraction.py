@@ -131,13 +131,14 @@ def test_int16_sums_do_not_overflow():
     compare(*single_op("FULLY_CONNECTED", [x, weights, None], operands.output), oracle="vmla", steps=0)
 
 
+@pytest.mark.parametrize(("rows", "units"), [(9, 20), (1, 403), (9, 403)])
 @pytest.mark.parametrize("blockwise", [False, True])
-def test_four_bit_weights(blockwise):
+def test_four_bit_weights(blockwise, rows, units):
     operands = Operands("dynamic", 96)
-    scales = operands.rng.integers(1, 9, (20, 3)) / 64
+    scales = operands.rng.integers(1, 9, (units, 3)) / 64
     quant = Blocks(scales, 32) if blockwise else (scales[:, 0], 0, 0)
-    weights = Const(operands.rng.integers(-8, 8, (20, 96)), quant, "int4")
-    compare(*single_op("FULLY_CONNECTED", [operands.input((9, 96)), weights, operands.bias(20)], "float32"))
+    weights = Const(operands.rng.integers(-8, 8, (units, 96)), quant, "int4")
+    compare(*single_op("FULLY_CONNECTED", [operands.input((rows, 96)), weights, operands.bias(units)], "float32"))
 
 
 def batch_matmul(operands, left, right, *, adj_x=False, adj_y=False, constant=False):
@@ -199,3 +200,27 @@ def test_int16_batch_matmul_honours_a_scale_for_each_column():
 def test_enormous_dilation_stages_nothing():
     model = convolution(Operands("float32", 18), (1, 3, 3, 2), (4, 3, 3, 2), dilation=(30000, 30000))
     assert compare(*model, compiled=False).numpy_operators == ["CONV_2D"]
+
+
+def test_four_bit_filters_with_runs_of_odd_words():
+    operands = Operands("int8", 1)
+    weights = Const(operands.rng.integers(-8, 8, (200, 3, 3, 19)), (np.full(200, 0.01), 0, 0), "int4")
+    operands.weight_scales = weights.quant[0]
+    steps = dict.fromkeys(("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor"), 1)
+    inputs = [operands.input((1, 1, 7, 19)), weights, operands.bias(200)]
+    compare(*single_op("CONV_2D", inputs, operands.output, padding="SAME", **steps))
+
+
+@pytest.mark.parametrize("nudge", [0, 2**-14])
+def test_weights_are_stored_as_float16_only_if_that_is_exact(nudge):
+    weights = Operands("float32", 1).values((130, 99))
+    weights[-1, -1] = 1 + nudge
+    data, feeds = single_op("FULLY_CONNECTED", [np.eye(99, dtype=np.float32)[-2:], Const(weights), None], "float32")
+    np.testing.assert_array_equal(compare(data, feeds).run(feeds)[0], weights.T[-2:])
+
+
+@targets
+@pytest.mark.parametrize("name", ["pointwise", "stem"])
+def test_float16_convolution(name, target):
+    image, filter_shape, options = CONVOLUTIONS[name]
+    compare(*convolution(Operands("float16", 1), image, filter_shape, **options), oracle="vmla", target=target)

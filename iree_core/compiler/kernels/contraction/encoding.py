@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32, i64, u8
+from iree_core.compiler.codegen.dtypes import f16, f32, i8, i16, i32, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.types import Element, TensorType
@@ -62,8 +62,9 @@ def encode(
 ) -> Encoded | None:
     """Takes `[column][run][element]` weights; scales repeat over the columns. None if no kernel suits the types."""
     bias = np.zeros(len(weights), layer.x.dtype) if bias is None else bias.reshape(-1)
-    if layer.x.dtype == weights.dtype == f32:
-        return Encoded(Product.FLOAT, Staging(f32, f32), floating(layer), weights, [bias.astype(f32)])
+    if layer.x.dtype == weights.dtype == f32 or (layer.x.dtype == weights.dtype == f16 and not layer.centered):
+        staging = Staging(layer.x.dtype, f32)
+        return Encoded(Product.FLOAT, staging, floating(layer), weights.astype(f32, copy=False), [bias.astype(f32)])
     if layer.x.dtype == f32 and weights.dtype == i8:
         return _encode_dynamic(target, layer, weights, bias, block_scales)
     if layer.x.dtype == i16 and weights.dtype == i8:

@@ -59,6 +59,7 @@ class Contraction(Kernel):
     """Bindings: the activations, those of `numerics`, the packed weights, those of `epilogue`, and the result.
 
     Workgroup axis 0 picks a range of panels. Each of several `groups` has its own share of a pixel's channels.
+    Tiles overlap at the edges and store some results twice, so the result must not take the place of an operand.
     """
 
     layout: Matrix | Window

@@ -166,7 +166,7 @@ def _sum_blocks(
     totals = [[k.variable(value) for value in row] for row in initial]
     with rows.depth.runs(k) as run, k.loop(0, rows.depth.length, block) as start:
         words = cursor.value
-        cursor.value += (1 + tile.product.steps(block)) * tile.columns
+        cursor.value += tile.columns + tile.words(tile.product.steps(block))
         pointers = [row + (run + start) for row in rows.pointers]
         depth = Depth(k.min(rows.depth.length - start, block))
         sums = tile.accumulate(k, tile.zeros(k, i32), pointers, words + tile.columns, depth)

@@ -29,19 +29,19 @@ def pack_panels(tile: Tile, weights: Array, header: Array, run_words: Array | No
     columns, width = total // sets, tile.columns
     padding = -length % (tile.product.per_word * tile.step_words)
     words = np.ascontiguousarray(np.pad(weights, ((0, 0), (0, 0), (0, padding))) if padding else weights).view(i32)
-    if run_words is not None:
-        words = np.concatenate([run_words.view(i32)[..., None], words], axis=2)
-
     starts = np.minimum(np.arange(0, columns, width), max(columns - width, 0))
     chosen = np.minimum(starts[:, None] + np.arange(width), columns - 1)
     chosen = (np.arange(0, total, columns)[:, None, None] + chosen).reshape(-1, width)
-    header_words = header.shape[1] * width
-    packed = np.empty((len(chosen), header_words + runs * words.shape[2] * width), i32)
-    packed[:, :header_words] = header[chosen].transpose(0, 2, 1).reshape(len(chosen), -1)
+
+    header_words, lead = header.shape[1] * width, 0 if run_words is None else width
+    packed = np.empty((len(chosen), header_words + runs * (lead + tile.arrange(words[chosen[0], :1]).size)), i32)
     # One panel at a time, which the cache holds while it is transposed.
     for panel, members in zip(packed, chosen, strict=True):
-        arranged = tile.arrange(words[members])
-        panel[header_words:].reshape(arranged.shape)[...] = arranged
+        panel[:header_words] = header[members].T.ravel()
+        body, arranged = panel[header_words:].reshape(runs, -1), tile.arrange(words[members])
+        if run_words is not None:
+            body[:, :lead] = run_words[members].view(i32).T
+        body[:, lead:].reshape(arranged.shape)[...] = arranged
     return packed
 
 

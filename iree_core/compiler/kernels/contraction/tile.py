@@ -144,6 +144,14 @@ class Tile:
         """One word for each column."""
         return [words.load(first, lanes) for first, lanes in self.vectors]
 
+    def words(self, steps: Index) -> Index:
+        """The size of the weights of so many steps."""
+        return steps * self.columns
+
+    def load_steps(self, weights: Pointer) -> Iterator[list[Value]]:
+        """The weights of each of `unroll` steps."""
+        return (self.load_columns(weights + step * self.columns) for step in range(self.unroll))
+
     def zeros(self, k: Builder, dtype: DType) -> Sums:
         return [[k.constant(0, dtype, lanes) for lanes in self.widths] for _ in range(self.rows)]
 
@@ -166,16 +174,15 @@ class Tile:
         fetch = _fetcher(k, ahead, 1)
         length = product.steps(depth.length) * product.per_word
         with depth.runs(k) as run, k.loop(run, run + length, self.unroll * product.per_word) as offset:
-            for step in range(self.unroll):
+            for step, columns in enumerate(self.load_steps(weights.value)):
                 fetch()
-                columns = self.load_columns(weights.value + step * self.columns)
                 for row, totals in zip(rows, sums, strict=True):
                     word = k.broadcast((row + offset).view(product.word).load(step), self.widths[0])
                     if len(set(self.widths)) > 1:  # Or LLVM loads a scalar, to broadcast it to each width.
                         word = k.opaque(word)
                     for total, column in zip(totals, columns, strict=True):
                         total.value = product.multiply_add(k, total.value, k.slice(word, 0, column.lanes), column)
-            weights.value += self.unroll * self.columns
+            weights.value += self.words(self.unroll)
         return [[total.value for total in row] for row in sums]
 
 

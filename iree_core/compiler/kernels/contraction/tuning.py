@@ -89,7 +89,7 @@ def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
 
 def unrolled(problem: Problem, tile: Tile) -> Tile:
     """For runs that are known to be as long as the problem's. Only small tiles feel the cost of their loop."""
-    if isinstance(tile, DepthTile) or tile.rows == 1:
+    if tile.step_words > 1 or tile.rows == 1:
         return tile
     is_small = tile.rows * tile.columns <= _SMALL_TILE_RESULTS
     most = _MOST_UNROLLED_STEPS if deserves_own_kernel(problem, tile) else 1 + is_small
