@@ -50,6 +50,11 @@ def kernel(function: _K) -> _K:
     return function
 
 
+def registered_kernels() -> Mapping[str, Kernel]:
+    """Those of the modules that have been imported."""
+    return _KERNELS
+
+
 def find_kernel(name: str) -> Kernel | None:
     family = name.partition(".")[0]
     if name not in _KERNELS and family.isidentifier():

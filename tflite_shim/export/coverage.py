@@ -7,8 +7,9 @@ them. An interpreter compiles again when a guard breaks. A stored module cannot,
 from __future__ import annotations
 
 import contextlib
+import itertools
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
@@ -26,6 +27,7 @@ Place = tuple[int, int]
 # Stand-ins for a stored 1, which says nothing of real sizes. The first are unlikely to equal a channel count by chance.
 _TYPICAL_EXTENTS = (60, 224, 256, 64, 8)
 _SEVERAL = 3
+_MOST_MIXED_AXES = 6
 # Each variant may pack the weights anew, so large models get few.
 _FEWEST_VARIANTS, _MOST_VARIANTS = 3, 12
 _SPARE_BYTES = 32 << 20
@@ -49,11 +51,26 @@ def _decides(schedule: Schedule, shapes: Shapes) -> bool:
     return broken is None or not broken.is_guard
 
 
+def _constants(conditions: Iterable[dims.Expr]) -> set[int]:
+    """Every integer that appears in them."""
+    pending: list[object] = list(conditions)
+    seen = set()
+    while pending:
+        if (item := pending.pop()) not in seen:
+            seen.add(item)
+            pending += item.args if isinstance(item, dims.Expr) else item if isinstance(item, tuple) else ()
+    return {item for item in seen if isinstance(item, int)}
+
+
 def _changed(shapes: Shapes, places: Collection[Place], change: Callable[[int], int]) -> Shapes:
     return tuple(
         tuple(change(extent) if (position, axis) in places else extent for axis, extent in enumerate(shape))
         for position, shape in enumerate(shapes)
     )
+
+
+def _set_to(shapes: Shapes, places: Collection[Place], extent: int) -> Shapes:
+    return _changed(shapes, places, lambda _: extent)
 
 
 def _without_ones(shapes: Shapes, places: Collection[Place], stand_in: int) -> Shapes:
@@ -73,7 +90,7 @@ class _Planner:
     def plan(self) -> list[Schedule]:
         typical, first = self._first_variant()
         general = _without_ones(typical, self._places, _SEVERAL)
-        probes = list(dict.fromkeys([typical, general, self._stored, *self._variations(general)]))
+        probes = list(dict.fromkeys([typical, general, self._stored, *self._variations(general, first)]))
 
         def decided_by(schedule: Schedule) -> set[Shapes]:
             return {shapes for shapes in probes if _decides(schedule, shapes)}
@@ -110,17 +127,24 @@ class _Planner:
                 return shapes, self._schedule(shapes)
         return self._stored, self._schedule(self._stored)  # Raises the error for the shapes that the user knows.
 
-    def _variations(self, general: Shapes) -> Iterator[Shapes]:
-        """Doubles, then sets to 1: all dynamic axes, those of one number, those of one tensor, and each alone."""
+    def _variations(self, general: Shapes, first: Schedule) -> Iterator[Shapes]:
+        """Doubles groups of axes, sets them to 1, and sets them to the extents that guards compare with."""
+        groups = self._groups()
+        guards = [check.condition for check in first.entry.assumptions.checks.values() if check.is_guard]
+        yield from (_changed(general, group, lambda extent: 2 * extent) for group in groups)
+        for extent in sorted({1, *map(abs, _constants(guards))} - {0}):
+            yield from (_set_to(general, group, extent) for group in groups)
+
+    def _groups(self) -> list[Collection[Place]]:
+        """All dynamic axes, those of one number, those of one tensor, each alone and, if they are few, any mix."""
         places = self._places
-        groups = [
+        sizes = range(1, len(places) if len(places) <= _MOST_MIXED_AXES else 2)
+        return [
             places,
             *([place for place in places if place[1] == axis] for _, axis in places),
             *([place for place in places if place[0] == position] for position, _ in places),
-            *([place] for place in places),
+            *(group for size in sizes for group in itertools.combinations(places, size)),
         ]
-        yield from (_changed(general, group, lambda extent: 2 * extent) for group in groups)
-        yield from (_changed(general, group, lambda _: 1) for group in groups)
 
     def _warn_of_gaps(self, schedules: list[Schedule], suspects: list[Shapes]) -> None:
         for shapes in suspects:

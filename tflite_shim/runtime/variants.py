@@ -125,7 +125,8 @@ class Variants:
 
 
 def _cannot_serve(shapes: Shapes, error: VmError) -> RuntimeError:
+    cause = str(error).rstrip(".")
     return RuntimeError(
-        f"The compiled module cannot serve the input shapes {[list(shape) for shape in shapes]}: {error}. "
+        f"The compiled module cannot serve the input shapes {[list(shape) for shape in shapes]}: {cause}. "
         "Compile it with those axes dynamic, or load the .tflite file."
     )

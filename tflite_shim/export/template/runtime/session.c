@@ -128,8 +128,9 @@ static vm_status_t allocate_any_variant(shim_session* session) {
     if (!was_not_compiled_for(status)) return status;
   }
   char message[512];
-  snprintf(message, sizeof message, "The exported model cannot serve these input shapes: %s. %s",
-           vm_status_message(status), "Export it with those axes dynamic.");
+  snprintf(message, sizeof message,
+           "The exported model cannot serve these input shapes, so export it with those axes dynamic: %s",
+           vm_status_message(status));
   vm_status_free(status);
   return vm_status_make(VM_FAILED_PRECONDITION, message);
 }
