@@ -81,16 +81,14 @@ class Interpreter:
         """Prepares for the present input shapes. This is where a model is compiled, or loaded from the cache."""
         engine = self._interpreter
         with engine.lock:
-            if engine.views:
-                engine.views.require_none()
+            engine.require_no_views()
             engine.main.allocate()
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         """Gives the tensor of this index a new shape. With `strict`, only its -1 dimensions may change."""
         engine = self._interpreter
         with engine.lock:
-            if engine.views:
-                engine.views.require_none()
+            engine.require_no_views()
             engine.resize(0, input_index, tensor_size, strict)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
@@ -103,10 +101,9 @@ class Interpreter:
     def invoke(self) -> None:
         """Runs the model, with the GIL released."""
         engine = self._interpreter
-        if engine.views or not engine.main.try_invoke():
+        if not engine.main.try_invoke():
             with engine.lock:
-                if engine.views:
-                    engine.views.require_none()
+                engine.require_no_views()
                 engine.main.invoke()
 
     def profile(self, runs: int = 1) -> list[CommandTiming]:
@@ -130,8 +127,10 @@ class Interpreter:
         engine = self._interpreter
 
         def view() -> Any:
+            if (array := engine.main.try_view(tensor_index)) is not None:
+                return array
             with engine.lock:
-                return engine.view(0, tensor_index)
+                return engine.view(tensor_index)
 
         return view
 
@@ -142,24 +141,19 @@ class Interpreter:
                 session.reset_variables()
 
     def get_input_details(self) -> list[Details]:
-        return [
-            self._get_tensor_details(info.number, 0) for info in self._interpreter.program.interface.entries[0].inputs
-        ]
+        return [self._get_tensor_details(info.number, 0) for info in self._interpreter.interface.entries[0].inputs]
 
     def get_output_details(self) -> list[Details]:
-        return [
-            self._get_tensor_details(info.number, 0) for info in self._interpreter.program.interface.entries[0].outputs
-        ]
+        return [self._get_tensor_details(info.number, 0) for info in self._interpreter.interface.entries[0].outputs]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         if not 0 <= subgraph_index < self.num_subgraphs():
             raise ValueError(f"subgraph_index is out of range: {subgraph_index} for {self.num_subgraphs()} subgraphs")
-        return [
-            self._get_tensor_details(i, subgraph_index) for i in range(self._interpreter.tensor_count(subgraph_index))
-        ]
+        count = self._interpreter.tensor_count(subgraph_index)
+        return [self._get_tensor_details(index, subgraph_index) for index in range(count)]
 
     def num_subgraphs(self) -> int:
-        return self._interpreter.program.interface.subgraph_count
+        return self._interpreter.interface.subgraph_count
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         signatures = self._get_full_signature_list().items()
@@ -168,7 +162,7 @@ class Interpreter:
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         """A callable for one signature. The key may be left out if there is only one."""
         if signature_key is None:
-            keys = list(self._interpreter.program.interface.signatures)
+            keys = list(self._interpreter.interface.signatures)
             if len(keys) != 1:
                 raise ValueError(
                     f"SignatureDef signature_key is None and model has {len(keys)} Signatures. "
@@ -178,7 +172,7 @@ class Interpreter:
         return SignatureRunner(self, signature_key)
 
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
-        signatures = self._interpreter.program.interface.signatures.items()
+        signatures = self._interpreter.interface.signatures.items()
         return {key: {"inputs": dict(each.inputs), "outputs": dict(each.outputs)} for key, each in signatures}
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> Details:
@@ -189,21 +183,18 @@ class Interpreter:
         return operator_details(self._interpreter.program.model.subgraphs[0], operator.index(op_index))
 
     def _get_ops_details(self) -> list[Details]:
-        return [
-            self._get_op_details(index) for index in range(len(self._interpreter.program.model.subgraphs[0].operators))
-        ]
+        subgraph = self._interpreter.program.model.subgraphs[0]
+        return [operator_details(subgraph, index) for index in range(len(subgraph.operators))]
 
     def _native_handle(self) -> int:
         """There is no C++ interpreter to point to."""
         return 0
 
     def _safe_to_run(self) -> bool:
-        with self._interpreter.lock:
-            return not self._interpreter.views.any_alive()
+        return not self._interpreter.main.has_views
 
     def _ensure_safe(self) -> None:
-        with self._interpreter.lock:
-            self._interpreter.views.require_none()
+        self._interpreter.require_no_views()
 
 
 class InterpreterWithCustomOps(Interpreter):

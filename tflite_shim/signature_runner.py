@@ -18,7 +18,7 @@ class SignatureRunner:
             raise ValueError("None interpreter provided.")
         if not signature_key:
             raise ValueError("None signature_key provided.")
-        signatures = interpreter._interpreter.program.interface.signatures
+        signatures = interpreter._interpreter.interface.signatures
         if signature_key not in signatures:
             raise ValueError(f"Invalid signature_key provided: {signature_key!r} is not among {list(signatures)}.")
         self._interpreter = interpreter

@@ -17,7 +17,6 @@ from tflite_shim.runtime.interface import Entry, Shape, TensorInfo, describe_ten
 from tflite_shim.runtime.program import Program
 from tflite_shim.runtime.session import Session
 from tflite_shim.runtime.slots import NO_DATA, Slot, new_slot
-from tflite_shim.runtime.views import Views
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -39,14 +38,14 @@ class Engine:
     """Inputs, outputs and variables belong to sessions. Only the other tensors need the parsed file."""
 
     def __init__(self, program: Program, settings: Settings) -> None:
-        self.program, self.settings = program, settings
+        self.program, self.interface, self.settings = program, program.interface, settings
         self.environment = Environment(program, Device(settings.threads))
         self.sessions = {index: self._new_session(entry) for index, entry in program.interface.entries.items()}
-        self.main, self.lock, self.views = self.sessions[0], self.environment.lock, Views()
+        self.main, self.lock = self.sessions[0], self.environment.lock
         self._intermediates: dict[int, Intermediates] = {}
 
     def tensor_count(self, subgraph: int) -> int:
-        count = self.program.interface.subgraph_count
+        count = self.interface.subgraph_count
         if not 0 <= operator.index(subgraph) < count:
             raise ValueError(f"Invalid subgraph index {subgraph} exceeds max subgraph index {count}")
         if subgraph in self.sessions:
@@ -61,18 +60,14 @@ class Engine:
         return self.sessions[subgraph].slots.get(operator.index(index)) if subgraph in self.sessions else None
 
     def details(self, subgraph: int, index: int) -> Details:
+        compress = self.settings.compress_zero_points
         if slot := self.slot(subgraph, index):
-            return tensor_details(slot.info, slot.shape, None, self.settings.compress_zero_points)
-        info, stored, session = (
-            self._describe(subgraph, index),
-            self._stored(subgraph, index),
-            self.sessions.get(subgraph),
-        )
-        propagated = stored.data is None and session is not None and session.allocated_shapes is not None
+            return tensor_details(slot.info, slot.shape, None, compress)
+        info, session = self._describe(subgraph, index), self.sessions.get(subgraph)
+        propagated = not info.is_constant and session is not None and session.allocated_shapes is not None
         shape = self._intermediates_of(subgraph).shape(index) if propagated else None
-        return tensor_details(
-            info, info.shape if shape is None else shape, stored.sparsity, self.settings.compress_zero_points
-        )
+        sparsity = self._stored(subgraph, index).sparsity
+        return tensor_details(info, info.shape if shape is None else shape, sparsity, compress)
 
     def read(self, subgraph: int, index: int) -> Any:
         if slot := self.slot(subgraph, index):
@@ -80,14 +75,20 @@ class Engine:
         array = self._unslotted(subgraph, index)
         return array.copy() if array.ndim or array.dtype.hasobject else array[()]
 
-    def view(self, subgraph: int, index: int) -> Any:
-        slot = self.slot(subgraph, index)
-        if slot:
-            self.sessions[subgraph].save(slot)
-        array = slot.view() if slot else self._unslotted(subgraph, index)
+    def view(self, index: int) -> Any:
+        if slot := self.slot(0, index):
+            self.main.save(slot)
+        array = slot.view() if slot else self._unslotted(0, index)
         if array.dtype.hasobject:
             raise ValueError(f"Tensor {index} holds strings, which cannot be viewed. Use get_tensor and set_tensor.")
-        return self.views.lend(array)
+        return self.main.lend(np.require(array, requirements="C"))
+
+    def require_no_views(self) -> None:
+        if self.main.has_views:
+            raise RuntimeError(
+                "There is at least 1 reference to internal data in the interpreter in the form of a numpy array or "
+                "slice. Keep only the function that tensor() returns, not the arrays that it gives."
+            )
 
     def write(self, subgraph: int, index: int, value: Any) -> None:
         if slot := self.slot(subgraph, index):
@@ -98,9 +99,8 @@ class Engine:
         # Published signatures name such tensors as inputs, and TFLite lets them be set and then overwrites them.
         stand_in = new_slot(info._replace(shape=tuple(self.details(subgraph, index)["shape"].tolist())))
         stand_in.checked(value)
-        warnings.warn(
-            f"Setting tensor {index} has no effect: it is no input of the model.", RuntimeWarning, stacklevel=3
-        )
+        message = f"Setting tensor {index} has no effect: it is no input of the model."
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def resize(self, subgraph: int, index: int, size: Any, strict: bool) -> None:
         session, shape = self.sessions[subgraph], plain_shape(size) or _checked_shape(size)
@@ -121,7 +121,7 @@ class Engine:
             if not session.try_write(inputs[name], value):
                 self.write(subgraph, inputs[name], value)
         session.invoke()
-        if self.views:  # They may be written at any time.
+        if session.has_views:  # They may be written at any time.
             for slot in session.inputs:
                 session.save(slot)
         copies = {name: session.try_read(index) for name, index in outputs.items()}

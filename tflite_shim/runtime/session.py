@@ -74,7 +74,7 @@ class Session(FastSession):
             return
         shapes = tuple([slot.shape for slot in self.resizable])
         binding = self._bindings.get(shapes)
-        kept = [(slot, slot.array) for slot in self.inputs if slot.array is not None]
+        kept = [(slot, slot.array) for slot in self.inputs if slot.array is not None]  # Their memory may change.
         if binding is None:
             self._allocate_in_module(shapes)
         else:

@@ -1,4 +1,4 @@
-// The steady state of set_tensor, invoke and get_tensor. Each `try_` method handles only the plain case, and
+// The steady state of set_tensor, invoke, get_tensor and views. Each `try_` method handles only the plain case, and
 // otherwise changes nothing and leaves the work, and every error about arguments, to the Python subclass.
 #include "lock.h"
 
@@ -29,6 +29,7 @@ typedef struct {
   PyObject_HEAD
   Lock* lock;
   PyObject* slots;
+  PyObject* token;  // Each view that is lent out holds a reference to this.
   PyObject* steady;
   unsigned long long steady_address;
   long long runs;
@@ -79,15 +80,19 @@ static Slot* find_slot(Session* self, PyObject* index) {
 
 static bool begin(Session* self) { return self->lock && lock_try_acquire(self->lock); }
 
+// Keeps the value that the last run saw. Returns false if there is no place for it.
+static bool save_slot(Session* self, Slot* slot, PyArrayObject* array) {
+  if (!slot->keeps_previous || !self->last_run || slot->saved_run == self->last_run) return true;
+  PyArrayObject* previous = plain_array(slot->previous);
+  if (!alike(array, previous)) return false;
+  memcpy(PyArray_DATA(previous), PyArray_DATA(array), byte_count(array));
+  slot->saved_run = self->last_run;
+  return true;
+}
+
 static bool write_slot(Session* self, Slot* slot, PyArrayObject* value) {
   PyArrayObject* target = slot ? plain_array(slot->array) : NULL;
-  if (!alike(target, value)) return false;
-  if (slot->keeps_previous && self->last_run && slot->saved_run != self->last_run) {
-    PyArrayObject* previous = plain_array(slot->previous);
-    if (!alike(target, previous)) return false;
-    memcpy(PyArray_DATA(previous), PyArray_DATA(target), byte_count(target));
-    slot->saved_run = self->last_run;
-  }
+  if (!alike(target, value) || !save_slot(self, slot, target)) return false;
   memmove(PyArray_DATA(target), PyArray_DATA(value), byte_count(target));
   return true;
 }
@@ -118,6 +123,33 @@ static PyObject* session_try_read(Session* self, PyObject* index) {
   return copy;
 }
 
+static bool has_views(Session* self) { return self->token && Py_REFCNT(self->token) > 1; }
+
+static PyObject* session_has_views(Session* self, void* Py_UNUSED(closure)) { return PyBool_FromLong(has_views(self)); }
+
+// Slices keep an array alive if its base is no array, and through that base the memory and the token.
+static PyObject* session_lend(Session* self, PyObject* object) {
+  PyArrayObject* array = plain_array(object);
+  if (!array || !self->token) return PyErr_Format(PyExc_TypeError, "expected a row-major array of numbers");
+  PyObject* base = PyTuple_Pack(2, object, self->token);
+  if (!base) return NULL;
+  Py_INCREF(PyArray_DESCR(array));
+  PyObject* view = PyArray_NewFromDescr(&PyArray_Type, PyArray_DESCR(array), PyArray_NDIM(array), PyArray_DIMS(array),
+                                        NULL, PyArray_DATA(array), PyArray_FLAGS(array) & NPY_ARRAY_CARRAY, NULL);
+  if (view && PyArray_SetBaseObject((PyArrayObject*)view, Py_NewRef(base)) < 0) Py_CLEAR(view);
+  Py_DECREF(base);
+  return view ? PyArray_Return((PyArrayObject*)view) : NULL;  // Rank 0 becomes a scalar.
+}
+
+static PyObject* session_try_view(Session* self, PyObject* index) {
+  if (!begin(self)) Py_RETURN_NONE;
+  Slot* slot = find_slot(self, index);
+  PyArrayObject* array = slot ? plain_array(slot->array) : NULL;
+  PyObject* view = array && save_slot(self, slot, array) ? session_lend(self, slot->array) : Py_NewRef(Py_None);
+  lock_release(self->lock);
+  return view;
+}
+
 // `owner` is the CommandBuffer that keeps `commands` and its memory alive.
 static bool replay(PyObject* owner, hal_commands* commands) {
   hal_status status;
@@ -138,7 +170,7 @@ static bool replay(PyObject* owner, hal_commands* commands) {
 static PyObject* session_try_invoke(Session* self, PyObject* Py_UNUSED(arguments)) {
   if (!begin(self)) Py_RETURN_FALSE;
   PyObject* result = Py_False;
-  if (self->steady && self->steady != Py_None) {
+  if (self->steady && self->steady != Py_None && !has_views(self)) {
     PyObject* owner = Py_NewRef(self->steady);
     self->last_run = 0;
     result = replay(owner, (hal_commands*)(uintptr_t)self->steady_address) ? Py_True : NULL;
@@ -152,6 +184,8 @@ static PyObject* session_try_invoke(Session* self, PyObject* Py_UNUSED(arguments
 static int session_init(Session* self, PyObject* arguments, PyObject* Py_UNUSED(keywords)) {
   PyObject *lock, *slots;
   if (!PyArg_ParseTuple(arguments, "O!O!", &lock_type, &lock, &PyDict_Type, &slots)) return -1;
+  Py_XSETREF(self->token, PyList_New(0));
+  if (!self->token) return -1;
   Py_XSETREF(self->slots, Py_NewRef(slots));
   Py_XSETREF(self->lock, (Lock*)Py_NewRef(lock));
   return 0;
@@ -160,6 +194,7 @@ static int session_init(Session* self, PyObject* arguments, PyObject* Py_UNUSED(
 static void session_dealloc(Session* self) {
   Py_XDECREF(self->lock);
   Py_XDECREF(self->slots);
+  Py_XDECREF(self->token);
   Py_XDECREF(self->steady);
   Py_TYPE(self)->tp_free(self);
 }
@@ -173,9 +208,13 @@ static PyMemberDef session_members[] = {
     {NULL},
 };
 
+static PyGetSetDef session_properties[] = {{"has_views", (getter)session_has_views, NULL, NULL, NULL}, {NULL}};
+
 static PyMethodDef session_methods[] = {
     {"try_write", (PyCFunction)(void (*)(void))session_try_write, METH_FASTCALL, NULL},
     {"try_read", (PyCFunction)session_try_read, METH_O, NULL},
+    {"try_view", (PyCFunction)session_try_view, METH_O, NULL},
+    {"lend", (PyCFunction)session_lend, METH_O, NULL},
     {"try_invoke", (PyCFunction)session_try_invoke, METH_NOARGS, NULL},
     {NULL},
 };
@@ -188,6 +227,7 @@ static PyTypeObject session_type = {
     .tp_init = (initproc)session_init,
     .tp_dealloc = (destructor)session_dealloc,
     .tp_members = session_members,
+    .tp_getset = session_properties,
     .tp_methods = session_methods,
 };
 
