@@ -1,0 +1,69 @@
+"""Writes the fuzzers' seeds, all from the project's own models: `python -m tools.fuzz.seeds FOLDER`."""
+
+import contextlib
+import io
+import sys
+import zlib
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from flatbuffers import flexbuffers
+
+from iree_core.compiler.pipeline import compile_module
+from iree_core.vm.module_format import write_module
+from tests.support.builder import ModelBuilder
+from tests.support.modules import Compiled
+from tests.support.operator_examples import EXAMPLES, Example
+from tflite_shim.file.reader import read_model
+from tflite_shim.importer.entry import Request, import_entry
+from tflite_shim.importer.registry import converters
+
+ROOT = Path(__file__).parents[2]
+TESTS = ("operators", "compiler/passes", "compiler/schedule", "file/test_constants.py")
+LARGEST_SEED = 20_000
+MODULE_SEEDS = 60
+OPTIONS = ({"size": 3, "scale": 0.5, "name": "text", "on": True}, {"list": [1, [2.0, None]], "map": {"a": b"blob"}})
+
+
+def example_models() -> list[bytes]:
+    return [Example(name, dtype).build()[0] for name in EXAMPLES for dtype in converters()[name].types or ["float32"]]
+
+
+def tested_models() -> list[bytes]:
+    """The models that the tests build. Each test stops where it would start compiling."""
+    models, build = [], ModelBuilder.build
+
+    def recording_build(builder, **options):
+        models.append(build(builder, **options))
+        return models[-1]
+
+    with (
+        mock.patch.object(ModelBuilder, "build", recording_build),
+        mock.patch.object(Compiled, "__init__", lambda *_, **__: pytest.skip()),
+    ):
+        pytest.main(["-qq", "--tb=no", "--no-summary", *(str(ROOT / "tests" / path) for path in TESTS)])
+    return models
+
+
+def modules(models: list[bytes]) -> list[bytes]:
+    found = [(ROOT / "tests/vm/version_1.vmmodule").read_bytes()]
+    for data in models[:: len(models) // MODULE_SEEDS]:
+        with contextlib.suppress(ValueError, RuntimeError), io.BytesIO() as stream:
+            write_module(compile_module([import_entry(read_model(data), Request())], None), stream)
+            found.append(stream.getvalue())
+    return found
+
+
+def main(folder: Path) -> None:
+    models = [(ROOT / "models/digits.tflite").read_bytes(), *example_models(), *tested_models()]
+    seeds = {"model": models, "module": modules(models), "flexbuffer": [bytes(flexbuffers.Dumps(o)) for o in OPTIONS]}
+    for kind, contents in seeds.items():
+        (folder / kind).mkdir(parents=True)
+        for content in contents:
+            if len(content) <= LARGEST_SEED:
+                (folder / kind / f"{zlib.crc32(content):08x}").write_bytes(content)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,119 @@
+"""What is fuzzed. A target returns if the input works or is refused on purpose, and raises otherwise."""
+
+import contextlib
+import dis
+import math
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+import xxhash
+
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.pipeline import compile_module
+from iree_core.compiler.registry import load_package
+from iree_core.vm.disassembler import disassemble
+from iree_core.vm.module_format import load_module
+from tests.support.modules import Compiled
+from tflite_shim.file.constants import constant_array
+from tflite_shim.file.flexbuffer import read_flexbuffer
+from tflite_shim.file.reader import read_model
+from tflite_shim.file.records import Model
+from tflite_shim.file.versions import check_operator_versions
+from tflite_shim.importer.entry import Request, import_entry, resizable_tensors
+from tflite_shim.importer.registry import converters
+
+CPUS = ("x86-64-v2", "x86-64-v3", "x86-64-v4+avx512vnni", "aarch64", "aarch64+dotprod")
+SIZE_FIELD = 24
+RUN_ONE_IN = 5
+MOST_ELEMENTS_TO_RUN = 1 << 18
+
+
+@contextlib.contextmanager
+def refusals() -> Iterator[None]:
+    """Swallows the errors that the product raises on purpose, unlike those that escape from a library."""
+    try:
+        yield
+    except (ValueError, RuntimeError) as error:
+        last = error.__traceback__
+        while last.tb_next:
+            last = last.tb_next
+        frame = last.tb_frame
+        is_ours = frame.f_globals.get("__name__", "iree_core").startswith(("iree_core", "tflite_shim"))
+        is_raised = dis.opname[frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+        if not (is_ours and is_raised and str(error)):
+            raise
+
+
+def fuzz_file(data: bytes) -> None:
+    with refusals():
+        model = read_model(data)
+        check_operator_versions(model)
+        for subgraph in model.subgraphs:
+            for tensor in subgraph.tensors:
+                constant_array(tensor)
+
+
+def fuzz_flexbuffer(data: bytes) -> None:
+    with refusals():
+        read_flexbuffer(data)
+
+
+def fuzz_module(data: bytes) -> None:
+    """The size and the checksum are put right, or no change would get past them."""
+    content = data[:SIZE_FIELD] + len(data).to_bytes(8, "little") + data[SIZE_FIELD + 8 : -8]
+    with refusals():
+        module = load_module(content + xxhash.xxh3_64_intdigest(content).to_bytes(8, "little"))
+        disassemble(module)
+        for index in range(len(module.functions)):
+            module.python_code(index)
+
+
+def fuzz_compile(data: bytes) -> None:
+    """The input's checksum decides the CPU, the symbolic axes, and whether machine code is made and run."""
+    rng = np.random.default_rng(zlib.crc32(data))
+    with refusals():
+        model = read_model(data)
+        request = _request(model, rng)
+        entry = import_entry(model, request)
+        values = [value for graph in entry.graph.walk() for node in graph.nodes for value in node.outputs]
+        is_small = all(dims.estimate(value.size) <= MOST_ELEMENTS_TO_RUN for value in entry.graph.inputs + values)
+        compile_module([entry], Target.named(rng.choice(CPUS)), lambda kernels, target: b"")
+        may_loop = any(operator.name == "WHILE" for subgraph in model.subgraphs for operator in subgraph.operators)
+        if is_small and not may_loop and rng.integers(RUN_ONE_IN) == 0:
+            feeds = [_feed(value, rng) for value in entry.graph.inputs]
+            Compiled(data, request, reference=rng.integers(4) == 0).run(feeds)
+
+
+def load_lazy_modules(target: str) -> None:
+    """Imports now what the target would import later, so that it is instrumented."""
+    if target == "compile":
+        converters()
+        load_package("iree_core.compiler.passes")
+        load_package("iree_core.compiler.lowering")
+    import iree_core.vm.python_emitter
+    import iree_core.vm.verifier  # noqa: F401
+
+
+def _request(model: Model, rng: np.random.Generator) -> Request:
+    if rng.integers(3):
+        return Request()
+    subgraph = model.subgraphs[0]
+    ranks = [len(subgraph.tensors[index].shape) for index in resizable_tensors(subgraph)]
+    return Request(dynamic=tuple(tuple(axis for axis in range(rank) if rng.integers(2)) for rank in ranks))
+
+
+def _feed(value: Value, rng: np.random.Generator) -> np.ndarray:
+    shape = tuple(map(dims.estimate, value.shape))
+    if value.type.on_host:
+        return np.full(shape, b"some text", object)
+    if value.dtype.kind == "b" or rng.integers(2):
+        return rng.integers(-1, 5, shape).astype(value.dtype)
+    if value.dtype.kind in "iu" and value.dtype.itemsize >= 4:  # These may be sizes, which need not be run to the end.
+        return rng.choice([-(2**31), -70, 0, 3, 70], shape).astype(value.dtype)
+    return np.frombuffer(rng.bytes(math.prod(shape) * value.dtype.itemsize), value.dtype).reshape(shape)
+
+
+TARGETS = {"file": fuzz_file, "flexbuffer": fuzz_flexbuffer, "module": fuzz_module, "compile": fuzz_compile}
