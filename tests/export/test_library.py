@@ -161,6 +161,12 @@ def test_the_shared_library_exports_just_what_its_headers_declare(plain_folder):
     assert "TfLiteInterpreterInvoke" in declared
 
 
+def test_another_library_in_the_process_cannot_capture_internal_calls(plain_folder):
+    relocations = succeed("objdump", "-R", plain_folder / "libtensorflowlite_c.so")
+    assert "malloc" in relocations
+    assert "TfLite" not in relocations
+
+
 def test_the_digest_is_xxh64(plain_folder, tmp_path):
     succeed("cc", "-shared", "-fPIC", plain_folder / "runtime/digest.c", "-o", tmp_path / "digest.so")
     digest = ctypes.CDLL(tmp_path / "digest.so").shim_digest

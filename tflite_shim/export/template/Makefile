@@ -20,9 +20,10 @@ OBJECTS = $(SOURCES:%.c=build/%.o) $(KERNELS)
 .PHONY: all clean
 all: $(LIBRARY).so $(LIBRARY).a example
 
+# -Bsymbolic keeps calls inside this library when a process has loaded another with the same API.
 $(LIBRARY).so: $(OBJECTS) runtime/symbols.map
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$@ -Wl,--version-script,runtime/symbols.map -Wl,-z,noexecstack \
-	  -o $@ $(OBJECTS) -pthread -lm
+	  -Wl,-Bsymbolic -o $@ $(OBJECTS) -pthread -lm
 
 $(LIBRARY).a: $(OBJECTS)
 	rm -f $@
