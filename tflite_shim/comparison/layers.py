@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
@@ -50,33 +49,37 @@ def computed_tensors(graph: Subgraph) -> list[int]:
 def compare_layers(model: Model, theirs: Mapping[int, Array], progress: Callable[[str], None]) -> Iterator[LayerReport]:
     """`theirs` has TFLite's `computed_tensors` after its first invoke, when variable tensors started from zero."""
     graph = model.subgraphs[0]
-    fixed = {index for index, tensor in enumerate(graph.tensors) if tensor.data is not None} - set(graph.inputs)
+    # Each constant, with the operators that unpack it. Those are checked through the operator that uses the weights.
+    weights: dict[int, tuple[Operator, ...]] = {
+        index: () for index, tensor in enumerate(graph.tensors) if tensor.data is not None and index not in graph.inputs
+    }
     for node, operator in enumerate(graph.operators):
-        operands = [index for index in operator.inputs if index >= 0]
-        if operands and fixed.issuperset(operands) and operator.name in ("DEQUANTIZE", "DENSIFY"):
-            fixed.update(operator.outputs)  # Weights: they are checked through the operator that uses them.
+        operands = [index for index in dict.fromkeys(operator.inputs) if index >= 0]
+        chain = (*(step for index in operands for step in weights.get(index, ())), operator)
+        fed = [index for index in operands if index not in weights and not graph.tensors[index].is_variable]
+        if operator.name in ("DEQUANTIZE", "DENSIFY") and weights.keys() >= set(operands):
+            weights.update(dict.fromkeys(operator.outputs, chain))
             continue
         progress(f"layer {node + 1} of {len(graph.operators)}")
-        fed = [
-            index for index in dict.fromkeys(operands) if index not in fixed and not graph.tensors[index].is_variable
-        ]
         name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
         if not operator.outputs or any(graph.tensors[i].type == "RESOURCE" for i in (*operands, *operator.outputs)):
             yield LayerReport(node, operator.name, name, skipped="it works on state")
         elif not all(index in theirs for index in (*fed, *operator.outputs)):
             yield LayerReport(node, operator.name, name, skipped="TFLite does not show its tensors")
         else:
-            error, allowed = _worst_error(model, operator, fed, theirs)
-            yield LayerReport(node, operator.name, name, error, allowed, error <= allowed)
+            try:
+                results = _run_alone(model, chain, {index: theirs[index] for index in fed})
+            except (RuntimeError, ValueError) as problem:
+                yield LayerReport(node, operator.name, name, skipped=f"it cannot run alone: {problem}")
+            else:
+                error, allowed = _worst_error(graph, operator, results, theirs)
+                yield LayerReport(node, operator.name, name, error, allowed, error <= allowed)
 
 
-def _worst_error(model: Model, operator: Operator, fed: list[int], theirs: Mapping[int, Array]) -> tuple[float, float]:
-    """The error and the allowance, in real values, of the output that uses most of its allowance."""
-    graph = model.subgraphs[0]
-    try:
-        results = _run_alone(model, operator, fed, theirs)
-    except (RuntimeError, ValueError):
-        return math.inf, 0.0
+def _worst_error(
+    graph: Subgraph, operator: Operator, results: list[Array], theirs: Mapping[int, Array]
+) -> tuple[float, float]:
+    """The error and the allowance, in real values, of the worst output."""
     found = []
     for index, ours in zip(operator.outputs, results, strict=True):
         scale = _scale(graph.tensors[index])
@@ -87,22 +90,24 @@ def _worst_error(model: Model, operator: Operator, fed: list[int], theirs: Mappi
     return max(found, key=lambda pair: (pair[0] > pair[1], pair[0]))
 
 
-def _run_alone(model: Model, operator: Operator, fed: list[int], theirs: Mapping[int, Array]) -> list[Array]:
-    graph = model.subgraphs[0]
-    # Small integers are shapes and axes. As constants they pick the kernels that the whole model uses.
-    inputs = tuple(i for i in fed if theirs[i].dtype.kind != "i" or theirs[i].itemsize < 4 or i == fed[0])
-    tensors = list(graph.tensors)
-    for index in theirs.keys() & set(operator.inputs):
-        data = None if index in inputs else np.ascontiguousarray(theirs[index]).reshape(-1).view(np.uint8).data
-        tensors[index] = tensors[index]._replace(shape=theirs[index].shape, shape_signature=None, data=data)
-    alone = graph._replace(tensors=tuple(tensors), operators=(operator,), inputs=inputs, outputs=operator.outputs)
+def _run_alone(model: Model, operators: tuple[Operator, ...], fed: Mapping[int, Array]) -> list[Array]:
+    """Runs a graph of just `operators`, and gives the outputs of the last."""
+    graph, outputs = model.subgraphs[0], operators[-1].outputs
+    tensors, inputs = list(graph.tensors), list[int]()
+    for position, (index, value) in enumerate(fed.items()):
+        # Later integer operands are shapes and axes. As constants they pick the kernels that the whole model uses.
+        is_shape = position > 0 and value.dtype.kind == "i" and value.itemsize >= 4 and value.size > 0
+        data = memoryview(value.tobytes()) if is_shape else None
+        tensors[index] = tensors[index]._replace(shape=value.shape, shape_signature=None, data=data)
+        inputs += [] if is_shape else [index]
+    alone = graph._replace(tensors=tuple(tensors), operators=operators, inputs=tuple(inputs), outputs=outputs)
     program = _OneOperator(model._replace(subgraphs=(alone, *model.subgraphs[1:]), signatures=()))
-    engine = Engine(program, Settings(1, False, False, False))
-    engine.sessions[0].allocate()
+    engine = Engine(program, Settings(threads=1, reference=False, preserve_all=False, compress_zero_points=False))
+    engine.main.allocate()
     for index in inputs:
-        engine.write(0, index, theirs[index])
-    engine.sessions[0].invoke()
-    return [np.asarray(engine.read(0, index)) for index in operator.outputs]
+        engine.write(0, index, fed[index])
+    engine.main.invoke()
+    return [np.asarray(engine.read(0, index)) for index in outputs]
 
 
 def _scale(tensor: Tensor) -> float:

@@ -32,7 +32,7 @@ td:first-child { white-space: normal; overflow-wrap: anywhere; min-width: 140px 
 .bars { display: grid; grid-template-columns: minmax(120px, 28%) 1fr max-content; gap: 5px 12px; font-size: 13px;
   align-items: center; overflow-wrap: anywhere }
 .bars i { display: block; height: 13px; min-width: 1px; border-radius: 2px; background: var(--bar) }
-svg { width: 100% } svg text { fill: var(--soft); font-size: 11px } svg line { stroke: var(--line) }
+svg { width: 100%; overflow: visible } svg text { fill: var(--soft); font-size: 11px } svg line { stroke: var(--line) }
 svg .limit { stroke: var(--bad); stroke-dasharray: 4 3 } rect { fill: var(--bar) } rect.differs { fill: var(--bad) }
 """
 
