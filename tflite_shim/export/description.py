@@ -106,6 +106,7 @@ class _Writer:
         }
 
     def _tensor(self, entry: Entry, info: TensorInfo) -> Mapping[str, object]:
+        scales, zero_points = ((), ()) if info.block_size else (info.scales, info.zero_points)
         return {
             "index": info.number,
             "name": string_literal(info.name),
@@ -113,8 +114,8 @@ class _Writer:
             "element_size": STORED_BITS[info.type] // 8,
             "shape": _ints(info.shape),
             "shape_signature": _ints(info.shape_signature or ()),
-            "scales": _array("float", [literal(F32, scale) for scale in info.scales]),
-            "zero_points": _ints(info.zero_points),
+            "scales": _array("float", [literal(F32, scale) for scale in scales]),
+            "zero_points": _ints(zero_points),
             "quantized_dimension": info.quantized_dimension,
             "state_slot": self._slot(f"tensor:{entry.subgraph}:{info.number}") if info in entry.variables else -1,
         }
