@@ -121,7 +121,7 @@ def test_mediapipe_transpose_conv(padding, size, extents):
 def test_conv_3d(padding):
     *operands, out = random_layer(np.random.default_rng(9), "float32", (2, 5, 6, 7, 3), (2, 3, 2, 3, 4), 4)
     chosen = options((1, 2, 3), padding, "RELU", (2, 1, 2), "dhw")
-    check(*single_op("CONV_3D", operands, out, **chosen), compiled=False)
+    check(*single_op("CONV_3D", operands, out, **chosen))
 
 
 @pytest.mark.parametrize("padding, extents", [("SAME", (3, 7, 6)), ("VALID", (5, 9, 6))])

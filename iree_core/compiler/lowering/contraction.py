@@ -6,9 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, u8
+from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -17,12 +15,12 @@ from iree_core.compiler.kernels.contraction import encoding, tuning
 from iree_core.compiler.kernels.contraction.compact import compacted
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
 from iree_core.compiler.kernels.contraction.kernel import Contraction, Fetching, Panels
-from iree_core.compiler.kernels.contraction.numerics import Dequantized, Floating, Numerics, Requantized, float_bits
+from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Wide
 from iree_core.compiler.kernels.contraction.packing import TRANSPOSED_STEPS, PackWeights
 from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
 from iree_core.compiler.kernels.contraction.rows import Matrix, Window
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, Tile
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Tile
 from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.site import Site
@@ -92,8 +90,8 @@ def pack_constant(
         return None
     total, runs, length = weights.shape
     problem = Problem(encoded.product, rows, total // sets, *encoded.weights.shape[1:])
-    in_blocks = encoded.run_words is not None
-    tile = tuning.choose_tile(site.target, problem, along_depth=not in_blocks, totals=in_blocks)
+    has_totals = encoded.run_words is not None or isinstance(encoded.numerics, Wide)
+    tile = tuning.choose_tile(site.target, problem, along_depth=not has_totals, totals=has_totals)
     tile = compacted(site.target, tile, rows, encoded.weights)
     panels = encoded.pack(tile, sets)
     view = site.constant(panels)
@@ -123,24 +121,17 @@ class Matrices:
 
 
 def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | None, rows: int) -> Packed | None:
-    """Integers are widened and lose their zero points on the way, so that no sums of them are needed."""
-    x, quant = layer.x, layer.weights.quant
-    reads = [site.view(value) for value in (weights.value, bias) if value is not None]
-    header: list[Extent | None] = [0 if bias is None else None]
-    numerics: Floating | Requantized
-    if x.dtype == layer.weights.dtype == f32:
-        product, numerics = Product.FLOAT, encoding.floating(layer)
-        staging = conversion = Staging(f32, f32)
-    elif x.dtype in (i8, u8) and quant is not None and len(set(quant.zero_points)) == 1:
-        product, numerics, scales = Product.PAIRS, encoding.requantized(layer), encoding.output_scales(layer)
-        staging = Staging(x.dtype, i16, Pushed(x.zero_point))
-        conversion = Staging(layer.weights.dtype, i16, Pushed(quant.zero_point))
-        header.append(None if quant.per_channel else Pushed(float_bits(scales[0])))
-        reads += [site.constant(scales.astype(np.float32))] * quant.per_channel
-    else:
+    encoded = encoding.encode_at_run_time(layer, has_bias=bias is not None)
+    if encoded is None:
         return None
+    product, staging, conversion, numerics, scaling = encoded
+    header: list[Extent | None] = [0 if bias is None else None]
+    header += [Pushed(row.view(i32).item()) if row.size == 1 else None for row in scaling]
+    reads = [site.view(value) for value in (weights.value, bias) if value is not None]
+    reads += [site.constant(row) for row in scaling if row.size > 1]
+
     problem = Problem(product, rows, typical(weights.columns), weights.runs, typical(weights.depth // weights.runs))
-    tile = tuning.choose_tile(site.target, problem)
+    tile = tuning.choose_tile(site.target, problem, totals=isinstance(numerics, Wide))
     steps = dims.round_up(dims.ceil_div(weights.depth, product.per_word), TRANSPOSED_STEPS)
     words, count = (len(header) + steps) * tile.columns, dims.ceil_div(weights.columns, tile.columns)
     view = site.temporary(weights.count * count * words * WORD_BYTES)

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
+import math
+import operator
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,7 +18,7 @@ from iree_core.compiler.ops.movement import Concat, Pad, Slice, Transpose
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, Stage, rewrite
-from iree_core.vmla.types import F32
+from iree_core.vmla.types import F32, Array
 
 _MOST_STACKED_FRAMES = 16
 
@@ -44,37 +48,49 @@ def _window_over_cells(window: Window, inputs: dims.Dim, outputs: dims.Dim) -> W
     return Window(taps, before=taps - 1, after=dims.maximum(cells - inputs, 0))
 
 
+def _filters_by_phase(weights: Array, strides: Sequence[int]) -> Array:
+    """From `[channel][taps...][depth]` to `[phases... and channel][taps of a phase, reversed...][depth]`."""
+    channels, *sizes, depth = weights.shape
+    taps = list(map(operator.floordiv, sizes, strides))
+    split = weights.reshape(channels, *itertools.chain(*zip(taps, strides, strict=True)), depth)
+    tap_axes, phase_axes = (tuple(range(first, split.ndim - 1, 2)) for first in (1, 2))
+    by_phase = np.flip(split, tap_axes).transpose(*phase_axes, 0, *tap_axes, split.ndim - 1)
+    return np.ascontiguousarray(by_phase).reshape(-1, *taps, depth)
+
+
 @rewrite(Stage.SIMPLIFY, TransposedConv)
 def compute_phases_as_channels(links: Links, node: Node) -> list[Node] | None:
-    """With too few channels to fill a vector, one convolution computes all the phases, which are then interleaved."""
+    """One convolution computes all the phases, which are then interleaved.
+
+    That fills vectors where channels are few, and it is the only form that has a kernel for three axes.
+    """
     op, (x, weights, bias), result = node.op, node.inputs, node.output.type
     assert isinstance(op, TransposedConv) and x is not None and weights is not None
     if weights.constant is None or (bias and bias.constant is None) or (x.dtype == F32) != (weights.dtype == F32):
         return None
-    if len(op.windows) != 2 or any(window.size % window.stride or window.dilation > 1 for window in op.windows):
+    if weights.size == 0 or any(window.size % window.stride or window.dilation > 1 for window in op.windows):
         return None
-    (down, across), channels = (window.stride for window in op.windows), len(weights.constant)
-    phases = down * across
-    if phases == 1 or weights.size == 0 or 2 * channels >= links.target.lanes(F32):
+    strides, channels, axes = [window.stride for window in op.windows], len(weights.constant), len(op.windows)
+    phases = math.prod(strides)
+    if axes == 2 and (phases == 1 or 2 * channels >= links.target.lanes(F32)):
         return None
 
-    windows = tuple(map(_window_over_cells, op.windows, x.shape[1:3], op.extents))
-    taps = weights.constant.reshape(channels, windows[0].size, down, windows[1].size, across, -1)[:, ::-1, :, ::-1]
-    filters = taps.transpose(2, 4, 0, 1, 3, 5).reshape(phases * channels, windows[0].size, windows[1].size, -1)
     quant = weights.type.quant
     if quant is not None and quant.per_channel:
         quant = quant._replace(scales=quant.scales * phases, zero_points=quant.zero_points * phases)
     if bias is not None and bias.constant is not None:
         bias = Value.of(np.tile(bias.constant.ravel(), phases))
+    inputs = x, Value.of(_filters_by_phase(weights.constant, strides), quant), bias
+    windows = tuple(map(_window_over_cells, op.windows, x.shape[1:-1], op.extents))
+    images, cells = x.shape[0], [size + window.after for size, window in zip(x.shape[1:-1], windows, strict=True)]
 
-    new, images = Replacement(node), x.shape[0]
-    height, width = (size + window.after for size, window in zip(x.shape[1:3], windows, strict=True))
-    inputs = x, Value.of(np.ascontiguousarray(filters), quant), bias
-    cells = new.add(Conv(windows, op.bounds), inputs, result.with_shape((images, height, width, phases * channels)))
-    lines = _transposed(new, new.reshape(cells, (images * height, width, down, across * channels)), (0, 2, 1, 3))
-    whole = new.reshape(lines, (images, height * down, width * across, channels))
+    new = Replacement(node)
+    y = new.add(Conv(windows, op.bounds), inputs, result.with_shape((images, *cells, phases * channels)))
+    order = (0, *(1 + axis + half * axes for axis in range(axes) for half in range(2)), 1 + 2 * axes)
+    y = _transposed(new, new.reshape(y, (images, *cells, *strides, channels)), order)
+    y = new.reshape(y, (images, *map(operator.mul, cells, strides), channels))
     starts = (0, *(window.before for window in op.windows), 0)
-    return new.ending_with(_moved(new, Slice.box(starts, result.shape), whole, result.shape))
+    return new.ending_with(_moved(new, Slice.box(starts, result.shape), y, result.shape))
 
 
 @rewrite(Stage.SIMPLIFY, Conv)

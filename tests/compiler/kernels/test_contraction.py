@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from iree_core.compiler.codegen.target import Target
-from tests.support.builder import Blocks, Const, Feed, single_op
+from tests.support.builder import Blocks, Const, Feed, Out, single_op
 from tests.support.contractions import ARITHMETICS, Operands, convolution, runnable_targets
 from tests.support.differential import check
 
@@ -224,3 +224,25 @@ def test_weights_are_stored_as_float16_only_if_that_is_exact(nudge):
 def test_float16_convolution(name, target):
     image, filter_shape, options = CONVOLUTIONS[name]
     compare(*convolution(Operands("float16", 1), image, filter_shape, **options), oracle="vmla", target=target)
+
+
+def test_transposed_convolution_over_three_axes():
+    operands = Operands("float32", 1)
+    inputs = [Const(np.array([2, 6, 4, 15, 7], np.int32)), operands.weights((4, 3, 3, 7, 3))]
+    steps = {f"dilation_{axis}_factor": 1 for axis in "dhw"} | {"stride_d": 2, "stride_h": 1, "stride_w": 3}
+    inputs += [operands.input((2, 3, 4, 5, 3)), operands.bias(7)]
+    compare(*single_op("CONV_3D_TRANSPOSE", inputs, "float32", padding="SAME", **steps))
+
+
+@pytest.mark.parametrize("constant", [False, True])
+@pytest.mark.parametrize("adj_y", [False, True])
+def test_batch_matmul_of_two_int16_operands(adj_y, constant):
+    operands = Operands("int16", 1)
+    left, right = operands.values((2, 9, 9)), operands.values((2, 9, 9))
+    left[0, 0] = right[0, 0] = right[0, :, 0] = -32768
+    inputs = [Feed(left, (2**-15, 0)), (Const if constant else Feed)(right, (2**-15, 0))]
+    compare(*single_op("BATCH_MATMUL", inputs, Out("int16", (2**-11, 0)), adj_y=adj_y))
+
+
+def test_float16_batch_matmul():
+    compare(*batch_matmul(Operands("float16", 1), (2, 7, 10), (2, 10, 19)), oracle="vmla")

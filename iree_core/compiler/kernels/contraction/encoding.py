@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,10 +68,35 @@ def encode(
         return Encoded(Product.FLOAT, staging, floating(layer), weights.astype(f32, copy=False), [bias.astype(f32)])
     if layer.x.dtype == f32 and weights.dtype == i8:
         return _encode_dynamic(target, layer, weights, bias, block_scales)
-    if layer.x.dtype == i16 and weights.dtype == i8:
+    if layer.x.dtype == i16 and (weights.dtype == i8 or not layer.centered):
         return _encode_wide(layer, weights, bias)
     if layer.x.dtype in (i8, u8):
         return _encode_quantized(target, layer, weights, bias)
+    return None
+
+
+class RunTimeEncoding(NamedTuple):
+    """The arithmetic for weights that a kernel packs, which converts them as `weights` says."""
+
+    product: Product
+    staging: Staging
+    weights: Staging
+    numerics: Numerics
+    header: list[Array]  # The rows after the bias. Each holds one word, or one for each column.
+
+
+def encode_at_run_time(layer: Layer, *, has_bias: bool) -> RunTimeEncoding | None:
+    """Integers are widened and lose their zero points on the way, so that no sums of them are needed."""
+    source, weights = layer.x.dtype, layer.weights.dtype
+    if source == weights == f32 or (source == weights == f16 and not has_bias):
+        return RunTimeEncoding(Product.FLOAT, Staging(source, f32), Staging(weights, f32), floating(layer), [])
+    zero_point, *others = _weight_zero_points(layer)
+    if source in (i8, u8) and not others:
+        stagings = Staging(source, i16, Pushed(layer.x.zero_point)), Staging(weights, i16, Pushed(zero_point))
+        return RunTimeEncoding(Product.PAIRS, *stagings, requantized(layer), [output_scales(layer)])
+    if source == i16 and not has_bias and (found := _wide(layer, None)):
+        header = [np.zeros(1, i32), *found[1]]
+        return RunTimeEncoding(Product.PAIRS, Staging(i16, i16), Staging(weights, i16), found[0], header)
     return None
 
 
@@ -132,9 +158,10 @@ def _encode_quantized(target: Target, layer: Layer, weights: Array, bias: Array)
     return Encoded(product, staging, requantized(layer, zero_point), weights, header)
 
 
-def _encode_wide(layer: Layer, weights: Array, bias: Array) -> Encoded | None:
-    result, (columns, runs, length) = layer.result, weights.shape
-    scales = np.resize(layer.x.scale * _weight_scales(layer).astype(np.float64) / result.scale, columns)
+def _wide(layer: Layer, block: int | None) -> tuple[Wide, list[Array]] | None:
+    """The numerics of int16 activations, with the multipliers and the shifts."""
+    result = layer.result
+    scales = layer.x.scale * _weight_scales(layer).astype(np.float64) / result.scale
     multipliers, exponents = fixed_point.quantize_multiplier(scales)
     shifts = 15 - exponents
     symmetric = layer.x.zero_point == result.zero_point == 0 and _weight_zero_points(layer) == {0}
@@ -142,19 +169,21 @@ def _encode_wide(layer: Layer, weights: Array, bias: Array) -> Encoded | None:
         return None
     multipliers = np.minimum((multipliers + (1 << 15)) >> 16, np.iinfo(i16).max)
     low, high = fixed_point.activation_range(layer.bounds, i16, result.scale, 0)
-    blocks = max(-(-length // Wide.longest_block), 1)
-    block = -(-length // (2 * blocks)) * 2
-    blocks = -(-length // block)
-    padded = np.pad(weights.astype(i16), ((0, 0), (0, 0), (0, blocks * block - length)))
-    halves = bias.astype(i64).view(i32).reshape(-1, 2).T
-    return Encoded(
-        Product.PAIRS,
-        Staging(i16, i16),
-        Wide(Pushed(block), Pushed(low), Pushed(high)),
-        padded.reshape(columns, runs * blocks, block),
-        [row.astype(i32) for row in (*halves, multipliers, shifts)],
-        np.zeros((columns, runs * blocks), i32),
-    )
+    numerics = Wide(None if block is None else Pushed(block), Pushed(low), Pushed(high))
+    return numerics, [multipliers.astype(i32), shifts.astype(i32)]
+
+
+def _encode_wide(layer: Layer, weights: Array, bias: Array) -> Encoded | None:
+    columns, _, length = weights.shape
+    block = 2 * math.ceil(length / math.ceil(length / Wide.longest_block) / 2) if weights.dtype == i8 else None
+    if (found := _wide(layer, block)) is None:
+        return None
+    numerics, scaling = found
+    header = [*bias.astype(i64).view(i32).reshape(-1, 2).T, *(np.resize(row, columns) for row in scaling)]
+    if block is None:
+        return Encoded(Product.PAIRS, Staging(i16, i16), numerics, weights, header)
+    blocks = np.pad(weights.astype(i16), ((0, 0), (0, 0), (0, -length % block))).reshape(columns, -1, block)
+    return Encoded(Product.PAIRS, Staging(i16, i16), numerics, blocks, header, np.zeros(blocks.shape[:2], i32))
 
 
 def _encode_dynamic(

@@ -181,13 +181,14 @@ def _sum_blocks(
 class Wide(Numerics):
     """int16 activations: int64 sums, scaled by a 15-bit multiplier and a rounding shift.
 
-    Header: the low and the high half of the bias, the multiplier and the shift.
+    Header: the low and the high half of the bias, the multiplier and the shift. A `block` of products is summed in
+    int32 first, which int16 weights do not allow.
     """
 
     header_rows = 4
     longest_block: ClassVar[int] = 256  # So many products of int16 and int8 cannot overflow int32.
 
-    block: Extent
+    block: Extent | None
     low: Extent
     high: Extent
 
@@ -198,6 +199,8 @@ class Wide(Numerics):
     def multiply(
         self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
     ) -> Sums:
+        if self.block is None:
+            return super().multiply(k, tile, rows, terms, panel, ahead)
         weights = panel + self.header_rows * tile.columns
         initial, block = self.start(k, tile, terms, panel), k.extent(self.block)
         return _sum_blocks(k, tile, rows, weights, block, initial, lambda total, part, _: total + part.astype(i64))

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32, u8
+from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32, i64, u8
 from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.vmla.types import Array
 
@@ -65,6 +65,8 @@ class Product(enum.Enum):
     def multiply_add(self, k: Builder, total: Value, activations: Value, weights: Value) -> Value:
         if self is Product.FLOAT:
             return k.fma(activations, weights, total)
+        if total.dtype == i64:  # A pair of products may be 2**31, but never -2**31.
+            return total + ((k.dot_pairs(None, activations, weights) - 1).astype(i64) + 1)
         dot = k.dot_pairs if self is Product.PAIRS else k.dot_quads
         return dot(total, activations.view(self.activations), weights.view(self.weights))
 
