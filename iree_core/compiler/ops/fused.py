@@ -21,6 +21,11 @@ class WithEpilogue(Op):
     """A producer, any reshapes of its result and pads of other operands, and last an elementwise node or chain."""
 
 
+@dataclass(frozen=True)
+class ConvOfConcat(Op):
+    """A concatenation of channels, and the convolution that reads it, with any epilogue."""
+
+
 def producer_of(node: Node) -> Node:
     """The node itself, less its epilogue."""
     return node.parts[0] if isinstance(node.op, WithEpilogue) else node

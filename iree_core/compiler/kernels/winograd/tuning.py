@@ -1,0 +1,103 @@
+"""Decides from shapes and target data whether Winograd's algorithm pays, and how to divide it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, Tile
+from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform
+
+# Costs, in issue slots of one full multiply-add.
+_INPUT_POINT = 5.0
+_OUTPUT_POINT = 4.5
+_LATENCY = 6
+_LOAD = 0.15
+_WEIGHT_BYTE = 0.12  # Read once from memory. This also keeps large filters on small images from growing fourfold.
+_REREAD_BYTE = 0.03  # By each further workgroup, if the second cache level cannot hold the weights.
+_UNUSUAL_TILE = 1.06  # Another tile shape is another kernel to compile.
+_LEAST_GAIN = 1.2
+_LEAST_SAVING = 50_000  # Less is not worth a kernel, nor the rounding.
+
+_UNROLL = 4
+_MOST_TILES = 6
+_WORKGROUPS = 2  # So many equal ones should be able to run side by side.
+
+
+class Problem(NamedTuple):
+    """The sizes of a convolution's result and filter, which are estimates where they are symbolic."""
+
+    images: int
+    height: int
+    width: int
+    channels: int
+    taps: int
+    depth: int
+
+    def patches(self, transform: Transform) -> int:
+        return self.images * math.ceil(self.height / transform.outputs) * math.ceil(self.width / transform.outputs)
+
+
+class Plan(NamedTuple):
+    transform: Transform
+    tile: Tile
+    patches: int  # Per workgroup.
+    panels: int
+
+
+@functools.lru_cache(maxsize=256)
+def choose_plan(target: Target, problem: Problem) -> Plan | None:
+    """None if the direct method is about as fast."""
+    plan = min(_plans(target, problem), key=lambda plan: _cost(target, problem, plan), default=None)
+    if plan is None:
+        return None
+    direct, cost = _direct_cost(target, problem), _cost(target, problem, plan)
+    return plan if direct > max(cost * _LEAST_GAIN, cost + _LEAST_SAVING) else None
+
+
+def _direct_cost(target: Target, problem: Problem) -> float:
+    weights = problem.taps**2 * problem.depth * problem.channels
+    pixels = problem.images * problem.height * problem.width
+    return weights * (pixels * (1 + _LOAD) / target.lanes(f32) + WORD_BYTES * _WEIGHT_BYTE)
+
+
+def _tiles(target: Target) -> Iterator[Tile]:
+    """The first is the usual one."""
+    many_registers = [(8, 2), (7, 2), (4, 4), (8, 1), (8, 3)] if target.is_x86 else [(6, 4), (4, 4), (8, 2), (8, 1)]
+    few_registers = [(6, 2) if target.has_fma else (5, 2), (4, 2), (8, 1)]
+    for rows, vectors in many_registers if target.registers > 16 else few_registers:
+        yield Tile(Product.FLOAT, rows, (target.lanes(f32),) * vectors, _UNROLL)
+
+
+def _plans(target: Target, problem: Problem) -> Iterator[Plan]:
+    for transform in (Transform(size, problem.taps) for size in PATCH_SIZES if size > problem.taps):
+        for tile in _tiles(target):
+            panels = math.ceil(problem.channels / tile.columns)
+            tile_bytes = transform.points * tile.rows * (problem.depth + tile.columns) * WORD_BYTES
+            most_tiles = min(max(target.l2_bytes // 2 // tile_bytes, 1), _MOST_TILES)
+            for tiles in range(1, most_tiles + 1):
+                for share in dict.fromkeys((panels, math.ceil(panels / _WORKGROUPS))):
+                    yield Plan(transform, tile, tiles * tile.rows, share)
+
+
+def _cost(target: Target, problem: Problem, plan: Plan) -> float:
+    """The time on one core, plus half of what several would spend idle."""
+    transform, tile, lanes = plan.transform, plan.tile, target.lanes(f32)
+    patches, panels, vectors = problem.patches(transform), math.ceil(problem.channels / tile.columns), len(tile.widths)
+    down, across = math.ceil(patches / plan.patches), math.ceil(panels / plan.panels)
+
+    step = max(tile.rows * vectors, _LATENCY) + _LOAD * (tile.rows + vectors)
+    products = math.ceil(patches / tile.rows) * panels * problem.depth * step
+    inputs = patches * across * math.ceil(problem.depth / lanes) * _INPUT_POINT
+    outputs = patches * math.ceil(problem.channels / lanes) * _OUTPUT_POINT
+    weight_bytes = transform.points * problem.depth * panels * tile.columns * WORD_BYTES
+    rereads = (down - 1) * _REREAD_BYTE if weight_bytes > target.l2_bytes // 4 else 0
+    total = transform.points * (products + inputs + outputs) + weight_bytes * (_WEIGHT_BYTE + rereads)
+
+    rounds = math.ceil(down * across / _WORKGROUPS)
+    busiest = min(rounds * min(plan.patches / patches, 1) * plan.panels / panels, 1)
+    return total * (1 + busiest * _WORKGROUPS) / 2 * (1 if tile == next(_tiles(target)) else _UNUSUAL_TILE)

@@ -1,0 +1,89 @@
+"""Dense float convolutions by Winograd's algorithm, where that is faster than the direct method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.contraction.tuning import nanoseconds
+from iree_core.compiler.kernels.winograd import kernel, tuning
+from iree_core.compiler.lowering.contraction import typical
+from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue, tail_of
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.contraction import Conv
+from iree_core.compiler.ops.fused import ConvOfConcat, producer_of
+from iree_core.vmla.types import F32
+
+_LARGEST_WEIGHT = 1e30  # Beyond it the transforms could overflow where the direct method does not.
+
+
+@lowering_with_epilogue(Conv, priority=1)
+def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
+    return _convolve(site, node.operands[:1], node, tail)
+
+
+@lowering(ConvOfConcat)
+def lower_conv_of_concat(site: Site, node: Node, op: ConvOfConcat) -> bool:
+    concat, fused = node.parts
+    return _convolve(site, concat.operands, producer_of(fused), tail_of(site, fused))
+
+
+def plan_for(target: Target, node: Node) -> tuning.Plan | None:
+    """None unless the node is a convolution that gains."""
+    op = node.op
+    if not isinstance(op, Conv) or len(op.windows) != 2 or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
+        return None
+    x, weights, *_ = node.operands
+    if not x.dtype == weights.dtype == F32 or any(value.constant is None for value in node.operands[1:]):
+        return None
+    channels, taps, columns, depth = weights.type.static_shape
+    if taps != columns or taps == 1 or x.size == 0 or weights.size == 0 or x.shape[3] != depth:
+        return None
+    images, height, width, _ = node.output.shape
+    problem = tuning.Problem(max(dims.estimate(images), 1), typical(height), typical(width), channels, taps, depth)
+    return tuning.choose_plan(target, problem)
+
+
+def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> bool:
+    """The channels of the convolution's input are those of all `sources`."""
+    op, (x, weights, bias), plan = node.op, node.inputs, plan_for(site.target, node)
+    assert isinstance(op, Conv) and x is not None and weights is not None
+    if plan is None or weights.constant is None or not np.abs(weights.constant).max() < _LARGEST_WEIGHT:
+        return False
+    transform, tile, result = plan.transform, plan.tile, node.output
+    (channels, *_, depth), lanes = weights.constant.shape, tile.widths[0]
+    packed = site.constant(kernel.pack(transform, tile, weights.constant, bias.constant if bias else None, op.bounds))
+
+    down, across = (dims.ceil_div(outputs, transform.outputs) for outputs in result.shape[1:3])
+    patches, panels = x.shape[0] * down * across, math.ceil(channels / tile.columns)
+    specification = kernel.Winograd(
+        transform,
+        tile,
+        kernel.Axis(*map(Pushed, (x.shape[1], result.shape[1], op.windows[0].before, down))),
+        kernel.Axis(*map(Pushed, (x.shape[2], result.shape[2], op.windows[1].before, across))),
+        tuple(Pushed(source.shape[3]) for source in sources),
+        Pushed(channels),
+        kernel.Share(Pushed(patches), Pushed(plan.patches)),
+        kernel.Share(Pushed(panels), Pushed(plan.panels)),
+        Pushed(kernel.point_stride(plan.patches, depth, lanes)),
+        ragged_inputs=depth % lanes != 0,
+        ragged_results=channels % lanes != 0,
+        epilogue=tail.epilogue,
+    )
+    work = patches * transform.points * depth * channels
+    site.dispatch(
+        specification,
+        [*sources, packed, *tail.reads],
+        [tail.result],
+        (dims.ceil_div(patches, plan.patches), math.ceil(panels / plan.panels)),
+        scratch=kernel.scratch_bytes(transform, tile, plan.patches, depth),
+        work=work,
+        cost=nanoseconds(tile.product, work, patches * transform.points * (depth + channels), packed.length),
+    )
+    return True

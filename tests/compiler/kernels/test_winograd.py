@@ -1,0 +1,132 @@
+"""Convolutions by Winograd's algorithm."""
+
+import math
+
+import numpy as np
+import pytest
+
+from iree_core.compiler.kernels.winograd import tuning
+from iree_core.compiler.kernels.winograd.kernel import Winograd
+from iree_core.compiler.lowering.site import Site
+from tests.support.builder import ModelBuilder
+from tests.support.contractions import runnable_targets
+from tests.support.differential import LiteRT, assert_outputs, check
+from tests.support.emulation import run_single_dispatch
+from tests.support.modules import Compiled
+from tests.support.raw_kernels import EMULATED_TARGETS
+
+TOLERANCE = {"atol": 4e-5, "rtol": 0}  # For results that reach about five.
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """The Winograd kernels that have been dispatched."""
+    seen, dispatch = [], Site.dispatch
+
+    def record(site, kernel, *arguments, **options):
+        seen.extend([kernel] if isinstance(kernel, Winograd) else [])
+        dispatch(site, kernel, *arguments, **options)
+
+    monkeypatch.setattr(Site, "dispatch", record)
+    return seen
+
+
+@pytest.fixture(params=[4, 6])
+def forced(request, monkeypatch, kernels):
+    """Takes patches of one size, however little that gains."""
+    monkeypatch.setattr(tuning, "PATCH_SIZES", (request.param,))
+    monkeypatch.setattr(tuning, "_LEAST_GAIN", 0)
+    monkeypatch.setattr(tuning, "_LEAST_SAVING", -math.inf)
+    monkeypatch.setattr(tuning, "choose_plan", tuning.choose_plan.__wrapped__)
+    yield
+    assert {kernel.transform.size for kernel in kernels} == {request.param}
+
+
+def normal(*shape, scale=1.0):
+    return np.random.default_rng(shape).normal(0, scale, shape).astype(np.float32)
+
+
+def conv(b, x, depth, channels, taps=3, padding="SAME", activation="NONE"):
+    weights = b.constant(normal(channels, taps, taps, depth, scale=1 / taps / math.sqrt(depth)))
+    options = {"stride_h": 1, "stride_w": 1, "padding": padding, "fused_activation_function": activation}
+    return b.op("CONV_2D", [x, weights, b.constant(normal(channels))], b.tensor((), "float32"), **options)
+
+
+def layers(shape, channels, *, count=1, **options):
+    b = ModelBuilder()
+    x = b.input(shape, "float32")
+    for depth in [shape[3], *[channels] * (count - 1)]:
+        x = conv(b, x, depth, channels, **options)
+    b.output(x)
+    return b.build(), [normal(*shape)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "padding", "activation"),
+    [
+        ((1, 16, 12, 16), 32, "SAME", "NONE"),
+        ((3, 9, 14, 21), 37, "SAME", "RELU6"),
+        ((2, 13, 7, 3), 5, "VALID", "RELU"),
+        ((1, 1, 1, 48), 112, "SAME", "NONE"),
+        ((1, 3, 70, 34), 16, "VALID", "RELU_N1_TO_1"),
+    ],
+)
+def test_edges_and_partial_vectors(forced, shape, channels, padding, activation):
+    check(*layers(shape, channels, padding=padding, activation=activation), reference_oracle=None, **TOLERANCE)
+
+
+@pytest.mark.parametrize("target", runnable_targets()[1:], ids=lambda target: target.name)
+def test_lower_targets(forced, target):
+    check(*layers((2, 10, 11, 19), 27), reference_oracle=None, target=target, **TOLERANCE)
+
+
+@pytest.mark.parametrize("target", EMULATED_TARGETS[:1], ids=lambda target: target.name)
+def test_emulated_target(forced, target):
+    data, feeds = layers((1, 10, 11, 9), 18)
+    assert_outputs(run_single_dispatch(data, feeds, target), LiteRT(data).run(feeds), **TOLERANCE)
+
+
+def test_one_module_serves_all_batches_and_sizes(forced):
+    data, feeds = layers((1, 8, 8, 16), 24)
+    others = [[normal(*shape, 16)] for shape in [(3, 1, 5), (2, 33, 18), (1, 4, 1)]]
+    check(data, feeds, *others, reference_oracle=None, **TOLERANCE)
+
+
+@pytest.mark.parametrize("taps", [4, 5])
+def test_larger_filters(kernels, taps):
+    check(*layers((1, 30, 31, 32), 32, taps=taps), reference_oracle=None, **TOLERANCE)
+    assert len(kernels) == 1
+
+
+@pytest.mark.parametrize(("depths", "fused"), [((16, 32, 5), True), ((16, 16), True), ((6, 26), False)])
+def test_concatenated_inputs_and_residual(kernels, depths, fused):
+    b, image = ModelBuilder(), (2, 23, 26)
+    *parts, residual = (b.input((*image, depth), "float32") for depth in (*depths, 40))
+    y = conv(b, b.op("CONCATENATION", parts, b.tensor((), "float32"), axis=3), sum(depths), 40)
+    b.output(b.op("ADD", [y, residual], b.tensor((), "float32"), fused_activation_function="RELU"))
+    feeds = [normal(*image, depth) + index / 8 for index, depth in enumerate((*depths, 40))]
+    compiled = check(b.build(), feeds, reference_oracle=None, **TOLERANCE)
+    assert (compiled.ops == ["ConvOfConcat"]) == fused
+    assert [kernel.epilogue.is_identity for kernel in kernels] == [False]
+
+
+def test_a_deep_model_stays_accurate_on_any_threads(kernels):
+    data, feeds = layers((1, 32, 32, 64), 64, count=20, activation="RELU")
+    (expected,), (actual,) = LiteRT(data).run(feeds), Compiled(data).run(feeds)
+    assert len(kernels) == 20
+    assert np.abs(actual - expected).max() < 1e-5 * np.ptp(expected)
+    np.testing.assert_array_equal(Compiled(data, threads=2).run(feeds)[0], actual)
+
+
+def test_values_that_are_not_finite_stay_near_their_place(forced):
+    data, (x,) = layers((1, 24, 24, 16), 16)
+    x[0, 2, 2, 0], x[0, 1, 1, 3] = np.inf, np.nan
+    (expected,), (actual,) = LiteRT(data).run([x]), Compiled(data).run([x])
+    assert not np.isfinite(actual[0, 1:4, 1:4]).any()
+    np.testing.assert_allclose(actual[0, 4:], expected[0, 4:], **TOLERANCE)
+
+
+@pytest.mark.parametrize(("shape", "channels"), [((1, 64, 64, 1), 32), ((1, 6, 6, 8), 8), ((1, 2, 2, 256), 256)])
+def test_direct_method_stays_where_it_is_as_fast(kernels, shape, channels):
+    Compiled(layers(shape, channels)[0])
+    assert not kernels
