@@ -74,7 +74,9 @@ def _rows(c: Conversion, x: Value, weights: Value) -> Value:
         return x
     if x.shape[-1:] == (depth,):
         return c.builder.reshape(x, (dims.product(x.shape[:-1]), depth))
-    c.require(dims.equal(x.size % depth, 0), "the input {} does not divide into rows of {}", x.type, depth)
+    problem = "the input {} does not divide into rows of {}"
+    c.require(dims.less(0, depth), problem, x.type, depth)
+    c.require(dims.equal(x.size % depth, 0), problem, x.type, depth)
     return c.builder.reshape(x, (x.size // depth, depth))
 
 
