@@ -53,6 +53,8 @@ def compare_layers(model: Model, theirs: Mapping[int, Array], progress: Callable
     weights: dict[int, tuple[Operator, ...]] = {
         index: () for index, tensor in enumerate(graph.tensors) if tensor.data is not None and index not in graph.inputs
     }
+    # TFLite does not compute the results of a loop that nothing reads.
+    needed = {*graph.outputs, *(index for operator in graph.operators for index in operator.inputs)}
     for node, operator in enumerate(graph.operators):
         operands = [index for index in dict.fromkeys(operator.inputs) if index >= 0]
         chain = (*(step for index in operands for step in weights.get(index, ())), operator)
@@ -62,13 +64,14 @@ def compare_layers(model: Model, theirs: Mapping[int, Array], progress: Callable
             continue
         progress(f"layer {node + 1} of {len(graph.operators)}")
         name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
-        if not operator.outputs or any(graph.tensors[i].type == "RESOURCE" for i in (*operands, *operator.outputs)):
-            yield LayerReport(node, operator.name, name, skipped="it works on state")
-        elif not all(index in theirs for index in (*fed, *operator.outputs)):
+        outputs = tuple(index for index in operator.outputs if index in needed)
+        if not outputs or any(graph.tensors[index].type == "RESOURCE" for index in (*operands, *outputs)):
+            yield LayerReport(node, operator.name, name, skipped="it works on state, or nothing reads it")
+        elif not all(index in theirs for index in (*fed, *outputs)):
             yield LayerReport(node, operator.name, name, skipped="TFLite does not show its tensors")
         else:
             try:
-                results = _run_alone(model, chain, {index: theirs[index] for index in fed})
+                results = _run_alone(model, chain, {index: theirs[index] for index in fed}, outputs)
             except (RuntimeError, ValueError) as problem:
                 yield LayerReport(node, operator.name, name, skipped=f"it cannot run alone: {problem}")
             else:
@@ -77,11 +80,11 @@ def compare_layers(model: Model, theirs: Mapping[int, Array], progress: Callable
 
 
 def _worst_error(
-    graph: Subgraph, operator: Operator, results: list[Array], theirs: Mapping[int, Array]
+    graph: Subgraph, operator: Operator, results: Mapping[int, Array], theirs: Mapping[int, Array]
 ) -> tuple[float, float]:
     """The error and the allowance, in real values, of the worst output."""
     found = []
-    for index, ours in zip(operator.outputs, results, strict=True):
+    for index, ours in results.items():
         scale = _scale(graph.tensors[index])
         allowed = metrics.rounding_floor(theirs[index], (_INT16_STEPS if ours.itemsize > 1 else 1) if scale else 0)
         if ours.dtype.kind == "f" and any(_is_quantized_weight(graph.tensors[i]) for i in operator.inputs if i >= 0):
@@ -90,9 +93,11 @@ def _worst_error(
     return max(found, key=lambda pair: (pair[0] > pair[1], pair[0]))
 
 
-def _run_alone(model: Model, operators: tuple[Operator, ...], fed: Mapping[int, Array]) -> list[Array]:
-    """Runs a graph of just `operators`, and gives the outputs of the last."""
-    graph, outputs = model.subgraphs[0], operators[-1].outputs
+def _run_alone(
+    model: Model, operators: tuple[Operator, ...], fed: Mapping[int, Array], outputs: tuple[int, ...]
+) -> dict[int, Array]:
+    """Runs a graph of just `operators`."""
+    graph = model.subgraphs[0]
     tensors, inputs = list(graph.tensors), list[int]()
     for position, (index, value) in enumerate(fed.items()):
         # Later integer operands are shapes and axes. As constants they pick the kernels that the whole model uses.
@@ -107,7 +112,7 @@ def _run_alone(model: Model, operators: tuple[Operator, ...], fed: Mapping[int, 
     for index in inputs:
         engine.write(0, index, fed[index])
     engine.main.invoke()
-    return [np.asarray(engine.read(0, index)) for index in outputs]
+    return {index: np.asarray(engine.read(0, index)) for index in outputs}
 
 
 def _scale(tensor: Tensor) -> float:
