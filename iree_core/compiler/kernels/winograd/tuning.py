@@ -14,7 +14,7 @@ from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transfor
 
 # Costs, in issue slots of one full multiply-add.
 _INPUT_POINT = 5.0
-_OUTPUT_POINT = 4.5
+_OUTPUT_POINT = 6.0
 _LATENCY = 6
 _LOAD = 0.15
 _WEIGHT_BYTE = 0.12  # Read once from memory. This also keeps large filters on small images from growing fourfold.
@@ -23,6 +23,7 @@ _UNUSUAL_TILE = 1.06  # Another tile shape is another kernel to compile.
 _LEAST_GAIN = 1.2
 _LEAST_SAVING = 50_000  # Less is not worth a kernel, nor the rounding.
 
+_MOST_UNPADDED_CHANNELS = 4  # The direct method lays its vectors along the depth for so few.
 _UNROLL = 4
 _MOST_TILES = 6
 _WORKGROUPS = 2  # So many equal ones should be able to run side by side.
@@ -60,9 +61,12 @@ def choose_plan(target: Target, problem: Problem) -> Plan | None:
 
 
 def _direct_cost(target: Target, problem: Problem) -> float:
-    weights = problem.taps**2 * problem.depth * problem.channels
+    channels, steps = problem.channels, problem.taps**2 * problem.depth
+    vectors = channels / target.lanes(f32)
+    if channels > _MOST_UNPADDED_CHANNELS:
+        vectors = max(math.ceil(2 * vectors) / 2, 1)
     pixels = problem.images * problem.height * problem.width
-    return weights * (pixels * (1 + _LOAD) / target.lanes(f32) + WORD_BYTES * _WEIGHT_BYTE)
+    return steps * (pixels * vectors * (1 + _LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
 
 
 def _tiles(target: Target) -> Iterator[Tile]:

@@ -1,0 +1,48 @@
+"""Attention, as fusion makes it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.op import Op
+
+
+class Stack(NamedTuple):
+    """Where a stack of matrices lies in a tensor, in elements."""
+
+    offset: Dim
+    batch: tuple[tuple[Dim, Dim], ...]  # The extent and the stride of each axis that counts matrices, outermost first.
+    row_stride: Dim
+    column_stride: Dim
+
+    def transposed(self) -> Stack:
+        return self._replace(row_stride=self.column_stride, column_stride=self.row_stride)
+
+
+class Masking(NamedTuple):
+    """A mask is added to the scores, or is boolean and says which of them to keep or to replace by `fill`."""
+
+    mode: Literal["add", "keep", "replace"]
+    fill: float = 0.0
+
+
+@dataclass(frozen=True)
+class Attention(Op):
+    """`softmax(beta * mask(scale * Q Kᵀ)) V * value_scale` for each of `heads` sets of matrices.
+
+    The operands hold Q `[queries][depth]`, K `[keys][depth]`, V `[keys][value_depth]` and any mask `[queries][keys]`.
+    `stacks` describe them, and last the result.
+    """
+
+    heads: Dim
+    queries: Dim
+    keys: Dim
+    depth: Dim
+    value_depth: Dim
+    stacks: tuple[Stack, ...]
+    scale: float
+    beta: float
+    value_scale: float
+    masking: Masking | None

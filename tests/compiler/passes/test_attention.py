@@ -1,0 +1,148 @@
+"""Attention, in the forms that converters spell it."""
+
+import numpy as np
+import pytest
+
+from tests.support.builder import ModelBuilder
+from tests.support.contractions import runnable_targets
+from tests.support.differential import LiteRT, assert_outputs, check
+from tests.support.emulation import run_single_dispatch
+from tests.support.raw_kernels import EMULATED_TARGETS
+
+
+class Model:
+    """Queries, keys and values arrive as [batch, position, head, channel]."""
+
+    def __init__(self, batch=2, queries=37, keys=21, heads=3, depth=20, *, key_heads=None, value_depth=None):
+        self.b, self.feeds, self.rng = ModelBuilder(), [], np.random.default_rng([batch, queries, keys, depth])
+        self.q = self.input(batch, queries, heads, depth)
+        self.k = self.input(batch, keys, key_heads or heads, depth)
+        self.v = self.input(batch, keys, key_heads or heads, value_depth or depth)
+
+    def input(self, *shape, dtype="float32"):
+        values = self.rng.normal(size=shape)
+        self.feeds.append(values > -0.5 if dtype == "bool" else values.astype(dtype))
+        return self.b.input(shape, dtype)
+
+    def op(self, name, *operands, **options):
+        def tensor(operand):
+            if isinstance(operand, float | tuple):
+                return self.b.constant(np.array(operand, "float32" if isinstance(operand, float) else "int32"))
+            return operand
+
+        return self.b.op(name, list(map(tensor, operands)), self.b.tensor((), "float32"), **options)
+
+    def heads_first(self, x):
+        return self.op("TRANSPOSE", x, (0, 2, 1, 3))
+
+    def scores(self):
+        return self.op("BATCH_MATMUL", self.heads_first(self.q), self.op("TRANSPOSE", self.k, (0, 2, 3, 1)))
+
+    def finish(self, scores, beta=1.0):
+        weights = self.op("SOFTMAX", scores, beta=beta)
+        return self.build(self.heads_first(self.op("BATCH_MATMUL", weights, self.heads_first(self.v))))
+
+    def build(self, result):
+        self.b.output(result)
+        return self.b.build(), self.feeds
+
+
+def check_fused(data, *rounds, **options):
+    compiled = check(data, *rounds, reference_oracle=None, atol=2e-5, **options)
+    assert compiled.ops == ["Attention"]
+    with compiled.device.profile() as profile:
+        compiled.run(rounds[0])
+    assert len(profile.commands) == 1
+
+
+def keras(**sizes):
+    m = Model(**sizes)
+    return m.finish(m.op("MUL", m.scores(), 0.25))
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {},
+        {"queries": 64, "keys": 64, "depth": 64, "batch": 1},
+        {"queries": 12, "keys": 1, "depth": 3, "value_depth": 35},
+        {"queries": 1, "keys": 45, "depth": 150},
+        {"queries": 2, "keys": 3, "depth": 1, "value_depth": 5},
+        {"key_heads": 1},
+    ],
+    ids=str,
+)
+def test_sizes(sizes):
+    check_fused(*keras(**sizes))
+
+
+@pytest.mark.parametrize("queries", [1, 19])
+@pytest.mark.parametrize("target", runnable_targets()[1:3], ids=lambda target: target.name)
+def test_lower_targets(target, queries):
+    m = Model(queries=queries, depth=10)
+    check_fused(*m.finish(m.op("ADD", m.scores(), m.input(queries, 21))), target=target)
+
+
+@pytest.mark.parametrize("queries", [1, 19])
+@pytest.mark.parametrize("target", EMULATED_TARGETS[:1], ids=lambda target: target.name)
+def test_emulated_target(target, queries):
+    data, feeds = keras(queries=queries, depth=10)
+    assert_outputs(run_single_dispatch(data, feeds, target), LiteRT(data).run(feeds))
+
+
+@pytest.mark.parametrize("queries", [2, 19])
+@pytest.mark.parametrize("per_query", [False, True])
+@pytest.mark.parametrize("mode", ["add", "keep", "replace"])
+def test_masks_between_scales(mode, per_query, queries):
+    m = Model(queries=queries)
+    mask = m.input(2, 1, queries if per_query else 1, 21, dtype="float32" if mode == "add" else "bool")
+    m.feeds[-1][1] = mode == "replace"  # Nothing is kept in this batch.
+    scores = m.op("DIV", m.scores(), 3.0)
+    operands = {"add": (mask, scores), "keep": (mask, scores, -1e9), "replace": (mask, -2.0, scores)}[mode]
+    masked = m.op("ADD" if mode == "add" else "SELECT_V2", *operands)
+    check_fused(*m.finish(m.op("MUL", 0.5, masked), beta=1.5))
+
+
+def test_a_causal_mask_of_infinities():
+    m = Model(queries=21)
+    mask = m.b.constant(np.triu(np.full((21, 21), -np.inf, "float32"), 1))
+    check_fused(*m.finish(m.op("ADD", m.scores(), mask)))
+
+
+@pytest.mark.parametrize("queries", [1, 18])
+def test_grouped_heads_merged_with_the_batch_as_pytorch_does(queries):
+    m = Model(queries=queries, heads=6, key_heads=2, depth=8)
+
+    def repeated(x):
+        groups = m.op("RESHAPE", m.heads_first(x), (2, 2, 1, 21, 8))
+        return m.op("RESHAPE", m.op("BROADCAST_TO", groups, (2, 2, 3, 21, 8)), (2, 6, 21, 8))
+
+    q = m.op("RESHAPE", m.heads_first(m.op("MUL", m.q, 0.6)), (12, queries, 8))
+    k = m.op("RESHAPE", m.op("TRANSPOSE", m.op("MUL", repeated(m.k), 0.6), (0, 1, 3, 2)), (12, 8, 21))
+    scores = m.op("RESHAPE", m.op("BATCH_MATMUL", q, k), (2, 6, queries, 21))
+    weights = m.op("RESHAPE", m.op("SOFTMAX", m.op("ADD", scores, m.input(2, 1, 1, 21)), beta=1.0), (12, queries, 21))
+    result = m.op("BATCH_MATMUL", weights, m.op("RESHAPE", m.op("MUL", repeated(m.v), 2.0), (12, 21, 8)))
+    check_fused(*m.build(m.op("TRANSPOSE", m.op("RESHAPE", result, (2, 6, queries, 8)), (2, 0, 1, 3))))
+
+
+def test_scores_that_an_einsum_computes_by_key():
+    m = Model()
+    by_key = m.op("BATCH_MATMUL", m.heads_first(m.k), m.heads_first(m.q), adj_y=True)
+    check_fused(*m.finish(m.op("TRANSPOSE", by_key, (0, 1, 3, 2))))
+
+
+def test_one_module_serves_all_lengths():
+    def masked(batch, queries, keys):
+        m = Model(batch, queries, keys)
+        return m.finish(m.op("ADD", m.scores(), m.input(batch, 1, queries, keys)))
+
+    data, feeds = masked(2, 17, 9)
+    check_fused(data, feeds, *(masked(*sizes)[1] for sizes in [(1, 1, 1), (3, 70, 130), (1, 2, 33)]))
+
+
+def test_weights_that_are_also_an_output_stay_apart():
+    m = Model()
+    weights = m.op("SOFTMAX", m.scores(), beta=1.0)
+    m.b.output(weights)
+    compiled = check(*m.build(m.op("BATCH_MATMUL", weights, m.heads_first(m.v))), reference_oracle=None, atol=2e-5)
+    assert "Attention" not in compiled.ops
