@@ -57,6 +57,6 @@ if [ ! -x "$python" ]; then
   describe_processors
   write_launcher
 fi
-export QEMU_CPU=${QEMU_CPU:-neoverse-n1} PYTHONPATH=$project OPENBLAS_NUM_THREADS=1
+export CC=aarch64-linux-gnu-gcc QEMU_CPU=${QEMU_CPU:-neoverse-n1} PYTHONPATH=$project OPENBLAS_NUM_THREADS=1
 (cd "$project" && build_extensions)
 exec "$python" "$@"

@@ -27,8 +27,7 @@ def run(interpreter, feeds):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_compiled_code_matches_the_numpy_kernels(seed, monkeypatch, tmp_path):
-    monkeypatch.setenv("TFLITE_SHIM_CACHE", str(tmp_path))
+def test_compiled_code_matches_the_numpy_kernels(seed, monkeypatch):
     monkeypatch.setenv("TFLITE_SHIM_GUARD_PAGES", "1" if seed % 4 < 2 else "0")
     case = random_case(seed, OPERATORS)
     compiled = Interpreter(model_content=case.model, num_threads=1 + seed % 2)

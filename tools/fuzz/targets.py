@@ -4,11 +4,13 @@ import contextlib
 import dis
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import xxhash
 
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.codegen.llvm import kernel_ir
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
@@ -27,6 +29,7 @@ from tflite_shim.importer.registry import converters
 
 CPUS = ("x86-64-v2", "x86-64-v3", "x86-64-v4+avx512vnni", "aarch64", "aarch64+dotprod")
 SIZE_FIELD = 24
+GENERATE_ONE_IN = 3
 RUN_ONE_IN = 5
 MOST_ELEMENTS_TO_RUN = 1 << 18
 
@@ -80,11 +83,14 @@ def fuzz_compile(data: bytes) -> None:
         entry = import_entry(model, request)
         values = [value for graph in entry.graph.walk() for node in graph.nodes for value in node.outputs]
         is_small = all(dims.estimate(value.size) <= MOST_ELEMENTS_TO_RUN for value in entry.graph.inputs + values)
-        compile_module([entry], Target.named(rng.choice(CPUS)), lambda kernels, target: b"")
+        library_builder = _generate_ir if rng.integers(GENERATE_ONE_IN) == 0 else lambda kernels, target: b""
+        compile_module([entry], Target.named(rng.choice(CPUS)), library_builder)
         may_loop = any(operator.name == "WHILE" for subgraph in model.subgraphs for operator in subgraph.operators)
         if is_small and not may_loop and rng.integers(RUN_ONE_IN) == 0:
             feeds = [_feed(value, rng) for value in entry.graph.inputs]
-            Compiled(data, request, reference=rng.integers(4) == 0).run(feeds)
+            data_decides_sizes = any(dims.hint(value.size) is None for value in values)
+            with contextlib.suppress(*[MemoryError] * data_decides_sizes):
+                Compiled(data, request, reference=rng.integers(4) == 0).run(feeds)
 
 
 def load_lazy_modules(target: str) -> None:
@@ -95,6 +101,12 @@ def load_lazy_modules(target: str) -> None:
         load_package("iree_core.compiler.lowering")
     import iree_core.vm.python_emitter
     import iree_core.vm.verifier  # noqa: F401
+
+
+def _generate_ir(kernels: Sequence[Kernel], target: Target) -> bytes:
+    for kernel in kernels:
+        kernel_ir(kernel, target)
+    return b""
 
 
 def _request(model: Model, rng: np.random.Generator) -> Request:

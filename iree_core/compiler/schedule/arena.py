@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 
 ALIGNMENT = 64
+_MOST_PACKED = 2048  # Packing takes quadratic time, so only this many of the largest requests get it.
 
 
 class Request(NamedTuple):
@@ -24,11 +27,13 @@ class Request(NamedTuple):
 def plan_arena(requests: Sequence[Request]) -> tuple[list[Dim], Dim]:
     """The offset of each request, and the arena's size."""
     largest_first = sorted(range(len(requests)), key=lambda index: -dims.estimate(requests[index].size, 1 << 20))
-    static = [index for index in largest_first if dims.is_static(requests[index].size)]
-    symbolic = [index for index in largest_first if not dims.is_static(requests[index].size)]
+    packed, rest = largest_first[:_MOST_PACKED], largest_first[_MOST_PACKED:]
+    static = [index for index in packed if dims.is_static(requests[index].size)]
+    symbolic = [index for index in packed if not dims.is_static(requests[index].size)]
     fixed_offsets, fixed_size = _first_fit([requests[index] for index in static])
     moving_offsets, size = _share_slots([requests[index] for index in symbolic], fixed_size)
-    offsets = dict(zip(static + symbolic, [*fixed_offsets, *moving_offsets], strict=True))
+    last_offsets, size = _recycle([requests[index] for index in rest], size)
+    offsets = dict(zip(static + symbolic + rest, [*fixed_offsets, *moving_offsets, *last_offsets], strict=True))
     return [offsets[index] for index in range(len(requests))], size
 
 
@@ -67,3 +72,16 @@ def _share_slots(requests: Sequence[Request], base: Dim) -> tuple[list[Dim], Dim
             first = dims.maximum(first, size)
         offsets.append(offsets[-1] + dims.round_up(first, ALIGNMENT))
     return [offsets[slot] for slot in chosen], offsets[-1]
+
+
+def _recycle(requests: Sequence[Request], base: Dim) -> tuple[list[Dim], Dim]:
+    """Each request takes the place of a finished one of the same size, or else a new place."""
+    places: defaultdict[Dim, list[tuple[int, int]]] = defaultdict(list)  # Heaps of the last step and its request.
+    offsets: list[Dim] = [0] * len(requests)
+    for index, (size, first, last) in sorted(enumerate(requests), key=lambda item: item[1].first):
+        if places[size] and places[size][0][0] < first:
+            offsets[index] = offsets[heapq.heappop(places[size])[1]]
+        else:
+            offsets[index], base = base, base + dims.round_up(size, ALIGNMENT)
+        heapq.heappush(places[size], (last, index))
+    return offsets, base

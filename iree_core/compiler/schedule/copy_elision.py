@@ -14,6 +14,8 @@ from iree_core.compiler.schedule.commands import Command, Copy, Jump, Label
 from iree_core.compiler.schedule.steps import Block, Step, accesses, walk_blocks
 from iree_core.compiler.schedule.storage import Kind, Storage, View
 
+_MOST_TOUCHES = 512  # A rule that would have to look at more gives up, which keeps compile time linear.
+
 
 class _Access(NamedTuple):
     position: int
@@ -54,8 +56,7 @@ class _Timeline:
         return self._runs[a] == self._runs[b]
 
     def between(self, storage: Storage, first: int, last: int) -> list[_Access]:
-        touches = self.touches[storage]
-        return touches[bisect.bisect_left(touches, (first,)) : bisect.bisect_left(touches, (last + 1,))]
+        return self.touches[storage][self._span(storage, first, last)]
 
     def try_rule(self, rule: Callable[[_Timeline, int, View, View], tuple[View, View] | None], position: int) -> None:
         (source, _), (target, _) = accesses(self.steps[position])
@@ -63,19 +64,27 @@ class _Timeline:
         if found is not None:
             guest, home = found
             guest.storage.home = home
-            merged = self.touches[home.storage] + self.touches.pop(guest.storage)
-            self.touches[home.storage] = sorted(touch for touch in merged if touch.position != position)
+            touches = self.touches[home.storage]
+            del touches[self._span(home.storage, position, position)]
+            for touch in self.touches.pop(guest.storage):
+                if touch.position != position:
+                    bisect.insort(touches, touch)
+
+    def _span(self, storage: Storage, first: int, last: int) -> slice:
+        touches = self.touches[storage]
+        return slice(bisect.bisect_left(touches, (first,)), bisect.bisect_left(touches, (last + 1,)))
 
 
-def _is_movable(view: View) -> bool:
+def _is_movable(view: View, touches: list[_Access]) -> bool:
     storage = view.storage
-    return storage.kind is Kind.TRANSIENT and not storage.mutable and view == storage.whole()
+    is_whole_transient = storage.kind is Kind.TRANSIENT and not storage.mutable and view == storage.whole()
+    return is_whole_transient and len(touches) <= _MOST_TOUCHES
 
 
 def _read_in_place(timeline: _Timeline, position: int, source: View, target: View) -> tuple[View, View] | None:
     """A copy that is never changed can be its source, while that does not change either."""
     touches = timeline.touches[target.storage]
-    if not _is_movable(target) or any(touch.writes and touch.position != position for touch in touches):
+    if not _is_movable(target, touches) or any(touch.writes and touch.position != position for touch in touches):
         return None
     if not all(timeline.same_run(position, touch.position) for touch in touches):
         return None
@@ -86,7 +95,7 @@ def _read_in_place(timeline: _Timeline, position: int, source: View, target: Vie
 def _compute_in_place(timeline: _Timeline, position: int, source: View, target: View) -> tuple[View, View] | None:
     """A value can be computed where it is to be copied, if nothing needs the old contents or changes the new."""
     touches = timeline.touches[source.storage]
-    if not _is_movable(source) or not touches or target.storage.sized_by_steps:
+    if not _is_movable(source, touches) or not touches or target.storage.sized_by_steps:
         return None
     if not all(timeline.same_run(position, t.position) and t.position < position for t in touches if t.writes):
         return None
@@ -99,6 +108,8 @@ def _compute_in_place(timeline: _Timeline, position: int, source: View, target: 
         if not local or timeline.between(target.storage, first + updates, position - 1):
             return None
     rivals = timeline.between(target.storage, first, last) if local else timeline.touches[target.storage]
+    if len(rivals) > _MOST_TOUCHES:
+        return None
     steps = {touch.position for touch in rivals if touch.writes and touch.position != position}
     written = (view for step in steps for view, writes in accesses(timeline.steps[step]) if writes)
     return None if any(view.may_overlap(target) for view in written) else (source, target)

@@ -59,7 +59,6 @@ def _lifetimes(segment: Segment) -> dict[Storage, tuple[int, int]]:
         elif isinstance(command, Jump) and command.target in labels:
             # What comes into a loop is needed again in its next round.
             start = labels[command.target]
-            lives.update(
-                {storage: (first, position) for storage, (first, last) in lives.items() if first < start < last}
-            )
+            used = {view.storage for inner in segment.commands[start:position] for view, _ in accesses(inner)}
+            lives.update({storage: (lives[storage][0], position) for storage in used if lives[storage][0] < start})
     return lives

@@ -54,7 +54,12 @@ class View(NamedTuple):
 
     def resolved(self) -> View:
         """The same bytes, in the storage that finally holds them."""
-        view = self
-        while view.storage.home is not None:
-            view = view.storage.home.slice(view.offset, view.length)
-        return view
+        guests, storage = [], self.storage
+        while storage.home is not None:
+            guests.append((storage, storage.home))
+            storage = storage.home.storage
+        offset: Dim = 0
+        for guest, home in reversed(guests):  # Each moves straight into the last, so that no chain is walked twice.
+            offset = offset + home.offset
+            guest.home = View(storage, offset, home.length)
+        return View(storage, offset + self.offset, self.length) if guests else self
