@@ -49,7 +49,7 @@ class Model:
 
 def check_fused(data, *rounds, **options):
     compiled = check(data, *rounds, reference_oracle=None, atol=2e-5, **options)
-    assert compiled.ops == ["Attention"]
+    assert [op for op in compiled.ops if op != "Reshape"] == ["Attention"]
     with compiled.device.profile() as profile:
         compiled.run(rounds[0])
     assert len(profile.commands) == 1
@@ -146,3 +146,10 @@ def test_weights_that_are_also_an_output_stay_apart():
     m.b.output(weights)
     compiled = check(*m.build(m.op("BATCH_MATMUL", weights, m.heads_first(m.v))), reference_oracle=None, atol=2e-5)
     assert "Attention" not in compiled.ops
+
+
+def test_a_mask_that_adds_an_axis():
+    m = Model(batch=1)
+    scores = m.op("ADD", m.scores(), m.input(1, 1, 1, 1, 21))
+    weights = m.op("RESHAPE", m.op("SOFTMAX", scores, beta=1.0), (1, 3, 37, 21))
+    check_fused(*m.build(m.op("BATCH_MATMUL", weights, m.heads_first(m.v))))
