@@ -67,8 +67,8 @@ class Depthwise(Kernel):
     def emit(self, k: Builder) -> None:
         outputs, dilation = k.extent(self.height.outputs), k.extent(self.height.dilation)
         top, _ = self.height.share(k, k.workgroup(1))
-        if self.height.dilation != 1:  # Stripes that share input rows follow each other.
-            phase, band = divmod(k.workgroup(1), k.workgroup_count(1) // k.min(dilation, outputs))
+        if self.height.dilation != 1:  # From top to bottom, so that each thread reads the rows that it has written.
+            band, phase = divmod(k.workgroup(1), k.min(dilation, outputs))
             top = band * self.stripe.rows * dilation + phase
         with k.if_(top < outputs):
             self._emit_stripe(k, top)
