@@ -1,25 +1,23 @@
 import itertools
-from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.schedule import arena
 from iree_core.compiler.schedule.arena import ALIGNMENT, Request, plan_arena
 
 requests = st.lists(
-    st.tuples(st.integers(0, 500) | st.just(64), st.integers(0, 2), st.integers(0, 12), st.integers(0, 5)), max_size=20
+    st.tuples(st.integers(0, 500) | st.integers(0, 90_000), st.integers(0, 2), st.integers(0, 12), st.integers(0, 5)),
+    max_size=20,
 )
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
-@given(requests, st.integers(0, 9), st.integers(0, 9), st.sampled_from([0, 5, 20]))
-def test_requests_that_live_together_never_overlap(rows, n, m, packed):
+@given(requests, st.integers(0, 9), st.integers(0, 9))
+def test_requests_that_live_together_never_overlap(rows, n, m):
     factors = [1, dims.symbol("n", n), dims.symbol("m", m)]
     wanted = [Request(size * factors[factor], first, first + span) for size, factor, first, span in rows]
-    with mock.patch.object(arena, "_MOST_PACKED", packed):
-        offsets, size = plan_arena(wanted)
+    offsets, size = plan_arena(wanted)
     ranges = [
         (dims.hint(at), dims.hint(at + request.size), request) for at, request in zip(offsets, wanted, strict=True)
     ]
@@ -32,8 +30,8 @@ def test_requests_that_live_together_never_overlap(rows, n, m, packed):
 def test_a_chain_needs_room_for_two():
     n = dims.symbol("n", 3)
     for size in (640, n * 640):
-        assert plan_arena([Request(size, step, step + 1) for step in range(50)])[1] == 2 * size
+        assert plan_arena([Request(size, step, step + 1) for step in range(5000)])[1] == 2 * size
 
 
-def test_a_very_long_chain_needs_room_for_four():
-    assert plan_arena([Request(640, step, step + 1) for step in range(20_000)])[1] == 4 * 640
+def test_large_tensors_in_one_slot_share_their_middle():
+    assert plan_arena([Request(1 << 20, 0, 0), Request(1 << 19, 1, 1)]) == ([0, 1 << 18], 1 << 20)
