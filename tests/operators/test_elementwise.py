@@ -140,8 +140,21 @@ def test_binary_on_stored_values(name, dtype):
         a, b = (a % 7).astype(dtype), (b % (40 if name == "RIGHT_SHIFT" else 8)).astype(dtype)
     if name.startswith("FLOOR"):
         b = (b // 4 + (b // 4 == 0)).astype(dtype)
-    left_to_numpy = (name, dtype) in (("FLOOR_MOD", "float32"), ("ATAN2", "float64"))
+    left_to_numpy = (name, dtype) == ("ATAN2", "float64")
     check_exactly(*single_op(name, [a, b], dtype), reference_oracle=oracle_for(name), compiled=not left_to_numpy)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_quantize_from_float16(dtype):
+    x = np.linspace(-20, 20, 77).astype(np.float16)
+    check(*single_op("QUANTIZE", [x], Out(dtype, (0.1, 5), shape=x.shape)), reference_oracle=None)
+
+
+def test_float_modulo_is_exact_at_every_magnitude():
+    rng = np.random.default_rng(0)
+    a, b = np.ldexp(rng.uniform(-1, 1, (2, 500)), rng.integers(-60, 60, (2, 500))).astype(np.float32)
+    a[:7], b[:7] = [6, -6, 1, 0, np.inf, -1, np.nan], [3, 3, 0, 0, 2, np.inf, 1]
+    check(*single_op("FLOOR_MOD", [a, b], "float32"), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("exponent", [0.5, 2, 3, -1.5])

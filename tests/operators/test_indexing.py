@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from iree_core.vm.errors import VmError
-from tests.support.builder import Blocks, Const, Feed, Out, single_op
+from tests.support.builder import Blocks, Const, Feed, ModelBuilder, Out, single_op
+from tests.support.differential import check
 from tests.support.modules import Compiled
 from tests.support.movement import ints, noise, same_as_litert
 
@@ -95,6 +96,22 @@ def test_range(bounds, dtype):
     bounds = np.array(bounds, dtype) / 7 if dtype == "float32" else np.array(bounds, dtype)
     same_as_litert("RANGE", list(bounds), Out(dtype), compiled=dtype == "int32")
     same_as_litert("RANGE", list(map(Const, bounds)), Out(dtype))
+
+
+def test_float_range_up_to_an_extent():
+    b = ModelBuilder()
+    shape = b.op("SHAPE", [b.input((3,), signature=(-1,))], b.tensor((1,), "int32"), out_type="INT32")
+    limit = b.op("CAST", [b.op("SQUEEZE", [shape], b.tensor((), "int32"))], b.tensor())
+    b.output(b.op("RANGE", [b.constant(-1.0), limit, b.constant(2.0)], b.tensor((1,))))
+    check(b.build(), *([np.zeros(size, np.float32)] for size in (3, 40, 1)))
+
+
+def test_int64_shape_of_a_size_that_data_decides():
+    b = ModelBuilder()
+    found = b.op("WHERE", [b.input((4,), "bool")], b.tensor((1, 1), "int64"))
+    b.output(b.op("SHAPE", [found], b.tensor((2,), "int64"), out_type="INT64"))
+    ours = check(b.build(), [np.array([True, False, True, True])], compiled=False)
+    assert "SHAPE" not in ours.numpy_operators
 
 
 @pytest.mark.parametrize("dtype", ["int32", "float32"])

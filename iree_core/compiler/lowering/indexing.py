@@ -140,5 +140,6 @@ def lower_from_dims(site: Site, node: Node, op: FromDims) -> bool:
 
 def _may_exceed_push_constant(result: Value, *values: Dim) -> bool:
     """Extents fit 32 bits, but what was read back from a 64-bit tensor need not."""
-    hints = map(dims.hint, (value for value in values if not dims.is_static(value)))
-    return result.dtype == I64 and any(hint is None or abs(hint) >= 2**31 for hint in hints)
+    symbolic = [value for value in values if not dims.is_static(value)]
+    read_back = any(dims.bounds(symbol)[0] < 0 for symbol in dims.symbols_of(symbolic))
+    return result.dtype == I64 and (read_back or any(abs(dims.estimate(value)) >= 2**31 for value in symbolic))

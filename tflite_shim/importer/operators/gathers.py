@@ -7,9 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ir.tracing import recent_producer
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.core import Reshape
+from iree_core.compiler.ops.elementwise import Cast
 from iree_core.compiler.ops.indexing import FloatRange, Gather, GatherNd, Iota, OneHot, ScaledGather
 from iree_core.vmla.call import KernelError
 from iree_core.vmla.kernels.indexing import float_range_length
@@ -17,6 +20,8 @@ from iree_core.vmla.types import F32, I8, I16, I32, I64, U8
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output, integer, scalar
 from tflite_shim.importer.registry import converter
+
+_EXACT_FLOAT_LIMIT = 2**23
 
 
 @converter("GATHER")
@@ -76,12 +81,37 @@ def range_(c: Conversion) -> Sequence[Value]:
         c.require_rank(operand.type, 0)
         c.require_dtype(operand.type, c.output_element().dtype)
     if operands[0].dtype == F32:
-        return c.finish(FloatRange(_constant_length(operands)), *operands)
-    start, limit, step = (integer(c, operand, "bound") for operand in operands)
+        return _float_range(c, operands)
+    return c.finish(_iota(c, *(integer(c, operand, "bound") for operand in operands)))
+
+
+def _iota(c: Conversion, start: Dim, limit: Dim, step: Dim) -> Iota:
     distance = dims.select(dims.less(step, 0), start - limit, limit - start)
     is_valid = dims.all_of(1 - dims.equal(step, 0), dims.at_most(0, distance))
     c.require(is_valid, "steps of {} do not lead from {} to {}", step, start, limit)
-    return c.finish(Iota(start, step, dims.ceil_div(distance, dims.maximum(step, -step))))
+    return Iota(start, step, dims.ceil_div(distance, dims.maximum(step, -step)))
+
+
+def _float_range(c: Conversion, operands: Sequence[Value]) -> Sequence[Value]:
+    """Models count positions in floats, up to an extent of their input."""
+    bounds = [bound for operand in operands if (bound := _whole_number(c, operand)) is not None]
+    if len(bounds) < len(operands):
+        return c.finish(FloatRange(_constant_length(operands)), *operands)
+    return c.finish(Cast(), c.builder.add(_iota(c, *bounds), element=Element(I32)))
+
+
+def _whole_number(c: Conversion, x: Value) -> Dim | None:
+    """What a float holds, if shapes decide it and it is an integer that adds up without rounding."""
+    number: Dim
+    if x.constant is not None and float(x.constant).is_integer():
+        number = int(x.constant)
+    else:
+        cast = recent_producer(c.builder.graph, x)
+        if cast is None or not isinstance(cast.op, Cast) or cast.operands[0].symbolic is None:
+            return None
+        (number,) = c.dims(cast.operands[0])
+    is_exact = dims.less(dims.maximum(number, -number), _EXACT_FLOAT_LIMIT)
+    return number if dims.hint(is_exact) is not None and c.guard(is_exact) else None
 
 
 def _constant_length(operands: Sequence[Value]) -> int | None:

@@ -78,11 +78,14 @@ def cast(c: Conversion) -> Sequence[Value]:
     return c.finish(Cast(), x)
 
 
-@converter("QUANTIZE", types="float32 int8 uint8 int16 int32")
+@converter("QUANTIZE", types="float32 float16 int8 uint8 int16 int32")
 def quantize(c: Conversion) -> Sequence[Value]:
     stored = c.output_tensor().type
     c.require(stored != "INT2", "cannot quantize to INT2")
-    return c.finish(Quantize(4 if stored in _SUB_BYTE_RANGES else None), *c.inputs(1))
+    (x,) = c.inputs(1)
+    if x.dtype == F16:
+        x = c.builder.add(Cast(), x, element=Element(F32))
+    return c.finish(Quantize(4 if stored in _SUB_BYTE_RANGES else None), x)
 
 
 @converter("DEQUANTIZE", types="float16 int2 int4 uint4 int8 uint8 int16")

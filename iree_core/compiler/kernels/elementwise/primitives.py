@@ -11,8 +11,10 @@ import numpy as np
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import f32, i32, i64
+from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64
 from iree_core.vmla.types import Array
+
+_QUOTIENT_MASK = -1 << 25  # Leaves 28 bits of a float64, so that its product with a float32 is exact.
 
 
 class Primitive(NamedTuple):
@@ -54,6 +56,17 @@ def _integer_power(k: Builder, base: Value, exponent: Value) -> Value:
 
 def _integer_modulo(k: Builder, a: Value, b: Value) -> Value:
     return a % k.select((b == 0) | (b == -1), 1, b)  # Either could trap, even in a lane that is not live.
+
+
+def _float_modulo(k: Builder, a: Value, b: Value) -> Value:
+    """Exact, by long division. The remainder has the sign of the divisor."""
+    rest, divisor = k.variable(a.astype(f64)), b.astype(f64)
+    with k.while_(lambda: k.any(abs(rest.value) >= abs(divisor))):
+        digits = k.trunc(((rest.value / divisor).view(i64) & _QUOTIENT_MASK).view(f64))
+        rest.value = k.select(abs(rest.value) < abs(divisor), rest.value, rest.value - digits * divisor)
+    remainder = rest.value.astype(f32)
+    signed = k.select((remainder < 0) ^ (b < 0), remainder + b, remainder)
+    return k.select(remainder == 0, k.copysign(0.0, a), signed)
 
 
 PRIMITIVES = {
@@ -102,5 +115,6 @@ PRIMITIVES = {
     "imag": Primitive(lambda k, pairs: _complex_parts(k, pairs)[1]),
     "magnitude": Primitive(_magnitude, 24),
     "integer_power": Primitive(_integer_power, 30),
+    "float_modulo": Primitive(_float_modulo, 50),
     "integer_modulo": Primitive(_integer_modulo, 100),
 }

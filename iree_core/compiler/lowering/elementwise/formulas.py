@@ -16,7 +16,7 @@ from iree_core.compiler.ops import elementwise as ops
 from iree_core.vmla.types import BOOL, C64, F32, F64, I64, DType
 
 _HIGHEST_UNROLLED_POWER = 4
-_FLOAT32_ONLY = ("pow", "atan2")
+_FLOAT32_ONLY = ("pow", "atan2", "floor_mod")
 
 
 def is_compilable(node: Node) -> bool:
@@ -28,10 +28,7 @@ def is_compilable(node: Node) -> bool:
         return False
     if not isinstance(node.op, ops.Binary):
         return not isinstance(node.op, ops.Unary) or F64 not in dtypes
-    function = node.op.function
-    if function == "floor_mod":
-        return dtypes[0].kind != "f"
-    return function not in _FLOAT32_ONLY or F64 not in dtypes
+    return node.op.function not in _FLOAT32_ONLY or F64 not in dtypes
 
 
 def failure_of(node: Node) -> str | None:
@@ -129,7 +126,7 @@ def _binary(function: str, a: Term, b: Term, dtype: DType, checked: bool) -> Ter
             quotient = apply("floor", a.astype(F64) / b.astype(F64))
             return quotient if dtype.kind == "f" else quotient.astype(I64)
         case "floor_mod":
-            return apply("integer_modulo", a, b)
+            return apply("float_modulo" if dtype.kind == "f" else "integer_modulo", a, b)
         case "pow":
             return _float_power(a, b) if dtype.kind == "f" else apply("integer_power", a, b)
         case "shift_right":

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from tests.support.builder import Const, single_op
+from tests.support.differential import check
+from tests.support.samples import sample
+
+
+@pytest.mark.parametrize(
+    "size, stride, dilation, padding, frames",
+    [
+        (2, 2, 1, "VALID", 6),
+        (3, 2, 1, "SAME", 6),
+        (3, 2, 1, "SAME", 5),
+        (3, 1, 2, "VALID", 7),
+        (1, 3, 1, "SAME", 9),
+        (5, 2, 1, "VALID", 10),
+    ],
+)
+def test_transposed_convolution_over_three_axes_is_compiled(size, stride, dilation, padding, frames):
+    operands = [
+        Const(np.array([2, frames, 8, 4, 5], np.int32)),
+        Const(sample((size, 2, 2, 5, 3), "float32")),
+        sample((2, 3, 4, 2, 3), "float32"),
+        Const(sample((5,), "float32")),
+    ]
+    steps = {"stride_d": stride, "stride_h": 2, "stride_w": 2}
+    dilations = {"dilation_d_factor": dilation, "dilation_h_factor": 1, "dilation_w_factor": 1}
+    check(*single_op("CONV_3D_TRANSPOSE", operands, "float32", padding=padding, **steps, **dilations), atol=1e-4)
