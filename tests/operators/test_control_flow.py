@@ -165,3 +165,16 @@ def test_reading_an_unassigned_variable_of_unknown_shape_fails():
     model = Compiled(accumulator("ADD", (-1, 3), initialised=False))
     with pytest.raises(VmError, match=r"read before it is assigned. Node number 1 \(READ_VARIABLE\)"):
         model.run([floats(2, 3)])
+
+
+def accumulate(b, g, xs):
+    return [binary(g, "ADD", xs[0], xs[1], shape=(2, 3)), xs[1]]
+
+
+def test_a_loop_may_change_the_rank_of_a_value():
+    b = ModelBuilder()
+    trips, x = b.input((), "int32"), b.input((2, 3))
+    b.output(add_loop(b, b, trips, [b.constant(0.5), x], lambda *args: accumulate(b, *args))[0])
+    model = check(b.build(), *([count(n), floats(2, 3)] for n in (3, 1)), oracle=BUILTIN)
+    with pytest.raises(VmError, match="must run at least once"):
+        model.run([count(0), floats(2, 3)])

@@ -111,14 +111,19 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     return packed is not None
 
 
+def has_kernel_per_phase(node: Node, op: TransposedConv) -> bool:
+    is_constant = all(value.constant is not None for value in node.operands[1:])
+    is_plain = len(op.windows) == 2 and all(window.dilation == 1 for window in op.windows)
+    return is_constant and is_plain and math.prod(window.stride for window in op.windows) <= _MOST_PHASES
+
+
 @lowering_with_epilogue(TransposedConv)
 def lower_transposed_conv(site: Site, node: Node, op: TransposedConv, tail: Tail) -> bool:
     x, weights, bias = node.inputs
     assert x is not None and weights is not None
-    if not _is_supported(node, op.windows, tail) or weights.constant is None or (bias and bias.constant is None):
+    if not _is_supported(node, op.windows, tail) or not has_kernel_per_phase(node, op):
         return False
-    if math.prod(window.stride for window in op.windows) > _MOST_PHASES or any(w.dilation > 1 for w in op.windows):
-        return False
+    assert weights.constant is not None
     result, source = node.output, None
     layer = Layer(x.type, weights.type.element, result.type, op.bounds)
     vertical = _phases(op.windows[0], x.shape[1], result.shape[1], result.shape[2])

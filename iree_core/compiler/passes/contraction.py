@@ -13,14 +13,18 @@ import numpy as np
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
+from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.lowering.convolution import has_kernel_per_phase
 from iree_core.compiler.ops.contraction import BatchMatMul, Conv, TransposedConv
+from iree_core.compiler.ops.indexing import Gather
 from iree_core.compiler.ops.movement import Concat, Pad, Slice, Transpose
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, Stage, rewrite
-from iree_core.vmla.types import F32, Array
+from iree_core.vmla.types import F32, I32, Array, Quantization
 
 _MOST_STACKED_FRAMES = 16
+_MOST_TAP_GROWTH = 32  # Strides and dilations fill filters with zeros.
 
 
 def _transposed(new: Replacement, x: Value, order: tuple[int, ...]) -> Value:
@@ -44,47 +48,70 @@ def transpose_left_operand(links: Links, node: Node) -> list[Node] | None:
 
 def _window_over_cells(window: Window, inputs: dims.Dim, outputs: dims.Dim) -> Window:
     """The window that gives one cell for every `stride` outputs of a transposed convolution, its padding included."""
-    taps, cells = window.size // window.stride, dims.ceil_div(outputs + window.before, window.stride)
+    taps, cells = math.ceil(window.span / window.stride), dims.ceil_div(outputs + window.before, window.stride)
     return Window(taps, before=taps - 1, after=dims.maximum(cells - inputs, 0))
 
 
-def _filters_by_phase(weights: Array, strides: Sequence[int]) -> Array:
-    """From `[channel][taps...][depth]` to `[phases... and channel][taps of a phase, reversed...][depth]`."""
-    channels, *sizes, depth = weights.shape
-    taps = list(map(operator.floordiv, sizes, strides))
-    split = weights.reshape(channels, *itertools.chain(*zip(taps, strides, strict=True)), depth)
-    tap_axes, phase_axes = (tuple(range(first, split.ndim - 1, 2)) for first in (1, 2))
-    by_phase = np.flip(split, tap_axes).transpose(*phase_axes, 0, *tap_axes, split.ndim - 1)
-    return np.ascontiguousarray(by_phase).reshape(-1, *taps, depth)
+def _taps_by_phase(channels: int, windows: Sequence[Window]) -> Array:
+    """Numbers the taps `[channel][taps...]`, and lays them out as `[phases... and channel][taps of a phase...]`.
+
+    Where a phase has no tap, the number is one past the last.
+    """
+    sizes, taps = [window.size for window in windows], [math.ceil(window.span / window.stride) for window in windows]
+    count = channels * math.prod(sizes)
+    spread = np.full((channels, *(n * window.stride for n, window in zip(taps, windows, strict=True))), count, I32)
+    places = (slice(None), *(slice(0, window.span, window.dilation) for window in windows))
+    spread[places] = np.arange(count).reshape(channels, *sizes)
+    split = spread.reshape(channels, *itertools.chain(*zip(taps, (window.stride for window in windows), strict=True)))
+    tap_axes, phase_axes = (tuple(range(first, split.ndim, 2)) for first in (1, 2))
+    return np.ascontiguousarray(np.flip(split, tap_axes).transpose(*phase_axes, 0, *tap_axes)).reshape(-1, *taps)
+
+
+def _picked(new: Replacement, rows: Value, numbers: Array, quant: Quantization | None = None) -> Value:
+    """The rows with those numbers. One past the last is a row of zeros."""
+    paddings, zero = ((0, 1), *[(0, 0)] * (rows.rank - 1)), np.array(rows.type.zero_point, rows.dtype)
+    if rows.constant is not None:
+        return Value.of(np.pad(rows.constant, paddings, constant_values=zero)[numbers], quant)
+    padded = _moved(new, Pad(paddings), rows, (rows.shape[0] + 1, *rows.shape[1:]), Value.of(zero))
+    picked = TensorType(rows.dtype, (*numbers.shape, *rows.shape[1:]), quant)
+    return new.add(Gather(0, 0), [padded, Value.of(numbers)], picked)
+
+
+def _suits_phases_as_channels(links: Links, node: Node, op: TransposedConv) -> bool:
+    x, weights = node.operands[:2]
+    if (x.dtype == F32) != (weights.dtype == F32) or not weights.type.is_static or weights.size == 0:
+        return False
+    taps = math.prod(window.size for window in op.windows)
+    if math.prod(dims.round_up(window.span, window.stride) for window in op.windows) > _MOST_TAP_GROWTH * taps:
+        return False
+    if not has_kernel_per_phase(node, op):
+        return True
+    is_narrow = 2 * weights.type.static_shape[0] < links.target.lanes(F32)
+    return is_narrow and any(w.stride > 1 for w in op.windows) and not any(w.size % w.stride for w in op.windows)
 
 
 @rewrite(Stage.SIMPLIFY, TransposedConv)
 def compute_phases_as_channels(links: Links, node: Node) -> list[Node] | None:
     """One convolution computes all the phases, which are then interleaved.
 
-    That fills vectors where channels are few, and it is the only form that has a kernel for three axes.
+    That fills vectors where channels are few, and it serves the rare forms, such as three axes or computed weights.
     """
     op, (x, weights, bias), result = node.op, node.inputs, node.output.type
     assert isinstance(op, TransposedConv) and x is not None and weights is not None
-    if weights.constant is None or (bias and bias.constant is None) or (x.dtype == F32) != (weights.dtype == F32):
+    if not _suits_phases_as_channels(links, node, op):
         return None
-    if weights.size == 0 or any(window.size % window.stride or window.dilation > 1 for window in op.windows):
-        return None
-    strides, channels, axes = [window.stride for window in op.windows], len(weights.constant), len(op.windows)
-    phases = math.prod(strides)
-    if axes == 2 and (phases == 1 or 2 * channels >= links.target.lanes(F32)):
-        return None
-
+    strides, axes = [window.stride for window in op.windows], len(op.windows)
+    new, phases, (channels, *_, depth) = Replacement(node), math.prod(strides), weights.type.static_shape
     quant = weights.type.quant
     if quant is not None and quant.per_channel:
         quant = quant._replace(scales=quant.scales * phases, zero_points=quant.zero_points * phases)
-    if bias is not None and bias.constant is not None:
-        bias = Value.of(np.tile(bias.constant.ravel(), phases))
-    inputs = x, Value.of(_filters_by_phase(weights.constant, strides), quant), bias
+    if bias is not None:
+        bias = _picked(new, new.reshape(bias, (channels,)), np.tile(np.arange(channels, dtype=I32), phases))
+    rows = new.reshape(weights, (weights.size // depth, depth))
+    inputs = x, _picked(new, rows, _taps_by_phase(channels, op.windows), quant), bias
     windows = tuple(map(_window_over_cells, op.windows, x.shape[1:-1], op.extents))
     images, cells = x.shape[0], [size + window.after for size, window in zip(x.shape[1:-1], windows, strict=True)]
 
-    new = Replacement(node)
     y = new.add(Conv(windows, op.bounds), inputs, result.with_shape((images, *cells, phases * channels)))
     order = (0, *(1 + axis + half * axes for axis in range(axes) for half in range(2)), 1 + 2 * axes)
     y = _transposed(new, new.reshape(y, (images, *cells, *strides, channels)), order)

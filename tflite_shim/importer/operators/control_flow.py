@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.graph import Graph, Node, Value
-from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.ops import core
+from iree_core.compiler.ops.elementwise import Cast
 from iree_core.vmla.types import BOOL, I32, RESOURCE, DType
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
+
+_MOST_UNROLLED_ROUNDS = 4
 
 
 @converter("STABLEHLO_COMPOSITE")
@@ -42,6 +45,19 @@ def case(c: Conversion) -> Sequence[Value]:
 @converter("WHILE")
 def while_(c: Conversion) -> Sequence[Value]:
     initial = c.inputs(outputs=len(c.operator.inputs))
+    for _ in range(_MOST_UNROLLED_ROUNDS):
+        if (results := _loop(c, initial)) is not None:
+            return results
+        (runs,) = c.dims(c.builder.add(Cast(), _condition(c, initial), element=Element(I32)))
+        if runs == 0:
+            return initial
+        c.require(runs, "the body changes the rank of a value, so it must run at least once")
+        initial = c.scope.call(c.options.body_subgraph_index, initial)
+    c.fail("the rank of a value keeps changing around the loop")
+
+
+def _loop(c: Conversion, initial: Sequence[Value]) -> list[Value] | None:
+    """None if the body changes a rank, as when a scalar starts a sum of vectors. Nothing is added then."""
     carried = {position: initial[position].type for position in _changing_positions(c, initial)}
     symbols: list[Expr] = []
     while True:  # Until the body gives the shapes that it was given. Each round turns some dim into a symbol.
@@ -50,6 +66,8 @@ def while_(c: Conversion) -> Sequence[Value]:
         with c.builder.region(list(inputs.values())) as body:
             results = c.scope.call(c.options.body_subgraph_index, arguments)
         c.require(len(results) == len(initial), "the body gives {} values for {}", len(results), len(initial))
+        if any(results[position].rank != tensor.rank for position, tensor in carried.items()):
+            return None
         body.outputs = [results[position] for position in carried]
         widened = {i: _common_type(c, [tensor, results[i].type], symbols) for i, tensor in carried.items()}
         if widened == carried:
@@ -58,13 +76,17 @@ def while_(c: Conversion) -> Sequence[Value]:
     same_resources = (new is old for new, old in zip(results, initial, strict=True) if old.dtype == RESOURCE)
     c.require(all(same_resources), "a resource changes around the loop")
     with c.builder.region(body.inputs) as condition:
-        flags = c.scope.call(c.options.cond_subgraph_index, arguments)
-        c.require(len(flags) == 1, "the condition gives {} values", len(flags))
-        condition.outputs = [_scalar(c, flags[0], BOOL)]
+        condition.outputs = [_condition(c, arguments)]
     final = {position: Value(tensor) for position, tensor in carried.items()}
     operands = tuple(initial[position] for position in carried)
     c.builder.append(Node(core.While(), operands, tuple(final.values()), (), tuple(symbols), (condition, body)))
     return [final.get(position, value) for position, value in enumerate(initial)]
+
+
+def _condition(c: Conversion, arguments: Sequence[Value]) -> Value:
+    flags = c.scope.call(c.options.cond_subgraph_index, arguments)
+    c.require(len(flags) == 1, "the condition gives {} values", len(flags))
+    return _scalar(c, flags[0], BOOL)
 
 
 def _changing_positions(c: Conversion, initial: Sequence[Value]) -> list[int]:
