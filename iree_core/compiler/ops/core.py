@@ -55,6 +55,13 @@ class ReadBack(Op):
 
 
 @dataclass(frozen=True)
+class ReadBackForCheck(ReadBack):
+    """Stays in the graph although no node uses its symbols."""
+
+    has_effects = True
+
+
+@dataclass(frozen=True)
 class Variable:
     """State of a fixed shape. `key` names it in every variant and entry point; it starts as `fill` bytes."""
 

@@ -48,12 +48,19 @@ def while_(c: Conversion) -> Sequence[Value]:
     for _ in range(_MOST_UNROLLED_ROUNDS):
         if (results := _loop(c, initial)) is not None:
             return results
-        (runs,) = c.dims(c.builder.add(Cast(), _condition(c, initial), element=Element(I32)))
-        if runs == 0:
+        runs = _condition(c, initial)
+        if runs.constant is None:
+            _require_first_round(c, runs)
+        elif not runs.constant:
             return initial
-        c.require(runs, "the body changes the rank of a value, so it must run at least once")
         initial = c.scope.call(c.options.body_subgraph_index, initial)
     c.fail("the rank of a value keeps changing around the loop")
+
+
+def _require_first_round(c: Conversion, runs: Value) -> None:
+    number, symbol = c.builder.add(Cast(), runs, element=Element(I32)), dims.symbol("runs")
+    c.builder.append(Node(core.ReadBackForCheck(), (number,), (), symbols=(symbol,)))
+    c.builder.checker.require(dims.equal(symbol, 1), "the body changes a rank, so it must run at least once")
 
 
 def _loop(c: Conversion, initial: Sequence[Value]) -> list[Value] | None:
