@@ -47,10 +47,10 @@ def test_every_workgroup_runs_once_per_run(create_any, counts):
 
 def test_kernels_see_their_constants_and_bindings(create_any):
     bindings = [Binding(1, P0, P1, writes=True), Binding(0, 1, 2)]
-    commands = create_any(one_dispatch(Entry.describe, constants=[-1, P2, 2**32 - 1], bindings=bindings))
+    commands = create_any(one_dispatch(Entry.describe, constants=[-1, P2, 2**31 - 1], bindings=bindings))
     out = Buffer(32)
     commands.execute([4, 28, -(2**31)], [Buffer.wrap(b"abc"), out])
-    assert read_words(out) == [0, 3, 2, 2**32 - 1, 2**31, 2**32 - 1, 28, 2]
+    assert read_words(out) == [0, 3, 2, 2**32 - 1, 2**31, 2**31 - 1, 28, 2]
 
 
 def test_a_dispatch_sees_all_of_the_one_before(create_any):
@@ -205,7 +205,7 @@ def test_the_earliest_failure_is_reported_and_ends_the_run(create_any):
         ({"bindings": [Binding(0, 4, -1)]}, "outside"),
         ({"bindings": [Binding(0, P0, P0)]}, "outside"),
         ({"bindings": [Binding(1, 0, 1, writes=True)]}, "read-only"),
-        ({"constants": [2**32]}, "push constant 4294967296 does not fit"),
+        ({"constants": [2**31]}, "push constant 2147483648 does not fit"),
         ({"constants": [-(2**31) - 1]}, "does not fit"),
         ({"workgroups": (1, 2**32, 1)}, "workgroup count"),
         ({"workgroups": (1, 1, -1)}, "workgroup count -1"),

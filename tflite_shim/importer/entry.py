@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from iree_core.compiler import limits
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.ir.dims import Shape
@@ -13,6 +14,7 @@ from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import RESOURCE
 from tflite_shim.file.records import Model, Operator, Subgraph
+from tflite_shim.importer.calls import inlined_size, reachable_operators
 from tflite_shim.importer.registry import Converter, converters
 from tflite_shim.importer.resources import fixed_resource_types
 from tflite_shim.importer.scope import Scope, Session
@@ -43,6 +45,8 @@ def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] 
     """`extra` holds converters for custom operators beyond the built-in ones."""
     known = {**converters(), **(extra or {})}
     _refuse_unsupported(model, request.subgraph, known)
+    if inlined_size(model, request.subgraph) > limits.MAX_NODES:
+        raise CompileError(f"The model has more than {limits.MAX_NODES} nodes, counting a subgraph once for each call.")
     subgraph = model.subgraphs[request.subgraph]
     session = Session(model, known, resource_types=fixed_resource_types(model))
     builder, count = session.builder, len(subgraph.inputs)
@@ -64,29 +68,10 @@ def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] 
 def unsupported_operators(model: Model, subgraph: int, known: Mapping[str, Converter]) -> list[Operator]:
     """One operator of each kind that the subgraph reaches and that has no converter."""
     missing = {}
-    for operator in _reachable_operators(model, subgraph):
+    for operator in reachable_operators(model, subgraph):
         if operator.name not in known or known[operator.name].is_custom != operator.is_custom:
             missing[operator.name] = operator
     return list(missing.values())
-
-
-def _reachable_operators(model: Model, root: int) -> Iterator[Operator]:
-    """Bodies that an operator merely inspects, such as a reducer's, are not reached."""
-    pending, seen = [root], {root}
-    while pending:
-        for operator in model.subgraphs[pending.pop()].operators:
-            yield operator
-            options = vars(operator.options)
-            calls = {options[name] for name in _CALL_OPTIONS if name in options and operator.name in _CALLERS}
-            calls = {
-                i for i in calls.union(options.get("branch_subgraph_indices", ())) if 0 <= i < len(model.subgraphs)
-            }
-            pending += sorted(calls - seen)
-            seen |= calls
-
-
-_CALLERS = ("WHILE", "IF", "CALL_ONCE", "STABLEHLO_COMPOSITE")
-_CALL_OPTIONS = tuple(f"{role}_subgraph_index" for role in ("cond", "body", "then", "else", "init", "decomposition"))
 
 
 def _refuse_unsupported(model: Model, subgraph: int, known: Mapping[str, Converter]) -> None:

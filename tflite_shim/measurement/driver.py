@@ -77,7 +77,8 @@ class Driver:
 
     def _allocate(self, step: Step) -> None:
         for index, value in step.inputs.items():
-            self.interpreter.resize_tensor_input(index, value.shape)
+            if value.ndim:  # On AArch64, LiteRT crashes when it resizes to a scalar.
+                self.interpreter.resize_tensor_input(index, value.shape)
         self.interpreter.allocate_tensors()
 
     def _invoke(self, step: Step) -> None:

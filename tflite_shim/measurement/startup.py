@@ -23,7 +23,8 @@ if signature:
     interpreter.get_signature_runner(signature)(**inputs)
 else:
     for index, value in inputs.items():
-        interpreter.resize_tensor_input(index, value.shape)
+        if value.ndim:  # On AArch64, LiteRT crashes when it resizes to a scalar.
+            interpreter.resize_tensor_input(index, value.shape)
     interpreter.allocate_tensors()
     for index, value in inputs.items():
         interpreter.set_tensor(index, value)

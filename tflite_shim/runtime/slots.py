@@ -116,8 +116,9 @@ class StringSlot(Slot):
         self._check_shape(array)
         if not isinstance(value, np.ndarray | np.generic):
             raise ValueError("Passed in value type is not a numpy array")
-        items = [array.tobytes()] if array.dtype.kind == "S" and not array.ndim else array.ravel().tolist()
-        return np.array([_as_bytes(item) for item in items], object).reshape(array.shape)
+        if array.dtype.kind == "S":
+            return array.astype(object) if array.ndim else np.array(array.tobytes(), object)
+        return np.array([_as_bytes(item) for item in array.ravel().tolist()], object).reshape(array.shape)
 
     def write(self, array: NDArray[Any]) -> None:
         self.ref.value = self.array = array

@@ -234,6 +234,6 @@ def _stage_images(
         (Pushed(-height.before), Pushed(lines), Pushed(height.size)),
         (Pushed(-width.before * channels), Pushed(pixels * channels), Pushed(width.size * channels)),
     )
-    site.dispatch(kernel, source.views, [copy], (1, lines, images))
+    site.dispatch(kernel, source.views, [copy], (1, lines, images), narrow=[lines * pixels * channels])
     sweep = sweep._replace(height=height._replace(size=lines, before=0), width=width._replace(size=pixels, before=0))
     return Activations((copy, *source.views[1:]), staging.staged), sweep

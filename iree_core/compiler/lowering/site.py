@@ -83,12 +83,14 @@ class Site:
         cost: Dim | None = None,
         failure: str = "the kernel failed",
         overwritable: Sequence[Value] = (),
+        narrow: Sequence[Dim] = (),
     ) -> None:
         """Runs `kernel` over up to three axes of workgroups, with `reads` and then `writes` as its bindings.
 
         A kernel may read what it writes. `scratch` is bytes per worker, `work` multiply-adds, `cost` single-core
         nanoseconds where work and bytes mislead, and `failure` what a non-zero return means.
         The result may take the place of a read that is `overwritable`, if nothing needs that afterwards.
+        `narrow` sizes, which kernels work out in 32 bits, are refused like push constants if they do not fit.
         """
         inputs, outputs = tuple(map(self.view, reads)), tuple(map(self.view, writes))
         if cost is None:
@@ -101,7 +103,7 @@ class Site:
                 outputs,
                 self._node.origins,
                 kernel=specification,
-                constants=constants,
+                constants=[*constants, *narrow],
                 workgroups=(*workgroups, 1, 1, 1)[:3],
                 scratch=scratch,
                 cost=cost,

@@ -46,13 +46,13 @@ static hal_status bind_scalars(hal_commands* commands, hal_step* step, const int
   uint32_t* constants = (uint32_t*)step->state.push_constants;
   for (size_t i = 0; i < step->state.push_constant_count; ++i) {
     int64_t value = resolve(step->constants[i], parameters);
-    if (value < INT32_MIN || value > UINT32_MAX) {
+    if (value < INT32_MIN || value > INT32_MAX) {  // Kernels read them as signed.
       return hal_fail(commands, step, HAL_OUT_OF_RANGE, "push constant %" PRId64 " does not fit 32 bits", value);
     }
     constants[i] = (uint32_t)value;
   }
   step->scratch = resolve(step->command->scratch, parameters);
-  if (!fits_uint32(step->scratch)) {
+  if ((uint64_t)step->scratch > INT32_MAX) {
     return hal_fail(commands, step, HAL_OUT_OF_RANGE, "scratch size %" PRId64 " does not fit 32 bits", step->scratch);
   }
   // Only an estimate. One that is negative has overflowed, so it is large.
