@@ -1,7 +1,11 @@
 import os
+import platform
 import tempfile
 import zlib
+from unittest import mock
 
+import numpy as np
+import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,3 +25,20 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="tflite-shim-tests-")
     config.add_cleanup(folder.cleanup)
     os.environ["TFLITE_SHIM_CACHE"] = folder.name
+
+
+@pytest.fixture(autouse=platform.machine() == "aarch64", scope="session")
+def spare_litert_scalar_resizes():
+    """On AArch64, LiteRT 2.4.1 crashes when it resizes a tensor to a scalar."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    resize = Interpreter.resize_tensor_input
+
+    def careful_resize(self, input_index, tensor_size, strict=False):
+        if np.shape(tensor_size) != (0,):
+            resize(self, input_index, tensor_size, strict)
+        elif any(len(details["shape"]) for details in self.get_input_details() if details["index"] == input_index):
+            pytest.skip("LiteRT would crash")
+
+    with mock.patch.object(Interpreter, "resize_tensor_input", careful_resize):
+        yield

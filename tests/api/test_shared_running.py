@@ -1,7 +1,5 @@
 """Feeding, running and resizing, as they hold for us and for TFLite alike."""
 
-import platform
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -304,8 +302,6 @@ def test_bad_strings(api, load):
 
 
 def test_a_scalar_string_keeps_its_trailing_nuls_and_stays_an_array(api, load):
-    if api.__name__.startswith("ai_edge_litert") and platform.machine() == "aarch64":
-        pytest.skip("LiteRT crashes when it resizes to a scalar")
     interpreter = load(models.gather("string"), api.Interpreter)
     interpreter.resize_tensor_input(0, [])
     interpreter.set_tensor(0, np.array(b"a\0"))

@@ -19,8 +19,7 @@ def run(interpreter, *values):
     """Resizes, feeds and invokes. Gives the first output."""
     indices = [details["index"] for details in interpreter.get_input_details()]
     for index, value in zip(indices, values, strict=True):
-        if value.ndim:  # On AArch64, LiteRT crashes when it resizes to a scalar.
-            interpreter.resize_tensor_input(index, value.shape)
+        interpreter.resize_tensor_input(index, value.shape)
     interpreter.allocate_tensors()
     for index, value in zip(indices, values, strict=True):
         interpreter.set_tensor(index, value)

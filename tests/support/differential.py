@@ -17,8 +17,7 @@ class LiteRT:
     def run(self, feeds):
         it = self.interpreter
         for details, feed in zip(it.get_input_details(), feeds, strict=True):
-            if np.ndim(feed) or len(details["shape"]):  # On AArch64, LiteRT crashes when it resizes to a scalar.
-                it.resize_tensor_input(details["index"], np.shape(feed))
+            it.resize_tensor_input(details["index"], np.shape(feed))
         it.allocate_tensors()
         for details, feed in zip(it.get_input_details(), feeds, strict=True):
             it.set_tensor(details["index"], feed)

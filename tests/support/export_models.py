@@ -98,8 +98,7 @@ def run(interpreter, *feeds):
     """Resizes, feeds and invokes an interpreter of ours or of LiteRT, and gives all outputs."""
     indices = [details["index"] for details in interpreter.get_input_details()]
     for index, feed in zip(indices, feeds, strict=True):
-        if feed.ndim:  # On AArch64, LiteRT crashes when it resizes to a scalar.
-            interpreter.resize_tensor_input(index, feed.shape)
+        interpreter.resize_tensor_input(index, feed.shape)
     interpreter.allocate_tensors()
     for index, feed in zip(indices, feeds, strict=True):
         interpreter.set_tensor(index, feed)
