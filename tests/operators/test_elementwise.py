@@ -150,6 +150,11 @@ def test_quantize_from_float16(dtype):
     check(*single_op("QUANTIZE", [x], Out(dtype, (0.1, 5), shape=x.shape)), reference_oracle=None)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_cast_takes_the_real_part(dtype):
+    check(*single_op("CAST", [(np.linspace(-9, 9, 37) * (1 + 2j)).astype(np.complex64)], dtype))
+
+
 def test_float_modulo_is_exact_at_every_magnitude():
     rng = np.random.default_rng(0)
     a, b = np.ldexp(rng.uniform(-1, 1, (2, 500)), rng.integers(-60, 60, (2, 500))).astype(np.float32)

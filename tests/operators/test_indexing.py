@@ -110,8 +110,7 @@ def test_int64_shape_of_a_size_that_data_decides():
     b = ModelBuilder()
     found = b.op("WHERE", [b.input((4,), "bool")], b.tensor((1, 1), "int64"))
     b.output(b.op("SHAPE", [found], b.tensor((2,), "int64"), out_type="INT64"))
-    ours = check(b.build(), [np.array([True, False, True, True])], compiled=False)
-    assert "SHAPE" not in ours.numpy_operators
+    check(b.build(), [np.array([True, False, True, True])])
 
 
 @pytest.mark.parametrize("dtype", ["int32", "float32"])

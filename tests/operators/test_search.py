@@ -12,10 +12,10 @@ def numbers(shape, dtype, high):
 
 
 @pytest.mark.parametrize("dtype", ["bool", "float32", "int8", "uint8", "int32", "uint32", "int64"])
-@pytest.mark.parametrize("shape", [(7,), (2, 3, 4)])
+@pytest.mark.parametrize("shape", [(7,), (2, 3, 7)])
 def test_where(dtype, shape):
     data, feeds = single_op("WHERE", [numbers(shape, dtype, 2)], "int64")
-    check(data, feeds, [np.zeros(shape, dtype)], [np.ones(shape, dtype)[:1]], compiled=False)
+    check(data, feeds, [np.zeros(shape, dtype)], [np.ones(shape, dtype)[:1]])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16", "int32", "int64"])

@@ -1,11 +1,11 @@
-"""Searches among sorted boundaries."""
+"""Searches among sorted boundaries, and for elements that are not zero."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from iree_core.compiler.codegen.builder import Builder
-from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32
+from iree_core.compiler.codegen.builder import Builder, Pointer, Value
+from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 
 
@@ -26,3 +26,32 @@ class FindBuckets(Kernel):
                 probe = k.min(passed + (1 << bit), self.boundaries)
                 passed = k.select(x < k.binding(1, f32).gather(probe - 1).astype(compared), passed, probe)
             k.binding(2, i32).store(offset, passed, live)
+
+
+@dataclass(frozen=True)
+class FindNonZero(Kernel):
+    """Bindings: the input, a row of int64 coordinates for each element that is found, and their int32 count."""
+
+    dtype: DType
+    size: Extent
+    inner_extents: tuple[Extent, ...]  # Of all axes but the first.
+
+    def emit(self, k: Builder) -> None:
+        lanes, rank = k.target.lanes(f32), len(self.inner_extents) + 1
+        count, bits = k.variable(k.constant(0, i64)), k.variable(k.constant(0, i64))
+        for offset, live in k.chunks(k.extent(self.size), lanes):
+            x = k.binding(0, self.dtype).load(offset, lanes, live)
+            bits.value = k.lane_bits((x != 0) & k.lane_mask(lanes, live))
+            with k.while_(lambda: bits.value != 0):
+                lane = 63 - k.leading_zeros(bits.value & -bits.value)
+                self._store_coordinates(k, k.binding(1, i64) + count.value * rank, lane + offset)
+                count.value += 1
+                bits.value &= bits.value - 1
+        k.binding(2, i32).store(0, count.value.astype(i32))
+
+    def _store_coordinates(self, k: Builder, row: Pointer, index: Value) -> None:
+        for axis, extent in reversed(list(enumerate(map(k.extent, self.inner_extents), 1))):
+            outer = index.truncated_quotient(extent)
+            row.store(axis, index - outer * extent)
+            index = outer
+        row.store(0, index)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from iree_core.compiler.ir.graph import Node
-from iree_core.compiler.kernels.search import FindBuckets
+from iree_core.compiler.kernels.search import FindBuckets, FindNonZero
 from iree_core.compiler.lowering.site import Site, lowering
-from iree_core.compiler.ops.search import Bucketize
+from iree_core.compiler.ops.search import Bucketize, CompactNonZero
+from iree_core.vmla.types import BOOL, U8
 
 
 @lowering(Bucketize)
@@ -18,4 +19,11 @@ def lower_bucketize(site: Site, node: Node, op: Bucketize) -> bool:
         site.dispatch(FindBuckets(x.dtype, x.size, len(op.boundaries)), [x, boundaries], node.outputs)
     else:
         site.fill(node.output, 0)
+    return True
+
+
+@lowering(CompactNonZero)
+def lower_compact_non_zero(site: Site, node: Node, op: CompactNonZero) -> bool:
+    (x,) = node.operands
+    site.dispatch(FindNonZero(U8 if x.dtype == BOOL else x.dtype, x.size, x.shape[1:]), [x], node.outputs)
     return True

@@ -25,6 +25,11 @@ class NonZero(Op):
 
 
 @dataclass(frozen=True)
+class CompactNonZero(Op):
+    """`NonZero` with room for every element, and the number of rows that it fills."""
+
+
+@dataclass(frozen=True)
 class Unique(Op):
     """The distinct elements in the order of their first appearance, and each element's position among them."""
 

@@ -124,6 +124,20 @@ def broadcast_implicitly(links: Links, node: Node) -> Node | None:
     return None
 
 
+@rewrite(Stage.RECOGNIZE, Elementwise)
+def broadcast_explicitly(links: Links, node: Node) -> list[Node] | None:
+    """A kernel must know along which axes it repeats an operand. Where tensor data decides that, a copy does it."""
+    new = Replacement(node)
+
+    def settled(x: Value) -> Value:
+        pairs = zip(x.shape, node.output.shape[node.output.rank - x.rank :], strict=True)
+        shape = tuple(whole if dim != 1 and dims.hint(dims.equal(dim, whole)) is None else dim for dim, whole in pairs)
+        return x if shape == x.shape else new.add(Broadcast(shape), [x], x.type.with_shape(shape))
+
+    operands = tuple(map(settled, node.operands))
+    return None if operands == tuple(node.operands) else new.ending_with(new.add(node.op, operands, node.output.type))
+
+
 @rewrite(Stage.SIMPLIFY, Gather)
 def slice_instead_of_gather(links: Links, node: Node) -> list[Node] | None:
     """Constant indices that lie evenly apart need neither a lookup nor a check."""

@@ -27,6 +27,7 @@ def conv_2d(c: Conversion) -> Sequence[Value]:
     x = c.input(0)
     weights = weights_of(c, x, 1)
     windows = padded_windows(c, c.options.padding, _windows(c, x, weights, "hw"), x.shape[1:-1])
+    x = _with_known_channels(c, 0, weights.shape[3] // max(getattr(c.options, "depth_multiplier", 1), 1))
     symmetric = is_labelled_unsigned(c, x, 1) and x.shape[3] == weights.shape[3]
     bounds = activation_bounds(c)
     op = Conv(windows, bounds, symmetric) if c.name == "CONV_2D" else DepthwiseConv(windows, bounds)
@@ -47,6 +48,7 @@ def transpose_conv(c: Conversion) -> Sequence[Value]:
     x = c.input(2)
     weights = weights_of(c, x, 1)
     windows = _windows(c, x, weights, "hw")
+    x = _with_known_channels(c, 2, weights.shape[3])
     extents = _requested_extents(c, x, weights)
     if c.input(0).constant is not None:
         extents = _following_input(c, 2, c.options.padding, windows, extents)
@@ -74,6 +76,17 @@ def mediapipe_transpose_conv(c: Conversion) -> Sequence[Value]:
     c.require(len(stated) == x.rank, "the output has the shape {}, expected rank {}", stated, x.rank)
     extents = _following_input(c, 0, padding, windows, stated[1:-1])
     return c.finish(_transposed(c, x, padding, windows, extents), x, weights, bias_of(c, x, 2))
+
+
+def _with_known_channels(c: Conversion, position: int, usual: Dim) -> Value:
+    """Kernels need the count of channels. Where tensor data decides it, it must be the stored or the `usual` one."""
+    x, stored = c.input(position), c.input_tensor(position)
+    if dims.hint(x.shape[-1]) is not None:
+        return x
+    declared = (stored.shape_signature or stored.shape)[-1:]
+    channels = declared[0] if declared and declared[0] > 0 else usual
+    c.require(dims.equal(x.shape[-1], channels), "the input {} does not have {} channels", x.type, channels)
+    return c.builder.reshape(x, (*x.shape[:-1], channels))
 
 
 def _filter_size(c: Conversion, x: Value, weights: Value, axes: int) -> list[int]:

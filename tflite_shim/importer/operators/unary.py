@@ -11,7 +11,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.elementwise import Cast, Clamp, Dequantize, FakeQuantize, LeakyRelu, Quantize, Unary
 from iree_core.vmla.fixed_point import round_half_away
-from iree_core.vmla.types import F16, F32, I16
+from iree_core.vmla.types import C64, F16, F32, I16
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
 
@@ -72,6 +72,8 @@ def leaky_relu(c: Conversion) -> Sequence[Value]:
 @converter("CAST")
 def cast(c: Conversion) -> Sequence[Value]:
     (x,) = c.inputs(1)
+    if x.dtype == C64 and c.output_element().dtype.kind != "c":
+        x = c.builder.add(Unary("real"), x, element=Element(F32))
     if (bounds := _SUB_BYTE_RANGES.get(c.output_tensor().type)) is not None:
         c.require_dtype(x.type, F32)
         x = c.builder.add(Clamp(bounds), x)
