@@ -36,18 +36,26 @@ def lower_conv_of_concat(site: Site, node: Node, op: ConvOfConcat) -> bool:
 
 def plan_for(target: Target, node: Node) -> tuning.Plan | None:
     """None unless the node is a convolution that gains."""
-    op = node.op
-    if not isinstance(op, Conv) or len(op.windows) != 2 or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
+    op, problem = node.op, problem_of(node)
+    if problem is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
+        return None
+    return tuning.choose_plan(target, problem)
+
+
+def problem_of(node: Node) -> tuning.Problem | None:
+    """The sizes of a dense float convolution of images with constant weights. None for any other node."""
+    if not isinstance(node.op, Conv) or len(node.op.windows) != 2:
         return None
     x, weights, *_ = node.operands
     if not x.dtype == weights.dtype == F32 or any(value.constant is None for value in node.operands[1:]):
         return None
-    channels, taps, columns, depth = weights.type.static_shape
-    if taps != columns or taps == 1 or x.size == 0 or weights.size == 0 or x.shape[3] != depth:
+    channels, *taps, depth = weights.type.static_shape
+    if x.size == 0 or weights.size == 0 or x.shape[3] != depth:
         return None
     images, height, width, _ = node.output.shape
-    problem = tuning.Problem(max(dims.estimate(images), 1), typical(height), typical(width), channels, taps, depth)
-    return tuning.choose_plan(target, problem)
+    return tuning.Problem(
+        max(dims.estimate(images), 1), typical(height), typical(width), channels, (taps[0], taps[1]), depth
+    )
 
 
 def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> bool:
@@ -56,14 +64,17 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
     assert isinstance(op, Conv) and x is not None and weights is not None
     if plan is None or weights.constant is None or not np.abs(weights.constant).max() < _LARGEST_WEIGHT:
         return False
-    transform, tile, result = plan.transform, plan.tile, node.output
+    transforms, tile, result = plan.transforms, plan.tile, node.output
     (channels, *_, depth), lanes = weights.constant.shape, tile.widths[0]
-    packed = site.constant(kernel.pack(transform, tile, weights.constant, bias.constant if bias else None, op.bounds))
+    packed = site.constant(kernel.pack(transforms, tile, weights.constant, bias.constant if bias else None, op.bounds))
 
-    down, across = (dims.ceil_div(outputs, transform.outputs) for outputs in result.shape[1:3])
+    down, across = (
+        dims.ceil_div(outputs, transform.outputs)
+        for outputs, transform in zip(result.shape[1:3], transforms, strict=True)
+    )
     patches, panels = x.shape[0] * down * across, math.ceil(channels / tile.columns)
     specification = kernel.Winograd(
-        transform,
+        transforms,
         tile,
         kernel.Axis(*map(Pushed, (x.shape[1], result.shape[1], op.windows[0].before, down))),
         kernel.Axis(*map(Pushed, (x.shape[2], result.shape[2], op.windows[1].before, across))),
@@ -76,14 +87,14 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
         ragged_results=channels % lanes != 0,
         epilogue=tail.epilogue,
     )
-    work = patches * transform.points * depth * channels
+    work = patches * transforms.points * depth * channels
     site.dispatch(
         specification,
         [*sources, packed, *tail.reads],
         [tail.result],
         (dims.ceil_div(patches, plan.patches), math.ceil(panels / plan.panels)),
-        scratch=kernel.scratch_bytes(transform, tile, plan.patches, depth),
+        scratch=kernel.scratch_bytes(transforms, tile, plan.patches, depth),
         work=work,
-        cost=nanoseconds(tile.product, work, patches * transform.points * (depth + channels), packed.length),
+        cost=nanoseconds(tile.product, work, patches * transforms.points * (depth + channels), packed.length),
     )
     return True

@@ -1,20 +1,179 @@
-"""Lets a Winograd convolution read the operands of a concatenation where they lie, as in U-Nets and dense blocks."""
+"""Brings more convolutions to Winograd's algorithm, and spares it the copy of concatenated inputs."""
 
 from __future__ import annotations
 
-from iree_core.compiler.ir.graph import Graph, Node
-from iree_core.compiler.lowering.winograd import plan_for
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Graph, Node, Value
+from iree_core.compiler.kernels.winograd import tuning
+from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES
+from iree_core.compiler.lowering.winograd import plan_for, problem_of
 from iree_core.compiler.ops.contraction import Conv
 from iree_core.compiler.ops.fused import ConvOfConcat, WithEpilogue, producer_of
-from iree_core.compiler.ops.movement import Concat
+from iree_core.compiler.ops.movement import Concat, Pad, Slice
+from iree_core.compiler.ops.window import Window
+from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, Stage, fuse, rewrite
-from iree_core.vmla.types import F32
+from iree_core.vmla.types import F32, Array
 
 _MOST_OPERANDS = 6
+_MOST_PLAIN_TAPS = 3
+_MOST_BANDED_ROWS = 32
+_MOST_CELL_OUTPUTS = 32
+_MOST_CELL_WEIGHTS = 1 << 16  # For each tap.
+
+
+class _Cells(NamedTuple):
+    """A window along the width, once every so many consecutive `outputs`, and their inputs, count as one pixel."""
+
+    window: Window
+    before: int
+    outputs: int
+
+    @property
+    def inputs(self) -> int:
+        return self.outputs * self.window.stride
+
+    @property
+    def cells_before(self) -> int:
+        return -(-self.before // self.inputs)
+
+    @property
+    def first(self) -> int:
+        """The first pixel that the first output reads, within the cells under the window."""
+        return self.cells_before * self.inputs - self.before
+
+    @property
+    def taps(self) -> int:
+        return -(-(self.first + self.inputs - self.window.stride + self.window.span) // self.inputs)
+
+    def filters(self, weights: Array) -> Array:
+        channels, rows, _, depth = weights.shape
+        spread = np.zeros((self.outputs, channels, rows, self.taps * self.inputs, depth), F32)
+        for output in range(self.outputs):
+            start = self.first + output * self.window.stride
+            spread[output, :, :, start : start + self.window.span : self.window.dilation] = weights
+        return spread.reshape(self.outputs * channels, rows, self.taps, self.inputs * depth)
+
+    def copied(self, x: Value, result: Value) -> int:
+        """How many elements must be copied because a line is no whole number of cells."""
+        ragged = (value for value, cell in ((x, self.inputs), (result, self.outputs)) if value.shape[2] % cell != 0)
+        return sum(dims.estimate(value.size) for value in ragged)
+
+
+def _smallest_cells(window: Window, before: int, x: Value, result: Value) -> Iterator[_Cells]:
+    """For each number of taps that a patch can hold, with and without copies."""
+    seen = set()
+    for outputs in range(1, _MOST_CELL_OUTPUTS + 1):
+        cells = _Cells(window, before, outputs)
+        kind = cells.taps, cells.copied(x, result)
+        fits = dims.estimate(cells.inputs * x.shape[3] * outputs * result.shape[3]) <= _MOST_CELL_WEIGHTS
+        if cells.taps < max(PATCH_SIZES) and kind not in seen and (fits or cells.inputs == 1):
+            seen.add(kind)
+            yield cells
+
+
+@rewrite(Stage.RECOGNIZE, Conv)
+def fold_wide_filters_into_channels(links: Links, node: Node) -> list[Node] | None:
+    """A wide filter is a narrow one over cells of several pixels, whose channels lie in memory like those of one."""
+    op, problem, x, result = node.op, problem_of(node), node.operands[0], node.output
+    if problem is None or not isinstance(op, Conv):
+        return None
+    down, across = op.windows
+    if down.stride != 1 or down.dilation != 1 or across.size <= _MOST_PLAIN_TAPS:
+        return None
+    if not isinstance(across.before, int) or across.before < 0:
+        return None
+    options = {
+        problem._replace(
+            width=-(-problem.width // cells.outputs),
+            channels=problem.channels * cells.outputs,
+            taps=(down.size, cells.taps),
+            depth=problem.depth * cells.inputs,
+        ): cells
+        for cells in _smallest_cells(across, across.before, x, result)
+    }
+    copies = {option: cells.copied(x, result) for option, cells in options.items()}
+    best = tuning.choose_equivalent(links.target, problem, copies)
+    return None if best is None or options[best].inputs == 1 else _convolve_cells(node, op, options[best])
+
+
+def _convolve_cells(node: Node, op: Conv, cells: _Cells) -> list[Node]:
+    (x, weights, bias), result, new = node.inputs, node.output.type, Replacement(node)
+    assert x is not None and weights is not None and weights.constant is not None
+
+    def with_line(value: Value, width: Dim, channels: Dim) -> dims.Shape:
+        return (*value.shape[:2], width, channels)
+
+    (width, depth), channels = x.shape[2:], result.shape[3]
+    inputs, outputs = dims.ceil_div(width, cells.inputs), dims.ceil_div(result.shape[2], cells.outputs)
+    x = _padded(new, x, 2, 0, inputs * cells.inputs - width)
+    if bias is not None and bias.constant is not None:
+        bias = Value.of(np.tile(bias.constant.ravel(), cells.outputs))
+    after = outputs + cells.taps - 1 - cells.cells_before - inputs
+    folded = new.add(
+        dataclasses.replace(op, windows=(op.windows[0], Window(cells.taps, before=cells.cells_before, after=after))),
+        [new.reshape(x, with_line(x, inputs, cells.inputs * depth)), Value.of(cells.filters(weights.constant)), bias],
+        result.with_shape(with_line(node.output, outputs, cells.outputs * channels)),
+    )
+    whole = new.reshape(folded, with_line(node.output, outputs * cells.outputs, channels))
+    if whole.shape != result.shape:
+        whole = new.add(Slice.box((0, 0, 0, 0), result.shape), [whole], result)
+    return new.ending_with(whole)
+
+
+@rewrite(Stage.RECOGNIZE, Conv)
+def stack_bands_of_tall_filters(links: Links, node: Node) -> list[Node] | None:
+    """A tall filter is a short one over shifted copies of the image, which lie side by side as channels."""
+    op, problem = node.op, problem_of(node)
+    if problem is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
+        return None
+    rows, columns = problem.taps
+    if dims.bounds(op.windows[0].before)[0] < 0:  # A crop.
+        return None
+    if not max(PATCH_SIZES) <= rows <= _MOST_BANDED_ROWS or problem.depth < links.target.lanes(F32):
+        return None
+    options = (
+        problem._replace(taps=(taps, columns), depth=-(-rows // taps) * problem.depth)
+        for taps in range(_MOST_PLAIN_TAPS, max(PATCH_SIZES))
+    )
+    copies = {option: 2 * option.images * option.height * option.width * option.depth for option in options}
+    best = tuning.choose_equivalent(links.target, problem, copies)
+    return None if best is None else _convolve_bands(node, op, best.taps[0])
+
+
+def _convolve_bands(node: Node, op: Conv, taps: int) -> list[Node]:
+    (x, weights, bias), (down, across), new = node.inputs, op.windows, Replacement(node)
+    assert x is not None and weights is not None and weights.constant is not None
+    count, (images, _, width, depth) = -(-down.size // taps), x.shape
+    lines = node.output.shape[1] + taps - 1
+    after = dims.maximum(lines + (count - 1) * taps - down.before - x.shape[1], 0)
+    padded = _padded(new, x, 1, down.before, after)
+    band = x.type.with_shape((images, lines, width, depth))
+    bands = [new.add(Slice.box((0, index * taps, 0, 0), band.shape), [padded], band) for index in range(count)]
+    stacked = new.add(Concat(3), bands, band.with_shape((images, lines, width, count * depth)))
+    filters = np.pad(weights.constant, ((0, 0), (0, -down.size % taps), (0, 0), (0, 0)))
+    inputs = stacked, Value.of(np.concatenate(np.split(filters, count, axis=1), axis=3)), bias
+    return new.ending_with(new.add(dataclasses.replace(op, windows=(Window(taps), across)), inputs, node.output.type))
+
+
+def _padded(new: Replacement, x: Value, axis: int, before: Dim, after: Dim) -> Value:
+    if before == after == 0:
+        return x
+    paddings = tuple((before, after) if other == axis else (0, 0) for other in range(x.rank))
+    shape = (extent + sum(padding) for extent, padding in zip(x.shape, paddings, strict=True))
+    return new.add(Pad(paddings), [x, Value.of(np.zeros((), F32))], x.type.with_shape(shape))
 
 
 @rewrite(Stage.COMBINE, Conv, WithEpilogue)
 def convolve_operands_of_concat(links: Links, node: Node) -> Node | None:
+    """As in U-Nets and dense blocks."""
     conv = producer_of(node)
     concat = links.producer(conv.inputs[0])
     if concat is None or concat.op != Concat(3) or len(concat.operands) > _MOST_OPERANDS:

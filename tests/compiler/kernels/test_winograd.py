@@ -37,18 +37,24 @@ def forced(request, monkeypatch, kernels):
     monkeypatch.setattr(tuning, "PATCH_SIZES", (request.param,))
     monkeypatch.setattr(tuning, "_LEAST_GAIN", 0)
     monkeypatch.setattr(tuning, "_LEAST_SAVING", -math.inf)
-    monkeypatch.setattr(tuning, "choose_plan", tuning.choose_plan.__wrapped__)
+    monkeypatch.setattr(tuning, "_cheapest", tuning._cheapest.__wrapped__)
     yield
-    assert {kernel.transform.size for kernel in kernels} == {request.param}
+    assert {kernel.transforms.across.size for kernel in kernels} == {request.param}
 
 
 def normal(*shape, scale=1.0):
     return np.random.default_rng(shape).normal(0, scale, shape).astype(np.float32)
 
 
-def conv(b, x, depth, channels, taps=3, padding="SAME", activation="NONE"):
-    weights = b.constant(normal(channels, taps, taps, depth, scale=1 / taps / math.sqrt(depth)))
-    options = {"stride_h": 1, "stride_w": 1, "padding": padding, "fused_activation_function": activation}
+def conv(b, x, depth, channels, taps=(3, 3), padding="SAME", activation="NONE", stride=1, dilation=1):
+    weights = b.constant(normal(channels, *taps, depth, scale=1 / math.sqrt(math.prod(taps) * depth)))
+    options = {
+        "stride_h": 1,
+        "stride_w": stride,
+        "dilation_w_factor": dilation,
+        "padding": padding,
+        "fused_activation_function": activation,
+    }
     return b.op("CONV_2D", [x, weights, b.constant(normal(channels))], b.tensor((), "float32"), **options)
 
 
@@ -92,9 +98,40 @@ def test_one_module_serves_all_batches_and_sizes(forced):
     check(data, feeds, *others, reference_oracle=None, **TOLERANCE)
 
 
-@pytest.mark.parametrize("taps", [4, 5])
-def test_larger_filters(kernels, taps):
-    check(*layers((1, 30, 31, 32), 32, taps=taps), reference_oracle=None, **TOLERANCE)
+@pytest.mark.parametrize("taps", [(2, 2), (4, 4), (5, 5), (1, 3), (3, 1), (5, 2)], ids=str)
+def test_other_filters(kernels, taps):
+    check(*layers((1, 40, 41, 64), 64, taps=taps), reference_oracle=None, **TOLERANCE)
+    assert len(kernels) == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "options"),
+    [
+        ((1, 64, 264, 8), 8, {"taps": (3, 39)}),
+        ((2, 33, 131, 5), 7, {"taps": (3, 20), "padding": "VALID", "activation": "RELU"}),
+        ((1, 1, 4001, 32), 32, {"taps": (1, 9)}),
+        ((1, 60, 120, 16), 32, {"taps": (3, 8), "stride": 3}),
+        ((1, 60, 120, 16), 16, {"taps": (3, 6), "stride": 2, "padding": "VALID"}),
+    ],
+    ids=str,
+)
+def test_wide_filters_are_folded_into_channels(kernels, shape, channels, options):
+    check(*layers(shape, channels, **options), reference_oracle=None, **TOLERANCE)
+    (kernel,) = kernels
+    assert kernel.depths[0].dim > shape[3]
+
+
+@pytest.mark.parametrize(("taps", "padding"), [((10, 4), "SAME"), ((7, 3), "VALID")], ids=str)
+def test_tall_filters_are_cut_into_bands(kernels, taps, padding):
+    data, feeds = layers((1, 50, 20, 32), 32, taps=taps, padding=padding)
+    check(data, feeds, [normal(2, 7, 20, 32)], reference_oracle=None, **TOLERANCE)
+    (kernel,) = kernels
+    assert kernel.transforms.down.taps < taps[0]
+
+
+def test_a_folded_filter_serves_all_widths(kernels):
+    data, feeds = layers((1, 64, 200, 8), 8, taps=(3, 21))
+    check(data, feeds, [normal(1, 5, 1, 8)], [normal(1, 7, 47, 8)], reference_oracle=None, **TOLERANCE)
     assert len(kernels) == 1
 
 

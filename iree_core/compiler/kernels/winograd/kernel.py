@@ -13,7 +13,7 @@ from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
-from iree_core.compiler.kernels.winograd.transforms import Transform
+from iree_core.compiler.kernels.winograd.transforms import Transforms
 from iree_core.vmla.types import Array
 
 _HEADER_ROWS = 3
@@ -38,18 +38,18 @@ class Share(NamedTuple):
         return first, k.min(first + per_workgroup, count)
 
 
-def pack(transform: Transform, tile: Tile, weights: Array, bias: Array | None, bounds: tuple[float, float]) -> Array:
+def pack(transforms: Transforms, tile: Tile, weights: Array, bias: Array | None, bounds: tuple[float, float]) -> Array:
     """Gives `[panel][row][column]`. The rows are the bias, the two bounds, and then `[point][input channel]`."""
     channels, *_, depth = weights.shape
     panels, steps = math.ceil(channels / tile.columns), depth + -depth % tile.unroll
-    packed = np.zeros((panels, _HEADER_ROWS + transform.points * steps, tile.columns), f32)
-    matrix = transform.filter_matrix()
+    packed = np.zeros((panels, _HEADER_ROWS + transforms.points * steps, tile.columns), f32)
+    matrix = np.kron(transforms.down.filter_matrix(), transforms.across.filter_matrix())
     for panel, first in zip(packed, range(0, channels, tile.columns), strict=True):
         filters = weights[first : first + tile.columns].transpose(1, 2, 3, 0).astype(np.float64, order="C")
         count = filters.shape[-1]
         panel[0, :count] = 0 if bias is None else bias.ravel()[first : first + count]
         panel[1], panel[2] = bounds
-        at_points = matrix @ filters.reshape(transform.taps**2, -1)
+        at_points = matrix @ filters.reshape(matrix.shape[1], -1)
         panel[_HEADER_ROWS:].reshape(-1, steps, tile.columns)[:, :depth, :count] = at_points.reshape(-1, depth, count)
     return packed
 
@@ -59,8 +59,8 @@ def point_stride(patches: int, depth: int, lanes: int) -> int:
     return (patches * math.ceil(depth / lanes) | 1) * lanes
 
 
-def scratch_bytes(transform: Transform, tile: Tile, patches: int, depth: int) -> int:
-    return transform.points * (point_stride(patches, depth, tile.widths[0]) + patches * tile.columns) * WORD_BYTES
+def scratch_bytes(transforms: Transforms, tile: Tile, patches: int, depth: int) -> int:
+    return transforms.points * (point_stride(patches, depth, tile.widths[0]) + patches * tile.columns) * WORD_BYTES
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Winograd(Kernel):
     `[patch][vector of columns][point][lane]`.
     """
 
-    transform: Transform
+    transforms: Transforms
     tile: Tile
     height: Axis
     width: Axis
@@ -90,7 +90,7 @@ class Winograd(Kernel):
         return self.tile.widths[0]
 
     def emit(self, k: Builder) -> None:
-        tile, points = self.tile, self.transform.points
+        tile, points = self.tile, self.transforms.points
         (first, last), depth = self.patches.bounds(k, 0), sum(map(k.extent, self.depths))
         inputs = k.scratch(f32)
         products = inputs + points * k.extent(self.point_stride)
@@ -118,42 +118,43 @@ class Winograd(Kernel):
         """The image, and the line and pixel of the first output."""
         down, across = k.extent(self.height.patches), k.extent(self.width.patches)
         strip = k.value(patch).truncated_quotient(across)
-        image, outputs = strip.truncated_quotient(down), self.transform.outputs
-        return image, (strip - image * down) * outputs, (patch - strip * across) * outputs
+        image = strip.truncated_quotient(down)
+        lines, pixels = (transform.outputs for transform in self.transforms)
+        return image, (strip - image * down) * lines, (patch - strip * across) * pixels
 
     def _transform_inputs(self, k: Builder, patch: Index, first_target: Pointer) -> None:
-        size, lanes = self.transform.size, self._lanes
+        (down, across), lanes = self.transforms, self._lanes
         height, width = k.extent(self.height.inputs), k.extent(self.width.inputs)
-        halfway, zeros = k.stack(f32, size * size * lanes), k.table(np.zeros(lanes, f32))
+        halfway, zeros = k.stack(f32, self.transforms.points * lanes), k.table(np.zeros(lanes, f32))
         image, top, left = self._locate(k, patch)
         top, left = top - k.extent(self.height.before), left - k.extent(self.width.before)
         target = k.variable(first_target)
         with k.loop(len(self.depths)) as index:
             x, depth = self._input(k, index)
             corner = x + ((image * height + top) * width + left) * depth
-            is_inside = (top >= 0) & (left >= 0) & (top + size <= height) & (left + size <= width)
+            is_inside = (top >= 0) & (left >= 0) & (top + down.size <= height) & (left + across.size <= width)
             with k.loop(0, depth, lanes) as channel:
                 live = depth - channel if self.ragged_inputs else None
                 for inside in k.branches(is_inside):
-                    with k.loop(size) as line:
+                    with k.loop(down.size) as line:
                         start = k.opaque(corner + (channel + line * width * depth))
-                        pixels = [start + pixel * depth for pixel in range(size)]
+                        pixels = [start + pixel * depth for pixel in range(across.size)]
                         if not inside:
                             count = k.select((top + line >= 0) & (top + line < height), width, 0)
                             pixels = [p.where(_is_below(k, left + at, count), zeros) for at, p in enumerate(pixels)]
-                        values = self.transform.to_points(k, [pixel.load(0, lanes, live) for pixel in pixels])
+                        values = across.to_points(k, [pixel.load(0, lanes, live) for pixel in pixels])
                         for column, value in enumerate(values):
-                            halfway.store((column * size + line) * lanes, value)
+                            halfway.store((column * down.size + line) * lanes, value)
                 self._transform_columns(k, halfway, target.value)
                 target.value += self.tile.rows * lanes
 
     def _transform_columns(self, k: Builder, halfway: Pointer, target: Pointer) -> None:
-        size, lanes, stride = self.transform.size, self._lanes, k.extent(self.point_stride)
-        with k.loop(size) as column:
-            values = [halfway.load((column * size + line) * lanes, lanes) for line in range(size)]
+        (down, across), lanes, stride = self.transforms, self._lanes, k.extent(self.point_stride)
+        with k.loop(across.size) as column:
+            values = [halfway.load((column * down.size + line) * lanes, lanes) for line in range(down.size)]
             start = k.opaque(target + column * stride)
-            for line, value in enumerate(self.transform.to_points(k, values)):
-                start.store(line * size * stride, value)
+            for line, value in enumerate(down.to_points(k, values)):
+                start.store(line * across.size * stride, value)
 
     def _input(self, k: Builder, index: Index) -> tuple[Pointer, Index]:
         x, depth = k.binding(0, f32), k.extent(self.depths[0])
@@ -181,27 +182,26 @@ class Winograd(Kernel):
                 for total, value in zip(row_totals, row_sums, strict=True):
                     total.value = value
         for vector, total in enumerate(total for row in totals for total in row):
-            products.store(vector * self.transform.points * lanes, total.value)
+            products.store(vector * self.transforms.points * lanes, total.value)
 
     def _transform_products(self, k: Builder, products: Pointer, panel: Pointer, patch: Index, channel: Index) -> None:
-        transform, lanes, channels = self.transform, self._lanes, k.extent(self.channels)
-        size, outputs = transform.size, transform.outputs
+        (down, across), lanes, channels = self.transforms, self._lanes, k.extent(self.channels)
         height, width = k.extent(self.height.outputs), k.extent(self.width.outputs)
         image, top, left = self._locate(k, patch)
-        halfway = k.stack(f32, outputs * size * lanes)
+        halfway = k.stack(f32, down.outputs * across.size * lanes)
         with k.loop(0, k.min(channels - channel, self.tile.columns), lanes) as first:
-            with k.loop(size) as column:
-                source = k.opaque(products + (first * transform.points + column * lanes))
-                values = [source.load(line * size * lanes, lanes) for line in range(size)]
-                for line, value in enumerate(transform.from_points(k, values)):
-                    halfway.store((line * size + column) * lanes, value)
+            with k.loop(across.size) as column:
+                source = k.opaque(products + (first * self.transforms.points + column * lanes))
+                values = [source.load(line * across.size * lanes, lanes) for line in range(down.size)]
+                for line, value in enumerate(down.from_points(k, values)):
+                    halfway.store((line * across.size + column) * lanes, value)
             bias, low, high = (panel.load(first + row * self.tile.columns, lanes) for row in range(_HEADER_ROWS))
             writer = self.epilogue.bind(k, len(self.depths) + 1, channels).hoisted(lanes)
             live = channels - channel - first if self.ragged_results else None
-            with k.loop(k.min(height - top, outputs)) as line:
-                values = [halfway.load((line * size + column) * lanes, lanes) for column in range(size)]
+            with k.loop(k.min(height - top, down.outputs)) as line:
+                values = [halfway.load((line * across.size + column) * lanes, lanes) for column in range(across.size)]
                 row = k.opaque((image * height + top + line) * width + left)
-                for pixel, value in enumerate(transform.from_points(k, values)):
+                for pixel, value in enumerate(across.from_points(k, values)):
                     with k.if_(left + pixel < width):
                         writer.store(k.clamp(value + bias, low, high), row + pixel, channel + first, live)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -23,7 +24,7 @@ PATCH_SIZES = tuple(_RADII)
 
 @dataclass(frozen=True)
 class Transform:
-    """Computes `outputs` consecutive results of a filter of `taps` from a patch of `size` inputs."""
+    """Computes `outputs` results of a filter of `taps` from a patch of `size` inputs. Size 1 does nothing."""
 
     size: int
     taps: int
@@ -33,25 +34,24 @@ class Transform:
         return self.size - self.taps + 1
 
     @property
-    def points(self) -> int:
-        """How many products a square patch takes."""
-        return self.size**2
-
-    @property
     def _radii(self) -> tuple[float, ...]:
         return _RADII[self.size]
 
     def filter_matrix(self) -> Array:
-        """`[point][tap]`, for both axes at once."""
+        """`[point][tap]`."""
+        if self.size == 1:
+            return np.ones((1, 1))
         finite = [0.0, *(sign * radius for radius in self._radii for sign in (1, -1))]
         rows = [
             point ** np.arange(self.taps) / math.prod(point - other for other in finite if other != point)
             for point in finite
         ]
-        matrix = np.array([*rows, np.arange(self.taps) == self.taps - 1])
-        return np.kron(matrix, matrix)
+        return np.array([*rows, np.arange(self.taps) == self.taps - 1])
 
     def to_points(self, k: Builder, patch: Sequence[Value]) -> list[Value]:
+        if self.size == 1:
+            return list(patch)
+
         def vanishing_at(radii: Iterable[float], first: int) -> Value:
             coefficients = polynomial.polyfromroots([radius**2 for radius in radii])
             return _combine(k, zip(coefficients.tolist(), patch[first::2], strict=False))
@@ -64,6 +64,8 @@ class Transform:
         return [*values, vanishing_at(self._radii, 1)]
 
     def from_points(self, k: Builder, products: Sequence[Value]) -> list[Value]:
+        if self.size == 1:
+            return list(products)
         at_zero, *paired, at_infinity = products
         pairs = list(zip(paired[::2], paired[1::2], strict=True))
         parities = [plus + minus for plus, minus in pairs], [plus - minus for plus, minus in pairs]
@@ -74,6 +76,16 @@ class Transform:
         terms[0].append((1.0, at_zero))
         terms[-1].append((1.0, at_infinity))
         return [_combine(k, row) for row in terms]
+
+
+class Transforms(NamedTuple):
+    down: Transform
+    across: Transform
+
+    @property
+    def points(self) -> int:
+        """How many products a patch takes."""
+        return self.down.size * self.across.size
 
 
 def _combine(k: Builder, terms: Iterable[tuple[float, Value]]) -> Value:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, Tile
-from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform
+from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform, Transforms
 
 # Costs, in issue slots of one full multiply-add.
 _INPUT_POINT = 5.0
 _OUTPUT_POINT = 6.0
+_COPIED_VECTOR = 6.0
 _LATENCY = 6
 _LOAD = 0.15
 _WEIGHT_BYTE = 0.12  # Read once from memory. This also keeps large filters on small images from growing fourfold.
@@ -36,72 +38,101 @@ class Problem(NamedTuple):
     height: int
     width: int
     channels: int
-    taps: int
+    taps: tuple[int, int]
     depth: int
 
-    def patches(self, transform: Transform) -> int:
-        return self.images * math.ceil(self.height / transform.outputs) * math.ceil(self.width / transform.outputs)
+    def patches(self, transforms: Transforms) -> int:
+        down, across = transforms
+        return self.images * math.ceil(self.height / down.outputs) * math.ceil(self.width / across.outputs)
 
 
 class Plan(NamedTuple):
-    transform: Transform
+    transforms: Transforms
     tile: Tile
     patches: int  # Per workgroup.
     panels: int
 
 
-@functools.lru_cache(maxsize=256)
 def choose_plan(target: Target, problem: Problem) -> Plan | None:
     """None if the direct method is about as fast."""
-    plan = min(_plans(target, problem), key=lambda plan: _cost(target, problem, plan), default=None)
-    if plan is None:
+    direct = _direct_cost(target, problem)
+    cost, plan = _cheapest(target, problem) if direct > _LEAST_SAVING else (math.inf, None)
+    return plan if _gains(direct, cost) else None
+
+
+def choose_equivalent(target: Target, problem: Problem, equivalents: Mapping[Problem, int]) -> Problem | None:
+    """The one that Winograd's algorithm solves fastest, if that gains. Each comes with the elements that it copies."""
+    direct = _direct_cost(target, problem)
+    if direct <= _LEAST_SAVING:
         return None
-    direct, cost = _direct_cost(target, problem), _cost(target, problem, plan)
-    return plan if direct > max(cost * _LEAST_GAIN, cost + _LEAST_SAVING) else None
+    costs = {
+        other: _cheapest(target, other)[0] + copied * _COPIED_VECTOR / target.lanes(f32)
+        for other, copied in equivalents.items()
+    }
+    best = min(costs, key=costs.__getitem__, default=None)
+    return best if best and _gains(direct, costs[best]) and choose_plan(target, best) else None
+
+
+def _gains(direct: float, cost: float) -> bool:
+    return direct > max(cost * _LEAST_GAIN, cost + _LEAST_SAVING)
+
+
+@functools.lru_cache(maxsize=256)
+def _cheapest(target: Target, problem: Problem) -> tuple[float, Plan | None]:
+    costs = ((_cost(target, problem, plan), plan) for plan in _plans(target, problem))
+    return min(costs, key=operator.itemgetter(0), default=(math.inf, None))
 
 
 def _direct_cost(target: Target, problem: Problem) -> float:
-    channels, steps = problem.channels, problem.taps**2 * problem.depth
+    channels, steps = problem.channels, math.prod(problem.taps) * problem.depth
     vectors = channels / target.lanes(f32)
     if channels > _MOST_UNPADDED_CHANNELS:
-        vectors = max(math.ceil(2 * vectors) / 2, 1)
+        vectors = math.ceil(2 * vectors) / 2
     pixels = problem.images * problem.height * problem.width
     return steps * (pixels * vectors * (1 + _LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
 
 
-def _tiles(target: Target) -> Iterator[Tile]:
+@functools.cache
+def _tiles(target: Target) -> list[Tile]:
     """The first is the usual one."""
     many_registers = [(8, 2), (7, 2), (4, 4), (8, 1), (8, 3)] if target.is_x86 else [(6, 4), (4, 4), (8, 2), (8, 1)]
     few_registers = [(6, 2) if target.has_fma else (5, 2), (4, 2), (8, 1)]
-    for rows, vectors in many_registers if target.registers > 16 else few_registers:
-        yield Tile(Product.FLOAT, rows, (target.lanes(f32),) * vectors, _UNROLL)
+    shapes = many_registers if target.registers > 16 else few_registers
+    return [Tile(Product.FLOAT, rows, (target.lanes(f32),) * vectors, _UNROLL) for rows, vectors in shapes]
+
+
+def _transforms(taps: tuple[int, int]) -> Iterator[Transforms]:
+    """Both axes take patches of one size, unless the filter has no extent along one."""
+    for size in PATCH_SIZES:
+        if 1 < max(taps) < size:
+            yield Transforms(*(Transform(size if count > 1 else 1, count) for count in taps))
 
 
 def _plans(target: Target, problem: Problem) -> Iterator[Plan]:
-    for transform in (Transform(size, problem.taps) for size in PATCH_SIZES if size > problem.taps):
+    for transforms in _transforms(problem.taps):
         for tile in _tiles(target):
             panels = math.ceil(problem.channels / tile.columns)
-            tile_bytes = transform.points * tile.rows * (problem.depth + tile.columns) * WORD_BYTES
+            tile_bytes = transforms.points * tile.rows * (problem.depth + tile.columns) * WORD_BYTES
             most_tiles = min(max(target.l2_bytes // 2 // tile_bytes, 1), _MOST_TILES)
             for tiles in range(1, most_tiles + 1):
                 for share in dict.fromkeys((panels, math.ceil(panels / _WORKGROUPS))):
-                    yield Plan(transform, tile, tiles * tile.rows, share)
+                    yield Plan(transforms, tile, tiles * tile.rows, share)
 
 
 def _cost(target: Target, problem: Problem, plan: Plan) -> float:
     """The time on one core, plus half of what several would spend idle."""
-    transform, tile, lanes = plan.transform, plan.tile, target.lanes(f32)
-    patches, panels, vectors = problem.patches(transform), math.ceil(problem.channels / tile.columns), len(tile.widths)
+    transforms, tile, lanes = plan.transforms, plan.tile, target.lanes(f32)
+    patches, panels, vectors = problem.patches(transforms), math.ceil(problem.channels / tile.columns), len(tile.widths)
     down, across = math.ceil(patches / plan.patches), math.ceil(panels / plan.panels)
 
     step = max(tile.rows * vectors, _LATENCY) + _LOAD * (tile.rows + vectors)
     products = math.ceil(patches / tile.rows) * panels * problem.depth * step
     inputs = patches * across * math.ceil(problem.depth / lanes) * _INPUT_POINT
     outputs = patches * math.ceil(problem.channels / lanes) * _OUTPUT_POINT
-    weight_bytes = transform.points * problem.depth * panels * tile.columns * WORD_BYTES
+    weight_bytes = transforms.points * problem.depth * panels * tile.columns * WORD_BYTES
     rereads = (down - 1) * _REREAD_BYTE if weight_bytes > target.l2_bytes // 4 else 0
-    total = transform.points * (products + inputs + outputs) + weight_bytes * (_WEIGHT_BYTE + rereads)
+    total = transforms.points * (products + inputs + outputs) + weight_bytes * (_WEIGHT_BYTE + rereads)
 
     rounds = math.ceil(down * across / _WORKGROUPS)
     busiest = min(rounds * min(plan.patches / patches, 1) * plan.panels / panels, 1)
-    return total * (1 + busiest * _WORKGROUPS) / 2 * (1 if tile == next(_tiles(target)) else _UNUSUAL_TILE)
+    return total * (1 + busiest * _WORKGROUPS) / 2 * (1 if tile == _tiles(target)[0] else _UNUSUAL_TILE)
