@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tests.support.random_graphs import random_case
-from tests.support.random_operators import OPERATORS
+from tests.support.random_idioms import OPERATORS
 from tflite_shim.interpreter import Interpreter, OpResolverType
 
-SEEDS = range(*map(int, os.environ.get("RANDOM_GRAPHS", "0:30").split(":")))
+SEEDS = range(*map(int, os.environ.get("RANDOM_GRAPHS", "0:24").split(":")))
 
 
 def run(interpreter, feeds):

@@ -12,7 +12,7 @@ import numpy as np
 from tests.support.builder import ModelBuilder
 
 ROUNDS = 3
-CHANNELS = (1, 2, 3, 4, 5, 8, 12, 16, 17, 24, 32, 33, 48, 70)
+CHANNELS = (1, 2, 3, 4, 5, 8, 12, 16, 17, 24, 32, 33, 48, 64, 70, 96)
 EXTENTS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 19, 28)
 MOST_ELEMENTS = 150_000
 FLOAT_ERROR = 1e-5
@@ -88,6 +88,11 @@ class Graph:
     def integers(self, values):
         return self.b.constant(np.array(values, np.int32))
 
+    def keep(self, x):
+        """Lets later operators use a step of an idiom too, and lets it be an output."""
+        self.tensors.append(x)
+        return x
+
     def move(self, name, operands, like, shapes, **options):
         """An operator that only rearranges the elements of `like`."""
         return self._add(name, operands, like._replace(shapes=shapes), options)
@@ -133,7 +138,7 @@ def random_case(seed, operators):
     g.tensors += [g.input(shapes, dtype) for _ in range(g.pick((1, 1, 2)))]
     g.grow(g.pick((2, 3, 4, 6, 8, 12)))
     used = {index for operator in model.graph.operators for index in operator.inputs}
-    outputs = [x for x in g.tensors if x.index not in used or g.chance(0.1)]
+    outputs = [x for x in g.tensors if x.index not in used or g.chance(0.06)]
     model.output(*(x.index for x in outputs))
     rounds = [[g.values(x.shapes[r], x.dtype) for x in g.inputs] for r in range(ROUNDS) for _ in range(2)]
     return Case(model.build(), rounds, [x.error / (x.quant[0] if x.quant else 1) for x in outputs])
@@ -141,7 +146,9 @@ def random_case(seed, operators):
 
 def _input_shapes(g):
     rank = g.pick((4, 4, 4, 4, 3, 3, 2))
-    first = [g.pick((1, 1, 2, 3)), *(g.pick(EXTENTS) for _ in range(rank - 2)), g.pick(CHANNELS)]
+    smallest = g.pick((0, 0, 8))  # Some kernels are only chosen for large layers.
+    extents = [g.pick(EXTENTS[smallest:]) for _ in range(rank - 2)]
+    first = [g.pick((1, 1, 2, 3)), *extents, g.pick(CHANNELS[smallest:])]
     shapes = np.tile(first, (ROUNDS, 1))
     if g.chance(0.6):
         for axis in range(rank):

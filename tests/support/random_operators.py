@@ -16,9 +16,11 @@ def with_axis(shapes, axis, extents):
     return changed
 
 
-def window(g, x, dilates=True):
-    """A filter's size, the result's shapes, and the options."""
+def window(g, x, dilates=True, plain=None):
+    """A filter's size, the result's shapes, and the options. `plain` is the side of a filter that keeps the shape."""
     need(x.rank == 4)
+    if plain:
+        return (plain, plain), x.shapes, {"padding": "SAME", "stride_h": 1, "stride_w": 1}
     size = g.pick(((1, 1), (1, 1), (3, 3), (3, 3), (3, 3), (2, 2), (5, 5), (1, 3), (4, 1)))
     strides = g.pick(((1, 1), (1, 1), (1, 1), (2, 2), (2, 2), (1, 2), (3, 1)))
     dilations = g.pick(((1, 1),) * 5 + ((2, 2), (1, 3))) if dilates else (1, 1)
@@ -52,15 +54,15 @@ def layer(g, name, operands, x, shapes, **options):
     return g.compute(name, operands, shapes, x.dtype, x.peak * 1.2, x.error * LAYER_GAIN, **options)
 
 
-def convolution(g, x):
-    size, shapes, options = window(g, x)
-    units = g.pick(CHANNELS)
+def convolution(g, x, plain=None, units=None):
+    size, shapes, options = window(g, x, plain=plain)
+    units = units or g.pick(CHANNELS)
     operands = [x, *weights(g, x, (units, *size, x.fixed(3)), 0)]
     return layer(g, "CONV_2D", operands, x, with_axis(shapes, 3, units), **options)
 
 
-def depthwise(g, x):
-    size, shapes, options = window(g, x)
+def depthwise(g, x, plain=None):
+    size, shapes, options = window(g, x, plain=plain)
     multiplier = g.pick((1, 1, 1, 1, 2, 3))
     units = x.fixed(3) * multiplier
     operands = [x, *weights(g, x, (1, *size, units), 3)]
@@ -78,9 +80,9 @@ def transposed_convolution(g, x):
     return layer(g, "TRANSPOSE_CONV", [g.integers(shape), stored, x, bias], x, np.tile(shape, (ROUNDS, 1)), **options)
 
 
-def fully_connected(g, x):
+def fully_connected(g, x, units=None):
     need(x.rank >= 2)
-    units = g.pick((*CHANNELS, x.fixed(-1)))
+    units = units or g.pick((*CHANNELS, x.fixed(-1)))
     operands = [x, *weights(g, x, (units, x.fixed(-1)), 0)]
     return layer(g, "FULLY_CONNECTED", operands, x, with_axis(x.shapes, -1, units), keep_num_dims=True)
 
@@ -130,10 +132,11 @@ def partner(g, x):
     return g.constant(tuple(np.where((shapes == shapes[0]).all(axis=0), shapes[0], 1)), x.dtype)
 
 
-def binary(g, x):
-    name = g.pick(("ADD", "ADD", "ADD", "SUB", "MUL", "MUL", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"))
+def binary(g, x, name=None, y=None):
+    name = name or g.pick(("ADD", "ADD", "ADD", "SUB", "MUL", "MUL", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"))
     need(x.quant is None or name in ("ADD", "SUB", "MUL"))
-    y = partner(g, x)
+    y = y or partner(g, x)
+    need(broadcast_shapes(x, y) is not None)
     peak, error = x.peak + y.peak, x.error + y.error
     if name == "MUL":
         peak, error = x.peak * y.peak, x.error * y.peak + y.error * x.peak
@@ -150,8 +153,8 @@ def unary(g, x):
     return g.compute(name, [x], x.shapes, x.dtype, x.peak, x.error * (1.5 if name == "HARD_SWISH" else 1), **options)
 
 
-def squash(g, x):
-    name = g.pick(("LOGISTIC", "TANH", "SOFTMAX"))
+def squash(g, x, name=None):
+    name = name or g.pick(("LOGISTIC", "TANH", "SOFTMAX"))
     need(x.rank > 0)
     quant = x.quant and ((1 / 128, ZERO_POINTS[x.dtype]) if name == "TANH" else (1 / 256, ZERO_POINTS[x.dtype] - 128))
     options = {"beta": g.pick((1.0, 0.5))} if name == "SOFTMAX" else {}
@@ -185,7 +188,8 @@ def resize(g, x):
     operands, shapes = [x, g.integers(size)], with_axis(x.shapes, slice(1, 3), size)
     if g.chance(0.5):
         return g.move("RESIZE_NEAREST_NEIGHBOR", operands, x, shapes, **options)
-    return g.compute("RESIZE_BILINEAR", operands, shapes, x.dtype, x.peak, x.error, x.quant, **options)
+    drift = x.peak * max(size) / 512 if x.quant else 0  # The reference kernel steps in units of 1 / 1024.
+    return g.compute("RESIZE_BILINEAR", operands, shapes, x.dtype, x.peak, x.error + drift, x.quant, **options)
 
 
 def pad(g, x):
@@ -260,7 +264,7 @@ def loop(g, x):
     """A WHILE whose body computes on the carried tensors, passes them through or swaps them."""
     need(g.b is g.model and x.quant is None and x.error < 1e-4 * x.peak)
     carried = [x, g.pick([y for y in g.tensors if _same_type(x, y) and y.error < 1e-4 * y.peak])]
-    condition, body = g.model.subgraph(), Graph(g.rng, g.model, g.model.subgraph(), FLOAT_OPERATORS)
+    condition, body = g.model.subgraph(), Graph(g.rng, g.model, g.model.subgraph(), SIMPLE_OPERATORS)
     trips = g.pick((0, 1, 2, 3))
     counter = condition.input((), "int32")
     condition.output(condition.op("LESS", [counter, condition.constant(trips)], condition.tensor((), "bool")))
@@ -287,10 +291,9 @@ def _same_type(x, y):
     return x.dtype == y.dtype and np.array_equal(x.shapes, y.shapes)
 
 
-FLOAT_OPERATORS = (
+SIMPLE_OPERATORS = (
     *(binary,) * 6,
     *(convolution,) * 4,
     *(depthwise, transpose, concatenation, pad, strided_slice, unary, squash, reduction, reshape) * 2,
     *(transposed_convolution, fully_connected, matmul, pool, resize, gather, tile),
 )
-OPERATORS = (*FLOAT_OPERATORS, convert, convert, loop, loop)
