@@ -1,5 +1,6 @@
 """The converters and NumPy kernels of convolutions, against LiteRT."""
 
+import platform
 import struct
 
 import numpy as np
@@ -91,6 +92,8 @@ def test_generated_code_quantizes_around_zero_for_weights_labelled_uint8(size):
     *operands, out = random_layer(np.random.default_rng(11), "dynamic-uint8", (2, 5, 4, 8), (9, size, size, 8))
     data, (x,) = single_op("CONV_2D", operands, out, **options())
     check(data, [np.abs(x)], **TOLERANCE)
+    if platform.machine() == "x86_64":  # Elsewhere LiteRT's compiler may fuse the last multiply and add.
+        check(data, [x], reference_oracle=None, atol=0, rtol=0)
 
 
 def test_transpose_conv_with_a_shape_fed_at_run_time():

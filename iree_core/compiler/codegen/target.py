@@ -46,6 +46,7 @@ class Target:
     features: frozenset[str]
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
+    direct_sums: bool = False  # Convolutions must add their products as TFLite does, even where that is slower.
 
     @staticmethod
     def host() -> Target:

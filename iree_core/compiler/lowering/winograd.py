@@ -47,6 +47,8 @@ def problem_of(node: Node) -> tuning.Problem | None:
     if not isinstance(node.op, Conv) or len(node.op.windows) != 2:
         return None
     x, weights, *_ = node.operands
+    if target.direct_sums:
+        return None
     if not x.dtype == weights.dtype == F32 or any(value.constant is None for value in node.operands[1:]):
         return None
     channels, *taps, depth = weights.type.static_shape

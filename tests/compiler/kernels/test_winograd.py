@@ -167,3 +167,13 @@ def test_values_that_are_not_finite_stay_near_their_place(forced):
 def test_direct_method_stays_where_it_is_as_fast(kernels, shape, channels):
     Compiled(layers(shape, channels)[0])
     assert not kernels
+
+
+@pytest.mark.parametrize("label, transformed", [("int8", True), ("uint8", False)])
+def test_sums_stay_direct_before_layers_on_which_all_of_tflites_kernels_agree(kernels, label, transformed):
+    b = ModelBuilder()
+    x = conv(b, b.input((1, 32, 32, 32)), 32, 32)
+    operands = [x, b.constant(np.ones((8, 1, 1, 32)), label, (0.01, 0)), b.constant(normal(8))]
+    b.output(b.op("CONV_2D", operands, b.tensor(()), padding="SAME", stride_w=1, stride_h=1))
+    Compiled(b.build())
+    assert bool(kernels) == transformed

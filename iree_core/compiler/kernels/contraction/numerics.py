@@ -270,6 +270,8 @@ class Dequantized(_Clamped):
         def finish(row: Index, sums: Sequence[Value]) -> list[Value]:
             row_scale = terms.view(f32).load(2 * row)
             columns = zip(sums, scales, biases, strict=True)
+            if self.symmetric:  # Rounded as in TFLite's built-in kernel, the only one that it has for this.
+                return [clamp(total.astype(f32) * (row_scale * scale) + bias) for total, scale, bias in columns]
             return [clamp(k.fma(total.astype(f32) * row_scale, scale, bias)) for total, scale, bias in columns]
 
         return finish

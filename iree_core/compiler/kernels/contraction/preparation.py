@@ -57,22 +57,23 @@ class QuantizeRows(Kernel):
                 values = x.load(offset, lanes, live)
                 low.value, high.value = k.min(values, low.value), k.max(values, high.value)
             choose = _choose_symmetric_range if self.symmetric else _choose_range
-            factor, zero_point = choose(k, k.reduce(low.value, k.min), k.reduce(high.value, k.max))
-            k.binding(2, f32).store(2 * row, 1.0 / factor)
+            factor, scale, zero_point = choose(k, k.reduce(low.value, k.min), k.reduce(high.value, k.max))
+            k.binding(2, f32).store(2 * row, scale)
             k.binding(2, i32).store(2 * row + 1, zero_point)
             for offset, live in k.chunks(length, lanes):
-                steps = k.round_to_int(x.load(offset, lanes, live) * factor) + zero_point
+                scaled = x.load(offset, lanes, live) * factor
+                steps = k.round_to_int(k.round_away(scaled) if self.symmetric else scaled) + zero_point
                 quantized.store(offset, k.saturate(steps, i8), live)
 
 
-def _choose_symmetric_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value]:
+def _choose_symmetric_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Value]:
     reach = k.max(-low, high)
-    return k.select(reach == 0, 1.0, _HIGH / reach), k.constant(0, i32)
+    return k.select(reach == 0, 1.0, _HIGH / reach), reach / _HIGH, k.constant(0, i32)
 
 
-def _choose_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value]:
-    """The steps per unit, and the zero point as seen from the end of the range that lies nearer to zero."""
+def _choose_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Value]:
+    """The steps per unit, the scale, and the zero point as seen from the end of the range that lies nearer to zero."""
     factor = k.select(low == high, 1.0, (_HIGH - _LOW) / (high - low))
     low, high = low * factor, high * factor
     zero_point = k.select((_LOW + low) + (_HIGH + high) > 0, _LOW - low, _HIGH - high)
-    return factor, k.round(k.select(zero_point > _LOW, k.min(zero_point, _HIGH), _LOW)).astype(i32)
+    return factor, 1.0 / factor, k.round(k.select(zero_point > _LOW, k.min(zero_point, _HIGH), _LOW)).astype(i32)
