@@ -36,19 +36,17 @@ def lower_conv_of_concat(site: Site, node: Node, op: ConvOfConcat) -> bool:
 
 def plan_for(target: Target, node: Node) -> tuning.Plan | None:
     """None unless the node is a convolution that gains."""
-    op, problem = node.op, problem_of(node)
+    op, problem = node.op, problem_of(target, node)
     if problem is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
         return None
     return tuning.choose_plan(target, problem)
 
 
-def problem_of(node: Node) -> tuning.Problem | None:
-    """The sizes of a dense float convolution of images with constant weights. None for any other node."""
-    if not isinstance(node.op, Conv) or len(node.op.windows) != 2:
+def problem_of(target: Target, node: Node) -> tuning.Problem | None:
+    """The sizes of a dense float convolution of images with constant weights. None if it may not be transformed."""
+    if target.direct_sums or not isinstance(node.op, Conv) or len(node.op.windows) != 2:
         return None
     x, weights, *_ = node.operands
-    if target.direct_sums:
-        return None
     if not x.dtype == weights.dtype == F32 or any(value.constant is None for value in node.operands[1:]):
         return None
     channels, *taps, depth = weights.type.static_shape

@@ -82,7 +82,7 @@ def _smallest_cells(window: Window, before: int, x: Value, result: Value) -> Ite
 @rewrite(Stage.RECOGNIZE, Conv)
 def fold_wide_filters_into_channels(links: Links, node: Node) -> list[Node] | None:
     """A wide filter is a narrow one over cells of several pixels, whose channels lie in memory like those of one."""
-    op, problem, x, result = node.op, problem_of(node), node.operands[0], node.output
+    op, problem, x, result = node.op, problem_of(links.target, node), node.operands[0], node.output
     if problem is None or not isinstance(op, Conv):
         return None
     down, across = op.windows
@@ -131,7 +131,7 @@ def _convolve_cells(node: Node, op: Conv, cells: _Cells) -> list[Node]:
 @rewrite(Stage.RECOGNIZE, Conv)
 def stack_bands_of_tall_filters(links: Links, node: Node) -> list[Node] | None:
     """A tall filter is a short one over shifted copies of the image, which lie side by side as channels."""
-    op, problem = node.op, problem_of(node)
+    op, problem = node.op, problem_of(links.target, node)
     if problem is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
         return None
     rows, columns = problem.taps
