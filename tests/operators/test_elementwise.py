@@ -155,6 +155,12 @@ def test_cast_takes_the_real_part(dtype):
     check(*single_op("CAST", [(np.linspace(-9, 9, 37) * (1 + 2j)).astype(np.complex64)], dtype))
 
 
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_reciprocal_square_roots_at_every_magnitude(size):
+    x = np.array([4, 0, -0.0, np.inf, -1, np.nan, *np.geomspace(1e-37, 1e38, 994)], np.float32)[:size]
+    check(*single_op("RSQRT", [x], "float32"), oracle="BUILTIN_REF", rtol=2.4e-7, atol=0)
+
+
 def test_float_modulo_is_exact_at_every_magnitude():
     rng = np.random.default_rng(0)
     a, b = np.ldexp(rng.uniform(-1, 1, (2, 500)), rng.integers(-60, 60, (2, 500))).astype(np.float32)

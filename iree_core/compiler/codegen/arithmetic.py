@@ -71,6 +71,18 @@ class Arithmetic(Lanes):
     def sqrt(self, x: Value) -> Value:
         return self.lanewise("sqrt", x)
 
+    def reciprocal_sqrt(self, x: Value) -> Value:
+        """`1 / sqrt(x)` of float32 lanes, within two units in the last place."""
+        if not (self.target.is_x86 and self.target.has_masks):
+            return 1.0 / self.sqrt(x)
+        estimate = self.by_register(self._estimate_reciprocal_sqrt, x)
+        error = self.fma(x * estimate, -estimate, 1.0)  # NaN where x is zero or infinite: the estimate is exact there.
+        return self.select(error < 1.0, self.fma(estimate * 0.5, error, estimate), estimate)
+
+    def _estimate_reciprocal_sqrt(self, x: Value) -> Value:
+        unmasked = self.constant(-1, i16 if x.lanes == 16 else i8)
+        return self.intrinsic(f"x86.avx512.rsqrt14.ps.{32 * x.lanes}", f32, x.lanes, x, x, unmasked)
+
     def floor(self, x: Value) -> Value:
         return self.lanewise("floor", x)
 

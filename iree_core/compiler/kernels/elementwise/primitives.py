@@ -98,6 +98,7 @@ PRIMITIVES = {
     "floor": Primitive(Builder.floor),
     "ceil": Primitive(Builder.ceil),
     "sqrt": Primitive(Builder.sqrt, 8),
+    "rsqrt": Primitive(Builder.reciprocal_sqrt, 8),
     "hard_swish": Primitive(lambda k, x: x * k.clamp(k.fma(x, 1 / 6, 0.5), 0.0, 1.0), 4),
     "elu": Primitive(lambda k, x: k.select(x < 0, elementary.expm1_nonpositive(k, x), x), 18),
     "exp": Primitive(elementary.exp, 20),

@@ -95,8 +95,6 @@ def _unary(function: str, x: Term) -> Term:
     match function:
         case "square":
             return x * x
-        case "rsqrt":
-            return literal(1, x.dtype) / apply("sqrt", x)
         case "real" | "imag" | "magnitude":
             return apply(function, x, dtype=F32)
         case "sign":
