@@ -31,27 +31,38 @@ def lower_attention(site: Site, node: Node, op: Attention) -> bool:
         return False
     stacks = tuple(map(_matrices, op.stacks))
     shared = Pushed(op.queries), Pushed(op.keys), depth, value_depth, stacks, op.scale, op.beta, op.value_scale
-    kernel: AttentionKernel
-    if isinstance(op.queries, int) and op.queries <= lanes // 2:
-        if not (_has_whole_rows(site, keys, depth) and _has_whole_rows(site, values, value_depth)):
+    reads_rows = all(stack.column_stride == 1 or count == 1 for stack, count in ((keys, depth), (values, value_depth)))
+    few = dims.at_most(op.queries, lanes // 2)
+    if not reads_rows:
+        if few == 1:
             return False
-        kernel, width, scratch = SingleAttention(*shared, op.masking), 1, op.keys + max(lanes, KEYS_AT_ONCE)
-    else:
+        few = 0
+    # A symbolic count of queries gets both kernels, and the one that does not suit it has no workgroups.
+    if few != 0:
+        _dispatch(site, node, op, SingleAttention(*shared, op.masking), few, 1, op.keys + max(lanes, KEYS_AT_ONCE))
+    if few != 1:
         kernel = BlockAttention(*shared, op.masking, *_tiles(site.target, op.queries, value_depth))
         width = kernel.key_tile.columns
-        scratch = (kernel.channel_rows + op.keys + SLACK_ROWS) * width
-    scores = op.heads * op.queries * op.keys
-    work = scores * (depth + value_depth)
+        _dispatch(site, node, op, kernel, 1 - few, width, (kernel.channel_rows + op.keys + SLACK_ROWS) * width)
+    return True
+
+
+def _dispatch(
+    site: Site, node: Node, op: Attention, kernel: AttentionKernel, applies: Dim, width: int, scratch: Dim
+) -> None:
+    """A workgroup takes `width` queries and needs `scratch` elements."""
+    heads = op.heads * applies
+    scores = heads * op.queries * op.keys
+    work = scores * (kernel.depth + kernel.value_depth)
     site.dispatch(
         kernel,
         node.operands,
         node.outputs,
-        (dims.ceil_div(op.queries, width), op.heads),
+        (dims.ceil_div(op.queries, width), heads),
         scratch=scratch * WORD_BYTES,
         work=work,
         cost=nanoseconds(Product.FLOAT, work, scores * _SOFTMAX_COST, work if width == 1 else 0),
     )
-    return True
 
 
 def _has_whole_rows(site: Site, stack: Stack, columns: Dim) -> bool:
@@ -70,6 +81,6 @@ def _tiles(target: Target, queries: Dim, value_depth: int) -> tuple[Tile, Tile]:
     """For the products with the keys and with the values."""
     lanes = target.lanes(F32)
     widths = (lanes,) * (1 if isinstance(queries, int) and queries <= lanes else 2)
-    rows = 8 if target.registers > 16 or len(widths) == 1 else 5
+    rows = 8 if target.registers > 16 or len(widths) == 1 else 6 if target.has_fma else 5
     even_rows = math.ceil(value_depth / math.ceil(value_depth / rows))
     return Tile(Product.FLOAT, rows, widths), Tile(Product.FLOAT, even_rows, widths)

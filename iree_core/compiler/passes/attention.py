@@ -150,7 +150,7 @@ def _trace_scores(links: Links, value: Value, user: Node, found: _Scores) -> _Sc
     elif found.masking is None and not found.transposed:
         for x, mask, masking in _maskings(node):
             stack = _stack_through(mask, [_broadcast(mask, value.shape)])
-            if stack is not None and trimmed(x.shape) == trimmed(value.shape):
+            if stack is not None and stack.column_stride != 0 and trimmed(x.shape) == trimmed(value.shape):
                 # The scales met so far apply to the masked scores.
                 masked = found._replace(scale=1.0, beta=found.beta * found.scale, masking=masking)
                 steps.append((x, masked._replace(mask=_Operand(mask, stack, 1.0, ()))))

@@ -52,7 +52,8 @@ def check_fused(data, *rounds, **options):
     assert [op for op in compiled.ops if op != "Reshape"] == ["Attention"]
     with compiled.device.profile() as profile:
         compiled.run(rounds[0])
-    assert len(profile.commands) == 1
+    assert all("SOFTMAX" in command.label and "BATCH_MATMUL" in command.label for command in profile.commands)
+    assert profile.commands
 
 
 def keras(**sizes):
@@ -153,3 +154,11 @@ def test_a_mask_that_adds_an_axis():
     scores = m.op("ADD", m.scores(), m.input(1, 1, 1, 1, 21))
     weights = m.op("RESHAPE", m.op("SOFTMAX", scores, beta=1.0), (1, 3, 37, 21))
     check_fused(*m.build(m.op("BATCH_MATMUL", weights, m.heads_first(m.v))))
+
+
+def test_a_mask_that_is_the_same_for_all_keys_serves_all_lengths():
+    def masked(keys):
+        m = Model(keys=keys)
+        return m.finish(m.op("ADD", m.scores(), m.input(37, 1)))
+
+    check(*masked(1), masked(20)[1], reference_oracle=None, atol=2e-5)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.kernels.attention.base import AttentionKernel, Matrix
-from iree_core.compiler.kernels.contraction.tile import Depth, Level, Sums, Tile
+from iree_core.compiler.kernels.contraction.tile import Depth, Sums, Tile
 
 SLACK_ROWS = 16
 """Each part of the scratch is written in whole tiles and squares, so up to so many rows past its end."""
@@ -105,6 +105,13 @@ class BlockAttention(AttentionKernel):
 def _multiply(k: Builder, tile: Tile, matrix: Matrix, first: Index, rows: Index, length: Index, panel: Pointer) -> Sums:
     """One tile of the matrix's rows, in which the last one repeats, times the panel."""
     starts = [k.opaque(matrix.row(k.min(first + row, rows - 1))) for row in range(tile.rows)]
-    is_consecutive = isinstance(matrix.column_stride, int) and matrix.column_stride == 1
-    depth = Depth(length) if is_consecutive else Depth(1, (Level(length, matrix.column_stride),))
-    return tile.accumulate(k, tile.zeros(k, f32), starts, panel, depth)
+    if isinstance(matrix.column_stride, int) and matrix.column_stride == 1:
+        return tile.accumulate(k, tile.zeros(k, f32), starts, panel, Depth(length))
+    sums = [[k.variable(zero) for zero in row] for row in tile.zeros(k, f32)]
+    with k.loop(length) as step:
+        columns, offset = tile.load_columns(panel + step * tile.columns), k.opaque(step * matrix.column_stride)
+        for start, totals in zip(starts, sums, strict=True):
+            value = start.broadcast(offset, tile.widths[0])
+            for total, column in zip(totals, columns, strict=True):
+                total.value = k.fma(value, column, total.value)
+    return [[total.value for total in row] for row in sums]
