@@ -3,9 +3,11 @@ import pytest
 
 from iree_core.compiler.ir.checks import CompileError
 from iree_core.vm.errors import VmError
+from tests.support.api_models import run
 from tests.support.builder import ModelBuilder
 from tests.support.differential import BUILTIN, check
 from tests.support.modules import Compiled
+from tflite_shim import Interpreter
 
 
 def floats(*shape):
@@ -178,3 +180,20 @@ def test_a_loop_may_change_the_rank_of_a_value():
     model = check(b.build(), *([count(n), floats(2, 3)] for n in (3, 1)), oracle=BUILTIN)
     with pytest.raises(VmError, match="must run at least once"):
         model.run([count(0), floats(2, 3)])
+
+
+def test_shapes_may_choose_between_branches_of_two_ranks():
+    b = ModelBuilder()
+    squeezing, keeping = b.subgraph(), b.subgraph()
+    squeezing.output(squeezing.op("SQUEEZE", [squeezing.input((1, 3))], squeezing.tensor((3,)), squeeze_dims=[0]))
+    keeping.output(keeping.op("NEG", [keeping.input((1, 3))], keeping.tensor((1, 3))))
+    x = b.input((1, 3), signature=(-1, 3))
+    rows = b.op("GATHER", [b.op("SHAPE", [x], b.tensor((2,), "int32")), b.constant(0)], b.tensor((), "int32"))
+    options = {"then_subgraph_index": squeezing.index, "else_subgraph_index": keeping.index}
+    b.output(b.op("IF", [binary(b, "EQUAL", rows, b.constant(1), "bool"), x], b.tensor(), **options))
+    interpreter = Interpreter(model_content=b.build())
+    for size in (1, 2, 4, 1, 2):
+        interpreter.resize_tensor_input(x, (size, 3))
+        interpreter.allocate_tensors()
+        expected = floats(1, 3)[0] if size == 1 else -floats(size, 3)
+        np.testing.assert_array_equal(run(interpreter, floats(size, 3)), expected, strict=True)

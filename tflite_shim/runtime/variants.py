@@ -102,9 +102,8 @@ class Variants:
         self._symbolic = [Variant(self._environment, module, name, *self._lists) for name in names]
 
     def _add(self, shapes: Shapes) -> Variant:
-        program, dynamic = self._environment.program, self._dynamic_axes(shapes)
-        is_static = self._static is None
-        module = program.module(self._entry, shapes, ((),) * len(shapes) if is_static else dynamic)
+        dynamic, is_static = self._dynamic_axes(shapes), self._static is None
+        module = self._compile(shapes, None if is_static else dynamic)
         variant = Variant(self._environment, module, self._entry.name, *self._lists)
         variant.allocate(shapes)
         if is_static:
@@ -114,6 +113,16 @@ class Variants:
         for position, (shape, axes) in enumerate(zip(shapes, dynamic, strict=True)):
             self._seen[position, len(shape)] = shape, set(axes)
         return variant
+
+    def _compile(self, shapes: Shapes, dynamic: Axes | None) -> Module:
+        """Some models only compile for static shapes, such as one whose shapes choose between results of two ranks."""
+        program = self._environment.program
+        if dynamic is not None:
+            try:
+                return program.module(self._entry, shapes, dynamic)
+            except RuntimeError:
+                pass  # If the shapes are at fault, the next attempt says so.
+        return program.module(self._entry, shapes, ((),) * len(shapes))
 
     def _dynamic_axes(self, shapes: Shapes) -> Axes:
         dynamic = []

@@ -10,6 +10,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.kernels.sliding.depthwise import can_slide
+from iree_core.compiler.lowering.contraction import typical
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.movement import Broadcast, Pad, Slice, Transpose
@@ -17,9 +18,11 @@ from iree_core.compiler.ops.pooling import Pool
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, Stage, rewrite
+from iree_core.vmla.types import F32
 
 _SPACE_TO_BATCH = Transpose((2, 4, 0, 1, 3, 5))
 _BATCH_TO_SPACE = Transpose((2, 3, 0, 4, 1, 5))
+_LEAST_POOLING_GAIN = 2  # In loads. The second pass also stores.
 
 
 def _source(links: Links, value: Value, *kinds: type[Op]) -> Node | None:
@@ -150,3 +153,42 @@ def repeat_multiplied_channels(links: Links, node: Node) -> list[Node] | None:
     repeated = new.add(Broadcast(shape), [new.reshape(x, (*shape[:2], 1))], x.type.with_shape(shape))
     inputs = (new.reshape(repeated, (*pixels, channels)), *node.inputs[1:])
     return new.ending_with(new.add(node.op, inputs, node.output.type))
+
+
+@rewrite(Stage.RECOGNIZE, Conv)
+def join_narrow_groups(links: Links, node: Node) -> Node | None:
+    """Neighbouring groups share a vector of results. Their filters become the diagonal blocks of one.
+
+    Only integers multiply fast enough to pay for the zeros.
+    """
+    x, weights, bias = node.inputs
+    assert x is not None and weights is not None
+    if weights.constant is None or weights.size == 0 or not isinstance(x.shape[-1], int):
+        return None
+    channels, *taps, depth = weights.constant.shape
+    groups, quant = x.shape[-1] // depth, weights.type.quant
+    if groups < 2 or quant is None or len(set(quant.zero_points)) > 1:
+        return None
+    width = channels // groups
+    joined = max(count for count in range(1, max(links.target.lanes(F32) // width, 1) + 1) if groups % count == 0)
+    if joined == 1:
+        return None
+    filters = np.full((channels, *taps, joined, depth), quant.zero_points[0], weights.dtype)
+    filters[np.arange(channels), ..., np.arange(channels) // width % joined, :] = weights.constant
+    return Node(node.op, (x, Value.of(filters.reshape(channels, *taps, -1), quant), bias), node.outputs)
+
+
+@rewrite(Stage.RECOGNIZE, Pool)
+def pool_one_axis_at_a_time(links: Links, node: Node) -> list[Node] | None:
+    """Large windows that overlap share the work on their columns. Integer averages would round twice."""
+    op, (x,), result = node.op, node.operands, node.output.type
+    assert isinstance(op, Pool)
+    if not (op.kind == "max" or (op.kind == "average" and x.dtype == F32)):
+        return None
+    (vertical, horizontal), inputs, outputs = op.windows, typical(x.shape[2]), typical(result.shape[2])
+    separately = inputs * vertical.size + outputs * horizontal.size
+    if _LEAST_POOLING_GAIN * separately > outputs * vertical.size * horizontal.size:
+        return None
+    new, shape = Replacement(node), (*result.shape[:2], *x.shape[2:])
+    columns = new.add(Pool(op.kind, (vertical, Window(1))), [x], x.type.with_shape(shape))
+    return new.ending_with(new.add(Pool(op.kind, (Window(1), horizontal), op.bounds), [columns], result))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.builder import ModelBuilder
+from tests.support.builder import ModelBuilder, single_op
 from tests.support.differential import BUILTIN, check
 from tests.support.layers import random_layer, resized_feeds
 
@@ -84,3 +84,28 @@ def test_batching_with_other_blocks_stays():
 def test_a_crop_folds_as_far_as_there_is_padding(top, folds):
     chain = Chain("DEPTHWISE_CONV_2D").convolve(1, "SAME").then("SLICE", [0, top, 0, 0], [2, 9 - top, 7, 6])
     assert ("Slice" not in chain.ops()) == folds
+
+
+@pytest.mark.parametrize(
+    "name, number_format, passes",
+    [
+        ("MAX_POOL_2D", "float32", 2),
+        ("MAX_POOL_2D", "int8", 2),
+        ("AVERAGE_POOL_2D", "float32", 2),
+        ("AVERAGE_POOL_2D", "int8", 1),
+    ],
+)
+def test_large_overlapping_pools_take_one_axis_at_a_time(name, number_format, passes):
+    window = {"filter_height": 11, "filter_width": 6, "stride_h": 2, "stride_w": 1, "padding": "SAME"}
+    chain = Chain("CONV_2D", number_format).then(name, **window, fused_activation_function="RELU")
+    assert chain.ops((1, 14, 3, 6)).count("Pool") == passes
+
+
+@pytest.mark.parametrize("number_format", ["int8", "uint8"])
+@pytest.mark.parametrize("groups, depth, width", [(8, 4, 4), (6, 3, 2), (10, 1, 1)])
+def test_narrow_groups_are_joined(number_format, groups, depth, width):
+    shapes = (1, 5, 6, groups * depth), (groups * width, 15 if depth == 1 else 3, 13 if depth == 1 else 2, depth)
+    *operands, out = random_layer(np.random.default_rng(2), number_format, *shapes, 0)
+    compiled = check(*single_op("CONV_2D", operands, out, stride_h=1, stride_w=1, padding="SAME"), atol=1e-4)
+    (node,) = compiled.entry.graph.nodes
+    assert node.operands[1].shape[-1] > depth
