@@ -63,7 +63,8 @@ def python(tmp_path):
 
     def run(source, *arguments, status=0):
         command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
-        environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+        # LiteRT warns on import under its oldest Python.
+        environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONWARNINGS": "ignore:ai-edge-litert support"}
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment, timeout=120)
         assert done.returncode == status, done.stderr
         return (done.stdout + done.stderr).strip()

@@ -130,3 +130,16 @@ def test_bad_products_are_refused(name, left, right, options, message):
     data, _ = single_op(name, operands, Out("float32", shape=()), **options)
     with pytest.raises(CompileError, match=rf"{message}.*Node number 0 \({name}\)"):
         Compiled(data)
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_int16_batch_matmul_with_per_channel_weights_gives_the_true_product(reference):
+    """LiteRT gives zeros here, so float arithmetic is the oracle."""
+    rng = np.random.default_rng(3)
+    x, weights = rng.integers(-3000, 3000, (5, 24), np.int16), rng.integers(-127, 128, (24, 7), np.int8)
+    scales = rng.uniform(0.001, 0.003, 7).astype(np.float32)
+    data, feeds = single_op(
+        "BATCH_MATMUL", [Feed(x, (0.5, 0)), Const(weights, (scales, 0, 1))], Out("int16", (0.25, 0))
+    )
+    (result,) = Compiled(data, reference=reference).run(feeds)
+    np.testing.assert_allclose(result, 0.5 * x @ (weights * scales) / 0.25, atol=1)
