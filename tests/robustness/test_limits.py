@@ -9,8 +9,14 @@ import numpy as np
 import pytest
 
 from iree_core.compiler import limits
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.pipeline import plan
 from tests.support.builder import Const, ModelBuilder, Out, single_op
+from tests.support.modules import Compiled
 from tflite_shim import Interpreter
+from tflite_shim.file.reader import read_model
+from tflite_shim.importer.entry import Request, import_entry
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -166,3 +172,50 @@ def test_a_failed_allocation_during_invoke_leaves_the_interpreter_usable():
         return infer(interpreter, np.array([3], np.int32))
 
     assert capped(scenario).tolist() == [7, 7, 7]
+
+
+def resized(data, shape):
+    """An interpreter whose module is symbolic in the axes that change."""
+    interpreter = allocated(data)
+    interpreter.resize_tensor_input(0, shape)
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+@pytest.mark.parametrize("factor", [None, 2**20 + 1])
+def test_shape_arithmetic_that_overflows_wraps_around(factor):
+    b = ModelBuilder()
+    size, expected = b.op("SHAPE", [b.input((1,))], b.tensor((1,), "int32"), out_type="int32"), np.array([3], np.int32)
+    for _ in range(40):
+        size = b.op("MUL", [size, b.constant([factor]) if factor else size], b.tensor((1,), "int32"))
+        expected = expected * (np.int32(factor) if factor else expected)
+    b.output(size)
+    data = b.build()
+    assert capped(lambda: infer(resized(data, (3,)), np.zeros(3, np.float32))) == expected
+
+
+def test_many_padded_symbolic_axes_are_not_multiplied_out():
+    data = operator("PAD", np.ones((1,) * 13, np.float32), [[1, 0]] * 13)
+    feed = np.ones((0,) * 13, np.float32)
+    assert capped(lambda: infer(resized(data, feed.shape), feed).ravel().tolist()) == [0]
+
+
+def test_a_symbolic_size_beyond_64_bits_is_refused():
+    b = ModelBuilder()
+    x = b.input((0,), signature=(-1,))
+    for _ in range(3):
+        x = b.op("TILE", [x, b.constant([2**30])], b.tensor())
+    b.output(x)
+    with pytest.raises(CompileError, match="does not fit 64 bits"):
+        Compiled(b.build(), Request(dynamic=((0,),)))
+
+
+def test_layers_with_the_same_weights_hold_one_packed_copy():
+    b = ModelBuilder()
+    x, weights = b.input((1, 64)), b.constant(np.eye(64, dtype=np.float32))
+    for _ in range(5):
+        x = b.op("FULLY_CONNECTED", [x, weights, None], b.tensor())
+    b.output(x)
+    (segment,) = plan(import_entry(read_model(b.build()), Request()), Target.host()).steps
+    constants = [view.storage.data for command in segment.commands for view in command.reads[1:]]
+    assert len(constants) == 5 and all(constant is constants[0] for constant in constants)

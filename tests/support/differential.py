@@ -1,5 +1,7 @@
 """Holds a model against LiteRT, on vmla and on generated code."""
 
+import platform
+
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -8,6 +10,8 @@ from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, resizable_tensors
 
 BUILTIN = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+# Our integers are those of LiteRT's x86-64 build. On AArch64 it fuses multiply-adds and rounds some ties otherwise.
+ORACLE_STEPS = 0 if platform.machine() == "x86_64" else 2
 
 
 class LiteRT:
@@ -50,14 +54,15 @@ def check(
     request = _request(data, rounds)
     if reference_oracle is not None:
         ours, theirs = Compiled(data, request, reference=True), LiteRT(data, reference_oracle)
+        allowed = _on_quantized_outputs(ours, ORACLE_STEPS)
         for values in rounds:
-            assert_outputs(ours.run(values), theirs.run(values), rtol=rtol, atol=atol, label="vmla")
+            assert_outputs(ours.run(values), theirs.run(values), allowed, rtol=rtol, atol=atol, label="vmla")
     if oracle is None:
         return ours
     ours = Compiled(data, request, target=target)
     theirs = Compiled(data, request, reference=True) if oracle == "vmla" else LiteRT(data, oracle)
     assert not (compiled and ours.numpy_operators), f"{ours.numpy_operators} fell back to NumPy"
-    allowed = [steps if value.type.quant else 0 for value in ours.entry.graph.outputs]
+    allowed = _on_quantized_outputs(ours, steps if oracle == "vmla" else max(steps, ORACLE_STEPS))
     for values in rounds:
         assert_outputs(ours.run(values), theirs.run(values), allowed, rtol=rtol, atol=atol, label="compiled")
     return ours
@@ -77,6 +82,10 @@ def assert_outputs(actual, expected, steps=None, *, rtol=1e-5, atol=1e-5, label=
             np.testing.assert_allclose(got.astype(np.int64), want, rtol=0, atol=steps[position], err_msg=where)
         else:
             np.testing.assert_array_equal(got, want, err_msg=where)
+
+
+def _on_quantized_outputs(model, steps):
+    return [steps if value.type.quant else 0 for value in model.entry.graph.outputs]
 
 
 def _request(data, rounds):

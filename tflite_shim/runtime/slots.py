@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 NO_DATA = "Tensor data is null. Run allocate_tensors() first"
+_EMPTY_STRING = np.array(b"", object)  # As an object, it is not converted anew for each element.
 SMALL_BYTES = 256 << 10
 """Below this size, copying memory costs less than binding other memory."""
 
@@ -104,7 +105,7 @@ class StringSlot(Slot):
     def bind(self, shape: Shape) -> None:
         held = self.ref.value
         fits = held is not None and held.size == math.prod(shape)
-        self.write(np.reshape(held, shape) if fits else np.full(shape, b"", object))
+        self.write(np.reshape(held, shape) if fits else np.full(shape, _EMPTY_STRING))
 
     def read(self) -> Any:
         return self.view().copy()

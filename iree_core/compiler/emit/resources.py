@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.schedule.arena import ALIGNMENT
@@ -65,8 +64,8 @@ class Resources:
     def offset_of(self, constant: Storage) -> int:
         """Equal constants share their bytes, so that signatures share their weights."""
         if constant not in self._offsets:
-            data = np.ascontiguousarray(constant.data).reshape(-1).view(U8)
-            offset, _ = self._pool.setdefault(xxhash.xxh3_128_digest(data.data), (self._pool_size, data))
+            data = constant.data_bytes
+            offset, _ = self._pool.setdefault(constant.digest, (self._pool_size, data))
             self._pool_size = max(self._pool_size, offset + data.size + -data.size % ALIGNMENT)
             self._offsets[constant] = offset
         return self._offsets[constant]

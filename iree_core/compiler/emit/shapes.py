@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from iree_core.compiler.ir.checks import Check
+from iree_core.compiler.ir.checks import Check, CompileError
 from iree_core.compiler.ir.dims import Dim, Expr, Monomial
 from iree_core.vm.builder import FunctionBuilder, GlobalHandle, ModuleBuilder
 from iree_core.vm.bytecode import Register
@@ -71,6 +71,8 @@ class DimEmitter:
         return self._emit("cast.i32.i64", self._truth(dim))
 
     def _term(self, monomial: Monomial, coefficient: int) -> Integer:
+        if coefficient.bit_length() >= 64:
+            raise CompileError("The model computes a size that does not fit 64 bits.")
         factors = [*map(self.value, monomial), *[coefficient] * (coefficient != 1 or not monomial)]
         return functools.reduce(functools.partial(self._emit, "checked_mul"), factors)
 

@@ -28,6 +28,8 @@ _EVALUATE: dict[str, Callable[[int, int], int]] = {
     "equal": lambda a, b: int(a == b),
     "at_most": lambda a, b: int(a <= b),
 }
+_MOST_TERMS = 128
+_HIGHEST_DEGREE = 32
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[tuple[str, tuple[Any, ...]], Expr] = weakref.WeakValueDictionary()
 _intern_lock = threading.Lock()
@@ -54,7 +56,10 @@ class Expr:
 
     def __mul__(self, other: Dim) -> Dim:
         terms: Polynomial = {}
-        for (left, a), (right, b) in itertools.product(_terms(self).items(), _terms(other).items()):
+        factors = _terms(self), _terms(other)
+        if isinstance(other, Expr) and _is_too_large_to_expand(*factors):
+            factors = _terms(_sealed(self)), _terms(_sealed(other))
+        for (left, a), (right, b) in itertools.product(factors[0].items(), factors[1].items()):
             monomial = tuple(sorted(left + right, key=lambda atom: atom.serial))
             terms[monomial] = terms.get(monomial, 0) + a * b
         return _from_terms(terms)
@@ -217,6 +222,11 @@ def pick(choices: Iterable[Dim], index: Dim) -> Dim:
 def _sealed(dim: Dim) -> Dim:
     """The same value as a single factor. Multiplied out, a shape full of choices would have too many terms."""
     return _apply("max", dim, dim, dim.bounds) if isinstance(dim, Expr) and dim.kind == "sum" else dim
+
+
+def _is_too_large_to_expand(a: Polynomial, b: Polynomial) -> bool:
+    has_many_terms = min(len(a), len(b)) > 1 and len(a) * len(b) > _MOST_TERMS
+    return has_many_terms or max(map(len, a)) + max(map(len, b)) > _HIGHEST_DEGREE
 
 
 def _ordered(a: Dim, b: Dim) -> tuple[Dim, Dim]:

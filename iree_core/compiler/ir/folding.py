@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -51,7 +52,17 @@ def fold_symbolic(op: Op, inputs: Sequence[Value | None], results: Sequence[Tens
     operands = [value and known_dims(value) for value in inputs]
     if any(array is None and value is not None for array, value in zip(operands, inputs, strict=True)):
         return None
-    return op.fold_symbolic(results, *operands)
+    folded = op.fold_symbolic(results, *operands)
+    if folded is None or any(_overflows(array, result) for array, result in zip(folded, results, strict=True)):
+        return None
+    return folded
+
+
+def _overflows(array: Array, tensor: TensorType) -> bool:
+    """Dims are exact where kernels wrap around, so what outgrows its type is left to a kernel."""
+    symbolic = [dim for dim in np.asarray(array, object).flat if isinstance(dim, dims.Expr)]
+    known = [number for dim in symbolic for number in (dims.estimate(dim, 0), *dim.bounds) if abs(number) != math.inf]
+    return any(abs(number) > np.iinfo(tensor.dtype).max for number in known)
 
 
 def can_be_symbolic(tensor: TensorType) -> bool:

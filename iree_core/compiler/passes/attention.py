@@ -43,8 +43,10 @@ def _scaled(node: Node) -> tuple[Value, float] | None:
 
 
 def _regroups_batch(node: Node) -> bool:
+    if not isinstance(node.op, Reshape):
+        return False
     x = node.operands[0]
-    return isinstance(node.op, Reshape) and x.dtype == F32 and x.rank >= 2 and x.shape[-2:] == node.output.shape[-2:]
+    return x.dtype == F32 and x.rank >= 2 and x.shape[-2:] == node.output.shape[-2:]
 
 
 def _transposes_matrices(node: Node) -> bool:

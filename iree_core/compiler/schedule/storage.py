@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import enum
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+import xxhash
+
 from iree_core.compiler.ir.dims import Dim, at_most
-from iree_core.vmla.types import Array
+from iree_core.vmla.types import U8, Array
 
 
 class Kind(enum.Enum):
@@ -32,6 +36,15 @@ class Storage:
     @staticmethod
     def of(constant: Array) -> Storage:
         return Storage(constant.nbytes, Kind.CONSTANT, data=constant)
+
+    @functools.cached_property
+    def digest(self) -> bytes:
+        """Of a constant's bytes."""
+        return xxhash.xxh3_128_digest(self.data_bytes.data)
+
+    @property
+    def data_bytes(self) -> Array:
+        return np.ascontiguousarray(self.data).reshape(-1).view(U8)
 
     def whole(self) -> View:
         return View(self, 0, self.size)
