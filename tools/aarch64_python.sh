@@ -22,7 +22,7 @@ unpack_python() {
 }
 
 unpack_wheels() {
-  "${PYTHON:-python3}" -m pip install -q --target "$root/usr/lib/python3/dist-packages" --python-version "$version" \
+  "${PYTHON:-$project/.venv/bin/python}" -m pip install -q --target "$root/usr/lib/python3/dist-packages" --python-version "$version" \
     --only-binary=:all: --platform manylinux2014_aarch64 --platform manylinux_2_27_aarch64 \
     --platform manylinux_2_28_aarch64 --platform manylinux_2_34_aarch64 \
     numpy cffi 'llvmlite>=0.50,<0.51' rich xxhash ai-edge-litert==2.4.1 flatbuffers hypothesis pillow pytest setuptools

@@ -15,6 +15,8 @@ from iree_core.vm.module_format import write_module
 from tests.support.builder import ModelBuilder
 from tests.support.modules import Compiled
 from tests.support.operator_examples import EXAMPLES, Example
+from tests.support.random_graphs import random_case
+from tests.support.random_idioms import OPERATORS
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
 from tflite_shim.importer.registry import converters
@@ -23,6 +25,7 @@ ROOT = Path(__file__).parents[2]
 TESTS = ("operators", "compiler/passes", "compiler/schedule", "file/test_constants.py")
 LARGEST_SEED = 20_000
 MODULE_SEEDS = 60
+RANDOM_GRAPHS = 1000
 OPTIONS = ({"size": 3, "scale": 0.5, "name": "text", "on": True}, {"list": [1, [2.0, None]], "map": {"a": b"blob"}})
 
 
@@ -57,6 +60,7 @@ def modules(models: list[bytes]) -> list[bytes]:
 
 def main(folder: Path) -> None:
     models = [(ROOT / "models/digits.tflite").read_bytes(), *example_models(), *tested_models()]
+    models += [random_case(seed, OPERATORS).model for seed in range(RANDOM_GRAPHS)]
     seeds = {"model": models, "module": modules(models), "flexbuffer": [bytes(flexbuffers.Dumps(o)) for o in OPTIONS]}
     for kind, contents in seeds.items():
         (folder / kind).mkdir(parents=True)
