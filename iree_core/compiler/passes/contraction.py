@@ -82,7 +82,7 @@ def _suits_phases_as_channels(links: Links, node: Node, op: TransposedConv) -> b
     if (x.dtype == F32) != (weights.dtype == F32) or not weights.type.is_static or weights.size == 0:
         return False
     taps = math.prod(window.size for window in op.windows)
-    if math.prod(dims.round_up(window.span, window.stride) for window in op.windows) > _MOST_TAP_GROWTH * taps:
+    if math.prod(math.ceil(w.span / w.stride) * w.stride for w in op.windows) > _MOST_TAP_GROWTH * taps:
         return False
     if not has_kernel_per_phase(node, op):
         return True
