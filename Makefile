@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := setup.py $(wildcard iree_core/hal/native/*.[ch] iree_core/hal/native/*.py)
+NATIVE := setup.py iree_core/hal/native/build.py $(wildcard */*/native/*.[ch])
 KERNEL_TESTS := tests/operators tests/compiler/kernels tests/compiler/passes tests/compiler/test_random_graphs.py
 
 .PHONY: demo test test-x86 test-aarch64 fuzz lint wheel clean
@@ -35,7 +35,7 @@ wheel: $(VENV)/dev.stamp
 	$(BIN)/python -m build
 
 clean:
-	rm -rf $(VENV) $(VENV)-* build dist *.egg-info iree_core/hal/_native.*.so
+	rm -rf $(VENV) $(VENV)-* build dist *.egg-info iree_core/hal/*.so tflite_shim/runtime/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
