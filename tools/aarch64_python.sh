@@ -28,12 +28,12 @@ unpack_wheels() {
     numpy cffi 'llvmlite>=0.50,<0.51' rich xxhash ai-edge-litert==2.4.1 flatbuffers hypothesis pillow pytest setuptools
 }
 
-# LiteRT crashes if it finds the host's processors described here.
+# LiteRT crashes if it finds the host's processors described here. What it picks for a Cortex-A53 runs anywhere.
 describe_processors() {
   mkdir -p "$root/proc"
   for ((number = 0; number < $(nproc --all); number++)); do
     printf 'processor : %d\nCPU implementer : 0x41\nCPU architecture: 8\n' "$number"
-    printf 'CPU variant : 0x3\nCPU part : 0xd0c\nCPU revision : 1\n\n'
+    printf 'CPU variant : 0x0\nCPU part : 0xd03\nCPU revision : 4\n\n'
   done > "$root/proc/cpuinfo"
 }
 
