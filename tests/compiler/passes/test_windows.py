@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from iree_core.compiler.codegen.target import Target
 from tests.support.builder import ModelBuilder, single_op
 from tests.support.differential import BUILTIN, check
 from tests.support.layers import random_layer, resized_feeds
@@ -108,4 +109,4 @@ def test_narrow_groups_are_joined(number_format, groups, depth, width):
     *operands, out = random_layer(np.random.default_rng(2), number_format, *shapes, 0)
     compiled = check(*single_op("CONV_2D", operands, out, stride_h=1, stride_w=1, padding="SAME"), atol=1e-4)
     (node,) = compiled.entry.graph.nodes
-    assert node.operands[1].shape[-1] > depth
+    assert (node.operands[1].shape[-1] > depth) == (2 * width <= Target.host().lanes(np.float32))
