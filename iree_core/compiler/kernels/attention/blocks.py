@@ -46,8 +46,8 @@ class BlockAttention(AttentionKernel):
         tile, values = self.value_tile, self.matrix(k, 2).transposed()
         with k.loop(0, self.value_depth, tile.rows) as channel:
             for row, sums in enumerate(_multiply(k, tile, values, channel, self.value_depth, keys, scores)):
-                for (first, _), total, factor in zip(tile.vectors, sums, factors, strict=True):
-                    channels.store((channel + row) * width + first, total * factor)
+                for (first, _), weighted, factor in zip(tile.vectors, sums, factors, strict=True):
+                    channels.store((channel + row) * width + first, weighted * factor)
         self._store_transposed(k, channels, self.matrix(k, -1))
 
     def _score(self, k: Builder, queries: Pointer, scores: Pointer) -> list[Value]:

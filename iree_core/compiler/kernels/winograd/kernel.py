@@ -29,7 +29,7 @@ class Axis(NamedTuple):
 class Share(NamedTuple):
     """How many there are of something, and how many of those a workgroup takes."""
 
-    count: Extent
+    total: Extent
     per_workgroup: Extent
 
     def bounds(self, k: Builder, axis: int) -> tuple[Index, Index]:
@@ -193,8 +193,8 @@ class Winograd(Kernel):
             with k.loop(across.size) as column:
                 source = k.opaque(products + (first * self.transforms.points + column * lanes))
                 values = [source.load(line * across.size * lanes, lanes) for line in range(down.size)]
-                for line, value in enumerate(down.from_points(k, values)):
-                    halfway.store((line * across.size + column) * lanes, value)
+                for output, value in enumerate(down.from_points(k, values)):
+                    halfway.store((output * across.size + column) * lanes, value)
             bias, low, high = (panel.load(first + row * self.tile.columns, lanes) for row in range(_HEADER_ROWS))
             writer = self.epilogue.bind(k, len(self.depths) + 1, channels).hoisted(lanes)
             live = channels - channel - first if self.ragged_results else None
