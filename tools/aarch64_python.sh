@@ -43,11 +43,15 @@ write_launcher() {
   chmod +x "$python"
 }
 
+# They are built aside and get the architecture in their names, so that the host's own stay in place.
 build_extensions() {
   local sources=(setup.py iree_core/hal/native/*.[ch] tflite_shim/runtime/native/*.[ch])
-  local built=tflite_shim/runtime/_fast_path.cpython-${version/./}-aarch64-linux-gnu.so
-  if [ ! -e "$built" ] || [ -n "$(find "${sources[@]}" -newer "$built")" ]; then
-    CPATH=$root/usr/include "$python" setup.py -q build_ext --inplace --force
+  local suffix=cpython-${version/./}-aarch64-linux-gnu.so
+  local executor=iree_core/hal/_native.$suffix
+  if [ ! -e "$executor" ] || [ -n "$(find "${sources[@]}" -newer "$executor")" ]; then
+    CPATH=$root/usr/include "$python" setup.py -q build_ext --force --build-lib "$root/built" --build-temp "$root/objects"
+    cp "$root/built/tflite_shim/runtime/_fast_path.$suffix" tflite_shim/runtime/
+    cp "$root"/built/iree_core/hal/_native.*.so "$executor"
   fi
 }
 
