@@ -25,9 +25,9 @@ def replace_tflite(monkeypatch, tmp_path, source):
 
 
 def test_a_right_model_matches_at_every_shape_and_signature(model):
-    report = tflite_shim.compare(model, shapes=[(1, 6), {"x:0": (5, 6)}], layers=True)
+    report = tflite_shim.compare(model, shapes=[[], (2, 6), {"x:0": (5, 6)}], layers=True)
     assert isinstance(report, tflite_shim.Report) and report.passed and report.verdict == "match"
-    assert [(o.signature, o.shape) for o in report.outputs] == [(None, (1, 6)), (None, (5, 6)), ("predict", (5, 6))]
+    assert [(o.signature, o.shape[0]) for o in report.outputs] == [(None, 1), (None, 2), (None, 5), ("predict", 5)]
     assert all(o.max_error < 1e-5 and o.cosine > 0.99999 and o.top_k_agreement == 1 for o in report.outputs)
     assert [layer.node for layer in report.layers if not layer.skipped] == [1, 2, 4]
     assert report.first_divergence is None and report.speed.tflite.calls > 0

@@ -171,7 +171,7 @@ def _judge_outputs(
 
 
 def _per_input(shapes: Any) -> PerInput[Sequence[int]]:
-    is_one_shape = not isinstance(shapes, Mapping) and all(np.ndim(extent) == 0 for extent in shapes)
+    is_one_shape = not isinstance(shapes, Mapping) and any(np.ndim(extent) == 0 for extent in shapes)
     return [shapes] if is_one_shape else shapes
 
 
