@@ -19,7 +19,6 @@ class Rescaling(enum.Enum):
 
     REAL = enum.auto()
     FIXED_POINT = enum.auto()
-    FIXED_POINT_OF_FLOAT32_PRODUCT = enum.auto()  # The operands' scales are multiplied in float32.
 
 
 def contract_floats(
@@ -72,10 +71,7 @@ def contract_integers(
     is_wide = weights.dtype == I16 or (x.dtype == I16 and (bias is None or bias.dtype != I32))
     sums = sums if is_wide else fixed_point.wrap(sums)
 
-    product = scales_of(weight_tensor).astype(np.float64) * x_tensor.scale
-    if rescaling is Rescaling.FIXED_POINT_OF_FLOAT32_PRODUCT:
-        product = product.astype(np.float32)
-    factors = product.astype(np.float64) / result.scale
+    factors = scales_of(weight_tensor).astype(np.float64) * x_tensor.scale / result.scale
     if rescaling is Rescaling.REAL:
         scaled = fixed_point.round_half_away(sums * factors)
     elif is_wide:

@@ -10,7 +10,7 @@ import numpy as np
 from iree_core.vmla import contraction
 from iree_core.vmla.call import Call, kernel
 from iree_core.vmla.contraction import Products, Rescaling
-from iree_core.vmla.types import U8, Array
+from iree_core.vmla.types import Array
 from iree_core.vmla.windows import Window, image_taps
 
 
@@ -88,8 +88,7 @@ def _convolve(
     if weights.dtype.kind == "f":
         return contraction.contract_floats(products, call, x, weights, bias, bounds)
     if x.dtype.kind != "f":
-        rescaling = Rescaling.FIXED_POINT_OF_FLOAT32_PRODUCT if x.dtype == U8 else Rescaling.FIXED_POINT
-        return contraction.contract_integers(products, call, x, weights, bias, bounds, rescaling)
+        return contraction.contract_integers(products, call, x, weights, bias, bounds, Rescaling.FIXED_POINT)
     images = x.reshape(len(x), math.prod(x.shape[1:]))
     steps, image_scales = contraction.quantize_rows(images, asymmetric=asymmetric)
     sums = products(steps.reshape(x.shape), weights.astype(np.float64)).astype(np.float32)

@@ -33,10 +33,7 @@ def fully_connected(
     if weights.dtype.kind == "f":
         return contraction.contract_floats(_by_rows, call, x, weights, bias, bounds)
     if x.dtype.kind != "f":
-        rescaling = Rescaling.REAL
-        if fixed_point_rescaling or weights.dtype == I16:
-            per_channel = len(contraction.scales_of(call.operands[1])) > 1
-            rescaling = Rescaling.FIXED_POINT if per_channel else Rescaling.FIXED_POINT_OF_FLOAT32_PRODUCT
+        rescaling = Rescaling.FIXED_POINT if fixed_point_rescaling or weights.dtype == I16 else Rescaling.REAL
         return contraction.contract_integers(_by_rows, call, x, weights, bias, bounds, rescaling)
     steps, scales = contraction.quantize_rows(x, asymmetric=asymmetric)
     if block_scales is None:
@@ -62,8 +59,7 @@ def batch_matmul(
     if call.result.dtype == I32:
         return fixed_point.widen(products(left.astype(np.float64), right.astype(np.float64))).astype(I32)
     if left.dtype.kind != "f":
-        rescaling = Rescaling.FIXED_POINT_OF_FLOAT32_PRODUCT
-        return contraction.contract_integers(products, call, left, right, None, _UNBOUNDED, rescaling)
+        return contraction.contract_integers(products, call, left, right, None, _UNBOUNDED, Rescaling.FIXED_POINT)
     steps, scales = contraction.quantize_rows(left, asymmetric=asymmetric)
     sums = products(steps, right.astype(np.float64)).astype(np.float32)
     return np.asarray(sums * (scales * contraction.scales_of(call.operands[1])))
