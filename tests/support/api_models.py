@@ -15,8 +15,7 @@ def sample(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).integers(-4, 5, shape).astype(np.float32)
 
 
-def run(interpreter, *values):
-    """Resizes, feeds and invokes. Gives the first output."""
+def resize_and_invoke(interpreter, values):
     indices = [details["index"] for details in interpreter.get_input_details()]
     for index, value in zip(indices, values, strict=True):
         interpreter.resize_tensor_input(index, value.shape)
@@ -24,6 +23,11 @@ def run(interpreter, *values):
     for index, value in zip(indices, values, strict=True):
         interpreter.set_tensor(index, value)
     interpreter.invoke()
+
+
+def run(interpreter, *values):
+    """Resizes, feeds and invokes. Gives the first output."""
+    resize_and_invoke(interpreter, values)
     return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.support.api_models import resize_and_invoke
 from tests.support.builder import ModelBuilder
 from tests.support.samples import sample
 
@@ -96,11 +97,5 @@ def distinct_squares():
 
 def run(interpreter, *feeds):
     """Resizes, feeds and invokes an interpreter of ours or of LiteRT, and gives all outputs."""
-    indices = [details["index"] for details in interpreter.get_input_details()]
-    for index, feed in zip(indices, feeds, strict=True):
-        interpreter.resize_tensor_input(index, feed.shape)
-    interpreter.allocate_tensors()
-    for index, feed in zip(indices, feeds, strict=True):
-        interpreter.set_tensor(index, feed)
-    interpreter.invoke()
+    resize_and_invoke(interpreter, feeds)
     return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
