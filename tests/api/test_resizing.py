@@ -8,10 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from iree_core.errors import NeedsStaticShapes
 from tests.support import api_models as models
 from tests.support.api_models import HIDDEN, X, Y, run, sample
 from tests.support.builder import ModelBuilder
 from tflite_shim import Interpreter
+from tflite_shim.runtime import compilation
 from tflite_shim.runtime.variants import MAX_VARIANTS
 
 
@@ -141,3 +143,19 @@ def test_a_stateful_model_is_not_batched(load):
     b.output(b.op("RNN", operands, b.tensor((1, 2))))
     with pytest.raises(RuntimeError, match=r"\(RESHAPE\) failed to prepare"):
         run(load(b.build()), sample(3, 2, 1))
+
+
+def test_only_the_need_for_static_shapes_is_answered_by_compiling_for_them(cache_folder, monkeypatch, load):
+    interpreter, import_variant = load(models.dense()), compilation.import_variant
+
+    def failing_if_symbolic(model, entry, shapes, dynamic):
+        if any(dynamic):
+            raise error
+        return import_variant(model, entry, shapes, dynamic)
+
+    monkeypatch.setattr(compilation, "import_variant", failing_if_symbolic)
+    error = RuntimeError("a fault of the compiler")
+    with pytest.raises(RuntimeError, match="a fault of the compiler"):
+        run(interpreter, sample(2, 4))
+    error = NeedsStaticShapes()
+    np.testing.assert_array_equal(run(interpreter, sample(2, 4)), models.dense_result(sample(2, 4)))

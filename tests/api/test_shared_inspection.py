@@ -185,3 +185,11 @@ def test_custom_op_registerers(api):
     assert api.InterpreterWithCustomOps(model_content=models.binary()).get_input_details()
     with pytest.raises(ValueError, match="Looking up symbol 'NoSuchRegisterer' failed"):
         api.InterpreterWithCustomOps(["NoSuchRegisterer"], model_content=models.binary())
+
+
+def test_signatures_keep_the_order_of_the_file(api):
+    b = ModelBuilder()
+    for g, key in ((b, "encode"), (b.subgraph(), "decode")):
+        g.output(g.op("NEG", [g.input((2,))], g.tensor((2,))))
+        g.signature(key)
+    assert list(api.Interpreter(model_content=b.build()).get_signature_list()) == ["encode", "decode"]

@@ -118,6 +118,7 @@ class _Writer:
             "zero_points": _ints(zero_points),
             "quantized_dimension": info.quantized_dimension,
             "state_slot": self._slot(f"tensor:{entry.subgraph}:{info.number}") if info in entry.variables else -1,
+            "is_variable": int(info.is_variable),
         }
 
     def _variant(self, name: str) -> Mapping[str, object]:

@@ -18,7 +18,7 @@ from tflite_shim.importer.calls import inlined_size, reachable_operators
 from tflite_shim.importer.registry import Converter, converters
 from tflite_shim.importer.resources import fixed_resource_types
 from tflite_shim.importer.scope import Scope, Session
-from tflite_shim.importer.tensors import element_of
+from tflite_shim.importer.tensors import constant_of, element_of
 
 
 class Request(NamedTuple):
@@ -51,9 +51,14 @@ def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] 
     session = Session(model, known, resource_types=fixed_resource_types(model))
     builder, count = session.builder, len(subgraph.inputs)
     shaped = list(zip(resizable_tensors(subgraph), _shapes(subgraph, request), strict=True))
-    for index, shape in shaped[:count]:
+    initial_inputs = {}
+    for position, (index, shape) in enumerate(shaped[:count]):
         dtype, quant = element_of(subgraph.tensors[index])
         builder.input(TensorType(dtype, shape, quant))
+        if index in session.state_tensors(request.subgraph):
+            session.variable(request.subgraph, index, shape, input=position)
+        if (constant := constant_of(subgraph.tensors[index])) is not None:
+            initial_inputs[position] = constant
     variables = [session.variable(request.subgraph, index, shape) for index, shape in shaped[count:]]
     scope = Scope(session, request.subgraph)
     scope.run(builder.graph.inputs)
@@ -62,7 +67,7 @@ def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] 
     if any(value.dtype == RESOURCE for value in builder.graph.inputs + builder.graph.outputs):
         raise CompileError("A resource cannot be an input or an output of a model.")
     reflection = _reflection(subgraph, (*subgraph.inputs, *outputs))
-    return EntryPoint(request.name, builder.graph, builder.assumptions, variables, reflection)
+    return EntryPoint(request.name, builder.graph, builder.assumptions, variables, reflection, initial_inputs)
 
 
 def unsupported_operators(model: Model, subgraph: int, known: Mapping[str, Converter]) -> list[Operator]:

@@ -17,6 +17,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.core import AssignVariable, ReadVariable, Reshape, Variable
 from iree_core.vmla.types import I8, RESOURCE, dtype_name
 from tflite_shim.file.records import Model, Operator
+from tflite_shim.file.state import state_tensors
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import Converter
 from tflite_shim.importer.tensors import constant_of, element_of
@@ -33,9 +34,15 @@ class Session:
     variables: dict[tuple[int, int], Variable] = field(default_factory=dict)
     resource_keys: dict[Value, str] = field(default_factory=dict)
     resource_types: dict[str, TensorType] = field(default_factory=dict)
+    _state_tensors: dict[int, set[int]] = field(default_factory=dict)
 
-    def variable(self, subgraph: int, index: int, shape: Shape | None = None) -> Variable:
-        """The state behind a variable tensor, of its stored shape unless the first call gives another."""
+    def state_tensors(self, subgraph: int) -> set[int]:
+        if subgraph not in self._state_tensors:
+            self._state_tensors[subgraph] = state_tensors(self.model.subgraphs[subgraph])
+        return self._state_tensors[subgraph]
+
+    def variable(self, subgraph: int, index: int, shape: Shape | None = None, input: int | None = None) -> Variable:
+        """The state behind a tensor. The first call may give it another shape, and an input to live in."""
         if (subgraph, index) not in self.variables:
             tensor = self.model.subgraphs[subgraph].tensors[index]
             dtype, quant = element_of(tensor)
@@ -43,7 +50,7 @@ class Session:
             self.builder.checker.require(not held.on_host, "variable tensor {} is {}", index, held)
             self.builder.check_size(held)
             fill = held.zero_point & 0xFF if dtype == I8 else 0
-            self.variables[subgraph, index] = Variable(f"tensor:{subgraph}:{index}", held, fill)
+            self.variables[subgraph, index] = Variable(f"tensor:{subgraph}:{index}", held, fill, input)
         return self.variables[subgraph, index]
 
 
@@ -61,7 +68,8 @@ class Scope:
         problem = "subgraph {} takes {} inputs, got {}"
         self.builder.checker.require(len(arguments) == wanted, problem, self.index, wanted, len(arguments))
         for index, value in zip(self.subgraph.inputs, arguments, strict=True):
-            self._values[index] = self._as_declared(index, value)
+            if self._callers or not self._is_state(index):
+                self._values[index] = self._as_declared(index, value)
         for number, operator in enumerate(self.subgraph.operators):
             self.builder.origin = Origin(operator.name, number, self.index)
             self._convert(operator)
@@ -89,7 +97,7 @@ class Scope:
 
     def assign(self, index: int, value: Value) -> None:
         value = self._as_declared(index, value)
-        if self.subgraph.tensors[index].is_variable and index not in self.subgraph.inputs:
+        if self._is_state(index):
             self.builder.add_many(AssignVariable(self.session.variable(self.index, index)), value)
         else:
             self._values[index] = value
@@ -116,11 +124,14 @@ class Scope:
         for index, value in zip(operator.outputs, results, strict=True):
             self.assign(index, value)
 
+    def _is_state(self, index: int) -> bool:
+        return index in self.session.state_tensors(self.index) and index not in self._values
+
     def _find(self, index: int) -> Value | None:
         tensor = self.subgraph.tensors[index]
         if index in self._values:
             return self._values[index]
-        if tensor.is_variable:
+        if self._is_state(index):
             return self.builder.add(ReadVariable(self.session.variable(self.index, index)))
         if (self.index, index) not in self.session.constants:
             self.session.constants[self.index, index] = constant_of(tensor)

@@ -30,8 +30,12 @@ class SampleLoop:
     def allocate(self, shapes: Shapes) -> None:
         self._count = shapes[self._batched[0]][0]
         output_shapes = map(self.output_shape, range(len(self._outputs)))
+        unused = [position for position, slot in enumerate(self._inputs) if not slot.ref.length]
         for slot, shape in zip(self._inputs + self._outputs, (*shapes, *output_shapes), strict=True):
             slot.ref.resize(math.prod(shape) * slot.dtype.itemsize)
+        for position in unused:  # The module has given the single sample any initial contents.
+            self._inputs[position].bind(shapes[position])
+            self._inputs[position].write(self.single.inputs[position].view())
 
     def stacked(self, shape: Shape) -> Shape:
         """A leading 1 is the batch axis; any other shape gets one."""

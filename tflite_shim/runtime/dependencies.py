@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tflite_shim.file.records import Model, Operator, Subgraph
+from tflite_shim.file.state import state_tensors
 
 _WRITER_OF_WHAT_IT_READS = {
     "READ_VARIABLE": "ASSIGN_VARIABLE",
@@ -30,7 +31,7 @@ def intermediates(subgraph: Subgraph) -> list[int]:
 def state_dependent(model: Model, subgraph: int) -> set[int]:
     """The tensors that a second run on the same inputs might not reproduce."""
     readers, graph = _state_readers(model), model.subgraphs[subgraph]
-    found = {index for index, tensor in enumerate(graph.tensors) if tensor.is_variable}
+    found = state_tensors(graph)
     for operator in graph.operators:
         if not found.isdisjoint(operator.inputs) or _uses(model, operator, readers, {subgraph}):
             found.update(operator.outputs)
@@ -57,13 +58,14 @@ def _uses(model: Model, operator: Operator, names: set[str], visited: set[int]) 
 
 
 def _subgraph_uses(model: Model, index: int, names: set[str], visited: set[int]) -> bool:
-    """Whether it or what it calls has a variable tensor or one of these operators."""
+    """Whether it or what it calls has a tensor of state or one of these operators."""
     if index in visited or not 0 <= index < len(model.subgraphs):
         return False
     visited.add(index)
     subgraph = model.subgraphs[index]
-    has_variable = any(tensor.is_variable for tensor in subgraph.tensors)
-    return has_variable or any(_uses(model, operator, names, visited) for operator in subgraph.operators)
+    return bool(state_tensors(subgraph)) or any(
+        _uses(model, operator, names, visited) for operator in subgraph.operators
+    )
 
 
 def _callees(operator: Operator) -> Iterator[int]:

@@ -27,6 +27,7 @@ class TensorInfo(NamedTuple):
     quantized_dimension: int
     block_size: int
     is_constant: bool
+    is_variable: bool = False
 
     @property
     def dynamic_axes(self) -> set[int]:
@@ -61,7 +62,7 @@ class Interface(NamedTuple):
 def describe_model(model: "Model") -> Interface:
     signatures = {
         each.key: Signature(each.subgraph, dict(sorted(each.inputs.items())), dict(sorted(each.outputs.items())))
-        for each in sorted(model.signatures, key=lambda each: each.key)
+        for each in model.signatures
     }
     invoked = sorted({0, *(signature.subgraph for signature in signatures.values())})
     entries = {index: _describe_entry(model.subgraphs[index], index) for index in invoked}
@@ -77,13 +78,13 @@ def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
     basics = index, tensor.name, tensor.type, tensor.shape, tensor.shape_signature
     is_constant = tensor.data is not None and index not in subgraph.inputs
     if (stored := tensor.quantization) is None:
-        return TensorInfo(*basics, (), (), 0, 0, is_constant)
+        return TensorInfo(*basics, (), (), 0, 0, is_constant, tensor.is_variable)
     if stored.blockwise is None:
         scales, zero_points, block_size = tuple(stored.scales.tolist()), tuple(stored.zero_points.tolist()), 0
     else:
         *holders, block_size = stored.blockwise
         scales, zero_points = (_stored_values(subgraph, holder) for holder in holders)
-    return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size, is_constant)
+    return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size, is_constant, tensor.is_variable)
 
 
 def variant_name(entry: Entry, number: int) -> str:
@@ -141,4 +142,8 @@ def _decode_entry(fields: list[Any]) -> Entry:
 
 
 def _decode_tensor(fields: list[Any]) -> TensorInfo:
-    return TensorInfo._make(tuple(field) if isinstance(field, list) else field for field in fields)
+    return TensorInfo(*(_frozen(field) for field in fields))
+
+
+def _frozen(field: Any) -> Any:
+    return tuple(field) if isinstance(field, list) else field

@@ -83,6 +83,7 @@ class Session(FastSession):
             self.steady_address, self.steady = binding.commands.address, binding.commands
         for slot, array in kept:
             slot.write(array)
+        self._reset_variable_inputs()
         self.allocated_shapes, self.ready = shapes, True
 
     def write(self, slot: Slot, value: Any) -> None:
@@ -135,6 +136,13 @@ class Session(FastSession):
         if self.variant is not None and self.variant.has_state:
             self.steady = None
             self.variant.reset_variables()
+        self._reset_variable_inputs()
+
+    def _reset_variable_inputs(self) -> None:
+        """A variable that is also an input lives in that input's buffer."""
+        for slot in self.inputs:
+            if slot.info.is_variable:
+                slot.reset()
 
     def _is_unsaved(self, slot: Slot) -> bool:
         return slot.keeps_previous and self.last_run not in (0, slot.saved_run)

@@ -56,6 +56,11 @@ class Slot(FastSlot):
             raise ValueError("Cannot set tensor: Tensor is unallocated. Try calling allocate_tensors() first")
         self.array[...] = array
 
+    def reset(self) -> None:
+        """Gives a variable its initial contents."""
+        if self.array is not None:
+            self.array[...] = self.info.zero_points[0] if self.info.type == "INT8" and self.info.zero_points else 0
+
     def copy_aside(self) -> None:
         self.previous, self._spare = self.view().copy(), None
 

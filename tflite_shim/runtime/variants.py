@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import weakref
 from array import array
 from collections.abc import Callable
 
+from iree_core.errors import NeedsStaticShapes
 from iree_core.hal.commands import CommandBuffer
 from iree_core.vm.errors import Status, VmError
 from iree_core.vm.lists import VmList
@@ -115,13 +117,11 @@ class Variants:
         return variant
 
     def _compile(self, shapes: Shapes, dynamic: Axes | None) -> Module:
-        """Some models only compile for static shapes, such as one whose shapes choose between results of two ranks."""
+        """Some models only compile for static shapes, such as one that works out a rank from them in floats."""
         program = self._environment.program
         if dynamic is not None:
-            try:
+            with contextlib.suppress(NeedsStaticShapes):
                 return program.module(self._entry, shapes, dynamic)
-            except RuntimeError:
-                pass  # If the shapes are at fault, the next attempt says so.
         return program.module(self._entry, shapes, ((),) * len(shapes))
 
     def _dynamic_axes(self, shapes: Shapes) -> Axes:

@@ -111,6 +111,13 @@ class _Wrapper:
         f = self._function("_allocate", "rrr_v")
         inputs, outputs, state = f.parameters
         f.call(self._calculate_shapes)
+        body = BodyEmitter(f, self._resources, self._symbols)
+        for storage, block in self._schedule.initializers.items():
+            if storage.on_host:
+                body.emit(block)
+            else:
+                with f.unless(self._resources.call(f, "hal.buffer.length", f.list_get(inputs, storage.position, REF))):
+                    body.emit(block)
         self._size_listed(f, inputs, self._schedule.inputs, DimEmitter(f, self._symbols))
         f.call(self._size_buffers, outputs, state)
 

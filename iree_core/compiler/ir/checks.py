@@ -8,6 +8,7 @@ from typing import NamedTuple
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.types import TensorType
+from iree_core.errors import NeedsStaticShapes
 from iree_core.vmla.types import dtype_name
 
 
@@ -15,8 +16,8 @@ class CompileError(RuntimeError):
     """The model, or the shapes asked of it, cannot be compiled."""
 
 
-class DependsOnData(CompileError):
-    """A fact was needed at compile time that only tensor data decides."""
+class DependsOnData(CompileError, NeedsStaticShapes):
+    """A fact was needed at compile time that tensor data decides. With static shapes, that data may be constant."""
 
 
 class Origin(NamedTuple):

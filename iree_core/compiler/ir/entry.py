@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from iree_core.compiler.ir.checks import Assumptions
 from iree_core.compiler.ir.dims import Shape
-from iree_core.compiler.ir.graph import Graph
+from iree_core.compiler.ir.graph import Graph, Value
 from iree_core.compiler.ops.core import Variable
 
 
@@ -19,6 +19,7 @@ class EntryPoint:
     assumptions: Assumptions
     variables: list[Variable] = field(default_factory=list)  # Resized like inputs; they lead the state list.
     attributes: dict[str, str] = field(default_factory=dict)
+    initial_inputs: dict[int, Value] = field(default_factory=dict)  # By position: what it holds until it is set.
 
     @property
     def resizable_shapes(self) -> list[Shape]:

@@ -63,11 +63,15 @@ class ReadBackForCheck(ReadBack):
 
 @dataclass(frozen=True)
 class Variable:
-    """State of a fixed shape. `key` names it in every variant and entry point; it starts as `fill` bytes."""
+    """State of a fixed shape. `key` names it in every variant and entry point; it starts as `fill` bytes.
+
+    With an `input`, it lives in the buffer of the input at that position instead, which the caller fills.
+    """
 
     key: str
     type: TensorType
     fill: int = 0
+    input: int | None = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,11 @@ class AssignResource(Op):
 
     def infer(self, s: Inference, resource: TensorType, x: TensorType) -> Sequence[TensorType]:
         return ()
+
+
+@dataclass(frozen=True)
+class AssignIfUnset(AssignResource):
+    kernel = "core.assign_if_unset"
 
 
 @dataclass(frozen=True)

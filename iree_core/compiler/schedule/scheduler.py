@@ -21,9 +21,9 @@ from iree_core.compiler.ops import core
 from iree_core.compiler.schedule import control_flow
 from iree_core.compiler.schedule.commands import Command, Copy
 from iree_core.compiler.schedule.copy_elision import elide_copies
-from iree_core.compiler.schedule.steps import Block, HostCall, LoadSymbols, RunOnce, group_into_segments
+from iree_core.compiler.schedule.steps import Block, HostCall, LoadSymbols, Resize, RunOnce, group_into_segments
 from iree_core.compiler.schedule.storage import Kind, Storage, View
-from iree_core.vmla.types import I64, U8, Array
+from iree_core.vmla.types import I64, RESOURCE, U8, Array
 
 
 @dataclass
@@ -42,6 +42,7 @@ class Schedule:
     inputs: list[Storage] = field(default_factory=list)
     outputs: list[Storage] = field(default_factory=list)
     state: dict[str, StateSlot] = field(default_factory=dict)
+    initializers: dict[Storage, Block] = field(default_factory=dict)  # For the inputs that start with contents.
 
 
 def schedule_entry(entry: EntryPoint, target: Target | None) -> Schedule:
@@ -53,6 +54,8 @@ def schedule_entry(entry: EntryPoint, target: Target | None) -> Schedule:
     for position, value in enumerate(entry.graph.inputs):
         schedule.inputs.append(scheduler.storage_for(value.type, Kind.INPUT, position))
         scheduler.views[value] = schedule.inputs[-1].whole()
+    for position, constant in entry.initial_inputs.items():
+        scheduler.add_initializer(schedule.inputs[position], constant)
     scheduler.add_graph(entry.graph)
     for position, value in enumerate(entry.graph.outputs):
         schedule.outputs.append(scheduler.storage_for(value.type, Kind.OUTPUT, position))
@@ -92,7 +95,22 @@ class Scheduler:
             self.steps.append(Copy((source,), (View(target, 0, source.length),)))
 
     def variable(self, variable: core.Variable) -> Storage:
-        return self._state(variable.key, Storage(variable.type.nbytes, mutable=True), variable)
+        if variable.input is None:
+            return self._state(variable.key, Storage(variable.type.nbytes, mutable=True), variable)
+        storage = self._schedule.inputs[variable.input]
+        storage.mutable = True
+        return storage
+
+    def add_initializer(self, storage: Storage, constant: Value) -> None:
+        with self.block() as block:
+            source = self.view(constant)
+            if storage.on_host:
+                node = Node(core.AssignIfUnset(), (Value(TensorType(RESOURCE, ())), constant), ())
+                block.append(HostCall(node, (storage.whole(), source), ()))
+            else:
+                block += [Resize(storage, source.length), Copy((source,), (View(storage, 0, source.length),))]
+        group_into_segments(block)
+        self._schedule.initializers[storage] = block
 
     @contextlib.contextmanager
     def block(self, symbols: Iterable[Expr] = ()) -> Iterator[Block]:

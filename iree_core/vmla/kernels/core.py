@@ -39,3 +39,9 @@ def read_resource(call: Call, resource: HostValue, *, rank: int) -> Array:
 @kernel
 def assign_resource(call: Call, resource: HostValue, x: Array) -> None:
     resource.value = x.copy()
+
+
+@kernel
+def assign_if_unset(call: Call, resource: HostValue, x: Array) -> None:
+    if resource.value is None:
+        resource.value = x.copy()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.checks import CompileError, DependsOnData
 from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ir.types import Element, TensorType
@@ -54,7 +55,7 @@ def while_(c: Conversion) -> Sequence[Value]:
         elif not runs.constant:
             return initial
         initial = c.scope.call(c.options.body_subgraph_index, initial)
-    c.fail("the rank of a value keeps changing around the loop")
+    c.fail_on_data("the rank of a value keeps changing around the loop")
 
 
 def _require_first_round(c: Conversion, runs: Value) -> None:
@@ -114,7 +115,10 @@ def _switch(c: Conversion, selector_type: DType, subgraphs: Sequence[int]) -> Se
     regions: list[Graph] = []
     for index in subgraphs:
         with c.builder.region() as region:
-            region.outputs = c.scope.call(index, arguments)
+            try:
+                region.outputs = c.scope.call(index, arguments)
+            except CompileError as error:  # Static shapes may show that the branch is not taken.
+                raise DependsOnData(str(error)) from None
         wanted, given = len(c.operator.outputs), len(region.outputs)
         c.require(given == wanted, "subgraph {} gives {} values for {}", index, given, wanted)
         regions.append(region)
@@ -142,8 +146,8 @@ def _scalar(c: Conversion, value: Value, dtype: DType) -> Value:
 def _common_type(c: Conversion, tensors: Sequence[TensorType], symbols: list[Expr]) -> TensorType:
     """The first type, with a symbol, which is added to `symbols`, for each dim on which the others disagree."""
     first = tensors[0]
-    alike = all((tensor.dtype, tensor.rank) == (first.dtype, first.rank) for tensor in tensors)
-    c.require(alike, "one value takes the types {}, which differ in rank or element type", tensors)
+    if any((tensor.dtype, tensor.rank) != (first.dtype, first.rank) for tensor in tensors):
+        c.fail_on_data("one value takes the types {}, which differ in rank or element type", tensors)
     shape: list[Dim] = []
     for dim, *others in zip(*(tensor.shape for tensor in tensors), strict=True):
         if dim in symbols or all(other == dim for other in others):

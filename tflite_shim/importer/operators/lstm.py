@@ -14,6 +14,7 @@ from iree_core.compiler.ops.movement import Concat, Slice
 from iree_core.compiler.ops.recurrent import BasicLstm, Lstm
 from iree_core.vmla.recurrent import GATE_FRACTION_BITS, Gate
 from iree_core.vmla.types import F32, I8, Quantization
+from tflite_shim.file.state import BASIC_LSTM_STATES
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.recurrent import (
     activation_of,
@@ -159,9 +160,8 @@ def _basic_cell(c: Conversion) -> Sequence[Value]:
     else:
         elements = [c.output_element(position) for position in (0, 1, 3)]
         hidden, cell, sums = c.builder.add_many(BasicLstm(), joined, weights, bias, cell, elements=elements)
-    for position, state in ((1, hidden), (4, cell)):
-        if c.input_tensor(position).is_variable:
-            c.update_variable(position, state)
+    for position, state in zip(BASIC_LSTM_STATES, (hidden, cell), strict=True):
+        c.scope.assign(c.operator.inputs[position], state)
     return hidden, cell, joined, sums
 
 

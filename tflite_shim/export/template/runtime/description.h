@@ -21,6 +21,7 @@ typedef struct {
   shim_ints zero_points;
   int quantized_dimension;
   int state_slot;  // A variable's place in the interpreter's state, or -1.
+  int is_variable;  // A variable that is also an input has no such place: it lives in the input's buffer.
 } shim_tensor_info;
 
 // The module's exports for one subgraph and one family of shapes.

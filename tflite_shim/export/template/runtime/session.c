@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hal_module.h"
 
@@ -146,6 +147,14 @@ done:
   return status;
 }
 
+static void reset_variable_inputs(shim_session* session) {
+  for (int position = 0; position < session->entry->inputs.size; ++position) {
+    TfLiteTensor* input = &resizable(session, position)->fields;
+    if (!input->is_variable || !input->data.data) continue;
+    memset(input->data.data, input->type == kTfLiteInt8 ? input->params.zero_point : 0, input->bytes);
+  }
+}
+
 vm_status_t shim_session_allocate(shim_session* session) {
   if (session->is_ready) return NULL;
   // Buffers may move even if allocation then fails.
@@ -161,6 +170,7 @@ vm_status_t shim_session_allocate(shim_session* session) {
   for (int position = 0; position < resizable_count(session); ++position) {
     shim_tensor_bind(resizable(session, position));
   }
+  reset_variable_inputs(session);
   session->is_ready = true;
 done:
   return status;
@@ -183,5 +193,6 @@ done:
 }
 
 vm_status_t shim_session_reset_variables(shim_session* session) {
+  if (session->is_ready) reset_variable_inputs(session);
   return session->variant ? session->variant->reset_variables(session->module, session->state) : NULL;
 }

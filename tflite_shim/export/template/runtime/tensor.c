@@ -30,7 +30,7 @@ static vm_status_t init_quantization(shim_tensor* tensor) {
 }
 
 vm_status_t shim_tensor_init(shim_tensor* tensor, const shim_tensor_info* info) {
-  bool is_variable = info->state_slot >= 0;
+  bool is_variable = info->is_variable;
   tensor->info = info;
   tensor->fields = (TfLiteTensor){
       .type = info->type,
