@@ -7,6 +7,7 @@ from pathlib import Path
 
 from llvmlite import binding
 
+from iree_core.compiler.codegen.dialect import create_context
 from iree_core.compiler.codegen.library import link_library
 from iree_core.hal import native
 from iree_core.hal.cpu import host_architecture
@@ -28,7 +29,7 @@ def compile_ir(module, triple=HOST_TRIPLE):
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple(triple).create_target_machine(reloc="pic", codemodel="small")
-    return machine.emit_object(binding.parse_assembly(str(module)))
+    return machine.emit_object(binding.parse_assembly(str(module), create_context()))
 
 
 def build_test_library(folder):

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 
+from iree_core.compiler.codegen.dialect import splat_text
+
 DType: TypeAlias = "np.dtype[Any]"
 
 boolean: DType = np.dtype(np.bool_)
@@ -66,7 +68,7 @@ def llvm_constant(number: float, dtype: DType, lanes: int = 1) -> ir.Constant:
         scalar = ir.Constant(llvm_type(dtype), int(number) % (1 << bits))
     if lanes == 1:
         return scalar
-    return formatted_constant(llvm_type(dtype, lanes), f"splat ({scalar})")
+    return formatted_constant(llvm_type(dtype, lanes), splat_text(scalar, lanes))
 
 
 def formatted_constant(kind: ir.Type, text: str) -> ir.Constant:

@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import ArrayLike, DTypeLike
 
+from iree_core.compiler.codegen.dialect import intrinsic_arguments
 from iree_core.compiler.codegen.dtypes import (
     POINTER,
     DType,
@@ -146,6 +147,7 @@ class Emitter:
 
     def call(self, name: str, result: ir.Type, arguments: Sequence[ir.Value]) -> ir.Value:
         """Call the intrinsic `llvm.<name>`."""
+        arguments = intrinsic_arguments(self.ir, name, arguments)
         name = f"llvm.{name}"
         function = self.module.globals.get(name)
         if function is None:

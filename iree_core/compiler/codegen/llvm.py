@@ -16,6 +16,7 @@ from llvmlite import binding, ir
 from llvmlite.binding import ffi
 
 from iree_core.compiler.codegen.builder import Builder
+from iree_core.compiler.codegen.dialect import create_context
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.target import Target
 
@@ -102,7 +103,7 @@ def _parsed(text: str, target: Target) -> Iterator[tuple[binding.TargetMachine, 
         _set_up_llvm()
         idle = _idle_machines.setdefault(target, [])
         machine = idle.pop() if idle else _create_machine(target)
-    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+    with create_context() as context, binding.parse_assembly(text, context) as module:
         module.verify()  # LLVM's back end crashes on invalid IR.
         yield machine, module
     idle.append(machine)

@@ -1,0 +1,55 @@
+"""What differs between the LLVMs of the llvmlite releases that we accept. Generators write for the newest.
+
+numba pins one release of llvmlite, so an environment that holds both has no choice of it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from llvmlite import ir
+
+if TYPE_CHECKING:
+    from llvmlite import binding
+
+_SPLAT_CONSTANTS_SINCE = 18
+_NEW_INTRINSIC_SIGNATURES_SINCE = 22
+_I32 = ir.IntType(32)
+
+
+@functools.cache
+def llvm_version() -> int:
+    from llvmlite import binding  # Deferred: importing the generators should not load LLVM.
+
+    return int(binding.llvm_version_info[0])
+
+
+def create_context() -> binding.ContextRef:
+    """A context with untyped pointers, which llvmlite 0.44 makes only if asked."""
+    from llvmlite.binding import context, ffi
+
+    create = ffi.lib.LLVMPY_ContextCreate
+    return context.ContextRef(create(True) if create.argtypes else create())
+
+
+def splat_text(scalar: ir.Constant, lanes: int) -> str:
+    """A vector constant with `scalar` in every lane."""
+    if llvm_version() >= _SPLAT_CONSTANTS_SINCE:
+        return f"splat ({scalar})"
+    return f"<{', '.join([str(scalar)] * lanes)}>"
+
+
+def intrinsic_arguments(builder: ir.IRBuilder, name: str, arguments: Sequence[ir.Value]) -> Sequence[ir.Value]:
+    """The arguments of the intrinsic `llvm.<name>`, as this LLVM takes them."""
+    if llvm_version() >= _NEW_INTRINSIC_SIGNATURES_SINCE:
+        return arguments
+    if name.startswith("masked."):
+        after_address = 2 if name.startswith(("masked.store", "masked.scatter")) else 1
+        alignment = ir.Constant(_I32, 1)
+        return [*arguments[:after_address], alignment, *arguments[after_address:]]
+    if name.startswith("x86.") and ".vpdp" in name:
+        total, *factors = arguments
+        return [total, *(builder.bitcast(factor, total.type) for factor in factors)]
+    return arguments
