@@ -1,6 +1,7 @@
 """Builds the C executor and the interpreter's fast path. Everything else about the package is in pyproject.toml."""
 
 import compileall
+import os
 
 import numpy
 from setuptools import Extension, setup
@@ -13,14 +14,16 @@ FAST_PATH = Extension(
     include_dirs=["iree_core/hal/native", numpy.get_include()],
     extra_compile_args=["-std=gnu11", "-O2", "-g0", "-Wall", "-fvisibility=hidden"],
 )
+EXEC_HOOK = "tflite_shim/launch/tflite_shim_exec.pth"
 
 
 class BuildPython(build_py):
-    """Byte-compiles an editable install as pip does a normal one. Where Python may not, each start would be slow."""
-
     def run(self) -> None:
         super().run()
-        if self.editable_mode:
+        # Python reads a .pth file only at the top of site-packages, where no setting of setuptools puts one.
+        top = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
+        self.copy_file(EXEC_HOOK, os.path.join(top, os.path.basename(EXEC_HOOK)))
+        if self.editable_mode:  # As pip does for a normal install. Where Python may not, each start would be slow.
             for package in ("tflite_shim", "iree_core"):
                 compileall.compile_dir(package, quiet=1)
 

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from tflite_shim.aliases import install
 from tflite_shim.interpreter import (
     Delegate,
     Interpreter,
@@ -14,6 +13,7 @@ from tflite_shim.interpreter import (
 from tflite_shim.python_operators import register_operator, unregister_operator
 
 if TYPE_CHECKING:
+    from tflite_shim.aliases import install
     from tflite_shim.comparison.compare import compare
     from tflite_shim.comparison.report import LayerReport, OutputReport, Report
 
@@ -33,14 +33,20 @@ __all__ = [
     "unregister_operator",
 ]
 
-_IMPORTED_ON_USE = {"compare": "compare", "LayerReport": "report", "OutputReport": "report", "Report": "report"}
+_IMPORTED_ON_USE = {
+    "LayerReport": "comparison.report",
+    "OutputReport": "comparison.report",
+    "Report": "comparison.report",
+    "compare": "comparison.compare",
+    "install": "aliases",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Keeps the comparison's imports out of every start."""
+        """Keeps what few programs need out of every start."""
         import importlib
 
         if name not in _IMPORTED_ON_USE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"tflite_shim.comparison.{_IMPORTED_ON_USE[name]}"), name)
+        return getattr(importlib.import_module(f"tflite_shim.{_IMPORTED_ON_USE[name]}"), name)

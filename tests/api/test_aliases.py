@@ -44,16 +44,60 @@ def test_the_rest_of_an_installed_package_stays(python):
     assert python(source) == "Model"
 
 
-@pytest.mark.parametrize("target, is_module", [("app/program.py", False), ("app.program", True)])
-def test_a_program_runs_unmodified(python, tmp_path, target, is_module):
-    (tmp_path / "app").mkdir()
-    (tmp_path / "app/neighbour.py").write_text("STATUS = 3")
-    (tmp_path / "app/program.py").write_text(
-        "import sys\n"
-        "from tflite_runtime.interpreter import Interpreter\n"
-        f"from {'.' if is_module else ''}neighbour import STATUS\n"
-        "print(__name__, Interpreter.__module__, *sys.argv[1:])\n"
-        "sys.exit(STATUS)\n"
-    )
-    source = f"from tflite_shim.aliases import run_program; run_program({target!r}, ['-x', 'y'], is_module={is_module})"
-    assert python(source, status=3) == "__main__ tflite_shim.interpreter -x y"
+def test_nothing_loads_until_it_is_asked_for(python):
+    source = """
+        import sys, tflite_shim
+        assert "tflite_shim.aliases" not in sys.modules
+        before = set(sys.modules)
+        tflite_shim.install(as_tensorflow=True)
+        print(*(name for name in set(sys.modules) - before if not name.startswith(("importlib", "__future__"))))
+    """
+    assert python(source) == "tflite_shim.aliases"
+
+
+def test_a_module_that_was_already_imported_is_replaced(python):
+    source = """
+        import ai_edge_litert.interpreter, tflite_shim
+        tflite_shim.install()
+        from ai_edge_litert.interpreter import Interpreter
+        print(ai_edge_litert.interpreter.__name__, Interpreter is tflite_shim.Interpreter)
+    """
+    assert python(source) == "tflite_shim.interpreter True"
+
+
+@pytest.mark.parametrize("preamble", ["", "import tensorflow"], ids=["imported later", "imported before"])
+def test_an_installed_tensorflow_keeps_all_but_its_interpreter(python, tmp_path, preamble):
+    files = {
+        "__init__.py": "from tensorflow import lite",
+        "lite/__init__.py": "from .python.interpreter import Interpreter\nfrom . import experimental\nKEPT = 1",
+        "lite/experimental.py": "from .python.interpreter import OpResolverType, load_delegate",
+        "lite/python/interpreter.py": "Interpreter = OpResolverType = load_delegate = None",
+    }
+    (tmp_path / "tensorflow/lite/python").mkdir(parents=True)
+    for name, text in files.items():
+        (tmp_path / "tensorflow" / name).write_text(text)
+    source = f"""
+        {preamble}
+        import tflite_shim
+        tflite_shim.install(as_tensorflow=True)
+        import tensorflow as tf
+        assert tf.lite.Interpreter is tflite_shim.Interpreter
+        print(tf.lite.KEPT, tf.lite.experimental.load_delegate is tflite_shim.load_delegate)
+    """
+    assert python(source) == "1 True"
+
+
+def test_metadata_lists_each_package_once(python):
+    source = """
+        import importlib.metadata as metadata, sysconfig, tflite_shim
+        real = metadata.metadata("ai-edge-litert")["Summary"]
+        tflite_shim.install(), tflite_shim.install()
+        import tflite_runtime
+        assert metadata.version("tflite-runtime") == metadata.version("TFLite_Runtime") == tflite_runtime.__version__
+        assert metadata.metadata("ai_edge_litert")["Summary"] == real
+        assert metadata.packages_distributions()["tflite_runtime"] == ["tflite-runtime"]
+        assert not list(metadata.distributions(name="tflite-runtime", path=[sysconfig.get_path("purelib")]))
+        names = [each.name for each in metadata.distributions()]
+        print(*(names.count(name) for name in ("tflite-runtime", "ai-edge-litert", "tensorflow")))
+    """
+    assert python(source) == "1 1 0"

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +11,6 @@ from tflite_shim import Interpreter
 from tflite_shim.cli import main
 from tflite_shim.cli.commands import COMMANDS
 from tflite_shim.cli.options import parse_shapes
-from tflite_shim.measurement.oracle import child_environment
 
 ROOT = Path(__file__).parents[2]
 DIGITS = ROOT / "models" / "digits.tflite"
@@ -167,13 +164,3 @@ def test_the_cache_fills_and_clears(shim, monkeypatch, tmp_path):
     entries = as_json(shim("cache", "info", "--json"))["entries"]
     assert entries > 0 and as_json(shim("cache", "clear", "--json"))["removed"] == entries
     assert " 0 entries" in shim("cache", "info")[1]
-
-
-@pytest.mark.parametrize("target", [["script.py"], ["-m", "script"]])
-def test_exec_passes_arguments_and_status_through(tmp_path, target):
-    (tmp_path / "script.py").write_text(
-        "import sys, tflite_runtime.interpreter as tflite\nprint(tflite.__name__, sys.argv[1:])\nsys.exit(7)"
-    )
-    command = [sys.executable, "-m", "tflite_shim", "exec", *target, "--help", "-m", "x"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env=child_environment())
-    assert (done.returncode, done.stdout) == (7, "tflite_shim.interpreter ['--help', '-m', 'x']\n")

@@ -1,5 +1,3 @@
-import os
-
 import numpy as np
 import pytest
 
@@ -7,21 +5,11 @@ import tflite_shim
 from tests.support.builder import ModelBuilder
 from tests.support.faults import plant_fault, three_layers
 from tflite_shim.comparison.page import render_page
-from tflite_shim.measurement.oracle import NoOracle
 
 
 @pytest.fixture
 def model(tmp_path):
     return three_layers(tmp_path / "model.tflite")
-
-
-def replace_tflite(monkeypatch, tmp_path, source):
-    """Shadows every TFLite package, for the oracle's process, with one whose interpreter module is `source`."""
-    for package in ("ai_edge_litert", "tflite_runtime", "tensorflow"):
-        (tmp_path / package).mkdir()
-        (tmp_path / package / "__init__.py").write_text("")
-    (tmp_path / "ai_edge_litert" / "interpreter.py").write_text(source)
-    monkeypatch.syspath_prepend(tmp_path)
 
 
 def test_a_right_model_matches_at_every_shape_and_signature(model):
@@ -69,17 +57,3 @@ def test_a_shape_that_nobody_can_run_is_the_callers_mistake(tmp_path):
     (path := tmp_path / "add.tflite").write_bytes(b.build())
     with pytest.raises(ValueError, match=r"neither TFLite nor tflite-shim.*ADD"):
         tflite_shim.compare(path, shapes=[(3,)])
-
-
-def test_a_crash_of_the_oracle_is_reported(model, monkeypatch, tmp_path):
-    source = "import os, collections\nOpResolverType = collections.Counter()\nInterpreter = lambda *a, **k: os.abort()"
-    replace_tflite(monkeypatch, tmp_path, source)
-    report = tflite_shim.compare(model)
-    assert report.verdict == "inconclusive" and not report.passed and len(report.notes) == 3
-    assert all("TFLite crashed (Aborted)" in note for note in report.notes)
-
-
-def test_without_tflite_the_install_line_is_given(model, monkeypatch, tmp_path):
-    replace_tflite(monkeypatch, tmp_path, "raise ImportError")
-    with pytest.raises(NoOracle, match="pip install ai-edge-litert"):
-        tflite_shim.compare(os.fspath(model))

@@ -34,8 +34,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help()
         return USAGE_ERROR
     command = COMMANDS[arguments.command]
-    if getattr(command, "RUNS_USER_CODE", False):  # Its tracebacks are the user's own.
-        return int(command.execute(arguments, terminal))
     try:
         status = int(command.execute(arguments, terminal))
         sys.stdout.flush()

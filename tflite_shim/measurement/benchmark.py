@@ -27,7 +27,7 @@ class Benchmark:
 
 def benchmark(
     ours: Driver,
-    oracle: Oracle | None,
+    oracle: Oracle | NoOracle,
     model: str,
     threads: int,
     step: Step,
@@ -41,8 +41,8 @@ def benchmark(
     latency, theirs, note = None, None, None
     if not ours.interpreter._interpreter.program.can_compile:
         note = "TFLite cannot run a compiled module; give the .tflite file to see its figures too."
-    elif oracle is None:
-        note = f"Note that {NoOracle()}"
+    elif isinstance(oracle, NoOracle):
+        note = f"Note that {oracle}"
     else:
         try:
             oracle.call(Driver.load, model, threads)
@@ -53,4 +53,5 @@ def benchmark(
     progress("starting new processes")
     startup = measure_startup("tflite_shim", model, threads, step)
     shapes = tuple(value.shape for value in step.inputs.values())
-    return Benchmark(model, shapes, threads, oracle.name if oracle else None, latency, startup, theirs, note)
+    name = oracle.name if isinstance(oracle, Oracle) else None
+    return Benchmark(model, shapes, threads, name, latency, startup, theirs, note)

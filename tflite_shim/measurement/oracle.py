@@ -11,7 +11,9 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from tflite_shim.launch import without_aliases
 from tflite_shim.measurement.driver import Driver
+from tflite_shim.measurement.installed import REINSTALL
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -19,8 +21,7 @@ _TIMEOUT_SECONDS = 600
 
 
 class NoOracle(RuntimeError):
-    def __init__(self) -> None:
-        super().__init__("there is no TFLite to compare with; install one with: pip install ai-edge-litert")
+    """No TFLite is installed, or none that works."""
 
 
 class OracleError(RuntimeError):
@@ -36,11 +37,11 @@ class Oracle:
 
     def __init__(self) -> None:
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
-        found = self._start()
-        if found is None:
+        try:
+            self.name, self.module = self._start()
+        except OracleError as error:
             self.close()
-            raise NoOracle
-        self.name, self.module = found
+            raise NoOracle(f"there is no TFLite to compare with: {error}") from None
 
     def __enter__(self) -> Oracle:
         return self
@@ -52,10 +53,7 @@ class Oracle:
         """Calls a method of the other process's `Driver`."""
         if self._worker is None:
             self._start()
-        error, result = self._exchange((method, args, kwargs))
-        if error is not None:
-            raise OracleError(error)
-        returned: _R = result
+        returned: _R = self._exchange((method, args, kwargs))
         return returned
 
     def close(self) -> int:
@@ -67,14 +65,17 @@ class Oracle:
         process.kill()
         return process.wait()
 
-    def _start(self) -> tuple[str, str] | None:
+    def _start(self) -> tuple[str, str]:
         ours, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, "-m", "tflite_shim.measurement.worker", str(theirs.fileno())]
             silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
             options: dict[str, Any] = {**silent, "pass_fds": [theirs.fileno()], "env": child_environment()}
             self._worker = subprocess.Popen(command, **options), Connection(ours.detach())
-        found: tuple[str, str] | None = self._exchange(None)
+        try:
+            found: tuple[str, str] = self._exchange(None)
+        except OracleCrash as crash:
+            raise OracleCrash(f"{crash} while it was being imported; {REINSTALL}") from None
         return found
 
     def _exchange(self, request: object) -> Any:
@@ -82,16 +83,20 @@ class Oracle:
         _, connection = self._worker
         try:
             connection.send(request)
-            if connection.poll(_TIMEOUT_SECONDS):
-                return connection.recv()
+            answer = connection.recv() if connection.poll(_TIMEOUT_SECONDS) else None
         except (EOFError, OSError):
             status = self.close()
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise OracleCrash(f"TFLite crashed ({cause})") from None
-        self.close()
-        raise OracleCrash(f"TFLite gave no answer in {_TIMEOUT_SECONDS} s")
+        if answer is None:
+            self.close()
+            raise OracleCrash(f"TFLite gave no answer in {_TIMEOUT_SECONDS} s")
+        error, result = answer
+        if error is not None:
+            raise OracleError(error)
+        return result
 
 
 def child_environment(**variables: str) -> dict[str, str]:
-    """The environment in which another Python imports what this one does."""
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **variables}
+    """The environment in which another Python imports what this one does, but for the aliases of `exec`."""
+    return {**without_aliases(os.environ), "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **variables}

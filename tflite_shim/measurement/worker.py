@@ -1,49 +1,36 @@
-"""The oracle's process: serves calls of a `Driver` over the socket whose descriptor is its argument."""
+"""The oracle's process: serves calls of a `Driver` over the socket whose descriptor is its argument.
+
+Each answer is a pair: the text of an error or None, and the result.
+"""
 
 from __future__ import annotations
 
-import importlib
 import sys
 from multiprocessing.connection import Connection
-from types import ModuleType
-
-import numpy as np
 
 from tflite_shim.measurement.driver import Driver
-
-_CANDIDATES = {
-    "ai-edge-litert": "ai_edge_litert.interpreter",
-    "tflite-runtime": "tflite_runtime.interpreter",
-    "tensorflow": "tensorflow.lite.python.interpreter",
-}
-
-
-def find_tflite() -> tuple[str, ModuleType] | None:
-    for package, name in _CANDIDATES.items():
-        if package == "tflite-runtime" and not np.__version__.startswith("1."):
-            continue  # It imports under NumPy 2, but cannot make an interpreter.
-        try:
-            module = importlib.import_module(name)
-        except ImportError:
-            continue
-        if module.__name__ == name:  # Otherwise it is this package under another name.
-            return f"{package} {getattr(sys.modules[name.partition('.')[0]], '__version__', '')}".strip(), module
-    return None
+from tflite_shim.measurement.installed import find_tflite
 
 
 def serve(connection: Connection) -> None:
     connection.recv()
-    found = find_tflite()
-    connection.send(found and (found[0], found[1].__name__))
-    if found is None:
+    try:
+        name, module = find_tflite()
+    except LookupError as error:
+        connection.send((_one_line(error), None))
         return
-    driver = Driver(found[1])
+    connection.send((None, (name, module.__name__)))
+    driver = Driver(module)
     while True:
         method, args, kwargs = connection.recv()
         try:
             connection.send((None, method(driver, *args, **kwargs)))
         except Exception as error:
-            connection.send((" ".join(str(error).split()) or type(error).__name__, None))
+            connection.send((_one_line(error), None))
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 if __name__ == "__main__":

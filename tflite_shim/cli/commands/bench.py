@@ -31,9 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
     driver, _, step = options.load_invoke(arguments, terminal)
     with terminal.progress(arguments.model) as progress, contextlib.ExitStack() as stack:
-        oracle = None
-        with contextlib.suppress(NoOracle):
-            oracle = stack.enter_context(Oracle())
+        try:
+            oracle: Oracle | NoOracle = stack.enter_context(Oracle())
+        except NoOracle as absence:
+            oracle = absence
         result = benchmark(driver, oracle, arguments.model, arguments.threads, step, arguments.seconds, progress)
         runs = min(result.latency.ours.calls, _MOST_PROFILED_RUNS)
         timings = profiles.profile(driver, step, runs) if arguments.profile or arguments.trace else []

@@ -1,4 +1,4 @@
-"""Runs an unmodified Python program, whose imports of tflite_runtime and ai_edge_litert then get tflite-shim."""
+"""Runs an unmodified program, whose processes all get tflite-shim in place of tflite_runtime and ai_edge_litert."""
 
 from __future__ import annotations
 
@@ -7,36 +7,37 @@ import importlib.util
 import os
 import sys
 
-from tflite_shim.aliases import run_program
-from tflite_shim.cli.terminal import USAGE_ERROR, Terminal
+from tflite_shim import launch
+from tflite_shim.cli.terminal import Terminal
 
 SUMMARY = "run an unmodified TFLite program on tflite-shim"
-EXAMPLE = "tflite-shim exec label_image.py --image cat.jpg"
-RUNS_USER_CODE = True
+EXAMPLE = "tflite-shim exec uvicorn --workers 2 server:app"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--as-tensorflow] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    parser.usage = "%(prog)s [-h] [--as-tensorflow] (SCRIPT | COMMAND | -m MODULE) [ARGUMENT ...]"
     parser.add_argument("--as-tensorflow", action="store_true", help="also provide tf.lite")
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module to run, and its arguments")
-    parser.add_argument("script", metavar="SCRIPT", nargs=argparse.REMAINDER, help="a script, and its arguments")
+    program_help = "a Python script or a command on the PATH, and its arguments"
+    parser.add_argument("program", metavar="SCRIPT | COMMAND", nargs=argparse.REMAINDER, help=program_help)
 
 
 def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
-    is_module = arguments.module is not None
-    target, *rest = [*(arguments.module or ()), *arguments.script] or [""]
+    words = [*(arguments.module or ()), *arguments.program]
+    target, *rest = (words[1:] if words[:1] == ["--"] else words) or [""]
     if not target:
-        terminal.error("name a script, or a module after -m; see 'tflite-shim exec --help'")
-    elif not (_is_module(target) if is_module else os.path.exists(target)):
-        terminal.error(f"there is no {'module' if is_module else 'script'} {target}")
+        raise ValueError("name a script, a command, or a module after -m; see 'tflite-shim exec --help'")
+    if arguments.module is None:
+        command = launch.find_command(target)
+    elif _is_module(target):
+        command = [sys.executable, "-m", target]
     else:
-        run_program(target, rest, is_module=is_module, as_tensorflow=arguments.as_tensorflow)
-        return 0
-    return USAGE_ERROR
+        raise ValueError(f"there is no module {target}")
+    launch.become([*command, *rest], as_tensorflow=arguments.as_tensorflow)
 
 
 def _is_module(name: str) -> bool:
-    """Looks for the top package only: importing it now would come before the aliases."""
+    """Looks for the top package only, so as to run none of the program's code here."""
     package = name.partition(".")[0]
     sys.path.insert(0, os.getcwd())
     try:
