@@ -66,7 +66,10 @@ POINTERS = """
 KERNELS = {
     "threes": (table_kernel("threes", 3), lambda x: 3 * x),
     "fives": (table_kernel("fives", 5), lambda x: 5 * x),
-    "pool": (kernel("pool", CONSTANT_POOL, "declare i32 @llvm.vector.reduce.add.v4i32(<4 x i32>)"), lambda x: 1000046 * x),
+    "pool": (
+        kernel("pool", CONSTANT_POOL, "declare i32 @llvm.vector.reduce.add.v4i32(<4 x i32>)"),
+        lambda x: 1000046 * x,
+    ),
     "jumps": (kernel("jumps", JUMP_TABLE, PLUS), lambda x: x + 100 * x * x),
     "indirect": (kernel("indirect", POINTER_TABLE, POINTERS), lambda x: 11 if x % 2 else 22),
 }
