@@ -97,7 +97,7 @@ PARTS = {
         ("quantization", "detailsType", fb.QuantizationDetails.BlockwiseQuantization, "details are missing"),
         ("blockwise", "scales", 99, "names a tensor"),
         ("blockwise", "blockSize", 0, "block size of 0"),
-        ("blockwise", "blockShape", [2, 2], "block shape"),
+        ("blockwise", "blockShape", [2, 0], "block shape"),
         ("sparsity", "dimMetadata", None, "lacks a traversal order or dimension metadata"),
         ("level", "format", 7, "unknown format 7"),
         ("level", "arrayIndices", None, "lacks its segments or indices"),

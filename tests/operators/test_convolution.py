@@ -164,7 +164,7 @@ def test_bad_convolutions_are_refused(name, weight_shape, channels, chosen, mess
     "input_quant, weight_quant, message",
     [
         (None, (0.1, 0), "input .* has no quantization"),
-        ((0.0, 0), (0.1, 0), "not positive and finite"),
+        ((0.0, 0), (0.1, 0), "not positive"),
         ((0.1, 300), (0.1, 0), "zero point 300"),
         ((0.1, 0), ([0.1] * 4, 0, 3), "must not be quantized along dimension 3"),
     ],

@@ -376,7 +376,7 @@ def test_overflowing_division_does_not_trap(name, expected):
         ("ADD", [np.zeros(2, np.int8)] * 2, Out("int8"), "no quantization"),
         ("TANH", [np.zeros(2, np.int8)], Out("int8"), "no quantization"),
         ("PRELU", [np.zeros(1, np.float32), np.zeros(3, np.float32)], Out("float32"), "do not broadcast"),
-        ("QUANTIZE", [np.zeros(2, np.float32)], Out("int8", (-1.0, 0)), "not positive"),
+        ("QUANTIZE", [np.zeros(2, np.float32)], Out("int8", (0.0, 0)), "a scale of 0"),
     ],
 )
 def test_bad_models_are_refused(name, operands, result, message):

@@ -32,10 +32,13 @@ UNION_ATTRIBUTES = ("builtinOptions", "builtinOptions2")
 
 
 class Blocks(NamedTuple):
-    """Blockwise quantisation: `scales` (stored as float16) has one value for each block of the last dimension."""
+    """Blockwise quantisation: `scales` (stored as float16) has one value for each block of the last dimension.
+
+    If `block_size` is a tuple, it is a block shape.
+    """
 
     scales: Any
-    block_size: int
+    block_size: int | tuple
     zero_points: Any = None
 
 
@@ -136,9 +139,10 @@ class SubgraphBuilder:
         if isinstance(quant, Blocks):
             scales = self.constant(quant.scales, "float16")
             zero_points = -1 if quant.zero_points is None else self.constant(quant.zero_points)
+            sizes = (0, list(quant.block_size)) if isinstance(quant.block_size, tuple) else (quant.block_size, None)
             return fb.QuantizationParametersT(
                 detailsType=fb.QuantizationDetails.BlockwiseQuantization,
-                details=fb.BlockwiseQuantizationT(scales, zero_points, quant.block_size),
+                details=fb.BlockwiseQuantizationT(scales, zero_points, *sizes),
             )
         scales, zero_points, axis = quant if len(quant) == 3 else (*quant, 0)
         scales = np.array(scales, np.float32).reshape(-1)

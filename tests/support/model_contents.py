@@ -77,9 +77,9 @@ def _tensor(tensor, buffers):
 
 def _quantization(stored, rank):
     if isinstance(details := stored.details, fb.BlockwiseQuantizationT):
-        return [[], [], stored.quantizedDimension, [details.scales, details.zeroPoints, details.blockSize]]
+        return [[], [], stored.quantizedDimension, [details.scales, details.zeroPoints, details.blockSize], []]
     dimension = 0 if rank == 1 else stored.quantizedDimension
-    return [_list(stored.scale), _list(stored.zeroPoint), dimension, None] if _list(stored.scale) else None
+    return [_list(stored.scale), _list(stored.zeroPoint), dimension, None, []] if _list(stored.scale) else None
 
 
 def _sparsity(stored):

@@ -11,11 +11,11 @@ OMITTED = -1
 
 
 class Blockwise(NamedTuple):
-    """Scales and zero points held by other tensors, one for each block of the last dimension."""
+    """Scales and zero points held by other tensors, one for each block."""
 
     scales_tensor: int
     zero_points_tensor: int  # OMITTED when the quantisation is symmetric.
-    block_size: int
+    block_size: int  # Along the last dimension.
 
 
 class Quantization(NamedTuple):
@@ -25,6 +25,7 @@ class Quantization(NamedTuple):
     zero_points: np.ndarray[Any, np.dtype[np.int64]]
     dimension: int
     blockwise: Blockwise | None
+    block_shape: tuple[int, ...] = ()  # If given, blocks have these extents, and the last along an axis may be short.
 
 
 class SparseLevel(NamedTuple):

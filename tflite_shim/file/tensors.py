@@ -69,8 +69,10 @@ def _read_quantization(file: Flatbuffer, table: int, shape: tuple[int, ...], ten
         if tag == _MULTI_AXIS_DETAILS:
             raise ValueError("multi-axis quantization is not supported")
         if tag == _BLOCKWISE_DETAILS:
-            blockwise = _read_blockwise(file, details, tensor_count)
-            return Quantization(np.empty(0, _SCALE), np.empty(0, _ZERO_POINT), dimension, blockwise)
+            blockwise, block_shape = _read_blockwise(file, details, len(shape), tensor_count)
+            return Quantization(np.empty(0, _SCALE), np.empty(0, _ZERO_POINT), dimension, blockwise, block_shape)
+        if tag > _MULTI_AXIS_DETAILS:
+            raise ValueError(f"its quantization is of the unknown kind {tag}. The model may be newer than this package")
     if not scale or not len(scales := file.array(scale, _SCALE)):
         return None
     zero_points = file.array(zero_point, _ZERO_POINT)
@@ -85,18 +87,20 @@ def _read_quantization(file: Flatbuffer, table: int, shape: tuple[int, ...], ten
     return Quantization(scales, zero_points, dimension, None)
 
 
-def _read_blockwise(file: Flatbuffer, field: int, tensor_count: int) -> Blockwise:
+def _read_blockwise(file: Flatbuffer, field: int, rank: int, tensor_count: int) -> tuple[Blockwise, tuple[int, ...]]:
     if not field:
         raise ValueError("its blockwise quantization details are missing")
-    *numbers, block_shape = file.fields(file.table(field), 4)
-    if file.numbers(block_shape):
-        raise ValueError("blockwise quantization with a block shape is not supported")
+    *numbers, block_shape_field = file.fields(file.table(field), 4)
     blockwise = Blockwise(*(file.scalar(number, "i") for number in numbers))
+    if block_shape := file.numbers(block_shape_field):
+        if len(block_shape) != rank or min(block_shape) <= 0:
+            raise ValueError(f"its block shape {list(block_shape)} is not {rank} positive extents")
+        blockwise = blockwise._replace(block_size=block_shape[-1])
     if not (0 <= blockwise.scales_tensor < tensor_count and OMITTED <= blockwise.zero_points_tensor < tensor_count):
         raise ValueError(f"{blockwise} names a tensor that is not among the subgraph's {tensor_count}")
     if blockwise.block_size <= 0:
         raise ValueError(f"its quantization has a block size of {blockwise.block_size}")
-    return blockwise
+    return blockwise, block_shape
 
 
 def _read_sparsity(file: Flatbuffer, table: int) -> Sparsity:

@@ -10,6 +10,8 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import Element
+from iree_core.compiler.ops.elementwise import Cast
+from iree_core.vmla.types import F16, F32
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.file.records import Operator, Tensor
 from tflite_shim.importer.tensors import element_of
@@ -26,6 +28,8 @@ class Conversion(Checker):
         super().__init__(builder.assumptions, builder.graph.checks, builder.origin)
         self.scope, self.builder, self.operator = scope, builder, operator
         self.name, self.options = operator.name, operator.options
+        self.is_widened = False
+        """If set, float16 inputs and outputs appear as float32. The scope rounds the results."""
 
     def expect(self, inputs: int | Iterable[int], outputs: int | None = 1) -> None:
         """Checks the numbers of inputs, omitted ones included, and of outputs."""
@@ -36,7 +40,12 @@ class Conversion(Checker):
 
     def optional(self, position: int) -> Value | None:
         indices = self.operator.inputs
-        return None if position >= len(indices) or indices[position] < 0 else self.scope.value(indices[position])
+        if position >= len(indices) or indices[position] < 0:
+            return None
+        value = self.scope.value(indices[position])
+        return (
+            self.builder.add(Cast(), value, element=Element(F32)) if self.is_widened and value.dtype == F16 else value
+        )
 
     def input(self, position: int) -> Value:
         return self.optional(position) or self.fail("input {} is missing", position)
@@ -57,7 +66,8 @@ class Conversion(Checker):
         return self.scope.subgraph.tensors[self.operator.outputs[position]]
 
     def output_element(self, position: int = 0) -> Element:
-        return element_of(self.output_tensor(position))
+        element = element_of(self.output_tensor(position))
+        return Element(F32) if self.is_widened and element.dtype == F16 else element
 
     def inherit_output_type(self, position: int = 0) -> None:
         """Gives the output the type of that input, whatever the file declares, as some of LiteRT's kernels do."""
@@ -66,11 +76,14 @@ class Conversion(Checker):
             self.scope.retype(self.operator.outputs[0], wanted)
 
     def custom_options(self) -> dict[str, Any]:
+        return self.flexbuffer_map(self.operator.custom_options, "options")
+
+    def flexbuffer_map(self, data: bytes, role: str) -> dict[str, Any]:
         try:
-            options = read_flexbuffer(self.operator.custom_options) if self.operator.custom_options else {}
+            found = read_flexbuffer(data) if data else {}
         except ValueError as error:
-            self.fail("its options cannot be read: {}", error)
-        return options if isinstance(options, dict) else self.fail("its options are no map")
+            self.fail("its {} cannot be read: {}", role, error)
+        return found if isinstance(found, dict) else self.fail("its {} are no map", role)
 
     def finish(self, op: Op, *inputs: Value | None) -> tuple[Value, ...]:
         """Adds the node that makes the operator's outputs, with the element types that the file gives them."""

@@ -13,14 +13,19 @@ from iree_core.compiler.ir.builder import GraphBuilder
 from iree_core.compiler.ir.checks import Origin
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Value
-from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.ops.core import AssignVariable, ReadVariable, Reshape, Variable
-from iree_core.vmla.types import I8, RESOURCE, dtype_name
+from iree_core.compiler.ops.elementwise import Cast
+from iree_core.vmla.types import F16, F32, I8, RESOURCE, dtype_name
 from tflite_shim.file.records import Model, Operator
 from tflite_shim.file.state import state_tensors
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import Converter
 from tflite_shim.importer.tensors import constant_of, element_of
+
+_BLOCKWISE_INPUTS = {"DEQUANTIZE": 0, "EMBEDDING_LOOKUP": 1, "FULLY_CONNECTED": 1}
+# They pass stored values on, whatever those mean.
+_MOVERS = {"CAST", "GATHER", "IF", "RESHAPE", "SHAPE", "SLICE", "STABLEHLO_COMPOSITE", "TRANSPOSE", "WHILE"}
 
 
 @dataclass
@@ -114,15 +119,26 @@ class Scope:
         converter, c = self.session.converters[operator.name], Conversion(self, operator)
         if converter.types:
             found = c.input_tensor(converter.typed_input).type.lower()
-            problem = "input {} has type {}, expected one of {}"
-            c.require(found in converter.types, problem, converter.typed_input, found, ", ".join(converter.types))
+            c.is_widened = found == "float16" and found not in converter.types and "float32" in converter.types
+            accepted, problem = found in converter.types or c.is_widened, "input {} has type {}, expected one of {}"
+            c.require(accepted, problem, converter.typed_input, found, ", ".join(converter.types))
+        self._refuse_stray_blocks(c)
         converted = converter.convert(c)
         results = [converted] if isinstance(converted, Value) else converted
         c.require(
             len(results) == len(operator.outputs), "expected {} outputs, got {}", len(results), len(operator.outputs)
         )
         for index, value in zip(operator.outputs, results, strict=True):
+            if c.is_widened and value.dtype == F32 and self.subgraph.tensors[index].type == "FLOAT16":
+                value = self.builder.add(Cast(), value, element=Element(F16))
             self.assign(index, value)
+
+    def _refuse_stray_blocks(self, c: Conversion) -> None:
+        """The IR's types do not hold blockwise parameters, so other operators would compute with the bare integers."""
+        for position, index in enumerate(c.operator.inputs):
+            stored = self.subgraph.tensors[index].quantization if index >= 0 else None
+            if stored and stored.blockwise and c.name not in _MOVERS and _BLOCKWISE_INPUTS.get(c.name) != position:
+                c.fail("input {} is quantized in blocks, which this operator does not support", position)
 
     def _is_state(self, index: int) -> bool:
         return index in self.session.state_tensors(self.index) and index not in self._values

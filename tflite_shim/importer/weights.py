@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.core import Reshape
@@ -35,9 +37,25 @@ def weights_of(c: Conversion, x: Value, position: int, *, symmetric: bool = True
     return with_element(c, weights, element)
 
 
-def is_labelled_unsigned(c: Conversion, x: Value, position: int) -> bool:
-    """Whether these are an old converter's dynamic-range weights."""
-    return x.dtype == F32 and c.input(position).dtype == U8
+def refuse_zero_points(c: Conversion, position: int) -> None:
+    """For where LiteRT refuses them too, rather than ignore them."""
+    quant = c.input(position).type.quant
+    stray = next((zero_point for zero_point in (quant.zero_points if quant else ()) if zero_point), 0)
+    c.require(stray == 0, "the filter has the zero point {}, expected 0", stray)
+
+
+def escapes_xnnpack(c: Conversion, x: Value, position: int, delegated: Container[str] = ("INT8",)) -> bool:
+    """Whether these are dynamic-range weights that only LiteRT's built-in kernel takes: by type, or by their scales."""
+    quant = c.input(position).type.quant
+    if x.dtype != F32 or quant is None:
+        return False
+    return c.input_tensor(position).type not in delegated or min(quant.scales) < 0
+
+
+def widen_unless_all_half(c: Conversion) -> None:
+    """Kernels take float16 activations only with weights and a bias of that type."""
+    types = {c.scope.subgraph.tensors[index].type for index in c.operator.inputs if index >= 0} - {"INT32"}
+    c.is_widened = c.output_tensor().type == "FLOAT16" and types != {"FLOAT16"}
 
 
 def with_element(c: Conversion, value: Value, element: Element) -> Value:

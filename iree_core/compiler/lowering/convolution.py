@@ -14,6 +14,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction import rows, tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
+from iree_core.compiler.kernels.contraction.numerics import Rounding
 from iree_core.compiler.kernels.contraction.preparation import StageImages
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES
 from iree_core.compiler.lowering import contraction
@@ -23,7 +24,7 @@ from iree_core.compiler.lowering.matmul import lower_dense
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import Conv, TransposedConv
 from iree_core.compiler.ops.window import Window
-from iree_core.vmla.types import Array
+from iree_core.vmla.types import I32, Array
 
 _MOST_PHASES = 256
 _WIDEST_BLOCK = 256  # Of an image with several lines; wider ones would stage the same lines too often.
@@ -80,6 +81,10 @@ def _is_supported(node: Node, windows: tuple[Window, ...], tail: Tail) -> bool:
     return len(windows) == 2 and moderate and filled and contraction.suits(tail, node.output.shape[-1])
 
 
+def _rounding(bias: Value | None) -> Rounding:
+    return Rounding.TWICE if bias and bias.dtype == I32 else Rounding.SHORT
+
+
 @lowering_with_epilogue(Conv)
 def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     x, weights, bias = node.inputs
@@ -87,7 +92,9 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     if not _is_supported(node, op.windows, tail):
         return False
     result, depth = node.output, site.static(weights.shape[3])
-    layer = Layer(x.type, weights.type.element, result.type, op.bounds, symmetric=op.always_symmetric)
+    layer = Layer(
+        x.type, weights.type.element, result.type, op.bounds, symmetric=op.always_symmetric, rounding=_rounding(bias)
+    )
     groups, padded = site.static(x.shape[3]) // depth, any(window.is_padded for window in op.windows)
     if groups == 1 and all(window[:2] == (1, 1) for window in op.windows) and not (padded or layer.symmetric):
         return lower_dense(site, layer, node, tail)
@@ -125,7 +132,7 @@ def lower_transposed_conv(site: Site, node: Node, op: TransposedConv, tail: Tail
         return False
     assert weights.constant is not None
     result, source = node.output, None
-    layer = Layer(x.type, weights.type.element, result.type, op.bounds)
+    layer = Layer(x.type, weights.type.element, result.type, op.bounds, rounding=_rounding(bias))
     vertical = _phases(op.windows[0], x.shape[1], result.shape[1], result.shape[2])
     horizontal = _phases(op.windows[1], x.shape[2], result.shape[2], 1)
     for down, across in itertools.product(vertical, horizontal):

@@ -11,6 +11,7 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
+from iree_core.compiler.kernels.contraction.numerics import Rounding
 from iree_core.compiler.kernels.contraction.rows import BatchAxis, Matrix
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES
 from iree_core.compiler.lowering import contraction
@@ -18,15 +19,18 @@ from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed, ty
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
+from iree_core.vmla.types import I16, I64
 
 _MOST_ROWS = 4096
 
 
 @lowering_with_epilogue(FullyConnected)
 def lower_fully_connected(site: Site, node: Node, op: FullyConnected, tail: Tail) -> bool:
-    x, weights, _, scales = (*node.inputs, None)[:4]
+    x, weights, bias, scales = (*node.inputs, None)[:4]
     assert x is not None and weights is not None
     layer = Layer(x.type, weights.type.element, node.output.type, op.bounds, symmetric=op.always_symmetric)
+    if weights.dtype != I16:
+        layer = layer._replace(rounding=Rounding.REAL if bias and bias.dtype == I64 else Rounding.TWICE)
     return lower_dense(site, layer, node, tail, scales)
 
 

@@ -25,7 +25,7 @@ class Conv(Op):
     """[batch, height, width, groups * depth] with weights [channels, rows, columns, depth].
 
     A dynamic-range input is quantised per image. LiteRT's kernel sets differ in whether they do so around zero, except
-    for weights labelled uint8, which XNNPACK does not take: those are `always_symmetric`.
+    for weights that XNNPACK does not take, such as those labelled uint8: those are `always_symmetric`.
     """
 
     kernel = "convolution.conv"
@@ -158,9 +158,12 @@ def check_quantization(s: Checker, tensor: TensorType, role: str, channel_axis: 
         s.require(quant.axis == channel_axis, "the {} must not be quantized along dimension {}", role, quant.axis)
         count = len(quant.scales)
         s.require(dims.equal(tensor.shape[quant.axis], count), "the {} {} has {} scales", role, tensor, count)
-    # A channel whose weights are all zero may have a scale of zero.
-    usable = (0 <= scale < math.inf and (scale > 0 or channel_axis is not None) for scale in quant.scales)
-    s.require(all(usable), "the {} has a scale that is not positive and finite: {}", role, quant.scales[:8])
+    # Weights may have any sign of scale: zero if they are all zero, and negative after a folded batch norm.
+    s.require(
+        all(map(math.isfinite, quant.scales)), "the {} has a scale that is not finite: {}", role, quant.scales[:8]
+    )
+    is_usable = channel_axis is not None or quant.scale > 0
+    s.require(is_usable, "the {} has a scale that is not positive: {}", role, quant.scale)
     reach = 1 << 8 * tensor.dtype.itemsize
     lowest = -reach // 2 if tensor.dtype.kind == "i" else 0
     for zero_point in set(quant.zero_points):

@@ -171,6 +171,7 @@ class Quantize(Elementwise):
         s.require_dtype(result, I8, U8, I16, *((I32,) if x.dtype == I16 else ()), role="output")
         if x.dtype == F32:
             _check_channels(s, result, "output")
+            s.require(result.quant is not None and any(result.quant.scales), "the output has a scale of 0")
         else:
             _check_rescaling(s, result, x)
         return result

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from iree_core.vmla.call import Call, kernel
+from iree_core.vmla.contraction import quantize_rows
 from iree_core.vmla.fixed_point import rescale, round_half_away, saturate, widen
 from iree_core.vmla.types import F32, I32, Array, Tensor
 
@@ -43,3 +44,17 @@ def dequantize(call: Call, x: Array) -> Array:
 def fake_quantize(call: Call, x: Array, *, low: float, high: float, step: float) -> Array:
     origin, top, size = np.array([low, high, step], F32)
     return np.asarray(round_half_away((np.clip(x, origin, top) - origin) * (np.float32(1) / size)) * size + origin, F32)
+
+
+@kernel
+def round_rows_to_int8(call: Call, x: Array, *, asymmetric: bool) -> Array:
+    steps, scales = quantize_rows(x, asymmetric=asymmetric)
+    return np.asarray(steps * scales, F32)
+
+
+@kernel
+def round_blocks_to_int4(call: Call, x: Array, *, block_size: int, dilation: float) -> Array:
+    blocks = x.reshape(-1, block_size)
+    reach = np.abs(blocks).max(axis=1, keepdims=True)
+    step = np.where(reach > 0, np.exp2(np.ceil(np.log2(reach / np.float32(7 + dilation)))), np.float32(1))
+    return np.asarray(np.clip(np.rint(blocks / step), -8, 7) * step, F32).reshape(x.shape)

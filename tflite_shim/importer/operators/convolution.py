@@ -12,10 +12,10 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
 from iree_core.compiler.ops.movement import Transpose
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds, Window
-from iree_core.vmla.types import I16, I32
+from iree_core.vmla.types import I16, I32, U8
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
-from tflite_shim.importer.weights import bias_of, is_labelled_unsigned, weights_of
+from tflite_shim.importer.weights import bias_of, escapes_xnnpack, refuse_zero_points, weights_of, widen_unless_all_half
 from tflite_shim.importer.windows import activation_bounds, mediapipe_options, padded_windows
 
 _TYPES = "float32 float16 int8 uint8 int16"
@@ -24,11 +24,16 @@ _TYPES = "float32 float16 int8 uint8 int16"
 @converter("CONV_2D", "DEPTHWISE_CONV_2D", types=_TYPES)
 def conv_2d(c: Conversion) -> Sequence[Value]:
     c.expect((2, 3))
+    widen_unless_all_half(c)
+    c.is_widened |= c.name == "DEPTHWISE_CONV_2D" and c.output_tensor().type == "FLOAT16"
     x = c.input(0)
     weights = weights_of(c, x, 1)
+    if c.name == "CONV_2D" and x.dtype.kind == "i":
+        refuse_zero_points(c, 1)
     windows = padded_windows(c, c.options.padding, _windows(c, x, weights, "hw"), x.shape[1:-1])
     x = _with_known_channels(c, 0, weights.shape[3] // max(getattr(c.options, "depth_multiplier", 1), 1))
-    symmetric = is_labelled_unsigned(c, x, 1) and x.shape[3] == weights.shape[3]
+    has_one_scale = c.input(1).dtype == U8 or len(set(weights.type.quant.scales if weights.type.quant else ())) == 1
+    symmetric = escapes_xnnpack(c, x, 1) and has_one_scale and x.shape[3] == weights.shape[3]
     bounds = activation_bounds(c)
     op = Conv(windows, bounds, symmetric) if c.name == "CONV_2D" else DepthwiseConv(windows, bounds)
     return c.finish(op, x, weights, _bias(c, x, weights, 2))
@@ -45,6 +50,7 @@ def conv_3d(c: Conversion) -> Sequence[Value]:
 @converter("TRANSPOSE_CONV", types=_TYPES, typed_input=2)
 def transpose_conv(c: Conversion) -> Sequence[Value]:
     c.expect((3, 4))
+    widen_unless_all_half(c)
     x = c.input(2)
     weights = weights_of(c, x, 1)
     windows = _windows(c, x, weights, "hw")

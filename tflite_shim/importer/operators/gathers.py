@@ -16,7 +16,8 @@ from iree_core.compiler.ops.elementwise import Cast
 from iree_core.compiler.ops.indexing import FloatRange, Gather, GatherNd, Iota, OneHot, ScaledGather
 from iree_core.vmla.call import KernelError
 from iree_core.vmla.kernels.indexing import float_range_length
-from iree_core.vmla.types import F32, I8, I16, I32, I64, U8
+from iree_core.vmla.types import F32, I8, I16, I32, I64, U8, Array
+from tflite_shim.importer.blocks import Blocks, as_scaled_rows, blocks_of, dequantized
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output, integer, scalar
 from tflite_shim.importer.registry import converter
@@ -43,28 +44,32 @@ def embedding_lookup(c: Conversion) -> Value | Sequence[Value]:
     c.require_dtype(indices.type, I32, role="indices")
     c.require_rank(indices.type, 1, role="indices")
     c.require(table.rank >= 2, "the table {} must be at least a matrix", table.type)
-    if c.output_element().dtype == table.dtype:
+    blocks = blocks_of(c, 1)
+    if blocks is None and c.output_element().dtype == table.dtype:
         return c.finish(Gather(0), table, indices)
-    c.require_dtype(table.type, I8, U8, role="table")
-    # Old converters labelled symmetric int8 tables as uint8.
-    matrix = c.builder.add(Reshape((table.shape[0], dims.product(table.shape[1:]))), table, element=Element(I8))
-    (rows,) = c.finish(ScaledGather(), matrix, indices, _row_scales(c, table))
-    return as_output(c, rows, indices.shape + table.shape[1:])
+    if blocks is None:
+        c.require_dtype(table.type, I8, U8, role="table")
+        blocks = _rows_as_blocks(c, table)
+        if not blocks.zero_points.any():  # Old converters labelled symmetric int8 tables as uint8.
+            return _scaled_rows(c, table, indices, blocks.scales.reshape(-1, 1))
+    if (scaled := as_scaled_rows(table, blocks)) is not None:
+        return _scaled_rows(c, scaled[0], indices, scaled[1].reshape(blocks.shape[0], -1))
+    c.is_widened = True
+    return c.finish(Gather(0), dequantized(c, table, blocks), indices)
 
 
-def _row_scales(c: Conversion, table: Value) -> Value:
-    stored = c.input_tensor(1).quantization
-    if stored is not None and stored.blockwise is not None:
-        scales, block = c.scope.value(stored.blockwise.scales_tensor).constant, stored.blockwise.block_size
-        rows, columns = c.static(table.shape[0]), c.static(dims.product(table.shape[1:]))
-        if scales is None or scales.dtype.kind != "f" or block <= 0 or scales.size * block != rows * columns:
-            c.fail("the table {} lacks a constant scale for each block of {}", table.type, block)
-        c.require(columns % block == 0, "the rows of {} are no multiple of the block size {}", table.type, block)
-        return Value.of(scales.astype(F32).reshape(rows, columns // block))
+def _rows_as_blocks(c: Conversion, table: Value) -> Blocks:
     quant = table.type.quant or c.fail("the table {} has no scale", table.type)
     c.require(quant.axis == 0, "the table is quantised along axis {}, expected 0", quant.axis)
-    c.require(quant.zero_point == 0, "the table has the zero point {}, expected 0", quant.zero_point)
-    return Value.of(np.array(quant.scales, F32).reshape(-1, 1))
+    shape = tuple(map(c.static, table.shape))
+    scales, zero_points = (np.array(each, F32).reshape(-1, *[1] * (table.rank - 1)) for each in quant[:2])
+    return Blocks(shape, (1, *shape[1:]), scales, zero_points)
+
+
+def _scaled_rows(c: Conversion, table: Value, indices: Value, scales: Array) -> Value:
+    matrix = c.builder.add(Reshape((table.shape[0], dims.product(table.shape[1:]))), table, element=Element(I8))
+    (rows,) = c.finish(ScaledGather(), matrix, indices, Value.of(scales))
+    return as_output(c, rows, indices.shape + table.shape[1:])
 
 
 @converter("ONE_HOT", types="float32 int8 uint8 int16 int32 int64 bool", typed_input=2)

@@ -12,6 +12,7 @@ from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.elementwise import Cast, Clamp, Dequantize, FakeQuantize, LeakyRelu, Quantize, Unary
 from iree_core.vmla.fixed_point import round_half_away
 from iree_core.vmla.types import C64, F16, F32, I16
+from tflite_shim.importer.blocks import blocks_of, dequantized
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
 
@@ -93,6 +94,9 @@ def quantize(c: Conversion) -> Sequence[Value]:
 @converter("DEQUANTIZE", types="float16 int2 int4 uint4 int8 uint8 int16")
 def dequantize(c: Conversion) -> Value:
     (x,) = c.inputs(1)
+    c.is_widened = True  # The output may be float16.
+    if (blocks := blocks_of(c, 0)) is not None:
+        return dequantized(c, x, blocks)
     return c.builder.add(Cast() if x.dtype == F16 else Dequantize(), x, element=Element(F32))
 
 

@@ -17,6 +17,7 @@ from iree_core.compiler.kernels.contraction.numerics import (
     Floating,
     Numerics,
     Requantized,
+    Rounding,
     Wide,
     float_bits,
 )
@@ -40,6 +41,7 @@ class Layer(NamedTuple):
     bounds: Bounds = UNBOUNDED
     centered: bool = False  # The kernel cannot correct for a zero point that packed weights still hold.
     symmetric: bool = False  # A dynamic-range input is quantised around zero.
+    rounding: Rounding = Rounding.SHORT  # For int16 activations.
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def requantized(layer: Layer, weight_zero_point: int = 0) -> Requantized:
     result = layer.result
     low, high = fixed_point.activation_range(layer.bounds, result.dtype, result.scale, result.zero_point)
     limits = np.iinfo(result.dtype)
-    saturates = (low, high) == (limits.min, limits.max) and output_scales(layer).max() <= _LARGEST_SAFE_SCALE
+    saturates = (low, high) == (limits.min, limits.max) and abs(output_scales(layer)).max() <= _LARGEST_SAFE_SCALE
     return Requantized(
         Pushed(layer.x.zero_point),
         Pushed(result.zero_point),
@@ -121,7 +123,7 @@ def output_scales(layer: Layer) -> Array:
     """From sums to steps of the result: one factor, or one for each column."""
     with np.errstate(over="ignore"):
         scales = np.float32(layer.x.scale) * _weight_scales(layer) / np.float32(layer.result.scale)
-    return np.asarray(np.minimum(scales, np.finfo(f32).max))
+    return np.asarray(np.clip(scales, np.finfo(f32).min, np.finfo(f32).max))
 
 
 def _weight_scales(layer: Layer) -> Array:
@@ -159,24 +161,30 @@ def _encode_quantized(target: Target, layer: Layer, weights: Array, bias: Array)
 
 
 def _wide(layer: Layer, block: int | None) -> tuple[Wide, list[Array]] | None:
-    """The numerics of int16 activations, with the multipliers and the shifts."""
+    """The numerics of int16 activations, with the two rows of the header that scale the sums."""
     result = layer.result
+    if not (layer.x.zero_point == result.zero_point == 0 and _weight_zero_points(layer) == {0}):
+        return None
     scales = layer.x.scale * _weight_scales(layer).astype(np.float64) / result.scale
     multipliers, exponents = fixed_point.quantize_multiplier(scales)
-    shifts = 15 - exponents
-    symmetric = layer.x.zero_point == result.zero_point == 0 and _weight_zero_points(layer) == {0}
-    if not symmetric or shifts.min() not in _WIDE_SHIFTS or shifts.max() not in _WIDE_SHIFTS:
-        return None
-    multipliers = np.minimum((multipliers + (1 << 15)) >> 16, np.iinfo(i16).max)
+    if layer.rounding is Rounding.SHORT:
+        shifts = 15 - exponents
+        if shifts.min() not in _WIDE_SHIFTS or shifts.max() not in _WIDE_SHIFTS:
+            return None
+        multipliers = np.minimum((multipliers + (1 << 15)) >> 16, np.iinfo(i16).max)
+        scaling = [multipliers.astype(i32), shifts.astype(i32)]
+    else:
+        factors = scales if layer.rounding is Rounding.REAL else multipliers * np.exp2(exponents - 31.0)
+        scaling = list(factors.view(i32).reshape(-1, 2).T.copy())
     low, high = fixed_point.activation_range(layer.bounds, i16, result.scale, 0)
-    numerics = Wide(None if block is None else Pushed(block), Pushed(low), Pushed(high))
-    return numerics, [multipliers.astype(i32), shifts.astype(i32)]
+    return Wide(None if block is None else Pushed(block), Pushed(low), Pushed(high), layer.rounding), scaling
 
 
 def _encode_wide(layer: Layer, weights: Array, bias: Array) -> Encoded | None:
     columns, _, length = weights.shape
     block = 2 * math.ceil(length / math.ceil(length / Wide.longest_block) / 2) if weights.dtype == i8 else None
-    if (found := _wide(layer, block)) is None:
+    largest_sum = np.abs(bias.astype(np.float64)).max() + weights[0].size * np.iinfo(i16).min ** 2
+    if (found := _wide(layer, block)) is None or largest_sum >= Wide.largest_sum:
         return None
     numerics, scaling = found
     header = [*bias.astype(i64).view(i32).reshape(-1, 2).T, *(np.resize(row, columns) for row in scaling)]

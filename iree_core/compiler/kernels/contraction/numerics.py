@@ -5,6 +5,7 @@ A panel begins with `header_rows` rows of one word per column, whose meaning eac
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,11 @@ from typing import ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32, i64
+from iree_core.compiler.codegen.dtypes import DType, f32, f64, i8, i32, i64
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Sums, Tile
+
+_FLOAT64_EXPONENT = 0x7FF << 52
 
 Finisher: TypeAlias = Callable[[Index, Sequence[Value]], list[Value]]
 """Turns the sums of the tile's row with this index into results: float32, or int32 lanes for an integer type."""
@@ -63,6 +66,12 @@ class Numerics:
 
 def _header(tile: Tile, panel: Pointer, row: int, dtype: DType) -> list[Value]:
     return tile.load_columns(panel.view(dtype) + row * tile.columns)
+
+
+def _double_header(k: Builder, tile: Tile, panel: Pointer, row: int, dtype: DType) -> list[Value]:
+    """64-bit values, whose low and high halves are in this row and the next."""
+    halves = zip(_header(tile, panel, row, i32), _header(tile, panel, row + 1, i32), strict=True)
+    return [k.interleave(pair).view(dtype) for pair in halves]
 
 
 def float_bits(number: float) -> int:
@@ -177,24 +186,33 @@ def _sum_blocks(
     return [[total.value for total in row] for row in totals]
 
 
+class Rounding(enum.Enum):
+    """How the sums of int16 activations become results. Which of its ways LiteRT takes depends on the bias's type."""
+
+    SHORT = enum.auto()  # A 15-bit multiplier and a shift, with halves rounded up.
+    TWICE = enum.auto()  # A 31-bit multiplier and a shift, each rounded with halves up.
+    REAL = enum.auto()  # A float64 factor, with halves rounded away from zero.
+
+
 @dataclass(frozen=True)
 class Wide(Numerics):
-    """int16 activations: int64 sums, scaled by a 15-bit multiplier and a rounding shift.
+    """int16 activations: int64 sums, scaled as `rounding` says.
 
-    Header: the low and the high half of the bias, the multiplier and the shift. A `block` of products is summed in
-    int32 first, which int16 weights do not allow.
+    Header: the low and the high half of the bias, and then the short multiplier and its shift, or else the halves of a
+    float64 factor. A `block` of products is summed in int32 first, which int16 weights do not allow.
     """
 
     header_rows = 4
     longest_block: ClassVar[int] = 256  # So many products of int16 and int8 cannot overflow int32.
+    largest_sum: ClassVar[int] = 2**51  # Of those that become float64.
 
     block: Extent | None
     low: Extent
     high: Extent
+    rounding: Rounding = Rounding.SHORT
 
     def start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
-        halves = zip(_header(tile, panel, 0, i32), _header(tile, panel, 1, i32), strict=True)
-        return [[k.interleave(pair).view(i64) for pair in halves]] * tile.rows
+        return [_double_header(k, tile, panel, 0, i64)] * tile.rows
 
     def multiply(
         self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
@@ -206,12 +224,28 @@ class Wide(Numerics):
         return _sum_blocks(k, tile, rows, weights, block, initial, lambda total, part, _: total + part.astype(i64))
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
+        if self.rounding is not Rounding.SHORT:
+            factors = _double_header(k, tile, panel, 2, f64)
+            return lambda _, sums: [self._scaled(k, *pair) for pair in zip(sums, factors, strict=True)]
         multipliers, shifts = ([word.astype(i64) for word in _header(tile, panel, row, i32)] for row in (2, 3))
         low, high = k.extent(self.low), k.extent(self.high)
         return lambda _, sums: [
             k.clamp((total * multiplier + (1 << (shift - 1))) >> shift, low, high).astype(i32)
             for total, multiplier, shift in zip(sums, multipliers, shifts, strict=True)
         ]
+
+    def _scaled(self, k: Builder, total: Value, factor: Value) -> Value:
+        # Few vector units convert int64, but at this magnitude a float64's last bit is 1.
+        magnitude = np.float64(3 * self.largest_sum)
+        scaled = ((total + int(magnitude.view(i64))).view(f64) - float(magnitude)) * factor
+        if self.rounding is Rounding.REAL:
+            rounded = k.round_away(scaled)
+        else:
+            # Rounding before the shift adds half a unit there, which comes to the factor's leading power of two.
+            leading = (factor.view(i64) & _FLOAT64_EXPONENT).view(f64)
+            rounded = k.floor(scaled + (k.select(leading < 0.5, leading, 0.0) + 0.5))
+        low, high = (k.value(k.extent(bound)).astype(f64) for bound in (self.low, self.high))
+        return k.clamp(rounded, low, high).astype(i32)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,39 @@
+"""Operators that round floats as a dynamic-range layer quantises them, and leave them floats."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.inference import Inference
+from iree_core.compiler.ir.op import Op
+from iree_core.compiler.ir.types import TensorType
+from iree_core.vmla.types import F32
+
+
+@dataclass(frozen=True)
+class RoundRowsToInt8(Op):
+    """Each row has its own range: around zero, unless `asymmetric`."""
+
+    kernel = "quantization.round_rows_to_int8"
+    asymmetric: bool
+
+    def infer(self, s: Inference, x: TensorType) -> TensorType:
+        s.require_dtype(x, F32)
+        s.require(x.rank > 0, "the input must not be a scalar")
+        return x
+
+
+@dataclass(frozen=True)
+class RoundBlocksToInt4(Op):
+    """Each block of a row has a power of two as its step: the least with which 7 + `dilation` steps reach all of it."""
+
+    kernel = "quantization.round_blocks_to_int4"
+    block_size: int
+    dilation: float
+
+    def infer(self, s: Inference, x: TensorType) -> TensorType:
+        s.require_dtype(x, F32)
+        s.require(x.rank > 0, "the input must not be a scalar")
+        s.require(dims.equal(x.shape[-1] % self.block_size, 0), "{} is not made of blocks of {}", x, self.block_size)
+        return x
