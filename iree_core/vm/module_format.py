@@ -25,19 +25,24 @@ _NO_INITIALIZER = -1
 _PYTHON_TAG = f"{sys.implementation.name}-{sys.hexversion:x}"
 
 _T = TypeVar("_T")
+Trailer = Callable[[int, int], bytes]
+"""Gives bytes that end the data, from their position in the file and the number of bytes that will follow them."""
 
 
 def is_module_file(content: Any) -> bool:
     return VmBuffer(content).data[: len(MAGIC)] == MAGIC
 
 
-def write_module(module: Module, stream: IO[bytes], *, python_code: bool = False) -> None:
+def write_module(
+    module: Module, stream: IO[bytes], *, python_code: bool = False, trailer: Trailer | None = None
+) -> None:
     """Write `module` to a buffered stream, without copying its rodata.
 
     With `python_code`, every function is also stored translated for this Python, for `load_module(trusted=True)`.
+    The checksum covers the `trailer`, which the loader otherwise ignores.
     """
     checksum = xxhash.xxh3_64()
-    for chunk in _Writer(module, python_code).chunks():
+    for chunk in _Writer(module, python_code).chunks(trailer):
         checksum.update(chunk)
         stream.write(chunk)
     stream.write(_CHECKSUM.pack(checksum.intdigest()))
@@ -99,13 +104,16 @@ class _Writer:
         self._span(marshal.dumps(code) if python_code else b"")
         self._table(module.rodata, self._rodata)
 
-    def chunks(self) -> Iterator[bytes | memoryview]:
+    def chunks(self, trailer: Trailer | None) -> Iterator[bytes | memoryview]:
         index = struct.pack(f"<{len(self._words)}q", *self._words)
         padding = bytes(-(_HEADER.size + len(index)) % self._data_alignment)
         data_start = _HEADER.size + len(index) + len(padding)
-        yield _HEADER.pack(MAGIC, VERSION, len(self._words), data_start, data_start + self._data_size + _CHECKSUM.size)
+        data_end = data_start + self._data_size
+        last = trailer(data_end, _CHECKSUM.size) if trailer else b""
+        yield _HEADER.pack(MAGIC, VERSION, len(self._words), data_start, data_end + len(last) + _CHECKSUM.size)
         yield index + padding
         yield from self._data
+        yield last
 
     def _span(self, content: bytes | memoryview, alignment: int = 1) -> None:
         padding = bytes(-self._data_size % alignment)

@@ -132,7 +132,7 @@ def test_bad_paths_are_named(compiled, tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(compiled, monkeypatch):
-    def run_out_of_space(module, stream):
+    def run_out_of_space(module, stream, **options):
         stream.write(b"half")
         raise OSError(28, "No space left on device")
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import io
 import os
+import warnings
 from pathlib import Path
 
 from iree_core.compiler.codegen.target import Target
 from iree_core.vm.module import Module
-from iree_core.vm.module_format import write_module
+from iree_core.vm.module_format import Trailer, write_module
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source
+from tflite_shim.metadata.attachments import Attachments
+from tflite_shim.metadata.storage import keep_metadata
 
 
 def compile_to_file(
@@ -16,21 +21,27 @@ def compile_to_file(
 ) -> Module:
     """Compiles the .tflite file `model` for `Interpreter(output)`. A failure leaves `output` as it was."""
     cpu, path = Target.named(target), Path(output).resolve()
-    _, parsed = read_source(model)
+    content, parsed = read_source(model)
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write '{output}': there is no folder '{path.parent}'.")
     if path.exists() and (not path.is_file() or path.samefile(model)):
         raise ValueError(f"Cannot write '{output}': it is {'the model' if path.is_file() else 'not a regular file'}.")
     module = compile_standalone(parsed, cpu, dynamic)
-    _write_atomically(module, path)
+    keep_metadata(parsed, module)
+    attachments = Attachments.of(io.BytesIO(content), _warn)
+    _write_atomically(module, functools.partial(attachments.archive_at, note=_warn) if attachments else None, path)
     return module
 
 
-def _write_atomically(module: Module, path: Path) -> None:
+def _warn(text: str) -> None:
+    warnings.warn(text, stacklevel=1)
+
+
+def _write_atomically(module: Module, trailer: Trailer | None, path: Path) -> None:
     partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         with partial.open("xb") as stream:
-            write_module(module, stream)
+            write_module(module, stream, trailer=trailer)
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
