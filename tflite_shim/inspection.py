@@ -7,17 +7,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from iree_core.vm.disassembler import disassemble
 from iree_core.vm.module import Module
 from tflite_shim.file.records import Model
 from tflite_shim.inputs.ports import Ports
 from tflite_shim.interpreter import Interpreter
+from tflite_shim.metadata.records import Metadata, TensorMetadata
 from tflite_shim.runtime.details import Details
 
 STAGES = ("graph", "vm", "llvm", "asm")
 
 
-def describe(interpreter: Interpreter, main: Ports) -> dict[str, Any]:
+def describe(interpreter: Interpreter, main: Ports, metadata: Metadata) -> dict[str, Any]:
     """What `inspect --json` prints. No kernel is compiled. `main` has the input shapes to plan for."""
     program = interpreter._interpreter.program
     signatures = {key: _ports(Ports.of(interpreter, key)) for key in interpreter.get_signature_list()}
@@ -32,6 +35,7 @@ def describe(interpreter: Interpreter, main: Ports) -> dict[str, Any]:
     return {
         **_ports(main),
         "signatures": signatures,
+        "metadata": _metadata(metadata, main),
         "subgraphs": interpreter.num_subgraphs(),
         "operators": dict(operators.most_common()),
         "constant_bytes": _constant_bytes(model) if model else {},
@@ -93,11 +97,50 @@ def _numpy_operators(module: Module) -> list[str]:
 
 
 def _constant_bytes(model: Model) -> dict[str, int]:
+    """Tensors that share their bytes, as the weights of several signatures do, count once."""
+    tensors = (tensor for graph in model.subgraphs for tensor in graph.tensors)
+    types = {_place(tensor.data): tensor.type for tensor in tensors if tensor.data is not None}
     sizes: Counter[str] = Counter()
-    for tensor in (tensor for graph in model.subgraphs for tensor in graph.tensors):
-        if tensor.data is not None:
-            sizes[tensor.type.lower()] += tensor.data.nbytes
+    for (_, size), type_name in types.items():
+        sizes[type_name.lower()] += size
     return dict(sizes.most_common())
+
+
+def _place(data: memoryview) -> tuple[int, int]:
+    return np.frombuffer(data, np.uint8).ctypes.data, data.nbytes
+
+
+def _metadata(metadata: Metadata, main: Ports) -> dict[str, Any] | None:
+    if metadata == Metadata():
+        return None
+    sides = {"inputs": (main.inputs, metadata.inputs), "outputs": (main.outputs, metadata.outputs)}
+    return {
+        **{key: getattr(metadata, key) for key in ("name", "version", "description", "author", "license")},
+        **{
+            side: [_tensor_metadata(stated[each["index"]]) for each in tensors if each["index"] in stated]
+            for side, (tensors, stated) in sides.items()
+        },
+        "anchors": len(metadata.anchors.boxes) if metadata.anchors else None,
+        "files": dict(metadata.files),
+    }
+
+
+def _tensor_metadata(tensor: TensorMetadata) -> dict[str, Any]:
+    mean, std = tensor.normalization or (None, None)
+    return {
+        "name": tensor.name,
+        "description": tensor.description,
+        "content": tensor.content,
+        "mean": mean,
+        "std": std,
+        "range": tensor.value_range,
+        "sample_rate": tensor.sample_rate,
+        "channels": tensor.channels,
+        "box": tensor.box_format._asdict() if tensor.box_format else None,
+        "labels": tensor.labels,
+        "calibrated": tensor.calibration is not None,
+        "threshold": tensor.threshold,
+    }
 
 
 def _ports(ports: Ports) -> dict[str, list[dict[str, Any]]]:

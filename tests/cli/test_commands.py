@@ -6,31 +6,14 @@ import pytest
 from PIL import Image
 
 from tests.support.builder import ModelBuilder
-from tests.support.faults import HOSTILE_NAME, plant_fault, three_layers
+from tests.support.faults import HOSTILE_NAME, plant_fault
 from tflite_shim import Interpreter
-from tflite_shim.cli import main
 from tflite_shim.cli.commands import COMMANDS
 from tflite_shim.cli.options import parse_shapes
 
 ROOT = Path(__file__).parents[2]
 DIGITS = ROOT / "models" / "digits.tflite"
 WORDS = "zero one two three four five six seven eight nine".replace(" ", "\n")
-
-
-@pytest.fixture
-def shim(capsys, monkeypatch, tmp_path):
-    """Runs the command in a folder that holds model.tflite, and gives its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    three_layers(tmp_path / "model.tflite")
-
-    def run(*arguments):
-        try:
-            status = main([str(argument) for argument in arguments])
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def as_json(result):

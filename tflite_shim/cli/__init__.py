@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tflite_shim.cli.commands import COMMANDS
+from tflite_shim.cli.commands import COMMANDS, load_command
 from tflite_shim.cli.terminal import USAGE_ERROR, USER_ERRORS, Terminal
 
 
@@ -28,12 +28,14 @@ class _Version(argparse.Action):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _build_parser()
-    arguments, terminal = parser.parse_args(argv), Terminal()
+    words = sys.argv[1:] if argv is None else argv
+    # Importing only the command that runs keeps the others out of its start-up time.
+    parser = _build_parser([words[0]] if words and words[0] in COMMANDS else COMMANDS)
+    arguments, terminal = parser.parse_args(words), Terminal()
     if arguments.command is None:
         parser.print_help()
         return USAGE_ERROR
-    command = COMMANDS[arguments.command]
+    command = load_command(arguments.command)
     try:
         status = int(command.execute(arguments, terminal))
         sys.stdout.flush()
@@ -48,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _build_parser() -> argparse.ArgumentParser:
+def _build_parser(names: Sequence[str]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="tflite-shim",
         description="Runs .tflite models on compiled kernels, and checks them against TFLite.",
@@ -57,7 +59,8 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, command in COMMANDS.items():
+    for name in names:
+        command = load_command(name)
         command.add_arguments(
             commands.add_parser(
                 name,

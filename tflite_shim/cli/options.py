@@ -4,22 +4,34 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.vmla.types import Array
 from tflite_shim import interpreter
 from tflite_shim.cli.terminal import Terminal
-from tflite_shim.inputs.files import Preprocessing, read_inputs
+from tflite_shim.comparison.families import families
+from tflite_shim.inputs.audio import USUAL_SAMPLE_RATE
+from tflite_shim.inputs.files import Preprocessing, Supplied, read_inputs, split_item
 from tflite_shim.inputs.ports import Ports
 from tflite_shim.measurement.driver import Driver, Step
 from tflite_shim.measurement.steps import step_for
+from tflite_shim.metadata.reader import read_metadata
+from tflite_shim.metadata.records import Metadata
 
 Shapes = list[tuple[str | None, tuple[int, ...]]]
 SHAPE_HELP = "input shapes such as 8,32,32,3; join those of several inputs with ':', each optionally NAME=SHAPE"
 _DIMS = re.compile(r"\[?(\d+(?:\s*[,x]\s*\d+)*)?\]?")
+
+
+class Invoke(NamedTuple):
+    driver: Driver
+    ports: Ports
+    step: Step
+    metadata: Metadata
+    supplied: Supplied
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +47,8 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     files = "a .npy, .npz, image or .wav file for each input, in order or as NAME=FILE"
     add("--input", metavar="FILE", nargs="+", action="extend", default=[], help=files)
     add("--mean", type=_numbers, help="subtracted from an image's 0-255 pixels: one value, or R,G,B")
-    add("--std", type=_numbers, help="divides them; without either, a float input gets -1 to 1")
-    add("--sample-rate", metavar="HZ", type=at_least(1), default=16000, help="the model's rate (%(default)s)")
+    add("--std", type=_numbers, help="divides them; without either, the model's own, or -1 to 1 for a float input")
+    add("--sample-rate", metavar="HZ", type=at_least(1), help=f"the model's rate (its own, or {USUAL_SAMPLE_RATE})")
     add("--seed", type=at_least(0), default=0, help="for the random values (%(default)s)")
     parser.add_argument("--threads", metavar="N", type=at_least(1), default=1, help="threads to run on (%(default)s)")
 
@@ -49,24 +61,48 @@ def add_one_invoke(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--signature", metavar="KEY", help="run this signature instead of the main graph")
 
 
-def load_invoke(arguments: argparse.Namespace, terminal: Terminal) -> tuple[Driver, Ports, Step]:
+def load_invoke(arguments: argparse.Namespace, terminal: Terminal, signature: str | None = None) -> Invoke:
     driver = Driver(interpreter)
     driver.load(arguments.model, arguments.threads)
-    ports = resized(Ports.of(driver.interpreter, arguments.signature), arguments.shape)
-    feeds = ports.feeds(np.random.default_rng(arguments.seed), supplied_inputs(arguments, ports, terminal))
-    return driver, ports, step_for(ports, feeds)
+    key = signature if arguments.signature is None else arguments.signature
+    ports = resized(Ports.of(driver.interpreter, key), arguments.shape)
+    metadata = metadata_for(arguments.model, driver.interpreter, ports, terminal)
+    supplied = supplied_inputs(arguments, ports, metadata, terminal)
+    feeds = ports.feeds(np.random.default_rng(arguments.seed), supplied.arrays)
+    return Invoke(driver, ports, step_for(ports, feeds), metadata, supplied)
 
 
 def resized(ports: Ports, shapes: Shapes) -> Ports:
     return ports.resized(ports.assign(shapes, "shapes"))
 
 
-def supplied_inputs(arguments: argparse.Namespace, ports: Ports, terminal: Terminal) -> dict[int, Array]:
-    preprocessing = Preprocessing(arguments.mean, arguments.std, arguments.sample_rate)
-    arrays = read_inputs(arguments.input, ports, preprocessing, terminal.note)
-    if arrays and (seeded := [each["name"] for i, each in enumerate(ports.inputs) if i not in arrays]):
-        terminal.note(f"no file was given for {', '.join(seeded)}, so seeded values are used")
-    return arrays
+def metadata_for(model: str, loaded: interpreter.Interpreter, ports: Ports, terminal: Terminal) -> Metadata:
+    """The model's metadata, which describes the main graph alone."""
+    if ports.subgraph != 0:
+        return Metadata()
+    sides = loaded.get_input_details(), loaded.get_output_details()
+    inputs, outputs = ([details["index"] for details in side] for side in sides)
+    return read_metadata(model, inputs, outputs, terminal.note)
+
+
+def supplied_inputs(arguments: argparse.Namespace, ports: Ports, metadata: Metadata, terminal: Terminal) -> Supplied:
+    preprocessing = Preprocessing(arguments.mean, arguments.std, arguments.sample_rate, metadata.inputs)
+    supplied = read_inputs(arguments.input, ports, preprocessing, terminal.note)
+    seeded = [each["name"] for position, each in enumerate(ports.inputs) if position not in supplied.arrays]
+    if supplied.arrays and seeded:
+        names = ", ".join(name for name, _ in families(seeded, str, lambda _: None))
+        terminal.note(f"no file was given for {names}, so seeded values are used")
+    return supplied
+
+
+def protect_files(
+    arguments: argparse.Namespace, read: Sequence[str | Path | None], written: Sequence[Path | None]
+) -> None:
+    """Refuses to write over one of the files in `read`, or over an input file."""
+    sources = [Path(file) for file in read if file] + [split_item(item)[1] for item in arguments.input]
+    for target in written:
+        if target and target.exists() and any(source.exists() and source.samefile(target) for source in sources):
+            raise ValueError(f"{target} is read by this command, so it cannot be written too; choose another name")
 
 
 def parse_shapes(text: str) -> Shapes:
@@ -95,11 +131,17 @@ def at_least(least: int) -> Callable[[str], int]:
     return parse
 
 
+def number(text: str) -> float:
+    first, *others = _numbers(text)
+    if others:
+        raise argparse.ArgumentTypeError(f"expected one number, got {text!r}")
+    return first
+
+
 def non_negative(text: str) -> float:
-    number, *others = _numbers(text)
-    if others or number < 0:
+    if (value := number(text)) < 0:
         raise argparse.ArgumentTypeError(f"expected a number that is not negative, got {text!r}")
-    return number
+    return value
 
 
 def output_file(text: str) -> Path:

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import json
 import math
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -30,6 +31,11 @@ class Terminal:
             reconfigure(errors="backslashreplace")
         self._out = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
         self._err = Console(stderr=True)
+
+    @property
+    def width(self) -> int:
+        """The terminal's, or in a pipe that of COLUMNS, or 80."""
+        return shutil.get_terminal_size().columns
 
     def line(self, text: str = "", style: str = "") -> None:
         self._out.print(Text(printable(text), style), soft_wrap=True)
@@ -86,6 +92,8 @@ def _plain(value: object) -> object:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _plain(dataclasses.asdict(value))
     match value:
+        case np.ndarray() if value.dtype.kind in "biuf" and np.isfinite(value).all():
+            return value.tolist()
         case np.ndarray() | np.generic():
             return _plain(value.tolist())
         case dict():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,22 +32,42 @@ def plan_cases(
     shapes: Sequence[PerInput[Sequence[int]]],
     invokes: int,
     seed: int,
+    signature: str | None,
 ) -> Iterator[Case]:
-    """The main graph at each set of shapes, then each signature. One on the main graph keeps its last inputs."""
-    rng, main = np.random.default_rng(seed), _without_unwritten_outputs(Ports.of(interpreter))
+    """The chosen signature or the main graph at each set of shapes. If none is chosen, each signature follows.
+
+    One on the main graph keeps its last inputs. Among several signatures, it stands for the main graph too.
+    """
+    rng, first = np.random.default_rng(seed), _without_unwritten_outputs(Ports.of(interpreter, signature))
+    keys = interpreter.get_signature_list() if signature is None else ()
+    others = [_without_unwritten_outputs(Ports.of(interpreter, key)) for key in keys]
+    twin = next((ports for ports in others if _gives_all_of(ports, first)), None)
+    if twin and len(others) > 1 and not shapes and not len(inputs):
+        first, others = twin, [ports for ports in others if ports is not twin]
     for wanted in shapes or [()]:
-        ports = main.resized(wanted)
-        last = Case(ports, [step_for(ports, ports.feeds(rng, inputs)) for _ in range(invokes)])
-        yield last
-    for key in interpreter.get_signature_list():
-        ports = _without_unwritten_outputs(Ports.of(interpreter, key))
-        steps = []
-        for step in last.steps:
-            known = step.inputs if ports.subgraph == 0 else {}
-            kept = {i: known[each["index"]] for i, each in enumerate(ports.inputs) if each["index"] in known}
-            steps.append(step_for(ports, ports.feeds(rng, kept)))
+        ports = first.resized(wanted)
+        feeds = [ports.feeds(rng, inputs) for _ in range(invokes)]
+        yield Case(ports, [step_for(ports, each) for each in feeds])
+    shares_inputs = any(ports.subgraph == 0 for ports in others)
+    indices = [details["index"] for details in first.inputs]
+    last = [dict(zip(indices, each, strict=True)) if shares_inputs else {} for each in feeds]
+    del feeds
+    for ports in others:
         if ports.outputs or ports.subgraph != 0:
-            yield Case(ports, steps)
+            yield Case(ports, [step_for(ports, ports.feeds(rng, _kept(ports, known))) for known in last])
+
+
+def _kept(ports: Ports, known: Mapping[int, Array]) -> dict[int, Array]:
+    """The values that the main graph had for a signature's inputs, by their positions."""
+    indices = [details["index"] for details in ports.inputs] if ports.subgraph == 0 else []
+    return {position: known[index] for position, index in enumerate(indices) if index in known}
+
+
+def _gives_all_of(signature: Ports, main: Ports) -> bool:
+    def tensors(ports: Ports) -> set[int]:
+        return {details["index"] for details in (*ports.inputs, *ports.outputs)}
+
+    return signature.subgraph == main.subgraph and tensors(signature) >= tensors(main)
 
 
 def _without_unwritten_outputs(ports: Ports) -> Ports:

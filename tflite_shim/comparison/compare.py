@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from iree_core.vmla.types import Array
 from tflite_shim import interpreter as our_module
 from tflite_shim.comparison.cases import Case, plan_cases
+from tflite_shim.comparison.families import families
 from tflite_shim.comparison.judging import Judge, Sample, Tolerance
-from tflite_shim.comparison.report import LayerReport, OutputReport, Report
+from tflite_shim.comparison.report import LayerReport, OutputReport, Report, Verdict
 from tflite_shim.file.records import Model
 from tflite_shim.inputs.ports import PerInput
 from tflite_shim.interpreter import Interpreter
 from tflite_shim.measurement.driver import Driver, Step
 from tflite_shim.measurement.oracle import Oracle, OracleCrash, OracleError
 from tflite_shim.measurement.profiles import dispatch_times, profile
-from tflite_shim.measurement.timing import race
+from tflite_shim.measurement.timing import Race, race
 
 KERNEL_SETS = {"default": "AUTO", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
 _RACE_SECONDS = 0.35
 _PROFILE_RUNS = 5
+_WORST_FIRST = ("mismatch", "inconclusive", "match")
 
 Answers = list[list[Array] | None]
 """The outputs of each step of each case, in order."""
@@ -35,6 +38,7 @@ Answers = list[list[Array] | None]
 def compare(
     model: str | os.PathLike[str],
     *,
+    signature: str | None = None,
     inputs: PerInput[Array] | Array = (),
     shapes: Sequence[Sequence[int] | PerInput[Sequence[int]]] = (),
     invokes: int = 3,
@@ -50,9 +54,10 @@ def compare(
     """Holds our answers for `model` against those of the installed TFLite, which runs in another process.
 
     `inputs` are arrays, in order or by name; the other inputs are seeded. Each item of `shapes` is one set of input
-    shapes to try, in order or by name, or the shape of the first input. `atol` and `rtol` replace the allowance that
-    is derived from TFLite's own spread. `layers` also checks each operator alone. A compiled module is held `against`
-    its .tflite file, by default the one beside it.
+    shapes to try, in order or by name, or the shape of the first input. Both are for the main graph, and every
+    signature is compared too, unless `signature` picks one. `atol` and `rtol` replace the allowance that is derived
+    from TFLite's own spread. `layers` also checks each operator alone. A compiled module is held `against` its .tflite
+    file, by default the one beside it.
 
     Raises RuntimeError if no TFLite is installed, and ValueError for a model or inputs that neither side accepts.
     """
@@ -63,92 +68,142 @@ def compare(
     source = os.fspath(against or (path if ours.interpreter._interpreter.program.can_compile else _tflite_beside(path)))
     described = Interpreter(source)
     supplied = [inputs] if isinstance(inputs, np.ndarray) else inputs
-    cases = list(plan_cases(described, supplied, [_per_input(each) for each in shapes], invokes, seed))
+    cases = plan_cases(described, supplied, [_per_input(each) for each in shapes], invokes, seed, signature)
     tolerance = None if atol is None and rtol is None else Tolerance(atol or 0.0, rtol or 0.0)
+    parsed = described._interpreter.program.model
     with Oracle() as oracle:
-        run = _Comparison(ours, oracle, source, num_threads, cases, progress)
-        report = run.check_outputs(path, tolerance)
-        if layers and report.verdict != "inconclusive":
-            report = run.check_layers(report, described._interpreter.program.model)
+        run = _Comparison(ours, oracle, path, source, num_threads, progress)
+        report = run.check_outputs(_independent_groups(cases, parsed), tolerance)
+        if layers and run.answered:
+            report = run.check_layers(report, parsed)
         if speed and report.outputs:
             report = run.measure_speed(report)
-    return dataclasses.replace(report, notes=tuple(run.notes))
+    return dataclasses.replace(report, notes=tuple(dict.fromkeys(run.notes)))
+
+
+def _independent_groups(cases: Iterable[Case], model: Model) -> Iterator[list[Case]]:
+    """Signatures that share no state are compared one by one, since a language model's answers take gigabytes."""
+    tensors = (tensor for graph in model.subgraphs for tensor in graph.tensors)
+    shares_state = any(tensor.type == "RESOURCE" for tensor in tensors)
+    for _, group in itertools.groupby(cases, lambda case: shares_state or case.ports.subgraph):
+        yield list(group)
+
+
+class _Answered(NamedTuple):
+    """The first invoke of a case that TFLite could run, and the first kernel set that did."""
+
+    subgraph: int
+    step: Step
+    kernel_set: str
 
 
 @dataclasses.dataclass
 class _Comparison:
     ours: Driver
     oracle: Oracle
+    path: str
     source: str
     threads: int
-    cases: list[Case]
     progress: Callable[[str], None]
     notes: list[str] = dataclasses.field(default_factory=list)
-    kernel_set: str = "AUTO"  # The first that ran the model.
+    answered: list[_Answered] = dataclasses.field(default_factory=list)
 
-    @property
-    def steps(self) -> list[Step]:
-        return [step for case in self.cases for step in case.steps]
-
-    def check_outputs(self, model: str, tolerance: Tolerance | None) -> Report:
-        theirs, crashed = self._ask_tflite()
-        self.progress("compiling and running")
-        try:
-            ours = [self.ours.run(step) for step in self.steps]
-        except (RuntimeError, ValueError) as error:
-            if not theirs and not crashed:
-                raise ValueError(f"neither TFLite nor tflite-shim can run {model} on these inputs: {error}") from None
-            self.notes.append(f"tflite-shim could not run the model: {error}")
-            return Report(model, self.oracle.name, "mismatch" if theirs else "inconclusive")
-        if not theirs:
-            return Report(model, self.oracle.name, "inconclusive")
-        outputs = tuple(_judge_outputs(self.cases, ours, theirs, tolerance))
-        if weak := dict.fromkeys(output.name for output in outputs if output.weak):
+    def check_outputs(self, groups: Iterable[list[Case]], tolerance: Tolerance | None) -> Report:
+        verdicts, outputs, refusals = [], list[OutputReport](), []
+        for cases in groups:
+            try:
+                verdict, found = self._check_group(cases, tolerance)
+            except _NobodyCanRun as refusal:
+                refusals.append(str(refusal))
+                verdict, found = "inconclusive", []
+            verdicts.append(verdict)
+            outputs += found
+        if len(refusals) == len(verdicts):
+            raise ValueError(refusals[0])
+        self.notes += refusals
+        if weak := list(dict.fromkeys(output.name for output in outputs if output.weak)):
+            names = ", ".join(name for name, _ in families(weak, str, lambda _: None))
             self.notes.append(
-                f"TFLite's own kernel sets are so far apart on {', '.join(weak)} that a match there means little. "
+                f"TFLite's own kernel sets are so far apart on {names} that a match there means little. "
                 "Supply real inputs, or check each operator with --layers."
             )
-        return Report(model, self.oracle.name, "match" if all(each.passed for each in outputs) else "mismatch", outputs)
+        return Report(self.path, self.oracle.name, min(verdicts, key=_WORST_FIRST.index), tuple(outputs))
 
     def check_layers(self, report: Report, model: Model) -> Report:
         from tflite_shim.comparison.layers import compare_layers, computed_tensors
 
         layers: tuple[LayerReport, ...] = ()
+        subgraph, step, kernel_set = self.answered[0]
         try:
-            self.oracle.call(Driver.load, self.source, 1, self.kernel_set, keep_tensors=True)
-            self.oracle.call(Driver.run, self.steps[0])
-            theirs = self.oracle.call(Driver.tensors, computed_tensors(model.subgraphs[0]))
+            self.oracle.call(Driver.load, self.source, 1, kernel_set, keep_tensors=True)
+            self.oracle.call(Driver.run, step)
+            theirs = self.oracle.call(Driver.tensors, computed_tensors(model.subgraphs[subgraph]), subgraph)
         except OracleError as error:
             self.notes.append(f"The layers were not checked, because TFLite could not keep its tensors: {error}")
         else:
-            layers = tuple(compare_layers(model, theirs, self.progress))
+            as_main = model._replace(subgraphs=(model.subgraphs[subgraph], *model.subgraphs[1:]))
+            layers = tuple(compare_layers(as_main, theirs, self.progress))
         verdict = report.verdict if all(layer.passed for layer in layers) else "mismatch"
         return dataclasses.replace(report, layers=layers, verdict=verdict)
 
     def measure_speed(self, report: Report) -> Report:
-        self.progress("timing")
+        compared = {output.signature for output in report.outputs}
+        first, *others = (each for each in self.answered if each.step.signature in compared)
+        speed = self._race(first)
+        dispatches = dispatch_times(profile(self.ours, first.step, _PROFILE_RUNS), _PROFILE_RUNS)
+        signatures = {each.step.signature: each for each in (*others, first) if each.step.signature}
+        keys = [key for key in dict.fromkeys(output.signature for output in report.outputs) if key in signatures]
+        speeds = {key: speed if signatures[key] is first else self._race(signatures[key]) for key in keys if keys[1:]}
+        return dataclasses.replace(report, speed=speed, dispatches=tuple(dispatches), signature_speeds=speeds)
+
+    def _race(self, answered: _Answered) -> Race:
+        self.progress(f"timing {answered.step.signature or ''}".strip())
         try:
-            self.oracle.call(Driver.load, self.source, self.threads, self.kernel_set)
-            speed = race(self.ours, self.oracle, self.steps[0], _RACE_SECONDS)
+            self.oracle.call(Driver.load, self.source, self.threads, answered.kernel_set)
+            return race(self.ours, self.oracle, answered.step, _RACE_SECONDS)
         except OracleError as error:
             self.notes.append(f"TFLite could not be timed: {error}")
-            speed = race(self.ours, None, self.steps[0], _RACE_SECONDS)
-        dispatches = dispatch_times(profile(self.ours, self.steps[0], _PROFILE_RUNS), _PROFILE_RUNS)
-        return dataclasses.replace(report, speed=speed, dispatches=tuple(dispatches))
+            return race(self.ours, None, answered.step, _RACE_SECONDS)
 
-    def _ask_tflite(self) -> tuple[dict[str, Answers], bool]:
+    def _check_group(self, cases: list[Case], tolerance: Tolerance | None) -> tuple[Verdict, list[OutputReport]]:
+        steps = [step for case in cases for step in case.steps]
+        key = cases[0].ports.signature
+        subject = "the model" if key is None else f"signature {key}"
+        theirs, crashed = self._ask_tflite(steps, subject)
+        if theirs:
+            kernel_set = KERNEL_SETS[next(iter(theirs))]
+            self.answered += [_Answered(case.ports.subgraph, case.steps[0], kernel_set) for case in cases]
+        self.progress(f"compiling and running {subject}")
+        try:
+            self.ours.load(self.path, self.threads)
+            ours = [self.ours.run(step) for step in steps]
+        except (RuntimeError, ValueError) as error:
+            if not theirs and not crashed:
+                what = self.path if key is None else f"{subject} of {self.path}"
+                raise _NobodyCanRun(f"neither TFLite nor tflite-shim can run {what} on these inputs: {error}") from None
+            self.notes.append(f"tflite-shim could not run {subject}: {error}")
+            return "mismatch" if theirs else "inconclusive", []
+        if not theirs:
+            return "inconclusive", []
+        outputs = list(_judge_outputs(cases, ours, theirs, tolerance))
+        return "match" if all(each.passed for each in outputs) else "mismatch", outputs
+
+    def _ask_tflite(self, steps: Sequence[Step], subject: str) -> tuple[dict[str, Answers], bool]:
         """The answers of each kernel set that has any, and whether one crashed."""
         answers, crashed = {}, False
         for name, kernel_set in KERNEL_SETS.items():
-            self.progress(f"running TFLite's {name} kernels")
+            self.progress(f"running {subject} on TFLite's {name} kernels")
             try:
                 self.oracle.call(Driver.load, self.source, 1, kernel_set)
-                answers[name] = [self.oracle.call(Driver.run, step) for step in self.steps]
+                answers[name] = [self.oracle.call(Driver.run, step) for step in steps]
             except OracleError as error:
                 crashed |= isinstance(error, OracleCrash)
                 self.notes.append(f"TFLite's {name} kernels gave no answer: {error}")
-        self.kernel_set = KERNEL_SETS[next(iter(answers), "default")]
         return answers, crashed
+
+
+class _NobodyCanRun(Exception):
+    pass
 
 
 def _judge_outputs(

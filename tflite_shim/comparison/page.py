@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
 
 from tflite_shim.comparison import wording
 from tflite_shim.comparison.report import LayerReport, Report
+from tflite_shim.measurement.profiles import by_kind
 
 _MOST_BARS = 10
 _DECADES = range(-4, 3)  # Of an error's share of its allowance.
@@ -55,7 +55,7 @@ def _tag(name: str, text: str, style: str = "") -> str:
 
 def _section(report: Report) -> str:
     parts = [_tag("h1", report.model), _tag("p", wording.verdict_text(report), f"verdict {report.verdict}")]
-    parts += [_tag("p", text) for text in (wording.speed_text(report), wording.layers_text(report)) if text]
+    parts += [_tag("p", text) for text in (*wording.speed_texts(report), wording.layers_text(report)) if text]
     parts += [_tag("p", note, "weak") for note in report.notes]
     if report.outputs:
         explanation = "Errors are against the nearest of TFLite's kernel sets. Its spread is how far apart those are."
@@ -70,10 +70,14 @@ def _section(report: Report) -> str:
 
 
 def _outputs(report: Report) -> str:
-    rows = ["".join(_tag("th", column) for column in wording.OUTPUT_COLUMNS)]
-    for *cells, result in map(wording.output_row, report.outputs):
-        rows.append("".join(_tag("td", cell) for cell in cells) + _tag("td", result, result))
-    return f'<div class="scroll"><table><tr>{"</tr><tr>".join(rows)}</tr></table></div>'
+    parts = []
+    for table in wording.output_tables(report.outputs):
+        rows = ["".join(_tag("th", column) for column in table.columns)]
+        for *cells, result in table.rows:
+            rows.append("".join(_tag("td", cell) for cell in cells) + _tag("td", result, result))
+        parts += [_tag("p", table.title)] if table.title else []
+        parts.append(f'<div class="scroll"><table><tr>{"</tr><tr>".join(rows)}</tr></table></div>')
+    return "".join(parts)
 
 
 def _layer_chart(layers: Sequence[LayerReport]) -> str:
@@ -101,14 +105,11 @@ def _layer_chart(layers: Sequence[LayerReport]) -> str:
 
 
 def _time_chart(report: Report) -> str:
-    totals: Counter[str] = Counter()
-    for dispatch in report.dispatches:
-        kinds = dict.fromkeys(operator.rstrip("0123456789 ") for operator in dispatch.operators.split(", "))
-        totals[" + ".join(kinds)] += round(dispatch.microseconds * 1000)
-    bars = totals.most_common(_MOST_BARS)
-    if rest := totals.total() - sum(time for _, time in bars):
+    kinds = [(kind.operators, round(kind.microseconds * 1000)) for kind in by_kind(report.dispatches)]
+    bars, total = kinds[:_MOST_BARS], sum(time for _, time in kinds)
+    if rest := sum(time for _, time in kinds[_MOST_BARS:]):
         bars.append(("all others", rest))
-    return f'<div class="bars">{"".join(_bars(bars, totals.total() or 1))}</div>'
+    return f'<div class="bars">{"".join(_bars(bars, total or 1))}</div>'
 
 
 def _bars(bars: Sequence[tuple[str, int]], total: int) -> Iterable[str]:

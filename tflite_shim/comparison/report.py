@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tflite_shim.measurement.profiles import DispatchTime
 from tflite_shim.measurement.timing import Race
+
+Verdict = Literal["match", "mismatch", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class OutputReport:
 
 @dataclass(frozen=True)
 class LayerReport:
-    """One operator of the main graph, fed with TFLite's own inputs. If it was `skipped`, that says why."""
+    """One operator of the first graph that is compared, fed with TFLite's own inputs. `skipped` gives a reason."""
 
     node: int
     operator: str
@@ -53,12 +55,13 @@ class Report:
 
     model: str
     oracle: str
-    verdict: Literal["match", "mismatch", "inconclusive"]
+    verdict: Verdict
     outputs: tuple[OutputReport, ...] = ()
     layers: tuple[LayerReport, ...] = ()
     speed: Race | None = None
     dispatches: tuple[DispatchTime, ...] = ()
     notes: tuple[str, ...] = ()
+    signature_speeds: dict[str, Race] = field(default_factory=dict, hash=False)  # If several were compared.
 
     @property
     def passed(self) -> bool:

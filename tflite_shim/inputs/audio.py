@@ -1,9 +1,8 @@
-"""Reads a .wav file as a model's input. The standard library's reader lacks float and extensible files."""
+"""Reads a recording as a model's input."""
 
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,60 +10,56 @@ import numpy as np
 
 from iree_core.vmla.types import Array
 from tflite_shim.inputs.quantization import is_quantized, quantize
+from tflite_shim.inputs.wav import Wav
+from tflite_shim.metadata.records import TensorMetadata
 from tflite_shim.runtime.details import Details
 
-_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+USUAL_SAMPLE_RATE = 16000
+
 _INT16_RANGE = 32768
+_SHORTEST_SOUND_SECONDS = 0.25  # A model that takes less at a time most often takes features, not samples.
 
 
-def read_audio(path: Path, details: Details, sample_rate: int, note: Callable[[str], None]) -> Array:
-    """Mono samples from -1 to 1 at `sample_rate`, cut or padded to the input's size unless that is dynamic."""
-    shape, dtype = details["shape"].tolist(), np.dtype(details["dtype"])
-    if dtype.kind not in "fiu" or not shape or sum(extent > 1 for extent in shape) > 1:
-        raise ValueError(f"{path} is a waveform, but input {details['name']!r} is {dtype.name}{shape}")
-    samples, rate = _decode(path)
-    if rate != sample_rate:
-        note(f"{path} was resampled from {rate} Hz to {sample_rate} Hz; --sample-rate gives the model's rate")
-        count = max(round(len(samples) * sample_rate / rate), 1)
-        samples = np.fft.irfft(np.fft.rfft(samples), count) * (count / len(samples))
+def read_audio(
+    path: Path, details: Details, metadata: TensorMetadata, sample_rate: int | None, note: Callable[[str], None]
+) -> Array:
+    """Samples from -1 to 1, cut or padded to the input's size unless that is dynamic. Channels are interleaved."""
+    shape, dtype, channels = details["shape"].tolist(), np.dtype(details["dtype"]), metadata.channels or 1
+    time_axes = shape[:-1] if shape[-1:] == [channels] and len(shape) > 1 else shape
+    long_axes = sum(extent > 1 for extent in time_axes)
+    if dtype.kind not in "fiu" or not shape or long_axes > 1 or math.prod(shape) % channels:
+        raise ValueError(
+            f"{path} is a waveform, but input {details['name']!r} is {dtype.name}{shape}; "
+            "if it takes features, such as a spectrogram, give those as a .npy file"
+        )
+    wav, rate = Wav(path), sample_rate or metadata.sample_rate or USUAL_SAMPLE_RATE
+    if wav.rate != rate:
+        advice = "" if sample_rate or metadata.sample_rate else "; --sample-rate gives the model's rate"
+        note(f"{path} was resampled from {wav.rate} Hz to {rate} Hz{advice}")
+    available = _resampled_length(wav.frames, wav.rate, rate)
     dynamic = np.flatnonzero(details["shape_signature"] == -1)
-    if math.prod(shape) == 1 and len(dynamic):
-        shape[dynamic[-1]] = len(samples)
-    size = math.prod(shape)
-    if len(samples) != size:
-        note(f"{path} has {len(samples)} samples and was {'cut' if len(samples) > size else 'padded'} to {size}")
-    samples = np.pad(samples[:size], (0, max(size - len(samples), 0)))
+    if not long_axes and len(dynamic):
+        shape[dynamic[-1]] = available
+    frames = math.prod(shape) // channels
+    if available != frames:
+        note(f"{path} has {available} samples and was {'cut' if available > frames else 'padded'} to {frames}")
+    if frames < min(available, rate * _SHORTEST_SOUND_SECONDS) and metadata.content != "audio":
+        note(f"that is only {1000 * frames / rate:.0f} ms: the input may be meant for features, such as a spectrogram")
+    samples = _samples(wav, frames, channels, rate)
     takes_pcm = dtype.kind != "f" and not is_quantized(details)
     return quantize(samples * (_INT16_RANGE if takes_pcm else 1), details).reshape(shape)
 
 
-def _decode(path: Path) -> tuple[Array, int]:
-    chunks = _chunks(path.read_bytes())
-    header = chunks.get(b"fmt ", b"")
-    if len(header) < 16 or b"data" not in chunks:
-        raise ValueError(f"{path} is a damaged .wav file: it lacks its format or its data")
-    encoding, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", header)
-    encoding = int.from_bytes(header[24:26], "little") if encoding == _EXTENSIBLE else encoding
-    if bits not in {_PCM: (8, 16, 24, 32), _FLOAT: (32, 64)}.get(encoding, ()) or not channels or not rate:
-        raise ValueError(f"{path} has encoding {encoding} with {bits} bits; only PCM and float .wav files can be read")
-    width = bits // 8
-    frames = len(chunks[b"data"]) // (width * channels)
-    if not frames:
-        raise ValueError(f"{path} holds no samples")
-    raw = np.frombuffer(chunks[b"data"], np.uint8, frames * width * channels).reshape(-1, width)
-    if encoding == _FLOAT:
-        samples = raw.view(f"<f{width}")
-    elif width == 1:
-        samples = raw / 128 - 1
-    else:
-        samples = np.pad(raw, ((0, 0), (4 - width, 0))).view("<i4") / 2**31
-    return samples.reshape(frames, channels).mean(axis=1, dtype=np.float64), rate
+def _samples(wav: Wav, frames: int, channels: int, rate: int) -> Array:
+    # Whole seconds resample exactly, and a spare one keeps the ringing at the cut away from what is used.
+    samples = wav.samples((math.ceil(frames / rate) + 1) * wav.rate)
+    if samples.shape[1] != channels:
+        samples = samples.mean(axis=1, keepdims=True).repeat(channels, axis=1)
+    if wav.rate != rate:
+        count = _resampled_length(len(samples), wav.rate, rate)
+        samples = np.fft.irfft(np.fft.rfft(samples, axis=0), count, axis=0) * (count / len(samples))
+    return np.pad(samples[:frames], ((0, max(frames - len(samples), 0)), (0, 0)))
 
 
-def _chunks(content: bytes) -> dict[bytes, bytes]:
-    chunks, offset = {}, 12
-    while offset + 8 <= len(content):
-        name, size = struct.unpack_from("<4sI", content, offset)
-        chunks[name] = content[offset + 8 : offset + 8 + size]
-        offset += 8 + size + size % 2
-    return chunks
+def _resampled_length(frames: int, old_rate: int, new_rate: int) -> int:
+    return max(round(frames * new_rate / old_rate), 1)

@@ -2,39 +2,67 @@
 
 from __future__ import annotations
 
+import math
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from iree_core.vmla.types import Array
 from tflite_shim.inputs.audio import read_audio
+from tflite_shim.inputs.layout import picture_layout
 from tflite_shim.inputs.ports import Ports
+from tflite_shim.metadata.records import TensorMetadata
 from tflite_shim.runtime.details import Details
+
+if TYPE_CHECKING:
+    from tflite_shim.inputs.images import Picture
 
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """What the user asked for, which overrides the `metadata` of each input, by tensor index."""
+
     mean: Sequence[float] | None = None
     std: Sequence[float] | None = None
-    sample_rate: int = 16000
+    sample_rate: int | None = None
+    metadata: Mapping[int, TensorMetadata] = field(default_factory=dict)
+
+
+class Supplied(NamedTuple):
+    """Both are by input position."""
+
+    arrays: dict[int, Array]
+    pictures: dict[int, Picture]
 
 
 def read_inputs(
     items: Sequence[str], ports: Ports, preprocessing: Preprocessing, note: Callable[[str], None]
-) -> dict[int, Array]:
-    """Arrays by input position. An item is FILE, for the next input without a value, or NAME=FILE."""
-    named: list[tuple[str | None, Path | Array]] = []
-    for item in items:
-        name, _, file = item.partition("=") if "=" in item and not Path(item).exists() else (None, None, item)
-        named += _contents(name, Path(file), ports)
-    arrays = {}
-    for position, source in ports.assign(named, "input files").items():
+) -> Supplied:
+    """An item is FILE, for the next input without a value, or NAME=FILE."""
+    named = [pair for item in items for pair in _contents(*split_item(item), ports)]
+    arrays, pictures = {}, {}
+    for position, source in ports.assign(named, "input files", _suits).items():
         details = ports.inputs[position]
-        arrays[position] = _read_media(source, details, preprocessing, note) if isinstance(source, Path) else source
-    return arrays
+        metadata = preprocessing.metadata.get(details["index"], TensorMetadata())
+        if not isinstance(source, Path):
+            arrays[position] = source
+        elif _is_wav(source):
+            arrays[position] = read_audio(source, details, metadata, preprocessing.sample_rate, note)
+        else:
+            from tflite_shim.inputs.images import read_image
+
+            mean, std = preprocessing.mean, preprocessing.std
+            arrays[position], pictures[position] = read_image(source, details, metadata, mean, std, note)
+    return Supplied(arrays, pictures)
+
+
+def split_item(item: str) -> tuple[str | None, Path]:
+    name, _, file = item.partition("=") if "=" in item and not Path(item).exists() else (None, None, item)
+    return name, Path(file)
 
 
 def _contents(name: str | None, path: Path, ports: Ports) -> Iterator[tuple[str | None, Path | Array]]:
@@ -56,12 +84,18 @@ def _contents(name: str | None, path: Path, ports: Ports) -> Iterator[tuple[str 
         yield name or (None if unnamed else key), array
 
 
-def _read_media(path: Path, details: Details, preprocessing: Preprocessing, note: Callable[[str], None]) -> Array:
-    if _head(path)[8:] == b"WAVE":
-        return read_audio(path, details, preprocessing.sample_rate, note)
-    from tflite_shim.inputs.images import read_image
+def _suits(source: Path | Array, details: Details) -> bool:
+    """A picture or a sound passes over inputs that cannot be one, such as a mask or a sample rate."""
+    if not isinstance(source, Path):
+        return True
+    shape = details["shape"].tolist()
+    has_room = math.prod(shape) > 1 or -1 in details["shape_signature"]
+    has_form = _is_wav(source) or picture_layout(shape) is not None
+    return np.dtype(details["dtype"]).kind in "fiu" and has_room and has_form
 
-    return read_image(path, details, preprocessing.mean, preprocessing.std)
+
+def _is_wav(path: Path) -> bool:
+    return _head(path)[8:] == b"WAVE"
 
 
 def _head(path: Path) -> bytes:

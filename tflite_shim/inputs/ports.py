@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -12,7 +12,7 @@ import numpy as np
 from iree_core.vmla.types import Array
 from tflite_shim.file.records import Subgraph
 from tflite_shim.inputs.quantization import is_quantized, quantize
-from tflite_shim.inputs.seeded import integer_range, seeded_input
+from tflite_shim.inputs.seeded import with_seeded_inputs
 from tflite_shim.interpreter import Interpreter
 from tflite_shim.runtime.details import Details
 
@@ -52,8 +52,13 @@ class Ports:
     def has_input(self, name: str) -> bool:
         return name in self.aliases
 
-    def assign(self, items: Iterable[tuple[str | int | None, _T]], what: str) -> dict[int, _T]:
-        """Values by input position. Those without a name take the inputs that are left, in order."""
+    def assign(
+        self,
+        items: Iterable[tuple[str | int | None, _T]],
+        what: str,
+        suits: Callable[[_T, Details], bool] = lambda value, details: True,
+    ) -> dict[int, _T]:
+        """Values by input position. Each without a name takes the first input that is left, and that it `suits`."""
         assigned: dict[int, _T] = {}
         unnamed = []
         for name, value in items:
@@ -66,7 +71,11 @@ class Ports:
         free = [position for position in range(len(self.inputs)) if position not in assigned]
         if len(unnamed) > len(free):
             raise ValueError(f"got {len(assigned) + len(unnamed)} {what} for a model with {len(self.inputs)} input(s)")
-        return assigned | dict(zip(free, unnamed, strict=False))
+        for value in unnamed:
+            position = next((each for each in free if suits(value, self.inputs[each])), free[0])
+            assigned[position] = value
+            free.remove(position)
+        return assigned
 
     def resized(self, shapes: PerInput[Sequence[int]]) -> Ports:
         inputs = list(self.inputs)
@@ -79,14 +88,8 @@ class Ports:
     def feeds(self, rng: np.random.Generator, supplied: PerInput[Array] = ()) -> list[Array]:
         """A value for each input: the supplied one, in the input's type, or else a seeded one."""
         given = self.assign(_named(supplied), "inputs")
-        return [
-            _fitted(np.asarray(given[position]), details) if position in given else self._seeded(rng, details)
-            for position, details in enumerate(self.inputs)
-        ]
-
-    def _seeded(self, rng: np.random.Generator, details: Details) -> Array:
-        integers = integer_range(self.graph, details["index"]) if self.graph else range(2)
-        return seeded_input(rng, tuple(details["shape"].tolist()), np.dtype(details["dtype"]), integers)
+        fitted = {position: _fitted(np.asarray(value), self.inputs[position]) for position, value in given.items()}
+        return with_seeded_inputs(rng, self.inputs, fitted, self.graph)
 
     def _position(self, name: str | int) -> int:
         if name in self.aliases:

@@ -15,10 +15,20 @@ def is_quantized(details: Details) -> bool:
 def quantize(real: Array, details: Details) -> Array:
     """Integer tensors without a scale take the values rounded. Both kinds saturate."""
     dtype: DType = np.dtype(details["dtype"])
-    if dtype.kind in "iu":
-        scale, zero_point = details["quantization"] if is_quantized(details) else (1, 0)
-        real = np.clip(np.rint(real / scale) + zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return np.asarray(real, dtype)
+    if dtype.kind not in "iu":
+        with np.errstate(over="ignore"):
+            stored = np.asarray(real, dtype)
+        if np.any(np.isinf(stored) & np.isfinite(real)):
+            raise ValueError(f"input {details['name']!r} is {dtype.name}, which cannot hold values this large")
+        return stored
+    if np.isnan(real).any():
+        raise ValueError(f"input {details['name']!r} is {dtype.name}, which cannot hold NaN")
+    scale, zero_point = details["quantization"] if is_quantized(details) else (1, 0)
+    limits = np.iinfo(dtype)
+    highest = np.floor(np.nextafter(limits.max + 1.0, 0))  # As a float, the largest int64 rounds up and would wrap.
+    with np.errstate(over="ignore"):
+        steps = np.rint(np.asarray(real, np.float64) / scale) + zero_point
+    return np.asarray(np.clip(steps, limits.min, highest), dtype)
 
 
 def dequantize(stored: Array, details: Details) -> Array:

@@ -2,15 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from iree_core.vmla.types import Array, DType
 from tflite_shim.file.records import Subgraph
+from tflite_shim.inputs.audio import USUAL_SAMPLE_RATE
+from tflite_shim.inputs.uses import Use, input_uses
+from tflite_shim.runtime.details import Details
 
 _WORDS = np.array([b"one", b"two", b"three", b"", "na\u00efve".encode()], object)
-_SAMPLE_RATE = 16000
-_PASS_THROUGH = ("RESHAPE", "CAST", "SQUEEZE", "EXPAND_DIMS")
 _PATCH = 8
+
+
+def with_seeded_inputs(
+    rng: np.random.Generator, inputs: Sequence[Details], given: Mapping[int, Array], graph: Subgraph | None
+) -> list[Array]:
+    """A value for each input: the one `given` for its position, or one that suits the operators that read it."""
+    uses = input_uses(graph, inputs) if graph else [Use()] * len(inputs)
+    first_position, values = _first_position(inputs, uses, given), []
+    for position, (details, use) in enumerate(zip(inputs, uses, strict=True)):
+        shape, dtype = tuple(details["shape"].tolist()), np.dtype(details["dtype"])
+        if position in given:
+            values.append(given[position])
+        elif use.is_sample_rate:
+            values.append(np.full(shape, USUAL_SAMPLE_RATE, dtype))
+        elif use.is_position:
+            values.append(np.resize(first_position + np.arange(shape[-1] if shape else 1), shape).astype(dtype))
+        elif use.is_mask:
+            values.append(_causal_mask(shape, dtype, first_position))
+        else:
+            values.append(seeded_input(rng, shape, dtype, range(use.table_rows or 2)))
+    return values
 
 
 def seeded_input(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType, integers: range = range(2)) -> Array:
@@ -29,21 +53,25 @@ def seeded_input(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType,
     return np.asarray(unit if is_image else 2 * unit - 1, dtype)
 
 
-def integer_range(subgraph: Subgraph, index: int) -> range:
-    """The values that suit an integer input, judging by the operators that read it."""
-    aliases, tables = {index}, []
-    for operator in subgraph.operators:
-        first, second = (*operator.inputs, -1, -1)[:2]
-        if operator.name in _PASS_THROUGH and first in aliases:
-            aliases.update(operator.outputs)
-        elif operator.name == "Mfcc" and second in aliases:
-            return range(_SAMPLE_RATE, _SAMPLE_RATE + 1)
-        elif operator.name == "GATHER" and second in aliases and operator.options.axis == 0:
-            tables.append(subgraph.tensors[first])
-        elif operator.name == "EMBEDDING_LOOKUP" and first in aliases:
-            tables.append(subgraph.tensors[second])
-    rows = [table.shape[0] for table in tables if table.shape and table.data is not None]
-    return range(max(min(rows, default=2), 1))
+def _first_position(inputs: Sequence[Details], uses: Sequence[Use], given: Mapping[int, Array]) -> int:
+    """That of a given input, or else the one at which the cache is half full."""
+    room = []
+    for position, (details, use) in enumerate(zip(inputs, uses, strict=True)):
+        shape = details["shape"].tolist() or [1]
+        if use.is_position and position in given and given[position].size:
+            return int(given[position].flat[0])
+        if use.is_position:
+            room += [limit - shape[-1] for limit in (use.cache_length, use.table_rows) if limit]
+        elif use.is_mask:
+            room.append(shape[-1] - shape[-2])
+    return max(min(room, default=0), 0) // 2
+
+
+def _causal_mask(shape: tuple[int, ...], dtype: DType, first_position: int) -> Array:
+    """Each query sees the keys up to its own."""
+    *_, queries, keys = shape
+    is_visible = np.arange(keys) <= max(first_position, 0) + np.arange(queries)[:, None]
+    return np.broadcast_to(np.where(is_visible, 0, -np.inf), shape).astype(dtype, order="C")
 
 
 def _patchwork(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from tflite_shim.measurement.driver import Driver, Step
-from tflite_shim.measurement.oracle import NoOracle, Oracle
+from tflite_shim.measurement.oracle import NoOracle, Oracle, OracleCrash, OracleError
 from tflite_shim.measurement.startup import Startup, measure_startup
 from tflite_shim.measurement.timing import Race, race
 
@@ -23,6 +23,7 @@ class Benchmark:
     startup: Startup
     tflite_startup: Startup | None
     note: str | None
+    signature: str | None
 
 
 def benchmark(
@@ -54,4 +55,23 @@ def benchmark(
     startup = measure_startup("tflite_shim", model, threads, step)
     shapes = tuple(value.shape for value in step.inputs.values())
     name = oracle.name if isinstance(oracle, Oracle) else None
-    return Benchmark(model, shapes, threads, name, latency, startup, theirs, note)
+    return Benchmark(model, shapes, threads, name, latency, startup, theirs, note, step.signature)
+
+
+def race_signatures(
+    ours: Driver, oracle: Oracle | None, steps: Iterable[Step], seconds: float, note: Callable[[str], None]
+) -> dict[str, Race]:
+    """The latency of each signature that runs. Both sides have the model loaded."""
+    races = {}
+    for step in steps:
+        key = str(step.signature)
+        try:
+            try:
+                races[key] = race(ours, oracle, step, seconds)
+            except OracleError as error:
+                note(f"TFLite could not run signature {key}: {error}")
+                oracle = None if isinstance(error, OracleCrash) else oracle  # A new process has no model loaded.
+                races[key] = race(ours, None, step, seconds)
+        except (RuntimeError, ValueError) as error:
+            note(f"signature {key} cannot run on seeded inputs: {error}")
+    return races

@@ -29,6 +29,7 @@ class Driver:
         self.interpreter: Any = None
 
     def load(self, path: str, threads: int, kernel_set: str = "AUTO", keep_tensors: bool = False) -> None:
+        self.interpreter = None  # Two large models may not fit in memory.
         self.interpreter = self._module.Interpreter(
             path,
             num_threads=threads,
@@ -50,12 +51,13 @@ class Driver:
             raise
         return [np.asarray(values[name]) for name in step.outputs]
 
-    def tensors(self, indices: Sequence[int]) -> dict[int, Array]:
+    def tensors(self, indices: Sequence[int], subgraph: int) -> dict[int, Array]:
         """Those of the tensors that can be read."""
         found = {}
         for index in indices:
             with contextlib.suppress(ValueError):
-                found[index] = self._read(index)
+                value = self.interpreter.get_tensor(index, subgraph) if subgraph else self._read(index)
+                found[index] = np.asarray(value)
         return found
 
     def time(self, step: Step, seconds: float, calls: int = _LEAST_CALLS) -> list[float]:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iree_core.hal.profiling import CommandTiming
 from tflite_shim.measurement.driver import Driver, Step
+
+_NODE_NUMBER = re.compile(r" \d+$")
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,21 @@ def dispatch_times(timings: Sequence[CommandTiming], runs: int) -> list[Dispatch
         )
         for timing in timings
     ]
+
+
+def by_kind(dispatches: Sequence[DispatchTime]) -> list[DispatchTime]:
+    """The sums of dispatches that run the same kinds of operators, slowest first."""
+    groups: defaultdict[tuple[str, bool], list[DispatchTime]] = defaultdict(list)
+    for dispatch in dispatches:
+        kinds = dict.fromkeys(_NODE_NUMBER.sub("", operator) for operator in dispatch.operators.split(", "))
+        groups[" + ".join(kinds), dispatch.on_numpy].append(dispatch)
+    sums = []
+    for (kind, on_numpy), members in groups.items():
+        microseconds = sum(each.microseconds for each in members)
+        gmacs = sum(each.gmacs * each.microseconds for each in members) / (microseconds or 1)
+        calls, share = sum(each.calls for each in members), sum(each.share for each in members)
+        sums.append(DispatchTime(kind, calls, microseconds, share, gmacs, on_numpy))
+    return sorted(sums, key=lambda each: -each.microseconds)
 
 
 def chrome_trace(timings: Sequence[CommandTiming]) -> dict[str, object]:

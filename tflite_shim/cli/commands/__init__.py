@@ -3,17 +3,11 @@
 They import the compiler only when they run, so that the command also works where just modules are deployed.
 """
 
+import importlib
 from types import ModuleType
 
-from tflite_shim.cli.commands import bench, cache, compare, compile, execute, export, inspect, run
+COMMANDS = ("compare", "run", "bench", "inspect", "compile", "export", "exec", "cache")
 
-COMMANDS: dict[str, ModuleType] = {
-    "compare": compare,
-    "run": run,
-    "bench": bench,
-    "inspect": inspect,
-    "compile": compile,
-    "export": export,
-    "exec": execute,
-    "cache": cache,
-}
+
+def load_command(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{'execute' if name == 'exec' else name}")

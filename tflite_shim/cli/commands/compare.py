@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("models", metavar="MODEL", nargs="+", help=".tflite files, or compiled .tfsm modules")
     options.add_inputs(parser)
     add("--shape", type=options.parse_shapes, action="append", default=[], help=f"{options.SHAPE_HELP}; repeatable")
+    add("--signature", metavar="KEY", help="compare only this signature, and give it the inputs and shapes")
     add("--invokes", metavar="N", type=options.at_least(1), default=3, help="invokes in a row per shape (%(default)s)")
     add("--atol", type=options.non_negative, help="allow this absolute error, instead of TFLite's own spread")
     add("--rtol", type=options.non_negative, help="allow this relative error, likewise")
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
+    options.protect_files(arguments, [*arguments.models, arguments.against], [arguments.html])
     reports = []
     for model in arguments.models:
         try:
@@ -62,13 +64,17 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
 
 
 def _compare(model: str, arguments: argparse.Namespace, terminal: Terminal) -> Report:
-    ports = Ports.of(Interpreter(model))
+    loaded = Interpreter(model)
+    ports = Ports.of(loaded, arguments.signature)
     if arguments.input and len(arguments.shape) > 1:
         raise ValueError("--input goes with at most one --shape, since a file has one shape")
-    inputs = options.supplied_inputs(arguments, options.resized(ports, next(iter(arguments.shape), [])), terminal)
+    metadata = options.metadata_for(model, loaded, ports, terminal)
+    first = options.resized(ports, next(iter(arguments.shape), []))
+    inputs = options.supplied_inputs(arguments, first, metadata, terminal).arrays
     with terminal.progress(model) as progress:
         return compare(
             model,
+            signature=arguments.signature,
             inputs=inputs,
             shapes=[ports.assign(shapes, "shapes") for shapes in arguments.shape],
             invokes=arguments.invokes,
@@ -85,13 +91,16 @@ def _compare(model: str, arguments: argparse.Namespace, terminal: Terminal) -> R
 
 def _print_report(report: Report, terminal: Terminal) -> None:
     terminal.line(report.model, "bold")
-    if report.outputs:
-        terminal.records(wording.OUTPUT_COLUMNS, [wording.output_row(output) for output in report.outputs], 3)
+    for table in wording.output_tables(report.outputs):
+        if table.title:
+            terminal.line()
+            terminal.line(table.title)
+        terminal.records(table.columns, table.rows, table.text_columns)
     for note in report.notes:
         terminal.line(note, "yellow")
     if layers := wording.layers_text(report):
         terminal.line(layers)
     terminal.line(wording.verdict_text(report), _VERDICT_STYLES[report.verdict])
-    if speed := wording.speed_text(report):
+    for speed in wording.speed_texts(report):
         terminal.line(speed)
     terminal.line()

@@ -1,4 +1,4 @@
-"""Shows a model's inputs, outputs, signatures and operators, and what is unsupported or runs on NumPy.
+"""Shows a model's inputs, outputs, signatures, metadata and operators, and what is unsupported or runs on NumPy.
 
 It compiles no kernels, unless it is asked to dump their code.
 """
@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 from tflite_shim import inspection
 from tflite_shim.cli import options
+from tflite_shim.cli.metadata import print_metadata
 from tflite_shim.cli.terminal import Terminal
+from tflite_shim.comparison.families import families
 from tflite_shim.inputs.ports import Ports
 from tflite_shim.interpreter import Interpreter
 
@@ -30,11 +33,12 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
     interpreter = Interpreter(arguments.model)
     main = options.resized(Ports.of(interpreter), arguments.shape)
     report: dict[str, Any] = {"model": arguments.model}
+    metadata = options.metadata_for(arguments.model, interpreter, main, terminal)
     with terminal.progress(arguments.model):
         if arguments.dump:
             report |= {"stage": arguments.dump, "text": "\n".join(inspection.dump(interpreter, main, arguments.dump))}
         else:
-            report |= inspection.describe(interpreter, main)
+            report |= inspection.describe(interpreter, main, metadata)
     if arguments.json:
         terminal.json(report)
     elif arguments.dump:
@@ -50,6 +54,8 @@ def _print_description(report: Mapping[str, Any], terminal: Terminal) -> None:
     for key, ports in report["signatures"].items():
         terminal.line(f"Signature {key}", "bold")
         _print_ports(ports, terminal)
+    if report["metadata"]:
+        print_metadata(report["metadata"], terminal)
     if report["operators"]:
         rows = ([name, _runs_on(report, name), count] for name, count in report["operators"].items())
         terminal.table(["Operator", "Runs on", "Count"], rows, 2)
@@ -79,12 +85,16 @@ def _runs_on(report: Mapping[str, Any], operator: str) -> str:
 
 def _print_ports(ports: Mapping[str, Any], terminal: Terminal) -> None:
     rows = [
-        [side, each["name"], each["dtype"], _shape(each), _quantization(each), each["index"]]
+        [side, name, *_form(members[0]), members[0]["index"] if len(members) == 1 else ""]
         for side in ("input", "output")
-        for each in ports[f"{side}s"]
+        for name, members in families(ports[f"{side}s"], itemgetter("name"), _form)
     ]
     terminal.table(["", "Name", "Type", "Shape", "Quantisation", "Index"], rows, 5)
     terminal.line()
+
+
+def _form(tensor: Mapping[str, Any]) -> tuple[str, str, str]:
+    return tensor["dtype"], _shape(tensor), _quantization(tensor)
 
 
 def _shape(tensor: Mapping[str, Any]) -> str:

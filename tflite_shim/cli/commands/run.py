@@ -1,112 +1,116 @@
-"""Runs a model once and prints its outputs, or its top classes."""
+"""Runs a model once and prints what it found: classes, detections, a segmentation, an image, or else its values.
+
+The model's metadata gives the labels, the scaling of pictures and the sample rate, unless a flag does.
+"""
 
 from __future__ import annotations
 
 import argparse
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from iree_core.vmla.types import Array
 from tflite_shim.cli import options
+from tflite_shim.cli.findings import print_findings, type_name
 from tflite_shim.cli.terminal import Terminal
 from tflite_shim.inputs.labels import read_labels
-from tflite_shim.inputs.quantization import dequantize, is_quantized
-from tflite_shim.runtime.details import Details
+from tflite_shim.results.classes import USUAL_TOP
+from tflite_shim.results.detections import USUAL_THRESHOLD
+from tflite_shim.results.evidence import KINDS, Output, Request
+from tflite_shim.results.gathering import gather_outputs, gather_scene
+from tflite_shim.results.interpretation import interpret
+from tflite_shim.results.records import Classes, OutputImage, Result
 
 SUMMARY = "run a model on files or on seeded input"
-EXAMPLE = "tflite-shim run model.tflite --input cat.jpg --labels labels.txt"
+EXAMPLE = "tflite-shim run detector.tflite --input street.jpg --image found.png"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_one_invoke(parser)
-    parser.add_argument("--labels", metavar="FILE", type=Path, help="class names, one a line: prints the top classes")
-    parser.add_argument("--label-offset", metavar="N", type=int, help="the class that the first label names")
-    parser.add_argument("--top", metavar="K", type=options.at_least(1), default=5, help="classes to list (%(default)s)")
-    parser.add_argument("--output", metavar="FILE.npz", type=options.output_file, help="save the outputs by name")
+    add = parser.add_argument_group("results").add_argument
+    add("--labels", metavar="FILE", type=Path, help="class names, one a line, in place of the model's own")
+    add("--label-offset", metavar="N", type=int, help="the class that the first label names")
+    add("--top", metavar="K", type=options.at_least(1), help=f"classes ({USUAL_TOP}) or detections (all) to list")
+    threshold = f"the least score to list (for detections, the model's own or {USUAL_THRESHOLD})"
+    add("--threshold", metavar="SCORE", type=options.number, help=threshold)
+    add("--as", dest="kind", choices=KINDS, help="read the outputs as this, whatever they look like")
+    image = "draw the boxes or masks on the input, or save the output picture"
+    add("--image", metavar="FILE", type=options.output_file, help=image)
+    add("--output", metavar="FILE.npz", type=options.output_file, help="save the outputs by name")
     options.add_json(parser)
 
 
 def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
-    labels = read_labels(arguments.labels) if arguments.labels else None
-    driver, ports, step = options.load_invoke(arguments, terminal)
+    from tflite_shim.results import drawing
+
+    options.protect_files(arguments, [arguments.model, arguments.labels], [arguments.output, arguments.image])
+    if arguments.image:
+        drawing.format_of(arguments.image)
+    request = _request(arguments, terminal)
+    invoke = options.load_invoke(arguments, terminal)
     with terminal.progress("compiling and running"):
-        values = driver.run(step) or []
-    names = _distinct_names(ports.outputs)
+        values = invoke.driver.run(invoke.step) or []
+    outputs = gather_outputs(invoke.ports, values, invoke.metadata)
     if arguments.output:
-        _save(arguments.output, dict(zip(names, values, strict=True)))
-    top = _top_classes(ports.outputs, values, labels, arguments.label_offset, arguments.top) if labels else None
-    outputs = [
-        {"name": name, "dtype": _type_name(value), "shape": value.shape, **_quantization(details), "values": value}
-        for name, details, value in zip(names, ports.outputs, values, strict=True)
-    ]
+        _save(arguments.output, outputs)
+    scene = gather_scene(invoke.ports, list(invoke.step.inputs.values()), invoke.supplied, invoke.metadata)
+    results = interpret(outputs, scene, request)
+    if arguments.image:
+        drawing.save(drawing.draw(results, scene), arguments.image)
     if arguments.json:
-        terminal.json({"model": arguments.model, "outputs": outputs, "top": top})
-    elif top is not None:
-        _print_classes(top, terminal)
-    else:
-        for output in outputs:
-            scaling = f", scale {output['scale']:.6g}, zero point {output['zero_point']}" if output["scale"] else ""
-            terminal.line(f"{output['name']}: {output['dtype']}{list(output['shape'])}{scaling}", "bold")
-            terminal.text(np.array2string(output["values"], precision=5, suppress_small=True, threshold=200))
+        terminal.json(_report(arguments.model, results, outputs))
+        return 0
+    if results and invoke.step.inputs and not arguments.input:
+        terminal.note("these results are for random values; --input gives the model a file")
+    print_findings(results, outputs, terminal)
+    if arguments.image:
+        terminal.line(f"Wrote {arguments.image}.")
+    elif any(isinstance(result, OutputImage) for result in results):
+        terminal.line("--image FILE saves it.")
     return 0
 
 
-def _print_classes(top: Sequence[Sequence[Mapping[str, Any]]], terminal: Terminal) -> None:
-    for row, classes in enumerate(top):
-        if len(top) > 1:
-            terminal.line(f"row {row}", "bold")
-        width = max(len(each["label"]) for each in classes)
-        for each in classes:
-            terminal.line(f"{each['label']:{width}}  {each['score']:.4f}")
-
-
-def _top_classes(
-    outputs: Sequence[Details], values: Sequence[Array], labels: dict[int, str], offset: int | None, count: int
-) -> list[list[dict[str, Any]]]:
-    """For each row of the output that the labels fit."""
-    candidates = [pair for pair in zip(outputs, values, strict=True) if pair[1].ndim and pair[1].dtype.kind in "fiu"]
-    first, span = min(labels), max(labels) - min(labels) + 1
-    for details, value in sorted(candidates, key=lambda pair: abs(pair[1].shape[-1] - span)):
-        classes = value.shape[-1]
-        numbered_freely = (first > 0 or span > len(labels)) and max(labels) < classes
-        if offset is not None or span == classes or numbered_freely:
-            start = offset if offset is not None else first if numbered_freely else 0
-            rows = dequantize(value, details).reshape(-1, classes)
-            return [
-                [
-                    {"index": i, "label": labels.get(i - start + first, f"class {i}"), "score": float(row[i])}
-                    for i in np.argsort(-row, kind="stable")[:count].tolist()
-                ]
-                for row in rows
-            ]
-    sizes = " and ".join(str(value.shape[-1]) for _, value in candidates) or "no"
-    raise ValueError(
-        f"there are {span} labels, but the outputs have {sizes} classes; "
-        "--label-offset says which class the first label names (1 if the file lacks a background class)"
+def _request(arguments: argparse.Namespace, terminal: Terminal) -> Request:
+    return Request(
+        kind=arguments.kind,
+        labels=read_labels(arguments.labels) if arguments.labels else None,
+        label_offset=arguments.label_offset,
+        top=arguments.top,
+        threshold=arguments.threshold,
+        wants_picture=arguments.image is not None,
+        note=terminal.note,
     )
 
 
-def _save(path: Path, arrays: Mapping[str, Array]) -> None:
+def _report(model: str, results: Sequence[Result], outputs: Sequence[Output]) -> dict[str, Any]:
+    return {
+        "model": model,
+        "results": [
+            {key: value for key, value in vars(result).items() if not isinstance(value, np.ndarray)}
+            for result in results
+        ],
+        "top": next((result.rows for result in results if isinstance(result, Classes)), None),
+        "outputs": [
+            {
+                "name": output.name,
+                "dtype": type_name(output),
+                "shape": output.stored.shape,
+                "scale": output.quantization[0],
+                "zero_point": output.quantization[1],
+                "values": output.stored,
+            }
+            for output in outputs
+        ],
+    }
+
+
+def _save(path: Path, outputs: Sequence[Output]) -> None:
     """`np.savez` would take some names for its own arguments, and pickle strings."""
     with zipfile.ZipFile(path, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+        for output in outputs:
+            array = output.stored
+            with archive.open(f"{output.name}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, array.astype(np.bytes_) if array.dtype.hasobject else array, allow_pickle=False)
-
-
-def _distinct_names(outputs: Sequence[Details]) -> list[str]:
-    names = [details["name"] for details in outputs]
-    return [name if name and names.count(name) == 1 else f"{name or 'output'}_{i}" for i, name in enumerate(names)]
-
-
-def _type_name(value: Array) -> str:
-    return "string" if value.dtype.hasobject else value.dtype.name
-
-
-def _quantization(details: Details) -> dict[str, Any]:
-    scale, zero_point = details["quantization"] if is_quantized(details) else (None, None)
-    return {"scale": scale, "zero_point": zero_point}

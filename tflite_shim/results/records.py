@@ -1,0 +1,87 @@
+"""What a model found. The fields, but for the arrays, are also the keys of `results` in `run --json`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from iree_core.vmla.types import Array
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`score` is None where the model gives only the class."""
+
+    index: int
+    label: str
+    score: float | None
+
+
+@dataclass(frozen=True)
+class Classes:
+    kind: str = field(default="classes", init=False)
+    outputs: tuple[str, ...]
+    rows: list[list[Choice]]
+
+
+@dataclass(frozen=True)
+class Box:
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
+@dataclass(frozen=True)
+class Detection:
+    index: int
+    label: str
+    score: float
+    box: Box
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Boxes are in pixels of a picture of `width` by `height`. `best_rejected` is the best below the threshold."""
+
+    kind: str = field(default="detections", init=False)
+    outputs: tuple[str, ...]
+    item: int
+    width: int
+    height: int
+    threshold: float
+    detections: list[Detection]
+    best_rejected: Detection | None
+
+
+@dataclass(frozen=True)
+class Share:
+    index: int
+    label: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    kind: str = field(default="segmentation", init=False)
+    outputs: tuple[str, ...]
+    item: int
+    width: int
+    height: int
+    classes: list[Share]
+    class_map: Array
+
+
+@dataclass(frozen=True)
+class OutputImage:
+    kind: str = field(default="image", init=False)
+    outputs: tuple[str, ...]
+    item: int
+    width: int
+    height: int
+    channels: int
+    pixels: Array
+
+
+Result: TypeAlias = Classes | Detections | Segmentation | OutputImage
+"""All but `Classes` are for one `item` of the batch."""
