@@ -95,8 +95,8 @@ def verdict_text(report: Report) -> str:
 
 
 def speed_texts(report: Report) -> Iterator[str]:
-    by_signature = [(f"Speed of {key}", race) for key, race in report.signature_speeds.items()]
-    for title, race in by_signature or [("Speed", report.speed)]:
+    for key in report.signature_speeds or [""]:
+        title, race = f"Speed of {key}" if key else "Speed", report.signature_speeds.get(key, report.speed)
         if race and race.tflite:
             ours, theirs = duration_text(race.ours.p50_ms), duration_text(race.tflite.p50_ms)
             yield f"{title}: {race.speedup:.2f}x TFLite's ({ours} a call here, {theirs} there)."
