@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from iree_core.compiler.passes import rewrite
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -25,6 +27,11 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="tflite-shim-tests-")
     config.add_cleanup(folder.cleanup)
     os.environ["TFLITE_SHIM_CACHE"] = folder.name
+
+
+@pytest.fixture(autouse=True)
+def verify_after_each_rewrite(monkeypatch):
+    monkeypatch.setattr(rewrite, "verifies_graphs", True)
 
 
 @pytest.fixture(autouse=platform.machine() == "aarch64", scope="session")

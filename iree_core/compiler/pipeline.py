@@ -13,8 +13,8 @@ from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.ir.graph import Graph
 from iree_core.compiler.ops.contraction import Conv, FullyConnected
 from iree_core.compiler.passes.dead_code import remove_dead_nodes
-from iree_core.compiler.passes.rewrite import Stage, run_stage
-from iree_core.compiler.registry import load_package
+from iree_core.compiler.passes.rewrite import run_stage
+from iree_core.compiler.rule_order import stages
 from iree_core.compiler.schedule.memory import plan_memory
 from iree_core.compiler.schedule.scheduler import Schedule, schedule_entry
 from iree_core.vm.builder import ModuleBuilder
@@ -37,9 +37,8 @@ def plan(entry: EntryPoint, target: Target | None) -> Schedule:
     """Rewrites the entry's graph in place and schedules it. Without a target it stays as it is and runs on NumPy."""
     if target is not None:
         target = dataclasses.replace(target, direct_sums=_amplifies_rounding(entry.graph))
-        load_package("iree_core.compiler.passes")
-        for stage in Stage:
-            run_stage(entry.graph, stage, target)
+        for rules in stages(target):
+            run_stage(entry.graph, rules)
     remove_dead_nodes(entry.graph)
     schedule = schedule_entry(entry, target)
     plan_memory(schedule.steps)

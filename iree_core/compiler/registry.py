@@ -1,4 +1,4 @@
-"""Loads the modules that register rules, lowerings or converters."""
+"""Loads the modules that register lowerings or converters."""
 
 from __future__ import annotations
 

@@ -98,6 +98,7 @@ def load_lazy_modules(target: str) -> None:
     if target == "compile":
         converters()
         load_package("iree_core.compiler.passes")
+        load_package("iree_core.compiler.target_rules")
         load_package("iree_core.compiler.lowering")
     import iree_core.vm.python_emitter
     import iree_core.vm.verifier  # noqa: F401

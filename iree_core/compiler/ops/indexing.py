@@ -100,6 +100,10 @@ class DynamicSlice(Op):
     starts: tuple[Start, ...]
     overrun: Overrun
 
+    def infer(self, s: Inference, x: TensorType, indices: TensorType) -> TensorType:
+        s.require(len(self.origin) == len(self.sizes) == x.rank, "the window {} does not fit {}", self.sizes, x)
+        return moved(s, self.sizes, x)
+
 
 @dataclass(frozen=True)
 class DynamicUpdateSlice(Op):

@@ -28,6 +28,9 @@ class NonZero(Op):
 class CompactNonZero(Op):
     """`NonZero` with room for every element, and the number of rows that it fills."""
 
+    def infer(self, s: Inference, x: TensorType) -> Sequence[TensorType]:
+        return TensorType(I64, (x.size, x.rank)), TensorType(I32, ())
+
 
 @dataclass(frozen=True)
 class Unique(Op):

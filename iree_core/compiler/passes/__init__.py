@@ -1,1 +1,1 @@
-"""Graph rewrites."""
+"""The rewrite driver, and the rules that hold for every target."""

@@ -18,7 +18,7 @@ from iree_core.compiler.ops.fused import trimmed
 from iree_core.compiler.ops.layouts import Layout, layout_after, strides_of
 from iree_core.compiler.ops.movement import Broadcast, Slice, Transpose
 from iree_core.compiler.ops.normalization import Softmax
-from iree_core.compiler.passes.rewrite import Links, Stage, fuse, rewrite
+from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 from iree_core.vmla.types import F32
 
 _VIEWS = (Reshape, Transpose, Slice, Broadcast)
@@ -159,7 +159,7 @@ def _trace_scores(links: Links, value: Value, user: Node, found: _Scores) -> _Sc
     return next(filter(None, (_trace_scores(links, x, node, state) for x, state in steps)), None)
 
 
-@rewrite(Stage.RECOGNIZE, BatchMatMul)
+@rewrite(BatchMatMul)
 def fuse_attention(links: Links, node: Node) -> Node | None:
     op, (weights, values), result = node.op, node.operands, node.output
     assert isinstance(op, BatchMatMul)
@@ -198,7 +198,7 @@ def fuse_attention(links: Links, node: Node) -> Node | None:
     return fuse(attention, [operand.source for operand in operands], parts)
 
 
-@rewrite(Stage.RECOGNIZE, Transpose)
+@rewrite(Transpose)
 def store_attention_transposed(links: Links, node: Node) -> Node | None:
     """The heads are put side by side as they are stored."""
     op, (x,), parts = node.op, node.operands, [node]

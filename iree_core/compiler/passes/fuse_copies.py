@@ -7,13 +7,13 @@ from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.layouts import Layout, layout_after
 from iree_core.compiler.ops.movement import Broadcast, Concat, FusedCopy, MirrorPad, Pad, Slice, Transpose
-from iree_core.compiler.passes.rewrite import Links, Stage, fuse, rewrite
+from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 
 _VIEWS = (Transpose, Slice, Broadcast, Reshape)
 _MOST_VIEWS = 8
 
 
-@rewrite(Stage.COMBINE, Transpose, Slice, Broadcast, Concat, Pad, MirrorPad)
+@rewrite(Transpose, Slice, Broadcast, Concat, Pad, MirrorPad)
 def read_through_views(links: Links, node: Node) -> Node | None:
     if isinstance(node.op, Concat) and dims.product(node.output.shape[: node.op.axis]) == 1:
         return None  # Its operands are computed in place as it is.

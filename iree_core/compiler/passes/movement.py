@@ -15,7 +15,7 @@ from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.indexing import DynamicSlice, Gather, Overrun, Start
 from iree_core.compiler.ops.movement import Broadcast, Concat, MirrorPad, Pad, Slice
 from iree_core.compiler.passes.replacement import Replacement
-from iree_core.compiler.passes.rewrite import Links, Stage, rewrite
+from iree_core.compiler.passes.rewrite import Links, rewrite
 
 
 def _reshaped(links: Links, value: Value | None) -> Value | None:
@@ -24,7 +24,7 @@ def _reshaped(links: Links, value: Value | None) -> Value | None:
     return source.operands[0] if source is not None and isinstance(source.op, Reshape) else None
 
 
-@rewrite(Stage.SIMPLIFY, Op)
+@rewrite(Op)
 def bypass_identities(links: Links, node: Node) -> Node | None:
     """Reads past reshapes that change nothing, which is what other rules leave of a node that they drop."""
 
@@ -36,13 +36,13 @@ def bypass_identities(links: Links, node: Node) -> Node | None:
     return None if inputs == node.inputs or node.parts or node.regions else dataclasses.replace(node, inputs=inputs)
 
 
-@rewrite(Stage.SIMPLIFY, Reshape)
+@rewrite(Reshape)
 def merge_reshapes(links: Links, node: Node) -> Node | None:
     source = _reshaped(links, node.operands[0])
     return None if source is None else Node(node.op, (source,), node.outputs)
 
 
-@rewrite(Stage.SIMPLIFY, Slice, Pad, MirrorPad, Broadcast)
+@rewrite(Slice, Pad, MirrorPad, Broadcast)
 def drop_idle_movement(links: Links, node: Node) -> list[Node] | None:
     x, op = node.operands[0], node.op
     reorders = isinstance(op, Slice) and any(
@@ -54,7 +54,7 @@ def drop_idle_movement(links: Links, node: Node) -> list[Node] | None:
     return Replacement(node).ending_with(x) if is_idle and is_checked and not reorders else None
 
 
-@rewrite(Stage.SIMPLIFY, Slice)
+@rewrite(Slice)
 def merge_slices(links: Links, node: Node) -> Node | None:
     source, outer = links.producer(node.operands[0]), node.op
     if source is None or not isinstance(source.op, Slice) or not isinstance(outer, Slice):
@@ -69,7 +69,7 @@ def merge_slices(links: Links, node: Node) -> Node | None:
     return Node(Slice(starts, outer.sizes, steps), source.inputs, node.outputs)
 
 
-@rewrite(Stage.SIMPLIFY, Pad)
+@rewrite(Pad)
 def merge_pads(links: Links, node: Node) -> Node | None:
     source, outer = links.producer(node.operands[0]), node.op
     if source is None or not isinstance(source.op, Pad) or not isinstance(outer, Pad):
@@ -87,7 +87,7 @@ def _same_bits(a: Value, b: Value) -> bool:
     )
 
 
-@rewrite(Stage.SIMPLIFY, Concat)
+@rewrite(Concat)
 def flatten_concat(links: Links, node: Node) -> Node | list[Node] | None:
     """Splices in concatenations along the same axis, and leaves out empty operands."""
     parts: list[Value] = []
@@ -107,7 +107,7 @@ def flatten_concat(links: Links, node: Node) -> Node | list[Node] | None:
     return None if tuple(parts) == node.inputs else Node(node.op, tuple(parts), node.outputs)
 
 
-@rewrite(Stage.SIMPLIFY, Elementwise)
+@rewrite(Elementwise)
 def broadcast_implicitly(links: Links, node: Node) -> Node | None:
     """An operand need not be repeated in memory if another one already gives the result its shape."""
     for position, value in enumerate(node.operands):
@@ -124,7 +124,7 @@ def broadcast_implicitly(links: Links, node: Node) -> Node | None:
     return None
 
 
-@rewrite(Stage.RECOGNIZE, Elementwise)
+@rewrite(Elementwise)
 def broadcast_explicitly(links: Links, node: Node) -> list[Node] | None:
     """A kernel must know along which axes it repeats an operand. Where tensor data decides that, a copy does it."""
     new = Replacement(node)
@@ -132,13 +132,13 @@ def broadcast_explicitly(links: Links, node: Node) -> list[Node] | None:
     def settled(x: Value) -> Value:
         pairs = zip(x.shape, node.output.shape[node.output.rank - x.rank :], strict=True)
         shape = tuple(whole if dim != 1 and dims.hint(dims.equal(dim, whole)) is None else dim for dim, whole in pairs)
-        return x if shape == x.shape else new.add(Broadcast(shape), [x], x.type.with_shape(shape))
+        return x if shape == x.shape else new.add(Broadcast(shape), x)
 
     operands = tuple(map(settled, node.operands))
-    return None if operands == tuple(node.operands) else new.ending_with(new.add(node.op, operands, node.output.type))
+    return None if operands == tuple(node.operands) else new.ending_in(node.op, *operands)
 
 
-@rewrite(Stage.SIMPLIFY, Gather)
+@rewrite(Gather)
 def slice_instead_of_gather(links: Links, node: Node) -> list[Node] | None:
     """Constant indices that lie evenly apart need neither a lookup nor a check."""
     (x, indices), op = node.operands, node.op
@@ -150,11 +150,10 @@ def slice_instead_of_gather(links: Links, node: Node) -> list[Node] | None:
         return None
     starts, sizes, steps = [0] * x.rank, list(x.shape), [1] * x.rank
     starts[op.axis], sizes[op.axis], steps[op.axis] = int(picks[0]), len(picks), step
-    new = Replacement(node)
-    return new.ending_with(new.add(Slice(tuple(starts), tuple(sizes), tuple(steps)), [x], x.type.with_shape(sizes)))
+    return Replacement(node).ending_in(Slice(tuple(starts), tuple(sizes), tuple(steps)), x)
 
 
-@rewrite(Stage.SIMPLIFY, Slice)
+@rewrite(Slice)
 def read_starts_in_kernel(links: Links, node: Node) -> Node | None:
     """A slice of known size takes its starts straight from their tensor, so that nothing waits to read them back."""
     (x,), op = node.operands, node.op

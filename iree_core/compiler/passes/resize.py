@@ -13,7 +13,7 @@ from iree_core.compiler.ops.movement import Concat
 from iree_core.compiler.ops.resize import Resize, ResizeNearest
 from iree_core.compiler.ops.window import UNBOUNDED, Window
 from iree_core.compiler.passes.replacement import Replacement
-from iree_core.compiler.passes.rewrite import Links, Stage, rewrite
+from iree_core.compiler.passes.rewrite import Links, rewrite
 from iree_core.vmla.types import F32
 
 _POINTWISE = Conv((Window(1), Window(1)))
@@ -21,7 +21,7 @@ _LEAST_ENLARGEMENT = 2
 _LEAST_CHANNELS = 8  # With fewer, convolving a pixel is as cheap as resizing its results.
 
 
-@rewrite(Stage.SIMPLIFY, Resize)
+@rewrite(Resize)
 def drop_resize_to_the_same_size(links: Links, node: Node) -> Node | None:
     op = node.op
     shifts = isinstance(op, Resize) and op.align_corners and op.half_pixel_centers
@@ -30,7 +30,7 @@ def drop_resize_to_the_same_size(links: Links, node: Node) -> Node | None:
     return Node(Reshape(node.output.shape), node.inputs, node.outputs)
 
 
-@rewrite(Stage.SIMPLIFY, Conv)
+@rewrite(Conv)
 def convolve_before_enlarging(links: Links, node: Node) -> list[Node] | None:
     """conv(resize(x)) -> resize(conv(x)). Blending commutes with what is affine, and copying with anything."""
     x, weights = node.operands[:2]
@@ -42,16 +42,15 @@ def convolve_before_enlarging(links: Links, node: Node) -> list[Node] | None:
         return None
     if x.dtype != F32 and not (copies and node.output.dtype == x.dtype):
         return None
-    new, result = Replacement(node), node.output.type
-    small = result.with_shape((*source.shape[:-1], result.shape[-1]))
-    convolved = new.add(node.op if copies else _POINTWISE, [source, *node.inputs[1:]], small)
-    enlarged = new.add(resize.op, [convolved], result, resize.origins)
+    new = Replacement(node)
+    convolved = new.add(node.op if copies else _POINTWISE, source, *node.inputs[1:], element=node.output.type.element)
+    enlarged = new.add(resize.op, convolved, origins=resize.origins)
     if copies or node.op.bounds == UNBOUNDED:
         return new.ending_with(enlarged)
-    return new.ending_with(new.add(Clamp(node.op.bounds), [enlarged], result))
+    return new.ending_in(Clamp(node.op.bounds), enlarged)
 
 
-@rewrite(Stage.SIMPLIFY, Conv)
+@rewrite(Conv)
 def split_off_enlarged_channels(links: Links, node: Node) -> list[Node] | None:
     """conv(concat(resize(x), y)) -> resize(conv(x)) + conv(y), in float."""
     joined, weights, bias = node.inputs
@@ -73,19 +72,18 @@ def split_off_enlarged_channels(links: Links, node: Node) -> list[Node] | None:
     if resize is None or weights.shape[-1] != sum(widths) or 0 in widths:
         return None
 
-    new, result, (source,) = Replacement(node), node.output.type, resize.operands
+    new, (source,) = Replacement(node), resize.operands
     blocks = np.split(weights.constant, np.cumsum(list(map(dims.estimate, widths[:-1]))), axis=-1)
-    small = result.with_shape((*source.shape[:-1], result.shape[-1]))
-    enlarged = new.add(_POINTWISE, [source, Value.of(blocks.pop(index).copy()), None], small)
+    enlarged = new.add(_POINTWISE, source, Value.of(blocks.pop(index).copy()), None)
     if source.shape[1:3] != (1, 1):  # The addition broadcasts a single pixel.
-        enlarged = new.add(resize.op, [enlarged], result, resize.origins)
+        enlarged = new.add(resize.op, enlarged, origins=resize.origins)
     rest, *others = concat.operands[:index] + concat.operands[index + 1 :]
     rest_weights = Value.of(np.concatenate(blocks, axis=-1))
     if others:
-        rest_type = rest.type.with_shape((*concat.output.shape[:-1], rest_weights.shape[-1]))
-        rest = new.add(concat.op, [rest, *others], rest_type, concat.origins)
-    convolved = new.add(_POINTWISE, [rest, rest_weights, bias], result)
-    return new.ending_with(new.add(Binary("add", node.op.bounds), [convolved, enlarged], result))
+        rest = new.add(concat.op, rest, *others, origins=concat.origins)
+    rest = new.reshape(rest, (*concat.output.shape[:-1], rest.shape[-1]))  # With the extents that are known best.
+    convolved = new.add(_POINTWISE, rest, rest_weights, bias)
+    return new.ending_in(Binary("add", node.op.bounds), convolved, enlarged)
 
 
 def _enlargement(links: Links, value: Value, user: Node) -> Node | None:

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import enum
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from dataclasses import dataclass, replace
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.passes.dead_code import remove_dead_nodes
+from iree_core.compiler.passes.verification import check_types, verify
 
 _MAX_SWEEPS = 16
 
+verifies_graphs = False
+"""Whether to verify the whole graph each time that a rule applies. That takes quadratic time, so only tests do."""
 
-class Stage(enum.IntEnum):
-    """Each stage runs until none of its rules applies."""
 
-    SIMPLIFY = enum.auto()  # Cancels and merges plain nodes: pads into convolutions, pairs of transposes.
-    RECOGNIZE = enum.auto()  # Finds idioms, such as layer norm, before fusion hides them.
-    CHAIN = enum.auto()  # Joins elementwise nodes.
-    FUSE = enum.auto()  # Hands them to their producers as epilogues.
-    COMBINE = enum.auto()  # Joins producers that already carry their epilogues.
+class BrokenRule(CompileError):
+    """A fault of the compiler, not of the model."""
 
 
 class Links:
     """Who defines and who uses each value of one graph."""
 
-    def __init__(self, graph: Graph, target: Target) -> None:
-        self.graph, self.target = graph, target
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
         self._outputs = set(graph.outputs)
         self._producers: dict[Value, Node] = {}
         self._users: defaultdict[Value, list[Node]] = defaultdict(list)
@@ -75,23 +73,27 @@ class Links:
         return not node.symbols and not node.has_effects and all(map(self.only_used_by, node.outputs))
 
 
-Rule = Callable[[Links, Node], "Node | Sequence[Node] | None"]
-_R = TypeVar("_R", bound=Rule)
-_RULES: dict[Stage, list[tuple[tuple[type[Op], ...], Rule]]] = {stage: [] for stage in Stage}
+_Function = Callable[..., "Node | Sequence[Node] | None"]
 
 
-def rewrite(stage: Stage, *roots: type[Op]) -> Callable[[_R], _R]:
-    """Registers a rule for nodes of the `roots` classes.
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    roots: tuple[type[Op], ...]
+    function: _Function
+
+    def given(self, *arguments: object) -> Rule:
+        """For a function that takes these ahead of the links and the node."""
+        return replace(self, function=functools.partial(self.function, *arguments))
+
+
+def rewrite(*roots: type[Op]) -> Callable[[_Function], Rule]:
+    """Makes `function(links, node)` a rule for nodes of the `roots` classes. `compiler/rule_order.py` lists them all.
 
     A rule gives None, or the nodes that take the root's place and define the root's own output values. To replace a
     value by another, define it as a `Reshape` of that one. Producers that fall out of use are removed.
     """
-
-    def register(rule: _R) -> _R:
-        _RULES[stage].append((roots, rule))
-        return rule
-
-    return register
+    return lambda function: Rule(function.__name__, roots, function)
 
 
 def fuse(op: Op, inputs: Iterable[Value | None], parts: Sequence[Node]) -> Node:
@@ -100,28 +102,47 @@ def fuse(op: Op, inputs: Iterable[Value | None], parts: Sequence[Node]) -> Node:
     return Node(op, tuple(inputs), parts[-1].outputs, origins, parts=tuple(parts))
 
 
-def run_stage(root: Graph, stage: Stage, target: Target) -> None:
+def run_stage(root: Graph, rules: Sequence[Rule]) -> None:
+    """Runs until none of the rules applies. At each node, the first that does wins."""
     remove_dead_nodes(root)
     for graph in list(root.walk()):
         for _ in range(_MAX_SWEEPS):
-            if not _sweep(graph, _RULES[stage], target):
+            if not _sweep(graph, rules, graph.captures() if verifies_graphs and graph is not root else []):
                 break
 
 
-def _sweep(graph: Graph, rules: Sequence[tuple[tuple[type[Op], ...], Rule]], target: Target) -> bool:
-    links, nodes, changed = Links(graph, target), [], False
-    for node in graph.nodes:
-        attempts = (rule(links, node) for roots, rule in rules if isinstance(node.op, roots))
-        found = next((attempt for attempt in attempts if attempt is not None), None) if node in links else None
-        if found is None:
+def _sweep(graph: Graph, rules: Sequence[Rule], outer: Sequence[Value]) -> bool:
+    links, nodes, changed = Links(graph), list[Node](), False
+    for position, node in enumerate(graph.nodes):
+        for rule in rules if node in links else ():
+            if not isinstance(node.op, rule.roots):
+                continue
+            try:
+                if (replacement := _apply(rule, links, node)) is None:
+                    continue
+                nodes += replacement
+                if verifies_graphs:
+                    present = [each for each in (*nodes, *graph.nodes[position + 1 :]) if each in links]
+                    verify(replace(graph, nodes=present), outer)
+            except CompileError as error:
+                place = f" at {node.origin.name} {node.origin.node}" if node.origin else ""
+                raise BrokenRule(f"internal error: the rewrite rule {rule.name} went wrong{place}: {error}") from error
+            changed = True
+            break
+        else:
             nodes.append(node)
-            continue
-        replacement = [found] if isinstance(found, Node) else list(found)
-        for new in replacement:
-            new.origins = new.origins or node.origins
-            links.link(new)
-        links.unlink(node)
-        nodes += replacement
-        changed = True
     graph.nodes = [node for node in nodes if node in links]
     return changed
+
+
+def _apply(rule: Rule, links: Links, node: Node) -> list[Node] | None:
+    found = rule.function(links, node)
+    if found is None:
+        return None
+    replacement = [found] if isinstance(found, Node) else list(found)
+    for new in replacement:
+        check_types(new)
+        new.origins = new.origins or node.origins
+        links.link(new)
+    links.unlink(node)
+    return replacement

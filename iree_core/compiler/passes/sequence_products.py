@@ -16,13 +16,14 @@ from iree_core.compiler.ops.movement import Slice
 from iree_core.compiler.passes.dead_code import remove_dead_nodes
 from iree_core.compiler.passes.loop_invariants import can_run_ahead
 from iree_core.compiler.passes.replacement import Replacement
-from iree_core.compiler.passes.rewrite import Links, Stage, rewrite
+from iree_core.compiler.passes.rewrite import Links, rewrite
+from iree_core.compiler.passes.verification import result_types
 
 _FEWEST_UNROLLED_STEPS = 3
 _INDEX_DEPTH = 4
 
 
-@rewrite(Stage.RECOGNIZE, FullyConnected)
+@rewrite(FullyConnected)
 def join_unrolled_products(links: Links, node: Node) -> list[Node] | None:
     """product(slice(x)) -> slice(product(x)), where like products cover all of x."""
     cut = _cut_of_rows(links, node)
@@ -38,10 +39,8 @@ def join_unrolled_products(links: Links, node: Node) -> list[Node] | None:
         sizes = [other.output.size for other in cuts if other and other.operands[0] is sequence]
         if len(sizes) < _FEWEST_UNROLLED_STEPS or dims.total(sizes) != sequence.size:
             return None
-        result = node.output.type.with_shape((*sequence.shape[:-1], units))
-        whole = replacement.add(node.op, (sequence, *node.inputs[1:]), result)
-    op = replace(cut.op, sizes=(*cut.op.sizes[:-1], units))
-    return replacement.ending_with(replacement.add(op, [whole], whole.type.with_shape(op.sizes)))
+        whole = replacement.add(node.op, sequence, *node.inputs[1:], element=node.output.type.element)
+    return replacement.ending_in(replace(cut.op, sizes=(*cut.op.sizes[:-1], units)), whole)
 
 
 def _cut_of_rows(links: Links, product: Node) -> Node | None:
@@ -60,7 +59,7 @@ def _is_same_product(a: Node, b: Node) -> bool:
     return a.op == b.op and a.inputs[1:] == b.inputs[1:] and a.output.type.element == b.output.type.element
 
 
-@rewrite(Stage.RECOGNIZE, While)
+@rewrite(While)
 def hoist_products_of_steps(links: Links, node: Node) -> list[Node] | None:
     """product(x[i]) -> product(x)[i], where the loop counts through all of x."""
     condition, body = node.regions
@@ -134,7 +133,7 @@ class _Sequences:
         return x if isinstance(node.op, Reshape | FullyConnected) and x not in node.operands[1:] else None
 
     def _extend(self, node: Node, op: Op, inputs: tuple[Value | None, ...], picker: Node) -> None:
-        sequence = Value(node.output.type.with_shape((picker.operands[0].shape[0], *node.output.shape)))
+        sequence = Value(result_types(op, inputs, [node.output.type.element])[0])
         self.ahead.append(Node(op, inputs, (sequence,), node.origins))
         self._found[node.output] = sequence, picker
 
@@ -143,13 +142,9 @@ class _Sequences:
         (sequence, picker), shape = self._found[node.output], node.output.shape
         op, index = picker.op, picker.operands[1]
         if isinstance(op, DynamicSlice):
-            op, shape = replace(op, origin=(op.origin[0], *(0 for _ in shape)), sizes=(1, *shape)), (1, *shape)
-        else:
-            shape = (*index.shape, *shape)
+            op = replace(op, origin=(op.origin[0], *(0 for _ in shape)), sizes=(1, *shape))
         replacement = Replacement(node)
-        return replacement.ending_with(
-            replacement.add(op, (sequence, index), sequence.type.with_shape(shape), picker.origins)
-        )
+        return replacement.ending_with(replacement.add(op, sequence, index, origins=picker.origins))
 
 
 def _known(value: Value) -> Dim | None:

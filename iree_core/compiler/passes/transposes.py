@@ -18,7 +18,7 @@ from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.movement import Concat, MirrorPad, Pad, Slice, Transpose
 from iree_core.compiler.passes.replacement import Replacement
-from iree_core.compiler.passes.rewrite import Links, Stage, rewrite
+from iree_core.compiler.passes.rewrite import Links, rewrite
 
 _T = TypeVar("_T")
 _COMMUTING = (Elementwise, Pad, MirrorPad, Slice, Concat)
@@ -82,10 +82,10 @@ def _transpose(new: Replacement, x: Value, permutation: tuple[int, ...]) -> Valu
         return new.reshape(x, result.shape)
     if x.constant is not None:
         return Value(result, np.ascontiguousarray(x.constant.transpose(permutation)))
-    return new.add(Transpose(permutation), [x], result)
+    return new.add(Transpose(permutation), x)
 
 
-@rewrite(Stage.SIMPLIFY, Transpose)
+@rewrite(Transpose)
 def merge_transposes(links: Links, node: Node) -> list[Node] | None:
     (x,), op, new = node.operands, node.op, Replacement(node)
     if not isinstance(op, Transpose):
@@ -101,7 +101,7 @@ def merge_transposes(links: Links, node: Node) -> list[Node] | None:
     return new.ending_with(_transpose(new, new.reshape(inner.source, inner.shape), permutation))
 
 
-@rewrite(Stage.SIMPLIFY, *_COMMUTING)
+@rewrite(*_COMMUTING)
 def sink_transpose(links: Links, node: Node) -> list[Node] | None:
     """op(transpose(x)) -> transpose(op(x)), if that leads towards another transpose."""
     result = node.output
@@ -126,7 +126,7 @@ def sink_transpose(links: Links, node: Node) -> list[Node] | None:
     if not _leads_to_transpose(links, node):
         return None
     operands = [*inputs, *node.operands[len(inputs) :]]
-    computed = new.add(_with_axes(node.op, back), operands, result.type.with_shape(_permuted(result.shape, back)))
+    computed = new.add(_with_axes(node.op, back), *operands, element=result.type.element)
     return new.ending_with(_transpose(new, computed, leader.permutation))
 
 

@@ -1,4 +1,4 @@
-"""Folds data movement into the windows of convolutions and pools, and picks the kind of convolution that runs best."""
+"""Folds data movement into the windows of convolutions and pools."""
 
 from __future__ import annotations
 
@@ -9,20 +9,16 @@ import numpy as np
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
-from iree_core.compiler.kernels.sliding.depthwise import can_slide
-from iree_core.compiler.lowering.contraction import typical
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.movement import Broadcast, Pad, Slice, Transpose
 from iree_core.compiler.ops.pooling import Pool
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
-from iree_core.compiler.passes.rewrite import Links, Stage, rewrite
-from iree_core.vmla.types import F32
+from iree_core.compiler.passes.rewrite import Links, rewrite
 
 _SPACE_TO_BATCH = Transpose((2, 4, 0, 1, 3, 5))
 _BATCH_TO_SPACE = Transpose((2, 3, 0, 4, 1, 5))
-_LEAST_POOLING_GAIN = 2  # In loads. The second pass also stores.
 
 
 def _source(links: Links, value: Value, *kinds: type[Op]) -> Node | None:
@@ -36,7 +32,7 @@ def _source(links: Links, value: Value, *kinds: type[Op]) -> Node | None:
     return node
 
 
-@rewrite(Stage.SIMPLIFY, Conv, DepthwiseConv, Pool)
+@rewrite(Conv, DepthwiseConv, Pool)
 def fold_pad(links: Links, node: Node) -> Node | None:
     """Padding of the height and the width that cannot change a result becomes the window's own."""
     op, padded = node.op, node.operands[0]
@@ -73,7 +69,7 @@ def _least_value(links: Links, x: Value) -> float:
     return float(np.finfo(x.dtype).min if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
 
 
-@rewrite(Stage.SIMPLIFY, Transpose)
+@rewrite(Transpose)
 def dilate_instead_of_batching(links: Links, node: Node) -> list[Node] | None:
     """batch_to_space(conv(space_to_batch(x))) -> a dilated conv(x)."""
     conv = _source(links, node.operands[0], Reshape, Op) if node.op == _BATCH_TO_SPACE else None
@@ -99,11 +95,10 @@ def dilate_instead_of_batching(links: Links, node: Node) -> list[Node] | None:
     )
     new = Replacement(node)
     x = new.reshape(split.operands[0], (batch, rows * down, columns * across, depth))
-    result = conv.output.type.with_shape((batch, woven[3] * down, woven[4] * across, woven[5]))
-    return new.ending_with(new.add(dataclasses.replace(conv.op, windows=windows), (x, *conv.inputs[1:]), result))
+    return new.ending_in(dataclasses.replace(conv.op, windows=windows), x, *conv.inputs[1:])
 
 
-@rewrite(Stage.SIMPLIFY, Slice)
+@rewrite(Slice)
 def fold_crop(links: Links, node: Node) -> Node | None:
     """Less padding takes the place of cropping a convolution's result."""
     crop, (whole,) = node.op, node.operands
@@ -125,24 +120,7 @@ def fold_crop(links: Links, node: Node) -> Node | None:
     return Node(dataclasses.replace(conv.op, windows=windows), conv.inputs, node.outputs, conv.origins + node.origins)
 
 
-@rewrite(Stage.SIMPLIFY, Conv, DepthwiseConv)
-def choose_kind_of_convolution(links: Links, node: Node) -> Node | None:
-    """A depthwise convolution is a grouped one with a depth of one. It needs several channels to fill vectors."""
-    op, (x, weights, bias) = node.op, node.inputs
-    assert isinstance(op, Conv | DepthwiseConv) and x is not None and weights is not None
-    is_depthwise = isinstance(op, DepthwiseConv)
-    if weights.constant is None or weights.rank != 4 or not (is_depthwise or weights.shape[3] == 1):
-        return None
-    if is_depthwise == (x.shape[3] != 1 and can_slide(op.windows)):
-        return None
-    quant = weights.type.quant
-    if quant is not None and quant.per_channel:
-        quant = quant._replace(axis=3 - quant.axis)
-    swapped = Value.of(np.ascontiguousarray(weights.constant.swapaxes(0, 3)), quant)
-    return Node((Conv if is_depthwise else DepthwiseConv)(op.windows, op.bounds), (x, swapped, bias), node.outputs)
-
-
-@rewrite(Stage.RECOGNIZE, DepthwiseConv)
+@rewrite(DepthwiseConv)
 def repeat_multiplied_channels(links: Links, node: Node) -> list[Node] | None:
     """With each channel repeated for its multiplier, inputs and results line up."""
     x, channels = node.operands[0], node.output.shape[3]
@@ -150,45 +128,5 @@ def repeat_multiplied_channels(links: Links, node: Node) -> list[Node] | None:
     if not isinstance(depth, int) or not isinstance(channels, int) or depth == channels:
         return None
     new, shape = Replacement(node), (dims.product(pixels), depth, channels // depth)
-    repeated = new.add(Broadcast(shape), [new.reshape(x, (*shape[:2], 1))], x.type.with_shape(shape))
-    inputs = (new.reshape(repeated, (*pixels, channels)), *node.inputs[1:])
-    return new.ending_with(new.add(node.op, inputs, node.output.type))
-
-
-@rewrite(Stage.RECOGNIZE, Conv)
-def join_narrow_groups(links: Links, node: Node) -> Node | None:
-    """Neighbouring groups share a vector of results. Their filters become the diagonal blocks of one.
-
-    Only integers multiply fast enough to pay for the zeros.
-    """
-    x, weights, bias = node.inputs
-    assert x is not None and weights is not None
-    if weights.constant is None or weights.size == 0 or not isinstance(x.shape[-1], int):
-        return None
-    channels, *taps, depth = weights.constant.shape
-    groups, quant = x.shape[-1] // depth, weights.type.quant
-    if groups < 2 or quant is None or len(set(quant.zero_points)) > 1:
-        return None
-    width = channels // groups
-    joined = max(count for count in range(1, max(links.target.lanes(F32) // width, 1) + 1) if groups % count == 0)
-    if joined == 1:
-        return None
-    filters = np.full((channels, *taps, joined, depth), quant.zero_points[0], weights.dtype)
-    filters[np.arange(channels), ..., np.arange(channels) // width % joined, :] = weights.constant
-    return Node(node.op, (x, Value.of(filters.reshape(channels, *taps, -1), quant), bias), node.outputs)
-
-
-@rewrite(Stage.RECOGNIZE, Pool)
-def pool_one_axis_at_a_time(links: Links, node: Node) -> list[Node] | None:
-    """Large windows that overlap share the work on their columns. Integer averages would round twice."""
-    op, (x,), result = node.op, node.operands, node.output.type
-    assert isinstance(op, Pool)
-    if not (op.kind == "max" or (op.kind == "average" and x.dtype == F32)):
-        return None
-    (vertical, horizontal), inputs, outputs = op.windows, typical(x.shape[2]), typical(result.shape[2])
-    separately = inputs * vertical.size + outputs * horizontal.size
-    if _LEAST_POOLING_GAIN * separately > outputs * vertical.size * horizontal.size:
-        return None
-    new, shape = Replacement(node), (*result.shape[:2], *x.shape[2:])
-    columns = new.add(Pool(op.kind, (vertical, Window(1))), [x], x.type.with_shape(shape))
-    return new.ending_with(new.add(Pool(op.kind, (Window(1), horizontal), op.bounds), [columns], result))
+    repeated = new.add(Broadcast(shape), new.reshape(x, (*shape[:2], 1)))
+    return new.ending_in(node.op, new.reshape(repeated, (*pixels, channels)), *node.inputs[1:])

@@ -13,6 +13,7 @@ from iree_core.compiler.kernels.epilogue import working_dtype
 from iree_core.compiler.lowering.elementwise import quantized
 from iree_core.compiler.lowering.elementwise.terms import Term, apply, constant, literal, select
 from iree_core.compiler.ops import elementwise as ops
+from iree_core.compiler.ops.failures import failure_of
 from iree_core.vmla.types import BOOL, C64, F32, F64, I64, DType
 
 _HIGHEST_UNROLLED_POWER = 4
@@ -29,22 +30,6 @@ def is_compilable(node: Node) -> bool:
     if not isinstance(node.op, ops.Binary):
         return not isinstance(node.op, ops.Unary) or F64 not in dtypes
     return node.op.function not in _FLOAT32_ONLY or F64 not in dtypes
-
-
-def failure_of(node: Node) -> str | None:
-    """What is wrong if the node's kernel fails, or None if it cannot."""
-    if not isinstance(node.op, ops.Unary | ops.Binary):
-        return None
-    function, last = node.op.function, node.operands[-1]
-    on_integers = last.dtype.kind != "f"
-    if function in ("sqrt", "rsqrt") and on_integers:
-        return f"{function} is only defined for non-negative values"
-    if function == "pow" and on_integers:
-        return "integer powers need exponents that are not negative"
-    if function == "floor_div" or (function in ("div", "floor_mod") and on_integers):
-        zero = last.type.zero_point if function == "div" and ops.is_quantized(last.type) else 0
-        return None if last.constant is not None and (last.constant != zero).all() else "division by zero"
-    return None
 
 
 def formula(node: Node, *terms: Term) -> Term:

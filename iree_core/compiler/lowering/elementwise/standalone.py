@@ -10,10 +10,11 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.elementwise.mapping import Map, vector_lanes
-from iree_core.compiler.lowering.elementwise.formulas import failure_of, is_compilable
+from iree_core.compiler.lowering.elementwise.formulas import is_compilable
 from iree_core.compiler.lowering.elementwise.translation import translate
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.elementwise import Elementwise
+from iree_core.compiler.ops.failures import failure_of
 from iree_core.compiler.ops.fused import Chain
 
 _ELEMENTS_PER_WORKGROUP = 16384

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Graph, Node, Value
@@ -19,7 +20,7 @@ from iree_core.compiler.ops.fused import ConvOfConcat, WithEpilogue, producer_of
 from iree_core.compiler.ops.movement import Concat, Pad, Slice
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
-from iree_core.compiler.passes.rewrite import Links, Stage, fuse, rewrite
+from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 from iree_core.vmla.types import F32, Array
 
 _MOST_OPERANDS = 6
@@ -79,10 +80,10 @@ def _smallest_cells(window: Window, before: int, x: Value, result: Value) -> Ite
             yield cells
 
 
-@rewrite(Stage.RECOGNIZE, Conv)
-def fold_wide_filters_into_channels(links: Links, node: Node) -> list[Node] | None:
+@rewrite(Conv)
+def fold_wide_filters_into_channels(target: Target, links: Links, node: Node) -> list[Node] | None:
     """A wide filter is a narrow one over cells of several pixels, whose channels lie in memory like those of one."""
-    op, problem, x, result = node.op, problem_of(links.target, node), node.operands[0], node.output
+    op, problem, x, result = node.op, problem_of(target, node), node.operands[0], node.output
     if problem is None or not isinstance(op, Conv):
         return None
     down, across = op.windows
@@ -100,7 +101,7 @@ def fold_wide_filters_into_channels(links: Links, node: Node) -> list[Node] | No
         for cells in _smallest_cells(across, across.before, x, result)
     }
     copies = {option: cells.copied(x, result) for option, cells in options.items()}
-    best = tuning.choose_equivalent(links.target, problem, copies)
+    best = tuning.choose_equivalent(target, problem, copies)
     return None if best is None or options[best].inputs == 1 else _convolve_cells(node, op, options[best])
 
 
@@ -116,35 +117,36 @@ def _convolve_cells(node: Node, op: Conv, cells: _Cells) -> list[Node]:
     x = _padded(new, x, 2, 0, inputs * cells.inputs - width)
     if bias is not None and bias.constant is not None:
         bias = Value.of(np.tile(bias.constant.ravel(), cells.outputs))
-    after = outputs + cells.taps - 1 - cells.cells_before - inputs
+    after = dims.maximum(outputs + cells.taps - 1 - cells.cells_before - inputs, 0)
     folded = new.add(
         dataclasses.replace(op, windows=(op.windows[0], Window(cells.taps, before=cells.cells_before, after=after))),
-        [new.reshape(x, with_line(x, inputs, cells.inputs * depth)), Value.of(cells.filters(weights.constant)), bias],
-        result.with_shape(with_line(node.output, outputs, cells.outputs * channels)),
+        new.reshape(x, with_line(x, inputs, cells.inputs * depth)),
+        Value.of(cells.filters(weights.constant)),
+        bias,
     )
-    whole = new.reshape(folded, with_line(node.output, outputs * cells.outputs, channels))
+    whole = new.reshape(folded, with_line(node.output, folded.shape[2] * cells.outputs, channels))
     if whole.shape != result.shape:
-        whole = new.add(Slice.box((0, 0, 0, 0), result.shape), [whole], result)
+        whole = new.add(Slice.box((0, 0, 0, 0), result.shape), whole)
     return new.ending_with(whole)
 
 
-@rewrite(Stage.RECOGNIZE, Conv)
-def stack_bands_of_tall_filters(links: Links, node: Node) -> list[Node] | None:
+@rewrite(Conv)
+def stack_bands_of_tall_filters(target: Target, links: Links, node: Node) -> list[Node] | None:
     """A tall filter is a short one over shifted copies of the image, which lie side by side as channels."""
-    op, problem = node.op, problem_of(links.target, node)
+    op, problem = node.op, problem_of(target, node)
     if problem is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
         return None
     rows, columns = problem.taps
     if dims.bounds(op.windows[0].before)[0] < 0:  # A crop.
         return None
-    if not max(PATCH_SIZES) <= rows <= _MOST_BANDED_ROWS or problem.depth < links.target.lanes(F32):
+    if not max(PATCH_SIZES) <= rows <= _MOST_BANDED_ROWS or problem.depth < target.lanes(F32):
         return None
     options = (
         problem._replace(taps=(taps, columns), depth=-(-rows // taps) * problem.depth)
         for taps in range(_MOST_PLAIN_TAPS, max(PATCH_SIZES))
     )
     copies = {option: 2 * option.images * option.height * option.width * option.depth for option in options}
-    best = tuning.choose_equivalent(links.target, problem, copies)
+    best = tuning.choose_equivalent(target, problem, copies)
     return None if best is None else _convolve_bands(node, op, best.taps[0])
 
 
@@ -155,24 +157,22 @@ def _convolve_bands(node: Node, op: Conv, taps: int) -> list[Node]:
     lines = node.output.shape[1] + taps - 1
     after = dims.maximum(lines + (count - 1) * taps - down.before - x.shape[1], 0)
     padded = _padded(new, x, 1, down.before, after)
-    band = x.type.with_shape((images, lines, width, depth))
-    bands = [new.add(Slice.box((0, index * taps, 0, 0), band.shape), [padded], band) for index in range(count)]
-    stacked = new.add(Concat(3), bands, band.with_shape((images, lines, width, count * depth)))
+    band = (images, lines, width, depth)
+    stacked = new.add(Concat(3), *(new.add(Slice.box((0, index * taps, 0, 0), band), padded) for index in range(count)))
     filters = np.pad(weights.constant, ((0, 0), (0, -down.size % taps), (0, 0), (0, 0)))
     inputs = stacked, Value.of(np.concatenate(np.split(filters, count, axis=1), axis=3)), bias
-    return new.ending_with(new.add(dataclasses.replace(op, windows=(Window(taps), across)), inputs, node.output.type))
+    return new.ending_in(dataclasses.replace(op, windows=(Window(taps), across)), *inputs)
 
 
 def _padded(new: Replacement, x: Value, axis: int, before: Dim, after: Dim) -> Value:
     if before == after == 0:
         return x
     paddings = tuple((before, after) if other == axis else (0, 0) for other in range(x.rank))
-    shape = (extent + sum(padding) for extent, padding in zip(x.shape, paddings, strict=True))
-    return new.add(Pad(paddings), [x, Value.of(np.zeros((), F32))], x.type.with_shape(shape))
+    return new.add(Pad(paddings), x, Value.of(np.zeros((), F32)))
 
 
-@rewrite(Stage.COMBINE, Conv, WithEpilogue)
-def convolve_operands_of_concat(links: Links, node: Node) -> Node | None:
+@rewrite(Conv, WithEpilogue)
+def convolve_operands_of_concat(target: Target, links: Links, node: Node) -> Node | None:
     """As in U-Nets and dense blocks."""
     conv = producer_of(node)
     concat = links.producer(conv.inputs[0])
@@ -180,7 +180,7 @@ def convolve_operands_of_concat(links: Links, node: Node) -> Node | None:
         return None
     if not links.only_used_by(concat.output, node) or any(concat.output in part.inputs for part in node.parts[1:]):
         return None
-    depths, lanes = [value.shape[3] for value in concat.operands], links.target.lanes(F32)
-    if any(depth % lanes != 0 for depth in depths[:-1]) or plan_for(links.target, conv) is None:
+    depths, lanes = [value.shape[3] for value in concat.operands], target.lanes(F32)
+    if any(depth % lanes != 0 for depth in depths[:-1]) or plan_for(target, conv) is None:
         return None
     return fuse(ConvOfConcat(), Graph(nodes=[concat, node]).captures(), [concat, node])

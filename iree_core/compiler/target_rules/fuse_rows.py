@@ -9,18 +9,19 @@ from __future__ import annotations
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.lowering.elementwise.formulas import failure_of, is_compilable
+from iree_core.compiler.lowering.elementwise.formulas import is_compilable
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.elementwise import Elementwise
+from iree_core.compiler.ops.failures import failure_of
 from iree_core.compiler.ops.normalization import RowFusion
 from iree_core.compiler.ops.reduction import Reduce
-from iree_core.compiler.passes.rewrite import Links, Stage, fuse, rewrite
+from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 from iree_core.vmla.types import F32
 
 _MOST_VISITED = 32  # Bounds both the search and the code of one kernel.
 
 
-@rewrite(Stage.RECOGNIZE, Elementwise, Reduce)
+@rewrite(Elementwise, Reduce)
 def fuse_rows(links: Links, node: Node) -> Node | None:
     """Everything from the reductions behind `node` up to it, unless a later node can end a larger fusion."""
     fused = _fusion_ending_at(links, node)

@@ -6,18 +6,19 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.epilogue import Layout
-from iree_core.compiler.lowering.elementwise.formulas import failure_of, is_compilable
+from iree_core.compiler.lowering.elementwise.formulas import is_compilable
 from iree_core.compiler.lowering.epilogue import fills, layout_of, takes_epilogue
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.elementwise import Elementwise
+from iree_core.compiler.ops.failures import failure_of
 from iree_core.compiler.ops.fused import Chain, WithEpilogue, elementwise_parts, operand_shapes, trimmed
 from iree_core.compiler.ops.movement import Pad
-from iree_core.compiler.passes.rewrite import Links, Stage, fuse, rewrite
+from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 
 _LONGEST_CHAIN = 24  # Bounds the code and the registers of one kernel.
 
 
-@rewrite(Stage.CHAIN, Elementwise, Chain)
+@rewrite(Elementwise, Chain)
 def extend_chain(links: Links, node: Node) -> Node | None:
     """f(g(x), y) -> chain(x, y), where nothing else needs g(x) and no broadcast would repeat its work."""
     if not _is_fusable(node):
@@ -47,7 +48,7 @@ def _absorb_one(links: Links, root: Node, chain: Node) -> Node | None:
     return None
 
 
-@rewrite(Stage.FUSE, Elementwise, Chain)
+@rewrite(Elementwise, Chain)
 def fold_into_producer(links: Links, node: Node) -> Node | None:
     """f(producer(x), y) -> the producer with an epilogue, if every other operand is one that epilogues can read."""
     if not _is_fusable(node):

@@ -1,0 +1,68 @@
+"""Every rewrite rule, in the order in which they are tried."""
+
+from __future__ import annotations
+
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.passes import (
+    attention,
+    contraction,
+    fuse_copies,
+    loop_invariants,
+    movement,
+    resize,
+    search,
+    sequence_products,
+    transposes,
+    windows,
+)
+from iree_core.compiler.passes.rewrite import Rule
+from iree_core.compiler.target_rules import convolution, fuse_elementwise, fuse_rows, pooling, winograd
+
+
+def stages(target: Target) -> list[list[Rule]]:
+    """Each stage runs until none of its rules applies, before the next begins."""
+    simplify = [
+        convolution.compute_phases_as_channels.given(target),
+        contraction.stack_frames_as_channels,
+        # Ahead of the rules that look at an operand's producer, which a leftover reshape would hide.
+        movement.bypass_identities,
+        movement.merge_reshapes,
+        movement.drop_idle_movement,
+        movement.merge_slices,
+        movement.merge_pads,
+        movement.flatten_concat,
+        movement.broadcast_implicitly,
+        movement.slice_instead_of_gather,
+        movement.read_starts_in_kernel,
+        resize.drop_resize_to_the_same_size,
+        resize.convolve_before_enlarging,
+        resize.split_off_enlarged_channels,
+        search.compact_then_trim,
+        transposes.merge_transposes,
+        transposes.sink_transpose,
+        windows.fold_pad,
+        windows.dilate_instead_of_batching,
+        windows.fold_crop,
+        convolution.choose_kind_of_convolution,
+    ]
+    # Idioms are found before fusion hides them.
+    recognize = [
+        attention.fuse_attention,
+        attention.store_attention_transposed,
+        contraction.transpose_left_operand,
+        fuse_rows.fuse_rows,
+        loop_invariants.hoist_invariants,
+        movement.broadcast_explicitly,
+        sequence_products.join_unrolled_products,
+        sequence_products.hoist_products_of_steps,
+        windows.repeat_multiplied_channels,
+        convolution.join_narrow_groups.given(target),
+        pooling.pool_one_axis_at_a_time,
+        winograd.fold_wide_filters_into_channels.given(target),
+        winograd.stack_bands_of_tall_filters.given(target),
+    ]
+    # Chains are complete before a producer takes one as its epilogue, and producers are joined with theirs in place.
+    chain = [fuse_elementwise.extend_chain]
+    fuse = [fuse_elementwise.fold_into_producer]
+    combine = [fuse_copies.read_through_views, winograd.convolve_operands_of_concat.given(target)]
+    return [simplify, recognize, chain, fuse, combine]

@@ -1,0 +1,139 @@
+"""Picks the form of a convolution that fills the target's vectors."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.ir.types import Element
+from iree_core.compiler.kernels.sliding.depthwise import can_slide
+from iree_core.compiler.lowering.convolution import has_kernel_per_phase
+from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
+from iree_core.compiler.ops.indexing import Gather
+from iree_core.compiler.ops.movement import Pad, Slice, Transpose
+from iree_core.compiler.ops.window import Window
+from iree_core.compiler.passes.replacement import Replacement
+from iree_core.compiler.passes.rewrite import Links, rewrite
+from iree_core.vmla.types import F32, I32, Array, Quantization
+
+_MOST_TAP_GROWTH = 32  # Strides and dilations fill filters with zeros.
+
+
+def _window_over_cells(window: Window, inputs: dims.Dim, outputs: dims.Dim) -> Window:
+    """The window that gives one cell for every `stride` outputs of a transposed convolution, its padding included."""
+    taps, cells = math.ceil(window.span / window.stride), dims.ceil_div(outputs + window.before, window.stride)
+    return Window(taps, before=taps - 1, after=dims.maximum(cells - inputs, 0))
+
+
+def _taps_by_phase(channels: int, windows: Sequence[Window]) -> Array:
+    """Numbers the taps `[channel][taps...]`, and lays them out as `[phases... and channel][taps of a phase...]`.
+
+    Where a phase has no tap, the number is one past the last.
+    """
+    sizes, taps = [window.size for window in windows], [math.ceil(window.span / window.stride) for window in windows]
+    count = channels * math.prod(sizes)
+    spread = np.full((channels, *(n * window.stride for n, window in zip(taps, windows, strict=True))), count, I32)
+    places = (slice(None), *(slice(0, window.span, window.dilation) for window in windows))
+    spread[places] = np.arange(count).reshape(channels, *sizes)
+    split = spread.reshape(channels, *itertools.chain(*zip(taps, (window.stride for window in windows), strict=True)))
+    tap_axes, phase_axes = (tuple(range(first, split.ndim, 2)) for first in (1, 2))
+    return np.ascontiguousarray(np.flip(split, tap_axes).transpose(*phase_axes, 0, *tap_axes)).reshape(-1, *taps)
+
+
+def _picked(new: Replacement, rows: Value, numbers: Array, quant: Quantization | None = None) -> Value:
+    """The rows with those numbers. One past the last is a row of zeros."""
+    paddings, zero = ((0, 1), *[(0, 0)] * (rows.rank - 1)), np.array(rows.type.zero_point, rows.dtype)
+    if rows.constant is not None:
+        return Value.of(np.pad(rows.constant, paddings, constant_values=zero)[numbers], quant)
+    padded = new.add(Pad(paddings), rows, Value.of(zero))
+    return new.add(Gather(0, 0), padded, Value.of(numbers), element=Element(rows.dtype, quant))
+
+
+def _suits_phases_as_channels(target: Target, node: Node, op: TransposedConv) -> bool:
+    x, weights = node.operands[:2]
+    if (x.dtype == F32) != (weights.dtype == F32) or not weights.type.is_static or weights.size == 0:
+        return False
+    taps = math.prod(window.size for window in op.windows)
+    if math.prod(math.ceil(w.span / w.stride) * w.stride for w in op.windows) > _MOST_TAP_GROWTH * taps:
+        return False
+    if not has_kernel_per_phase(node, op):
+        return True
+    is_narrow = 2 * weights.type.static_shape[0] < target.lanes(F32)
+    return is_narrow and any(w.stride > 1 for w in op.windows) and not any(w.size % w.stride for w in op.windows)
+
+
+@rewrite(TransposedConv)
+def compute_phases_as_channels(target: Target, links: Links, node: Node) -> list[Node] | None:
+    """One convolution computes all the phases, which are then interleaved.
+
+    That fills vectors where channels are few, and it serves the rare forms, such as three axes or computed weights.
+    """
+    op, (x, weights, bias), result = node.op, node.inputs, node.output.type
+    assert isinstance(op, TransposedConv) and x is not None and weights is not None
+    if not _suits_phases_as_channels(target, node, op):
+        return None
+    strides, axes = [window.stride for window in op.windows], len(op.windows)
+    new, phases, (channels, *_, depth) = Replacement(node), math.prod(strides), weights.type.static_shape
+    quant = weights.type.quant
+    if quant is not None and quant.per_channel:
+        quant = quant._replace(scales=quant.scales * phases, zero_points=quant.zero_points * phases)
+    if bias is not None:
+        bias = _picked(new, new.reshape(bias, (channels,)), np.tile(np.arange(channels, dtype=I32), phases))
+    rows = new.reshape(weights, (weights.size // depth, depth))
+    inputs = x, _picked(new, rows, _taps_by_phase(channels, op.windows), quant), bias
+    windows = tuple(map(_window_over_cells, op.windows, x.shape[1:-1], op.extents))
+
+    y = new.add(Conv(windows, op.bounds), *inputs, element=result.element)
+    images, *cells, _ = y.shape
+    order = (0, *(1 + axis + half * axes for axis in range(axes) for half in range(2)), 1 + 2 * axes)
+    y = new.add(Transpose(order), new.reshape(y, (images, *cells, *strides, channels)))
+    y = new.reshape(y, (images, *map(operator.mul, cells, strides), channels))
+    starts = (0, *(window.before for window in op.windows), 0)
+    return new.ending_with(new.add(Slice.box(starts, result.shape), y))
+
+
+@rewrite(Conv, DepthwiseConv)
+def choose_kind_of_convolution(links: Links, node: Node) -> Node | None:
+    """A depthwise convolution is a grouped one with a depth of one. It needs several channels to fill vectors."""
+    op, (x, weights, bias) = node.op, node.inputs
+    assert isinstance(op, Conv | DepthwiseConv) and x is not None and weights is not None
+    is_depthwise = isinstance(op, DepthwiseConv)
+    if weights.constant is None or weights.rank != 4 or not (is_depthwise or weights.shape[3] == 1):
+        return None
+    if is_depthwise == (x.shape[3] != 1 and can_slide(op.windows)):
+        return None
+    quant = weights.type.quant
+    if quant is not None and quant.per_channel:
+        quant = quant._replace(axis=3 - quant.axis)
+    swapped = Value.of(np.ascontiguousarray(weights.constant.swapaxes(0, 3)), quant)
+    return Node((Conv if is_depthwise else DepthwiseConv)(op.windows, op.bounds), (x, swapped, bias), node.outputs)
+
+
+@rewrite(Conv)
+def join_narrow_groups(target: Target, links: Links, node: Node) -> Node | None:
+    """Neighbouring groups share a vector of results. Their filters become the diagonal blocks of one.
+
+    Only integers multiply fast enough to pay for the zeros.
+    """
+    x, weights, bias = node.inputs
+    assert x is not None and weights is not None
+    if weights.constant is None or weights.size == 0 or not isinstance(x.shape[-1], int):
+        return None
+    channels, *taps, depth = weights.constant.shape
+    groups, quant = x.shape[-1] // depth, weights.type.quant
+    if groups < 2 or quant is None or len(set(quant.zero_points)) > 1:
+        return None
+    width = channels // groups
+    joined = max(count for count in range(1, max(target.lanes(F32) // width, 1) + 1) if groups % count == 0)
+    if joined == 1:
+        return None
+    filters = np.full((channels, *taps, joined, depth), quant.zero_points[0], weights.dtype)
+    filters[np.arange(channels), ..., np.arange(channels) // width % joined, :] = weights.constant
+    return Node(node.op, (x, Value.of(filters.reshape(channels, *taps, -1), quant), bias), node.outputs)
