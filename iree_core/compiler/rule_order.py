@@ -58,6 +58,7 @@ def stages(target: Target) -> list[list[Rule]]:
         windows.repeat_multiplied_channels,
         convolution.join_narrow_groups.given(target),
         pooling.pool_one_axis_at_a_time,
+        winograd.keep_sums_direct.given(target),
         winograd.fold_wide_filters_into_channels.given(target),
         winograd.stack_bands_of_tall_filters.given(target),
     ]

@@ -8,7 +8,7 @@ import pytest
 from iree_core.compiler.ir.checks import CompileError
 from tests.support.builder import Feed, ModelBuilder, Out, single_op
 from tests.support.differential import BUILTIN, LiteRT, assert_outputs, check
-from tests.support.emulation import run_single_dispatch
+from tests.support.emulation import run_dispatches
 from tests.support.layers import random_values, resized_feeds
 from tests.support.modules import Compiled
 from tests.support.raw_kernels import EMULATED_TARGETS, NATIVE_TARGETS
@@ -52,7 +52,7 @@ def test_pool_with_symbolic_extents(name, dtype):
 @pytest.mark.parametrize("name, dtype", [("MAX_POOL_2D", "uint8"), ("AVERAGE_POOL_2D", "int16"), POOLS[-1]])
 def test_pool_on_other_targets(target, name, dtype):
     data, feeds = pool(name, random_values(np.random.default_rng(4), (2, 6, 7, 21), dtype), (3, 3), (2, 2))
-    assert_outputs(run_single_dispatch(data, feeds, target), LiteRT(data, BUILTIN).run(feeds))
+    assert_outputs(run_dispatches(data, feeds, target), LiteRT(data, BUILTIN).run(feeds))
 
 
 def test_pool_of_an_input_resized_to_no_channels():

@@ -1,4 +1,6 @@
-"""Runs a model of static shapes that compiles to one dispatch on any target, emulated ones included."""
+"""Runs a model of static shapes on any target, emulated ones included. At most one tensor may lie in its arena."""
+
+import functools
 
 import numpy as np
 
@@ -11,15 +13,24 @@ from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
 
 
-def run_single_dispatch(data, feeds, target):
+def run_dispatches(data, feeds, target):
     entry = import_entry(read_model(data), Request())
     (segment,) = plan(entry, target).steps
-    (dispatch,) = segment.commands
     outputs = [np.zeros(value.shape, value.dtype) for value in entry.graph.outputs]
     arrays = {Kind.INPUT: feeds, Kind.OUTPUT: outputs}
-    storages = [view.resolved().storage for view in (*dispatch.reads, *dispatch.writes)]
-    bindings = [s.data.copy() if s.kind is Kind.CONSTANT else arrays[s.kind][s.position] for s in storages]
 
+    @functools.cache
+    def array_of(storage):
+        if storage.kind is Kind.TRANSIENT:
+            return np.zeros(storage.size, u8)
+        return storage.data.copy() if storage.kind is Kind.CONSTANT else arrays[storage.kind][storage.position]
+
+    for dispatch in segment.commands:
+        _run(dispatch, [array_of(view.resolved().storage) for view in (*dispatch.reads, *dispatch.writes)], target)
+    return outputs
+
+
+def _run(dispatch, bindings, target):
     def emit_all_workgroups(k):
         def extent(field):
             return k.value(dispatch.constants[field.index]) if isinstance(field, PushConstant) else field
@@ -33,4 +44,3 @@ def run_single_dispatch(data, feeds, target):
             dispatch.kernel.emit(k)
 
     assert load(emit_all_workgroups, target)(*bindings) == 0
-    return outputs

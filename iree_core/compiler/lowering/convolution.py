@@ -22,7 +22,7 @@ from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrice
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.matmul import lower_dense
 from iree_core.compiler.lowering.site import Site
-from iree_core.compiler.ops.contraction import Conv, TransposedConv
+from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, TransposedConv
 from iree_core.compiler.ops.window import Window
 from iree_core.vmla.types import I32, Array
 
@@ -89,7 +89,7 @@ def _rounding(bias: Value | None) -> Rounding:
 def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     x, weights, bias = node.inputs
     assert x is not None and weights is not None
-    if not _is_supported(node, op.windows, tail):
+    if isinstance(op, ConvWithGaps) or not _is_supported(node, op.windows, tail):
         return False
     result, depth = node.output, site.static(weights.shape[3])
     layer = Layer(

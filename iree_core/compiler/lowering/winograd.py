@@ -5,22 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from iree_core.compiler.codegen.kernel import Pushed
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction.tuning import nanoseconds
-from iree_core.compiler.kernels.winograd import kernel, tuning
+from iree_core.compiler.kernels.winograd import kernel, safety, tuning
 from iree_core.compiler.lowering.contraction import typical
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue, tail_of
 from iree_core.compiler.lowering.site import Site, lowering
-from iree_core.compiler.ops.contraction import Conv
+from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
 from iree_core.compiler.ops.fused import ConvOfConcat, producer_of
-from iree_core.vmla.types import F32
+from iree_core.compiler.schedule.storage import View
+from iree_core.vmla.types import F32, Array
 
-_LARGEST_WEIGHT = 1e30  # Beyond it the transforms could overflow where the direct method does not.
+_MEASURED_PER_WORKGROUP = 1 << 15  # Elements.
 
 
 @lowering_with_epilogue(Conv, priority=1)
@@ -39,12 +39,24 @@ def plan_for(target: Target, node: Node) -> tuning.Plan | None:
     op, problem = node.op, problem_of(target, node)
     if problem is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
         return None
-    return tuning.choose_plan(target, problem)
+    return (tuning.fastest_plan if isinstance(op, ConvWithGaps) else tuning.choose_plan)(target, problem)
+
+
+def bounds_for(node: Node, plan: tuning.Plan) -> safety.Bounds | None:
+    """None if the weights are such that few patches would be safe."""
+    weights = node.operands[1].constant
+    assert weights is not None
+    return safety.bounds_of(weights, plan.transforms.points, has_gaps=isinstance(node.op, ConvWithGaps))
 
 
 def problem_of(target: Target, node: Node) -> tuning.Problem | None:
     """The sizes of a dense float convolution of images with constant weights. None if it may not be transformed."""
-    if target.direct_sums or not isinstance(node.op, Conv) or len(node.op.windows) != 2:
+    if (
+        target.direct_sums
+        or not isinstance(node.op, Conv)
+        or isinstance(node.op, DirectConv)
+        or len(node.op.windows) != 2
+    ):
         return None
     x, weights, *_ = node.operands
     if not x.dtype == weights.dtype == F32 or any(value.constant is None for value in node.operands[1:]):
@@ -62,7 +74,7 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
     """The channels of the convolution's input are those of all `sources`."""
     op, (x, weights, bias), plan = node.op, node.inputs, plan_for(site.target, node)
     assert isinstance(op, Conv) and x is not None and weights is not None
-    if plan is None or weights.constant is None or not np.abs(weights.constant).max() < _LARGEST_WEIGHT:
+    if plan is None or weights.constant is None or (bounds := bounds_for(node, plan)) is None:
         return False
     transforms, tile, result = plan.transforms, plan.tile, node.output
     (channels, *_, depth), lanes = weights.constant.shape, tile.widths[0]
@@ -73,11 +85,17 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
         for outputs, transform in zip(result.shape[1:3], transforms, strict=True)
     )
     patches, panels = x.shape[0] * down * across, math.ceil(channels / tile.columns)
+    lines, pixels = (
+        count * transform.outputs + transform.taps - 1
+        for count, transform in zip((down, across), transforms, strict=True)
+    )
+    pixels += safety.SLACK_PIXELS
+    measures = _measure(site, sources, node, bounds.channel_scales, (lines, pixels))
     specification = kernel.Winograd(
         transforms,
         tile,
-        kernel.Axis(*map(Pushed, (x.shape[1], result.shape[1], op.windows[0].before, down))),
-        kernel.Axis(*map(Pushed, (x.shape[2], result.shape[2], op.windows[1].before, across))),
+        kernel.Axis(*map(Pushed, (x.shape[1], result.shape[1], op.windows[0].before, down, lines))),
+        kernel.Axis(*map(Pushed, (x.shape[2], result.shape[2], op.windows[1].before, across, pixels))),
         tuple(Pushed(source.shape[3]) for source in sources),
         Pushed(channels),
         kernel.Share(Pushed(patches), Pushed(plan.patches)),
@@ -86,11 +104,13 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
         ragged_inputs=depth % lanes != 0,
         ragged_results=channels % lanes != 0,
         epilogue=tail.epilogue,
+        counted_taps=bounds.taps,
+        has_gaps=isinstance(op, ConvWithGaps),
     )
     work = patches * transforms.points * depth * channels
     site.dispatch(
         specification,
-        [*sources, packed, *tail.reads],
+        [*sources, packed, measures, site.constant(bounds.factors), *tail.reads],
         [tail.result],
         (dims.ceil_div(patches, plan.patches), math.ceil(panels / plan.panels)),
         scratch=kernel.scratch_bytes(transforms, tile, plan.patches, depth),
@@ -98,3 +118,19 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
         cost=nanoseconds(tile.product, work, patches * transforms.points * (depth + channels), packed.length),
     )
     return True
+
+
+def _measure(site: Site, sources: Sequence[Value], node: Node, channel_scales: Array, padded: Shape) -> View:
+    op, (images, *extents, _) = node.op, node.operands[0].shape
+    assert isinstance(op, Conv)
+    measures = site.temporary(images * dims.product(padded) * safety.MEASURES * F32.itemsize)
+    height, width = (
+        safety.Padding(Pushed(window.before), Pushed(extent), Pushed(whole))
+        for window, extent, whole in zip(op.windows, extents, padded, strict=True)
+    )
+    depths, depth = tuple(Pushed(source.shape[3]) for source in sources), len(channel_scales)
+    lines = math.ceil(_MEASURED_PER_WORKGROUP / (typical(extents[1]) * depth))
+    specification = safety.MeasurePixels(height, width, depths, Pushed(lines), depth % site.target.lanes(F32) != 0)
+    reads: list[Value | View] = [*sources, site.constant(channel_scales)]
+    site.dispatch(specification, reads, [measures], (dims.ceil_div(padded[0], lines), images))
+    return measures

@@ -46,6 +46,18 @@ class Conv(Op):
 
 
 @dataclass(frozen=True)
+class DirectConv(Conv):
+    """Its products must be summed one by one, so that equal windows give equal results."""
+
+
+@dataclass(frozen=True)
+class ConvWithGaps(Conv):
+    """A weight of -0.0 is no tap at all. Only Winograd's kernel runs it."""
+
+    kernel = ""
+
+
+@dataclass(frozen=True)
 class DepthwiseConv(Op):
     """Weights are [1, rows, columns, depth * multiplier], and output channel `c` reads channel `c // multiplier`.
 

@@ -1,8 +1,7 @@
-"""Brings more convolutions to Winograd's algorithm, and spares it the copy of concatenated inputs."""
+"""Keeps some convolutions from Winograd's algorithm, brings others to it, and spares it the copy of joined inputs."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,12 +12,14 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.kernels.winograd import tuning
+from iree_core.compiler.kernels.winograd.safety import GAP
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES
-from iree_core.compiler.lowering.winograd import plan_for, problem_of
-from iree_core.compiler.ops.contraction import Conv
+from iree_core.compiler.lowering.winograd import bounds_for, plan_for, problem_of
+from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
 from iree_core.compiler.ops.fused import ConvOfConcat, WithEpilogue, producer_of
 from iree_core.compiler.ops.movement import Concat, Pad, Slice
 from iree_core.compiler.ops.window import Window
+from iree_core.compiler.passes import noise
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 from iree_core.vmla.types import F32, Array
@@ -56,7 +57,7 @@ class _Cells(NamedTuple):
 
     def filters(self, weights: Array) -> Array:
         channels, rows, _, depth = weights.shape
-        spread = np.zeros((self.outputs, channels, rows, self.taps * self.inputs, depth), F32)
+        spread = np.full((self.outputs, channels, rows, self.taps * self.inputs, depth), GAP)
         for output in range(self.outputs):
             start = self.first + output * self.window.stride
             spread[output, :, :, start : start + self.window.span : self.window.dilation] = weights
@@ -81,6 +82,17 @@ def _smallest_cells(window: Window, before: int, x: Value, result: Value) -> Ite
 
 
 @rewrite(Conv)
+def keep_sums_direct(target: Target, links: Links, node: Node) -> Node | None:
+    """Winograd's rounding varies with a window's place in its patch, which would break ties and cross thresholds."""
+    op = node.op
+    if problem_of(target, node) is None or not isinstance(op, Conv) or isinstance(op, ConvWithGaps):
+        return None
+    if all(window.size == 1 for window in op.windows) or not noise.is_magnified(links, node.output):
+        return None
+    return Node(DirectConv(op.windows, op.bounds), node.inputs, node.outputs)
+
+
+@rewrite(Conv)
 def fold_wide_filters_into_channels(target: Target, links: Links, node: Node) -> list[Node] | None:
     """A wide filter is a narrow one over cells of several pixels, whose channels lie in memory like those of one."""
     op, problem, x, result = node.op, problem_of(target, node), node.operands[0], node.output
@@ -102,7 +114,9 @@ def fold_wide_filters_into_channels(target: Target, links: Links, node: Node) ->
     }
     copies = {option: cells.copied(x, result) for option, cells in options.items()}
     best = tuning.choose_equivalent(target, problem, copies)
-    return None if best is None or options[best].inputs == 1 else _convolve_cells(node, op, options[best])
+    if best is None or options[best].inputs == 1:
+        return None
+    return _if_transformed(target, _convolve_cells(node, op, options[best]))
 
 
 def _convolve_cells(node: Node, op: Conv, cells: _Cells) -> list[Node]:
@@ -119,9 +133,9 @@ def _convolve_cells(node: Node, op: Conv, cells: _Cells) -> list[Node]:
         bias = Value.of(np.tile(bias.constant.ravel(), cells.outputs))
     after = dims.maximum(outputs + cells.taps - 1 - cells.cells_before - inputs, 0)
     folded = new.add(
-        dataclasses.replace(op, windows=(op.windows[0], Window(cells.taps, before=cells.cells_before, after=after))),
+        ConvWithGaps((op.windows[0], Window(cells.taps, before=cells.cells_before, after=after)), op.bounds),
         new.reshape(x, with_line(x, inputs, cells.inputs * depth)),
-        Value.of(cells.filters(weights.constant)),
+        Value.of(cells.filters(_with_true_zeros(op, weights.constant))),
         bias,
     )
     whole = new.reshape(folded, with_line(node.output, folded.shape[2] * cells.outputs, channels))
@@ -147,7 +161,7 @@ def stack_bands_of_tall_filters(target: Target, links: Links, node: Node) -> lis
     )
     copies = {option: 2 * option.images * option.height * option.width * option.depth for option in options}
     best = tuning.choose_equivalent(target, problem, copies)
-    return None if best is None else _convolve_bands(node, op, best.taps[0])
+    return None if best is None else _if_transformed(target, _convolve_bands(node, op, best.taps[0]))
 
 
 def _convolve_bands(node: Node, op: Conv, taps: int) -> list[Node]:
@@ -159,9 +173,23 @@ def _convolve_bands(node: Node, op: Conv, taps: int) -> list[Node]:
     padded = _padded(new, x, 1, down.before, after)
     band = (images, lines, width, depth)
     stacked = new.add(Concat(3), *(new.add(Slice.box((0, index * taps, 0, 0), band), padded) for index in range(count)))
-    filters = np.pad(weights.constant, ((0, 0), (0, -down.size % taps), (0, 0), (0, 0)))
+    filters = np.pad(
+        _with_true_zeros(op, weights.constant), ((0, 0), (0, -down.size % taps), (0, 0), (0, 0)), constant_values=GAP
+    )
     inputs = stacked, Value.of(np.concatenate(np.split(filters, count, axis=1), axis=3)), bias
-    return new.ending_in(dataclasses.replace(op, windows=(Window(taps), across)), *inputs)
+    return new.ending_in(ConvWithGaps((Window(taps), across), op.bounds), *inputs)
+
+
+def _with_true_zeros(op: Conv, weights: Array) -> Array:
+    """So that no weight looks like a gap: -0.0 + 0.0 is 0.0."""
+    return weights if isinstance(op, ConvWithGaps) else weights + np.float32(0)
+
+
+def _if_transformed(target: Target, nodes: list[Node]) -> list[Node] | None:
+    """The nodes, if Winograd's kernel will take the convolution among them."""
+    (conv,) = (node for node in nodes if isinstance(node.op, ConvWithGaps))
+    plan = plan_for(target, conv)
+    return nodes if plan and bounds_for(conv, plan) else None
 
 
 def _padded(new: Replacement, x: Value, axis: int, before: Dim, after: Dim) -> Value:

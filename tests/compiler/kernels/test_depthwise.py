@@ -6,7 +6,7 @@ import pytest
 from tests.support.builder import ModelBuilder, single_op
 from tests.support.contractions import runnable_targets
 from tests.support.differential import LiteRT, assert_outputs, check
-from tests.support.emulation import run_single_dispatch
+from tests.support.emulation import run_dispatches
 from tests.support.layers import random_layer, random_values, resized_feeds
 from tests.support.raw_kernels import EMULATED_TARGETS
 from tflite_shim.file.reader import read_model
@@ -106,4 +106,4 @@ def test_a_residual_and_an_activation_are_fused(number_format):
 @pytest.mark.parametrize("number_format", ["float32", "int8", "uint8", "int16x8"])
 def test_emulated_targets(target, number_format):
     data, feeds = depthwise(number_format, (2, 9, 7, 13), (3, 3), (1, 2), fused_activation_function="RELU")
-    assert_outputs(run_single_dispatch(data, feeds, target), LiteRT(data).run(feeds), [1], atol=1e-4)
+    assert_outputs(run_dispatches(data, feeds, target), LiteRT(data).run(feeds), [1], atol=1e-4)

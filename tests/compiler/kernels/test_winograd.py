@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
-from iree_core.compiler.kernels.winograd import tuning
+from iree_core.compiler.kernels.winograd import safety, tuning
 from iree_core.compiler.kernels.winograd.kernel import Winograd
 from iree_core.compiler.lowering.site import Site
 from tests.support.builder import ModelBuilder
 from tests.support.contractions import runnable_targets
 from tests.support.differential import LiteRT, assert_outputs, check
-from tests.support.emulation import run_single_dispatch
+from tests.support.emulation import run_dispatches
 from tests.support.modules import Compiled
 from tests.support.raw_kernels import EMULATED_TARGETS
 
@@ -89,7 +90,7 @@ def test_lower_targets(forced, target):
 @pytest.mark.parametrize("target", EMULATED_TARGETS[:1], ids=lambda target: target.name)
 def test_emulated_target(forced, target):
     data, feeds = layers((1, 10, 11, 9), 18)
-    assert_outputs(run_single_dispatch(data, feeds, target), LiteRT(data).run(feeds), **TOLERANCE)
+    assert_outputs(run_dispatches(data, feeds, target), LiteRT(data).run(feeds), **TOLERANCE)
 
 
 def test_one_module_serves_all_batches_and_sizes(forced):
@@ -155,12 +156,101 @@ def test_a_deep_model_stays_accurate_on_any_threads(kernels):
     np.testing.assert_array_equal(Compiled(data, threads=2).run(feeds)[0], actual)
 
 
-def test_values_that_are_not_finite_stay_near_their_place(forced):
-    data, (x,) = layers((1, 24, 24, 16), 16)
-    x[0, 2, 2, 0], x[0, 1, 1, 3] = np.inf, np.nan
-    (expected,), (actual,) = LiteRT(data).run([x]), Compiled(data).run([x])
-    assert not np.isfinite(actual[0, 1:4, 1:4]).any()
-    np.testing.assert_allclose(actual[0, 4:], expected[0, 4:], **TOLERANCE)
+def spoiled(kind, x):
+    """`x`, made hard for an algorithm that mixes a window with its neighbours."""
+    rng, x = np.random.default_rng(0), x.copy()
+    places = tuple(rng.integers(0, extent, 6) for extent in x.shape)
+    height, width = x.shape[1:3]
+    match kind:
+        case "masked":
+            x[:, 3 : height - 5, 2 : width - 7] = 0
+        case "faint":
+            x[:, 3 : height - 5, 2 : width - 7] *= 1e-6
+        case "sparse":
+            x *= rng.random(x.shape) < 0.003
+        case "one channel":
+            x[..., 1:] *= 1e-7
+        case "grid of spikes":
+            x[:, ::3, ::3, 0] *= 1e7
+        case "wide range":
+            x *= np.exp(rng.normal(0, 4, x.shape))
+        case "tiny":
+            x[:, 3 : height - 5] = 0
+            x *= 1e-25
+        case _:
+            x[places] = kind
+    return x
+
+
+def assert_accurate_in_each_window(data, x, weights):
+    """Against the magnitudes of each result's own products."""
+    padding = [(0, 0), *(((size - 1) // 2, size // 2) for size in weights.shape[1:3]), (0, 0)]
+    windows = sliding_window_view(np.pad(x.astype(np.float64), padding), weights.shape[1:3], (1, 2))
+    with np.errstate(invalid="ignore"):
+        exact, own = (np.tensordot(f(windows), f(weights), ((4, 5, 3), (1, 2, 3))) for f in (np.asarray, np.abs))
+    (actual,), finite = Compiled(data).run([x]), np.isfinite(exact)
+    np.testing.assert_array_equal(actual[~finite], exact[~finite])
+    assert (np.abs(actual[finite] - exact[finite]) <= 1e-5 * own[finite]).all()
+
+
+def convolution_by(weights, shape, *consumers):
+    b = ModelBuilder()
+    inputs = [b.input(shape), b.constant(weights), b.constant(np.zeros(len(weights), np.float32))]
+    y = b.op("CONV_2D", inputs, b.tensor(), padding="SAME", stride_h=1, stride_w=1)
+    for name in consumers:
+        y = b.op(name, [y], b.tensor())
+    b.output(y)
+    return b.build()
+
+
+HARD_DATA = ["masked", "faint", "sparse", "one channel", "grid of spikes", "wide range", "tiny"]
+HARD_DATA += [1e4, 1e9, 1e25, np.inf, np.nan]
+
+
+def test_each_result_is_accurate_in_its_own_window(forced):
+    shape, weights = (2, 21, 23, 19), normal(21, 3, 3, 19)
+    weights[..., 5] = 0
+    weights[3] *= 1e-5
+    for kind in HARD_DATA:
+        assert_accurate_in_each_window(convolution_by(weights, shape), spoiled(kind, normal(*shape)), weights)
+
+
+@pytest.mark.parametrize("shape, taps", [((1, 24, 264, 8), (3, 39)), ((1, 50, 20, 32), (7, 3))], ids=str)
+def test_the_gaps_of_folded_filters_pass_nothing_on(kernels, shape, taps):
+    weights = normal(shape[3], *taps, shape[3])
+    weights[0, 0, 0, 0] = -0.0
+    for kind in ("masked", 1e9, np.nan):
+        assert_accurate_in_each_window(convolution_by(weights, shape), spoiled(kind, normal(*shape)), weights)
+    assert [kernel.has_gaps for kernel in kernels] == [True] * 3
+
+
+def test_ordinary_data_is_transformed(forced, monkeypatch):
+    data, (x,) = layers((1, 16, 16, 32), 32)
+    (usual,) = Compiled(data).run([np.maximum(x, 0)])
+    monkeypatch.setattr(safety, "_LEAST_OWN", 0)
+    np.testing.assert_array_equal(Compiled(data).run([np.maximum(x, 0)])[0], usual)
+
+
+@pytest.mark.parametrize("kind", ["counting", "one tap", "half of the channels", "pruned"])
+def test_filters_that_few_patches_would_suit_are_summed_directly(kernels, kind):
+    weights = normal(32, 3, 3, 32)
+    match kind:
+        case "counting":
+            weights[7] = 1
+        case "one tap":
+            weights[7] *= np.arange(9).reshape(3, 3, 1) == 4
+        case "half of the channels":
+            weights[:16, ..., 16:] = weights[16:, ..., :16] = 0
+        case "pruned":
+            weights *= np.abs(weights) > 1
+    Compiled(convolution_by(weights, (1, 32, 32, 32)))
+    assert not kernels
+
+
+@pytest.mark.parametrize("consumers, transformed", [(["TANH"], True), (["FLOOR"], False), (["ABS", "SQRT"], False)])
+def test_sums_stay_direct_before_a_consumer_that_magnifies_noise(kernels, consumers, transformed):
+    Compiled(convolution_by(normal(32, 3, 3, 32), (1, 32, 32, 32), *consumers))
+    assert bool(kernels) == transformed
 
 
 @pytest.mark.parametrize(("shape", "channels"), [((1, 64, 64, 1), 32), ((1, 6, 6, 8), 8), ((1, 2, 2, 256), 256)])

@@ -6,7 +6,7 @@ import pytest
 from tests.support.builder import ModelBuilder
 from tests.support.contractions import runnable_targets
 from tests.support.differential import LiteRT, assert_outputs, check
-from tests.support.emulation import run_single_dispatch
+from tests.support.emulation import run_dispatches
 from tests.support.raw_kernels import EMULATED_TARGETS
 
 
@@ -88,7 +88,7 @@ def test_lower_targets(target, queries):
 @pytest.mark.parametrize("target", EMULATED_TARGETS[:1], ids=lambda target: target.name)
 def test_emulated_target(target, queries):
     data, feeds = keras(queries=queries, depth=10)
-    assert_outputs(run_single_dispatch(data, feeds, target), LiteRT(data).run(feeds))
+    assert_outputs(run_dispatches(data, feeds, target), LiteRT(data).run(feeds))
 
 
 @pytest.mark.parametrize("queries", [2, 19])

@@ -1,4 +1,7 @@
-"""A whole convolution for a few patches: input transform, one matrix product for each point, and output transform."""
+"""A whole convolution for a few patches: input transform, one matrix product for each point, and output transform.
+
+A patch on which that would lose accuracy is summed directly instead.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.dtypes import f32, i32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.compiler.kernels.winograd import safety
 from iree_core.compiler.kernels.winograd.transforms import Transforms
 from iree_core.vmla.types import Array
 
@@ -24,6 +28,7 @@ class Axis(NamedTuple):
     outputs: Extent
     before: Extent
     patches: Extent
+    measured: Extent  # The inputs with their padding, as `safety.MeasurePixels` lays them out.
 
 
 class Share(NamedTuple):
@@ -39,10 +44,13 @@ class Share(NamedTuple):
 
 
 def pack(transforms: Transforms, tile: Tile, weights: Array, bias: Array | None, bounds: tuple[float, float]) -> Array:
-    """Gives `[panel][row][column]`. The rows are the bias, the two bounds, and then `[point][input channel]`."""
+    """Gives `[panel][row][column]`.
+
+    The rows are the bias, the two bounds, `[point][input channel]`, and for direct sums `[tap][input channel]`.
+    """
     channels, *_, depth = weights.shape
     panels, steps = math.ceil(channels / tile.columns), depth + -depth % tile.unroll
-    packed = np.zeros((panels, _HEADER_ROWS + transforms.points * steps, tile.columns), f32)
+    packed = np.zeros((panels, _HEADER_ROWS + (transforms.points + transforms.taps) * steps, tile.columns), f32)
     matrix = np.kron(transforms.down.filter_matrix(), transforms.across.filter_matrix())
     for panel, first in zip(packed, range(0, channels, tile.columns), strict=True):
         filters = weights[first : first + tile.columns].transpose(1, 2, 3, 0).astype(np.float64, order="C")
@@ -50,7 +58,9 @@ def pack(transforms: Transforms, tile: Tile, weights: Array, bias: Array | None,
         panel[0, :count] = 0 if bias is None else bias.ravel()[first : first + count]
         panel[1], panel[2] = bounds
         at_points = matrix @ filters.reshape(matrix.shape[1], -1)
-        panel[_HEADER_ROWS:].reshape(-1, steps, tile.columns)[:, :depth, :count] = at_points.reshape(-1, depth, count)
+        rows = panel[_HEADER_ROWS:].reshape(-1, steps, tile.columns)[:, :depth, :count]
+        rows[: transforms.points] = at_points.reshape(-1, depth, count)
+        rows[transforms.points :] = filters.reshape(-1, depth, count)
     return packed
 
 
@@ -60,16 +70,18 @@ def point_stride(patches: int, depth: int, lanes: int) -> int:
 
 
 def scratch_bytes(transforms: Transforms, tile: Tile, patches: int, depth: int) -> int:
-    return transforms.points * (point_stride(patches, depth, tile.widths[0]) + patches * tile.columns) * WORD_BYTES
+    per_point = point_stride(patches, depth, tile.widths[0]) + patches * tile.columns + depth
+    return transforms.points * per_point * WORD_BYTES
 
 
 @dataclass(frozen=True)
 class Winograd(Kernel):
-    """Bindings: the inputs, whose channels follow each other, the packed weights, those of `epilogue`, and the result.
+    """Bindings: the inputs, whose channels follow each other, the packed weights, the measures of the pixels, the
+    factors of `safety.Bounds`, those of `epilogue`, and the result.
 
     Workgroup axis 0 picks patches, in whole tiles and counted through all images, and axis 1 panels. Scratch holds the
-    transformed inputs, `[point][tile][vector of channels][row][lane]`, and then the products of one panel,
-    `[patch][vector of columns][point][lane]`.
+    transformed inputs, `[point][tile][vector of channels][row][lane]`, the products of one panel,
+    `[patch][vector of columns][point][lane]`, and the pixels of one patch that is summed directly.
     """
 
     transforms: Transforms
@@ -84,6 +96,8 @@ class Winograd(Kernel):
     ragged_inputs: bool  # Whether the last vector of channels is partial.
     ragged_results: bool
     epilogue: Epilogue
+    counted_taps: safety.Taps
+    has_gaps: bool
 
     @property
     def _lanes(self) -> int:
@@ -95,24 +109,33 @@ class Winograd(Kernel):
         inputs = k.scratch(f32)
         products = inputs + points * k.extent(self.point_stride)
         tile_stride = ((depth + self._lanes - 1) & -self._lanes) * tile.rows
-        with k.loop(last - first) as patch:
+        pixels = products + points * k.extent(self.patches.per_workgroup) * tile.columns
+        safe_bits = k.variable(0)  # A workgroup has fewer than 64 patches.
+        with k.loop(last - first) as patch, k.if_(self._is_safe(k, first + patch)):
+            safe_bits.value |= 1 << k.value(patch)
             whole_tiles = k.value(patch).truncated_quotient(tile.rows)
             target = inputs + (whole_tiles * tile_stride + (patch - whole_tiles * tile.rows) * self._lanes)
             self._transform_inputs(k, first + patch, target)
 
         steps = (depth + tile.unroll - 1) & -tile.unroll
         with k.loop(*self.panels.bounds(k, 1)) as index:
-            panel = k.binding(len(self.depths), f32) + index * (_HEADER_ROWS + points * steps) * tile.columns
+            panel_rows = _HEADER_ROWS + (points + self.transforms.taps) * steps
+            panel = k.binding(len(self.depths), f32) + index * panel_rows * tile.columns
             with k.loop(points) as point:
                 weights = panel + (_HEADER_ROWS + point * steps) * tile.columns
                 rows = k.variable(inputs + point * k.extent(self.point_stride))
                 with k.loop(0, last - first, tile.rows) as patch:
                     target = products + (patch * points * tile.columns + point * self._lanes)
-                    self._multiply(k, rows.value, weights, steps, k.opaque(target))
+                    with k.if_((safe_bits.value >> patch) & ((1 << tile.rows) - 1) != 0):
+                        self._multiply(k, rows.value, weights, steps, k.opaque(target))
                     rows.value += tile_stride
             with k.loop(last - first) as patch:
-                source = products + patch * points * tile.columns
-                self._transform_products(k, source, panel, first + patch, index * tile.columns)
+                source, is_safe = products + patch * points * tile.columns, (safe_bits.value >> patch) & 1 != 0
+                with k.if_(~is_safe):
+                    self._copy_pixels(k, first + patch, pixels)
+                    filters = panel + (_HEADER_ROWS + points * steps) * tile.columns
+                    self._sum_directly(k, pixels, depth, filters, steps, source)
+                self._finish(k, source, is_safe, panel, first + patch, index * tile.columns)
 
     def _locate(self, k: Builder, patch: Index) -> tuple[Value, Value, Value]:
         """The image, and the line and pixel of the first output."""
@@ -121,6 +144,14 @@ class Winograd(Kernel):
         image = strip.truncated_quotient(down)
         lines, pixels = (transform.outputs for transform in self.transforms)
         return image, (strip - image * down) * lines, (patch - strip * across) * pixels
+
+    def _is_safe(self, k: Builder, patch: Index) -> Value:
+        image, top, left = self._locate(k, patch)
+        lines, line_stride = k.extent(self.height.measured), k.extent(self.width.measured) * safety.MEASURES
+        measures = k.binding(len(self.depths) + 1, f32) + ((image * lines + top) * line_stride + left * safety.MEASURES)
+        results = k.extent(self.height.outputs) - top, k.extent(self.width.outputs) - left
+        factors = k.binding(len(self.depths) + 2, f32)
+        return safety.are_windows_safe(k, self.transforms, self.counted_taps, measures, line_stride, factors, results)
 
     def _transform_inputs(self, k: Builder, patch: Index, first_target: Pointer) -> None:
         (down, across), lanes = self.transforms, self._lanes
@@ -184,26 +215,75 @@ class Winograd(Kernel):
         for vector, total in enumerate(total for row in totals for total in row):
             products.store(vector * self.transforms.points * lanes, total.value)
 
-    def _transform_products(self, k: Builder, products: Pointer, panel: Pointer, patch: Index, channel: Index) -> None:
+    def _copy_pixels(self, k: Builder, patch: Index, pixels: Pointer) -> None:
+        """As `[point][channel]`, with zeros for padding."""
+        (down, across), lanes = self.transforms, self._lanes
+        height, width = k.extent(self.height.inputs), k.extent(self.width.inputs)
+        image, top, left = self._locate(k, patch)
+        top, left = top - k.extent(self.height.before), left - k.extent(self.width.before)
+        target, zeros = k.variable(pixels), k.table(np.zeros(lanes, f32))
+        with k.loop(down.size) as line, k.loop(across.size) as pixel, k.loop(len(self.depths)) as index:
+            x, depth = self._input(k, index)
+            is_inside = _is_below(k, top + line, height) & _is_below(k, left + pixel, width)
+            start = x + ((image * height + top + line) * width + left + pixel) * depth
+            with k.loop(0, depth, lanes) as channel:
+                live = depth - channel if self.ragged_inputs else None
+                target.value.store(channel, (start + channel).where(is_inside, zeros).load(0, lanes, live), live)
+            target.value += depth
+
+    def _sum_directly(
+        self, k: Builder, pixels: Pointer, depth: Index, filters: Pointer, steps: Index, products: Pointer
+    ) -> None:
+        """Stores each result where `_finish` would have put it after the transform down the columns."""
+        (down, across), tile, lanes = self.transforms, self.tile, self._lanes
+        most_lines = max(tile.rows // across.outputs, 1)
+        lines = max(count for count in range(1, most_lines + 1) if down.outputs % count == 0)
+        points = [line * across.size + pixel for line in range(lines) for pixel in range(across.outputs)]
+        with k.loop(0, down.outputs * across.size, lines * across.size) as first:
+            totals = [[k.variable(k.constant(0, f32, lanes)) for _ in tile.widths] for _ in points]
+            with k.loop(down.taps) as tap_line, k.loop(across.taps) as tap_pixel:
+                corner = pixels + (first + tap_line * across.size + tap_pixel) * depth
+                starts = [k.opaque(corner + point * depth) for point in points]
+                rows = filters + (tap_line * across.taps + tap_pixel) * steps * tile.columns
+                with k.loop(depth) as channel:
+                    columns = tile.load_columns(rows + channel * tile.columns)
+                    for start, sums in zip(starts, totals, strict=True):
+                        x = start.broadcast(channel, lanes)
+                        for total, weights in zip(sums, columns, strict=True):
+                            total.value = self._add_products(k, total.value, x, weights)
+            for point, sums in zip(points, totals, strict=True):
+                for vector, total in enumerate(sums):
+                    products.store((vector * self.transforms.points + first + point) * lanes, total.value)
+
+    def _add_products(self, k: Builder, total: Value, x: Value, weights: Value) -> Value:
+        added = k.fma(x, weights, total)
+        return k.select(weights.view(i32) == int(safety.GAP.view(i32)), total, added) if self.has_gaps else added
+
+    def _finish(
+        self, k: Builder, products: Pointer, is_safe: Value, panel: Pointer, patch: Index, channel: Index
+    ) -> None:
         (down, across), lanes, channels = self.transforms, self._lanes, k.extent(self.channels)
         height, width = k.extent(self.height.outputs), k.extent(self.width.outputs)
         image, top, left = self._locate(k, patch)
         halfway = k.stack(f32, down.outputs * across.size * lanes)
         with k.loop(0, k.min(channels - channel, self.tile.columns), lanes) as first:
-            with k.loop(across.size) as column:
-                source = k.opaque(products + (first * self.transforms.points + column * lanes))
+            vector = products + first * self.transforms.points
+            lines = halfway.where(is_safe, vector)
+            with k.if_(is_safe), k.loop(across.size) as column:
+                source = k.opaque(vector + column * lanes)
                 values = [source.load(line * across.size * lanes, lanes) for line in range(down.size)]
                 for output, value in enumerate(down.from_points(k, values)):
                     halfway.store((output * across.size + column) * lanes, value)
             bias, low, high = (panel.load(first + row * self.tile.columns, lanes) for row in range(_HEADER_ROWS))
-            writer = self.epilogue.bind(k, len(self.depths) + 1, channels).hoisted(lanes)
+            writer = self.epilogue.bind(k, len(self.depths) + 3, channels).hoisted(lanes)
             live = channels - channel - first if self.ragged_results else None
             with k.loop(k.min(height - top, down.outputs)) as line:
-                values = [halfway.load((line * across.size + column) * lanes, lanes) for column in range(across.size)]
+                values = [lines.load((line * across.size + column) * lanes, lanes) for column in range(across.size)]
                 row = k.opaque((image * height + top + line) * width + left)
                 for pixel, value in enumerate(across.from_points(k, values)):
                     with k.if_(left + pixel < width):
-                        writer.store(k.clamp(value + bias, low, high), row + pixel, channel + first, live)
+                        total = k.select(is_safe, value, values[pixel]) + bias
+                        writer.store(k.clamp(total, low, high), row + pixel, channel + first, live)
 
 
 def _is_below(k: Builder, index: Index, count: Index) -> Value:

@@ -87,6 +87,10 @@ class Transforms(NamedTuple):
         """How many products a patch takes."""
         return self.down.size * self.across.size
 
+    @property
+    def taps(self) -> int:
+        return self.down.taps * self.across.taps
+
 
 def _combine(k: Builder, terms: Iterable[tuple[float, Value]]) -> Value:
     """The weighted sum, with no multiplications by one."""

@@ -17,6 +17,8 @@ from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transfor
 _INPUT_POINT = 5.0
 _OUTPUT_POINT = 6.0
 _COPIED_VECTOR = 6.0
+_MEASURED_VECTOR = 4.0
+_SAFETY_OF_PATCH = 150.0
 _LATENCY = 6
 _LOAD = 0.15
 _WEIGHT_BYTE = 0.12  # Read once from memory. This also keeps large filters on small images from growing fourfold.
@@ -58,6 +60,11 @@ def choose_plan(target: Target, problem: Problem) -> Plan | None:
     direct = _direct_cost(target, problem)
     cost, plan = _cheapest(target, problem) if direct > _LEAST_SAVING else (math.inf, None)
     return plan if _gains(direct, cost) else None
+
+
+def fastest_plan(target: Target, problem: Problem) -> Plan | None:
+    """Whether or not it gains."""
+    return _cheapest(target, problem)[1]
 
 
 def choose_equivalent(target: Target, problem: Problem, equivalents: Mapping[Problem, int]) -> Problem | None:
@@ -131,7 +138,9 @@ def _cost(target: Target, problem: Problem, plan: Plan) -> float:
     outputs = patches * math.ceil(problem.channels / lanes) * _OUTPUT_POINT
     weight_bytes = transforms.points * problem.depth * panels * tile.columns * WORD_BYTES
     rereads = (down - 1) * _REREAD_BYTE if weight_bytes > target.l2_bytes // 4 else 0
-    total = transforms.points * (products + inputs + outputs) + weight_bytes * (_WEIGHT_BYTE + rereads)
+    pixels = problem.images * problem.height * problem.width
+    safety = pixels * math.ceil(problem.depth / lanes) * _MEASURED_VECTOR + patches * _SAFETY_OF_PATCH
+    total = transforms.points * (products + inputs + outputs) + safety + weight_bytes * (_WEIGHT_BYTE + rereads)
 
     rounds = math.ceil(down * across / _WORKGROUPS)
     busiest = min(rounds * min(plan.patches / patches, 1) * plan.panels / panels, 1)
