@@ -37,7 +37,7 @@ MEASURES = 2  # Of each pixel: the sum of `a` over its channels, and the sum of 
 SLACK_PIXELS = 8  # Vectors of measures may reach this far past a line.
 
 _LEVELS = (0.25, 0.06)  # The first suits dense inputs, and the second sparse ones.
-_LEAST_OWN = 1 / 32  # As a share of `spread`. At this limit errors reach about 2e-5 of `own`; usually they are 2e-7.
+_LEAST_OWN = 1 / 32  # As a share of `spread`. At this limit errors reach 1e-5 of `own`, and on even data 6e-7.
 _USUAL_DENSITY = 0.7  # `sum(a) / norm(a)` over its highest value. Filters that fail even then are not worth trying.
 _LARGEST_WEIGHT = 1e12  # With it, no transform overflows unless a square of `a` does.
 _LEAST_CHANNEL_SCALE = 2.0**-60  # Likewise.
