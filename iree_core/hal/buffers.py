@@ -38,16 +38,16 @@ class Region(bytes):
 
 
 class Buffer:
-    """A resizable run of bytes. Read `length`; change it with `resize`.
+    """A resizable run of bytes. Read `length` and `address`; change them with `resize`.
 
     Arrays, views and bound command buffers keep the memory they were made from, even after a resize replaces it.
     """
 
-    __slots__ = ("__weakref__", "_address", "_memory", "_resizable", "length", "region", "writable")
+    __slots__ = ("__weakref__", "_memory", "_resizable", "address", "length", "region", "writable")
 
     def __init__(self, length: int = 0) -> None:
         self.writable = self._resizable = True
-        self._memory, self._address = _allocate(length)
+        self._memory, self.address = _allocate(length)
         self._set_length(length)
 
     @classmethod
@@ -63,6 +63,12 @@ class Buffer:
         return cls._over(memory, address, writable=False)
 
     @classmethod
+    def over(cls, values: NDArray[Any]) -> Buffer:
+        """A buffer of fixed length over the very memory of a row-major array."""
+        memory = values.reshape(-1).view(_BYTE)
+        return cls._over(memory, _address_of(memory), writable=memory.flags.writeable)
+
+    @classmethod
     def from_array(cls, values: NDArray[Any]) -> Buffer:
         """A new buffer holding a copy of `values`, in row-major order."""
         buffer = cls(values.nbytes)
@@ -73,12 +79,12 @@ class Buffer:
     def _over(cls, memory: NDArray[np.uint8], address: int, *, writable: bool) -> Buffer:
         buffer = cls.__new__(cls)
         buffer.writable, buffer._resizable = writable, False
-        buffer._memory, buffer._address = memory, address
+        buffer._memory, buffer.address = memory, address
         buffer._set_length(len(memory))
         return buffer
 
     def _set_length(self, length: int) -> None:
-        region = Region(_pack_region(self._address, length, self.writable))
+        region = Region(_pack_region(self.address, length, self.writable))
         region.memory = self._memory
         self.region = region
         self.length = length
@@ -102,12 +108,12 @@ class Buffer:
         capacity = len(self._memory)
         fits = 0 <= length <= capacity
         if not fits or (capacity - length > _MAX_WASTED_BYTES and length * _MIN_USED_FRACTION < capacity):
-            self._memory, self._address = _allocate(length)
+            self._memory, self.address = _allocate(length)
         self._set_length(length)
 
     def view(self, offset: int, length: int) -> Buffer:
         """A buffer that shares part of this one's memory."""
-        return self._over(self._range(offset, length), self._address + offset, writable=self.writable)
+        return self._over(self._range(offset, length), self.address + offset, writable=self.writable)
 
     def array(self, dtype: DTypeLike, shape: Sequence[int], offset: int = 0) -> NDArray[Any]:
         """A row-major NumPy view of the bytes from `offset` on."""

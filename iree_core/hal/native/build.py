@@ -5,7 +5,7 @@ from pathlib import Path
 from cffi import FFI
 
 DIRECTORY = Path("iree_core/hal/native")
-INTERFACE = ("library.h", "executor.h", "cpu.h", "pages.h", "instruments.h")
+INTERFACE = ("library.h", "executor.h", "cpu.h", "pages.h", "quota.h", "instruments.h")
 
 
 def declarations(header: str) -> str:

@@ -12,9 +12,12 @@
 #include <unistd.h>
 
 #include "device.h"
+#include "quota.h"
 
-// Waking a thread takes tens of microseconds, so workers stay up across serial stretches and back-to-back runs.
-#define SLEEP_AFTER_NS 1000000
+// Waking a thread takes tens of microseconds, so workers stay up across the serial stretches of a run.
+#define SLEEP_WITHIN_RUN_AFTER_NS 1000000
+// Between runs they stay up this long, and only if the last pause was no longer: a server is idle most of the time.
+#define SLEEP_BETWEEN_RUNS_AFTER_NS 200000
 // A long wait may mean that the thread we wait for needs our core. The caller is slow to offer it: if another
 // process takes it instead, the whole run stalls for a time slice.
 #define WORKER_YIELDS_AFTER_NS 30000
@@ -44,6 +47,8 @@ struct hal_device {
   uint32_t task_count;
   uint32_t worker_count;  // The caller and the threads that did start.
   atomic_bool stopping;
+  _Atomic int64_t resting_since;  // When the last run ended, or 0 during a run.
+  atomic_bool runs_follow_closely;
 
   _Alignas(HAL_CACHE_LINE) _Atomic uint32_t caller;  // The process generation of the thread that runs a job, or 0.
   uint32_t started_in;                               // The process generation that has the threads, or 0.
@@ -65,14 +70,19 @@ typedef struct {
   int64_t since;
 } spinner;
 
-// Waits a moment. Returns false once the wait has been long enough to justify sleeping.
-static bool spin(spinner* state, int64_t yield_after_ns) {
+// Waits a moment. Returns how long the wait has lasted, or 0 if it has not looked at the clock.
+static int64_t spin(spinner* state, int64_t yield_after_ns) {
   hal_pause();
-  if (++state->pauses % PAUSES_PER_CLOCK_READ) return true;
+  if (++state->pauses % PAUSES_PER_CLOCK_READ) return 0;
   int64_t now = hal_now_ns();
   if (!state->since) state->since = now;
   if (now - state->since > yield_after_ns) sched_yield();
-  return now - state->since < SLEEP_AFTER_NS;
+  return now - state->since;
+}
+
+static int64_t patience_ns(hal_device* device) {
+  if (!atomic_load_explicit(&device->resting_since, memory_order_relaxed)) return SLEEP_WITHIN_RUN_AFTER_NS;
+  return atomic_load_explicit(&device->runs_follow_closely, memory_order_relaxed) ? SLEEP_BETWEEN_RUNS_AFTER_NS : 0;
 }
 
 // Runs what is left of one share: its owner from the front, a thief from the back.
@@ -123,7 +133,7 @@ static uint64_t await_job(hal_device* device, uint64_t last_job) {
   for (;;) {
     uint64_t gate = atomic_load_explicit(&device->gate, memory_order_acquire);
     if ((gate & GATE_JOB) != last_job) return gate;
-    if (!spin(&waiting, WORKER_YIELDS_AFTER_NS)) {
+    if (spin(&waiting, WORKER_YIELDS_AFTER_NS) > patience_ns(device)) {
       sleep_until_woken(device, last_job);
       waiting = (spinner){0};
     }
@@ -182,6 +192,19 @@ static void deal_shares(hal_device* device, const uint32_t* item_counts, uint32_
   }
 }
 
+static void end_rest(hal_device* device) {
+  int64_t since = atomic_load_explicit(&device->resting_since, memory_order_relaxed);
+  if (!since) return;
+  bool was_short = hal_now_ns() - since < SLEEP_BETWEEN_RUNS_AFTER_NS;
+  atomic_store_explicit(&device->runs_follow_closely, was_short, memory_order_relaxed);
+  atomic_store_explicit(&device->resting_since, 0, memory_order_relaxed);
+}
+
+void hal_device_rest(hal_device* device) {
+  if (device->thread_count == 1 || atomic_load_explicit(&device->resting_since, memory_order_relaxed)) return;
+  atomic_store_explicit(&device->resting_since, hal_now_ns(), memory_order_relaxed);
+}
+
 void hal_device_run(hal_device* device, hal_job_function function, void* context, const uint32_t* item_counts,
                     uint32_t task_count) {
   if (atomic_exchange_explicit(&device->caller, hal_process_generation, memory_order_acquire) ==
@@ -193,6 +216,7 @@ void hal_device_run(hal_device* device, hal_job_function function, void* context
     return;
   }
   if (device->started_in != hal_process_generation) start_workers(device);
+  end_rest(device);
   deal_shares(device, item_counts, task_count);
   device->function = function;
   device->context = context;
@@ -217,6 +241,8 @@ uint32_t hal_useful_thread_count(int64_t requested) {
 #endif
   if (cpus < 1) cpus = sysconf(_SC_NPROCESSORS_ONLN);
   if (cpus < 1) cpus = 1;
+  int64_t quota = hal_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+  if (quota && quota < cpus) cpus = quota;
   return (uint32_t)(requested < cpus ? requested : cpus);
 }
 

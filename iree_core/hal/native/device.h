@@ -16,6 +16,9 @@ typedef void (*hal_job_function)(void* context, uint32_t worker, uint32_t task, 
 void hal_device_run(hal_device* device, hal_job_function function, void* context, const uint32_t* item_counts,
                     uint32_t task_count);
 
+// Says that a run has ended, so that its workers need not wait up for another job.
+void hal_device_rest(hal_device* device);
+
 uint32_t hal_device_thread_count(const hal_device* device);
 
 // Differs between a process and its forked children, which inherit the locks of threads but not the threads. Never 0.

@@ -27,7 +27,7 @@ typedef struct {
 typedef struct hal_device hal_device;
 typedef struct hal_commands hal_commands;
 
-// `requested`, brought between 1 and the number of CPUs that this process may use.
+// `requested`, brought between 1 and the number of CPUs that this process may use, by affinity and by quota.
 uint32_t hal_useful_thread_count(int64_t requested);
 
 // `thread_count` includes the caller; the others start on first use. Returns NULL when out of memory.

@@ -85,7 +85,7 @@ hal_status hal_run_step(hal_commands* commands, const hal_step* step) {
   const size_t* lengths = step->state.binding_lengths;
   switch (step->opcode) {
     case HAL_COPY:
-      if (lengths[0]) memmove(pointers[1], pointers[0], lengths[0]);
+      if (lengths[0] && pointers[1] != pointers[0]) memmove(pointers[1], pointers[0], lengths[0]);
       return HAL_OK;
     case HAL_FILL:
       if (lengths[0]) memset(pointers[0], (int)step->argument, lengths[0]);
@@ -144,6 +144,7 @@ static hal_status run_from(hal_commands* commands, size_t index) {
   hal_set_float_mode(HAL_KERNEL_FLOAT_MODE);
   hal_status status = run_steps(commands, index);
   hal_set_float_mode(callers_mode);
+  if (status != HAL_SUSPENDED) hal_device_rest(commands->device);
   return status;
 }
 
