@@ -15,7 +15,8 @@ from tflite_shim.file.records import Model
 from tflite_shim.inputs.ports import Ports
 from tflite_shim.interpreter import Interpreter
 from tflite_shim.metadata.records import Metadata, TensorMetadata
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.loading.program import ModuleProgram
 
 STAGES = ("graph", "vm", "llvm", "asm")
 
@@ -64,11 +65,11 @@ def dump(interpreter: Interpreter, main: Ports, stage: str) -> Iterator[str]:
 def _planned(interpreter: Interpreter, main: Ports) -> tuple[Module, list[Any], list[Any]]:
     """The module without its machine code, its rewritten entry points, and its kernels, each with the target."""
     program = interpreter._interpreter.program
-    if not program.can_compile:
-        return program.module(program.interface.entries[0], (), ()), [], []
+    if isinstance(program, ModuleProgram):
+        return program.module, [], []
     from iree_core.compiler.codegen.target import Target
     from iree_core.compiler.pipeline import compile_module
-    from tflite_shim.runtime.compilation import import_variant
+    from tflite_shim.runtime.loading.compilation import import_variant
 
     entries, kernels = [], list[Any]()
     for subgraph, entry in program.interface.entries.items():

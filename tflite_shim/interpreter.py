@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tflite_shim.delegates import Delegate, load_delegate
-from tflite_shim.runtime.details import Details, operator_details
-from tflite_shim.runtime.engine import Engine, Settings
-from tflite_shim.runtime.program import Program, load_content, load_path
+from tflite_shim.runtime.inspection.details import Details, operator_details
+from tflite_shim.runtime.loading.program import Program, load_content, load_path
+from tflite_shim.runtime.running.engine import Engine, Settings
 from tflite_shim.signature_runner import SignatureRunner
 
 if TYPE_CHECKING:
@@ -61,14 +61,14 @@ class Interpreter:
         self._interpreter = Engine(program, Settings(num_threads or 1, reference, *flags))
 
     def __getstate__(self) -> dict[str, Any]:
-        from tflite_shim.runtime.snapshots import take_snapshot
+        from tflite_shim.runtime.running.snapshots import take_snapshot
 
         attributes = {name: value for name, value in vars(self).items() if name != "_interpreter"}
         with self._interpreter.lock:
             return {**take_snapshot(self._interpreter), "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from tflite_shim.runtime.snapshots import restore_snapshot
+        from tflite_shim.runtime.running.snapshots import restore_snapshot
 
         self._interpreter = restore_snapshot(state)
         vars(self).update(state["attributes"])
@@ -82,7 +82,7 @@ class Interpreter:
         engine = self._interpreter
         with engine.lock:
             engine.require_no_views()
-            engine.main.allocate()
+            engine.allocate(engine.main)
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         """Gives the tensor of this index a new shape. With `strict`, only its -1 dimensions may change."""
@@ -108,9 +108,8 @@ class Interpreter:
 
     def profile(self, runs: int = 1) -> list[CommandTiming]:
         """Invokes `runs` times, and gives the total time of each dispatch under its source operators' names."""
-        with self._interpreter.lock, self._interpreter.environment.device.profile() as profile:
+        with self._interpreter.profiling() as profile:
             self._ensure_safe()
-            self._interpreter.main.leave_steady_state()
             for _ in range(runs):
                 self._interpreter.main.invoke()
         return profile.commands
@@ -137,8 +136,7 @@ class Interpreter:
     def reset_all_variables(self) -> None:
         """Restores the initial state: variable tensors, resource variables and tables."""
         with self._interpreter.lock:
-            for session in self._interpreter.sessions.values():
-                session.reset_variables()
+            self._interpreter.reset_variables()
 
     def get_input_details(self) -> list[Details]:
         return [self._get_tensor_details(info.number, 0) for info in self._interpreter.interface.entries[0].inputs]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 if TYPE_CHECKING:
     from tflite_shim.interpreter import Interpreter

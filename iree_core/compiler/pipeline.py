@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.emit.entry_points import wrap_entry_point
-from iree_core.compiler.emit.resources import Resources
+from iree_core.compiler.emit.resources import Resources, WeightStore
 from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.ir.graph import Graph
 from iree_core.compiler.ops.contraction import Conv, FullyConnected
@@ -46,17 +46,25 @@ def plan(entry: EntryPoint, target: Target | None) -> Schedule:
 
 
 def compile_module(
-    entries: Sequence[EntryPoint], target: Target | None, library_builder: LibraryBuilder = build_library
+    entries: Sequence[EntryPoint],
+    target: Target | None,
+    library_builder: LibraryBuilder = build_library,
+    weights: WeightStore | None = None,
 ) -> Module:
-    return emit_module([plan(entry, target) for entry in entries], target, {}, library_builder)
+    """Without a store for its `weights`, the module holds them itself."""
+    return emit_module([plan(entry, target) for entry in entries], target, {}, library_builder, weights)
 
 
 def emit_module(
-    schedules: Sequence[Schedule], target: Target | None, attributes: Mapping[str, str], library_builder: LibraryBuilder
+    schedules: Sequence[Schedule],
+    target: Target | None,
+    attributes: Mapping[str, str],
+    library_builder: LibraryBuilder,
+    weights: WeightStore | None = None,
 ) -> Module:
     module = ModuleBuilder("module")
     module.attributes.update(attributes)
-    resources = Resources(module)
+    resources = Resources(module, weights)
     for schedule in schedules:
         wrap_entry_point(schedule, resources)
     resources.finish(library_builder(list(resources.kernels), target) if target and resources.kernels else None)

@@ -31,11 +31,6 @@ class Region(bytes):
 
     memory: NDArray[np.uint8]
 
-    @property
-    def writable_bytes(self) -> int:
-        _, length, writable = _REGION.unpack(self)
-        return int(length if writable else 0)
-
 
 class Buffer:
     """A resizable run of bytes. Read `length` and `address`; change them with `resize`.

@@ -139,9 +139,9 @@ class CommandBuffer:
         return copy
 
     @property
-    def writable_bytes(self) -> int:
-        """How much writable memory it is bound to."""
-        return sum(region.writable_bytes for region in self._regions)
+    def held_bytes(self) -> int:
+        """How much writable memory it keeps alive."""
+        return sum([region.memory.nbytes for region in self._regions if region.memory.flags.writeable])
 
     def fail(self, status: int) -> NoReturn:
         """Raise the error for a status that a run has just returned."""

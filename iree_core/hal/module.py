@@ -14,16 +14,9 @@ from iree_core.vm.native import NativeModule
 
 if TYPE_CHECKING:
     from iree_core.hal.device import Device
-    from iree_core.vm.instance import Instance
     from iree_core.vm.lists import VmList
-    from iree_core.vm.types import RefType
 
 REF_TYPES = {"hal.buffer": Buffer, "hal.executable": Executable, "hal.command_buffer": CommandBuffer}
-
-
-def register_types(instance: Instance) -> dict[str, RefType]:
-    """Register the HAL's ref types, and return their descriptors by name."""
-    return {name: instance.register_type(name, python_class) for name, python_class in REF_TYPES.items()}
 
 
 def create_module(device: Device) -> NativeModule:
@@ -46,7 +39,7 @@ def create_module(device: Device) -> NativeModule:
         "buffer.fill": ("ri_v", lambda buffer, byte: _expect(Buffer, buffer).fill(byte)),
         "buffer.load": ("rIi_I", lambda buffer, offset, width: _expect(Buffer, buffer).load(offset, width)),
     }
-    return NativeModule("hal", functions)
+    return NativeModule("hal", functions, REF_TYPES)
 
 
 def _expect(kind: type, ref: Any) -> Any:

@@ -11,6 +11,7 @@ from iree_core.vm.instance import Instance
 from iree_core.vm.intrinsics import NAMESPACE
 from iree_core.vm.module import Import, Module
 from iree_core.vm.native import NativeFunction, NativeModule
+from iree_core.vm.types import RefType
 
 
 class Context:
@@ -22,11 +23,13 @@ class Context:
     def __init__(self, instance: Instance, modules: Iterable[Module | NativeModule]) -> None:
         self.instance = instance
         self._modules: dict[str, _LinkedModule | NativeModule] = {}
+        self._ref_types: list[RefType] = []
         for module in modules:
             if module.name in self._modules:
                 raise VmError(Status.ALREADY_EXISTS, f"two modules are named {module.name!r}")
             if isinstance(module, NativeModule):
                 self._modules[module.name] = module
+                self._ref_types += [instance.register_type(*each) for each in module.ref_types.items()]
             else:
                 imports = [self._link(declaration) for declaration in module.imports]
                 self._modules[module.name] = _LinkedModule(instance, module, imports)
@@ -54,6 +57,8 @@ class Context:
             if isinstance(linked, _LinkedModule):
                 linked.namespace.clear()
         self._modules.clear()
+        while self._ref_types:
+            self.instance.unregister_type(self._ref_types.pop())
 
     def _lookup(self, qualified_name: str) -> NativeFunction | None:
         module_name, _, name = qualified_name.partition(".")

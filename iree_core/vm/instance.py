@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from _thread import allocate_lock  # The same lock as `threading.Lock`, without that module's import time.
+from _thread import RLock  # The same lock as `threading.RLock`, without that module's import time.
 
 from iree_core.vm.buffers import VmBuffer
 from iree_core.vm.errors import Status, VmError
@@ -14,7 +14,7 @@ class Instance:
     """A thread-safe registry of ref types. A ref is a plain Python object, or None for null."""
 
     def __init__(self) -> None:
-        self._lock = allocate_lock()
+        self._lock = RLock()  # The collector may close one context while another is being linked.
         self._types: dict[str, RefType] = {}
         self._registrations: dict[RefType, int] = {}
         self.list_type = self.register_type("vm.list", VmList)

@@ -42,12 +42,12 @@ class Module:
         name: str,
         *,
         attributes: Mapping[str, str],
-        imports: tuple[Import, ...],
-        globals: tuple[Global, ...],
-        rodata: tuple[VmBuffer, ...],
-        strings: tuple[str, ...],
-        functions: tuple[Function, ...],
-        initializer: int | None,
+        imports: tuple[Import, ...] = (),
+        globals: tuple[Global, ...] = (),
+        rodata: tuple[VmBuffer, ...] = (),
+        strings: tuple[str, ...] = (),
+        functions: tuple[Function, ...] = (),
+        initializer: int | None = None,
         python_code: Mapping[int, CodeType] | None = None,
     ) -> None:
         self.name = name

@@ -14,12 +14,18 @@ integers must be Python ints that fit their type. It fails by raising, usually a
 
 
 class NativeModule:
-    """A named set of native functions: a mapping, or a resolver that finds each by name when first imported."""
+    """A named set of native functions: a mapping, or a resolver that finds each by name when first imported.
+
+    A context that links it registers its `ref_types` with the instance.
+    """
 
     def __init__(
-        self, name: str, functions: Mapping[str, NativeFunction] | Callable[[str], NativeFunction | None]
+        self,
+        name: str,
+        functions: Mapping[str, NativeFunction] | Callable[[str], NativeFunction | None],
+        ref_types: Mapping[str, type] | None = None,
     ) -> None:
-        self.name = name
+        self.name, self.ref_types = name, ref_types or {}
         self._resolve = functions.get if isinstance(functions, Mapping) else functions
 
     def lookup(self, name: str) -> NativeFunction | None:

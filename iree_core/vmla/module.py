@@ -9,7 +9,6 @@ import numpy as np
 
 from iree_core.hal.buffers import Buffer
 from iree_core.vm.errors import Status, VmError
-from iree_core.vm.instance import Instance
 from iree_core.vm.lists import VmList
 from iree_core.vm.native import NativeFunction, NativeModule
 from iree_core.vmla.call import Call, HostValue, Kernel, KernelError, find_kernel, run_kernel
@@ -20,13 +19,8 @@ KERNEL_CONVENTION = "rrrr_v"
 """The site, the dims (the last of which receive those that the kernel reveals), the operands and the results."""
 
 
-def register_types(instance: Instance) -> None:
-    instance.register_type("vmla.host_value", HostValue)
-    instance.register_type("vmla.site", CallSite)
-
-
 def create_module() -> NativeModule:
-    return NativeModule("vmla", _resolve)
+    return NativeModule("vmla", _resolve, {"vmla.host_value": HostValue, "vmla.site": CallSite})
 
 
 def as_native_function(kernel: Kernel) -> NativeFunction:

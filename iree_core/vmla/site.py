@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from iree_core.errors import Origin
 from iree_core.vmla.types import Quantization, dtype_name, dtype_named
 
 
@@ -22,12 +23,14 @@ class CallSite:
     """The ref type `vmla.site`.
 
     Each operand is None or (dtype, shape, quantisation, byte offset) and each result (dtype, shape, quantisation).
-    `reveals` lists the (result, axis) of the dims that the kernel decides, and `failure` ends its error messages.
+    `reveals` lists the (result, axis) of the dims that the kernel decides, `failure` ends its error messages, and
+    `label` names it in a profile.
     """
 
     def __init__(self, encoded: bytes) -> None:
         fields = json.loads(encoded)
         self.failure: str = fields["failure"]
+        self.label: str = fields.get("label", "NumPy")  # The first modules have none.
         self.reveals: list[list[int]] = fields["reveals"]
         self._encoded = fields["operands"], fields["results"], fields["attributes"]
         self._last: tuple[list[int], Any] | None = None
@@ -46,11 +49,12 @@ def encode_site(
     results: Sequence[object],
     attributes: Mapping[str, object],
     reveals: Sequence[tuple[int, int]],
-    failure: str,
+    origin: Origin | None,
 ) -> bytes:
     fields = {"operands": operands, "results": results, "attributes": list(attributes.items()), "reveals": reveals}
     encoded = {name: _encode(value) for name, value in fields.items()}
-    return json.dumps({**encoded, "failure": failure}, separators=(",", ":")).encode()
+    failure, label = (origin.failed_to("invoke"), f"{origin.name} {origin.node}") if origin else ("", "copy")
+    return json.dumps({**encoded, "failure": failure, "label": label}, separators=(",", ":")).encode()
 
 
 def _encode(value: object) -> object:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tflite_shim import Interpreter
-from tflite_shim.runtime import compilation
+from tflite_shim.runtime.loading import compilation
 
 RUNTIMES = os.environ.get("API_RUNTIMES", "tflite_shim,ai_edge_litert").split(",")
 ROOT = Path(__file__).parents[2]
@@ -49,9 +49,9 @@ def compiled(cache_folder, monkeypatch):
     """The entry points that have been compiled in this test, which starts with an empty cache."""
     entries, compile_variant = [], compilation.compile_variant
 
-    def recording(entry, reference):
-        entries.append(entry)
-        return compile_variant(entry, reference)
+    def recording(entry, reference, weights):
+        entries.extend([entry] if entry.graph.outputs else [])  # Without them it only refuses shapes.
+        return compile_variant(entry, reference, weights)
 
     monkeypatch.setattr(compilation, "compile_variant", recording)
     return entries

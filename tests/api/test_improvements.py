@@ -16,11 +16,9 @@ def test_big_endian_arrays_are_converted(load):
     assert_array_equal(run(load(models.dense()), sample(1, 4).astype(">f4")), models.dense_result(sample(1, 4)))
 
 
-def test_constants_and_intermediates_cannot_be_written(load):
+def test_intermediates_cannot_be_set_and_views_of_constants_are_read_only(load):
     interpreter = load(models.dense())
     run(interpreter, sample(1, 4))
-    with pytest.raises(ValueError, match="is a constant"):
-        interpreter.set_tensor(CONSTANT, 2 * models.WEIGHTS)
     with pytest.warns(RuntimeWarning, match="Setting tensor 1 has no effect"):
         interpreter.set_tensor(HIDDEN, sample(1, 3))
     with pytest.raises(ValueError, match="Dimension mismatch"):
@@ -32,14 +30,13 @@ def test_constants_and_intermediates_cannot_be_written(load):
     assert_array_equal(interpreter.get_tensor(CONSTANT), models.WEIGHTS)
 
 
-def test_an_output_that_is_a_constant_can_be_read_at_once_and_not_written():
+def test_an_output_that_is_a_constant_can_be_read_at_once_and_set():
     b = ModelBuilder()
     b.output(b.constant([1.0, 2.0]))
     interpreter = Interpreter(model_content=b.build())
-    for step in (interpreter.allocate_tensors, interpreter.invoke, interpreter.invoke):
-        assert_array_equal(interpreter.get_tensor(0), [1, 2])
-        with pytest.raises(ValueError, match="is a constant"):
-            interpreter.set_tensor(0, np.float32([3, 4]))
+    for number, step in enumerate([interpreter.allocate_tensors, interpreter.invoke, interpreter.invoke], 1):
+        assert_array_equal(interpreter.get_tensor(0), [number, 2])
+        interpreter.set_tensor(0, np.float32([number + 1, 2]))
         step()
 
 

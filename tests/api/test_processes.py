@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 from tests.support import api_models as models
 from tests.support.api_models import X, Y, run, sample
-from tflite_shim import Interpreter, register_operator, unregister_operator
+from tflite_shim import Interpreter, OpResolverType, register_operator, unregister_operator
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -52,8 +52,8 @@ def test_interleaved_calls_never_tear_a_tensor(load):
         for _ in range(100):
             with contextlib.suppress(ValueError, RuntimeError):  # Another thread has resized in between.
                 run(interpreter, x)
-            y = interpreter.get_tensor(Y)
-            assert len(y) in (1, 1000, 2000, 3000)
+                y = interpreter.get_tensor(Y)
+                assert len(y) in (1, 1000, 2000, 3000)
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, (1, 2, 3)))
@@ -118,7 +118,7 @@ def test_a_dropped_interpreter_is_freed_without_the_garbage_collector(load):
         interpreter.get_tensor(models.HIDDEN)
         parts = [
             weakref.ref(each)
-            for each in (interpreter._interpreter.main.steady, interpreter._interpreter.main.inputs[0].ref)
+            for each in (interpreter._interpreter.main.plan.commands, interpreter._interpreter.main.inputs[0].ref)
         ]
         del interpreter
         assert [part() for part in parts] == [None, None]
@@ -141,3 +141,68 @@ def test_memory_stays_flat_over_resizes_and_interpreters(load):
 
     before, after = churn(200, 50), churn(3000, 1000)
     assert all(np.subtract(after, before) < (4 << 20, 3, 30))
+
+
+@pytest.fixture
+def model_path(tmp_path, monkeypatch, cache_folder):
+    """A model that every process has to compile."""
+    monkeypatch.setenv("TFLITE_SHIM_CACHE_BYTES", "0")
+    (tmp_path / "model.tflite").write_bytes(models.dense())
+    return tmp_path / "model.tflite"
+
+
+SERVE = """
+import atexit, ctypes, os, signal, sys, threading, time, numpy as np
+from tflite_shim import Interpreter
+def serve(batch=1):
+    return Interpreter(sys.argv[1]).get_signature_runner()(x=np.ones((batch, 4), np.float32))["y"].sum()
+"""
+ANSWER = str(models.dense_result(np.ones((1, 4), np.float32)).sum())
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "atexit.register(lambda: print(serve()))",
+        "threading.Thread(target=lambda: (threading.main_thread().join(), print(serve()))).start()",
+    ],
+)
+def test_compiling_after_the_main_thread_has_ended(model_path, python, source):
+    assert python(SERVE + source, model_path) == ANSWER
+
+
+def test_compiling_where_no_writable_memory_may_become_code(model_path, python):
+    set_mdwe, refuse_exec_gain = 65, 1
+    source = f"print(serve() if ctypes.CDLL(None).prctl({set_mdwe}, {refuse_exec_gain}, 0, 0, 0) == 0 else 'old')"
+    if (printed := python(SERVE + source, model_path)) == "old":
+        pytest.skip("needs Linux 6.3")
+    assert printed == ANSWER
+
+
+def test_compiling_in_children_that_are_forked_while_the_parent_compiles(model_path, python):
+    source = """
+import warnings; warnings.simplefilter("ignore", DeprecationWarning)
+thread, children = threading.Thread(target=serve), []
+thread.start()
+for delay in (0.02, 0.05, 0.1):
+    time.sleep(delay)
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(int(serve(2) != 2 * serve(1)))
+    children.append(child)
+print([os.waitpid(child, 0)[1] for child in children])
+"""
+    assert python(SERVE + source, model_path) == "[0, 0, 0]"
+
+
+@pytest.mark.parametrize("resolver", ["AUTO", "BUILTIN_REF"])
+def test_numpys_error_settings_change_nothing(cache_folder, load, resolver):
+    weights = np.resize(np.float32([1e-42, 3e38, 1e-30, 1]), (2100, 4))
+    with np.errstate(all="raise"):
+        interpreter = load(models.dense(weights), experimental_op_resolver_type=OpResolverType[resolver])
+        assert_array_equal(run(interpreter, np.float32([[1e-9, 0, 1e-20, 2]])), np.full((1, 2100), -4))
+
+
+def test_without_the_compiler_a_tflite_file_gets_advice(model_path, python):
+    printed = python(SERVE + "sys.modules['llvmlite'] = None; serve()", model_path, status=1)
+    assert "pip install llvmlite" in printed.splitlines()[-1]

@@ -1,4 +1,4 @@
-"""Variants, remembered bindings, and batches through a baked RESHAPE."""
+"""Variants, plans, and batches through a baked RESHAPE."""
 
 import copy
 
@@ -13,8 +13,8 @@ from tests.support import api_models as models
 from tests.support.api_models import HIDDEN, X, Y, run, sample
 from tests.support.builder import ModelBuilder
 from tflite_shim import Interpreter
-from tflite_shim.runtime import compilation
-from tflite_shim.runtime.variants import MAX_VARIANTS
+from tflite_shim.runtime.loading import compilation
+from tflite_shim.runtime.running.variants import MAX_VARIANTS
 
 
 def test_only_the_first_real_resize_compiles(compiled):
@@ -43,7 +43,7 @@ def test_the_number_of_variants_is_bounded(load):
     for rank in [*range(MAX_VARIANTS + 2), 0]:
         x = sample(*[1] * rank, 2)
         assert_array_equal(run(interpreter, x, x), 2 * x, strict=True)
-    assert len(interpreter._interpreter.main._variants._symbolic) == MAX_VARIANTS - 1
+    assert len(interpreter._interpreter.main.executor._variants._others) == MAX_VARIANTS - 1
 
 
 def test_a_failed_resize_names_the_operator_and_both_shapes(load):

@@ -19,7 +19,7 @@ from tests.support.export_models import DIGITS, run
 from tests.support.samples import sample
 from tflite_shim import Interpreter
 from tflite_shim.export import compile_to_file, module_file
-from tflite_shim.runtime import program
+from tflite_shim.runtime.loading import program
 
 pytestmark = pytest.mark.filterwarnings("error")
 IS_X86 = platform.machine() == "x86_64"

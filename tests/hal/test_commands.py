@@ -32,7 +32,7 @@ def test_a_copy_stays_bound_when_the_original_moves_on(create_any):
     commands.execute([3], [second])
     copy.replay()
     assert (list(read_words(first)), list(read_words(second))) == ([2, 4, 0], [1, 2, 3])
-    assert copy.writable_bytes == 12
+    assert copy.held_bytes == 12
 
 
 @pytest.mark.parametrize("counts", [(1, 1, 1), (7, 1, 1), (1, 1, 5), (3, 5, 7), (1000, 3, 1)])

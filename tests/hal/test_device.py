@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from iree_core.hal._native import lib
 from iree_core.hal.buffers import Buffer
 from iree_core.hal.commands import CommandBuffer
 from iree_core.hal.device import Device
@@ -14,7 +15,7 @@ from iree_core.hal.executable import Executable
 from iree_core.hal.recorder import Recorder
 from tests.support.hal import EXPENSIVE, Entry, one_dispatch, read_words, words
 
-CPUS = len(os.sched_getaffinity(0))
+CPUS = min(len(os.sched_getaffinity(0)), lib.hal_cpu_quota(b"/proc/self/cgroup", b"/sys/fs/cgroup") or 2**31)
 needs_two_cpus = pytest.mark.skipif(CPUS < 2, reason="needs two CPUs")
 
 
@@ -110,3 +111,23 @@ def test_kernels_flush_denormals_and_the_caller_does_not(create, thread_count):
     create(recorder, thread_count).execute([], [values])
     assert not any(read_words(values))
     assert (smallest_normal * np.float32(0.5)).view(np.uint32) == 1 << 22
+
+
+@pytest.mark.parametrize(
+    "membership, files, cpus",
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000"}, 0),
+        ("0::/a/b", {"a/b/cpu.max": "250000 100000"}, 3),
+        ("0::/a/b", {"a/b/cpu.max": "400000 100000", "a/cpu.max": "50000 100000"}, 1),
+        ("0::/", {"cpu.max": "200000 100000"}, 2),
+        ("3:memory:/x\n2:cpu,cpuacct:/docker/1", {"cpu/cpu.cfs_quota_us": "150", "cpu/cpu.cfs_period_us": "100"}, 2),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 0),
+        ("2:cpuset:/", {"cpu/cpu.cfs_quota_us": "100", "cpu/cpu.cfs_period_us": "100"}, 0),
+        ("damaged", {"cpu.max": ""}, 0),
+    ],
+)
+def test_the_tightest_quota_of_any_control_group_counts(tmp_path, membership, files, cpus):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert lib.hal_cpu_quota(bytes(tmp_path / "membership"), bytes(tmp_path)) == cpus

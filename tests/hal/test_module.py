@@ -2,7 +2,7 @@ import pytest
 
 from iree_core.hal.buffers import Buffer
 from iree_core.hal.device import Device
-from iree_core.hal.module import create_module, register_types
+from iree_core.hal.module import REF_TYPES, create_module
 from iree_core.hal.recorder import Parameter
 from iree_core.vm.buffers import VmBuffer
 from iree_core.vm.errors import VmError
@@ -23,7 +23,7 @@ def test_commands_run_through_the_module(call, library):
     commands = call("command_buffer.create", call("executable.create", VmBuffer(library)), VmBuffer(recording))
     buffer = call("buffer.allocate")
     call("buffer.resize", buffer, 12)
-    buffers = VmList(register_types(Instance())["hal.buffer"], [buffer])
+    buffers = VmList(Instance().register_type("hal.buffer", REF_TYPES["hal.buffer"]), [buffer])
     call("command_buffer.execute", commands, VmList(I64, [2]), buffers)
     assert [call("buffer.load", buffer, offset, 4) for offset in (0, 4, 8)] == [1, 2, 0]
 

@@ -19,7 +19,7 @@ from tflite_shim.comparison.metrics import Distance
 from tflite_shim.comparison.report import OutputReport
 from tflite_shim.file.records import Subgraph
 from tflite_shim.inputs.quantization import dequantize, is_quantized
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 _SPREAD_FACTOR = 2
 

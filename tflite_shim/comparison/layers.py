@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from iree_core.vm.module import Module
 from iree_core.vmla.types import Array
 from tflite_shim.comparison import metrics
 from tflite_shim.comparison.report import LayerReport
 from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
-from tflite_shim.runtime import compilation, interface
-from tflite_shim.runtime.engine import Engine, Settings
-from tflite_shim.runtime.interface import Entry
-from tflite_shim.runtime.program import Axes, Program, Shapes
+from tflite_shim.runtime.loading import compilation, interface
+from tflite_shim.runtime.loading.interface import Axes, Entry, Shapes
+from tflite_shim.runtime.loading.program import Code, Program
+from tflite_shim.runtime.running.engine import Engine, Settings
 
 # Kernel sets quantise the activations of a dynamic-range operator in different ways.
 _DYNAMIC_RANGE_SHARE = 0.05
@@ -36,8 +35,9 @@ class _OneOperator(Program):
     def content(self) -> bytes:
         raise TypeError("an operator that was cut out of a model has no file")
 
-    def module(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Module:
-        return compilation.compile_variant(compilation.import_variant(self._model, entry, shapes, dynamic), False)
+    def compile(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Code:
+        imported = compilation.import_variant(self._model, entry, shapes, dynamic)
+        return Code(compilation.compile_variant(imported, reference=False), entry.name, packs=[], key="")
 
 
 def computed_tensors(graph: Subgraph) -> list[int]:

@@ -17,9 +17,8 @@ from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.pipeline import plan
 from iree_core.compiler.schedule.scheduler import Schedule
 from tflite_shim.file.records import Model
-from tflite_shim.runtime.compilation import import_variant
-from tflite_shim.runtime.interface import Entry
-from tflite_shim.runtime.program import Shapes
+from tflite_shim.runtime.loading.compilation import import_variant
+from tflite_shim.runtime.loading.interface import Entry, Shapes
 
 Place = tuple[int, int]
 """The position of an input or a variable, and one of its axes."""

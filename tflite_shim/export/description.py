@@ -13,8 +13,8 @@ from iree_core.vm.module import Module
 from iree_core.vm.types import F32
 from tflite_shim.file.records import Model
 from tflite_shim.file.tensor_types import STORED_BITS
-from tflite_shim.runtime import interface
-from tflite_shim.runtime.interface import Entry, TensorInfo
+from tflite_shim.runtime.loading import interface
+from tflite_shim.runtime.loading.interface import Entry, TensorInfo
 
 TENSOR_TYPES = {
     name.upper(): f"kTfLite{name}"

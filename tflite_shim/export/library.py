@@ -15,7 +15,7 @@ from iree_core.compiler.emit.c.syntax import identifier
 from iree_core.hal import native
 from tflite_shim.export import description
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source
-from tflite_shim.runtime import interface
+from tflite_shim.runtime.loading import interface
 
 _TEMPLATE = Path(__file__).parent / "template"
 _HEADER_FOLDER = "include/tensorflow/lite/c"

@@ -14,9 +14,9 @@ from tflite_shim.export.coverage import plan_variants
 from tflite_shim.file.reader import read_model
 from tflite_shim.file.records import Model
 from tflite_shim.file.versions import check_operator_versions
-from tflite_shim.runtime import interface
-from tflite_shim.runtime.interface import Entry, Interface, TensorInfo
-from tflite_shim.runtime.model_file import open_model
+from tflite_shim.runtime.loading import interface
+from tflite_shim.runtime.loading.interface import Entry, Interface, TensorInfo
+from tflite_shim.runtime.loading.model_file import open_model
 
 DynamicAxes = Iterable[tuple[str | int, int]]
 """Pairs of an input and an axis. An input is a tensor's name, a name in a signature, or a position."""

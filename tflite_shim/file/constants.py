@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from tflite_shim.file.tensor_types import NUMPY_TYPES, STORED_BITS, stored_size
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-__all__ = ["NUMPY_TYPES", "constant_array", "packed_values"]
+__all__ = ["NUMPY_TYPES", "constant_array", "packed_values", "stored_bytes", "with_data"]
 
 
 def constant_array(tensor: Tensor) -> NDArray[Any] | None:
@@ -49,6 +50,30 @@ def packed_values(tensor: Tensor) -> NDArray[Any] | None:
         raise ValueError(f"Invalid constant {tensor.name!r}: a {tensor.type} tensor cannot hold data")
     values.flags.writeable = False
     return values
+
+
+def with_data(content: Any, edits: Iterable[tuple[Tensor, bytes]]) -> bytes:
+    """A copy of the file that these constants were read from, with other data for them."""
+    original = np.frombuffer(content, np.uint8)
+    edited = original.copy()
+    for tensor, data in edits:
+        start = np.frombuffer(tensor.data or b"", np.uint8).ctypes.data - original.ctypes.data
+        edited[start : start + len(data)] = np.frombuffer(data, np.uint8)
+    return edited.tobytes()
+
+
+def stored_bytes(tensor: Tensor, value: NDArray[Any]) -> bytes:
+    """The data that gives a constant `value`, which has its type and shape."""
+    if tensor.sparsity is not None or tensor.type not in STORED_BITS:
+        raise ValueError(f"Cannot set tensor: {tensor.name!r} is a sparse constant, or one of strings.")
+    bits, values = STORED_BITS[tensor.type], value.astype(NUMPY_TYPES[tensor.type]).reshape(-1)
+    if bits >= 8:
+        return values.tobytes()
+    low_bits = np.unpackbits(values.view(np.uint8)[:, None], axis=1, count=bits, bitorder="little")
+    data = np.packbits(low_bits, bitorder="little").tobytes()
+    if not np.array_equal(_read_numbers(tensor.type, memoryview(data), values.size), values):
+        raise ValueError(f"Cannot set tensor: the values do not fit the {tensor.type} constant {tensor.name!r}.")
+    return data
 
 
 def _read_numbers(type_name: str, data: memoryview, count: int) -> NDArray[Any]:

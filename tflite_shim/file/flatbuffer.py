@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import struct
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ class Flatbuffer:
     A fixed-size read past the end raises `struct.error`; every other fault raises MalformedError.
     """
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes | mmap.mmap) -> None:
         self._data = data
         self._view = memoryview(data)
         self._size = len(data)

@@ -1,5 +1,6 @@
 """From the bytes of a .tflite file to a checked Model, in time linear in the file's size."""
 
+import mmap
 import struct
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -24,13 +25,13 @@ class _OperatorCode(NamedTuple):
     version: int
 
 
-def read_model(data: bytes) -> Model:
+def read_model(data: bytes | mmap.mmap) -> Model:
     """Read and check a whole model, or raise ValueError naming the fault. Constants are views of `data`."""
     if data[4:8] != _IDENTIFIER:
         from tflite_shim.file.lookalikes import describe_content
 
         raise ValueError(
-            f"{_NOT_A_FLATBUFFER}: {describe_content(data)}. "
+            f"{_NOT_A_FLATBUFFER}: {describe_content(data[:])}. "
             f"Model provided has model identifier {data[4:8].decode('latin-1')!a}, should be 'TFL3'."
         )
     try:

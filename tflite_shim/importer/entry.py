@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from iree_core.compiler import limits
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.ir.checks import BrokenCheck, CompileError
 from iree_core.compiler.ir.dims import Shape
-from iree_core.compiler.ir.entry import EntryPoint
+from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
 from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import RESOURCE
 from tflite_shim.file.records import Model, Operator, Subgraph
@@ -61,7 +61,14 @@ def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] 
             initial_inputs[position] = constant
     variables = [session.variable(request.subgraph, index, shape) for index, shape in shaped[count:]]
     scope = Scope(session, request.subgraph)
-    scope.run(builder.graph.inputs)
+    try:
+        scope.run(builder.graph.inputs)
+    except BrokenCheck as error:
+        if error.check is None:
+            raise
+        raise RefusedShapes(
+            EntryPoint(request.name, builder.graph, builder.assumptions, variables), error.check
+        ) from None
     outputs = subgraph.outputs if request.outputs is None else request.outputs
     builder.graph.outputs = [scope.output(index) for index in outputs]
     if any(value.dtype == RESOURCE for value in builder.graph.inputs + builder.graph.outputs):

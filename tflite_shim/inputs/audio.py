@@ -12,7 +12,7 @@ from iree_core.vmla.types import Array
 from tflite_shim.inputs.quantization import is_quantized, quantize
 from tflite_shim.inputs.wav import Wav
 from tflite_shim.metadata.records import TensorMetadata
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 USUAL_SAMPLE_RATE = 16000
 

@@ -16,7 +16,7 @@ from tflite_shim.inputs.audio import read_audio
 from tflite_shim.inputs.layout import picture_layout
 from tflite_shim.inputs.ports import Ports
 from tflite_shim.metadata.records import TensorMetadata
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 if TYPE_CHECKING:
     from tflite_shim.inputs.images import Picture

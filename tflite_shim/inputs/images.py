@@ -14,7 +14,7 @@ from tflite_shim.inputs.layout import MODES, Layout, picture_layout
 from tflite_shim.inputs.quantization import quantize
 from tflite_shim.inputs.scaling import WHITE, choose_scaling
 from tflite_shim.metadata.records import Normalization, TensorMetadata
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 _TIFF_BITS_PER_SAMPLE = 258
 _WHITE_OF_16_BITS = 65535

@@ -14,7 +14,7 @@ from tflite_shim.file.records import Subgraph
 from tflite_shim.inputs.quantization import is_quantized, quantize
 from tflite_shim.inputs.seeded import with_seeded_inputs
 from tflite_shim.interpreter import Interpreter
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 _T = TypeVar("_T")
 PerInput: TypeAlias = Sequence[_T] | Mapping[Any, _T]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from iree_core.vmla.types import Array, DType
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 
 def is_quantized(details: Details) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tflite_shim.inputs.quantization import dequantize, is_quantized
 from tflite_shim.metadata.records import Normalization, TensorMetadata
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 WHITE = 255
 PIXELS = Normalization((0.0,), (1.0,))

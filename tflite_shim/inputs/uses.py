@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite_shim.file.records import Operator, Subgraph
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 _MOVES = frozenset(
     ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO")

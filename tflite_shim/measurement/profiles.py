@@ -27,10 +27,7 @@ class DispatchTime:
 
 def profile(driver: Driver, step: Step, runs: int) -> list[CommandTiming]:
     driver.run(step)
-    engine = driver.interpreter._interpreter
-    with engine.environment.device.profile() as collected:
-        for session in engine.sessions.values():
-            session.leave_steady_state()
+    with driver.interpreter._interpreter.profiling() as collected:
         for _ in range(runs):
             driver.run(step)
     timings: list[CommandTiming] = collected.commands

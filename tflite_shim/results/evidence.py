@@ -12,7 +12,7 @@ from tflite_shim.inputs.labels import Labels
 from tflite_shim.inputs.layout import Layout
 from tflite_shim.inputs.quantization import dequantize, is_quantized
 from tflite_shim.metadata.records import Anchors, TensorMetadata
-from tflite_shim.runtime.details import Details
+from tflite_shim.runtime.inspection.details import Details
 
 if TYPE_CHECKING:
     from tflite_shim.inputs.images import Picture

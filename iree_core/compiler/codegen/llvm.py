@@ -8,9 +8,9 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
+import numpy as np
 import xxhash
 from llvmlite import binding, ir
 from llvmlite.binding import ffi
@@ -19,6 +19,7 @@ from iree_core.compiler.codegen.builder import Builder
 from iree_core.compiler.codegen.dialect import create_context
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.target import Target
+from iree_core.hal.device import Device
 
 _CACHED_KERNELS = 2048
 _MOST_THREADS = 4  # Building IR holds the GIL for about a third of a kernel's time, so more would only wait.
@@ -39,15 +40,36 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 def compile_kernels(kernels: Sequence[Kernel], target: Target) -> list[tuple[str, bytes]]:
     """The symbol and the object file of each kernel, in order."""
-    distinct = list(dict.fromkeys(kernels))
-    compile_one = functools.partial(_compile_kernel, target=target)
-    threads = min(len(distinct), _usable_cores(), _MOST_THREADS)
-    if threads > 1:
-        with ThreadPoolExecutor(threads, "compile") as pool:
-            compiled = dict(zip(distinct, pool.map(compile_one, distinct), strict=True))
-    else:
-        compiled = {kernel: compile_one(kernel) for kernel in distinct}
+    waiting = list(dict.fromkeys(reversed(kernels)))
+    compiled: dict[Kernel, tuple[str, bytes]] = {}
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            while kernel := _next_of(waiting):
+                compiled[kernel] = _compile_kernel(kernel, target)
+        except BaseException as error:
+            waiting.clear()
+            failures.append(error)
+
+    helpers = [threading.Thread(target=work, name="compile") for _ in range(1, min(len(waiting), _usable_cores()))]
+    with suppress(RuntimeError):  # No thread starts while Python shuts down, or past a limit on processes.
+        for helper in helpers:
+            helper.start()
+    work()
+    for helper in helpers:
+        if helper.is_alive():
+            helper.join()
+    if failures:
+        raise failures[0]
     return [compiled[kernel] for kernel in kernels]
+
+
+def _next_of(waiting: list[Kernel]) -> Kernel | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None
 
 
 def compile_ir(module: ir.Module, target: Target) -> bytes:
@@ -75,7 +97,7 @@ def kernel_assembly(kernel: Kernel, target: Target) -> str:
 @functools.lru_cache(maxsize=_CACHED_KERNELS)
 def _compile_kernel(kernel: Kernel, target: Target) -> tuple[str, bytes]:
     with ExitStack() as resources:
-        with _preparing:
+        with _preparing, np.errstate(all="ignore"):
             module = _build(kernel, target)
             machine, parsed = resources.enter_context(_parsed(str(module), target))
         return module.name, _emit_object(machine, parsed)
@@ -137,4 +159,4 @@ def _create_machine(target: Target) -> binding.TargetMachine:
 
 
 def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return Device(_MOST_THREADS).num_threads

@@ -87,7 +87,9 @@ class BodyEmitter:
         else:
             store_dims(f, f.load(parameters), list(recording.parameters), shapes)
         for storage, slot in recording.slots.items():
-            if storage is None or storage.kind is Kind.TRANSIENT:
+            if not isinstance(storage, Storage):
+                start.list_set(table, slot, start.load(storage))
+            elif storage.kind is Kind.TRANSIENT:
                 start.list_set(table, slot, start.load(self._global(storage)))
             else:
                 f.list_set(bindings, slot, self._ref(storage))
@@ -112,8 +114,7 @@ class BodyEmitter:
         attributes = tuple(node.op.attributes().items())
         operands, results, attributes = replace_leaves((operands, results, attributes), Expr, number)
         places = {dim: (i, axis) for i, value in enumerate(node.outputs) for axis, dim in enumerate(value.shape)}
-        failure = node.origin.failed_to("invoke") if node.origin else ""
-        encoded = encode_site(operands, results, dict(attributes), [places[s] for s in node.symbols], failure)
+        encoded = encode_site(operands, results, dict(attributes), [places[s] for s in node.symbols], node.origin)
         site = resources.call(resources.initializer, "vmla.site.create", resources.rodata(encoded))
 
         numbers = f.new_list(I64, len(passed) + len(node.symbols))
@@ -143,17 +144,18 @@ class BodyEmitter:
         return loaded
 
     def _offset(self, view: View) -> Dim:
-        return view.offset + (self._resources.offset_of(view.storage) if view.storage.kind is Kind.CONSTANT else 0)
+        is_constant = view.storage.kind is Kind.CONSTANT
+        return view.offset + (self._resources.place_of(view.storage).offset if is_constant else 0)
 
     def _ref(self, storage: Storage) -> Register:
         if storage.kind in self._lists:
             return self._f.list_get(self._lists[storage.kind], storage.position, REF)
         return self._f.load(self._global(storage))
 
-    def _global(self, storage: Storage | None) -> GlobalHandle:
+    def _global(self, storage: Storage) -> GlobalHandle:
         resources = self._resources
-        if storage is None or storage.kind is Kind.CONSTANT:
-            return resources.constants
+        if storage.kind is Kind.CONSTANT:
+            return resources.place_of(storage).buffer
         if storage not in self.buffers:
             create = "vmla.host_value.create" if storage.on_host else "hal.buffer.allocate"
             self.buffers[storage] = resources.add_ref("buffer", resources.call(resources.initializer, create))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import json
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +12,7 @@ from iree_core.compiler.emit.shapes import DimEmitter, DimGlobals
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Expr, Shape
 from iree_core.compiler.schedule import steps
+from iree_core.compiler.schedule.in_place import outputs_in_place
 from iree_core.compiler.schedule.scheduler import Schedule
 from iree_core.compiler.schedule.storage import Storage
 from iree_core.vm.builder import FunctionBuilder
@@ -32,6 +33,9 @@ class _Wrapper:
         self._shapes_dirty = resources.module.add_global(f"{self._prefix}_shapes_dirty", I32, 1)
         self._buffers_dirty = resources.module.add_global(f"{self._prefix}_buffers_dirty", I32, 1)
         self._steady = resources.module.add_global(f"{self._prefix}_steady", REF)
+        self._refusing = resources.module.add_global(f"{self._prefix}_refusing", I32, -1)
+        origins = (check.message.origin for check in self._entry.assumptions.checks.values())
+        self._checking = {origin: number for number, origin in enumerate(dict.fromkeys(filter(None, origins)))}
         self._calculate_shapes = self._function("_calculate_shapes", "v_v", exported=False)
         self._size_buffers = self._function("_size_buffers", "rr_v", exported=False)
 
@@ -46,6 +50,8 @@ class _Wrapper:
         self._emit_reset()
         f = self._function("_steady_commands", "v_r")
         f.return_(f.load(self._steady))
+        f = self._function("_refusing_operator", "v_i")
+        f.return_(f.load(self._refusing))
 
     def _function(self, suffix: str, convention: str, *, exported: bool = True) -> FunctionBuilder:
         return self._resources.module.add_function(self._prefix + suffix, convention, exported=exported)
@@ -70,6 +76,8 @@ class _Wrapper:
         reflected = {
             "state": [[slot.key, slot.storage.on_host] for slot in self._schedule.state.values()],
             "data_dependent": [i for i, value in enumerate(outputs) if None in map(dims.hint, value.shape)],
+            "in_place": outputs_in_place(self._schedule.steps),
+            "checking_operators": list(self._checking),
             "numpy_operators": list(dict.fromkeys(origin for origins in on_host for origin in origins)),
         }
         return {f"tfl.{name}": json.dumps(value) for name, value in reflected.items()}
@@ -80,7 +88,8 @@ class _Wrapper:
             f.return_()
         shapes = DimEmitter(f, self._symbols)
         for check in self._entry.assumptions.checks.values():
-            shapes.check(check)
+            origin = -1 if check.message.origin is None else self._checking[check.message.origin]
+            shapes.check(check, functools.partial(f.store, self._refusing, origin))
         for parameters, values in body.early_parameters:
             store_dims(f, f.load(parameters), values, shapes)
         f.store(self._buffers_dirty, 1)
@@ -122,24 +131,25 @@ class _Wrapper:
         f.call(self._size_buffers, outputs, state)
 
     def _emit_resize(self) -> None:
-        f = self._function("_resize_input_shape", "ir_v")
+        f, shapes = self._function("_resize_input_shape", "ir_v"), self._entry.resizable_shapes
         position, wanted = f.parameters
         fixed = Status.FAILED_PRECONDITION
-        for number, shape in enumerate(self._entry.resizable_shapes):
-            with _case(f, position, number):
-                rank, problem = f.list_size(wanted), f"the module was compiled for input {number} to have"
-                f.fail_if(f.emit("ne", rank, len(shape)), fixed, f"{problem} rank {len(shape)}, not {{}}", rank)
-                extents = [f.list_get(wanted, axis, I64) for axis in range(len(shape))]
-                for axis, (dim, extent) in enumerate(zip(shape, extents, strict=True)):
-                    if isinstance(dim, Expr):
-                        f.fail_if(f.emit("lt", extent, 0), Status.INVALID_ARGUMENT, "dimension {} is negative", extent)
-                    else:
-                        f.fail_if(f.emit("ne", extent, dim), fixed, f"{problem} {dim} in axis {axis}, not {{}}", extent)
-                for dim, extent in zip(shape, extents, strict=True):
-                    if isinstance(dim, Expr):
-                        f.store(self._symbols[dim], extent)
-                f.store(self._shapes_dirty, 1)
-                f.store(self._steady, None)
+        for number in _cases(f, position, range(len(shapes))):
+            shape = shapes[number]
+            rank, problem = f.list_size(wanted), f"the module was compiled for input {number} to have"
+            f.fail_if(f.emit("ne", rank, len(shape)), fixed, f"{problem} rank {len(shape)}, not {{}}", rank)
+            extents = [f.list_get(wanted, axis, I64) for axis in range(len(shape))]
+            for axis, (dim, extent) in enumerate(zip(shape, extents, strict=True)):
+                if isinstance(dim, Expr):
+                    f.fail_if(f.emit("lt", extent, 0), Status.INVALID_ARGUMENT, "dimension {} is negative", extent)
+                else:
+                    f.fail_if(f.emit("ne", extent, dim), fixed, f"{problem} {dim} in axis {axis}, not {{}}", extent)
+            # First, so that an interrupt never leaves a dim changed and the flag clear.
+            f.store(self._shapes_dirty, 1)
+            f.store(self._steady, None)
+            for dim, extent in zip(shape, extents, strict=True):
+                if isinstance(dim, Expr):
+                    f.store(self._symbols[dim], extent)
         f.fail(Status.OUT_OF_RANGE, "there is no input {}", position)
 
     def _emit_query(self, side: str, shapes: Sequence[Shape]) -> None:
@@ -147,10 +157,9 @@ class _Wrapper:
         position, found = f.parameters
         if side == "output":
             f.call(self._calculate_shapes)
-        for number, shape in enumerate(shapes):
-            with _case(f, position, number):
-                f.list_resize(found, len(shape))
-                store_dims(f, found, shape, DimEmitter(f, self._symbols))
+        for number in _cases(f, position, range(len(shapes))):
+            f.list_resize(found, len(shapes[number]))
+            store_dims(f, found, shapes[number], DimEmitter(f, self._symbols))
         f.fail(Status.OUT_OF_RANGE, f"there is no {side} {{}}", position)
 
     def _emit_reset(self) -> None:
@@ -170,8 +179,14 @@ def _is_sized_early(storage: Storage) -> bool:
     return not storage.on_host and dims.hint(storage.size) is not None
 
 
-@contextlib.contextmanager
-def _case(f: FunctionBuilder, position: Register, number: int) -> Iterator[None]:
-    with f.if_(f.emit("eq", position, number)):
-        yield
-        f.return_()
+def _cases(f: FunctionBuilder, position: Register, numbers: range) -> Iterator[int]:
+    """Emits a binary search for `position`. What the caller emits for a number is followed by a return."""
+    if len(numbers) > 1:
+        middle = len(numbers) // 2
+        with f.if_(f.emit("lt", position, numbers[middle])):
+            yield from _cases(f, position, numbers[:middle])
+        yield from _cases(f, position, numbers[middle:])
+    elif numbers:
+        with f.if_(f.emit("eq", position, numbers[0])):
+            yield numbers[0]
+            f.return_()

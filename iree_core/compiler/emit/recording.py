@@ -11,6 +11,7 @@ from iree_core.compiler.schedule.steps import Segment, accesses
 from iree_core.compiler.schedule.storage import Kind, Storage, View
 from iree_core.hal import recorder as hal_recorder
 from iree_core.hal.recorder import Binding, Operand, Parameter, Recorder
+from iree_core.vm.builder import GlobalHandle
 
 _MAX_CONCURRENT_DISPATCHES = 8
 
@@ -20,7 +21,7 @@ class Recording:
 
     def __init__(self, segment: Segment, resources: Resources) -> None:
         self.parameters: dict[Expr, int] = {}
-        self.slots: dict[Storage | None, int] = {}  # None is the module's constants.
+        self.slots: dict[Storage | GlobalHandle, int] = {}  # A global holds constants.
         self._resources, self._recorder = resources, Recorder()
         self._labels = defaultdict[Label, hal_recorder.Label](self._recorder.new_label)
         self._since_barrier: list[Dispatch] = []
@@ -72,9 +73,9 @@ class Recording:
         return Parameter(self.parameters.setdefault(dim, len(self.parameters))) if isinstance(dim, Expr) else int(dim)
 
     def _binding(self, view: View, writes: bool) -> Binding:
-        constant = view.storage.kind is Kind.CONSTANT
-        slot = self.slots.setdefault(None if constant else view.storage, len(self.slots))
-        base = self._resources.offset_of(view.storage) if constant else 0
+        is_constant = view.storage.kind is Kind.CONSTANT
+        holder, base = self._resources.place_of(view.storage) if is_constant else (view.storage, 0)
+        slot = self.slots.setdefault(holder, len(self.slots))
         return Binding(slot, self._operand(base + view.offset), self._operand(view.length), writes)
 
 

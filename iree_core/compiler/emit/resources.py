@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from iree_core.compiler import limits
 from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.schedule.arena import ALIGNMENT
+from iree_core.compiler.schedule.contents import Contents
 from iree_core.compiler.schedule.storage import Storage
 from iree_core.vm.builder import FunctionBuilder, GlobalHandle, ModuleBuilder, Value
 from iree_core.vm.types import REF
-from iree_core.vmla.types import U8, Array
+from iree_core.vmla.types import U8
 
 _CONVENTIONS = {
     "hal.executable.create": "r_r",
@@ -27,21 +30,37 @@ _CONVENTIONS = {
     "vmla.site.create": "r_r",
     "vmla.host_value.create": "v_r",
     "vmla.host_value.clear": "r_v",
+    "weights.pack": "i_r",
 }
+_LEAST_STORED_APART = 4096  # What is smaller is as likely a table for these shapes, and not worth another file.
+
+
+class WeightStore(Protocol):
+    """Keeps large constants outside the module, in buffers that the import `weights.pack` gives by number."""
+
+    def place(self, contents: Contents) -> tuple[int, int]:
+        """The number of the buffer that has or will have these contents, and their offset, a multiple of 64."""
+
+
+class Place(NamedTuple):
+    buffer: GlobalHandle
+    offset: int
 
 
 class Resources:
-    def __init__(self, module: ModuleBuilder) -> None:
+    def __init__(self, module: ModuleBuilder, weights: WeightStore | None = None) -> None:
         self.module = module
         self.kernels: dict[Kernel, int] = {}
         self.executable = module.add_global("executable", REF)
-        self.constants = module.add_global("constants", REF)
+        self._constants = module.add_global("constants", REF)
         self._loader = module.add_function("load_resources", "v_v")
         self.initializer = module.initializer()
         self.initializer.call(self._loader)
-        self._offsets: dict[Storage, int] = {}
-        self._pool: dict[bytes, tuple[int, Array]] = {}
-        self._pool_size = 0
+        self._weights = weights
+        self._places: dict[bytes, Place] = {}
+        self._packs: dict[int, GlobalHandle] = {}
+        self._pool: list[tuple[int, Contents]] = []
+        self._pool_size = self._constant_bytes = 0
         self._refs = 0
 
     def call(self, function: FunctionBuilder, name: str, *arguments: Value) -> Any:
@@ -61,21 +80,34 @@ class Resources:
     def entry_of(self, kernel: Kernel) -> int:
         return self.kernels.setdefault(kernel, len(self.kernels))
 
-    def offset_of(self, constant: Storage) -> int:
-        """Equal constants share their bytes, so that signatures share their weights."""
-        if constant not in self._offsets:
-            data = constant.data_bytes
-            offset, _ = self._pool.setdefault(constant.digest, (self._pool_size, data))
-            self._pool_size = max(self._pool_size, offset + data.size + -data.size % ALIGNMENT)
-            self._offsets[constant] = offset
-        return self._offsets[constant]
+    def place_of(self, constant: Storage) -> Place:
+        """Equal constants share their bytes."""
+        contents = constant.contents
+        assert contents is not None
+        if contents.key not in self._places:
+            self._constant_bytes += contents.size
+            if self._constant_bytes > limits.MAX_BUFFER_BYTES:
+                raise CompileError(f"The packed weights take more than {limits.MAX_BUFFER_BYTES} bytes.")
+            self._places[contents.key] = self._new_place(contents)
+        return self._places[contents.key]
 
     def finish(self, library: bytes | None) -> None:
         """`library` holds `kernels`, in their order."""
         f, block = self._loader, np.zeros(self._pool_size + ALIGNMENT, U8)
         pool = block[-block.ctypes.data % ALIGNMENT :][: self._pool_size]
-        for offset, data in self._pool.values():
-            pool[offset : offset + data.size] = data
-        f.store(self.constants, self.call(f, "hal.buffer.wrap", f.rodata(self.module.add_rodata(pool))))
+        for offset, contents in self._pool:
+            pool[offset : offset + contents.size] = contents.make()
+        f.store(self._constants, self.call(f, "hal.buffer.wrap", f.rodata(self.module.add_rodata(pool))))
         if library is not None:
             f.store(self.executable, self.call(f, "hal.executable.create", f.rodata(self.module.add_rodata(library))))
+
+    def _new_place(self, contents: Contents) -> Place:
+        if self._weights is None or contents.size < _LEAST_STORED_APART:
+            self._pool.append((self._pool_size, contents))
+            self._pool_size += contents.size + -contents.size % ALIGNMENT
+            return Place(self._constants, self._pool[-1][0])
+        pack, offset = self._weights.place(contents)
+        if pack not in self._packs:
+            self._packs[pack] = self.module.add_global(f"weights{pack}", REF)
+            self._loader.store(self._packs[pack], self.call(self._loader, "weights.pack", pack))
+        return Place(self._packs[pack], offset)

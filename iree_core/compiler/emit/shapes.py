@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 from iree_core.compiler.ir.checks import Check, CompileError
 from iree_core.compiler.ir.dims import Dim, Expr, Monomial
@@ -43,9 +44,10 @@ class DimEmitter:
             self._known[dim] = self._compute(dim)
         return self._known[dim]
 
-    def check(self, check: Check) -> None:
+    def check(self, check: Check, before_failing: Callable[[], object] = lambda: None) -> None:
         status = Status.FAILED_PRECONDITION if check.is_guard else Status.INVALID_ARGUMENT
         with self._f.unless(self._truth(check.condition)):
+            before_failing()
             pieces = list(check.message.pieces())
             text = "".join(escape(piece) if isinstance(piece, str) else "{}" for piece in pieces)
             # What is computed in this branch does not exist after it.

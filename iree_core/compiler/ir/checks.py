@@ -8,7 +8,8 @@ from typing import NamedTuple
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.types import TensorType
-from iree_core.errors import NeedsStaticShapes
+from iree_core.errors import NeedsStaticShapes, ShapeError
+from iree_core.errors import Origin as Origin
 from iree_core.vmla.types import dtype_name
 
 
@@ -20,16 +21,15 @@ class DependsOnData(CompileError, NeedsStaticShapes):
     """A fact was needed at compile time that tensor data decides. With static shapes, that data may be constant."""
 
 
-class Origin(NamedTuple):
-    """The source operator that a node stands for."""
+class BrokenCheck(CompileError, ShapeError):
+    """`check` is present if other values of the symbolic dims may pass."""
 
-    name: str
-    node: int
-    subgraph: int = 0
+    def __init__(self, message: Message, check: Check | None = None) -> None:
+        super().__init__(str(message), message.origin)
+        self.check = check
 
-    def failed_to(self, action: str) -> str:
-        place = f" In subgraph {self.subgraph}." if self.subgraph else ""
-        return f"Node number {self.node} ({self.name}) failed to {action}.{place}"
+    def __reduce__(self) -> tuple[type[ShapeError], tuple[object, ...]]:
+        return ShapeError, (str(self), self.origin)
 
 
 class Message(NamedTuple):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from iree_core.compiler.ir.checks import Assumptions
-from iree_core.compiler.ir.dims import Shape
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.checks import Assumptions, Check, CompileError, Message
+from iree_core.compiler.ir.dims import Expr, Shape
 from iree_core.compiler.ir.graph import Graph, Value
 from iree_core.compiler.ops.core import Variable
+from iree_core.errors import ShapeError
 
 
 @dataclass
@@ -21,6 +23,26 @@ class EntryPoint:
     attributes: dict[str, str] = field(default_factory=dict)
     initial_inputs: dict[int, Value] = field(default_factory=dict)  # By position: what it holds until it is set.
 
+    def refusal(self, broken: Check) -> EntryPoint:
+        """An entry point that serves no shapes, but knows without the compiler which ones break this check too."""
+        assumptions = Assumptions()
+        assumptions.checks = {**self.assumptions.checks, broken.condition: broken}
+        fails_too = dims.equal(broken.condition, 0)
+        assert isinstance(fails_too, Expr)
+        assumptions.checks[fails_too] = Check(fails_too, Message("the module only refuses shapes"), is_guard=True)
+        return EntryPoint(self.name, Graph(self.graph.inputs), assumptions, self.variables)
+
     @property
     def resizable_shapes(self) -> list[Shape]:
         return [value.shape for value in self.graph.inputs] + [variable.type.shape for variable in self.variables]
+
+
+class RefusedShapes(CompileError, ShapeError):
+    """The shapes break a check that other values of their symbolic dims may pass."""
+
+    def __init__(self, entry: EntryPoint, broken: Check) -> None:
+        super().__init__(str(broken.message), broken.message.origin)
+        self.refusal = entry.refusal(broken)
+
+    def __reduce__(self) -> tuple[type[ShapeError], tuple[object, ...]]:
+        return ShapeError, (str(self), self.origin)

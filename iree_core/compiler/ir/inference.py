@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.checks import Assumptions, Check, CompileError, DependsOnData, Message, Origin
+from iree_core.compiler.ir.checks import Assumptions, BrokenCheck, Check, DependsOnData, Message, Origin
 from iree_core.compiler.ir.dims import Dim, Expr, Shape
 from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.vmla.types import DType, dtype_name
@@ -19,7 +19,7 @@ class Checker:
         self._assumptions, self._late_checks, self.origin = assumptions, late_checks, origin
 
     def fail(self, template: str, *arguments: object) -> NoReturn:
-        raise CompileError(str(Message(template, arguments, self.origin)))
+        raise BrokenCheck(Message(template, arguments, self.origin))
 
     def fail_on_data(self, template: str, *arguments: object) -> NoReturn:
         """Like `fail`, for what would be no problem if more were constant."""
@@ -27,11 +27,13 @@ class Checker:
 
     def require(self, condition: Dim, template: str, *arguments: object) -> None:
         """`condition` is a bool or comes from `dims.equal` and its kin. Each `{}` takes one argument."""
-        if dims.hint(condition) == 0:
-            self.fail(template, *arguments)
         if isinstance(condition, Expr):
             check = Check(condition, Message(template, arguments, self.origin))
+            if condition.hint == 0:
+                raise BrokenCheck(check.message, check)
             (self._late_checks.append if condition.hint is None else self._assumptions.add)(check)
+        elif not condition:
+            self.fail(template, *arguments)
 
     def require_dtype(self, tensor: TensorType | Element, *allowed: DType, role: str = "input") -> None:
         if tensor.dtype not in allowed:

@@ -14,6 +14,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.registry import load_package
 from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill
+from iree_core.compiler.schedule.contents import Contents
 from iree_core.compiler.schedule.storage import Storage, View
 from iree_core.vmla.types import Array
 
@@ -60,9 +61,9 @@ class Site:
         """Arena memory between dispatches, aligned to 64 bytes, with arbitrary contents."""
         return Storage(nbytes).whole()
 
-    def constant(self, array: Array) -> View:
-        """Read-only data in the module, such as packed weights, aligned to 64 bytes."""
-        return Storage.of(array).whole()
+    def constant(self, data: Array | Contents) -> View:
+        """Read-only data, aligned to 64 bytes. Large weights come as `Contents`, so that one is packed at a time."""
+        return Storage.of(data if isinstance(data, Contents) else Contents.of(data)).whole()
 
     def copy(self, source: Value | View, target: Value | View) -> None:
         """Often free: a source that is a whole intermediate is then computed straight into the target."""

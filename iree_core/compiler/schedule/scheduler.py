@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from iree_core.compiler import limits
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import Check, CompileError, DependsOnData, Message
 from iree_core.compiler.ir.dims import Expr
@@ -19,11 +18,12 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.lowering.site import Site, lowerings_of
 from iree_core.compiler.ops import core
 from iree_core.compiler.schedule import control_flow
-from iree_core.compiler.schedule.commands import Command, Copy
+from iree_core.compiler.schedule.commands import Copy
+from iree_core.compiler.schedule.contents import Contents
 from iree_core.compiler.schedule.copy_elision import elide_copies
 from iree_core.compiler.schedule.steps import Block, HostCall, LoadSymbols, Resize, RunOnce, group_into_segments
 from iree_core.compiler.schedule.storage import Kind, Storage, View
-from iree_core.vmla.types import I64, RESOURCE, U8, Array
+from iree_core.vmla.types import I64, RESOURCE, U8
 
 
 @dataclass
@@ -71,8 +71,6 @@ class Scheduler:
         self.views: dict[Value, View] = {}
         self._schedule, self._target = schedule, target
         self._bound: set[Expr] = set()
-        self._constants: dict[bytes, Array] = {}
-        self._constant_bytes = 0
 
     @staticmethod
     def storage_for(tensor: TensorType, kind: Kind = Kind.TRANSIENT, position: int = 0) -> Storage:
@@ -84,7 +82,7 @@ class Scheduler:
                 raise CompileError(f"internal error: {value} is used before it is computed")
             if value.type.on_host:
                 return self._unpack_strings(value)  # Not remembered: this block may not run before the next use.
-            self.views[value] = Storage.of(value.constant).whole()
+            self.views[value] = Storage.of(Contents.of(value.constant)).whole()
         return self.views[value]
 
     def move(self, tensor: TensorType, source: View, target: Storage) -> None:
@@ -185,20 +183,8 @@ class Scheduler:
                 if lower(site, node, node.op):
                     self.views.update(site.views)
                     self.steps += site.commands
-                    self._share_constants(site.commands)
                     return True
         return False
-
-    def _share_constants(self, commands: Sequence[Command]) -> None:
-        """Weights are packed for each use, but equal results are held only once."""
-        for storage in (view.storage for command in commands for view in command.reads):
-            if storage.kind is Kind.CONSTANT:
-                if storage.digest not in self._constants:
-                    self._constants[storage.digest] = storage.data_bytes
-                    self._constant_bytes += storage.data_bytes.size
-                storage.data = self._constants[storage.digest]
-        if self._constant_bytes > limits.MAX_BUFFER_BYTES:
-            raise CompileError(f"The packed weights take more than {limits.MAX_BUFFER_BYTES} bytes.")
 
     def _define(self, value: Value) -> Storage:
         storage = self.storage_for(value.type)

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import enum
-import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-import xxhash
-
 from iree_core.compiler.ir.dims import Dim, at_most
-from iree_core.vmla.types import U8, Array
+from iree_core.compiler.schedule.contents import Contents
 
 
 class Kind(enum.Enum):
@@ -27,24 +23,15 @@ class Storage:
     size: Dim
     kind: Kind = Kind.TRANSIENT
     position: int = 0  # In the list of inputs, outputs or state.
-    data: Array | None = None
+    contents: Contents | None = None  # Of a constant.
     on_host: bool = False  # A host value, not a buffer.
     mutable: bool = False  # It is overwritten while in use, as variables and loop-carried values are.
     sized_by_steps: bool = False  # `Resize` steps set its size, as for a tensor that grows around a loop.
     home: View | None = None  # Set once it has been placed inside another storage, which saves a copy.
 
     @staticmethod
-    def of(constant: Array) -> Storage:
-        return Storage(constant.nbytes, Kind.CONSTANT, data=constant)
-
-    @functools.cached_property
-    def digest(self) -> bytes:
-        """Of a constant's bytes."""
-        return xxhash.xxh3_128_digest(self.data_bytes.data)
-
-    @property
-    def data_bytes(self) -> Array:
-        return np.ascontiguousarray(self.data).reshape(-1).view(U8)
+    def of(contents: Contents) -> Storage:
+        return Storage(contents.size, Kind.CONSTANT, contents=contents)
 
     def whole(self) -> View:
         return View(self, 0, self.size)

@@ -16,36 +16,57 @@ static struct {
   void (*abandon)(hal_commands*);
 } executor;
 
+// From this size on, trading buffers and binding the other one costs less than a second copy.
+#define LEAST_TRADED_BYTES (256 << 10)
+
 // The fields are described in _fast_path.pyi.
 typedef struct {
   PyObject_HEAD
+  PyObject* ref;
   PyObject* array;
+  PyObject* spare;
   PyObject* previous;
   long long saved_run;
+  unsigned long long thread;
+  long long stamp;
+  char is_input;
   char keeps_previous;
 } Slot;
 
 typedef struct {
   PyObject_HEAD
+  PyObject* commands;
+  hal_commands* address;  // Of `commands`, or NULL.
+} Plan;
+
+typedef struct {
+  PyObject_HEAD
   Lock* lock;
   PyObject* slots;
+  PyObject* lost;
   PyObject* token;  // Each view that is lent out holds a reference to this.
-  PyObject* steady;
-  unsigned long long steady_address;
+  PyObject* plan;
   long long runs;
   long long last_run;
 } Session;
 
 static void slot_dealloc(Slot* self) {
+  Py_XDECREF(self->ref);
   Py_XDECREF(self->array);
+  Py_XDECREF(self->spare);
   Py_XDECREF(self->previous);
   Py_TYPE(self)->tp_free(self);
 }
 
 static PyMemberDef slot_members[] = {
+    {"ref", T_OBJECT, offsetof(Slot, ref), 0, NULL},
     {"array", T_OBJECT, offsetof(Slot, array), 0, NULL},
+    {"spare", T_OBJECT, offsetof(Slot, spare), 0, NULL},
     {"previous", T_OBJECT, offsetof(Slot, previous), 0, NULL},
     {"saved_run", T_LONGLONG, offsetof(Slot, saved_run), 0, NULL},
+    {"thread", T_ULONGLONG, offsetof(Slot, thread), 0, NULL},
+    {"stamp", T_LONGLONG, offsetof(Slot, stamp), 0, NULL},
+    {"is_input", T_BOOL, offsetof(Slot, is_input), 0, NULL},
     {"keeps_previous", T_BOOL, offsetof(Slot, keeps_previous), 0, NULL},
     {NULL},
 };
@@ -58,6 +79,45 @@ static PyTypeObject slot_type = {
     .tp_dealloc = (destructor)slot_dealloc,
     .tp_members = slot_members,
 };
+
+static void plan_dealloc(Plan* self) {
+  Py_XDECREF(self->commands);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject* plan_get_commands(Plan* self, void* Py_UNUSED(closure)) {
+  return Py_NewRef(self->commands ? self->commands : Py_None);
+}
+
+static int plan_set_commands(Plan* self, PyObject* commands, void* Py_UNUSED(closure)) {
+  void* address = NULL;
+  if (commands && commands != Py_None) {
+    PyObject* number = PyObject_GetAttrString(commands, "address");
+    address = number ? PyLong_AsVoidPtr(number) : NULL;
+    Py_XDECREF(number);
+    if (PyErr_Occurred()) return -1;
+  }
+  self->address = address;
+  Py_XSETREF(self->commands, Py_XNewRef(commands));
+  return 0;
+}
+
+static PyGetSetDef plan_properties[] = {
+    {"commands", (getter)plan_get_commands, (setter)plan_set_commands, NULL, NULL},
+    {NULL},
+};
+
+static PyTypeObject plan_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.FastPlan",
+    .tp_basicsize = sizeof(Plan),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_dealloc = (destructor)plan_dealloc,
+    .tp_getset = plan_properties,
+};
+
+// Unlike the system's number for a thread, this one is never given to another.
+static unsigned long long current_thread(void) { return PyThreadState_GetID(PyThreadState_Get()); }
 
 // `object` if it is a row-major array of numbers, or else NULL.
 static PyArrayObject* plain_array(PyObject* object) {
@@ -78,11 +138,33 @@ static Slot* find_slot(Session* self, PyObject* index) {
   return found && PyObject_TypeCheck(found, &slot_type) ? (Slot*)found : NULL;
 }
 
-static bool begin(Session* self) { return self->lock && lock_try_acquire(self->lock); }
+static bool has_lost_a_request(Session* self) {
+  if (!PyDict_GET_SIZE(self->lost)) return false;
+  PyObject* thread = PyLong_FromUnsignedLongLong(current_thread());
+  int found = thread ? PyDict_Contains(self->lost, thread) : -1;
+  Py_XDECREF(thread);
+  if (found < 0) PyErr_Clear();
+  return found != 0;
+}
+
+static bool begin(Session* self) { return self->lock && !has_lost_a_request(self) && lock_try_acquire(self->lock); }
+
+static bool has_views(Session* self) { return self->token && Py_REFCNT(self->token) > 1; }
+
+static void stamp(Session* self, Slot* slot) {
+  slot->thread = current_thread();
+  slot->stamp = self->runs;
+}
+
+static bool is_another_threads(Slot* slot) { return slot->is_input && slot->thread && slot->thread != current_thread(); }
+
+static bool is_unsaved(Session* self, Slot* slot) {
+  return slot->keeps_previous && self->last_run && slot->saved_run != self->last_run;
+}
 
 // Keeps the value that the last run saw. Returns false if there is no place for it.
 static bool save_slot(Session* self, Slot* slot, PyArrayObject* array) {
-  if (!slot->keeps_previous || !self->last_run || slot->saved_run == self->last_run) return true;
+  if (!is_unsaved(self, slot)) return true;
   PyArrayObject* previous = plain_array(slot->previous);
   if (!alike(array, previous)) return false;
   memcpy(PyArray_DATA(previous), PyArray_DATA(array), byte_count(array));
@@ -90,10 +172,31 @@ static bool save_slot(Session* self, Slot* slot, PyArrayObject* array) {
   return true;
 }
 
+static void exchange(PyObject** a, PyObject** b) {
+  PyObject* held = *a;
+  *a = *b;
+  *b = held;
+}
+
+// Keeps that value where it is, and leaves the slot with the spare buffer. No signal handler can run in between.
+static void trade_buffers(Session* self, Slot* slot) {
+  exchange(&slot->ref, &slot->spare);
+  exchange(&slot->array, &slot->previous);
+  slot->saved_run = self->last_run;
+  Py_CLEAR(self->plan);
+}
+
 static bool write_slot(Session* self, Slot* slot, PyArrayObject* value) {
   PyArrayObject* target = slot ? plain_array(slot->array) : NULL;
-  if (!alike(target, value) || !save_slot(self, slot, target)) return false;
+  if (!alike(target, value) || is_another_threads(slot)) return false;
+  bool may_trade = byte_count(target) >= LEAST_TRADED_BYTES && !has_views(self);
+  if (may_trade && is_unsaved(self, slot) && alike(target, plain_array(slot->previous))) {
+    trade_buffers(self, slot);
+    target = (PyArrayObject*)slot->array;
+  }
+  if (!save_slot(self, slot, target)) return false;
   memmove(PyArray_DATA(target), PyArray_DATA(value), byte_count(target));
+  if (slot->is_input) stamp(self, slot);
   return true;
 }
 
@@ -118,12 +221,12 @@ static PyObject* read_slot(Slot* slot) {
 
 static PyObject* session_try_read(Session* self, PyObject* index) {
   if (!begin(self)) Py_RETURN_NONE;
-  PyObject* copy = read_slot(find_slot(self, index));
+  Slot* slot = find_slot(self, index);
+  PyObject* copy = read_slot(slot);
+  if (copy && copy != Py_None && !slot->is_input) stamp(self, slot);
   lock_release(self->lock);
   return copy;
 }
-
-static bool has_views(Session* self) { return self->token && Py_REFCNT(self->token) > 1; }
 
 static PyObject* session_has_views(Session* self, void* Py_UNUSED(closure)) { return PyBool_FromLong(has_views(self)); }
 
@@ -145,7 +248,9 @@ static PyObject* session_try_view(Session* self, PyObject* index) {
   if (!begin(self)) Py_RETURN_NONE;
   Slot* slot = find_slot(self, index);
   PyArrayObject* array = slot ? plain_array(slot->array) : NULL;
-  PyObject* view = array && save_slot(self, slot, array) ? session_lend(self, slot->array) : Py_NewRef(Py_None);
+  bool is_plain = array && !is_another_threads(slot) && save_slot(self, slot, array);
+  if (is_plain) stamp(self, slot);
+  PyObject* view = is_plain ? session_lend(self, slot->array) : Py_NewRef(Py_None);
   lock_release(self->lock);
   return view;
 }
@@ -170,10 +275,11 @@ static bool replay(PyObject* owner, hal_commands* commands) {
 static PyObject* session_try_invoke(Session* self, PyObject* Py_UNUSED(arguments)) {
   if (!begin(self)) Py_RETURN_FALSE;
   PyObject* result = Py_False;
-  if (self->steady && self->steady != Py_None && !has_views(self)) {
-    PyObject* owner = Py_NewRef(self->steady);
+  Plan* plan = self->plan && PyObject_TypeCheck(self->plan, &plan_type) ? (Plan*)self->plan : NULL;
+  if (plan && plan->address && !has_views(self)) {
+    PyObject* owner = Py_NewRef(plan->commands);
     self->last_run = 0;
-    result = replay(owner, (hal_commands*)(uintptr_t)self->steady_address) ? Py_True : NULL;
+    result = replay(owner, plan->address) ? Py_True : NULL;
     if (result) self->last_run = ++self->runs;
     Py_DECREF(owner);
   }
@@ -182,11 +288,12 @@ static PyObject* session_try_invoke(Session* self, PyObject* Py_UNUSED(arguments
 }
 
 static int session_init(Session* self, PyObject* arguments, PyObject* Py_UNUSED(keywords)) {
-  PyObject *lock, *slots;
-  if (!PyArg_ParseTuple(arguments, "O!O!", &lock_type, &lock, &PyDict_Type, &slots)) return -1;
+  PyObject *lock, *slots, *lost;
+  if (!PyArg_ParseTuple(arguments, "O!O!O!", &lock_type, &lock, &PyDict_Type, &slots, &PyDict_Type, &lost)) return -1;
   Py_XSETREF(self->token, PyList_New(0));
   if (!self->token) return -1;
   Py_XSETREF(self->slots, Py_NewRef(slots));
+  Py_XSETREF(self->lost, Py_NewRef(lost));
   Py_XSETREF(self->lock, (Lock*)Py_NewRef(lock));
   return 0;
 }
@@ -195,14 +302,14 @@ static void session_dealloc(Session* self) {
   Py_XDECREF(self->lock);
   Py_XDECREF(self->slots);
   Py_XDECREF(self->token);
-  Py_XDECREF(self->steady);
+  Py_XDECREF(self->lost);
+  Py_XDECREF(self->plan);
   Py_TYPE(self)->tp_free(self);
 }
 
 static PyMemberDef session_members[] = {
     {"slots", T_OBJECT, offsetof(Session, slots), READONLY, NULL},
-    {"steady", T_OBJECT, offsetof(Session, steady), 0, NULL},
-    {"steady_address", T_ULONGLONG, offsetof(Session, steady_address), 0, NULL},
+    {"plan", T_OBJECT, offsetof(Session, plan), 0, NULL},
     {"runs", T_LONGLONG, offsetof(Session, runs), 0, NULL},
     {"last_run", T_LONGLONG, offsetof(Session, last_run), 0, NULL},
     {NULL},
@@ -259,7 +366,12 @@ static PyObject* use_executor(PyObject* Py_UNUSED(module), PyObject* arguments) 
   Py_RETURN_NONE;
 }
 
+static PyObject* thread_id(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(arguments)) {
+  return PyLong_FromUnsignedLongLong(current_thread());
+}
+
 static PyMethodDef functions[] = {
+    {"thread_id", thread_id, METH_NOARGS, NULL},
     {"plain_shape", plain_shape, METH_O, NULL},
     {"use_executor", use_executor, METH_VARARGS, NULL},
     {NULL},
@@ -271,7 +383,7 @@ PyMODINIT_FUNC PyInit__fast_path(void) {
   import_array();
   if (lock_watch_forks() < 0) return NULL;
   PyObject* module = PyModule_Create(&definition);
-  PyTypeObject* types[] = {&lock_type, &slot_type, &session_type};
+  PyTypeObject* types[] = {&lock_type, &slot_type, &plan_type, &session_type};
   for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); ++i) {
     if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
   }

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.emit.resources import WeightStore
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.entry import EntryPoint
+from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
 from iree_core.compiler.pipeline import compile_module
 from iree_core.vm.module import Module
 from tflite_shim.file.records import Model
 from tflite_shim.importer.entry import Request, import_entry
 from tflite_shim.importer.python_operators import python_converters, shape_rule_results
 from tflite_shim.python_operators import registered
-from tflite_shim.runtime import interface
-from tflite_shim.runtime.interface import Entry, Shape
-from tflite_shim.runtime.program import Axes, Shapes
+from tflite_shim.runtime.loading import interface
+from tflite_shim.runtime.loading.interface import Axes, Entry, Shape, Shapes
 
-__all__ = ["compile_variant", "import_variant", "infer_shapes", "shape_rule_results"]
+__all__ = ["compile_variant", "import_or_refuse", "import_variant", "infer_shapes", "shape_rule_results"]
 
 
 def import_variant(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes | None = None) -> EntryPoint:
@@ -24,8 +24,16 @@ def import_variant(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes | N
     return import_entry(model, Request(entry.name, entry.subgraph, shapes, dynamic, outputs), extra)
 
 
-def compile_variant(imported: EntryPoint, reference: bool) -> Module:
-    return compile_module([imported], None if reference else Target.host())
+def import_or_refuse(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes) -> EntryPoint:
+    """For shapes that the model refuses, an entry point that refuses them too, and can be cached."""
+    try:
+        return import_variant(model, entry, shapes, dynamic)
+    except RefusedShapes as error:
+        return error.refusal
+
+
+def compile_variant(imported: EntryPoint, reference: bool, weights: WeightStore | None = None) -> Module:
+    return compile_module([imported], None if reference else Target.host(), weights=weights)
 
 
 def infer_shapes(model: Model, entry: Entry, shapes: Shapes) -> dict[int, Shape]:

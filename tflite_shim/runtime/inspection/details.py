@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tflite_shim.file.tensor_types import NUMPY_TYPES
-from tflite_shim.runtime.interface import Shape, TensorInfo
+from tflite_shim.runtime.loading.interface import Shape, TensorInfo
 
 if TYPE_CHECKING:
     from tflite_shim.file.records import SparseLevel, Sparsity, Subgraph

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from tflite_shim.runtime.dependencies import intermediates, state_dependent
-from tflite_shim.runtime.environment import Environment
-from tflite_shim.runtime.interface import Entry, Shape, describe_tensor
-from tflite_shim.runtime.program import Shapes
-from tflite_shim.runtime.session import Session
+from iree_core.errors import ShapeError
+from tflite_shim.file.dependencies import intermediates, state_dependent
+from tflite_shim.runtime._fast_path import Lock
+from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, describe_tensor
+from tflite_shim.runtime.running import batching
+from tflite_shim.runtime.running.executor import Executor
+from tflite_shim.runtime.running.linker import Linker
+from tflite_shim.runtime.running.session import Session
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,7 +25,7 @@ class Intermediates:
     """A second session, whose outputs are the tensors asked for. Its state is its own, so reading advances none."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._program = session, session.environment.program
+        self._session, self._program = session, session.executor.program
         model, subgraph = self._program.model, session.entry.subgraph
         self._all = intermediates(model.subgraphs[subgraph])
         self._state_dependent = state_dependent(model, subgraph)
@@ -55,13 +58,18 @@ class Intermediates:
         return self._inferred[1].get(index)
 
     def _infer_shapes(self) -> dict[int, Shape]:
-        from tflite_shim.runtime.compilation import infer_shapes
+        model, entry, shapes = self._program.model, self._entry_for(self._all), self._session.allocated_shapes or ()
+        with self._program.compiling():
+            from tflite_shim.runtime.loading.compilation import infer_shapes
 
-        model, entry, loop = self._program.model, self._entry_for(self._all), self._session.sample_loop
-        if loop is None:
-            return infer_shapes(model, entry, self._session.allocated_shapes or ())
-        single = infer_shapes(model, entry, loop.single.allocated_shapes or ())
-        return {index: loop.stacked(shape) for index, shape in single.items()}
+            try:
+                return infer_shapes(model, entry, shapes)
+            except ShapeError as error:
+                refusal = error
+        samples = batching.split(self._session.executor, shapes, refusal)
+        with self._program.compiling():
+            single = infer_shapes(model, entry, samples.single.shapes)
+        return {index: samples.stacked(shape) for index, shape in single.items()}
 
     def _entry_for(self, indices: Iterable[int]) -> Entry:
         entry = self._session.entry
@@ -72,11 +80,13 @@ class Intermediates:
         wanted = {index, *(info.number for info in (self._probe.entry.outputs if self._probe else ()))}
         if len(wanted) > _MAX_SINGLED_OUT:
             wanted.update(set(self._all) - self._state_dependent)
-        return Session(Environment(self._program, self._session.environment.device), self._entry_for(wanted))
+        linker = Linker(self._session.executor.linker.device)
+        return Session(Lock(), Executor(linker, self._program, self._entry_for(wanted)))
 
     def _run(self, probe: Session) -> None:
         for slot, original in zip(probe.resizable, self._session.resizable, strict=True):
             probe.resize(slot, original.shape)
+        probe.executor.invalidate()
         probe.allocate()
         probe.reset_variables()
         for slot, value in zip(probe.inputs, self._session.last_inputs(), strict=True):

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from iree_core.hal.device import Device
-from tflite_shim.runtime._fast_path import plain_shape
-from tflite_shim.runtime.details import Details, tensor_details
-from tflite_shim.runtime.environment import Environment
-from tflite_shim.runtime.interface import Entry, Shape, TensorInfo, describe_tensor
-from tflite_shim.runtime.program import Program
-from tflite_shim.runtime.session import Session
-from tflite_shim.runtime.slots import NO_DATA, Slot, new_slot
+from tflite_shim.runtime._fast_path import Lock, plain_shape
+from tflite_shim.runtime.inspection.details import Details, tensor_details
+from tflite_shim.runtime.loading.interface import Entry, Shape, TensorInfo, describe_tensor
+from tflite_shim.runtime.loading.program import Program
+from tflite_shim.runtime.running.executor import Executor
+from tflite_shim.runtime.running.linker import Linker
+from tflite_shim.runtime.running.session import Session
+from tflite_shim.runtime.running.slots import NO_DATA, Slot, new_slot
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from iree_core.hal.profiling import Profile
     from tflite_shim.file.records import Tensor
-    from tflite_shim.runtime.intermediates import Intermediates
+    from tflite_shim.runtime.inspection.intermediates import Intermediates
 
 _MAX_EXTENT = 2**31 - 1
 
@@ -35,14 +39,42 @@ class Settings(NamedTuple):
 
 
 class Engine:
-    """Inputs, outputs and variables belong to sessions. Only the other tensors need the parsed file."""
+    """One model in use, with a session for each entry point. Only tensors that no session has need the parsed file."""
 
     def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.interface, self.settings = program, program.interface, settings
-        self.environment = Environment(program, Device(settings.threads))
+        self._loaded = program  # It still describes the tensors after constants have been set.
+        self.linker, self.lock = Linker(Device(settings.threads)), Lock()
         self.sessions = {index: self._new_session(entry) for index, entry in program.interface.entries.items()}
-        self.main, self.lock = self.sessions[0], self.environment.lock
+        self.main = self.sessions[0]
         self._intermediates: dict[int, Intermediates] = {}
+
+    def NumNodes(self) -> int:  # Programs call this and the next on TFLite's object of this place.
+        return len(self.program.model.subgraphs[0].operators)
+
+    def NumTensors(self, subgraph_index: int = 0) -> int:
+        return self.tensor_count(subgraph_index)
+
+    def invalidate_plans(self) -> None:
+        for session in self.sessions.values():
+            session.executor.invalidate()
+
+    def allocate(self, session: Session) -> None:
+        if session.variables and not session.ready:  # They start afresh, and may move.
+            self.invalidate_plans()
+        session.allocate()
+
+    def reset_variables(self) -> None:
+        self.invalidate_plans()
+        for session in self.sessions.values():
+            session.reset_variables()
+
+    @contextlib.contextmanager
+    def profiling(self) -> Iterator[Profile]:
+        """Times every dispatch of the runs within it."""
+        with self.lock, self.linker.device.profile() as profile:
+            self.invalidate_plans()
+            yield profile
 
     def tensor_count(self, subgraph: int) -> int:
         count = self.interface.subgraph_count
@@ -50,7 +82,7 @@ class Engine:
             raise ValueError(f"Invalid subgraph index {subgraph} exceeds max subgraph index {count}")
         if subgraph in self.sessions:
             return self.sessions[subgraph].entry.tensor_count
-        return len(self.program.model.subgraphs[subgraph].tensors)
+        return len(self._loaded.model.subgraphs[subgraph].tensors)
 
     def slot(self, subgraph: int, index: int) -> Slot | None:
         """Checks both indices."""
@@ -71,13 +103,14 @@ class Engine:
 
     def read(self, subgraph: int, index: int) -> Any:
         if slot := self.slot(subgraph, index):
+            self.sessions[subgraph].note_read(slot)
             return slot.read()
         array = self._unslotted(subgraph, index)
         return array.copy() if array.ndim or array.dtype.hasobject else array[()]
 
     def view(self, index: int) -> Any:
         if slot := self.slot(0, index):
-            self.main.save(slot)
+            self.main.note_view(slot)
         array = slot.view() if slot else self._unslotted(0, index)
         if array.dtype.hasobject:
             raise ValueError(f"Tensor {index} holds strings, which cannot be viewed. Use get_tensor and set_tensor.")
@@ -95,7 +128,7 @@ class Engine:
             return self.sessions[subgraph].write(slot, value)
         info = self._describe(subgraph, index)
         if info.is_constant:
-            raise ValueError(f"Cannot set tensor: Tensor {index} is a constant, and constants are compiled in.")
+            return self._write_constant(subgraph, info, value)
         # Published signatures name such tensors as inputs, and TFLite lets them be set and then overwrites them.
         stand_in = new_slot(info._replace(shape=tuple(self.details(subgraph, index)["shape"].tolist())))
         stand_in.checked(value)
@@ -116,7 +149,7 @@ class Engine:
         session = self.sessions[subgraph]
         for name, value in values.items():
             self.resize(subgraph, inputs[name], value.shape, strict=False)
-        session.allocate()
+        self.allocate(session)
         for name, value in values.items():
             if not session.try_write(inputs[name], value):
                 self.write(subgraph, inputs[name], value)
@@ -126,6 +159,15 @@ class Engine:
                 session.save(slot)
         copies = {name: session.try_read(index) for name, index in outputs.items()}
         return {name: self.read(subgraph, outputs[name]) if copy is None else copy for name, copy in copies.items()}
+
+    def _write_constant(self, subgraph: int, info: TensorInfo, value: Any) -> None:
+        from tflite_shim.runtime.loading.edits import EditedProgram
+
+        self.program = EditedProgram(self.program, subgraph, info.number, new_slot(info).checked(value))
+        self._intermediates.clear()
+        for session in self.sessions.values():
+            session.plan, session.last_run = None, 0
+            session.executor.load(self.program)
 
     def _stand_in(self, subgraph: int, index: int) -> Slot:
         """TFLite lets an intermediate tensor be resized, and then works out its real shape."""
@@ -137,15 +179,16 @@ class Engine:
 
     def _new_session(self, entry: Entry) -> Session:
         if not (self.settings.preserve_all and entry.has_intermediates):
-            return Session(self.environment, entry, keep_inputs=entry.has_intermediates and self.program.can_compile)
-        from tflite_shim.runtime.dependencies import intermediates
+            keep_inputs = entry.has_intermediates and self.program.can_compile
+            return Session(self.lock, Executor(self.linker, self.program, entry), keep_inputs)
+        from tflite_shim.file.dependencies import intermediates
 
         subgraph = self.program.model.subgraphs[entry.subgraph]
         kept = tuple(describe_tensor(subgraph, index) for index in intermediates(subgraph))
-        return Session(self.environment, entry._replace(outputs=entry.outputs + kept))
+        return Session(self.lock, Executor(self.linker, self.program, entry._replace(outputs=entry.outputs + kept)))
 
     def _intermediates_of(self, subgraph: int) -> Intermediates:
-        from tflite_shim.runtime.intermediates import Intermediates
+        from tflite_shim.runtime.inspection.intermediates import Intermediates
 
         if subgraph not in self._intermediates:
             self._intermediates[subgraph] = Intermediates(self.sessions[subgraph])
@@ -155,7 +198,7 @@ class Engine:
         return self.program.model.subgraphs[subgraph].tensors[index]
 
     def _describe(self, subgraph: int, index: int) -> TensorInfo:
-        return describe_tensor(self.program.model.subgraphs[subgraph], operator.index(index))
+        return describe_tensor(self._loaded.model.subgraphs[subgraph], operator.index(index))
 
     def _unslotted(self, subgraph: int, index: int) -> NDArray[Any]:
         from tflite_shim.file.constants import constant_array, packed_values
@@ -168,6 +211,7 @@ class Engine:
             raise ValueError(f"Tensor data is null: tensor {index} of subgraph {subgraph} has no value to read.")
         if not self.sessions[subgraph].last_run:
             raise ValueError(f"{NO_DATA}, and then invoke(): tensor {index} is an intermediate one.")
+        self.sessions[subgraph].note_read(self.sessions[subgraph].other_results)
         value = self._intermediates_of(subgraph).read(operator.index(index))
         value.flags.writeable = False
         return value

@@ -3,7 +3,7 @@
 # Annotations are not postponed here: NamedTuple would compile each one on import.
 import itertools
 import json
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -14,6 +14,8 @@ TARGET_ATTRIBUTE = "tfl.target"
 _VERSION = 1
 
 Shape = tuple[int, ...]
+Shapes = tuple[Shape, ...]
+Axes = tuple[tuple[int, ...], ...]
 
 
 class TensorInfo(NamedTuple):
@@ -44,6 +46,8 @@ class Entry(NamedTuple):
     inputs: tuple[TensorInfo, ...]
     variables: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
+    is_stateless: bool = False  # With the next, it decides whether a refused batch may be run sample by sample.
+    has_reshape: bool = False
 
 
 class Signature(NamedTuple):
@@ -65,7 +69,7 @@ def describe_model(model: "Model") -> Interface:
         for each in model.signatures
     }
     invoked = sorted({0, *(signature.subgraph for signature in signatures.values())})
-    entries = {index: _describe_entry(model.subgraphs[index], index) for index in invoked}
+    entries = {index: _describe_entry(model, index) for index in invoked}
     return Interface(len(model.subgraphs), entries, signatures, custom_operators(model))
 
 
@@ -125,24 +129,39 @@ def _stored_values(subgraph: "Subgraph", index: int) -> tuple[Any, ...]:
     return () if values is None or values.dtype.kind not in "fiu" else tuple(values.tolist())
 
 
-def _describe_entry(subgraph: "Subgraph", index: int) -> Entry:
-    from tflite_shim.runtime.dependencies import intermediates
+def _describe_entry(model: "Model", index: int) -> Entry:
+    from tflite_shim.file.dependencies import intermediates, is_stateful
 
+    subgraph = model.subgraphs[index]
     variables = [i for i, tensor in enumerate(subgraph.tensors) if tensor.is_variable and i not in subgraph.inputs]
-    sides = [
-        tuple(describe_tensor(subgraph, i) for i in side) for side in (subgraph.inputs, variables, subgraph.outputs)
-    ]
-    name = f"subgraph{index}" if index else "main"
-    return Entry(name, index, len(subgraph.tensors), bool(intermediates(subgraph)), *sides)
+
+    def described(indices: Iterable[int]) -> tuple[TensorInfo, ...]:
+        return tuple(describe_tensor(subgraph, each) for each in indices)
+
+    return Entry(
+        name=f"subgraph{index}" if index else "main",
+        subgraph=index,
+        tensor_count=len(subgraph.tensors),
+        has_intermediates=bool(intermediates(subgraph)),
+        inputs=described(subgraph.inputs),
+        variables=described(variables),
+        outputs=described(subgraph.outputs),
+        is_stateless=not is_stateful(model, index),
+        has_reshape=any(operator.name == "RESHAPE" for operator in subgraph.operators),
+    )
 
 
 def _decode_entry(fields: list[Any]) -> Entry:
-    *numbers, inputs, variables, outputs = fields
-    return Entry._make([*numbers, *(tuple(map(_decode_tensor, side)) for side in (inputs, variables, outputs))])
+    entry = Entry(*fields)
+    return entry._replace(
+        inputs=_decode_tensors(entry.inputs),
+        variables=_decode_tensors(entry.variables),
+        outputs=_decode_tensors(entry.outputs),
+    )
 
 
-def _decode_tensor(fields: list[Any]) -> TensorInfo:
-    return TensorInfo(*(_frozen(field) for field in fields))
+def _decode_tensors(tensors: Iterable[Iterable[Any]]) -> tuple[TensorInfo, ...]:
+    return tuple([TensorInfo(*map(_frozen, fields)) for fields in tensors])
 
 
 def _frozen(field: Any) -> Any:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from iree_core.hal.buffers import Buffer
-from tflite_shim.runtime.engine import Engine, Settings
-from tflite_shim.runtime.program import load_content
-from tflite_shim.runtime.session import Session
-from tflite_shim.runtime.slots import Slot
+from tflite_shim.runtime.loading.program import load_content
+from tflite_shim.runtime.running.engine import Engine, Settings
+from tflite_shim.runtime.running.session import Session
+from tflite_shim.runtime.running.slots import Slot
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,7 +27,7 @@ _Contents = bytes | list[bytes]
 
 
 def take_snapshot(engine: Engine) -> Snapshot:
-    state = engine.environment.state.items()
+    state = engine.linker.state.items()
     return {
         "version": VERSION,
         "model": engine.program.content(),
@@ -48,11 +48,11 @@ def restore_snapshot(snapshot: Snapshot) -> Engine:
     for subgraph, saved in snapshot["sessions"].items():
         _restore_session(engine.sessions[subgraph], saved)
     for key, contents in snapshot["buffers"].items():
-        buffer = engine.environment.state_ref(key)
+        buffer = engine.linker.state_ref(key)
         buffer.resize(len(contents))
         buffer.copy_from(Buffer.wrap(contents))
     for key, value in snapshot["host_values"].items():
-        engine.environment.state_ref(key, on_host=True).value = value
+        engine.linker.state_ref(key, on_host=True).value = value
     return engine
 
 
@@ -84,7 +84,7 @@ def _restore_session(session: Session, saved: Snapshot) -> None:
         else:
             _fill(slot, shape, contents)
     if not saved["ready"]:
-        session.invalidate()
+        session.unready()
 
 
 def _contents(array: NDArray[Any]) -> _Contents:
@@ -95,6 +95,5 @@ def _fill(slot: Slot, shape: tuple[int, ...], contents: _Contents) -> None:
     if isinstance(contents, list):
         slot.write(np.array(contents, object).reshape(shape))
     else:
-        slot.ref.resize(len(contents))
         slot.bind(shape)
         slot.write(np.frombuffer(contents, slot.dtype).reshape(shape))

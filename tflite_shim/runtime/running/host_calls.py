@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -20,8 +19,10 @@ from tflite_shim.python_operators import PythonOperator, registered
 
 
 def host_modules(device: Device) -> list[NativeModule]:
-    lookups = {"vmla": vmla.create_module().lookup, "python": _find_python_operator}
-    return [NativeModule(name, functools.partial(_find_timed, lookup, device)) for name, lookup in lookups.items()]
+    modules = vmla.create_module(), NativeModule("python", _find_python_operator)
+    return [
+        NativeModule(each.name, functools.partial(_find_timed, each.lookup, device), each.ref_types) for each in modules
+    ]
 
 
 def _find_timed(lookup: Callable[[str], NativeFunction | None], device: Device, name: str) -> NativeFunction | None:
@@ -37,8 +38,7 @@ def _call_timed(kernel: Callable[..., None], device: Device, site: CallSite, *ar
         return kernel(site, *arguments)
     start = time.monotonic_ns()
     kernel(site, *arguments)
-    origin = re.match(r"Node number (\d+) \((.*)\)", site.failure)
-    profile.add_host_call(site, f"{origin[2]} {origin[1]}" if origin else "copy", start, time.monotonic_ns() - start)
+    profile.add_host_call(site, site.label, start, time.monotonic_ns() - start)
 
 
 def _find_python_operator(name: str) -> NativeFunction:

@@ -10,15 +10,14 @@ import numpy as np
 from iree_core.hal.buffers import Buffer
 from tflite_shim.file.tensor_types import NUMPY_TYPES
 from tflite_shim.runtime._fast_path import FastSlot
-from tflite_shim.runtime.interface import Shape, TensorInfo
+from tflite_shim.runtime.loading.interface import Shape, TensorInfo
+from tflite_shim.runtime.running.linker import new_ref
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 NO_DATA = "Tensor data is null. Run allocate_tensors() first"
 _EMPTY_STRING = np.array(b"", object)  # As an object, it is not converted anew for each element.
-SMALL_BYTES = 256 << 10
-"""Below this size, copying memory costs less than binding other memory."""
 
 
 class Slot(FastSlot):
@@ -27,10 +26,10 @@ class Slot(FastSlot):
     def __init__(self, info: TensorInfo, ref: Any = None) -> None:
         self.info, self.shape = info, info.shape
         self.dtype = np.dtype(NUMPY_TYPES[info.type])
-        self.ref: Any = Buffer() if ref is None else ref
-        self._spare: Buffer | None = None
+        self.ref = Buffer() if ref is None else ref
 
     def bind(self, shape: Shape) -> None:
+        self.ref.resize(math.prod(shape) * self.dtype.itemsize)  # A cached plan leaves the length of another.
         self.array = self.ref.array(self.dtype, shape)
         self.shape = shape
 
@@ -61,25 +60,18 @@ class Slot(FastSlot):
         if self.array is not None:
             self.array[...] = self.info.zero_points[0] if self.info.type == "INT8" and self.info.zero_points else 0
 
+    def make_spare(self) -> None:
+        """A place for the value that the last run saw. The fast path fills it, or trades places with it."""
+        if self.previous is None or self.previous.shape != self.shape:
+            self.previous, self.spare = None, self.spare or Buffer()
+            self.spare.resize(self.view().nbytes)
+            self.previous = self.spare.array(self.dtype, self.shape)
+
     def copy_aside(self) -> None:
-        self.previous, self._spare = self.view().copy(), None
-
-    @property
-    def is_large(self) -> bool:
-        return self.array is not None and self.array.nbytes >= SMALL_BYTES and not self.array.dtype.hasobject
-
-    def swap_buffers(self) -> None:
-        """Like `copy_aside`, but leaves the present contents undefined and `ref` changed."""
-        spare = self._spare or Buffer()
-        spare.resize(self.ref.length)
-        array = spare.array(self.dtype, self.shape)
-        # Without `previous`, the fast path declines the next write too.
-        self.ref, self._spare, self.array, self.previous = spare, self.ref, array, None
+        self.make_spare()
+        self.saved()[...] = self.view()
 
     def saved(self) -> NDArray[Any]:
-        """What was last set aside, in either way."""
-        if self._spare is not None:
-            return self._spare.array(self.dtype, self.shape)
         assert self.previous is not None
         return self.previous
 
@@ -105,12 +97,18 @@ class StringSlot(Slot):
     """Strings are an object array of `bytes` in a host value, and can be set before allocation."""
 
     def __init__(self, info: TensorInfo) -> None:
-        super().__init__(info, new_host_value())
+        super().__init__(info, new_ref(on_host=True))
 
     def bind(self, shape: Shape) -> None:
         held = self.ref.value
         fits = held is not None and held.size == math.prod(shape)
         self.write(np.reshape(held, shape) if fits else np.full(shape, _EMPTY_STRING))
+
+    def make_spare(self) -> None:
+        """A write replaces the array, so the old one can be kept as it is."""
+
+    def copy_aside(self) -> None:
+        self.previous = self.view()
 
     def read(self) -> Any:
         return self.view().copy()
@@ -133,12 +131,6 @@ class StringSlot(Slot):
 
 def new_slot(info: TensorInfo) -> Slot:
     return StringSlot(info) if info.type == "STRING" else Slot(info)
-
-
-def new_host_value() -> Any:
-    from iree_core.vmla.call import HostValue  # Most models have no use for vmla.
-
-    return HostValue()
 
 
 def _as_bytes(item: object) -> bytes:

@@ -1,0 +1,1 @@
+"""What a caller can ask beyond the outputs: the details of tensors and operators, and intermediate values."""

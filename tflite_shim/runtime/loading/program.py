@@ -1,0 +1,240 @@
+"""Where code comes from: a .tflite file through the cache and the compiler, or a module file."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import functools
+import json
+import mmap
+import os
+from _thread import RLock
+from collections.abc import Callable, Container, Iterator
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+
+from iree_core.hal.cpu import host_architecture, host_features
+from iree_core.vm.module import Module
+from iree_core.vm.module_format import MAGIC, is_module_file, load_module, write_module
+from tflite_shim import cache
+from tflite_shim.python_operators import registered
+from tflite_shim.runtime.loading import interface
+from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
+from tflite_shim.runtime.loading.keys import build_key, key
+from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, open_model, read_aligned
+from tflite_shim.runtime.loading.weights import Pack, PackWriter, open_pack
+
+if TYPE_CHECKING:
+    from tflite_shim.file.records import Model
+
+_NAME_ATTRIBUTE, _PACKS_ATTRIBUTE = "tfl.cache_key", "tfl.weights"
+_MOST_STORED_VARIANTS_TRIED = 16
+_NO_COMPILER = (
+    "A .tflite file has to be compiled, and the compiler is not installed. Run `pip install llvmlite`, or run "
+    "`tflite-shim compile` on another machine and load the .tfsm file that it makes."
+)
+
+# A fork waits for this, so that no child starts with a module half imported or with LLVM's locks held.
+_compiler_lock = RLock()
+os.register_at_fork(
+    before=_compiler_lock.acquire, after_in_parent=_compiler_lock.release, after_in_child=_compiler_lock.release
+)
+
+
+class Code:
+    """One variant of an entry point: the module's functions that start with `_tflite_<name>`, and their weights."""
+
+    def __init__(self, module: Module, name: str, packs: list[Pack], key: str, *, is_static: bool = False) -> None:
+        self.module, self.name, self.packs, self.key, self.is_static = module, name, packs, key, is_static
+
+
+class Program(abc.ABC):
+    """A model as immutable code. `shapes` are those of an entry's inputs, then of its variables."""
+
+    interface: Interface
+    can_compile: bool
+
+    @property
+    @abc.abstractmethod
+    def model(self) -> Model:
+        """The parsed .tflite file."""
+
+    @abc.abstractmethod
+    def content(self) -> bytes:
+        """What `load_content` makes this program from."""
+
+    def stored(self, entry: Entry, shapes: Shapes, known: Container[str]) -> Iterator[Code]:
+        """The code that exists and may serve these shapes, but for that with `known` keys."""
+        return iter(())
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        """To be held around any use of the compiler. What was missing may have been stored once it is entered."""
+        with _compiler_lock, np.errstate(all="ignore"):  # Weights may hold anything.
+            try:
+                yield
+            except ModuleNotFoundError as error:
+                if (error.name or "").partition(".")[0] != "llvmlite":
+                    raise
+                raise RuntimeError(_NO_COMPILER) from None
+
+    def compile(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Code:
+        """Code that is symbolic in the `dynamic` axes, and serves these shapes or refuses them."""
+        raise NotImplementedError
+
+
+class ModelProgram(Program):
+    """A .tflite file. With `reference`, its modules run on the NumPy kernels alone."""
+
+    can_compile = True
+
+    def __init__(self, file: ModelFile, reference: bool, *, uses_cache: bool = True) -> None:
+        self.file, self._reference, self._uses_cache = file, reference, uses_cache
+        self._prefix = f"{file.digest}-{build_key()}"
+        name = self._prefix + cache.MODULE
+        description = self._load(name) or self._describe(name)
+        self.interface = interface.decode(description.attributes[interface.ATTRIBUTE])
+
+    @functools.cached_property
+    def model(self) -> Model:
+        with _compiler_lock:
+            from tflite_shim.file.reader import read_model
+            from tflite_shim.file.versions import check_operator_versions
+
+            model = read_model(self.file.content())
+            check_operator_versions(model)
+        return model
+
+    def content(self) -> bytes:
+        return self.file.content()[:]
+
+    def uncached_twin(self, content: bytes) -> ModelProgram:
+        return ModelProgram(ModelFile.of(content), self._reference, uses_cache=False)
+
+    def stored(self, entry: Entry, shapes: Shapes, known: Container[str]) -> Iterator[Code]:
+        if registered(self.interface.custom_operators):  # Only `compile` can tell their names.
+            return
+        static = self._name(entry, shapes, ((),) * len(shapes))
+        if static not in known and (code := self._load_code(entry, static, is_static=True)):
+            yield code
+        for name in cache.entry_names(self._family(entry, shapes), cache.MODULE)[:_MOST_STORED_VARIANTS_TRIED]:
+            if name not in known and (code := self._load_code(entry, name, is_static=False)):
+                yield code
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        with super().compiling(), cache.locked(self.file.digest):
+            try:
+                yield
+            finally:
+                self.file.release_pages()
+
+    def compile(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Code:
+        from tflite_shim.runtime.loading import compilation
+
+        imported, is_static = compilation.import_or_refuse(self.model, entry, shapes, dynamic), not any(dynamic)
+        name = self._name(entry, shapes, dynamic)
+        if registered(self.interface.custom_operators):
+            # A function cannot be hashed reliably, so what the user's shape rules answered enters the name.
+            name = f"{self._prefix}-{key(name, compilation.shape_rule_results(imported))}{cache.MODULE}"
+            if code := self._load_code(entry, name, is_static):
+                return code
+        weights = PackWriter(self._prefix)
+        module = compilation.compile_variant(imported, self._reference, weights)
+        packs = weights.finish(self._keep)
+        module.attributes = {**module.attributes, _PACKS_ATTRIBUTE: " ".join(pack.name for pack in packs)}
+        self._store(name, module)
+        return Code(module, entry.name, packs, name, is_static=is_static)
+
+    def _family(self, entry: Entry, shapes: Shapes) -> str:
+        """How the names of the symbolic variants for these ranks start."""
+        outputs, ranks = [info.number for info in entry.outputs], list(map(len, shapes))
+        return f"{self._prefix}-{key(self._reference, entry.subgraph, outputs, ranks)}"
+
+    def _name(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> str:
+        family = self._family(entry, shapes)
+        return f"{family if any(dynamic) else self._prefix}-{key(family, shapes, dynamic)}{cache.MODULE}"
+
+    def _describe(self, name: str) -> Module:
+        """A module with no code, which only carries the interface."""
+        attributes = {interface.ATTRIBUTE: interface.encode(interface.describe_model(self.model))}
+        description = Module("interface", attributes=attributes)
+        self._store(name, description)
+        return description
+
+    def _load(self, name: str) -> Module | None:
+        try:
+            module = load_module(map_entry(name) or b"", trusted=True)
+        except ValueError:
+            return None
+        return module if module.attributes.get(_NAME_ATTRIBUTE) == name else None
+
+    def _load_code(self, entry: Entry, name: str, is_static: bool) -> Code | None:
+        if (module := self._load(name)) is None:
+            return None
+        names = module.attributes[_PACKS_ATTRIBUTE].split()
+        packs = [pack for name in names if (pack := open_pack(name))]
+        return Code(module, entry.name, packs, name, is_static=is_static) if len(packs) == len(names) else None
+
+    def _store(self, name: str, module: Module) -> None:
+        module.attributes = {**module.attributes, _NAME_ATTRIBUTE: name}
+        for function in range(len(module.functions)):
+            module.python_code(function)  # Now, while forks wait, even if nothing is written.
+        self._keep(name, functools.partial(write_module, module, python_code=True), sum(map(len, module.rodata)))
+
+    def _keep(self, name: str, write: Callable[[IO[bytes]], None], size: int) -> None:
+        if self._uses_cache:
+            cache.write_entry(name, write, size=size, private=self.file.private)
+
+
+class ModuleProgram(Program):
+    """A module that was compiled ahead of time. It needs neither the .tflite file nor the compiler."""
+
+    can_compile = False
+
+    def __init__(self, content: bytes | mmap.mmap, reference: bool) -> None:
+        if reference:
+            raise ValueError("A compiled module cannot run on the reference kernels. Load the .tflite file.")
+        self._content, self.module = content, load_module(content)
+        if not self.module.attributes.keys() >= {interface.ATTRIBUTE, interface.TARGET_ATTRIBUTE}:
+            raise ValueError("The module file does not describe a model: it was not made by `tflite-shim compile`.")
+        self.interface = interface.decode(self.module.attributes[interface.ATTRIBUTE])
+        _check_target(*json.loads(self.module.attributes[interface.TARGET_ATTRIBUTE]))
+
+    @property
+    def model(self) -> Model:
+        raise ValueError(
+            "A compiled module keeps only inputs, outputs and variables. "
+            "Load the .tflite file to reach operators, constants and intermediate tensors."
+        )
+
+    def content(self) -> bytes:
+        return self._content[:]
+
+    def stored(self, entry: Entry, shapes: Shapes, known: Container[str]) -> Iterator[Code]:
+        names = interface.variant_names(entry, self.module.exports)
+        return (Code(self.module, name, [], name) for name in names if name not in known)
+
+
+def load_path(path: str | bytes, reference: bool) -> Program:
+    with open_model(path) as stream:
+        if is_module_file(os.pread(stream.fileno(), len(MAGIC), 0)):
+            return ModuleProgram(read_aligned(stream), reference)
+        return ModelProgram(ModelFile.read(stream), reference)
+
+
+def load_content(content: bytes, reference: bool) -> Program:
+    if is_module_file(content):
+        return ModuleProgram(content, reference)
+    return ModelProgram(ModelFile.of(content), reference)
+
+
+def _check_target(name: str, architecture: str, features: list[str]) -> None:
+    if architecture != host_architecture():
+        problem = f"this CPU is {host_architecture()}"
+    elif missing := sorted(set(features) - host_features()):
+        problem = f"this CPU lacks {', '.join(missing)}"
+    else:
+        return
+    raise ValueError(f"The module was compiled for {name}, but {problem}. Compile it with another --target.")

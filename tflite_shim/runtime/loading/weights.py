@@ -1,0 +1,110 @@
+"""A model's packed weights, stored once for all its signatures, variants, interpreters and processes.
+
+They lie in packs, which never change. A compilation looks for each constant in the packs that exist, and puts those
+that it does not find in a new one. A pack is its constants, then the key and offset of each, their number, and a
+checksum that covers the pack's name too.
+"""
+
+from __future__ import annotations
+
+import functools
+import mmap
+import struct
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import xxhash
+
+from iree_core.hal.buffers import ALIGNMENT, Buffer
+from tflite_shim import cache
+from tflite_shim.runtime.loading.model_file import Content, map_entry
+
+if TYPE_CHECKING:
+    from iree_core.compiler.schedule.contents import Contents
+
+_INDEX_ROW = struct.Struct("<16sQ")
+_NUMBER = struct.Struct("<Q")
+_LEAST_MAPPED = 128 << 10
+_CHECKED_AT_ONCE = 32 << 20
+
+_open_packs: weakref.WeakValueDictionary[str, Pack] = weakref.WeakValueDictionary()
+
+
+class Pack:
+    def __init__(self, name: str, content: Content) -> None:
+        self.name, self.buffer = name, Buffer.wrap(content)
+
+    @functools.cached_property
+    def offsets(self) -> dict[bytes, int]:
+        end = self.buffer.length - 2 * _NUMBER.size
+        size = self.buffer.load(end, _NUMBER.size) * _INDEX_ROW.size
+        return dict(_INDEX_ROW.iter_unpack(self.buffer.array("u1", (size,), end - size).tobytes()))
+
+
+def open_pack(name: str) -> Pack | None:
+    """None if it is missing or damaged."""
+    pack = _open_packs.get(name)
+    if pack is None and (content := map_entry(name, _LEAST_MAPPED)) and _is_intact(name, content):
+        pack = _open_packs[name] = Pack(name, content)
+    return pack
+
+
+class PackWriter:
+    """The weight store of one compilation. The names of a model's packs start with `prefix`."""
+
+    def __init__(self, prefix: str) -> None:
+        names = dict.fromkeys([*(name for name in list(_open_packs) if name.startswith(prefix))])
+        names |= dict.fromkeys(cache.entry_names(prefix, cache.WEIGHTS))
+        self._prefix = prefix
+        self._existing = [pack for name in names if (pack := open_pack(name))]
+        self._numbers: dict[Pack | None, int] = {}  # None is the new pack.
+        self._new: list[tuple[int, Contents]] = []
+        self._new_size = 0
+
+    def place(self, contents: Contents) -> tuple[int, int]:
+        pack = next((pack for pack in self._existing if contents.key in pack.offsets), None)
+        offset = self._new_size if pack is None else pack.offsets[contents.key]
+        if pack is None:
+            self._new.append((offset, contents))
+            self._new_size += contents.size + -contents.size % ALIGNMENT
+        return self._numbers.setdefault(pack, len(self._numbers)), offset
+
+    def finish(self, keep: Callable[[str, Callable[[Any], None], int], object]) -> list[Pack]:
+        """The packs in the order of their numbers. `keep(name, write, size)` may put the new one in the cache."""
+        return [pack or self._make_pack(keep) for pack in self._numbers]
+
+    def _make_pack(self, keep: Callable[[str, Callable[[Any], None], int], object]) -> Pack:
+        digest = xxhash.xxh3_64_hexdigest(b"".join(contents.key for _, contents in self._new))
+        name = f"{self._prefix}-{digest}{cache.WEIGHTS}"
+        size = self._new_size + len(self._new) * _INDEX_ROW.size + 2 * _NUMBER.size
+        keep(name, functools.partial(self._write, name), size)
+        if (pack := open_pack(name)) is None:
+            memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+            self._write(name, memory)
+            pack = _open_packs[name] = Pack(name, memory)
+        return pack
+
+    def _write(self, name: str, stream: Any) -> None:
+        checksum = xxhash.xxh3_64(name.encode())
+
+        def write(chunk: Any) -> None:
+            checksum.update(chunk)
+            stream.write(chunk)
+
+        for _, contents in self._new:
+            write(contents.make().data)
+            write(bytes(-contents.size % ALIGNMENT))
+        write(b"".join(_INDEX_ROW.pack(contents.key, offset) for offset, contents in self._new))
+        write(_NUMBER.pack(len(self._new)))
+        stream.write(checksum.digest())
+
+
+def _is_intact(name: str, content: Content) -> bool:
+    checksum, end = xxhash.xxh3_64(name.encode()), len(content) - _NUMBER.size
+    with memoryview(content) as view:
+        for start in range(0, end, _CHECKED_AT_ONCE):
+            checksum.update(view[start : min(start + _CHECKED_AT_ONCE, end)])
+            if isinstance(content, mmap.mmap) and end > _CHECKED_AT_ONCE:
+                content.madvise(mmap.MADV_DONTNEED)  # Much of it, such as an embedding table, may never be used.
+    return content[end:] == checksum.digest()

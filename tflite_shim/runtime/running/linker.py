@@ -1,0 +1,45 @@
+"""Links code against what all variants and signatures of one model in use share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from iree_core.hal import module as hal
+from iree_core.hal.buffers import Buffer
+from iree_core.hal.device import Device
+from iree_core.vm.context import Context
+from iree_core.vm.instance import Instance
+from iree_core.vm.native import NativeModule
+from tflite_shim.runtime.loading.program import Code
+
+
+class Linker:
+    """A device, a VM instance and the state."""
+
+    def __init__(self, device: Device) -> None:
+        self.device, self.instance = device, Instance()
+        self.state: dict[str, Any] = {}
+        """A buffer or a host value for each variable, table and flag, under the name that modules know it by."""
+
+    def state_ref(self, key: str, on_host: bool = False) -> Any:
+        if key not in self.state:
+            self.state[key] = new_ref(on_host)
+        return self.state[key]
+
+    def link(self, code: Code) -> Context:
+        weights = NativeModule("weights", {"pack": ("i_r", lambda number: code.packs[number].buffer)})
+        natives = [hal.create_module(self.device), weights]
+        if not all(each.name.startswith(("hal.", "weights.")) for each in code.module.imports):
+            from tflite_shim.runtime.running.host_calls import host_modules
+
+            natives += host_modules(self.device)
+        return Context(self.instance, [*natives, code.module])
+
+
+def new_ref(on_host: bool) -> Any:
+    """An empty buffer, or else a holder of strings or a table."""
+    if not on_host:
+        return Buffer()
+    from iree_core.vmla.call import HostValue  # Most models have no use for vmla.
+
+    return HostValue()
