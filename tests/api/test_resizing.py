@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from iree_core.compiler.ir import dims
 from iree_core.errors import NeedsStaticShapes
 from tests.support import api_models as models
 from tests.support.api_models import HIDDEN, X, Y, run, sample
@@ -159,3 +160,14 @@ def test_only_the_need_for_static_shapes_is_answered_by_compiling_for_them(cache
         run(interpreter, sample(2, 4))
     error = NeedsStaticShapes()
     np.testing.assert_array_equal(run(interpreter, sample(2, 4)), models.dense_result(sample(2, 4)))
+
+
+def test_many_inputs_share_a_symbol_only_while_they_agree(compiled, load):
+    b = ModelBuilder()
+    doubled = [b.op("ADD", [x, x], b.tensor((1,))) for x in [b.input((1,)) for _ in range(60)]]
+    b.output(b.op("CONCATENATION", doubled, b.tensor((60,)), axis=0))
+    interpreter = load(b.build())
+    for lengths in ([3] * 60, [5] * 60, range(2, 62), range(61, 1, -1), [4] * 60):
+        values = [sample(length, seed=seed) for seed, length in enumerate(lengths)]
+        assert_array_equal(run(interpreter, *values), 2 * np.concatenate(values))
+    assert [len(dims.symbols_of(entry.graph.outputs[0].shape)) for entry in compiled] == [0, 1, 60]

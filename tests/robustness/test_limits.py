@@ -217,5 +217,5 @@ def test_layers_with_the_same_weights_hold_one_packed_copy():
         x = b.op("FULLY_CONNECTED", [x, weights, None], b.tensor())
     b.output(x)
     (segment,) = plan(import_entry(read_model(b.build()), Request()), Target.host()).steps
-    constants = [view.storage.data for command in segment.commands for view in command.reads[1:]]
-    assert len(constants) == 5 and all(constant is constants[0] for constant in constants)
+    constants = [view.storage.contents.key for command in segment.commands for view in command.reads[1:]]
+    assert len(constants) == 5 and len(set(constants)) == 1

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from iree_core.compiler import limits
 from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.builder import GraphBuilder
 from iree_core.compiler.ir.checks import BrokenCheck, CompileError
-from iree_core.compiler.ir.dims import Shape
+from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
+from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import RESOURCE
 from tflite_shim.file.records import Model, Operator, Subgraph
@@ -19,6 +21,8 @@ from tflite_shim.importer.registry import Converter, converters
 from tflite_shim.importer.resources import fixed_resource_types
 from tflite_shim.importer.scope import Scope, Session
 from tflite_shim.importer.tensors import constant_of, element_of
+
+_MOST_SEPARATE_SYMBOLS = 16
 
 
 class Request(NamedTuple):
@@ -62,7 +66,7 @@ def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] 
     variables = [session.variable(request.subgraph, index, shape) for index, shape in shaped[count:]]
     scope = Scope(session, request.subgraph)
     try:
-        scope.run(builder.graph.inputs)
+        scope.run(_with_shared_dims(builder))
     except BrokenCheck as error:
         if error.check is None:
             raise
@@ -104,6 +108,19 @@ def _shapes(subgraph: Subgraph, request: Request) -> Iterator[Shape]:
         shape = subgraph.tensors[index].shape if request.shapes is None else request.shapes[position]
         dynamic = () if request.dynamic is None else request.dynamic[position]
         yield tuple(dims.symbol(f"in{position}.{axis}", n) if axis in dynamic else n for axis, n in enumerate(shape))
+
+
+def _with_shared_dims(builder: GraphBuilder) -> list[Value]:
+    """The inputs. Where very many agree on an axis, as features do on the batch, one symbol stands for them all."""
+    inputs = builder.graph.inputs
+    shared: dict[Dim, Dim] = {}
+    for axis in range(max((value.rank for value in inputs), default=0)):
+        symbols = [dim for value in inputs for dim in value.shape[axis : axis + 1] if not dims.is_static(dim)]
+        if len(symbols) > _MOST_SEPARATE_SYMBOLS and len(set(map(dims.hint, symbols))) == 1:
+            shared |= {
+                symbol: symbols[0] for symbol in symbols if builder.checker.guard(dims.equal(symbol, symbols[0]))
+            }
+    return [builder.reshape(value, [shared.get(dim, dim) for dim in value.shape]) for value in inputs]
 
 
 def _reflection(subgraph: Subgraph, indices: tuple[int, ...]) -> dict[str, str]:

@@ -29,6 +29,7 @@ _EVALUATE: dict[str, Callable[[int, int], int]] = {
     "at_most": lambda a, b: int(a <= b),
 }
 _MOST_TERMS = 128
+_MOST_SUMMANDS = 24
 _HIGHEST_DEGREE = 32
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[tuple[str, tuple[Any, ...]], Expr] = weakref.WeakValueDictionary()
@@ -41,20 +42,32 @@ class Expr:
     `hint` is its value for the shapes being compiled for, or None if it depends on tensor data.
     """
 
-    __slots__ = ("__weakref__", "args", "bounds", "hint", "kind", "serial", "symbols")
+    __slots__ = ("__weakref__", "_symbols", "_uses", "args", "bounds", "hint", "kind", "serial")
 
     def __init__(self, kind: str, args: tuple[Any, ...], bounds: Bounds, hint: int | None, uses: Iterable[Dim]) -> None:
         self.kind, self.args, self.bounds, self.hint = kind, args, bounds, hint
         self.serial = next(_serials)
-        self.symbols: frozenset[Expr] = frozenset([self]) if kind == "symbol" else symbols_of(uses)
+        self._uses = uses
+        self._symbols: frozenset[Expr] | None = None
+
+    @property
+    def symbols(self) -> frozenset[Expr]:
+        if self._symbols is None:
+            self._symbols = frozenset([self]) if self.kind == "symbol" else symbols_of(self._uses)
+        return self._symbols
 
     def __add__(self, other: Dim) -> Dim:
+        if type(other) is int and other == 0:
+            return self
         terms = _terms(self)
         for monomial, coefficient in _terms(other).items():
             terms[monomial] = terms.get(monomial, 0) + coefficient
-        return _from_terms(terms)
+        # Running totals over many symbols, such as offsets, would otherwise take quadratic time.
+        return _sealed(_from_terms(terms)) if sum(map(bool, terms.values())) > _MOST_SUMMANDS else _from_terms(terms)
 
     def __mul__(self, other: Dim) -> Dim:
+        if type(other) is int and other == 1:
+            return self
         terms: Polynomial = {}
         factors = _terms(self), _terms(other)
         if isinstance(other, Expr) and _is_too_large_to_expand(*factors):
