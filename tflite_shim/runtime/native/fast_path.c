@@ -284,6 +284,8 @@ static PyObject* session_try_invoke(Session* self, PyObject* Py_UNUSED(arguments
     Py_DECREF(owner);
   }
   lock_release(self->lock);
+  // Python may overlook a signal that comes just as it takes the GIL, and then handle it in some later call.
+  if (result == Py_True && PyErr_CheckSignals() < 0) return NULL;
   return Py_XNewRef(result);
 }
 

@@ -78,6 +78,8 @@ class Session(FastSession):
         plan = self._bound_plan()
         self.requests.before_invoke()
         self.plan, self.last_run = plan, 0
+        if self.try_invoke():
+            return
         for position in plan.decided_by_runs:
             self.outputs[position].array = None
         self.executor.run(plan)
