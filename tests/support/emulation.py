@@ -23,7 +23,9 @@ def run_dispatches(data, feeds, target):
     def array_of(storage):
         if storage.kind is Kind.TRANSIENT:
             return np.zeros(storage.size, u8)
-        return storage.data.copy() if storage.kind is Kind.CONSTANT else arrays[storage.kind][storage.position]
+        return (
+            storage.contents.make().copy() if storage.kind is Kind.CONSTANT else arrays[storage.kind][storage.position]
+        )
 
     for dispatch in segment.commands:
         _run(dispatch, [array_of(view.resolved().storage) for view in (*dispatch.reads, *dispatch.writes)], target)

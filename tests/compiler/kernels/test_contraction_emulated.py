@@ -34,7 +34,7 @@ def run_emulated(data, feeds, target):
 
     def bytes_of(view):
         storage, offset, length = view.resolved()
-        known = feeds[storage.position] if storage.kind is Kind.INPUT else storage.data
+        known = feeds[storage.position] if storage.kind is Kind.INPUT else storage.contents and storage.contents.make()
         return (memory[storage] if known is None else known.flatten().view(np.uint8))[offset : offset + length]
 
     for dispatch in segment.commands:
