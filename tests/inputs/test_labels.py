@@ -33,6 +33,10 @@ def saved(tmp_path):
         "1. café\n2. tench, Tinca tinca\n3. 7 up\n",
         "3 7 up\n1 café\n2 tench, Tinca tinca\n",
         'index,mid,display_name\n0,/m/0,café\n1,/m/1,"tench, Tinca tinca"\n2,/m/2,7 up\n',
+        "0,café\n1,tench, Tinca tinca\n2,7 up\n",
+        '"0","café",\n"1","tench, Tinca tinca",\n,,\n"2","7 up",\n',
+        'sep=,\nMy classes\nName, Id, Seen\ncafé, 0.0, yes\n"tench, Tinca tinca", 1.0, no\n7 up, 2.0, no\n',
+        "index\tmid\tdisplay_name\n0\t/m/0\tcafé\n1\t/m/1\ttench, Tinca tinca\n2\t/m/2\t7 up\n",
         "0;café\n1;tench, Tinca tinca\n2;7 up\n",
     ],
 )
@@ -60,6 +64,8 @@ def test_short_odd_lists_survive_every_encoding(lines):
         ["0 fingers", "1 finger", "2 fingers"],
         ["1 finger", "2 hands", "3 dogs"],
         ["4:3", "16:9"],
+        ["none", "1,000 yen", "5,000 yen"],
+        ["Boeing, 747", "Airbus, 380"],
     ],
     ids=" ".join,
 )
