@@ -40,11 +40,13 @@ def results(outcome):
 
 def objects(outcome):
     (result,) = results(outcome)
+    assert (result["kind"], result["width"], result["height"]) == ("detections", 200, 100)
     return [(each["label"], round(each["score"], 4), list(each["box"].values())) for each in result["detections"]]
 
 
 def shares(outcome):
     (result,) = results(outcome)
+    assert result["kind"] == "segmentation"
     return {each["label"]: each["share"] for each in result["classes"]}
 
 
@@ -258,6 +260,11 @@ def test_other_outputs_are_never_dressed_up(run, answers):
 def test_a_file_that_cannot_be_written_is_refused(run, options, message):
     status, _, err = run(m.answering([[0.5]]), options)
     assert status == 2 and message in err and Image.open("in.png").getpixel((0, 0)) == GREY
+
+
+def test_a_map_with_nans_is_no_segmentation(run):
+    outcome = run(m.answering(LOGITS * np.nan), "--labels labels.txt --json")
+    assert results(outcome) == [] and "holds NaN" in outcome[2] and len(outcome[1].splitlines()) < 20
 
 
 def test_each_item_of_a_batch_has_its_result(run):

@@ -172,6 +172,7 @@ def test_floats_that_the_input_cannot_hold_are_refused(value, spec, message):
         (("int8", (0.02, -14)), None, {}, [127, -128, -77], "is a guess: black is -2.28"),
         (("int16", (2**-15, 0)), None, {}, [32767, -32768, -19661], "is a guess"),
         (("uint8",), None, {}, [255, 0, 51], None),
+        (("uint8", (1 / 127, 128)), ((127.5,), (127.5,)), {}, [255, 0, 51], None),
         # Metadata that was written for a float model, or in stored units, must not wipe the picture out.
         (("uint8",), ((127.5,), (127.5,)), {}, [255, 0, 51], None),
         (("uint8", (1 / 127, 128)), ((0,), (1,)), {}, [255, 0, 51], None),

@@ -29,7 +29,7 @@ def test_indices_cover_their_table(operator, is_quantized):
 
 
 @pytest.mark.parametrize(
-    "key, given, positions", [("read", {}, range(10, 14)), ("write", {}, [11]), ("write", {"b": [3]}, [3])]
+    "key, given, positions", [("read", {}, range(4)), ("write", {}, [12]), ("write", {"b": [3]}, [3])]
 )
 def test_positions_run_on_within_the_cache_and_the_mask_hides_what_follows(key, given, positions):
     feeds = seeded(language.language_lookalike(), key, given)
@@ -45,7 +45,7 @@ def test_positions_and_masks_of_fused_attention_are_recognised():
     operands = [b.input((1, 2, 1, 4), name=name) for name in "qkv"] + [b.input((1, 1, 2, 6), name="mask")]
     b.output(b.custom_op("odml.scaled_dot_product_attention", operands, b.tensor((1, 2, 1, 4))))
     feeds = seeded(b.build())
-    assert feeds["positions"].tolist() == [2, 3] and (feeds["mask"] == 0).sum(axis=-1).ravel().tolist() == [3, 4]
+    assert feeds["positions"].tolist() == [0, 1] and (feeds["mask"] == 0).sum(axis=-1).ravel().tolist() == [1, 2]
 
 
 def test_what_is_added_before_a_plain_softmax_is_no_mask():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,22 +9,22 @@ from tflite_shim.cli.terminal import Terminal
 from tflite_shim.metadata.records import Normalization
 
 _FIRST_LABELS = 3
-_INDENT = "  "
+_INDENT = 2
 
 
 def print_metadata(metadata: Mapping[str, Any], terminal: Terminal) -> None:
     terminal.line(" ".join(filter(None, ["Metadata:", metadata["name"], metadata["version"]])), "bold")
-    _print_paragraph(metadata["description"], 1, terminal)
+    terminal.paragraph(metadata["description"], _INDENT)
     for key, title in (("author", "Author"), ("license", "Licence"), ("anchors", "Anchors")):
         if metadata[key]:
-            _print_paragraph(f"{title}: {metadata[key]}", 1, terminal)
+            terminal.paragraph(f"{title}: {metadata[key]}", _INDENT)
     for side in ("input", "output"):
         for position, tensor in enumerate(metadata[f"{side}s"]):
             title = " ".join(filter(None, [side.title(), str(position), tensor["name"] and f"({tensor['name']})"]))
-            _print_paragraph(": ".join(filter(None, [title, "; ".join(_facts(tensor))])), 1, terminal)
-            _print_paragraph(tensor["description"], 2, terminal)
+            terminal.paragraph(": ".join(filter(None, [title, "; ".join(_facts(tensor))])), _INDENT)
+            terminal.paragraph(tensor["description"], 2 * _INDENT)
     if files := ", ".join(f"{name} ({size:,} bytes)" for name, size in metadata["files"].items()):
-        _print_paragraph(f"Attached: {files}", 1, terminal)
+        terminal.paragraph(f"Attached: {files}", _INDENT)
     terminal.line()
 
 
@@ -47,9 +46,3 @@ def _facts(tensor: Mapping[str, Any]) -> Iterator[str]:
         yield "calibrated"
     if tensor["threshold"] is not None:
         yield f"threshold {tensor['threshold']:g}"
-
-
-def _print_paragraph(text: str, depth: int, terminal: Terminal) -> None:
-    indent = _INDENT * depth
-    for line in textwrap.wrap(text, terminal.width, initial_indent=indent, subsequent_indent=2 * _INDENT):
-        terminal.line(line)

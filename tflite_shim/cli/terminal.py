@@ -8,6 +8,7 @@ import json
 import math
 import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -39,6 +40,12 @@ class Terminal:
 
     def line(self, text: str = "", style: str = "") -> None:
         self._out.print(Text(printable(text), style), soft_wrap=True)
+
+    def paragraph(self, text: str, indent: int = 0) -> None:
+        """Wrapped to the width. Its later lines are indented further."""
+        first, later = " " * indent, " " * (indent + 2)
+        for line in textwrap.wrap(text, self.width, initial_indent=first, subsequent_indent=later):
+            self.line(line)
 
     def text(self, text: str) -> None:
         print("\n".join(printable(line.expandtabs()) for line in text.split("\n")))
@@ -75,7 +82,7 @@ class Terminal:
             self._out.print(Padding(Text(printable(" \u00b7 ".join(figures))), (0, 0, 0, 4), expand=False))
 
     def json(self, value: object) -> None:
-        print(json.dumps(_plain(value), indent=2, allow_nan=False))
+        print(_indented(_plain(value)))
 
     @contextlib.contextmanager
     def progress(self, message: str) -> Iterator[Callable[[str], None]]:
@@ -85,6 +92,20 @@ class Terminal:
             return
         with self._err.status(Text(printable(message)), refresh_per_second=4) as status:
             yield lambda detail: status.update(Text(printable(f"{message}: {detail}")))
+
+
+def _indented(value: object, margin: str = "") -> str:
+    """JSON in which a tensor takes one line, and not one for each of its million numbers."""
+    inner = margin + "  "
+    match value:
+        case dict() if value:
+            items, ends = [f"{json.dumps(str(key))}: {_indented(item, inner)}" for key, item in value.items()], "{}"
+        case [dict(), *_] | [[dict(), *_], *_]:
+            items, ends = [_indented(item, inner) for item in value], "[]"
+        case _:
+            return json.dumps(value, allow_nan=False)
+    lines = ",\n".join(inner + item for item in items)
+    return f"{ends[0]}\n{lines}\n{margin}{ends[1]}"
 
 
 def _plain(value: object) -> object:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from iree_core.vmla.types import Array
 from tflite_shim.inputs.quantization import dequantize, is_quantized
 from tflite_shim.metadata.records import Normalization, TensorMetadata
 from tflite_shim.runtime.inspection.details import Details
@@ -17,7 +18,8 @@ AROUND_ZERO = Normalization((127.5,), (127.5,))
 
 _CLIPPED_SHARE = 0.25  # Calibration may cut off rare values; to lose more, the scaling must be wrong.
 _FEWEST_STEPS = 32
-_NEARLY_PIXELS = 3
+_NEARLY_PIXELS = 2.5
+_BLACK_AND_WHITE = np.array([[0], [WHITE]])
 
 
 def choose_scaling(
@@ -40,7 +42,9 @@ def choose_scaling(
     if stated and (problem := _problem(stated, channels)):
         note(f"ignoring the normalisation of input {name!r} in the model's metadata: {problem}")
     elif stated and _holds(details, stated):
-        return stated
+        # Most often it is there to cancel the quantisation, and would only add rounding errors to the pixels.
+        plain = onto(*_real_range(details)) if np.dtype(details["dtype"]).itemsize == 1 else stated
+        return plain if _is_near(plain, stated) else stated
     elif not stated and metadata.value_range and np.dtype(details["dtype"]).kind == "f":
         return onto(*metadata.value_range)
     usual, is_certain = _usual_scaling(details)
@@ -85,11 +89,12 @@ def _usual_scaling(details: Details) -> tuple[Normalization, bool]:
     if dtype.itemsize > 1:
         return PIXELS if _holds(details, PIXELS) else AROUND_ZERO, False
     whole_range = onto(*_real_range(details))
-    is_familiar = any(
-        np.allclose(_ends(whole_range), _ends(familiar), atol=_NEARLY_PIXELS / familiar.std[0])
-        for familiar in (PIXELS, ZERO_TO_ONE, AROUND_ZERO)
-    )
-    return whole_range, is_familiar
+    return whole_range, any(_is_near(whole_range, familiar) for familiar in (PIXELS, ZERO_TO_ONE, AROUND_ZERO))
+
+
+def _is_near(scaling: Normalization, other: Normalization) -> bool:
+    levels = _black_and_white(scaling) * other.std + other.mean
+    return bool(np.allclose(levels, _BLACK_AND_WHITE, atol=_NEARLY_PIXELS))
 
 
 def _real_range(details: Details) -> tuple[float, float]:
@@ -99,5 +104,10 @@ def _real_range(details: Details) -> tuple[float, float]:
 
 
 def _ends(scaling: Normalization) -> tuple[float, float]:
-    ends = (np.array([[0], [WHITE]]) - scaling.mean) / scaling.std
+    ends = _black_and_white(scaling)
     return float(ends.min()), float(ends.max())
+
+
+def _black_and_white(scaling: Normalization) -> Array:
+    """The values of each, by channel."""
+    return np.asarray((_BLACK_AND_WHITE - scaling.mean) / scaling.std)

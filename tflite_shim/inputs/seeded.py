@@ -54,17 +54,20 @@ def seeded_input(rng: np.random.Generator, shape: tuple[int, ...], dtype: DType,
 
 
 def _first_position(inputs: Sequence[Details], uses: Sequence[Use], given: Mapping[int, Array]) -> int:
-    """That of a given input, or else the one at which the cache is half full."""
+    """That of a given input. Otherwise one token meets a half-full cache, and several start a text.
+
+    After a random cache, the differences between kernel sets would grow with each token.
+    """
     room = []
     for position, (details, use) in enumerate(zip(inputs, uses, strict=True)):
         shape = details["shape"].tolist() or [1]
         if use.is_position and position in given and given[position].size:
             return int(given[position].flat[0])
         if use.is_position:
-            room += [limit - shape[-1] for limit in (use.cache_length, use.table_rows) if limit]
+            room += [limit if shape[-1] == 1 else 0 for limit in (use.cache_length, use.table_rows) if limit]
         elif use.is_mask:
-            room.append(shape[-1] - shape[-2])
-    return max(min(room, default=0), 0) // 2
+            room.append(shape[-1] if shape[-2] == 1 else 0)
+    return min(room, default=0) // 2
 
 
 def _causal_mask(shape: tuple[int, ...], dtype: DType, first_position: int) -> Array:

@@ -9,13 +9,12 @@ import numpy as np
 from tflite_shim.inputs.labels import Labels
 from tflite_shim.results.calibration import calibrated
 from tflite_shim.results.detectors import Candidates, Detector
-from tflite_shim.results.evidence import Request, Scene, is_background, label_of
+from tflite_shim.results.evidence import LARGEST_CLASS, Request, Scene, is_background, label_of
 from tflite_shim.results.records import Box, Detection, Detections
 
 USUAL_THRESHOLD = 0.5
 
 _SIZE_WITHOUT_A_PICTURE = (1000, 1000)
-_LARGEST_CLASS = 2**31
 
 
 def read_detections(detector: Detector, scene: Scene, request: Request) -> Iterator[Detections]:
@@ -37,7 +36,7 @@ def read_detections(detector: Detector, scene: Scene, request: Request) -> Itera
 def _objects(
     candidates: Candidates, detector: Detector, names: Mapping[int, str], size: tuple[int, int]
 ) -> Iterator[Detection]:
-    is_valid = np.isfinite(candidates.scores) & (abs(candidates.classes) < _LARGEST_CLASS)
+    is_valid = np.isfinite(candidates.scores) & (abs(candidates.classes) < LARGEST_CLASS)
     is_valid &= ~np.isnan(candidates.corners).any(axis=1)
     classes = np.rint(candidates.classes[is_valid]).astype(np.int64)
     scores = calibrated(candidates.scores[is_valid], classes, detector.of_scores.calibration)

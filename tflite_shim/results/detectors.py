@@ -39,9 +39,8 @@ def find_detector(outputs: Sequence[Output], scene: Scene) -> Detector | None:
     tables = [output for output in numeric if output.stored.ndim in (2, 3) and output.stored.shape[-1] >= 4]
     for table in sorted(tables, key=lambda output: output.metadata.content != "boxes"):
         others = [output for output in numeric if output is not table]
-        with np.errstate(all="ignore"):
-            if found := _with_classes(table, others, scene) or _with_class_scores(table, others, scene):
-                return found
+        if found := _with_classes(table, others, scene) or _with_class_scores(table, others, scene):
+            return found
     return None
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tflite_shim.inputs.images import Picture
 
 KINDS = ("classes", "detections", "segmentation", "image", "values")
+LARGEST_CLASS = 2**31
 
 _BACKGROUND_NAMES = frozenset({"background", "bg", "???", "unlabeled", "unlabelled", "void"})
 

@@ -13,7 +13,7 @@ from tflite_shim.inputs.layout import MODES
 from tflite_shim.results import classes, pictures, segmentation
 from tflite_shim.results.detections import read_detections
 from tflite_shim.results.detectors import find_detector
-from tflite_shim.results.evidence import Output, Request, Scene
+from tflite_shim.results.evidence import LARGEST_CLASS, Output, Request, Scene
 from tflite_shim.results.maps import Map, as_map
 from tflite_shim.results.records import Result
 
@@ -23,6 +23,7 @@ _SMALLEST_GUESS = 64
 _MOST_GUESSED_CLASSES = 256
 
 
+@np.errstate(all="ignore")
 def interpret(outputs: Sequence[Output], scene: Scene, request: Request) -> list[Result]:
     """Raises ValueError if no output fits the user's labels, or is of the kind that they asked for."""
     if request.kind == "values":
@@ -115,6 +116,9 @@ class _Reader:
 
     def _read_map(self, found: Map, names: Mapping[int, str] | None) -> Iterable[Result]:
         request = self.request
+        if np.isnan(found.values).any():
+            request.note(f"output {self.output.name!r} holds NaN, so it is shown as values")
+            return []
         kind = request.kind or ("segmentation" if names is not None else self._kind_of(found))
         if kind == "segmentation" and self._may_be_segmentation(found):
             return segmentation.read_segmentation(found, names or {})
@@ -166,7 +170,7 @@ class _Reader:
     def _names_classes(self) -> bool:
         output = self.output
         is_one_each = output.holds_indices and output.stored.size == self.scene.batch
-        is_declared = output.metadata.labels_name_values and bool(np.isfinite(output.real).all())
+        is_declared = output.metadata.labels_name_values and bool(np.all(abs(output.real) < LARGEST_CLASS))
         return self.request.allows("classes") and (is_one_each or is_declared)
 
 

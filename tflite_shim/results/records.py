@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
 
 from iree_core.vmla.types import Array
 
@@ -19,7 +19,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Classes:
-    kind: str = field(default="classes", init=False)
+    kind: ClassVar[str] = "classes"
     outputs: tuple[str, ...]
     rows: list[list[Choice]]
 
@@ -44,7 +44,7 @@ class Detection:
 class Detections:
     """Boxes are in pixels of a picture of `width` by `height`. `best_rejected` is the best below the threshold."""
 
-    kind: str = field(default="detections", init=False)
+    kind: ClassVar[str] = "detections"
     outputs: tuple[str, ...]
     item: int
     width: int
@@ -63,7 +63,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Segmentation:
-    kind: str = field(default="segmentation", init=False)
+    kind: ClassVar[str] = "segmentation"
     outputs: tuple[str, ...]
     item: int
     width: int
@@ -74,7 +74,7 @@ class Segmentation:
 
 @dataclass(frozen=True)
 class OutputImage:
-    kind: str = field(default="image", init=False)
+    kind: ClassVar[str] = "image"
     outputs: tuple[str, ...]
     item: int
     width: int

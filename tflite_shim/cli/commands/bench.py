@@ -61,7 +61,7 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
         return 0
     subject = f"Signature {result.signature}, inputs" if result.signature else "Inputs"
     terminal.line(result.model, "bold")
-    terminal.line(f"{subject} {shape_text(result.input_shapes)}, {result.threads} thread(s)")
+    terminal.paragraph(f"{subject} {shape_text(result.input_shapes)}, {result.threads} thread(s)")
     _print_figures(result, terminal)
     if signatures:
         _print_signatures(signatures, str(result.oracle), terminal)
@@ -96,7 +96,7 @@ def _print_figures(result: Benchmark, terminal: Terminal) -> None:
         times = latency.min_ms, latency.p50_ms, latency.p90_ms, latency.p99_ms, start.first_ms, start.warm_ms
         columns.append([*map(duration_text, times), f"{start.peak_mib:.0f} MiB"])
     terminal.table(["", *sides], zip([*titles, "Peak memory"], *columns, strict=True))
-    terminal.line("A start is a new process up to its first result; the first includes compiling.")
+    terminal.paragraph("A start is a new process up to its first result; the first includes compiling.")
     if result.latency.speedup is not None:
         terminal.line(f"Speed: {result.latency.speedup:.2f}x TFLite's.", "bold")
     if result.note:
@@ -112,4 +112,4 @@ def _print_signatures(races: Mapping[str, Race], oracle: str, terminal: Terminal
             row += [duration_text(race.tflite.p50_ms), f"{race.speedup:.2f}x"] if race.tflite else ["", ""]
     terminal.line()
     terminal.table(columns, rows)
-    terminal.line("--signature KEY gives all figures, and the profile, of another one.")
+    terminal.paragraph("--signature KEY gives all figures, and the profile, of another one.")

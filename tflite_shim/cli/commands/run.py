@@ -88,10 +88,7 @@ def _request(arguments: argparse.Namespace, terminal: Terminal) -> Request:
 def _report(model: str, results: Sequence[Result], outputs: Sequence[Output]) -> dict[str, Any]:
     return {
         "model": model,
-        "results": [
-            {key: value for key, value in vars(result).items() if not isinstance(value, np.ndarray)}
-            for result in results
-        ],
+        "results": [_described(result) for result in results],
         "top": next((result.rows for result in results if isinstance(result, Classes)), None),
         "outputs": [
             {
@@ -105,6 +102,12 @@ def _report(model: str, results: Sequence[Result], outputs: Sequence[Output]) ->
             for output in outputs
         ],
     }
+
+
+def _described(result: Result) -> dict[str, Any]:
+    """Without its pixels, which the outputs' values already give."""
+    fields = {key: value for key, value in vars(result).items() if not isinstance(value, np.ndarray)}
+    return {"kind": result.kind, **fields}
 
 
 def _save(path: Path, outputs: Sequence[Output]) -> None:
