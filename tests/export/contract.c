@@ -3,17 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "checks.h"
 #include "tensorflow/lite/c/c_api_experimental.h"
-
-#define CHECK(condition)                                                              \
-  do {                                                                                \
-    if (!(condition)) {                                                               \
-      fprintf(stderr, "line %d: %s (last error: %s)\n", __LINE__, #condition, error); \
-      exit(1);                                                                        \
-    }                                                                                 \
-  } while (0)
-#define OK(call) CHECK((call) == kTfLiteOk)
-#define FAILS(call, cause) CHECK((call) == kTfLiteError && strstr(error, cause))
 
 // Where programs compiled against TensorFlow Lite's headers look.
 _Static_assert(offsetof(TfLiteTensor, data) == 8 && offsetof(TfLiteTensor, dims) == 16, "layout");
@@ -21,11 +12,7 @@ _Static_assert(offsetof(TfLiteTensor, params) == 24 && offsetof(TfLiteTensor, by
 _Static_assert(offsetof(TfLiteTensor, name) == 56 && offsetof(TfLiteTensor, is_variable) == 77, "layout");
 _Static_assert(offsetof(TfLiteTensor, quantization) == 80 && offsetof(TfLiteTensor, dims_signature) == 104, "layout");
 
-enum { PIXELS = 64, DIGITS = 10, THREADS = 4, MAX_TEXT = 1024 };
-
-static char error[MAX_TEXT];
-
-static void keep_error(void* text, const char* format, va_list args) { vsnprintf(text, MAX_TEXT, format, args); }
+enum { PIXELS = 64, DIGITS = 10, THREADS = 4 };
 
 static TfLiteInterpreter* create(const TfLiteModel* model) {
   TfLiteInterpreterOptions* options = TfLiteInterpreterOptionsCreate();

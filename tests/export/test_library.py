@@ -1,6 +1,7 @@
 """Exported libraries against the Python interpreter: on this CPU under sanitizers, and on AArch64 under QEMU."""
 
 import ctypes
+import os
 import re
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from iree_core.hal.cpu import host_features
 from tests.support import api_models, export_models
-from tests.support.c_client import SANITIZERS, CClient, build_program, succeed
+from tests.support.c_client import SANITIZERS, SOURCES, CClient, build_program, succeed
 from tests.support.export_models import DIGITS, run
 from tests.support.samples import sample
 from tflite_shim import Interpreter
@@ -140,6 +141,32 @@ def test_the_rules_of_the_api_hold(host_folder):
     assert succeed(build_program(host_folder, "contract", SANITIZERS), DIGITS, cwd=host_folder) == ""
 
 
+def test_xnnpack_sets_the_threads_and_other_delegates_are_refused(host_folder):
+    program = build_program(host_folder, "delegates", SANITIZERS)
+    done = subprocess.run([program, DIGITS], capture_output=True, text=True, timeout=60)
+    two = min(2, len(os.sched_getaffinity(0)))
+    assert (done.returncode, done.stdout) == (0, f"{two} 1 {two} "), done.stderr
+    assert done.stderr.startswith("ERROR: The delegate 'libedgetpu.so.1' is not supported")
+
+
+def test_a_program_with_an_older_xnnpack_header_keeps_its_stack(host_folder):
+    assert succeed(build_program(host_folder, "older_header", SANITIZERS)) == ""
+
+
+@pytest.mark.parametrize("name", ["XNNPACK", "tensorflowlite-delegate_xnnpack", "tensorflowlite-delegate_external"])
+def test_the_delegates_libraries_lead_to_ours(plain_folder, tmp_path, name):
+    program, search = tmp_path / "program", [f"-I{plain_folder}/include", f"-L{plain_folder}"]
+    succeed("cc", SOURCES / "older_header.c", *search, f"-l{name}", "-o", program)
+    assert succeed(program, env={"LD_LIBRARY_PATH": str(plain_folder)}) == ""
+
+
+@pytest.mark.parametrize("language", [["-xc", "-std=c99"], ["-xc++"]], ids=["C99", "C++"])
+def test_each_header_compiles_alone(plain_folder, language):
+    if "-xc++" in language and not shutil.which("g++"):
+        pytest.skip("needs a C++ compiler")
+    assert succeed("cc", *language, "-Wall", "-Werror", "-fsyntax-only", *(plain_folder / "include").rglob("*.h")) == ""
+
+
 def test_names_stay_data(host_folder):
     sources = "".join(path.read_text() for path in (host_folder / "models").glob("*.[ch]"))
     assert r'"in \042put\042 */ %s \134 \077\077/ \303\251\012"' in sources
@@ -155,7 +182,7 @@ def test_the_example_runs_on_the_shared_library(plain_folder):
 
 def test_the_shared_library_exports_just_what_its_headers_declare(plain_folder):
     headers = "".join(path.read_text() for path in (plain_folder / "include").rglob("*.h"))
-    declared = set(re.findall(r"^TFL_CAPI_EXPORT [^(]*?(\w+)\(", headers, re.MULTILINE))
+    declared = set(re.findall(r"^(?:TFL_CAPI_EXPORT|static inline) [^(]*?(\w+)\(", headers, re.MULTILINE))
     symbols = succeed("nm", "-D", "--defined-only", plain_folder / "libtensorflowlite_c.so")
     assert set(re.findall(r" [^A] (\w+)", symbols)) == declared
     assert "TfLiteInterpreterInvoke" in declared

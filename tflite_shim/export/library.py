@@ -18,7 +18,6 @@ from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_
 from tflite_shim.runtime.loading import interface
 
 _TEMPLATE = Path(__file__).parent / "template"
-_HEADER_FOLDER = "include/tensorflow/lite/c"
 _SOURCE_LIST = "models/models.mk"
 
 
@@ -35,7 +34,7 @@ def export_library(
     exported = [_ExportedModel(Path(path), number, cpu, axes) for number, path in enumerate(models)]
     if not exported:
         raise ValueError("There are no models to export.")
-    for name in ("models", "kernels", "runtime", _HEADER_FOLDER):
+    for name in ("models", "kernels", "runtime"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     (folder / _SOURCE_LIST).write_text("$(error This export is incomplete: run it again)\n")
 
@@ -63,14 +62,12 @@ def _write_runtime(folder: Path) -> list[Path]:
     """Copies all that is the same for every model, and gives the library's sources."""
     executor = [native.DIRECTORY / name for name in native.EXECUTOR_SOURCES + native.EXECUTOR_HEADERS]
     runtime = [*executor, *sorted((_TEMPLATE / "runtime").iterdir())]
-    places = {
-        ".": [_TEMPLATE / "Makefile", _TEMPLATE / "example.c"],
-        _HEADER_FOLDER: list((_TEMPLATE / "include").iterdir()),
-        "runtime": runtime,
-    }
-    for place, files in places.items():
-        for file in files:
-            shutil.copyfile(file, folder / place / file.name)
+    public = [_TEMPLATE / "Makefile", _TEMPLATE / "example.c", *(_TEMPLATE / "include").rglob("*.h")]
+    places = {file: folder / file.relative_to(_TEMPLATE) for file in public}
+    places |= {file: folder / "runtime" / file.name for file in runtime}
+    for file, place in places.items():
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, place)
     copied = [folder / "runtime" / file.name for file in runtime if file.suffix == ".c"]
     return write_c_runtime(folder / "runtime") + copied
 

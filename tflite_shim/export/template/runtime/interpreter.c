@@ -1,36 +1,10 @@
-// Options, and the interpreter's functions for the main subgraph.
+// The interpreter's functions for the main subgraph.
 #include "interpreter.h"
 
 #include "c_api_experimental.h"
+#include "delegates.h"
 #include "model.h"
-
-struct TfLiteInterpreterOptions {
-  int32_t num_threads;
-  shim_reporter reporter;
-};
-
-static const TfLiteInterpreterOptions default_options = {.num_threads = 1};
-
-TfLiteInterpreterOptions* TfLiteInterpreterOptionsCopy(const TfLiteInterpreterOptions* from) {
-  TfLiteInterpreterOptions* options = malloc(sizeof *options);
-  if (options) *options = *from;
-  return options;
-}
-
-TfLiteInterpreterOptions* TfLiteInterpreterOptionsCreate(void) {
-  return TfLiteInterpreterOptionsCopy(&default_options);
-}
-
-void TfLiteInterpreterOptionsDelete(TfLiteInterpreterOptions* options) { free(options); }
-
-void TfLiteInterpreterOptionsSetNumThreads(TfLiteInterpreterOptions* options, int32_t num_threads) {
-  options->num_threads = num_threads;
-}
-
-void TfLiteInterpreterOptionsSetErrorReporter(TfLiteInterpreterOptions* options, TfLiteErrorReporter reporter,
-                                              void* user_data) {
-  options->reporter = (shim_reporter){reporter, user_data};
-}
+#include "options.h"
 
 static vm_status_t init(TfLiteInterpreter* interpreter, int32_t num_threads) {
   const shim_model* model = interpreter->model;
@@ -51,12 +25,13 @@ done:
 
 TfLiteInterpreter* TfLiteInterpreterCreate(const TfLiteModel* model, const TfLiteInterpreterOptions* optional_options) {
   if (!model) return NULL;
-  const TfLiteInterpreterOptions* options = optional_options ? optional_options : &default_options;
+  const TfLiteInterpreterOptions* options = optional_options ? optional_options : &shim_default_options;
+  if (shim_options_check(options) != kTfLiteOk) return NULL;
   TfLiteInterpreter* interpreter = malloc(sizeof *interpreter);
   if (interpreter) {
     *interpreter = (TfLiteInterpreter){model->description, options->reporter, .hal.kernels = model->kernels};
   }
-  vm_status_t status = interpreter ? init(interpreter, options->num_threads) : vm_out_of_memory();
+  vm_status_t status = interpreter ? init(interpreter, shim_options_threads(options)) : vm_out_of_memory();
   if (shim_conclude(&options->reporter, status) == kTfLiteOk) return interpreter;
   TfLiteInterpreterDelete(interpreter);
   return NULL;
@@ -72,6 +47,12 @@ void TfLiteInterpreterDelete(TfLiteInterpreter* interpreter) {
   interpreter->model->module->destroy(interpreter->module);
   if (interpreter->hal.device) hal_device_destroy(interpreter->hal.device);
   free(interpreter);
+}
+
+TfLiteStatus TfLiteInterpreterModifyGraphWithDelegate(const TfLiteInterpreter* interpreter, TfLiteDelegate* delegate) {
+  if (TfLiteXNNPackDelegateGetOptions(delegate)) return kTfLiteOk;
+  shim_report(&interpreter->reporter, "This delegate is not supported: " SHIM_ONLY_XNNPACK);
+  return kTfLiteDelegateError;
 }
 
 static shim_session* main_session(const TfLiteInterpreter* interpreter) { return &interpreter->sessions[0]; }

@@ -48,6 +48,8 @@ TFL_CAPI_EXPORT void TfLiteInterpreterOptionsDelete(TfLiteInterpreterOptions* op
 TFL_CAPI_EXPORT void TfLiteInterpreterOptionsSetNumThreads(TfLiteInterpreterOptions* options, int32_t num_threads);
 TFL_CAPI_EXPORT void TfLiteInterpreterOptionsSetErrorReporter(TfLiteInterpreterOptions* options,
                                                               TfLiteErrorReporter reporter, void* user_data);
+// Takes the number of threads of an XNNPACK delegate. Any other delegate makes TfLiteInterpreterCreate fail.
+TFL_CAPI_EXPORT void TfLiteInterpreterOptionsAddDelegate(TfLiteInterpreterOptions* options, TfLiteDelegate* delegate);
 
 // Interpreters. Allocate after creation and after each resize; only then do tensors have data.
 

@@ -6,7 +6,7 @@
 
 #define TFL_CAPI_EXPORT __attribute__((visibility("default")))
 
-// This library returns only the first two.
+// This library returns only the first three.
 typedef enum TfLiteStatus {
   kTfLiteOk = 0,
   kTfLiteError = 1,
@@ -48,5 +48,11 @@ typedef struct TfLiteQuantizationParams {
   float scale;
   int32_t zero_point;
 } TfLiteQuantizationParams;
+
+typedef struct TfLiteDelegate TfLiteDelegate;
+typedef TfLiteDelegate TfLiteOpaqueDelegate;
+
+// An operator's number in the model's schema.
+typedef uint32_t TfLiteBuiltinOperator;
 
 #endif
