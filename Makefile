@@ -1,10 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
+DIST ?= dist
+LLVMLITE ?= 0.44 0.45 0.46 0.47 0.48 0.49
 BIN := $(VENV)/bin
+WHEEL_TOOLS := $(VENV)-wheels
 NATIVE := setup.py iree_core/hal/native/build.py $(wildcard */*/native/*.[ch])
 KERNEL_TESTS := tests/operators tests/compiler/kernels tests/compiler/passes tests/compiler/test_random_graphs.py
 
-.PHONY: demo test test-x86 test-aarch64 fuzz lint wheel clean
+.PHONY: demo test test-x86 test-aarch64 test-llvmlite fuzz lint wheels clean
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/python tools/demo.py
@@ -21,6 +24,14 @@ test-aarch64: $(VENV)/dev.stamp
 	QEMU_CPU=neoverse-n1 tools/aarch64_python.sh -m pytest -q --one-in 23 $(KERNEL_TESTS) $(ARGS)
 	QEMU_CPU=cortex-a53 tools/aarch64_python.sh -m pytest -q --one-in 37 $(KERNEL_TESTS) $(ARGS)
 
+# A sample on each older release of llvmlite that we accept.
+test-llvmlite: $(VENV)/dev.stamp
+	set -e; for release in $(LLVMLITE); do \
+	  folder=$(abspath $(VENV))-llvmlite-$$release; \
+	  test -d $$folder || $(BIN)/python -m pip install -q --target $$folder "llvmlite==$$release.*"; \
+	  PYTHONPATH=$$folder $(BIN)/python -m pytest -q -n auto --one-in 3 $(KERNEL_TESTS) $(ARGS); \
+	done
+
 fuzz: $(VENV)/dev.stamp
 	$(BIN)/python -m pip install -q atheris
 	$(BIN)/python -m tools.fuzz $(ARGS)
@@ -31,8 +42,10 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-wheel: $(VENV)/dev.stamp
-	$(BIN)/python -m build
+# For x86-64 and AArch64, and for each Python that PYTHON names. Then the stand-ins.
+wheels: $(WHEEL_TOOLS)/stamp
+	$(WHEEL_TOOLS)/bin/python tools/build_wheels.py --output "$(DIST)" $(PYTHON)
+	$(WHEEL_TOOLS)/bin/python stand-ins/build.py "$(DIST)"
 
 clean:
 	rm -rf $(VENV) $(VENV)-* build dist *.egg-info iree_core/hal/*.so tflite_shim/runtime/*.so
@@ -46,4 +59,9 @@ $(VENV)/demo.stamp: pyproject.toml $(NATIVE) | $(BIN)/python
 
 $(VENV)/dev.stamp: pyproject.toml $(NATIVE) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@
+
+$(WHEEL_TOOLS)/stamp: tools/wheel-requirements.txt
+	test -e $(WHEEL_TOOLS)/bin/pip || $(firstword $(PYTHON)) -m venv $(WHEEL_TOOLS)
+	$(WHEEL_TOOLS)/bin/python -m pip install -q -r $<
 	touch $@
