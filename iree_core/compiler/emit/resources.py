@@ -9,8 +9,8 @@ import numpy as np
 from iree_core.compiler import limits
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.schedule.arena import ALIGNMENT
-from iree_core.compiler.schedule.contents import Contents
 from iree_core.compiler.schedule.storage import Storage
 from iree_core.vm.builder import FunctionBuilder, GlobalHandle, ModuleBuilder, Value
 from iree_core.vm.types import REF

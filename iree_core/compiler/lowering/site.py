@@ -9,12 +9,12 @@ from iree_core.compiler.codegen.kernel import Kernel, extract_push_constants
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.checks import Assumptions
+from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.registry import load_package
 from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill
-from iree_core.compiler.schedule.contents import Contents
 from iree_core.compiler.schedule.storage import Storage, View
 from iree_core.vmla.types import Array
 

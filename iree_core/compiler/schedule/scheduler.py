@@ -11,6 +11,7 @@ import numpy as np
 
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import Check, CompileError, DependsOnData, Message
+from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.ir.dims import Expr
 from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.ir.graph import Graph, Node, Value
@@ -19,7 +20,6 @@ from iree_core.compiler.lowering.site import Site, lowerings_of
 from iree_core.compiler.ops import core
 from iree_core.compiler.schedule import control_flow
 from iree_core.compiler.schedule.commands import Copy
-from iree_core.compiler.schedule.contents import Contents
 from iree_core.compiler.schedule.copy_elision import elide_copies
 from iree_core.compiler.schedule.steps import Block, HostCall, LoadSymbols, Resize, RunOnce, group_into_segments
 from iree_core.compiler.schedule.storage import Kind, Storage, View

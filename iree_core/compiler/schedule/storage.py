@@ -6,8 +6,8 @@ import enum
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.ir.dims import Dim, at_most
-from iree_core.compiler.schedule.contents import Contents
 
 
 class Kind(enum.Enum):

@@ -21,7 +21,7 @@ from tflite_shim import cache
 from tflite_shim.runtime.loading.model_file import Content, map_entry
 
 if TYPE_CHECKING:
-    from iree_core.compiler.schedule.contents import Contents
+    from iree_core.compiler.ir.contents import Contents
 
 _INDEX_ROW = struct.Struct("<16sQ")
 _NUMBER = struct.Struct("<Q")
