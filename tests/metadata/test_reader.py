@@ -138,7 +138,8 @@ def test_a_module_keeps_the_metadata_and_is_the_same_archive(read, compiled):
 
 @pytest.mark.parametrize("files, is_archive", [(None, False), ({}, True)])
 def test_a_module_is_an_archive_only_if_its_model_is(compiled, files, is_archive):
-    assert zipfile.is_zipfile(compiled(model(None, files))) == is_archive
+    with compiled(model(None, files)).open("rb") as module:
+        assert bool(attachments.Attachments.of(module, pytest.fail)) == is_archive
 
 
 def test_files_past_the_limit_are_left_out_of_a_module_with_a_warning(compiled, monkeypatch):

@@ -55,7 +55,7 @@ def _names(entries):
 
 
 def _member_name(enum, value):
-    return next(name for name, member in vars(enum).items() if member == value)
+    return next(name for name, member in vars(enum).items() if member == value and not name.startswith("__"))
 
 
 def _buffer_bytes(buffer, data):

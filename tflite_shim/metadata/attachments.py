@@ -14,6 +14,8 @@ LARGEST_COPY = 256 * MIB
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, OverflowError)
 _BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # The library unpacks the others without a limit.
+_END_RECORD = b"PK\5\6"
+_LONGEST_END = 22 + 0xFFFF  # That record and its comment.
 
 
 class Attachments:
@@ -24,7 +26,7 @@ class Attachments:
     @staticmethod
     def of(model: IO[bytes], note: Callable[[str], None]) -> Attachments:
         try:
-            return Attachments(zipfile.ZipFile(model) if zipfile.is_zipfile(model) else None)
+            return Attachments(zipfile.ZipFile(model) if _ends_in_archive(model) else None)
         except _ZIP_ERRORS as error:
             note(f"the list of the model's attached files is damaged ({error})")
             return Attachments()
@@ -65,6 +67,12 @@ class Attachments:
                     copy.writestr(zipfile.ZipInfo(name), content)
                     room -= len(content)
         return stream.getvalue().removesuffix(copy.comment)
+
+
+def _ends_in_archive(model: IO[bytes]) -> bool:
+    """Since Python 3.14, `zipfile.is_zipfile` denies an archive that is damaged, or empty and after other data."""
+    model.seek(max(0, model.seek(0, io.SEEK_END) - _LONGEST_END))
+    return _END_RECORD in model.read()
 
 
 class _PlacedStream(io.BytesIO):
