@@ -24,10 +24,11 @@ F64: DType = np.dtype(np.float64)
 C64: DType = np.dtype(np.complex64)
 C128: DType = np.dtype(np.complex128)
 BF16: DType = np.dtype([("bfloat16", np.uint16)])  # NumPy has none; the field holds the bits.
+NIBBLES: DType = np.dtype([("nibbles", np.uint8)])  # Two int4 that follow each other, the first in the low bits.
 STRING: DType = np.dtype(object)  # Elements are `bytes`.
 RESOURCE: DType = np.dtype([("resource", object)])  # Kernels get the mutable `HostValue` itself.
 
-_SPECIAL = {"bfloat16": BF16, "string": STRING, "resource": RESOURCE}
+_SPECIAL = {"bfloat16": BF16, "nibbles": NIBBLES, "string": STRING, "resource": RESOURCE}
 
 
 def dtype_name(dtype: DType) -> str:
@@ -36,6 +37,16 @@ def dtype_name(dtype: DType) -> str:
 
 def dtype_named(name: str) -> DType:
     return _SPECIAL[name] if name in _SPECIAL else np.dtype(name)
+
+
+def unpack_nibbles(pairs: Array) -> Array:
+    """As int8, with the last axis twice as long."""
+    both = pairs.view(I8)
+    return np.stack([(both << 4) >> 4, both >> 4], axis=-1).reshape(*pairs.shape[:-1], 2 * pairs.shape[-1])
+
+
+def pack_nibbles(values: Array) -> Array:
+    return np.ascontiguousarray((values[..., ::2] & 15) | (values[..., 1::2] << 4)).view(NIBBLES)
 
 
 class Quantization(NamedTuple):

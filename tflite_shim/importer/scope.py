@@ -19,6 +19,7 @@ from iree_core.compiler.ops.elementwise import Cast
 from iree_core.vmla.types import F16, F32, I8, RESOURCE, dtype_name
 from tflite_shim.file.records import Model, Operator
 from tflite_shim.file.state import state_tensors
+from tflite_shim.importer.compact import CompactMatrix, compact_matrix, dequantized_matrix
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import Converter
 from tflite_shim.importer.tensors import constant_of, element_of
@@ -67,6 +68,7 @@ class Scope:
         self.subgraph = session.model.subgraphs[index]
         self._callers = callers
         self._values: dict[int, Value] = {}
+        self._postponed: dict[int, tuple[CompactMatrix, Operator, Origin]] = {}  # Dequantisations, by their results.
 
     def run(self, arguments: Sequence[Value]) -> None:
         caller, wanted = self.builder.origin, len(self.subgraph.inputs)
@@ -77,7 +79,11 @@ class Scope:
                 self._values[index] = self._as_declared(index, value)
         for number, operator in enumerate(self.subgraph.operators):
             self.builder.origin = Origin(operator.name, number, self.index)
-            self._convert(operator)
+            matrix = dequantized_matrix(self.subgraph, operator)
+            if matrix is None or operator.outputs[0] in self._values:
+                self._convert(operator)
+            else:
+                self._postponed[operator.outputs[0]] = matrix, operator, self.builder.origin
         self.builder.origin = caller
 
     def call(self, index: int, arguments: Sequence[Value]) -> list[Value]:
@@ -96,6 +102,10 @@ class Scope:
             self.builder.checker.fail("Input tensor {} lacks data: it is no constant, and nothing writes it", index)
         return found or self._zeros(index)
 
+    def undequantized(self, index: int) -> CompactMatrix | None:
+        """The integers behind a float tensor, if they have not had to be dequantised."""
+        return self._postponed[index][0] if index in self._postponed and index not in self._values else None
+
     def output(self, index: int) -> Value:
         """Like `value`, but a tensor that nothing writes reads as zeros: published signatures name such tensors."""
         return self._find(index) or self._zeros(index)
@@ -106,6 +116,9 @@ class Scope:
             self.builder.add_many(AssignVariable(self.session.variable(self.index, index)), value)
         else:
             self._values[index] = value
+
+    def compact_constant(self, index: int) -> CompactMatrix | None:
+        return None if index in self._values else compact_matrix(self.subgraph, index)
 
     def retype(self, index: int, type_name: str) -> None:
         """Corrects the declared type of an intermediate. Callers rely on the types of inputs, outputs and state."""
@@ -145,6 +158,11 @@ class Scope:
 
     def _find(self, index: int) -> Value | None:
         tensor = self.subgraph.tensors[index]
+        if index in self._postponed and index not in self._values:
+            _, operator, origin = self._postponed.pop(index)
+            user, self.builder.origin = self.builder.origin, origin
+            self._convert(operator)
+            self.builder.origin = user
         if index in self._values:
             return self._values[index]
         if self._is_state(index):

@@ -157,6 +157,15 @@ class Arithmetic(Lanes):
         low, high = self.split(a.astype(i32) * b.astype(i32), 4)
         return self.intrinsic("aarch64.neon.addp.v4i32", i32, 4, low, high)
 
+    def multiply_byte_pairs(self, unsigned: Value, signed: Value) -> Value:
+        """The sums of two adjacent products, in int16 lanes, which they must fit. Only x86 has this."""
+
+        def multiply(a: Value, b: Value) -> Value:
+            name = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}[a.lanes]
+            return self.intrinsic(f"x86.{name}", i16, a.lanes // 2, a, b)
+
+        return self.by_register(multiply, unsigned, signed)
+
     def dot_quads(self, total: Value, a: Value, b: Value) -> Value:
         """Add to each int32 lane of `total` the products of four adjacent 8-bit lanes, exactly.
 

@@ -20,7 +20,7 @@ _X86_V4 = _X86_V3 | {"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd"}
 
 # For each architecture level, best first: the features it requires, and those it uses where they exist.
 _LEVELS = {
-    "x86-64-v4": (_X86_V4, frozenset({"avx512vnni", "avx512vbmi"})),
+    "x86-64-v4": (_X86_V4, frozenset({"avx512vnni", "avx512vbmi", "amx-int8"})),
     "x86-64-v3": (_X86_V3, frozenset({"avxvnni"})),
     "x86-64-v2": (_X86_V2, frozenset[str]()),
     "aarch64": (frozenset({"neon"}), frozenset({"dotprod", "i8mm", "fullfp16"})),
@@ -101,6 +101,15 @@ class Target:
     def has_byte_tables(self) -> bool:
         """Whether a few instructions look up a whole vector of bytes in a table of 256."""
         return "avx512vbmi" in self.features or not self.is_x86
+
+    @property
+    def converts_halves(self) -> bool:
+        """Whether one instruction turns float16 into float32."""
+        return "f16c" in self.features or not self.is_x86
+
+    @property
+    def has_matrix_unit(self) -> bool:
+        return self.features >= {"amx-int8", "avx512vnni"}
 
     @property
     def dot_product(self) -> DotProduct:

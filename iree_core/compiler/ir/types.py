@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
-from iree_core.vmla.types import DType, Quantization, dtype_name
+from iree_core.vmla.types import I8, NIBBLES, DType, Quantization, dtype_name
 
 
 class Element(NamedTuple):
@@ -66,6 +66,11 @@ class TensorType:
     @property
     def zero_point(self) -> int:
         return self.quant.zero_point if self.quant else 0
+
+    @property
+    def unpacked(self) -> TensorType:
+        """The int8 tensor that one of `NIBBLES` stands for. Any other is itself."""
+        return TensorType(I8, (*self.shape[:-1], 2 * self.shape[-1]), self.quant) if self.dtype == NIBBLES else self
 
     def with_shape(self, shape: Iterable[Dim]) -> TensorType:
         return dataclasses.replace(self, shape=tuple(shape))

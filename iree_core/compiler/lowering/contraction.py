@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32
+import numpy as np
+
+from iree_core.compiler.codegen.dtypes import DType, f16, f32, i8, i32
 from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.contraction import encoding, tuning
-from iree_core.compiler.kernels.contraction.compact import compacted
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
-from iree_core.compiler.kernels.contraction.kernel import Contraction, Fetching, Panels
+from iree_core.compiler.kernels.contraction.formats import Halves
+from iree_core.compiler.kernels.contraction.kernel import Contraction, Expansion, Fetching, Panels
+from iree_core.compiler.kernels.contraction.matrix_unit import MatrixUnitContraction, row_pitch
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Wide
-from iree_core.compiler.kernels.contraction.packing import TRANSPOSED_STEPS, PackWeights
+from iree_core.compiler.kernels.contraction.packing import SLACK_STEPS
 from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
 from iree_core.compiler.kernels.contraction.rows import Matrix, Window
+from iree_core.compiler.kernels.contraction.run_time_packing import TRANSPOSED_STEPS, PackWeights
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Tile
+from iree_core.compiler.kernels.contraction.tile import LINE_BYTES, WORD_BYTES, DepthTile, ShortSumTile, Tile
 from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.site import Site
@@ -30,6 +35,8 @@ from iree_core.vmla.types import Array
 _QUANTIZED_PER_WORKGROUP = 8192
 _FEWEST_FUSED_COLUMNS = 8
 _FEW_RESULTS = 64
+_FEWEST_MATRIX_UNIT_ROWS = 10
+_FEWEST_EXPANDING_TILES = 4
 _TYPICAL_EXTENT = 56  # A symbolic extent may be small now and large later.
 
 
@@ -51,6 +58,8 @@ class Packed:
     columns: Dim
     depth: Dim
     panel_words: Dim
+    leading_words: int
+    on_matrix_unit: bool = False
 
     @property
     def panel_count(self) -> Dim:
@@ -58,16 +67,25 @@ class Packed:
 
     @property
     def reads_in_place(self) -> bool:
-        """Whether tiles can read unpadded activations as they are. Integer ones read whole words, past the end."""
-        return self.staging.source == f32
+        """Whether tiles can read unpadded activations as they are, and never past the end of a run."""
+        per_group = self.tile.step_words * self.tile.product.per_word
+        has_whole_steps = dims.is_static(self.depth) and self.problem.length % per_group == 0
+        is_unchanged = self.staging == Staging(self.staging.staged, self.staging.staged)
+        sums_rows = self.numerics.term_words > 0  # In whole vectors.
+        return is_unchanged and not sums_rows and (has_whole_steps or self.staging.staged == f32)
 
     @property
     def is_specialized(self) -> bool:
-        return dims.is_static(self.columns, self.depth) and tuning.deserves_own_kernel(self.problem, self.tile)
+        is_fixed = dims.is_static(self.columns, self.depth) and not self.on_matrix_unit
+        return is_fixed and tuning.deserves_own_kernel(self.problem, self.tile)
 
     @property
     def unrolled_tile(self) -> Tile:
-        return tuning.unrolled(self.problem, self.tile) if dims.is_static(self.depth) else self.tile
+        return (
+            tuning.unrolled(self.problem, self.tile)
+            if dims.is_static(self.depth) and not self.on_matrix_unit
+            else self.tile
+        )
 
     def extent(self, dim: Dim) -> Extent:
         """A size of the layer: part of the kernel where that pays, and otherwise pushed, so that layers share it."""
@@ -75,37 +93,56 @@ class Packed:
 
     def panels(self, per_workgroup: int) -> Panels:
         columns, extent = self.columns, self.extent
+        is_header_only = self.leading_words == self.numerics.header_rows * self.tile.columns
+        words, leading = extent(self.panel_words), self.leading_words if is_header_only else Pushed(self.leading_words)
         if isinstance(columns, int) and columns < self.tile.columns:
-            return Panels(columns, 1, extent(self.panel_words), 1, overlap=False)
-        count, words = extent(self.panel_count), extent(self.panel_words)
-        return Panels(extent(columns), count, words, extent(per_workgroup), overlap=isinstance(columns, int))
+            return Panels(columns, 1, words, leading, per_workgroup=1, overlap=False)
+        count, overlap = extent(self.panel_count), isinstance(columns, int)
+        return Panels(extent(columns), count, words, leading, extent(per_workgroup), overlap)
 
 
 def pack_constant(
     site: Site, layer: Layer, weights: Array, bias: Array | None, rows: int, sets: int = 1, scales: Array | None = None
 ) -> Packed | None:
     """Packs `[column][run][element]` weights, whose columns are those of `sets` matrices, for so many `rows`."""
-    encoded = encoding.encode(site.target, layer, weights, bias, scales)
+    target = site.target
+    encoded = encoding.encode(target, layer, weights, bias, scales)
     if encoded is None:
         return None
-    total, runs, length = weights.shape
-    problem = Problem(encoded.product, rows, total // sets, *encoded.weights.shape[1:])
-    has_totals = encoded.run_words is not None or isinstance(encoded.numerics, Wide)
-    tile = tuning.choose_tile(site.target, problem, along_depth=not has_totals, totals=has_totals)
-    tile = compacted(site.target, tile, rows, encoded.weights)
-    panels = encoded.pack(tile, sets)
-    view = site.constant(panels)
+    (total, runs, _), length = weights.shape, encoded.weights.length
+    has_totals = scales is not None or isinstance(encoded.numerics, Wide)
+    problem = Problem(encoded.instruction, rows, total // sets, runs, length, has_totals)
+    along_depth = not has_totals and encoded.instruction.kind is not ShortSumTile
+    packing = tuning.choose_packing(target, problem._replace(rows=0), along_depth=along_depth)
+    if isinstance(packing, DepthTile):
+        encoded = encoded.plain()
+    tile = tuning.choose_tile(target, problem, replace(packing, format=encoded.format))
+    if rows <= tile.rows and type(tile) is encoded.instruction.kind and _are_halves(target, weights):
+        tile = replace(tile, format=Halves())
+    on_matrix_unit = rows >= _FEWEST_MATRIX_UNIT_ROWS and tuning.fits_matrix_unit(target, problem)
+    stored = encoded.weights._replace(sets=sets)
     return Packed(
-        view,
+        site.constant(stored.packed(tile)),
         problem,
-        tile,
+        replace(tile, rows=MatrixUnitContraction.tile_rows, span=1, streams=0) if on_matrix_unit else tile,
         encoded.staging,
         encoded.numerics,
         layer.result.dtype,
-        total // sets,
-        runs * length,
-        panels.shape[1],
+        columns=total // sets,
+        depth=runs * length,
+        panel_words=stored.panel_words(tile),
+        leading_words=stored.leading_words(tile),
+        on_matrix_unit=on_matrix_unit,
     )
+
+
+def _are_halves(target: Target, weights: Array) -> bool:
+    """Whether these are floats that are worth storing in half the space, and lose nothing by it."""
+    if weights.dtype.kind != "f" or not target.converts_halves or weights.size * f32.itemsize <= target.l1_bytes:
+        return False
+    samples = weights[:1], weights  # The first column rules most weights out at little cost.
+    with np.errstate(over="ignore"):
+        return all(np.array_equal(part.astype(f16), part) for part in samples)
 
 
 @dataclass(frozen=True)
@@ -121,21 +158,33 @@ class Matrices:
 
 
 def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | None, rows: int) -> Packed | None:
-    encoded = encoding.encode_at_run_time(layer, has_bias=bias is not None)
+    encoded = encoding.encode_at_run_time(site.target, layer, has_bias=bias is not None)
     if encoded is None:
         return None
-    product, staging, conversion, numerics, scaling = encoded
+    instruction, staging, conversion, numerics, scaling = encoded
     header: list[Extent | None] = [0 if bias is None else None]
     header += [Pushed(row.view(i32).item()) if row.size == 1 else None for row in scaling]
     reads = [site.view(value) for value in (weights.value, bias) if value is not None]
     reads += [site.constant(row) for row in scaling if row.size > 1]
 
-    problem = Problem(product, rows, typical(weights.columns), weights.runs, typical(weights.depth // weights.runs))
-    tile = tuning.choose_tile(site.target, problem, totals=isinstance(numerics, Wide))
-    steps = dims.round_up(dims.ceil_div(weights.depth, product.per_word), TRANSPOSED_STEPS)
+    length, has_totals = typical(weights.depth // weights.runs), isinstance(numerics, Wide)
+    problem = Problem(instruction, rows, typical(weights.columns), weights.runs, length, has_totals)
+    tile = tuning.choose_tile(site.target, problem, tuning.choose_packing(site.target, problem._replace(rows=0)))
+    steps = dims.round_up(dims.ceil_div(weights.depth, instruction.product.per_word), TRANSPOSED_STEPS)
     words, count = (len(header) + steps) * tile.columns, dims.ceil_div(weights.columns, tile.columns)
     view = site.temporary(weights.count * count * words * WORD_BYTES)
-    packed = Packed(view, problem, tile, staging, numerics, layer.result.dtype, weights.columns, weights.depth, words)
+    packed = Packed(
+        view,
+        problem,
+        tile,
+        staging,
+        numerics,
+        layer.result.dtype,
+        weights.columns,
+        weights.depth,
+        words,
+        leading_words=len(header) * tile.columns,
+    )
     kernel = PackWeights(tile, packed.panels(1), Pushed(weights.depth), weights.transposed, conversion, tuple(header))
     site.dispatch(kernel, reads, [view], (count, 1, weights.count))
     return packed
@@ -148,15 +197,22 @@ class Activations(NamedTuple):
     dtype: DType
 
 
-def activations(site: Site, x: Value, packed: Packed | Encoded, rows: Dim, length: Dim) -> Activations:
-    """Quantises `x`, as `rows` of `length`, if the weights call for that."""
+def activations(
+    site: Site, x: Value, packed: Packed | Encoded, rows: Dim, length: Dim, *, staged: bool = False
+) -> Activations:
+    """Quantises `x`, as `rows` of `length`, if the weights call for that: to int8, or else `staged` for a tile."""
     if not isinstance(packed.numerics, Dequantized):
         return Activations((site.view(x),), x.dtype)
-    views = site.temporary(x.size), site.temporary(rows * 2 * WORD_BYTES)
     block = math.ceil(_QUANTIZED_PER_WORKGROUP / typical(length))
-    kernel = QuantizeRows(Pushed(rows), Pushed(length), Pushed(block), packed.numerics.symmetric)
-    site.dispatch(kernel, [x], views, (dims.ceil_div(rows, block),))
-    return Activations(views, i8)
+    staging = packed.staging if staged else Staging(i8, i8)
+    kernel = QuantizeRows(Pushed(rows), Pushed(length), Pushed(block), packed.numerics.symmetric, staging)
+
+    def quantize() -> tuple[View, ...]:
+        views = site.temporary(x.size * staging.staged.itemsize + SLACK_BYTES), site.temporary(rows * 2 * WORD_BYTES)
+        site.dispatch(kernel, [x], views, (dims.ceil_div(rows, block),))
+        return views
+
+    return Activations(site.derived(x, kernel, quantize), staging.staged)
 
 
 class Blocks(NamedTuple):
@@ -196,19 +252,36 @@ def suits(tail: Tail, columns: Dim) -> bool:
 
 
 def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, tail: Tail, groups: int = 1) -> None:
-    staging = None if blocks.staged is None else packed.staging
-    kernel = Contraction(
+    tile, problem = packed.unrolled_tile, packed.problem
+    scratch: Dim = 0
+    if blocks.staged is not None:
+        scratch = dims.round_up(blocks.staged * packed.staging.staged.itemsize + SLACK_BYTES, LINE_BYTES)
+    run_steps, expansion = tile.padded_steps(problem.length), None
+    has_many_tiles = min(blocks.block_rows, problem.rows) >= _FEWEST_EXPANDING_TILES * tile.rows
+    if not tile.format.is_plain and (packed.on_matrix_unit or (has_many_tiles and tile.format.gain_bits == 0)):
+        expansion = Expansion(Pushed(scratch), Pushed(problem.runs * run_steps))
+        scratch += (blocks.panels * problem.runs * run_steps + SLACK_STEPS) * tile.columns * WORD_BYTES
+    kind: type[Contraction] = Contraction
+    fields: dict[str, Any] = {}
+    if packed.on_matrix_unit:
+        pitch, scratch = row_pitch(run_steps * WORD_BYTES, problem.runs), dims.round_up(scratch, LINE_BYTES)
+        kind, fields = MatrixUnitContraction, {"gathered": Pushed(scratch), "pitch": Pushed(pitch)}
+        scratch += tile.rows * pitch + SLACK_BYTES
+    has_any_rows = isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix)
+    kernel = kind(
         blocks.layout,
         source.dtype,
-        staging,
-        packed.unrolled_tile,
+        None if blocks.staged is None else packed.staging,
+        tile,
         packed.panels(blocks.panels),
         packed.numerics,
         packed.result,
         tail.epilogue,
         _fetching(packed, blocks, source),
-        Pushed(groups) if groups > 1 else 1,
-        single_rows=isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix),
+        groups=Pushed(groups) if groups > 1 else 1,
+        single_row=tuning.choose_tile(site.target, problem._replace(rows=1), tile.packing) if has_any_rows else None,
+        expansion=expansion,
+        **fields,
     )
     results = blocks.rows * packed.columns * groups
     work, finishing = results * packed.depth, results * (1 + tail.epilogue.cost // 4)
@@ -217,7 +290,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         [*source.views, packed.view, *tail.reads],
         [tail.result],
         (dims.ceil_div(packed.panel_count, blocks.panels), blocks.per_matrix, blocks.matrices),
-        scratch=0 if blocks.staged is None else blocks.staged * packed.staging.staged.itemsize + SLACK_BYTES,
+        scratch=scratch,
         work=work,
         cost=tuning.nanoseconds(packed.tile.product, work, finishing, packed.view.length),
     )

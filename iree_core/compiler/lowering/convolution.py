@@ -185,7 +185,7 @@ def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep
     split = tuning.choose_split(target, packed.problem, packed.tile, matrices, rows.MOST_WINDOW_ROWS)
     staged: Dim | None = None
     lines, pixels = _block_shape(sweep, split.rows, packed.tile.rows)
-    if sweep.padded or not packed.reads_in_place:
+    if sweep.padded or not (packed.reads_in_place or packed.on_matrix_unit):
         staged = sweep.height.reach(lines) * sweep.width.reach(pixels) * channels
         if dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2:
             (source, sweep), staged = _stage_images(site, source, images, channels, packed, sweep), None

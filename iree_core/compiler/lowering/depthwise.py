@@ -78,7 +78,8 @@ def _encode(site: Site, node: Node, op: DepthwiseConv) -> Encoded | None:
     if weights.constant is None or not _is_constant(node):
         return encoding.encode(site.target, layer, np.zeros((0, 1, 1), f32), None) if weights.dtype == f32 else None
     filters = weights.constant.reshape(1, -1, weights.constant.shape[3]).transpose(2, 0, 1)
-    return encoding.encode(site.target, layer, filters, bias.constant if bias else None)
+    encoded = encoding.encode(site.target, layer, filters, bias.constant if bias else None)
+    return encoded and encoded.plain()
 
 
 def _pack_at_run_time(site: Site, node: Node, kernel: PackFilters, parts: int) -> View:

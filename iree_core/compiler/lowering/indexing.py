@@ -24,7 +24,7 @@ from iree_core.compiler.ops.indexing import (
     ScaledGather,
 )
 from iree_core.compiler.ops.layouts import dot, strides_of
-from iree_core.vmla.types import F32, I64, U8
+from iree_core.vmla.types import F32, I64, NIBBLES, U8
 
 _GATHER_FAILURE = "gather index out of bounds"
 
@@ -71,8 +71,13 @@ def lower_scaled_gather(site: Site, node: Node, op: ScaledGather) -> bool:
     (table, indices, scales), result = node.operands, node.output
     if result.dtype != F32:
         return False
-    (rows, columns), blocks = table.shape, site.static(scales.shape[1])
-    kernel = indexed.GatherScaledRows(indices.size, rows, blocks, columns // blocks, scales.shape != (1, 1))
+    (rows, columns), blocks = table.type.unpacked.shape, site.static(scales.shape[1])
+    if table.dtype == NIBBLES and site.static(columns // blocks) % 2:
+        return False
+    has_row_scales = scales.shape != (1, 1)
+    kernel = indexed.GatherScaledRows(
+        indices.size, rows, blocks, columns // blocks, has_row_scales, scales.dtype, table.dtype == NIBBLES
+    )
     workgroups = workgroups_for(result.type.nbytes)
     site.dispatch(kernel, node.operands, [result], [workgroups], cost=_cost(result), failure=_GATHER_FAILURE)
     return True

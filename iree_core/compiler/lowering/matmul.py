@@ -11,9 +11,8 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
-from iree_core.compiler.kernels.contraction.numerics import Rounding
+from iree_core.compiler.kernels.contraction.numerics import Dequantized, Rounding
 from iree_core.compiler.kernels.contraction.rows import BatchAxis, Matrix
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed, typical
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
@@ -28,7 +27,14 @@ _MOST_ROWS = 4096
 def lower_fully_connected(site: Site, node: Node, op: FullyConnected, tail: Tail) -> bool:
     x, weights, bias, scales = (*node.inputs, None)[:4]
     assert x is not None and weights is not None
-    layer = Layer(x.type, weights.type.element, node.output.type, op.bounds, symmetric=op.always_symmetric)
+    layer = Layer(
+        x.type,
+        weights.type.element,
+        node.output.type,
+        op.bounds,
+        symmetric=op.always_symmetric,
+        weight_only=op.weight_only,
+    )
     if weights.dtype != I16:
         layer = layer._replace(rounding=Rounding.REAL if bias and bias.dtype == I64 else Rounding.TWICE)
     return lower_dense(site, layer, node, tail, scales)
@@ -44,8 +50,6 @@ def lower_dense(site: Site, layer: Layer, node: Node, tail: Tail, scales: Value 
     if weights.constant is not None and all(value.constant is not None for value in node.operands[1:]):
         array = weights.constant.reshape(len(weights.constant), 1, -1)
         bias_array, scales_array = (value.constant if value else None for value in (bias, scales))
-        if scales_array is not None and array.size // scales_array.size % WORD_BYTES:
-            return False  # A word would straddle two blocks.
         packed = contraction.pack_constant(site, layer, array, bias_array, typical(rows), scales=scales_array)
     else:
         matrices = Matrices(weights, 1, depth, columns, transposed=True)
@@ -96,7 +100,7 @@ def _multiply(
     site: Site, x: Value, packed: Packed, rows: Dim, batch: Sequence[tuple[Dim, Dim, Dim]], tail: Tail
 ) -> None:
     depth, matrices = packed.depth, dims.product(axis[0] for axis in batch)
-    source = contraction.activations(site, x, packed, dims.product(x.shape[:-1]), depth)
+    source = contraction.activations(site, x, packed, dims.product(x.shape[:-1]), depth, staged=True)
     row_bytes = typical(depth) * packed.staging.staged.itemsize
     most_rows = min(math.ceil(site.target.l2_bytes / 4 / row_bytes), _MOST_ROWS)
     split = tuning.choose_split(site.target, packed.problem, packed.tile, max(dims.estimate(matrices), 1), most_rows)
@@ -104,7 +108,9 @@ def _multiply(
     layout = Matrix(
         extents[0], packed.extent(depth), extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch)
     )
-    staged = None if packed.reads_in_place else split.rows * depth
+    is_ready = isinstance(packed.numerics, Dequantized) or packed.reads_in_place
+    # The matrix unit's kernel converts rows itself, but its tile of one row does not.
+    staged = None if is_ready or (packed.on_matrix_unit and dims.is_static(rows)) else split.rows * depth
     blocks = Blocks(
         layout, dims.ceil_div(rows, split.rows), matrices, split.panels, staged, split.rows, depth, rows * matrices
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +16,11 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.fields import replace_leaves
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
-from iree_core.compiler.kernels.contraction import tuning
-from iree_core.compiler.kernels.contraction.packing import pack_panels
+from iree_core.compiler.kernels.contraction import instructions, tuning
+from iree_core.compiler.kernels.contraction.formats import Bytes
+from iree_core.compiler.kernels.contraction.packing import Weights
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Product, Tile
+from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling
 from iree_core.compiler.kernels.recurrent.forms import Floating, Form, Hybrid, Integer
 from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, ProjectInputs
@@ -90,7 +91,8 @@ class Packed:
 def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric: bool) -> Packed:
     """Stacks constant weights that multiply the elements of `x`, so many `rows` at a time."""
     weights = np.concatenate([constant(part.weights) for part in parts])
-    product = Product.FLOAT if weights.dtype == f32 else Product.for_bytes(site.target)
+    instruction = (instructions.for_floats if weights.dtype == f32 else instructions.for_bytes)(site.target)
+    product = instruction.product
     staging = Staging(i8, product.activations)
     form = Floating() if weights.dtype == f32 else Integer(staging) if x.dtype == i8 else Hybrid(staging, asymmetric)
     header = np.concatenate([_header(form, x, part) for part in parts])
@@ -98,15 +100,15 @@ def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric
     (columns, depth), lanes = weights.shape, site.target.lanes(i32)
     fitting = (site.target.registers - 2) // (rows + 1)
     vectors = even_share(math.ceil(columns / lanes), _MOST_VECTORS if rows == 1 else min(fitting, _MOST_SHARED_VECTORS))
-    tile = Tile(product, rows, (lanes,) * vectors)
+    tile = instruction.tile(rows, (lanes,) * vectors)
+    if weights.dtype != product.weights and weights.nbytes > site.target.l1_bytes // 2:
+        tile = replace(tile, format=Bytes())
     panels = math.ceil(columns / tile.columns)
     padding = ((0, panels * tile.columns - columns), (0, 0))
-    words = pack_panels(
-        tile, np.pad(weights, padding).astype(product.weights, copy=False)[:, None], np.pad(header, padding)
-    )
+    stored = Weights(np.pad(weights, padding)[:, None], np.pad(header, padding))
     staged = 0 if product is Product.FLOAT else (depth * product.activations.itemsize // ROOM + 3) * ROOM
-    matrix = Matrix(form, tile, depth, panels, words.shape[1], staged)
-    return Packed(matrix, site.constant(words), depth, panels, rows * staged)
+    matrix = Matrix(form, tile, depth, panels, stored.panel_words(tile), staged)
+    return Packed(matrix, site.constant(stored.packed(tile)), depth, panels, rows * staged)
 
 
 def _header(form: Form, x: TensorType, part: Part) -> Array:

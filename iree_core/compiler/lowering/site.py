@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from iree_core.compiler.codegen.kernel import Kernel, extract_push_constants
@@ -22,14 +22,20 @@ from iree_core.vmla.types import Array
 _MULTIPLY_ADDS_PER_NS = 32
 _BYTES_PER_NS = 32
 
+Derived = dict[Hashable, tuple[View, ...]]
+
 
 class Site:
     """Collects the commands for one node. Nothing but its guards remains if the lowering declines."""
 
-    def __init__(self, node: Node, target: Target, assumptions: Assumptions, known: Mapping[Value, View]) -> None:
+    def __init__(
+        self, node: Node, target: Target, assumptions: Assumptions, known: Mapping[Value, View], derived: Derived
+    ) -> None:
         self.target = target
         self.commands: list[Command] = []
         self.views: dict[Value, View] = {}
+        self.new_derived: Derived = {}
+        self._derived = derived
         self._node, self._assumptions, self._known = node, assumptions, known
 
     def static(self, dim: Dim) -> int:
@@ -64,6 +70,14 @@ class Site:
     def constant(self, data: Array | Contents) -> View:
         """Read-only data, aligned to 64 bytes. Large weights come as `Contents`, so that one is packed at a time."""
         return Storage.of(data if isinstance(data, Contents) else Contents.of(data)).whole()
+
+    def derived(self, source: Value, recipe: Hashable, make: Callable[[], tuple[View, ...]]) -> tuple[View, ...]:
+        """What `make` computes from `source`, unless an earlier node has made it by the same recipe."""
+        view = self.view(source)
+        key = (source if view.storage.mutable else view, recipe)
+        if key not in self._derived and key not in self.new_derived:
+            self.new_derived[key] = make()
+        return self.new_derived.get(key) or self._derived[key]
 
     def copy(self, source: Value | View, target: Value | View) -> None:
         """Often free: a source that is a whole intermediate is then computed straight into the target."""

@@ -104,7 +104,8 @@ class FullyConnected(Op):
     """[..., depth] with weights [units, depth] gives [..., units].
 
     A dynamic-range input is quantised per row: around zero, or over its own range if `asymmetric`. Blockwise weights
-    have no quantisation of their own but a fourth operand, float32 scales [units, depth / block size].
+    have no quantisation of their own but a fourth operand, float scales [units, depth / block size].
+    int4 weights may come as `NIBBLES`.
     """
 
     kernel = "matmul.fully_connected"
@@ -113,6 +114,7 @@ class FullyConnected(Op):
     always_symmetric: bool = False  # As for `Conv`. Otherwise generated code follows XNNPACK and is asymmetric.
     weight_bits: int = 8  # How many bits of each integer weight the file stored.
     fixed_point_rescaling: bool = False  # The reference rounds as it does for convolutions, not from exact products.
+    weight_only: bool = False  # The integer weights stand for floats, and the float input is not quantised.
 
     def infer(
         self,
@@ -124,13 +126,14 @@ class FullyConnected(Op):
     ) -> TensorType:
         s.require(x.rank > 0, "the input must not be a scalar")
         s.require_rank(weights, 2, role="filter")
+        weights = weights.unpacked
         _check_depth(s, x, weights)
         units, depth = weights.shape
         shape = (*x.shape[:-1], units)
         if block_scales is None:
             return _checked_result(s, shape, x, weights, bias, channel_axis=0)
         s.require_dtype(weights, I8, role="blockwise filter")
-        s.require_dtype(block_scales, F32, role="tensor of block scales")
+        s.require_dtype(block_scales, F32, F16, role="tensor of block scales")
         s.require_rank(block_scales, 2, role="tensor of block scales")
         problem = ("the block scales {} do not fit the filter {}", block_scales, weights)
         s.require(dims.equal(block_scales.shape[0], units), *problem)

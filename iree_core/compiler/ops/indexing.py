@@ -61,12 +61,13 @@ class ScaledGather(Op):
     kernel = "indexing.scaled_gather"
 
     def infer(self, s: Inference, table: TensorType, indices: TensorType, scales: TensorType) -> TensorType:
-        for role, operand, dtype, rank in (
-            ("table", table, I8, 2),
-            ("indices", indices, I32, 1),
-            ("scales", scales, F32, 2),
+        table = table.unpacked
+        for role, operand, dtypes, rank in (
+            ("table", table, [I8], 2),
+            ("indices", indices, [I32], 1),
+            ("scales", scales, [F32, F16], 2),
         ):
-            s.require_dtype(operand, dtype, role=role)
+            s.require_dtype(operand, *dtypes, role=role)
             s.require_rank(operand, rank, role=role)
         if scales.shape != (1, 1):
             blocks = s.static(scales.shape[1])

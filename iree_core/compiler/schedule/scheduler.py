@@ -16,7 +16,7 @@ from iree_core.compiler.ir.dims import Expr
 from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ir.types import TensorType
-from iree_core.compiler.lowering.site import Site, lowerings_of
+from iree_core.compiler.lowering.site import Derived, Site, lowerings_of
 from iree_core.compiler.ops import core
 from iree_core.compiler.schedule import control_flow
 from iree_core.compiler.schedule.commands import Copy
@@ -71,6 +71,7 @@ class Scheduler:
         self.views: dict[Value, View] = {}
         self._schedule, self._target = schedule, target
         self._bound: set[Expr] = set()
+        self._derived: Derived = {}
 
     @staticmethod
     def storage_for(tensor: TensorType, kind: Kind = Kind.TRANSIENT, position: int = 0) -> Storage:
@@ -113,10 +114,10 @@ class Scheduler:
     @contextlib.contextmanager
     def block(self, symbols: Iterable[Expr] = ()) -> Iterator[Block]:
         """Directs new steps into a block of their own, in which `symbols` are bound."""
-        outer = self.steps, self._bound
-        self.steps, self._bound = [], self._bound.union(symbols)
+        outer = self.steps, self._bound, self._derived
+        self.steps, self._bound, self._derived = [], self._bound.union(symbols), {}
         yield self.steps
-        self.steps, self._bound = outer
+        self.steps, self._bound, self._derived = outer
 
     def add_graph(self, graph: Graph) -> None:
         waiting = self._add_ready_checks(graph.checks)
@@ -178,10 +179,11 @@ class Scheduler:
         if node.symbols:
             return False
         for lower in lowerings_of(type(node.op)):
-            site = Site(node, self._target, self._schedule.entry.assumptions, self.views)
+            site = Site(node, self._target, self._schedule.entry.assumptions, self.views, self._derived)
             with contextlib.suppress(DependsOnData):
                 if lower(site, node, node.op):
                     self.views.update(site.views)
+                    self._derived.update(site.new_derived)
                     self.steps += site.commands
                     return True
         return False

@@ -1,3 +1,5 @@
+#include "platform.h"
+
 #include "cpu.h"
 
 #include <pthread.h>
@@ -14,6 +16,8 @@ static void add_feature(const char* name) {
 #if defined(__x86_64__)
 
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 // The registers that describe features, named by CPUID leaf.
 enum { BASIC_ECX, BASIC_EDX, LEAF7_EBX, LEAF7_ECX, LEAF7_EDX, LEAF7_1_EAX, EXTENDED_ECX, REGISTER_COUNT };
@@ -37,6 +41,13 @@ static const struct {
 
 const char* hal_cpu_architecture(void) { return "x86_64"; }
 
+// Linux lets a process use the matrix unit only once it has asked, which fails if a signal stack is too small for it.
+static int may_use_matrix_unit(unsigned leaf7_edx, unsigned saved_state) {
+  enum { AMX_TILE = 1 << 24, AMX_INT8 = 1 << 25, TILES = 3 << 17, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+  if ((~leaf7_edx & (AMX_TILE | AMX_INT8)) || (~saved_state & TILES)) return 0;
+  return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
+
 static void detect_features(void) {
   unsigned words[REGISTER_COUNT] = {0}, last_subleaf = 0, unused;
   __get_cpuid(1, &unused, &unused, &words[BASIC_ECX], &words[BASIC_EDX]);
@@ -51,6 +62,7 @@ static void detect_features(void) {
     unsigned present = words[known_features[i].word] >> known_features[i].bit & 1;
     if (present && !(known_features[i].saved_state & ~saved_state)) add_feature(known_features[i].name);
   }
+  if (may_use_matrix_unit(words[LEAF7_EDX], saved_state)) add_feature("amx-int8");
 }
 
 #elif defined(__aarch64__)

@@ -9,7 +9,7 @@ import numpy as np
 
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.kernels.movement import strided_window
-from iree_core.vmla.types import Array
+from iree_core.vmla.types import NIBBLES, Array, unpack_nibbles
 
 Starts = tuple[tuple[int, int, int], ...]
 _MAX_RANGE_LENGTH = 2**31 - 1
@@ -47,9 +47,10 @@ def gather_nd(call: Call, x: Array, indices: Array) -> Array:
 @kernel
 def scaled_gather(call: Call, table: Array, indices: Array, scales: Array) -> Array:
     indices = _checked(indices, len(table), "gather")
+    steps = unpack_nibbles(table[indices]) if table.dtype == NIBBLES else table[indices]
     if scales.shape != (1, 1):
-        scales = scales[indices].repeat(table.shape[1] // scales.shape[1], axis=1)
-    rows: Array = table[indices].astype(np.float32) * scales
+        scales = scales[indices].repeat(steps.shape[1] // scales.shape[1], axis=1)
+    rows: Array = steps.astype(np.float32) * scales
     return rows.astype(call.result.dtype)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from iree_core.vmla import contraction, fixed_point
 from iree_core.vmla.call import Call, kernel
 from iree_core.vmla.contraction import Rescaling
-from iree_core.vmla.types import I16, I32, Array
+from iree_core.vmla.types import I16, I32, NIBBLES, Array, Quantization, unpack_nibbles
 
 _UNBOUNDED = (-math.inf, math.inf)
 
@@ -27,7 +27,12 @@ def fully_connected(
     always_symmetric: bool,
     weight_bits: int,
     fixed_point_rescaling: bool,
+    weight_only: bool = False,
 ) -> Array:
+    if weights.dtype == NIBBLES:
+        weights = unpack_nibbles(weights)
+    if weight_only:
+        weights = _real_weights(call.operands[1].quant, weights, block_scales)
     if weights.shape[1] == 0:
         return np.zeros(call.result.shape, call.result.dtype)
     if weights.dtype.kind == "f":
@@ -63,6 +68,14 @@ def batch_matmul(
     steps, scales = contraction.quantize_rows(left, asymmetric=asymmetric)
     sums = products(steps, right.astype(np.float64)).astype(np.float32)
     return np.asarray(sums * (scales * contraction.scales_of(call.operands[1])))
+
+
+def _real_weights(quant: Quantization | None, weights: Array, block_scales: Array | None) -> Array:
+    if block_scales is not None:
+        return weights * np.repeat(block_scales.astype(np.float32), weights.shape[1] // block_scales.shape[1], axis=1)
+    assert quant is not None
+    scales, zero_points = (np.array(each, np.float32)[:, None] for each in (quant.scales, quant.zero_points))
+    return np.asarray((weights - zero_points) * scales)
 
 
 def _by_rows(x: Array, weights: Array) -> Array:

@@ -12,12 +12,13 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.tracing import recent_producer
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.core import Reshape
-from iree_core.compiler.ops.elementwise import Cast
+from iree_core.compiler.ops.elementwise import Binary, Cast
 from iree_core.compiler.ops.indexing import FloatRange, Gather, GatherNd, Iota, OneHot, ScaledGather
 from iree_core.vmla.call import KernelError
 from iree_core.vmla.kernels.indexing import float_range_length
 from iree_core.vmla.types import F32, I8, I16, I32, I64, U8, Array
 from tflite_shim.importer.blocks import Blocks, as_scaled_rows, blocks_of, dequantized
+from tflite_shim.importer.compact import CompactMatrix
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output, integer, scalar
 from tflite_shim.importer.registry import converter
@@ -27,7 +28,12 @@ _EXACT_FLOAT_LIMIT = 2**23
 
 @converter("GATHER")
 def gather(c: Conversion) -> Sequence[Value]:
-    x, indices = c.inputs(2)
+    c.expect(2)
+    indices, matrix = c.input(1), c.scope.undequantized(c.operator.inputs[0])
+    if matrix is not None and indices.dtype == I32 and c.options.axis == c.options.batch_dims == 0:
+        rows = _real_rows(c, matrix, c.builder.reshape(indices, (indices.size,)))
+        return [c.builder.reshape(rows, (*indices.shape, rows.shape[1]))]
+    x = c.input(0)
     c.require_dtype(indices.type, I16, I32, I64, role="indices")
     batch_dims = c.options.batch_dims + (indices.rank if c.options.batch_dims < 0 else 0)
     return c.finish(Gather(c.axis(c.options.axis, x.rank), batch_dims), x, indices)
@@ -40,9 +46,16 @@ def gather_nd(c: Conversion) -> Sequence[Value]:
 
 @converter("EMBEDDING_LOOKUP")
 def embedding_lookup(c: Conversion) -> Value | Sequence[Value]:
-    indices, table = c.inputs(2)
+    c.expect(2)
+    indices, stored = c.input(0), c.input_tensor(1)
     c.require_dtype(indices.type, I32, role="indices")
     c.require_rank(indices.type, 1, role="indices")
+    matrix = c.scope.undequantized(c.operator.inputs[1])
+    if stored.type == "INT4":
+        matrix = c.scope.compact_constant(c.operator.inputs[1])
+    if matrix is not None and c.output_tensor().type == "FLOAT32":
+        return _real_rows(c, matrix, indices)
+    table = c.input(1)
     c.require(table.rank >= 2, "the table {} must be at least a matrix", table.type)
     blocks = blocks_of(c, 1)
     if blocks is None and c.output_element().dtype == table.dtype:
@@ -56,6 +69,18 @@ def embedding_lookup(c: Conversion) -> Value | Sequence[Value]:
         return _scaled_rows(c, scaled[0], indices, scaled[1].reshape(blocks.shape[0], -1))
     c.is_widened = True
     return c.finish(Gather(0), dequantized(c, table, blocks), indices)
+
+
+def _real_rows(c: Conversion, matrix: CompactMatrix, indices: Value) -> Value:
+    """Only the rows that are taken become floats."""
+    add, table, scales = c.builder.add, matrix.values, matrix.scales
+    if not matrix.zero_points.any():
+        return add(ScaledGather(), table, indices, scales, element=Element(F32))
+    steps = add(ScaledGather(), table, indices, Value.of(np.ones((1, 1), F32)), element=Element(F32))
+    zero_points = Value.of(matrix.zero_points.reshape(-1, 1))
+    if scales.size != 1:
+        scales, zero_points = (add(Gather(0), each, indices) for each in (scales, zero_points))
+    return add(Binary("mul"), add(Binary("sub"), steps, zero_points), scales)
 
 
 def _rows_as_blocks(c: Conversion, table: Value) -> Blocks:

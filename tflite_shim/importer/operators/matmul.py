@@ -9,7 +9,7 @@ import numpy as np
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
-from iree_core.compiler.ir.types import Element
+from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
 from iree_core.compiler.ops.elementwise import Binary, Cast, Compare, Dequantize, Quantize, Unary
 from iree_core.compiler.ops.rounding import RoundBlocksToInt4, RoundRowsToInt8
@@ -41,7 +41,9 @@ def fully_connected(c: Conversion) -> Sequence[Value]:
         return _shuffled_fully_connected(c)
     c.expect((2, 3))
     widen_unless_all_half(c)
-    rows, blocks = _rows(c, c.input(0), c.input(1)), blocks_of(c, 1)
+    if (result := _with_compact_weights(c)) is not None:
+        return [result]
+    rows, blocks = _rows(c, c.input(0), c.input(1).type), blocks_of(c, 1)
     if c.options.quant_spec:
         result = _by_quant_spec(c, rows)
     elif blocks is not None:
@@ -59,6 +61,25 @@ def batch_matmul(c: Conversion) -> Sequence[Value]:
         refuse_zero_points(c, 1)
     op = BatchMatMul(c.options.adj_x, c.options.adj_y, c.options.asymmetric_quantize_inputs)
     return c.finish(op, left, weights_of(c, left, 1, symmetric=False))
+
+
+def _with_compact_weights(c: Conversion) -> Value | None:
+    """The plain cases of large int4 weights, and of weights that only stand for floats."""
+    x, stored, index = c.input(0), c.input_tensor(1), c.operator.inputs[1]
+    is_clamped = c.options.fused_activation_function == "NONE" or activation_bounds(c) != UNBOUNDED
+    if c.options.quant_spec or c.is_widened or not is_clamped:
+        return None
+    if x.dtype == F32 and (matrix := c.scope.undequantized(index)):
+        op = FullyConnected(activation_bounds(c), weight_only=True)
+    elif stored.type == "INT4" and x.dtype in (F32, I8) and (matrix := c.scope.compact_constant(index)):
+        if matrix.block_scales and x.dtype != F32:
+            return None
+        asymmetric = c.options.asymmetric_quantize_inputs or matrix.block_scales is not None
+        op = FullyConnected(activation_bounds(c), asymmetric=asymmetric, weight_bits=4)
+    else:
+        return None
+    scales = [matrix.block_scales] if matrix.block_scales else []
+    return c.finish(op, _rows(c, x, matrix.values.type.unpacked), matrix.values, bias_of(c, x, 2), *scales)[0]
 
 
 def _with_plain_weights(c: Conversion, x: Value) -> Value:
@@ -148,9 +169,9 @@ def _activated(c: Conversion, result: Value, weights: Value) -> Value:
     return c.builder.add(Cast(), negative, element=Element(F32))
 
 
-def _rows(c: Conversion, x: Value, weights: Value) -> Value:
+def _rows(c: Conversion, x: Value, weights: TensorType) -> Value:
     """The input in the shape whose last dimension the weights replace."""
-    c.require_rank(weights.type, 2, role="filter")
+    c.require_rank(weights, 2, role="filter")
     depth = weights.shape[1]
     if c.options.keep_num_dims:
         return x
@@ -169,7 +190,7 @@ def _shuffled_fully_connected(c: Conversion) -> Sequence[Value]:
     c.require_dtype(x.type, U8)
     c.require_dtype(weights.type, U8, role="filter")
     c.require_dtype(output, I16, role="output")
-    rows = _rows(c, x, weights)
+    rows = _rows(c, x, weights.type)
     units, depth = map(c.static, weights.shape)
     if weights.constant is None or units % _SHUFFLED_UNITS or depth % _SHUFFLED_DEPTH:
         c.fail("shuffled weights must be a constant made of whole 4 by 16 tiles, got {}", weights.type)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +11,26 @@ from iree_core.compiler.codegen.dtypes import f16, f32, i8, i16, i32, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.types import Element, TensorType
+from iree_core.compiler.kernels.contraction import instructions
+from iree_core.compiler.kernels.contraction.formats import Bytes, Format, OffsetBytes, RaisedNibbles
+from iree_core.compiler.kernels.contraction.instructions import Instruction
 from iree_core.compiler.kernels.contraction.numerics import (
+    Blocks,
     Dequantized,
     Floating,
     Numerics,
     Requantized,
     Rounding,
+    ScaledWeights,
     Wide,
     float_bits,
 )
-from iree_core.compiler.kernels.contraction.packing import pack_panels
+from iree_core.compiler.kernels.contraction.packing import Weights, column_sums, signed
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Product, Tile
+from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds
 from iree_core.vmla import fixed_point
-from iree_core.vmla.types import Array
+from iree_core.vmla.types import NIBBLES, Array, pack_nibbles, unpack_nibbles
 
 _LARGEST_SAFE_SCALE = 0.5  # No int32 sum times this overflows when it is rounded and offset.
 _WIDE_SHIFTS = range(8, 47)
@@ -42,22 +46,34 @@ class Layer(NamedTuple):
     centered: bool = False  # The kernel cannot correct for a zero point that packed weights still hold.
     symmetric: bool = False  # A dynamic-range input is quantised around zero.
     rounding: Rounding = Rounding.SHORT  # For int16 activations.
+    weight_only: bool = False  # A float input stays as it is, although the weights are integers.
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """A layer's arithmetic and its constant weights, ready to be packed for any tile of `product`."""
+    """A layer's arithmetic and its constant weights, ready to be packed for any tile of `instruction`."""
 
-    product: Product
+    instruction: Instruction
     staging: Staging
     numerics: Numerics
-    weights: Array  # [column][run][element]
-    header: list[Array]  # Each holds one word per column.
-    run_words: Array | None = None  # If present, runs are blocks, each with one word per column.
+    weights: Weights
+    format: Format = field(default_factory=Format)
 
-    def pack(self, tile: Tile, sets: int = 1) -> Array:
-        header = np.stack([row.view(i32) for row in self.header], axis=1)
-        return pack_panels(tile, self.weights, header, self.run_words, sets)
+    @property
+    def product(self) -> Product:
+        return self.instruction.product
+
+    def plain(self) -> Encoded:
+        """With small weights in the type that is multiplied, and the header complete."""
+        values, header, sum_factor, zero_points, _, sets = self.weights
+        values = signed(unpack_nibbles(values) if values.dtype == NIBBLES else values)
+        if sum_factor:
+            header = header.copy()
+            header[:, 0] += (column_sums(values)[:, 0].astype(i64) * sum_factor).astype(i32)
+        values = values.astype(self.product.weights)
+        if zero_points is not None:
+            values -= zero_points.astype(values.dtype)[:, None, None]
+        return replace(self, weights=Weights(values, header, sets=sets), format=Format())
 
 
 def encode(
@@ -66,12 +82,15 @@ def encode(
     """Takes `[column][run][element]` weights; scales repeat over the columns. None if no kernel suits the types."""
     bias = np.zeros(len(weights), layer.x.dtype) if bias is None else bias.reshape(-1)
     if layer.x.dtype == weights.dtype == f32 or (layer.x.dtype == weights.dtype == f16 and not layer.centered):
-        staging = Staging(layer.x.dtype, f32)
-        return Encoded(Product.FLOAT, staging, floating(layer), weights.astype(f32, copy=False), [bias.astype(f32)])
-    if layer.x.dtype == f32 and weights.dtype == i8:
-        return _encode_dynamic(target, layer, weights, bias, block_scales)
+        stored = Weights(weights, _header(weights, bias.astype(f32)))
+        return Encoded(instructions.for_floats(target), Staging(layer.x.dtype, f32), floating(layer), stored)
+    if not layer.centered:
+        weights = _narrowest(target, layer, weights)
+    if layer.x.dtype == f32 and weights.dtype in (i8, NIBBLES):
+        encode_mixed = _encode_weight_only if layer.weight_only else _encode_dynamic
+        return encode_mixed(target, layer, weights, bias, block_scales)
     if layer.x.dtype == i16 and (weights.dtype == i8 or not layer.centered):
-        return _encode_wide(layer, weights, bias)
+        return _encode_wide(target, layer, weights, bias)
     if layer.x.dtype in (i8, u8):
         return _encode_quantized(target, layer, weights, bias)
     return None
@@ -80,25 +99,29 @@ def encode(
 class RunTimeEncoding(NamedTuple):
     """The arithmetic for weights that a kernel packs, which converts them as `weights` says."""
 
-    product: Product
+    instruction: Instruction
     staging: Staging
     weights: Staging
     numerics: Numerics
     header: list[Array]  # The rows after the bias. Each holds one word, or one for each column.
 
 
-def encode_at_run_time(layer: Layer, *, has_bias: bool) -> RunTimeEncoding | None:
+def encode_at_run_time(target: Target, layer: Layer, *, has_bias: bool) -> RunTimeEncoding | None:
     """Integers are widened and lose their zero points on the way, so that no sums of them are needed."""
     source, weights = layer.x.dtype, layer.weights.dtype
     if source == weights == f32 or (source == weights == f16 and not has_bias):
-        return RunTimeEncoding(Product.FLOAT, Staging(source, f32), Staging(weights, f32), floating(layer), [])
+        return RunTimeEncoding(
+            instructions.for_floats(target), Staging(source, f32), Staging(weights, f32), floating(layer), []
+        )
     zero_point, *others = _weight_zero_points(layer)
     if source in (i8, u8) and not others:
         stagings = Staging(source, i16, Pushed(layer.x.zero_point)), Staging(weights, i16, Pushed(zero_point))
-        return RunTimeEncoding(Product.PAIRS, *stagings, requantized(layer), [output_scales(layer)])
-    if source == i16 and not has_bias and (found := _wide(layer, None)):
+        return RunTimeEncoding(instructions.for_pairs(target), *stagings, requantized(layer), [output_scales(layer)])
+    if source == i16 and not has_bias and (found := _wide(layer, in_blocks=False)):
         header = [np.zeros(1, i32), *found[1]]
-        return RunTimeEncoding(Product.PAIRS, Staging(i16, i16), Staging(weights, i16), found[0], header)
+        return RunTimeEncoding(
+            instructions.for_pairs(target), Staging(i16, i16), Staging(weights, i16), found[0], header
+        )
     return None
 
 
@@ -138,29 +161,55 @@ def _pushed_bounds(low: float, high: float) -> tuple[Extent, Extent] | None:
     return None if (low, high) == UNBOUNDED else (Pushed(float_bits(low)), Pushed(float_bits(high)))
 
 
-def _column_sums(weights: Array) -> Array:
-    sums: Array = weights.sum(axis=(1, 2), dtype=i32).astype(i64)
-    return sums
+def _header(weights: Array, *rows: Array) -> Array:
+    """[column][row] words. A row that is too short repeats."""
+    return np.stack([np.resize(row, len(weights)).view(i32) for row in rows], axis=1)
+
+
+def _narrowest(target: Target, layer: Layer, weights: Array) -> Array:
+    """Large weights that fit four bits are stored so."""
+    is_candidate = weights.dtype == i8 and weights.nbytes > target.l1_bytes and weights.shape[2] % 2 == 0
+    samples = weights[:1], weights  # The first column rules most weights out at little cost.
+    fits = is_candidate and all(part.min() >= -8 and part.max() < 8 for part in samples)
+    return pack_nibbles(weights) if fits and _weight_zero_points(layer) == {0} else weights
+
+
+def _for_bytes(target: Target, layer: Layer, weights: Array, block: int | None = None) -> Instruction:
+    if layer.centered:
+        return Instruction(Product.for_bytes(target))
+    if weights.dtype == NIBBLES:
+        return instructions.for_nibbles(target, block or 2 * weights.shape[2])
+    return instructions.for_bytes(target)
+
+
+def _format(instruction: Instruction, weights: Array, block: int | None = None) -> Format:
+    """For integers without zero points."""
+    if weights.dtype == NIBBLES:
+        fits = (block or 2 * weights[0].size) <= RaisedNibbles.most_depth
+        if fits and (block or 0) % (2 * instruction.product.per_word) == 0:
+            return instruction.nibbles
+    return Format() if instruction.product.weights == i8 or weights.dtype == i16 else Bytes()
 
 
 def _encode_quantized(target: Target, layer: Layer, weights: Array, bias: Array) -> Encoded | None:
     zero_point, *others = _weight_zero_points(layer)
-    if others:
+    if others or (zero_point and weights.dtype == NIBBLES):
         return None
-    needs_nine_bits = layer.centered and zero_point != (128 if weights.dtype == u8 else 0)
-    product = Product.PAIRS if needs_nine_bits else Product.for_bytes(target)
-    staging = Staging(layer.x.dtype, product.activations)
-    sums = _column_sums(weights) - zero_point * weights[0].size
-    if product is Product.PAIRS:
-        weights, zero_point = weights.astype(i16) - np.int16(zero_point), 0
-    elif weights.dtype == u8:
-        weights, zero_point = (weights ^ np.uint8(0x80)).view(i8), zero_point - 128
-    start = (bias - (layer.x.zero_point + staging.shift) * sums).astype(i32)
-    header = [start, np.resize(output_scales(layer), len(weights))]
-    return Encoded(product, staging, requantized(layer, zero_point), weights, header)
+    zero_point -= 128 if weights.dtype == u8 else 0
+    instruction = (
+        instructions.for_pairs(target) if layer.centered and zero_point else _for_bytes(target, layer, weights)
+    )
+    staging = Staging(layer.x.dtype, instruction.product.activations)
+    input_zero_point = layer.x.zero_point + staging.shift
+    start = (bias.astype(i64) + input_zero_point * zero_point * weights[0].size).astype(i32)
+    stored = Weights(weights, _header(weights, start, output_scales(layer)), -input_zero_point)
+    if zero_point and instruction.product is Product.PAIRS:
+        stored = stored._replace(zero_points=np.full(len(weights), zero_point, i8))
+        return Encoded(instruction, staging, requantized(layer), stored, OffsetBytes())
+    return Encoded(instruction, staging, requantized(layer, zero_point), stored, _format(instruction, weights))
 
 
-def _wide(layer: Layer, block: int | None) -> tuple[Wide, list[Array]] | None:
+def _wide(layer: Layer, *, in_blocks: bool) -> tuple[Wide, list[Array]] | None:
     """The numerics of int16 activations, with the two rows of the header that scale the sums."""
     result = layer.result
     if not (layer.x.zero_point == result.zero_point == 0 and _weight_zero_points(layer) == {0}):
@@ -177,35 +226,48 @@ def _wide(layer: Layer, block: int | None) -> tuple[Wide, list[Array]] | None:
         factors = scales if layer.rounding is Rounding.REAL else multipliers * np.exp2(exponents - 31.0)
         scaling = list(factors.view(i32).reshape(-1, 2).T.copy())
     low, high = fixed_point.activation_range(layer.bounds, i16, result.scale, 0)
-    return Wide(None if block is None else Pushed(block), Pushed(low), Pushed(high), layer.rounding), scaling
+    return Wide(in_blocks, Pushed(low), Pushed(high), layer.rounding), scaling
 
 
-def _encode_wide(layer: Layer, weights: Array, bias: Array) -> Encoded | None:
-    columns, _, length = weights.shape
-    block = 2 * math.ceil(length / math.ceil(length / Wide.longest_block) / 2) if weights.dtype == i8 else None
-    largest_sum = np.abs(bias.astype(np.float64)).max() + weights[0].size * np.iinfo(i16).min ** 2
-    if (found := _wide(layer, block)) is None or largest_sum >= Wide.largest_sum:
+def _encode_wide(target: Target, layer: Layer, weights: Array, bias: Array) -> Encoded | None:
+    largest_sum = np.abs(bias.astype(np.float64)).max() + 2 * weights[0].size * np.iinfo(i16).min ** 2
+    if (found := _wide(layer, in_blocks=weights.dtype != i16)) is None or largest_sum >= Wide.largest_sum:
         return None
-    numerics, scaling = found
-    header = [*bias.astype(i64).view(i32).reshape(-1, 2).T, *(np.resize(row, columns) for row in scaling)]
-    if block is None:
-        return Encoded(Product.PAIRS, Staging(i16, i16), numerics, weights, header)
-    blocks = np.pad(weights.astype(i16), ((0, 0), (0, 0), (0, -length % block))).reshape(columns, -1, block)
-    return Encoded(Product.PAIRS, Staging(i16, i16), numerics, blocks, header, np.zeros(blocks.shape[:2], i32))
+    (numerics, scaling), instruction = found, instructions.for_pairs(target)
+    header = _header(weights, *bias.astype(i64).view(i32).reshape(-1, 2).T, *scaling)
+    return Encoded(instruction, Staging(i16, i16), numerics, Weights(weights, header), _format(instruction, weights))
 
 
-def _encode_dynamic(
-    target: Target, layer: Layer, weights: Array, bias: Array, block_scales: Array | None
+def _blocks(target: Target, weights: Array, scales: Array | None) -> tuple[Blocks | None, Array | None]:
+    if scales is None:
+        return None, None
+    scales = scales if target.converts_halves else scales.astype(f32, copy=False)
+    length = weights[0].size * (2 if weights.dtype == NIBBLES else 1)
+    return Blocks(length // scales.shape[1], scales.dtype), scales
+
+
+def _encode_dynamic(target: Target, layer: Layer, weights: Array, bias: Array, scales: Array | None) -> Encoded | None:
+    blocks, scales = _blocks(target, weights, scales)
+    block = blocks.size if blocks else None
+    instruction = _for_bytes(target, layer, weights, block)
+    if _weight_zero_points(layer) != {0} or (block or 0) % instruction.tile(1, ()).per_step or (block or 0) % 2:
+        return None  # A step would straddle two blocks.
+    staging = Staging(i8, instruction.product.activations)
+    numerics = Dequantized(staging.shift, blocks, layer.symmetric, bounds=_pushed_bounds(*layer.bounds))
+    header = _header(weights, np.zeros(1, i32), _weight_scales(layer), bias.astype(f32))
+    stored = Weights(weights, header, sum_factor=1, block_scales=scales)
+    return Encoded(instruction, staging, numerics, stored, _format(instruction, weights, block))
+
+
+def _encode_weight_only(
+    target: Target, layer: Layer, weights: Array, bias: Array, scales: Array | None
 ) -> Encoded | None:
-    if _weight_zero_points(layer) != {0}:
-        return None
-    product, columns = Product.for_bytes(target), len(weights)
-    staging = Staging(i8, product.activations)
-    if block_scales is None:
-        block, sums = None, _column_sums(weights).astype(i32)
-    else:
-        weights = weights.reshape(*block_scales.shape, -1)
-        block, sums = Pushed(weights.shape[2]), (weights.sum(axis=2) * block_scales).sum(axis=1).astype(f32)
-    numerics = Dequantized(staging.shift, block, layer.symmetric, bounds=_pushed_bounds(*layer.bounds))
-    header = [sums, np.resize(_weight_scales(layer), columns), bias.astype(f32)]
-    return Encoded(product, staging, numerics, weights.astype(product.weights, copy=False), header, block_scales)
+    (blocks, scales), instruction = _blocks(target, weights, scales), instructions.for_floats(target)
+    numerics = ScaledWeights(blocks, bounds=_pushed_bounds(*layer.bounds))
+    stored = Weights(weights, _header(weights, bias.astype(f32), _weight_scales(layer)), block_scales=scales)
+    if layer.weights.quant is None or _weight_zero_points(layer) == {0}:
+        return Encoded(
+            instruction, Staging(f32, f32), numerics, stored, _format(instruction, weights, blocks and blocks.size)
+        )
+    zero_points = np.resize(np.array(layer.weights.quant.zero_points, i8), len(weights))
+    return Encoded(instruction, Staging(f32, f32), numerics, stored._replace(zero_points=zero_points), OffsetBytes())

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, u8
+from iree_core.compiler.codegen.dtypes import DType, i32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
-from iree_core.compiler.kernels.contraction.numerics import Numerics, Rows
+from iree_core.compiler.kernels.contraction.formats import Format
+from iree_core.compiler.kernels.contraction.numerics import Numerics, Panel, Rows
 from iree_core.compiler.kernels.contraction.rows import Block, Matrix, Window
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Lookahead, Sums, Tile
-from iree_core.compiler.kernels.epilogue import Epilogue, Writer
+from iree_core.compiler.kernels.contraction.tile import LINE_BYTES, WORD_BYTES, Lookahead, Reader, Sums, Tile
+from iree_core.compiler.kernels.epilogue import Epilogue
 
 _MOST_UNROLLED_COST = 100
-_LINE_BYTES = 64
+_MOST_SINGLE_ROWS = 2
 _TILES_AHEAD = 2  # How early the lines of the result are fetched.
 
 
@@ -29,6 +30,7 @@ class Panels:
     columns: Extent
     count: Extent
     words: Extent  # The size of one.
+    leading_words: Extent  # What precedes its weights.
     per_workgroup: Extent
     overlap: bool  # The last panel ends with the last column, so that none is partial.
 
@@ -54,6 +56,22 @@ class Fetching(NamedTuple):
         return Lookahead(start.value + first_row * row_bytes, step_bytes)
 
 
+class Expansion(NamedTuple):
+    """For many rows, a workgroup decodes its weights once, into its scratch memory from byte `offset` on."""
+
+    offset: Extent
+    steps: Extent  # Of a panel.
+
+
+class Share(NamedTuple):
+    """The panels that a workgroup takes of one group."""
+
+    group: Index
+    panels: Pointer  # The group's first.
+    first: Index
+    end: Index
+
+
 @dataclass(frozen=True)
 class Contraction(Kernel):
     """Bindings: the activations, those of `numerics`, the packed weights, those of `epilogue`, and the result.
@@ -72,74 +90,121 @@ class Contraction(Kernel):
     epilogue: Epilogue
     fetching: Fetching | None
     groups: Extent = 1
-    single_rows: bool = False  # Adds a tile of one row, for when there turn out to be very few.
+    single_row: Tile | None = None  # For when there turn out to be very few rows.
+    expansion: Expansion | None = None
 
     def emit(self, k: Builder) -> None:
         x = k.binding(0, self.source)
-        block = self.layout.open(k, x, self.staging, lambda: self.numerics.padding(k, self.source), self.tile.rows)
-        tiled = block.count
+        block = self.layout.open(k, x, self.staging, lambda: self.numerics.padding(k, self.source), self._fewest_rows)
         with k.loop(k.extent(self.groups)) as group:
-            if self.single_rows:
+            share, tiled = self._share(k, block, group), block.count
+            if self.single_row:
                 rest = block.count % self.tile.rows
-                few = (rest <= self.tile.rows // 3) | (block.count < self.tile.rows)
+                few = (rest <= min(self.tile.rows // 3, _MOST_SINGLE_ROWS)) | (block.count < self._fewest_rows)
                 tiled = k.select(few, block.count - rest, block.count)
                 with k.loop(tiled, block.count) as row:
-                    self._emit_rows(k, replace(self.tile, rows=1), block, group, row)
-            with k.loop(0, tiled, self.tile.rows) as row:
-                first_row = row if block.repeats else k.opaque(k.min(row, block.count - self.tile.rows))
-                self._emit_rows(k, self.tile, block, group, first_row)
+                    self._emit_rows(k, self.single_row, block, share, row, expanded=False)
+            with k.if_(tiled > 0 if self.single_row else True):
+                self._expand(k, share)
+                self._emit_tiles(k, block, share, tiled)
 
-    def _panel_range(self, k: Builder) -> tuple[Index, Index]:
+    @property
+    def _fewest_rows(self) -> int:
+        """That `_emit_tiles` can take."""
+        return self.tile.rows
+
+    def _emit_tiles(self, k: Builder, block: Block, share: Share, count: Index) -> None:
+        tile = replace(self.tile, format=Format(self.tile.format.gain_bits)) if self.expansion else self.tile
+        with k.loop(0, count, tile.rows) as row:
+            first_row = row if block.repeats else k.opaque(k.min(row, block.count - tile.rows))
+            self._emit_rows(k, tile, block, share, first_row, expanded=True)
+
+    def _share(self, k: Builder, block: Block, group: Index) -> Share:
         count, per_workgroup = k.extent(self.panels.count), k.extent(self.panels.per_workgroup)
+        earlier = (block.weight_set * k.extent(self.groups) + group) * count
+        panels = k.binding(1 + self.numerics.bindings, self.tile.product.word) + earlier * k.extent(self.panels.words)
         if self.panels.count == self.panels.per_workgroup:
-            return 0, count
+            return Share(group, panels, 0, count)
         first = k.workgroup(0) * per_workgroup
-        return first, k.min(first + per_workgroup, count)
+        return Share(group, panels, first, k.min(first + per_workgroup, count))
 
-    def _emit_rows(self, k: Builder, tile: Tile, block: Block, group: Index, first_row: Index) -> None:
+    def _panel(self, k: Builder, share: Share, index: Index, expanded: bool = False) -> Panel:
+        header = share.panels + index * k.extent(self.panels.words)
+        if not (expanded and self.expansion):
+            return Panel(header, header + k.extent(self.panels.leading_words))
+        offset, steps = map(k.extent, self.expansion)
+        return Panel(header, (k.scratch(u8) + offset).view(i32) + (index - share.first) * steps * self.tile.columns)
+
+    def _expand(self, k: Builder, share: Share) -> None:
+        if self.expansion is None:
+            return
+        tile = self.tile.packing
+        with k.loop(share.first, share.end) as index:
+            reader = Reader(k, tile, [self._panel(k, share, index).weights])
+            target = k.variable(self._panel(k, share, index, expanded=True).weights.view(tile.product.word))
+            with k.loop(0, k.extent(self.expansion.steps), tile.format.steps):
+                for vectors in reader.steps(tile.format.steps):
+                    for vector in vectors:
+                        target.value.store(0, vector)
+                        target.value += vector.lanes
+
+    def _emit_rows(self, k: Builder, tile: Tile, block: Block, share: Share, first_row: Index, expanded: bool) -> None:
         """Takes one tile of rows, which stays in the nearest cache, through all the workgroup's panels."""
-        panels, groups, columns = self.panels, k.extent(self.groups), k.extent(self.panels.columns)
         rows = Rows(
-            [k.opaque(row + group * block.depth.length) for row in block.activations(first_row, tile.rows)],
+            [k.opaque(row + share.group * block.depth.length) for row in block.activations(first_row, tile.rows)],
             block.depth,
             [block.input_row(first_row + row) for row in range(tile.rows)],
         )
-        terms = self.numerics.row_terms(k, tile, rows)
-        weights = k.binding(1 + self.numerics.bindings, tile.product.word)
-        first_panel = (block.weight_set * groups + group) * k.extent(panels.count)
-        writer = self.epilogue.bind(k, 2 + self.numerics.bindings, groups * columns)
-        with k.loop(*self._panel_range(k)) as index:
-            panel = weights + (first_panel + index) * k.extent(panels.words)
-            ahead = self.fetching.lookahead(k, block, panel, first_row) if self.fetching else None
-            sums = self.numerics.multiply(k, tile, rows, terms, panel, ahead)
-            first, (column, live) = k.opaque(first_row), panels.place(k, index, tile.columns)
-            column += group * columns
-            rolled = tile.rows > 1 and self.epilogue.cost * tile.rows * len(tile.widths) > _MOST_UNROLLED_COST
-            spilled = _spill(k, tile, sums) if rolled else None
-            finish, hoisted = self.numerics.finisher(k, tile, terms, panel), writer.hoisted(tile.widths[0])
-            for row, values in enumerate(sums) if spilled is None else _reload(k, tile, spilled):
-                self._store(k, hoisted, finish(row, values), block.output_row(first + row), column, live)
+        terms, vectors = self.numerics.row_terms(k, tile, rows), len(tile.widths)
+        fetching = self.fetching if tile.span == 1 and not tile.streams else None
+        with k.loop(share.first, share.end, tile.span) as first_index:
+            # Past the end, the last panel is done again.
+            indices = [first_index, *(k.min(first_index + later, share.end - 1) for later in range(1, tile.span))]
+            panels = [self._panel(k, share, index, expanded) for index in indices]
+            ahead = fetching.lookahead(k, block, panels[0].header, first_row) if fetching else None
+            sums = self.numerics.multiply(k, tile, rows, terms, panels, ahead)
+            for position, (index, panel) in enumerate(zip(indices, panels, strict=True)):
+                own = [row[position * vectors : (position + 1) * vectors] for row in sums]
+                first = k.opaque(first_row)
+                rolled = tile.rows > 1 and self.epilogue.cost * tile.rows * vectors > _MOST_UNROLLED_COST
+                spilled = _spill(k, tile, own) if rolled else None
+                finish, store = (
+                    self.numerics.finisher(k, tile, terms, panel.header),
+                    self._storer(k, block, share, index),
+                )
+                for row, values in enumerate(own) if spilled is None else _reload(k, tile, spilled):
+                    store(finish(row, values), first + row)
 
-    def _store(self, k: Builder, writer: Writer, values: list[Value], row: Index, column: Index, live: Index) -> None:
-        if self.epilogue.is_identity and self.result.itemsize < WORD_BYTES:
-            values = _joined(k, values)
-        first = 0
-        for value in values:
-            limited = k.clamp(value, *_limits(self.result)) if self.numerics.saturates else value
-            if self.tile.rows > 1 and first * self.epilogue.dtype.itemsize % _LINE_BYTES == 0:
-                writer.prefetch(row, column + first + _TILES_AHEAD * self.tile.rows * k.extent(self.panels.columns))
-            writer.store(limited, row, column + first, live - first)
-            first += value.lanes
+    def _storer(self, k: Builder, block: Block, share: Share, index: Index) -> Callable[[list[Value], Index], None]:
+        """What stores the results of one panel for a row of the block."""
+        tile, columns = self.tile, k.extent(self.panels.columns)
+        writer = self.epilogue.bind(k, 2 + self.numerics.bindings, k.extent(self.groups) * columns)
+        writer = writer.hoisted(tile.widths[0])
+        column, live = self.panels.place(k, index, tile.columns)
+        column += share.group * columns
+
+        def store(values: list[Value], position: Index) -> None:
+            row, first = block.output_row(position), 0
+            if self.epilogue.is_identity and self.result.itemsize < WORD_BYTES:
+                values = _joined(k, values)
+            for value in values:
+                limited = k.clamp(value, *_limits(self.result)) if self.numerics.saturates else value
+                if tile.rows > 1 and first * self.epilogue.dtype.itemsize % LINE_BYTES == 0:
+                    writer.prefetch(row, column + first + _TILES_AHEAD * tile.rows * columns)
+                writer.store(limited, row, column + first, live - first)
+                first += value.lanes
+
+        return store
 
 
 def _limits(dtype: DType) -> tuple[int, int]:
     return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
-def _joined(k: Builder, values: list[Value]) -> list[Value]:
+def _joined(k: Builder, values: Sequence[Value]) -> list[Value]:
     """Without masks there is no narrowing store either, and packing is cheaper for several vectors at once."""
     if k.target.has_masks or len(values) % 2 or values[0].lanes != values[-1].lanes:
-        return values
+        return list(values)
     return [k.concat(values[at : at + 2]) for at in range(0, len(values), 2)]
 
 

@@ -6,9 +6,10 @@ A panel begins with `header_rows` rows of one word per column, whose meaning eac
 from __future__ import annotations
 
 import enum
+import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,9 +17,13 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, f64, i8, i32, i64
 from iree_core.compiler.codegen.kernel import Extent
-from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Sums, Tile
+from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Reader, Sums, Tile
 
+_MOST_UNROLLED_STEPS = 8
 _FLOAT64_EXPONENT = 0x7FF << 52
+
+Starter: TypeAlias = Callable[[Index], list[Value]]
+"""Gives the sums of the tile's row with this index before any product is added."""
 
 Finisher: TypeAlias = Callable[[Index, Sequence[Value]], list[Value]]
 """Turns the sums of the tile's row with this index into results: float32, or int32 lanes for an integer type."""
@@ -32,10 +37,20 @@ class Rows(NamedTuple):
     numbers: Sequence[Index] = ()  # Of the rows or the images, where those were quantised one by one.
 
 
+class Panel(NamedTuple):
+    header: Pointer
+    weights: Pointer
+
+
 @dataclass(frozen=True)
 class Numerics:
     header_rows: ClassVar[int]
     bindings: ClassVar[int] = 0  # How many it reads, right after the activations.
+
+    @property
+    def term_words(self) -> int:
+        """How many words for each row depend on the row alone, and so serve all panels."""
+        return 0
 
     @property
     def saturates(self) -> bool:
@@ -47,18 +62,34 @@ class Numerics:
         return k.constant(0, dtype)
 
     def row_terms(self, k: Builder, tile: Tile, rows: Rows) -> Pointer | None:
-        """Whatever depends on the rows alone, and so serves all panels."""
-        return None
+        if not self.term_words:
+            return None
+        terms = k.stack(i32, 2 * tile.rows)
+        self.write_row_terms(k, tile, rows, terms)
+        return terms
+
+    def write_row_terms(self, k: Builder, tile: Tile, rows: Rows, terms: Pointer) -> None:
+        """May write as many words as the next power of two of rows has."""
 
     def multiply(
-        self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
+        self,
+        k: Builder,
+        tile: Tile,
+        rows: Rows,
+        terms: Pointer | None,
+        panels: Sequence[Panel],
+        ahead: Lookahead | None,
     ) -> Sums:
-        weights = panel + self.header_rows * tile.columns
-        return tile.accumulate(k, self.start(k, tile, terms, panel), rows.pointers, weights, rows.depth, ahead)
+        weights = [panel.weights for panel in panels]
+        return tile.accumulate(k, self.start(k, tile, terms, panels), rows.pointers, weights, rows.depth, ahead)
 
-    def start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
-        """The sums before any product is added."""
-        return [tile.load_columns(panel)] * tile.rows
+    def start(self, k: Builder, tile: Tile, terms: Pointer | None, panels: Sequence[Panel]) -> Sums:
+        starters = [self.starter(k, tile, terms, panel.header) for panel in panels]
+        return [[value for start in starters for value in start(row)] for row in range(tile.rows)]
+
+    def starter(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Starter:
+        start = tile.load_columns(panel)
+        return lambda _: start
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         raise NotImplementedError
@@ -129,9 +160,13 @@ class Requantized(_Clamped):
     def padding(self, k: Builder, dtype: DType) -> Value:
         return k.value(k.extent(self.input_zero_point)).astype(dtype)
 
-    def row_terms(self, k: Builder, tile: Tile, rows: Rows) -> Pointer | None:
+    @property
+    def term_words(self) -> int:
+        return int(self.weight_zero_point is not None)
+
+    def write_row_terms(self, k: Builder, tile: Tile, rows: Rows, terms: Pointer) -> None:
         if self.weight_zero_point is None:
-            return None
+            return
         product, lanes, length = tile.product, k.target.lanes(i8), rows.depth.length
         sums = [k.variable(k.constant(0, i32, k.target.lanes(i32))) for _ in rows.pointers]
         with rows.depth.runs(k) as run, k.loop(0, length, lanes) as offset:
@@ -139,17 +174,15 @@ class Requantized(_Clamped):
             for row, total in zip(rows.pointers, sums, strict=True):
                 total.value = product.multiply_add(k, total.value, row.load(run + offset, lanes), ones)
         totals = k.reduce_each([total.value for total in sums], operator.add)
-        terms = k.stack(i32, 2 * tile.rows)
         whole = k.slice(totals, 0, 1 << (tile.rows - 1).bit_length())
         terms.store(0, whole * k.value(k.extent(self.weight_zero_point)).astype(i32))
-        return terms
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         scales, clamp = _header(tile, panel, 1, f32), self._clamper(k)
         zero_point = k.value(k.extent(self.output_zero_point)).astype(i32)
 
         def finish(row: Index, sums: Sequence[Value]) -> list[Value]:
-            if terms is not None:
+            if terms is not None and self.term_words:
                 term = terms.load(row)
                 sums = [total - term for total in sums]
             scaled = (total.astype(f32) * scale for total, scale in zip(sums, scales, strict=True))
@@ -158,32 +191,91 @@ class Requantized(_Clamped):
         return finish
 
 
+class Blocks(NamedTuple):
+    """Weights that have a scale for each so many. After the header, a panel has a row of them for each block."""
+
+    size: int
+    scales: DType
+
+
 def _sum_blocks(
     k: Builder,
     tile: Tile,
     rows: Rows,
-    weights: Pointer,
-    block: Index,
+    panels: Sequence[Panel],
+    block: int,
     initial: Sums,
-    add: Callable[[Value, Value, Value], Value],
+    add: Callable[[], Callable[[int, Value, Value], Value]],
+    ahead: Lookahead | None,
 ) -> Sums:
-    """Sums `block` products at a time, and folds each such sum into a total: `add(total, sum, column word)`.
-
-    In the panel, one word per column precedes the weights of each block.
-    """
-    cursor = k.variable(weights)
+    """Sums `block` products at a time. For each block, `add()(vector, total, sum)` folds those into the totals."""
+    reader = Reader(k, tile, [panel.weights for panel in panels])
     totals = [[k.variable(value) for value in row] for row in initial]
-    with rows.depth.runs(k) as run, k.loop(0, rows.depth.length, block) as start:
-        words = cursor.value
-        cursor.value += tile.columns + tile.words(tile.product.steps(block))
+    length, steps = rows.depth.length, block // tile.product.per_word
+    is_scaled = initial[0][0].dtype == f32  # Then every block is whole.
+    unroll = math.gcd(steps // tile.step_words, _MOST_UNROLLED_STEPS // tile.step_words or 1) if is_scaled else 1
+    with rows.depth.runs(k) as run, k.loop(0, length, block) as start:
         pointers = [row + (run + start) for row in rows.pointers]
-        depth = Depth(k.min(rows.depth.length - start, block))
-        sums = tile.accumulate(k, tile.zeros(k, i32), pointers, words + tile.columns, depth)
-        columns = tile.load_columns(words)
+        depth = Depth(block if is_scaled else k.min(length - start, block))
+        later = ahead and ahead._replace(start=ahead.start + start // tile.product.per_word * ahead.step_bytes)
+        zeros = tile.zeros(k, tile.product.word)
+        sums, fold = replace(tile, unroll=unroll).multiply(k, zeros, pointers, reader, depth, later), add()
         for row_totals, row_sums in zip(totals, sums, strict=True):
-            for total, part, word in zip(row_totals, row_sums, columns, strict=True):
-                total.value = add(total.value, part, word)
+            for vector, (total, part) in enumerate(zip(row_totals, row_sums, strict=True)):
+                total.value = fold(vector, total.value, part)
     return [[total.value for total in row] for row in totals]
+
+
+def _sum_scaled_blocks(
+    k: Builder,
+    tile: Tile,
+    rows: Rows,
+    panels: Sequence[Panel],
+    header_rows: int,
+    blocks: Blocks,
+    initial: Sums,
+    ahead: Lookahead | None,
+) -> Sums:
+    cursors = [k.variable((panel.header + header_rows * tile.columns).view(blocks.scales)) for panel in panels]
+
+    def add_next_block() -> Callable[[int, Value, Value], Value]:
+        scales = [scale.astype(f32) for cursor in cursors for scale in tile.load_columns(cursor.value)]
+        if tile.format.gain_bits:
+            scales = [scale * 2.0**-tile.format.gain_bits for scale in scales]
+        for cursor in cursors:
+            cursor.value += tile.columns
+        return lambda vector, total, part: k.fma(part.astype(f32), scales[vector], total)
+
+    return _sum_blocks(k, tile, rows, panels, blocks.size, initial, add_next_block, ahead)
+
+
+@dataclass(frozen=True)
+class ScaledWeights(_Clamped):
+    """Floats times integer weights, whose scales are applied to the sums. Header: the bias and the scale."""
+
+    header_rows = 2
+
+    blocks: Blocks | None = None
+
+    def starter(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Starter:
+        return lambda _: [k.constant(0, f32, lanes) for lanes in tile.widths]
+
+    def multiply(
+        self,
+        k: Builder,
+        tile: Tile,
+        rows: Rows,
+        terms: Pointer | None,
+        panels: Sequence[Panel],
+        ahead: Lookahead | None,
+    ) -> Sums:
+        if self.blocks is None:
+            return super().multiply(k, tile, rows, terms, panels, ahead)
+        return _sum_scaled_blocks(k, tile, rows, panels, self.header_rows, self.blocks, tile.zeros(k, f32), ahead)
+
+    def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
+        biases, scales, clamp = _header(tile, panel, 0, f32), _header(tile, panel, 1, f32), self._clamper(k)
+        return lambda _, sums: [clamp(k.fma(*operands)) for operands in zip(sums, scales, biases, strict=True)]
 
 
 class Rounding(enum.Enum):
@@ -199,29 +291,38 @@ class Wide(Numerics):
     """int16 activations: int64 sums, scaled as `rounding` says.
 
     Header: the low and the high half of the bias, and then the short multiplier and its shift, or else the halves of a
-    float64 factor. A `block` of products is summed in int32 first, which int16 weights do not allow.
+    float64 factor. With `in_blocks`, products are summed in int32 first, which int16 weights do not allow.
     """
 
     header_rows = 4
-    longest_block: ClassVar[int] = 256  # So many products of int16 and int8 cannot overflow int32.
+    block: ClassVar[int] = 256  # So many products of int16 and int8 cannot overflow int32.
     largest_sum: ClassVar[int] = 2**51  # Of those that become float64.
 
-    block: Extent | None
+    in_blocks: bool
     low: Extent
     high: Extent
     rounding: Rounding = Rounding.SHORT
 
-    def start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
-        return [_double_header(k, tile, panel, 0, i64)] * tile.rows
+    def starter(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Starter:
+        start = _double_header(k, tile, panel, 0, i64)
+        return lambda _: start
 
     def multiply(
-        self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
+        self,
+        k: Builder,
+        tile: Tile,
+        rows: Rows,
+        terms: Pointer | None,
+        panels: Sequence[Panel],
+        ahead: Lookahead | None,
     ) -> Sums:
-        if self.block is None:
-            return super().multiply(k, tile, rows, terms, panel, ahead)
-        weights = panel + self.header_rows * tile.columns
-        initial, block = self.start(k, tile, terms, panel), k.extent(self.block)
-        return _sum_blocks(k, tile, rows, weights, block, initial, lambda total, part, _: total + part.astype(i64))
+        if not self.in_blocks:
+            return super().multiply(k, tile, rows, terms, panels, ahead)
+
+        def add(vector: int, total: Value, part: Value) -> Value:
+            return total + part.astype(i64)
+
+        return _sum_blocks(k, tile, rows, panels, self.block, self.start(k, tile, terms, panels), lambda: add, None)
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         if self.rounding is not Rounding.SHORT:
@@ -252,15 +353,15 @@ class Wide(Numerics):
 class Dequantized(_Clamped):
     """Float results from activations that were quantised at run time, by row or by image.
 
-    Header: the sum of the weights, their scale and the bias. With a scale for each `block` of weights, the sum is a
-    scaled float. `shift` is what staging adds to the activations.
+    Header: the sum of the weights, their scale and the bias. Where the weights have `blocks`, the sum is a scaled
+    float. `shift` is what staging adds to the activations.
     """
 
     header_rows = 3
     bindings = 1
 
     shift: int
-    block: Extent | None = None
+    blocks: Blocks | None = None
     symmetric: bool = False  # How the activations are to be quantised.
 
     def _range(self, k: Builder, index: Index) -> Pointer:
@@ -270,32 +371,40 @@ class Dequantized(_Clamped):
     def padding(self, k: Builder, dtype: DType) -> Value:
         return self._range(k, k.workgroup(2)).load(1).astype(dtype)
 
-    def row_terms(self, k: Builder, tile: Tile, rows: Rows) -> Pointer | None:
-        terms = k.stack(i32, 2 * tile.rows)
+    @property
+    def term_words(self) -> int:
+        return 2
+
+    def write_row_terms(self, k: Builder, tile: Tile, rows: Rows, terms: Pointer) -> None:
         for position, row in enumerate(rows.numbers):
             found = self._range(k, row)
             terms.store(2 * position, found.load(0))
             terms.store(2 * position + 1, -(found.load(1) + self.shift))
-        return terms
 
-    def start(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Sums:
+    def starter(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Starter:
         assert terms is not None
-        dtype = i32 if self.block is None else f32
+        dtype = i32 if self.blocks is None else f32
         weight_sums = _header(tile, panel, 0, dtype)
-        offsets = [terms.load(2 * row + 1).astype(dtype) for row in range(tile.rows)]
-        return [[total * offset for total in weight_sums] for offset in offsets]
+
+        def start(row: Index) -> list[Value]:
+            offset = terms.load(2 * row + 1).astype(dtype)
+            return [total * offset for total in weight_sums]
+
+        return start
 
     def multiply(
-        self, k: Builder, tile: Tile, rows: Rows, terms: Pointer | None, panel: Pointer, ahead: Lookahead | None = None
+        self,
+        k: Builder,
+        tile: Tile,
+        rows: Rows,
+        terms: Pointer | None,
+        panels: Sequence[Panel],
+        ahead: Lookahead | None,
     ) -> Sums:
-        initial, weights = self.start(k, tile, terms, panel), panel + self.header_rows * tile.columns
-        if self.block is None:
-            return tile.accumulate(k, initial, rows.pointers, weights, rows.depth, ahead)
-
-        def add(total: Value, part: Value, scale: Value) -> Value:
-            return k.fma(part.astype(f32), scale.view(f32), total)
-
-        return _sum_blocks(k, tile, rows, weights, k.extent(self.block), initial, add)
+        if self.blocks is None:
+            return super().multiply(k, tile, rows, terms, panels, ahead)
+        initial = self.start(k, tile, terms, panels)
+        return _sum_scaled_blocks(k, tile, rows, panels, self.header_rows, self.blocks, initial, ahead)
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         assert terms is not None

@@ -1,104 +1,120 @@
-"""Lays weights out as panels: constant ones when a model is compiled, others by a kernel."""
+"""Lays constant weights out as panels.
+
+A panel holds, for a few columns, the rows of its numerics' header, a row of scales for each block of the weights if
+they have blocks, and then the weights in the tile's format.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import i32
-from iree_core.compiler.codegen.kernel import Extent, Kernel
-from iree_core.compiler.kernels.contraction.kernel import Panels
-from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Tile
-from iree_core.vmla.types import Array
+from iree_core.compiler.codegen.dtypes import f32, i8, i32, i64, integer_type, u8
+from iree_core.compiler.ir.contents import Contents
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Tile
+from iree_core.vmla.types import NIBBLES, Array
 
-TRANSPOSED_STEPS = 8
-"""`PackWeights` may write steps up to the next multiple of this."""
+SLACK_STEPS = 16
+"""The weights of so many steps past the last panel are readable."""
+
+_CHUNK_BYTES = 256 << 10  # What is packed at a time stays in the cache.
+_NIBBLE_BIAS = 8
 
 
-def pack_panels(tile: Tile, weights: Array, header: Array, run_words: Array | None = None, sets: int = 1) -> Array:
-    """Packs `[column][run][element]` weights, of the type that the tile multiplies, as `[panel][word]`.
+class Weights(NamedTuple):
+    """What goes into panels. The columns of `values` are those of `sets` matrices, one after the other."""
 
-    `header` is `[column][row]` words. `run_words`, `[column][run]`, precede the weights of each run. The columns are
-    those of `sets` matrices, one after the other. The last panel of each overlaps the one before, if there is one.
-    """
-    total, runs, length = weights.shape
-    columns, width = total // sets, tile.columns
-    padding = -length % (tile.product.per_word * tile.step_words)
-    words = np.ascontiguousarray(np.pad(weights, ((0, 0), (0, 0), (0, padding))) if padding else weights).view(i32)
+    values: Array  # [column][run][element], as the file has them. uint8 ones are packed as 128 less.
+    header: Array  # [column][row] words.
+    sum_factor: int = 0  # The first row of the header gains the sum of the column's weights times this.
+    zero_points: Array | None = None  # [column], for a format that takes them off.
+    block_scales: Array | None = None  # [column][block]. The sum is then that of the scaled weights, and a float.
+    sets: int = 1
+
+    @property
+    def length(self) -> int:
+        """Of a run."""
+        count: int = self.values.shape[2]
+        return 2 * count if self.values.dtype == NIBBLES else count
+
+    def leading_words(self, tile: Tile) -> int:
+        """What precedes the weights in a panel."""
+        scale_bytes = 0 if self.block_scales is None else self.block_scales[0].nbytes
+        return int(tile.columns * (self.header[0].nbytes + scale_bytes) // WORD_BYTES)
+
+    def panel_words(self, tile: Tile) -> int:
+        steps: int = self.values.shape[1] * tile.padded_steps(self.length)
+        return self.leading_words(tile) + tile.format.leading_rows * tile.columns + tile.words(steps)
+
+    def packed(self, tile: Tile) -> Contents:
+        return Contents(_total_words(self, tile) * WORD_BYTES, _pack, tile.packing, *self)
+
+
+def signed(values: Array) -> Array:
+    return (values ^ np.uint8(0x80)).view(i8) if values.dtype == u8 else values
+
+
+def column_sums(values: Array, blocks: int = 1) -> Array:
+    """[column][block], of signed or four-bit weights."""
+    parts = values.reshape(len(values), blocks, -1)
+    if values.dtype != NIBBLES:
+        return np.asarray(np.einsum("cbe->cb", parts, dtype=i32))
+    biased = parts.view(u8) ^ np.uint8(0x88)
+    pairs = (biased & np.uint8(15)) + (biased >> np.uint8(4))
+    return np.asarray(np.einsum("cbe->cb", pairs, dtype=i32) - 2 * _NIBBLE_BIAS * parts.shape[2])
+
+
+def _total_words(weights: Weights, tile: Tile) -> int:
+    panels = weights.sets * math.ceil(len(weights.values) // weights.sets / tile.columns)
+    return panels * weights.panel_words(tile) + (0 if tile.product.word == f32 else tile.words(SLACK_STEPS))
+
+
+def _pack(tile: Tile, *fields: object) -> Array:
+    """The last panel of each matrix overlaps the one before, if there is one."""
+    weights = Weights._make(fields)
+    total, width = len(weights.values), tile.columns
+    columns = total // weights.sets
     starts = np.minimum(np.arange(0, columns, width), max(columns - width, 0))
-    chosen = np.minimum(starts[:, None] + np.arange(width), columns - 1)
-    chosen = (np.arange(0, total, columns)[:, None, None] + chosen).reshape(-1, width)
+    members = np.minimum(starts[:, None] + np.arange(width), columns - 1)
+    members = (np.arange(0, total, columns)[:, None, None] + members).reshape(-1, width)
 
-    header_words, lead = header.shape[1] * width, 0 if run_words is None else width
-    packed = np.empty((len(chosen), header_words + runs * (lead + tile.arrange(words[chosen[0], :1]).size)), i32)
-    # One panel at a time, which the cache holds while it is transposed.
-    for panel, members in zip(packed, chosen, strict=True):
-        panel[:header_words] = header[members].T.ravel()
-        body, arranged = panel[header_words:].reshape(runs, -1), tile.arrange(words[members])
-        if run_words is not None:
-            body[:, :lead] = run_words[members].view(i32).T
-        body[:, lead:].reshape(arranged.shape)[...] = arranged
-    return packed
+    words, panel_words = np.zeros(_total_words(weights, tile), i32), weights.panel_words(tile)
+    panels = words[: len(members) * panel_words].reshape(len(members), panel_words).view(u8)
+    at_once = max(_CHUNK_BYTES // (panel_words * WORD_BYTES), 1)
+    for first in range(0, len(members), at_once):
+        chosen, offset = members[first : first + at_once], 0
+        for part in _parts(weights, tile, chosen):
+            size = part.nbytes // len(chosen)
+            panels[first : first + at_once, offset : offset + size].view(part.dtype).reshape(part.shape)[...] = part
+            offset += size
+    return words
 
 
-@dataclass(frozen=True)
-class PackWeights(Kernel):
-    """Packs one panel (workgroup axis 0) of one matrix (axis 2), which is `[depth][column]` or `transposed`.
+def _parts(weights: Weights, tile: Tile, members: Array) -> list[Array]:
+    """The consecutive parts of the panels that have these `[panel][column]` members."""
+    columns, operand = members.ravel(), tile.product.weights
+    values, header = signed(weights.values[columns]), weights.header[columns]
+    scales = None if weights.block_scales is None else weights.block_scales[columns]
+    if weights.sum_factor and scales is None:
+        header[:, 0] += (column_sums(values)[:, 0].astype(i64) * weights.sum_factor).astype(i32)
+    elif weights.sum_factor and scales is not None:
+        scaled = column_sums(values, scales.shape[1]) * scales.astype(np.float64)
+        header[:, 0] = (scaled.sum(axis=1) * weights.sum_factor).astype(f32).view(i32)
+    rows = [header] if scales is None else [header, scales]
+    zero_points = None if weights.zero_points is None else weights.zero_points[columns]
+    if zero_points is not None:
+        rows.append(np.repeat(zero_points.astype(operand), tile.product.per_word).view(i32)[:, None])
 
-    Each row of the `header` is one word for all columns or, if None, the next binding after the matrices.
-    """
-
-    tile: Tile
-    panels: Panels
-    depth: Extent
-    transposed: bool
-    conversion: Staging
-    header: tuple[Extent | None, ...]
-
-    def emit(self, k: Builder) -> None:
-        tile, panels = self.tile, self.panels
-        matrix = k.binding(0, self.conversion.source) + k.workgroup(2) * k.extent(self.depth) * k.extent(panels.columns)
-        panel = k.binding(1 + self.header.count(None), i32)
-        panel += (k.workgroup(2) * k.extent(panels.count) + k.workgroup(0)) * k.extent(panels.words)
-        column, live = panels.place(k, k.workgroup(0), tile.columns)
-        for row, word in enumerate(self.header):
-            for first, lanes in tile.vectors:
-                if word is None:
-                    words = k.binding(self.header[: row + 1].count(None), i32).load(column + first, lanes, live - first)
-                else:
-                    words = k.broadcast(k.value(k.extent(word)).astype(i32), lanes)
-                panel.store(row * tile.columns + first, words)
-        steps = panel + len(self.header) * tile.columns
-        if self.transposed:
-            self._transpose(k, matrix, column, steps)
-        else:
-            self._interleave(k, matrix + column, live, steps)
-
-    def _interleave(self, k: Builder, matrix: Pointer, live: Index, steps: Pointer) -> None:
-        tile, depth, per_word = self.tile, k.extent(self.depth), self.tile.product.per_word
-        with k.loop(tile.product.steps(depth)) as step:
-            for first, lanes in tile.vectors:
-                parts: list[Value] = []
-                for part in range(per_word):
-                    row = step * per_word + part
-                    offset = (k.min(row, depth - 1) if part else row) * k.extent(self.panels.columns)
-                    values = self.conversion.convert(k, matrix.load(offset + first, lanes, live - first))
-                    parts.append(k.select(k.value(row < depth), values, 0) if part else values)
-                steps.store(step * tile.columns + first, k.interleave(parts).view(i32))
-
-    def _transpose(self, k: Builder, matrix: Pointer, column: Index, steps: Pointer) -> None:
-        tile, depth, per_word = self.tile, k.extent(self.depth), self.tile.product.per_word
-        side = math.gcd(TRANSPOSED_STEPS, tile.columns, k.target.lanes(i32))
-        lanes, last = side * per_word, k.extent(self.panels.columns) - 1
-        with k.loop(0, tile.columns, side) as first:
-            rows = [matrix + k.min(column + first + row, last) * depth for row in range(side)]
-            for offset, live in k.chunks(depth, lanes):
-                square = [self.conversion.convert(k, row.load(offset, lanes, live)) for row in rows]
-                if per_word > 1:
-                    square = [k.select(k.lane_mask(lanes, live), values, 0) for values in square]
-                for step, words in enumerate(k.transpose([values.view(i32) for values in square])):
-                    steps.store((offset // per_word + step) * tile.columns + first, words)
+    padded_length = tile.padded_steps(weights.length) * tile.product.per_word
+    if padded_length != weights.length:
+        padded = np.zeros((*values.shape[:2], padded_length * values.shape[2] // weights.length), values.dtype)
+        if zero_points is not None:
+            padded[...] = zero_points[:, None, None]
+        padded[..., : values.shape[2]] = values
+        values = padded
+    cell_bytes = tile.format.steps * tile.per_step * tile.format.bits(operand) // 8
+    cells = tile.format.encode(values, operand, tile.per_step).view(integer_type(cell_bytes, signed=False))
+    parts = [row.reshape(*members.shape, -1).transpose(0, 2, 1) for row in rows]
+    return [*parts, tile.arrange(cells.reshape(*members.shape, *cells.shape[1:]))]

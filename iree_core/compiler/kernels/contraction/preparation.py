@@ -45,13 +45,14 @@ class QuantizeRows(Kernel):
     rows: Extent
     length: Extent
     block: Extent  # Rows per workgroup.
-    symmetric: bool = False
+    symmetric: bool
+    staging: Staging  # From int8 to what is stored.
 
     def emit(self, k: Builder) -> None:
         length, block, lanes = k.extent(self.length), k.extent(self.block), 2 * k.target.lanes(f32)
         first = k.workgroup() * block
         with k.loop(first, k.min(first + block, k.extent(self.rows))) as row:
-            x, quantized = k.binding(0, f32) + row * length, k.binding(1, i8) + row * length
+            x, quantized = k.binding(0, f32) + row * length, k.binding(1, self.staging.staged) + row * length
             low, high = (k.variable(k.constant(0, f32, lanes)) for _ in range(2))
             for offset, live in k.chunks(length, lanes):
                 values = x.load(offset, lanes, live)
@@ -63,7 +64,7 @@ class QuantizeRows(Kernel):
             for offset, live in k.chunks(length, lanes):
                 scaled = x.load(offset, lanes, live) * factor
                 steps = k.round_to_int(k.round_away(scaled) if self.symmetric else scaled) + zero_point
-                quantized.store(offset, k.saturate(steps, i8), live)
+                quantized.store(offset, self.staging.convert(k, k.saturate(steps, i8)), live)
 
 
 def _choose_symmetric_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Value]:

@@ -1,7 +1,8 @@
-"""Register tiles: a few rows of activations times one panel of packed weights.
+"""Register tiles: a few rows of activations times panels of packed weights.
 
 Everything is counted in 32-bit words, which hold one float, two int16 or four 8-bit values that follow each other
-along the summed axis. A step multiplies one word of each row with one word of each column.
+along the summed axis. A step multiplies one word of each row with one word of each column. Each kind of tile is one
+way to do that with a target's instructions; `instructions` says which a target has.
 """
 
 from __future__ import annotations
@@ -11,24 +12,26 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
-
-import numpy as np
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32, i64, u8
 from iree_core.compiler.codegen.target import DotProduct, Target
+from iree_core.compiler.kernels.contraction.formats import Format
 from iree_core.vmla.types import Array
 
 WORD_BYTES = 4
+LINE_BYTES = 64
+
+_Count = TypeVar("_Count", int, Index)
 
 Sums: TypeAlias = list[list[Value]]
-"""For each row of a tile, one value for each of its `widths`."""
+"""For each row of a tile, one value for each of its `widths`, of each panel in turn."""
 
 
 class Product(enum.Enum):
-    """A multiply-add instruction, by the types of its activations and weights."""
+    """The types of the activations and the weights that are multiplied."""
 
     FLOAT = (f32, f32)
     UNSIGNED_QUADS = (u8, i8)
@@ -37,17 +40,19 @@ class Product(enum.Enum):
 
     @staticmethod
     def for_bytes(target: Target) -> Product:
-        """The fastest exact way to multiply 8-bit integers."""
+        """The fastest exact way to multiply 8-bit integers into the lanes of one vector."""
         quads = {DotProduct.VNNI: Product.UNSIGNED_QUADS, DotProduct.SDOT: Product.SIGNED_QUADS}
         return quads.get(target.dot_product, Product.PAIRS)
 
     @property
     def activations(self) -> DType:
-        return np.dtype(self.value[0])
+        dtype: DType = self.value[0]
+        return dtype
 
     @property
     def weights(self) -> DType:
-        return np.dtype(self.value[1])
+        dtype: DType = self.value[1]
+        return dtype
 
     @property
     def word(self) -> DType:
@@ -102,7 +107,7 @@ class Lookahead(NamedTuple):
     step_bytes: Index
 
 
-def _fetcher(k: Builder, ahead: Lookahead | None, steps: int) -> Callable[[], None]:
+def fetcher(k: Builder, ahead: Lookahead | None, steps: int) -> Callable[[], None]:
     """What to call once for every so many `steps`."""
     if ahead is None:
         return lambda: None
@@ -115,76 +120,161 @@ def _fetcher(k: Builder, ahead: Lookahead | None, steps: int) -> Callable[[], No
     return fetch
 
 
+class Reader:
+    """Walks through the weights of a tile's panels, side by side."""
+
+    def __init__(self, k: Builder, tile: Tile, panels: Sequence[Pointer]) -> None:
+        self._tile, self._word = tile, tile.product.word
+        self._decoders = [tile.format.decoder(k, start, tile.product.weights, tile.operand_lanes) for start in panels]
+        self._cursors = [k.variable(start.view(i32) + tile.format.leading_rows * tile.columns) for start in panels]
+
+    def steps(self, count: int) -> Iterator[list[Value]]:
+        """The words of the next `count` steps, which are whole cells."""
+        tile = self._tile
+        for cursor in self._cursors if tile.streams else ():
+            for offset in range(0, tile.words(count) * WORD_BYTES, LINE_BYTES):
+                cursor.value.view(u8).prefetch(offset + tile.streams, level=2)
+        for first in range(0, count, tile.format.steps):
+            cells = [cursor.value + tile.words(first) for cursor in self._cursors]
+            decoded = [decode(row) for decode, row in zip(self._decoders, cells, strict=True)]
+            for panels in zip(*decoded, strict=True):
+                yield [vector.view(self._word) for vectors in panels for vector in vectors]
+        for cursor in self._cursors:
+            cursor.value += tile.words(count)
+
+
 @dataclass(frozen=True)
 class Tile:
     """Vectors lie across the columns; each word of a row is broadcast to them.
 
-    `widths` are the lanes of the vectors that make up a row. The weights are `[run][step][column]` words. Integer
-    rows are read in whole words, so up to three bytes past each run must be readable.
+    `widths` are the lanes of the vectors that make up a row of one panel. The weights are `[run][step][column]`.
+    Rows are read in multiples of `step_words`, so as many bytes past each run must be readable, and be no NaN.
     """
 
     product: Product
     rows: int
     widths: tuple[int, ...]
-    unroll: int = 1  # Must divide the steps of a run.
+    unroll: int = 1  # In multiples of `step_words`. It must divide those of a run.
+    format: Format = field(default_factory=Format)
+    span: int = 1  # How many panels it takes at once. Few rows need several to keep the multipliers busy.
+    streams: int = 0  # How many bytes ahead it fetches weights that it reads only once, if it does.
 
     @property
     def columns(self) -> int:
+        """Of one panel."""
         return sum(self.widths)
 
     @property
     def vectors(self) -> list[tuple[int, int]]:
-        """The first column and the lanes of each vector of a row."""
+        """The first column and the lanes of each vector of a panel."""
         return list(zip(itertools.accumulate(self.widths, initial=0), self.widths, strict=False))
 
     @property
+    def operand_lanes(self) -> list[int]:
+        """How many weights each vector of a step holds."""
+        return [lanes * self.product.per_word for lanes in self.widths]
+
+    @property
+    def per_step(self) -> int:
+        """How many weights of one column lie together."""
+        return self.product.per_word
+
+    @property
     def step_words(self) -> int:
-        """To what multiple of words each run of weights is padded."""
-        return 1
+        """To what multiple of words each run is padded."""
+        return self.format.steps
+
+    @property
+    def packing(self) -> Tile:
+        """The same for all tiles that read the same weights."""
+        return replace(self, rows=1, unroll=1, span=1, streams=0)
+
+    def padded_steps(self, length: _Count) -> _Count:
+        per_group = self.step_words * self.product.per_word
+        return (length + (per_group - 1)) // per_group * self.step_words
+
+    def words(self, steps: _Count) -> _Count:
+        """The size of the weights of so many padded steps."""
+        cell_bits = self.format.steps * self.product.per_word * self.format.bits(self.product.weights)
+        return steps // self.format.steps * (self.columns * cell_bits // (8 * WORD_BYTES))
 
     def load_columns(self, words: Pointer) -> list[Value]:
-        """One word for each column."""
+        """One element for each column of a panel."""
         return [words.load(first, lanes) for first, lanes in self.vectors]
 
-    def words(self, steps: Index) -> Index:
-        """The size of the weights of so many steps."""
-        return steps * self.columns
-
-    def load_steps(self, weights: Pointer) -> Iterator[list[Value]]:
-        """The weights of each of `unroll` steps."""
-        return (self.load_columns(weights + step * self.columns) for step in range(self.unroll))
-
     def zeros(self, k: Builder, dtype: DType) -> Sums:
-        return [[k.constant(0, dtype, lanes) for lanes in self.widths] for _ in range(self.rows)]
+        return [[k.constant(0, dtype, lanes) for lanes in self.widths * self.span] for _ in range(self.rows)]
 
-    def arrange(self, words: Array) -> Array:
-        """Puts the `[column][run][step]` words of a panel in the order in which the tile reads them."""
-        return words.transpose(1, 2, 0)
+    def arrange(self, cells: Array) -> Array:
+        """Puts `[panel][column][run][cell]` in the order in which the tile reads them."""
+        return cells.transpose(0, 2, 3, 1)
 
     def accumulate(
         self,
         k: Builder,
         initial: Sums,
         rows: Sequence[Pointer],
-        panel: Pointer,
+        weights: Pointer | Sequence[Pointer],
         depth: Depth,
         ahead: Lookahead | None = None,
     ) -> Sums:
-        """Adds to `initial` the products over `depth` with the weights from `panel` on."""
-        product, weights = self.product, k.variable(panel)
+        """Adds to `initial` the products over `depth` with the weights of each panel."""
+        reader = Reader(k, self, [weights] if isinstance(weights, Pointer) else weights)
+        if not self.format.gain_bits:
+            return self.multiply(k, initial, rows, reader, depth, ahead)
+        sums = self.multiply(k, self.zeros(k, i32), rows, reader, depth, ahead)
+        return [
+            [start + (total >> self.format.gain_bits) for start, total in zip(starts, totals, strict=True)]
+            for starts, totals in zip(initial, sums, strict=True)
+        ]
+
+    def multiply(
+        self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
+    ) -> Sums:
+        """The same with the weights as they are decoded, from where the reader stands."""
+        product, steps = self.product, self.unroll * self.step_words
         sums = [[k.variable(value) for value in row] for row in initial]
-        fetch = _fetcher(k, ahead, 1)
-        length = product.steps(depth.length) * product.per_word
-        with depth.runs(k) as run, k.loop(run, run + length, self.unroll * product.per_word) as offset:
-            for step, columns in enumerate(self.load_steps(weights.value)):
+        fetch = fetcher(k, ahead, 1)
+        length = self.padded_steps(depth.length) * product.per_word
+        with depth.runs(k) as run, k.loop(run, run + length, steps * product.per_word) as offset:
+            for step, columns in enumerate(weights.steps(steps)):
                 fetch()
                 for row, totals in zip(rows, sums, strict=True):
-                    word = k.broadcast((row + offset).view(product.word).load(step), self.widths[0])
-                    if len(set(self.widths)) > 1:  # Or LLVM loads a scalar, to broadcast it to each width.
-                        word = k.opaque(word)
+                    word = self.broadcast(k, row + offset, step)
                     for total, column in zip(totals, columns, strict=True):
                         total.value = product.multiply_add(k, total.value, k.slice(word, 0, column.lanes), column)
-            weights.value += self.words(self.unroll)
+        return [[total.value for total in row] for row in sums]
+
+    def broadcast(self, k: Builder, row: Pointer, step: int) -> Value:
+        word = k.broadcast(row.view(self.product.word).load(step), self.widths[0])
+        return k.opaque(word) if len(set(self.widths)) > 1 else word  # Or LLVM broadcasts a scalar to each width.
+
+
+@dataclass(frozen=True)
+class ShortSumTile(Tile):
+    """Bytes times 4-bit weights where there is no dot product of bytes. Their sums fit int16 for eight steps."""
+
+    @property
+    def step_words(self) -> int:
+        return 8
+
+    def multiply(
+        self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
+    ) -> Sums:
+        sums = [[k.variable(value) for value in row] for row in initial]
+        fetch = fetcher(k, ahead, 1)
+        with depth.runs(k) as run, k.loop(run, run + depth.length, self.step_words * WORD_BYTES) as offset:
+            shorts = [[k.constant(0, i16, 2 * total.lanes) for total in row] for row in initial]
+            for step, columns in enumerate(weights.steps(self.step_words)):
+                fetch()
+                for row, partial in zip(rows, shorts, strict=True):
+                    word = self.broadcast(k, row + offset, step)
+                    for position, column in enumerate(columns):
+                        products = k.multiply_byte_pairs(k.slice(word, 0, column.lanes).view(u8), column.view(i8))
+                        partial[position] = k.opaque(partial[position] + products) if step else products
+            for totals, partial in zip(sums, shorts, strict=True):
+                for total, short in zip(totals, partial, strict=True):
+                    total.value = k.dot_pairs(total.value, short, k.constant(1, i16, short.lanes))
         return [[total.value for total in row] for row in sums]
 
 
@@ -198,34 +288,39 @@ class DepthTile(Tile):
     lanes: int = 1
 
     @property
+    def operand_lanes(self) -> list[int]:
+        return [self.columns * self.product.per_word]
+
+    @property
     def step_words(self) -> int:
         return self.lanes
 
-    def arrange(self, words: Array) -> Array:
-        columns, runs, steps = words.shape
-        return words.reshape(columns, runs, steps // self.lanes, self.lanes).transpose(1, 2, 0, 3)
+    def arrange(self, cells: Array) -> Array:
+        panels, columns, runs, steps = cells.shape
+        return cells.reshape(panels, columns, runs, steps // self.lanes, self.lanes).transpose(0, 2, 3, 1, 4)
 
     def accumulate(
         self,
         k: Builder,
         initial: Sums,
         rows: Sequence[Pointer],
-        panel: Pointer,
+        weights: Pointer | Sequence[Pointer],
         depth: Depth,
         ahead: Lookahead | None = None,
     ) -> Sums:
-        product, lanes, weights = self.product, self.lanes, k.variable(panel)
+        product, lanes = self.product, self.lanes
+        cursor = k.variable((weights if isinstance(weights, Pointer) else weights[0]).view(product.word))
         sums = [[k.variable(k.constant(0, product.word, lanes)) for _ in range(self.columns)] for _ in rows]
-        fetch = _fetcher(k, ahead, lanes)
+        fetch = fetcher(k, ahead, lanes)
         with depth.runs(k) as run:
             for step, live in k.chunks(product.steps(depth.length), lanes):
                 fetch()
-                columns = [weights.value.load(column * lanes, lanes) for column in range(self.columns)]
+                columns = [cursor.value.load(column * lanes, lanes) for column in range(self.columns)]
                 for row, totals in zip(rows, sums, strict=True):
                     words = (row + run).view(product.word).load(step, lanes, live)
                     for total, column in zip(totals, columns, strict=True):
                         total.value = product.multiply_add(k, total.value, words, column)
-                weights.value += self.columns * lanes
+                cursor.value += self.columns * lanes
         folded = k.reduce_each([total.value for row in sums for total in row], operator.add)
         folded += k.concat([start for (start,) in initial])
         return [[row] for row in k.split(folded, self.columns)]

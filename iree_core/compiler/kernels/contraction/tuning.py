@@ -9,13 +9,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.dtypes import i32
-from iree_core.compiler.codegen.target import DotProduct, Target
+from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.dims import Dim
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, Product, Tile
+from iree_core.compiler.kernels.contraction import matrix_unit
+from iree_core.compiler.kernels.contraction.instructions import Instruction
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, Product, ShortSumTile, Tile
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.
 _MOST_VECTORS = 4
-_MOST_SINGLE_ROW_VECTORS = 8
+_FEWEST_SUMS = 8  # That keep the multipliers busy.
+_MOST_SPANNED_PANELS = 4
+_MANY_ROWS = 840  # Every height of a tile divides this.
+_STREAM_DISTANCE = 2048
+_LEAST_MATRIX_UNIT_DEPTH = 48
 _NARROWEST_VECTOR = 4
 _MOST_DEPTH_TILE_COLUMNS = 4
 
@@ -41,23 +47,52 @@ _WORKGROUP_COSTS = {8: 6_000, 64: 100_000}
 class Problem(NamedTuple):
     """The sizes of a contraction, which are estimates where they are symbolic."""
 
-    product: Product
+    instruction: Instruction
     rows: int  # Of one matrix or image.
     columns: int
     runs: int
     length: int
+    has_totals: bool = False  # Each sum has a companion that outlasts a block.
 
     @property
     def steps(self) -> int:
-        return math.ceil(self.length / self.product.per_word)
+        return math.ceil(self.length / self.instruction.product.per_word)
 
 
 @functools.lru_cache(maxsize=1024)
-def choose_tile(target: Target, problem: Problem, *, along_depth: bool = False, totals: bool = False) -> Tile:
-    """The cheapest tile. `along_depth` admits a `DepthTile`; `totals` means that each sum has a companion."""
-    candidates = list(_broadcast_tiles(target, problem, totals))
+def choose_packing(target: Target, problem: Problem, *, along_depth: bool = False) -> Tile:
+    """The shape of the panels. It suits many rows whatever their number is, so that all variants share the weights."""
+    problem = problem._replace(rows=_MANY_ROWS)
+    lanes = target.lanes(i32)
+    if fits_matrix_unit(target, problem):
+        return problem.instruction.tile(1, (lanes,) * min(math.ceil(problem.columns / lanes), matrix_unit.HALVES))
+    candidates = [tile for widths in _panel_shapes(target, problem) for tile in _tiles(target, problem, widths)]
     if along_depth and problem.columns <= _MOST_DEPTH_TILE_COLUMNS:
         candidates += _depth_tiles(target, problem)
+    return _cheapest(target, problem, candidates).packing
+
+
+@functools.lru_cache(maxsize=1024)
+def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
+    """The cheapest tile for weights that are packed so."""
+    if isinstance(packing, DepthTile):
+        return dataclasses.replace(packing, rows=_depth_tile_rows(target, problem))
+    best = _cheapest(target, problem, list(_tiles(target, problem, packing.widths)))
+    panels = math.ceil(problem.columns / best.columns)
+    wanted = _FEWEST_SUMS // (best.rows * len(best.widths)) if problem.rows == best.rows else 1
+    most = max(min(wanted, _MOST_SPANNED_PANELS, panels), 1)
+    span = min(range(most, 0, -1), key=lambda span: math.ceil(panels / span) * max(span, most - 0.5))
+    is_streamed = problem.rows == best.rows and problem.columns * problem.runs * problem.length > target.l2_bytes // 8
+    return dataclasses.replace(packing, rows=best.rows, span=span, streams=_STREAM_DISTANCE if is_streamed else 0)
+
+
+def fits_matrix_unit(target: Target, problem: Problem) -> bool:
+    is_large = problem.columns >= target.lanes(i32) and problem.runs * problem.length >= _LEAST_MATRIX_UNIT_DEPTH
+    is_bytes = problem.instruction.product is Product.UNSIGNED_QUADS and not problem.has_totals
+    return target.has_matrix_unit and is_bytes and is_large
+
+
+def _cheapest(target: Target, problem: Problem, candidates: list[Tile]) -> Tile:
     usual = _usual_shape(target)
     return min(
         candidates,
@@ -89,7 +124,7 @@ def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
 
 def unrolled(problem: Problem, tile: Tile) -> Tile:
     """For runs that are known to be as long as the problem's. Only small tiles feel the cost of their loop."""
-    if tile.step_words > 1 or tile.rows == 1:
+    if tile.step_words > 1 or tile.rows == 1 or problem.has_totals:
         return tile
     is_small = tile.rows * tile.columns <= _SMALL_TILE_RESULTS
     most = _MOST_UNROLLED_STEPS if deserves_own_kernel(problem, tile) else 1 + is_small
@@ -107,28 +142,37 @@ def _usual_shape(target: Target) -> tuple[int, tuple[int, ...]]:
     return rows, (target.lanes(i32),) * vectors
 
 
-def _broadcast_tiles(target: Target, problem: Problem, totals: bool) -> Iterator[Tile]:
+def _panel_shapes(target: Target, problem: Problem) -> Iterator[tuple[int, ...]]:
     lanes = target.lanes(i32)
-    unfused = {Product.PAIRS: target.dot_product is not DotProduct.VNNI, Product.FLOAT: not target.has_fma}
-    registers = target.registers - 1 - unfused.get(problem.product, False)
-    if problem.product is Product.PAIRS and not target.is_x86:
-        registers //= 2  # Widening multiplies need several temporaries for each sum.
+    shapes: list[tuple[int, ...]] = [(_NARROWEST_VECTOR,)]
+    for count in range(1, 1 + _MOST_VECTORS):
+        shapes.append((lanes,) * count)
+        if lanes // 2 >= _NARROWEST_VECTOR:
+            shapes.append((lanes,) * (count - 1) + (lanes // 2,))
+    return (widths for widths in shapes if sum(widths[:-1]) < problem.columns)
+
+
+def _tiles(target: Target, problem: Problem, widths: tuple[int, ...]) -> Iterator[Tile]:
+    """Those whose operands fit the registers."""
+    instruction = problem.instruction
+    # Short sums never share registers with their totals, which wait in memory.
+    has_totals = problem.has_totals and instruction.kind is not ShortSumTile
+    registers = (target.registers - instruction.temporaries) // instruction.registers_per_sum
     for rows in range(min(_MOST_ROWS, problem.rows), 0, -1):
-        shapes: list[tuple[int, ...]] = [(_NARROWEST_VECTOR,)]
-        for count in range(1, 1 + (_MOST_SINGLE_ROW_VECTORS if rows == 1 else _MOST_VECTORS)):
-            shapes.append((lanes,) * count)
-            if lanes // 2 >= _NARROWEST_VECTOR:
-                shapes.append((lanes,) * (count - 1) + (lanes // 2,))
-        for widths in shapes:
-            fits = (rows * (1 + totals) + (rows > 1)) * len(widths) <= registers
-            if fits and sum(widths[:-1]) < problem.columns:
-                yield Tile(problem.product, rows, widths)
+        accumulators = rows * len(widths) * (2 if has_totals else 1)
+        held_weights = len(widths) if rows > 1 else 0  # A single row uses each weight once, straight from memory.
+        if accumulators + held_weights <= registers:
+            yield instruction.tile(rows, widths)
+
+
+def _depth_tile_rows(target: Target, problem: Problem) -> int:
+    return min(_MOST_ROWS, problem.rows, target.registers // 2 // problem.columns)
 
 
 def _depth_tiles(target: Target, problem: Problem) -> Iterator[Tile]:
-    rows = min(_MOST_ROWS, problem.rows, target.registers // 2 // problem.columns)
+    rows = _depth_tile_rows(target, problem)
     for lanes in dict.fromkeys((target.lanes(i32), max(target.lanes(i32) // 2, _NARROWEST_VECTOR))):
-        yield DepthTile(problem.product, rows, (problem.columns,), lanes=lanes)
+        yield DepthTile(problem.instruction.product, rows, (problem.columns,), lanes=lanes)
 
 
 class Split(NamedTuple):
@@ -140,12 +184,12 @@ class Split(NamedTuple):
 
 def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, most_rows: int) -> Split:
     """Keeps a workgroup's weights and rows in cache, and makes enough workgroups to share between threads."""
-    tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / tile.columns)
+    tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / (tile.span * tile.columns))
     row_bytes = max(problem.runs * problem.steps, 1) * WORD_BYTES
     total = cost(target, problem, tile) * matrices
     wanted = max(min(most, total / least_cost) for most, least_cost in _WORKGROUP_COSTS.items()) / matrices
     wanted = 2 ** math.floor(math.log2(max(wanted, 1)))  # Few workgroups must divide evenly between threads.
-    across = math.ceil(panels / max(target.l2_bytes // 4 // (row_bytes * tile.columns), 1))
+    across = math.ceil(panels / max(target.l2_bytes // 4 // (row_bytes * tile.span * tile.columns), 1))
     down = math.ceil(tiles / max(most_rows // tile.rows, 1))
     while across * down < wanted and (across < panels or down < tiles):
         # Each workgroup reads its rows and its weights once, so it is best when they are equally many.
@@ -153,4 +197,4 @@ def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, mo
             across += 1
         else:
             down += 1
-    return Split(math.ceil(tiles / down) * tile.rows, math.ceil(panels / across))
+    return Split(math.ceil(tiles / down) * tile.rows, math.ceil(panels / across) * tile.span)

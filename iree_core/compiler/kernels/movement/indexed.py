@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32, i64, integer_type, u8, u64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.lookup import lookup_bytes
@@ -60,26 +60,36 @@ class GatherBytes(Kernel):
 
 @dataclass(frozen=True)
 class GatherScaledRows(Kernel):
-    """Bindings: an int8 table, int32 indices, float32 scales and the float32 rows."""
+    """Bindings: an int8 or int4 table, int32 indices, the scales and the float32 rows."""
 
     picks: Extent
     rows: Extent
     blocks: int
     block_size: Extent
     has_row_scales: bool
+    scale_type: DType
+    has_nibbles: bool
 
     def emit(self, k: Builder) -> None:
-        table, indices, scales, out = (k.binding(index, dtype) for index, dtype in enumerate((i8, i32, f32, f32)))
+        table, indices, scales, out = (
+            k.binding(index, dtype) for index, dtype in enumerate((i8, i32, self.scale_type, f32))
+        )
         lanes, size = k.target.lanes(f32), k.extent(self.block_size)
         start, count = share(k, k.extent(self.picks))
         with k.loop(start, start + count) as pick:
             row = _checked_index(k, indices, pick, k.extent(self.rows))
             with k.loop(self.blocks) as block:
                 taken = row * self.blocks + block
-                scale = scales.broadcast(taken if self.has_row_scales else 0, lanes)
-                source, target = table + taken * size, out + (pick * self.blocks + block) * size
+                scale = scales.broadcast(taken if self.has_row_scales else 0, lanes).astype(f32)
+                target = out + (pick * self.blocks + block) * size
                 for offset, live in k.chunks(size, lanes):
-                    target.store(offset, source.load(offset, lanes, live).astype(f32) * scale, live)
+                    target.store(offset, self._load(k, table, taken * size + offset, lanes, live) * scale, live)
+
+    def _load(self, k: Builder, table: Pointer, offset: Index, lanes: int, live: Index) -> Value:
+        if not self.has_nibbles:
+            return table.load(offset, lanes, live).astype(f32)
+        pairs = table.load(offset // 2, lanes // 2, live // 2).astype(i32)
+        return k.interleave([(pairs << 28) >> 28, pairs >> 4]).astype(f32)
 
 
 @dataclass(frozen=True)

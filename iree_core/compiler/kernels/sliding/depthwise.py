@@ -102,7 +102,7 @@ class Depthwise(Kernel):
     def _start_and_finish(
         self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer
     ) -> tuple[Value, Callable[[Value], Value]]:
-        ((start,),) = self.numerics.start(k, tile, terms, panel)
+        (start,) = self.numerics.starter(k, tile, terms, panel)(0)
         finish = self.numerics.finisher(k, tile, terms, panel)
         if start.dtype == i64:  # The products of one window fit 32 bits.
             return k.constant(0, i32, start.lanes), lambda total: finish(0, [start + total.astype(i64)])[0]

@@ -1,0 +1,75 @@
+"""The kernel that lays weights out as panels when they are not constant."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import i32
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.contraction.kernel import Panels
+from iree_core.compiler.kernels.contraction.staging import Staging
+from iree_core.compiler.kernels.contraction.tile import Tile
+
+TRANSPOSED_STEPS = 8
+"""`PackWeights` may write steps up to the next multiple of this."""
+
+
+@dataclass(frozen=True)
+class PackWeights(Kernel):
+    """Packs one panel (workgroup axis 0) of one matrix (axis 2), which is `[depth][column]` or `transposed`.
+
+    Each row of the `header` is one word for all columns or, if None, the next binding after the matrices.
+    """
+
+    tile: Tile
+    panels: Panels
+    depth: Extent
+    transposed: bool
+    conversion: Staging
+    header: tuple[Extent | None, ...]
+
+    def emit(self, k: Builder) -> None:
+        tile, panels = self.tile, self.panels
+        matrix = k.binding(0, self.conversion.source) + k.workgroup(2) * k.extent(self.depth) * k.extent(panels.columns)
+        panel = k.binding(1 + self.header.count(None), i32)
+        panel += (k.workgroup(2) * k.extent(panels.count) + k.workgroup(0)) * k.extent(panels.words)
+        column, live = panels.place(k, k.workgroup(0), tile.columns)
+        for row, word in enumerate(self.header):
+            for first, lanes in tile.vectors:
+                if word is None:
+                    words = k.binding(self.header[: row + 1].count(None), i32).load(column + first, lanes, live - first)
+                else:
+                    words = k.broadcast(k.value(k.extent(word)).astype(i32), lanes)
+                panel.store(row * tile.columns + first, words)
+        steps = panel + len(self.header) * tile.columns
+        if self.transposed:
+            self._transpose(k, matrix, column, steps)
+        else:
+            self._interleave(k, matrix + column, live, steps)
+
+    def _interleave(self, k: Builder, matrix: Pointer, live: Index, steps: Pointer) -> None:
+        tile, depth, per_word = self.tile, k.extent(self.depth), self.tile.product.per_word
+        with k.loop(tile.product.steps(depth)) as step:
+            for first, lanes in tile.vectors:
+                parts: list[Value] = []
+                for part in range(per_word):
+                    row = step * per_word + part
+                    offset = (k.min(row, depth - 1) if part else row) * k.extent(self.panels.columns)
+                    values = self.conversion.convert(k, matrix.load(offset + first, lanes, live - first))
+                    parts.append(k.select(k.value(row < depth), values, 0) if part else values)
+                steps.store(step * tile.columns + first, k.interleave(parts).view(i32))
+
+    def _transpose(self, k: Builder, matrix: Pointer, column: Index, steps: Pointer) -> None:
+        tile, depth, per_word = self.tile, k.extent(self.depth), self.tile.product.per_word
+        side = math.gcd(TRANSPOSED_STEPS, tile.columns, k.target.lanes(i32))
+        lanes, last = side * per_word, k.extent(self.panels.columns) - 1
+        with k.loop(0, tile.columns, side) as first:
+            rows = [matrix + k.min(column + first + row, last) * depth for row in range(side)]
+            for offset, live in k.chunks(depth, lanes):
+                square = [self.conversion.convert(k, row.load(offset, lanes, live)) for row in rows]
+                if per_word > 1:
+                    square = [k.select(k.lane_mask(lanes, live), values, 0) for values in square]
+                for step, words in enumerate(k.transpose([values.view(i32) for values in square])):
+                    steps.store((offset // per_word + step) * tile.columns + first, words)
