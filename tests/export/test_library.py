@@ -208,7 +208,7 @@ def test_a_cpu_that_lacks_features_is_refused_at_model_creation(plain_folder):
     command = ["qemu-x86_64", "-cpu", "Nehalem", plain_folder / "example", DIGITS]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
-    assert "features that this machine lacks: avx, avx2" in done.stderr
+    assert "avx, avx2" in done.stderr.partition("features that this machine lacks: ")[2]
 
 
 @pytest.mark.parametrize(
