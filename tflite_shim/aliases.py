@@ -20,6 +20,16 @@ if TYPE_CHECKING:
 MODULES = {
     "tflite_runtime.interpreter": "tflite_shim.interpreter",
     "ai_edge_litert.interpreter": "tflite_shim.interpreter",
+    "ai_edge_litert.compiled_model": "tflite_shim.compiled_model",
+    "ai_edge_litert.tensor_buffer": "tflite_shim.tensor_buffer",
+    "ai_edge_litert.options": "tflite_shim.options",
+    "ai_edge_litert.cpu_options": "tflite_shim.cpu_options",
+    "ai_edge_litert.cpu_kernel_mode": "tflite_shim.cpu_kernel_mode",
+    "ai_edge_litert.hardware_accelerator": "tflite_shim.hardware_accelerator",
+    "ai_edge_litert.environment": "tflite_shim.environment",
+    "ai_edge_litert.gpu_options": "tflite_shim.accelerator_options",
+    "ai_edge_litert.qualcomm_options": "tflite_shim.accelerator_options",
+    "ai_edge_litert.intel_openvino_options": "tflite_shim.accelerator_options",
     "tensorflow.lite.python.interpreter": "tflite_shim.interpreter",
 }
 # The releases whose API we follow.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import operator
 import warnings
 from collections.abc import Iterator
@@ -14,11 +13,12 @@ import numpy as np
 from iree_core.hal.device import Device
 from tflite_shim.runtime._fast_path import Lock, plain_shape
 from tflite_shim.runtime.inspection.details import Details, tensor_details
-from tflite_shim.runtime.loading.interface import Entry, Shape, TensorInfo, describe_tensor
+from tflite_shim.runtime.loading.interface import Entry, TensorInfo, describe_tensor
 from tflite_shim.runtime.loading.program import Program
 from tflite_shim.runtime.running.executor import Executor
 from tflite_shim.runtime.running.linker import Linker
 from tflite_shim.runtime.running.session import Session
+from tflite_shim.runtime.running.shapes import check_strictly, checked_shape
 from tflite_shim.runtime.running.slots import NO_DATA, Slot, new_slot
 
 if TYPE_CHECKING:
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from iree_core.hal.profiling import Profile
     from tflite_shim.file.records import Tensor
     from tflite_shim.runtime.inspection.intermediates import Intermediates
-
-_MAX_EXTENT = 2**31 - 1
 
 
 class Settings(NamedTuple):
@@ -136,10 +134,10 @@ class Engine:
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def resize(self, subgraph: int, index: int, size: Any, strict: bool) -> None:
-        session, shape = self.sessions[subgraph], plain_shape(size) or _checked_shape(size)
+        session, shape = self.sessions[subgraph], plain_shape(size) or checked_shape(size)
         slot = session.slots.get(operator.index(index)) or self._stand_in(subgraph, operator.index(index))
         if strict:
-            _check_strictly(slot, shape)
+            check_strictly(slot.info, slot.shape, shape)
         session.resize(slot, shape)
 
     def call(
@@ -215,24 +213,3 @@ class Engine:
         value = self._intermediates_of(subgraph).read(operator.index(index))
         value.flags.writeable = False
         return value
-
-
-def _checked_shape(size: Any) -> Shape:
-    array = np.array(size, np.int64)
-    if array.ndim != 1:
-        raise ValueError(f"Shape should be 1D instead of {array.ndim}.")
-    shape = tuple(array.tolist())
-    if not all(0 <= extent <= _MAX_EXTENT for extent in shape) or math.prod(shape) >= 2**63:
-        raise RuntimeError(f"BytesRequired number of elements overflowed for the shape {list(shape)}.")
-    return shape
-
-
-def _check_strictly(slot: Slot, shape: Shape) -> None:
-    if len(shape) != len(slot.shape):
-        raise RuntimeError(f"tensor->dims->size != dims.size() ({len(slot.shape)} != {len(shape)})")
-    for axis, (allowed, wanted) in enumerate(zip(slot.info.shape_signature or slot.shape, shape, strict=False)):
-        if allowed not in (-1, wanted):
-            raise RuntimeError(
-                f"Attempting to resize dimension {axis} of tensor {slot.info.number} with value {allowed} to {wanted}. "
-                "ResizeInputTensorStrict only allows mutating unknown dimensions identified by -1."
-            )

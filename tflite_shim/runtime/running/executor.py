@@ -88,6 +88,9 @@ class Executor:
         positions = range(len(self.entry.outputs))
         return [None if i in variant.data_dependent else variant.output_shape(i) for i in positions]
 
+    def uses_numpy(self, shapes: Shapes) -> bool:
+        return self._select(shapes).uses_numpy
+
     def reset_variables(self) -> None:
         """State is shared, so every executor of the linker must be invalidated too."""
         if self._stateful is not None:

@@ -45,6 +45,10 @@ class Variant:
         """The positions of each output and input that may be one buffer."""
         return {(output, source) for output, source in json.loads(self._reflection.get("tfl.in_place", "[]"))}
 
+    @property
+    def uses_numpy(self) -> bool:
+        return bool(json.loads(self._reflection["tfl.numpy_operators"]))
+
     def take(self, shapes: Shapes) -> bool:
         """Has the module calculate its shapes. False if it was not compiled for these; an error if the model fails."""
         extents = self._extents

@@ -1,0 +1,252 @@
+"""`CompiledModel`. Tests that take `litert_api` run on LiteRT too."""
+
+import importlib
+import itertools
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests.support import api_models as models
+from tests.support.api_models import sample
+from tests.support.builder import ModelBuilder
+from tflite_shim.compiled_model import (
+    CompiledModel,
+    CpuKernelMode,
+    CpuOptions,
+    HardwareAccelerator,
+    Options,
+    TensorBuffer,
+)
+from tflite_shim.export import compile_to_file
+
+KEY = "serving_default"
+over = TensorBuffer.create_from_host_memory
+
+
+@pytest.fixture(params=["tflite_shim", "ai_edge_litert"])
+def litert_api(request):
+    return importlib.import_module(f"{request.param}.compiled_model")
+
+
+def read(buffer):
+    details = buffer.get_tensor_details()
+    return buffer.read(int(np.prod(details["shape"])), np.dtype(details["dtype"])).reshape(details["shape"])
+
+
+def run(model, *values, signature=0):
+    inputs, outputs = model.create_input_buffers(signature), model.create_output_buffers(signature)
+    for buffer, value in zip(inputs, values, strict=True):
+        buffer.write(value)
+    model.run_by_index(signature, inputs, outputs)
+    return [read(buffer) for buffer in outputs]
+
+
+def three_negations(with_signature):
+    b = ModelBuilder()
+    inputs = [b.input((1,), name=name, signature=(-1,)) for name in "bca"]
+    b.output(
+        *[b.op("NEG", [x], b.tensor((1,), name=name, signature=(-1,))) for x, name in zip(inputs, "zxy", strict=True)]
+    )
+    if with_signature:
+        b.signature(inputs=dict(zip("abc", (2, 0, 1), strict=True)))
+    return b.build()
+
+
+def cache_update(read_after=False):
+    """Writes a row into a cache, and gives the new cache and the sum of the new one or, `read_after`, of the old."""
+    b = ModelBuilder()
+    cache, row, start = b.input((4, 3)), b.input((1, 3)), b.input((2,), "int32")
+    updated = b.op("DYNAMIC_UPDATE_SLICE", [cache, row, start], b.tensor((4, 3)))
+    b.output(updated, b.op("SUM", [cache if read_after else updated, b.constant([0])], b.tensor((3,))))
+    return b.build()
+
+
+@pytest.mark.parametrize("key", [KEY, "<placeholder signature>"])
+def test_tensors_are_in_the_order_of_the_graph(litert_api, key):
+    model = litert_api.CompiledModel.from_buffer(three_negations(key == KEY))
+    names = {"inputs": ["b", "c", "a"], "outputs": ["z", "x", "y"]}
+    assert (model.get_signature_list(), model.get_signature_by_index(0)) == ({key: names}, {"key": key, **names})
+    assert (model.get_num_signatures(), model.get_signature_index(key), model.get_signature_index("?")) == (1, 0, -1)
+    assert model.get_input_tensor_details(key)["a"] == {"name": "a", "index": 2, "dtype": "float32", "shape": [1]}
+    assert model.get_output_buffer_requirements(2) == {"buffer_size": 4, "supported_types": [1]}
+    assert_array_equal(run(model, *np.float32([[1], [2], [3]])), [[-1], [-2], [-3]])
+
+
+def test_inputs_follow_their_buffers_along_dynamic_axes(litert_api):
+    model, make = (
+        litert_api.CompiledModel.from_buffer(three_negations(True)),
+        litert_api.TensorBuffer.create_from_host_memory,
+    )
+    inputs, outputs = [make(sample(5)) for _ in range(3)], [make(np.zeros(5, np.float32)) for _ in range(3)]
+    model.run_by_name(KEY, dict(zip("abcd", [*inputs, inputs[0]], strict=True)), dict(zip("xyz", outputs, strict=True)))
+    assert_array_equal(read(outputs[1]), -sample(5))
+
+
+def test_signatures_share_state(litert_api):
+    model, x = litert_api.CompiledModel.from_buffer(models.accumulator()), np.float32([1, 1])
+    run(model, x), run(model, x)
+    assert_array_equal(run(model, x, signature=1), [[8, 18]])
+
+
+def test_mistakes_raise_the_same_kinds_of_error(litert_api, tmp_path):
+    model = litert_api.CompiledModel.from_buffer(models.dense())
+    (x,), (y,) = model.create_input_buffers(0), model.create_output_buffers(0)
+    load, gpu = litert_api.CompiledModel.from_buffer, litert_api.HardwareAccelerator.GPU
+    for kind, mistake in [
+        (RuntimeError, lambda: litert_api.CompiledModel.from_file(str(tmp_path / "missing"))),
+        (RuntimeError, lambda: load(b"no model at all")),
+        (RuntimeError, lambda: load(models.dense(), litert_api.HardwareAccelerator.NPU)),
+        (ValueError, lambda: load(models.dense(), gpu, options=litert_api.Options())),
+        (RuntimeError, lambda: model.run_by_index(0, [x, x], [y])),
+        (RuntimeError, lambda: model.run_by_name(KEY, {"x": x}, {})),
+        (RuntimeError, lambda: model.run_by_name("other", {"x": x}, {"y": y})),
+        (RuntimeError, lambda: model.create_input_buffer_by_name(KEY, "other")),
+        (RuntimeError, lambda: model.get_input_buffer_requirements(3)),
+        (RuntimeError, lambda: model.resize_input_tensor(0, [1, 5])),
+        (RuntimeError, lambda: model.resize_input_tensor(0, [-1, 4])),
+        (ValueError, lambda: model.resize_input_tensor_by_name(KEY, "other", [2, 4])),
+        (RuntimeError, lambda: x.write(sample(5))),
+        (RuntimeError, lambda: x.read(5, np.float32)),
+        (ValueError, lambda: x.write(np.zeros(4))),
+        (ValueError, lambda: x.write([1.0])),
+    ]:
+        with pytest.raises(kind):
+            mistake()
+    x.write(np.int32([1]))
+    assert x.read(4, np.uint8).tolist() == [1, 0, 0, 0]
+    x.destroy()
+    with pytest.raises(ValueError, match="destroyed"):
+        model.run_by_index(0, [x], [y])
+
+
+def test_options_and_environments(litert_api):
+    options = litert_api.Options.create()
+    options.cpu_options.num_threads, options.gpu_options.enforce_f32 = 2, True
+    options.qualcomm_options.log_level = options.qualcomm_options.LOG_LEVEL.WARN
+    with litert_api.Environment.create(compiler_cache_dir="somewhere") as environment:
+        assert environment.options.compiler_cache_dir == "somewhere"
+        with litert_api.CompiledModel.from_buffer(models.dense(), environment=environment, options=options) as model:
+            assert model.environment is environment
+            assert_array_equal(run(model, sample(1, 4)), [models.dense_result(sample(1, 4))])
+    with pytest.raises(ValueError, match="no longer valid"):
+        litert_api.CompiledModel.from_buffer(models.dense(), environment=environment)
+
+
+def test_buffers_made_after_a_resize_have_the_new_shape_and_old_ones_are_refused():
+    model = CompiledModel.from_buffer(models.dense())
+    old = model.create_input_buffers(0), model.create_output_buffers(0)
+    model.resize_input_tensor_by_name(KEY, "x", [6, 4])
+    assert model.get_output_tensor_details(KEY)["y"]["shape"] == [6, 3]
+    assert_array_equal(run(model, sample(6, 4)), [models.dense_result(sample(6, 4))], strict=True)
+    for inputs, outputs in [(old[0], model.create_output_buffers(0)), (model.create_input_buffers(0), old[1])]:
+        with pytest.raises(RuntimeError, match="too small"):
+            model.run_by_index(0, inputs, outputs)
+
+
+def test_host_memory_is_used_in_place_at_any_alignment():
+    model, memory = CompiledModel.from_buffer(models.dense()), np.zeros(9, np.float32)
+    x, y = memory[1:5].reshape(1, 4), memory[5:]
+    buffers = [over(x)], [over(y)]
+    for seed in range(3):
+        x[...] = sample(1, 4, seed=seed)
+        model.run_by_index(0, *buffers)
+        assert_array_equal(y, [*models.dense_result(x)[0], 0])
+
+
+def test_clear_errors():
+    model = CompiledModel.from_buffer(models.dense(), HardwareAccelerator.GPU | HardwareAccelerator.CPU)
+    (x,), (y,) = model.create_input_buffers(0), model.create_output_buffers(0)
+    frozen = np.zeros(3, np.float32)
+    frozen.flags.writeable = False
+    for problem, mistake in [
+        ("CPU only", lambda: CompiledModel.from_buffer(models.dense(), HardwareAccelerator.GPU)),
+        ("is float32, but its buffer holds int32", lambda: model.run_by_index(0, [over(np.zeros((1, 4), "i4"))], [y])),
+        ("missing some input", lambda: model.run_by_name(KEY, {}, {"y": y})),
+        ("read-only", lambda: model.run_by_index(0, [x], [over(frozen)])),
+        ("STRING tensor", lambda: CompiledModel.from_buffer(models.gather("string")).create_input_buffers(0)),
+        ("closed", lambda: (model.close(), model.run_by_index(0, [x], [y]))),
+    ]:
+        with pytest.raises(RuntimeError, match=problem):
+            mistake()
+
+
+@pytest.mark.parametrize("read_after", [False, True])
+def test_a_cache_may_be_updated_in_place(read_after):
+    model, cache, total = CompiledModel.from_buffer(cache_update(read_after)), sample(4, 3), np.zeros(3, np.float32)
+    row, start = np.zeros((1, 3), np.float32), np.zeros(2, np.int32)
+    both, expected = over(cache), cache.copy()
+    inputs, outputs = [both, over(row), over(start)], [both, over(total)]
+    for position in (2, 0, 3, 2):
+        before = expected.copy()
+        expected[position] = row[0] = sample(3, seed=position) + total
+        start[0] = position
+        model.run_by_index(0, inputs, outputs)
+        assert_array_equal(cache, expected)
+        assert_array_equal(total, (before if read_after else expected).sum(axis=0))
+    (plan,) = model._by_index(0)._executor._plans.values()
+    assert (plan.commands is None) == read_after, "only an unsafe alias is staged"
+
+
+def test_any_overlap_of_inputs_and_outputs_gives_the_right_answer():
+    b = ModelBuilder()
+    x, y = b.input((8, 8)), b.input((8, 8))
+    updated = b.op("DYNAMIC_UPDATE_SLICE", [x, b.constant(sample(1, 8)), b.constant([3, 0])], b.tensor((8, 8)))
+    b.output(updated, b.op("BATCH_MATMUL", [y, y], b.tensor((8, 8))))
+    model = CompiledModel.from_buffer(b.build())
+    for starts in itertools.product([0, 8, 64, 128], repeat=4):
+        memory = sample(192)
+        arrays = [memory[start : start + 64].reshape(8, 8) for start in starts]
+        wanted = [np.vstack([arrays[0][:3], sample(1, 8), arrays[0][4:]]), arrays[1] @ arrays[1]]
+        model.run_by_index(0, [*map(over, arrays[:2])], [*map(over, arrays[2:])])
+        assert_array_equal(arrays[3], wanted[1])
+        assert abs(starts[2] - starts[3]) < 64 or np.array_equal(arrays[2], wanted[0])
+
+
+def test_an_output_whose_size_data_decides():
+    model = CompiledModel.from_buffer(models.where())
+    (flags,), (found,) = model.create_input_buffers(0), model.create_output_buffers(0)
+    for pattern in ([1, 0, 1, 1], [0, 0, 0, 0], [0, 1, 0, 0]):
+        flags.write(np.array(pattern, bool))
+        model.run_by_index(0, [flags], [found])
+        assert_array_equal(read(found), np.argwhere(pattern), strict=True)
+    with pytest.raises(RuntimeError, match="too small"):
+        model.run_by_index(0, [over(np.ones(4, bool))], [over(np.zeros(2, np.int64))])
+
+
+def test_a_baked_batch_a_module_file_and_the_reference_kernels(tmp_path):
+    batched = CompiledModel.from_buffer(models.reshaped((1, 4)))
+    batched.resize_input_tensor(0, [3, 2, 2], strict=False)
+    assert_array_equal(run(batched, sample(3, 2, 2)), [sample(3, 2, 2).reshape(3, 4) ** 2])
+    (tmp_path / "m.tflite").write_bytes(models.dense())
+    compile_to_file(tmp_path / "m.tflite", tmp_path / "m.tfsm")
+    reference = Options(cpu_options=CpuOptions(kernel_mode=CpuKernelMode.REFERENCE))
+    compiled, on_numpy = (
+        CompiledModel.from_file(tmp_path / "m.tfsm"),
+        CompiledModel.from_buffer(models.dense(), options=reference),
+    )
+    assert (compiled.is_fully_accelerated(), on_numpy.is_fully_accelerated()) == (True, False)
+    for model in (compiled, on_numpy):
+        model.resize_input_tensor(0, [5, 4])
+        assert_array_equal(run(model, sample(5, 4)), [models.dense_result(sample(5, 4))])
+
+
+def test_buffers_that_the_caller_drops_are_not_hoarded():
+    model, arrays = CompiledModel.from_buffer(models.dense()), []
+    for _ in range(20):
+        x = np.zeros((1 << 19, 4), np.float32)
+        model.run_by_index(0, [over(x)], [over(np.zeros((1 << 19, 3), np.float32))])
+        arrays.append(weakref.ref(x))
+    assert sum(array() is not None for array in arrays) <= 5
+
+
+def test_install_covers_it(python):
+    source = """
+        import tflite_shim; tflite_shim.install()
+        from ai_edge_litert.compiled_model import CompiledModel
+        from ai_edge_litert import gpu_options, options, tensor_buffer
+        classes = CompiledModel, options.Options, gpu_options.GpuOptions, tensor_buffer.TensorBuffer
+        print({each.__module__.split(".")[0] for each in classes})
+    """
+    assert python(source) == "{'tflite_shim'}"

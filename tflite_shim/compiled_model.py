@@ -1,0 +1,268 @@
+"""LiteRT's `CompiledModel` API, for the CPU. docs/compatibility.md lists the differences."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from iree_core.hal.buffers import Buffer
+from iree_core.hal.device import Device
+from tflite_shim.cpu_kernel_mode import CpuKernelMode
+from tflite_shim.environment import Environment, EnvironmentOptions
+from tflite_shim.hardware_accelerator import HardwareAccelerator
+from tflite_shim.options import CpuOptions, GpuOptions, IntelOpenVinoOptions, Options, QualcommOptions
+from tflite_shim.runtime._fast_path import Lock
+from tflite_shim.runtime.loading.interface import Shape
+from tflite_shim.runtime.loading.program import Program, load_content, load_path
+from tflite_shim.runtime.running.buffer_calls import BufferCalls, Port
+from tflite_shim.runtime.running.linker import Linker
+from tflite_shim.runtime.running.shapes import check_strictly, checked_shape
+from tflite_shim.tensor_buffer import TensorBuffer
+
+__all__ = [
+    "CompiledModel",
+    "CpuKernelMode",
+    "CpuOptions",
+    "Environment",
+    "EnvironmentOptions",
+    "GpuOptions",
+    "HardwareAccelerator",
+    "IntelOpenVinoOptions",
+    "Options",
+    "QualcommOptions",
+    "TensorBuffer",
+]
+
+PLACEHOLDER_KEY = "<placeholder signature>"
+_HOST_MEMORY = 1
+
+_T = TypeVar("_T")
+
+
+class CompiledModel:
+    """Runs a .tflite model or a .tfsm module on the caller's buffers. Each signature is compiled when first needed."""
+
+    def __init__(self, program: Program, threads: int, environment: Environment) -> None:
+        self._environment, self._lock, self._linker = environment, Lock(), Linker(Device(threads))
+        entries, signatures = program.interface.entries, program.interface.signatures
+        self._signatures: dict[str, BufferCalls] | None = {
+            key: BufferCalls(self._linker, program, entries[signature.subgraph], signature)
+            for key, signature in signatures.items()
+        } or {PLACEHOLDER_KEY: BufferCalls(self._linker, program, entries[0], None)}
+
+    @classmethod
+    def from_file(
+        cls,
+        model_path: str | os.PathLike[str],
+        hardware_accel: HardwareAccelerator | None = None,
+        environment: Environment | None = None,
+        options: Options | None = None,
+    ) -> CompiledModel:
+        path = os.fspath(model_path)
+        return cls._load(lambda reference: load_path(path, reference), hardware_accel, environment, options)
+
+    @classmethod
+    def from_buffer(
+        cls,
+        model_data: bytes,
+        hardware_accel: HardwareAccelerator | None = None,
+        environment: Environment | None = None,
+        options: Options | None = None,
+    ) -> CompiledModel:
+        if not isinstance(model_data, bytes):
+            raise TypeError(f"`model_data` must be bytes, not {type(model_data).__name__}.")
+        return cls._load(lambda reference: load_content(model_data, reference), hardware_accel, environment, options)
+
+    @classmethod
+    def _load(
+        cls,
+        load: Callable[[bool], Program],
+        accelerators: HardwareAccelerator | None,
+        environment: Environment | None,
+        options: Options | None,
+    ) -> CompiledModel:
+        if options is not None and accelerators is not None:
+            raise ValueError("Pass either options or hardware_accel, not both.")
+        options = options or Options(HardwareAccelerator.CPU if accelerators is None else accelerators)
+        if not options.hardware_accelerators & HardwareAccelerator.CPU:
+            raise RuntimeError(
+                "tflite-shim runs models on the CPU only, not on a GPU or an NPU. Allow HardwareAccelerator.CPU."
+            )
+        environment = environment or Environment.create()
+        environment.capsule  # noqa: B018 (It raises if the environment has been closed.)
+        try:
+            program = load(options.cpu_options.kernel_mode == CpuKernelMode.REFERENCE)
+        except ValueError as error:
+            raise RuntimeError(str(error)) from None
+        return cls(program, operator.index(options.cpu_options.num_threads), environment)
+
+    def __enter__(self) -> CompiledModel:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Buffers that it has made stay usable."""
+        with self._lock:
+            self._signatures = None
+            self._linker.state.clear()
+
+    @property
+    def environment(self) -> Environment:
+        return self._environment
+
+    def is_fully_accelerated(self) -> bool:
+        """Whether every operator runs as generated code. It compiles every signature."""
+        with self._lock:
+            return not any(calls.uses_numpy() for calls in self._open().values())
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        return {key: _names(calls) for key, calls in self._open().items()}
+
+    def get_signature_by_index(self, index: int) -> dict[str, Any]:
+        key = _item(list(self._open()), index, "Signature")
+        return {"key": key, **_names(self._by_key(key))}
+
+    def get_num_signatures(self) -> int:
+        return len(self._open())
+
+    def get_signature_index(self, key: str) -> int:
+        """-1 for an unknown key."""
+        return next((index for index, known in enumerate(self._open()) if known == key), -1)
+
+    def get_input_tensor_details(self, signature_key: str) -> dict[str, Any]:
+        calls = self._by_key(signature_key)
+        return {port.name: _details(port, calls.input_shape(port)) for port in calls.inputs}
+
+    def get_output_tensor_details(self, signature_key: str) -> dict[str, Any]:
+        calls = self._by_key(signature_key)
+        with self._lock:
+            return {port.name: _details(port, calls.output_shape(port, may_compile=False)) for port in calls.outputs}
+
+    def get_input_buffer_requirements(self, input_index: int, signature_index: int = 0) -> dict[str, Any]:
+        calls = self._by_index(signature_index)
+        port = _item(calls.inputs, input_index, "Input")
+        return _requirements(port, calls.input_shape(port))
+
+    def get_output_buffer_requirements(self, output_index: int, signature_index: int = 0) -> dict[str, Any]:
+        calls = self._by_index(signature_index)
+        port = _item(calls.outputs, output_index, "Output")
+        with self._lock:
+            return _requirements(port, calls.output_shape(port))
+
+    def create_input_buffer_by_name(self, signature_key: str, input_name: str) -> TensorBuffer:
+        calls = self._by_key(signature_key)
+        port = _named(calls.inputs, input_name, "Input")
+        return _new_buffer(port, calls.input_shape(port))
+
+    def create_output_buffer_by_name(self, signature_key: str, output_name: str) -> TensorBuffer:
+        calls = self._by_key(signature_key)
+        port = _named(calls.outputs, output_name, "Output")
+        with self._lock:
+            return _new_buffer(port, calls.output_shape(port))
+
+    def create_input_buffers(self, signature_index: int) -> list[TensorBuffer]:
+        calls = self._by_index(signature_index)
+        return [_new_buffer(port, calls.input_shape(port)) for port in calls.inputs]
+
+    def create_output_buffers(self, signature_index: int) -> list[TensorBuffer]:
+        calls = self._by_index(signature_index)
+        with self._lock:
+            return [_new_buffer(port, calls.output_shape(port)) for port in calls.outputs]
+
+    def resize_input_tensor(
+        self, input_index: int, dims: Sequence[int], signature_index: int = 0, strict: bool = True
+    ) -> None:
+        """With `strict`, only the input's -1 dimensions may change."""
+        calls, shape = self._by_index(signature_index), checked_shape(list(dims))
+        port = _item(calls.inputs, input_index, "Input")
+        if strict:
+            check_strictly(port.info, port.info.shape, shape)
+        with self._lock:
+            calls.resize(port, shape)
+
+    def resize_input_tensor_by_name(
+        self, signature_key: str, input_name: str, dims: Sequence[int], strict: bool = True
+    ) -> None:
+        if (signature_index := self.get_signature_index(signature_key)) < 0:
+            raise ValueError(f"Unknown signature: {signature_key}")
+        names = [port.name for port in self._by_key(signature_key).inputs]
+        if input_name not in names:
+            raise ValueError(f"Unknown input '{input_name}' for signature '{signature_key}'")
+        self.resize_input_tensor(names.index(input_name), dims, signature_index, strict)
+
+    def run_by_name(
+        self, signature_key: str, input_map: Mapping[str, TensorBuffer], output_map: Mapping[str, TensorBuffer]
+    ) -> None:
+        """Names that the signature does not have are ignored. One buffer may be both an input and an output."""
+        calls = self._by_key(signature_key)
+        inputs, outputs = _in_order(calls.inputs, input_map, "input"), _in_order(calls.outputs, output_map, "output")
+        with self._lock:
+            calls.run(inputs, outputs)
+
+    def run_by_index(
+        self, signature_index: int, input_buffers: Sequence[TensorBuffer], output_buffers: Sequence[TensorBuffer]
+    ) -> None:
+        calls = self._by_index(signature_index)
+        given, wanted = (len(input_buffers), len(output_buffers)), (len(calls.inputs), len(calls.outputs))
+        if given != wanted:
+            raise RuntimeError(
+                "The signature takes {} input and {} output buffers, not {} and {}.".format(*wanted, *given)
+            )
+        with self._lock:
+            calls.run(input_buffers, output_buffers)
+
+    def _open(self) -> dict[str, BufferCalls]:
+        if self._signatures is None:
+            raise RuntimeError("The CompiledModel has been closed.")
+        return self._signatures
+
+    def _by_index(self, index: int) -> BufferCalls:
+        return _item(list(self._open().values()), index, "Signature")
+
+    def _by_key(self, key: str) -> BufferCalls:
+        """An empty key means the first signature."""
+        signatures = self._open()
+        if key not in signatures and key != "":
+            raise RuntimeError(f"Signature not found: {key!r} is not among {list(signatures)}.")
+        return signatures.get(key) or self._by_index(0)
+
+
+def _item(items: Sequence[_T], index: int, kind: str) -> _T:
+    if not 0 <= operator.index(index) < len(items):
+        raise RuntimeError(f"{kind} index out of range: {index}, where there are {len(items)}.")
+    return items[index]
+
+
+def _named(ports: Sequence[Port], name: str, kind: str) -> Port:
+    for port in ports:
+        if port.name == name:
+            return port
+    raise RuntimeError(f"{kind} tensor not found: {name!r} is not among {[port.name for port in ports]}.")
+
+
+def _in_order(ports: Sequence[Port], buffers: Mapping[str, TensorBuffer], kind: str) -> list[TensorBuffer]:
+    try:
+        return [buffers[port.name] for port in ports]
+    except KeyError as error:
+        raise RuntimeError(f"The given map is missing some {kind} TensorBuffers, such as {error}.") from None
+
+
+def _names(calls: BufferCalls) -> dict[str, list[str]]:
+    return {"inputs": [port.name for port in calls.inputs], "outputs": [port.name for port in calls.outputs]}
+
+
+def _details(port: Port, shape: Shape) -> dict[str, Any]:
+    return {"name": port.info.name, "index": port.info.number, "dtype": port.dtype, "shape": list(shape)}
+
+
+def _requirements(port: Port, shape: Shape) -> dict[str, Any]:
+    return {"buffer_size": port.byte_count(shape), "supported_types": [_HOST_MEMORY]}
+
+
+def _new_buffer(port: Port, shape: Shape) -> TensorBuffer:
+    size = port.byte_count(shape)
+    return TensorBuffer(Buffer(size).view(0, size), port.dtype, shape)
