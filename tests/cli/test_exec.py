@@ -34,7 +34,7 @@ def execute(tmp_path):
         environment = {**os.environ, "PATH": f"{tmp_path}/bin:{os.defpath}", **variables}
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
         assert done.returncode == status, done.stderr
-        return (done.stdout + done.stderr).strip()
+        return (done.stdout + (done.stderr if status else "")).strip()
 
     return run
 

@@ -82,7 +82,7 @@ def test_metadata_past_the_flatbuffer_is_found(read):
     [
         (model(files=None), "'labels.txt' is not attached"),
         (model().replace(b"2 euro", b"3 euro"), "'labels.txt' is damaged"),
-        (model()[:-9], "'labels.txt' is not attached"),
+        (model()[:-9], "attached files is damaged"),
         (model().replace(b"PK\1\2", b"PK\1\3"), "attached files is damaged"),
         (model(files={"labels.txt": "\0\1"}), "is not text"),
         (model(compression=zipfile.ZIP_BZIP2), "other than deflate"),
