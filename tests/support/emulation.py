@@ -1,4 +1,4 @@
-"""Runs a model of static shapes on any target, emulated ones included. At most one tensor may lie in its arena."""
+"""Runs a model of static shapes on any target, emulated ones included."""
 
 import functools
 
@@ -27,8 +27,11 @@ def run_dispatches(data, feeds, target):
             storage.contents.make().copy() if storage.kind is Kind.CONSTANT else arrays[storage.kind][storage.position]
         )
 
+    def bytes_of(view):
+        return array_of(view.storage).reshape(-1).view(u8)[view.offset : view.offset + view.length]
+
     for dispatch in segment.commands:
-        _run(dispatch, [array_of(view.resolved().storage) for view in (*dispatch.reads, *dispatch.writes)], target)
+        _run(dispatch, [bytes_of(view.resolved()) for view in (*dispatch.reads, *dispatch.writes)], target)
     return outputs
 
 

@@ -2,67 +2,127 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node
-from iree_core.compiler.kernels.attention.base import AttentionKernel, Matrices
+from iree_core.compiler.kernels.attention.base import KEY_BLOCK, AttentionKernel, Matrices, Queries
 from iree_core.compiler.kernels.attention.blocks import SLACK_ROWS, BlockAttention
-from iree_core.compiler.kernels.attention.single import KEYS_AT_ONCE, SingleAttention
+from iree_core.compiler.kernels.attention.few import MOST_QUERIES, FewQueryAttention, scratch_floats
+from iree_core.compiler.kernels.attention.visibility import HIDDEN, FindVisibleKeys, list_words
+from iree_core.compiler.kernels.contraction import instructions
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, Tile
 from iree_core.compiler.kernels.contraction.tuning import nanoseconds
 from iree_core.compiler.lowering.site import Site, lowering
-from iree_core.compiler.ops.attention import Attention, Stack
+from iree_core.compiler.ops.attention import Attention, Masking, Stack
+from iree_core.compiler.schedule.storage import View
 from iree_core.vmla.types import F32
 
 _SOFTMAX_COST = 4  # In plain results.
+_LEAST_HIDING_BETA = 1e-20
 
 
 @lowering(Attention)
 def lower_attention(site: Site, node: Node, op: Attention) -> bool:
+    op = _with_heads_as_queries(op)
     depth, value_depth, lanes = site.static(op.depth), site.static(op.value_depth), site.target.lanes(F32)
     queries, keys, values, *mask, _ = op.stacks
     if depth == 0 or op.keys == 0 or not _has_whole_rows(site, queries, depth):
         return False
     if mask and not _has_whole_rows(site, mask[0], op.keys):
         return False
-    stacks = tuple(map(_matrices, op.stacks))
-    shared = Pushed(op.queries), Pushed(op.keys), depth, value_depth, stacks, op.scale, op.beta, op.value_scale
-    reads_rows = all(stack.column_stride == 1 or count == 1 for stack, count in ((keys, depth), (values, value_depth)))
-    few = dims.at_most(op.queries, lanes // 2)
-    if not reads_rows:
-        if few == 1:
-            return False
-        few = 0
-    # A symbolic count of queries gets both kernels, and the one that does not suit it has no workgroups.
-    if few != 0:
-        _dispatch(site, node, op, SingleAttention(*shared, op.masking), few, 1, op.keys + max(lanes, KEYS_AT_ONCE))
-    if few != 1:
-        kernel = BlockAttention(*shared, op.masking, *_tiles(site.target, op.queries, value_depth))
-        width = kernel.key_tile.columns
-        _dispatch(site, node, op, kernel, 1 - few, width, (kernel.channel_rows + op.keys + SLACK_ROWS) * width)
+    key_tile, value_tile = _tiles(site.target, op.queries, value_depth)
+    # A last block with very few queries would leave most lanes idle. Where their number is symbolic, both kernels are
+    # dispatched, and one that is not needed has no workgroups.
+    rest = op.queries % (2 * lanes)
+    has_dense_axes = all(1 in (*stack[2:], count) for stack, count in ((keys, depth), (values, value_depth)))
+    in_blocks = op.queries - (rest * dims.at_most(rest, lanes // 2) if has_dense_axes else 0)
+    if in_blocks != 0:
+        width = key_tile.columns
+        scratch = (max(depth, value_depth) + op.keys + 2 * SLACK_ROWS) * width
+        make = functools.partial(BlockAttention, key_tile=key_tile, value_tile=value_tile)
+        _dispatch(site, node, op, make, _Share(0, in_blocks, width, scratch))
+    if (few := op.queries - in_blocks) != 0:
+        width = math.ceil(few / math.ceil(few / MOST_QUERIES)) if isinstance(few, int) else 1
+        share = _Share(in_blocks, op.queries, width, scratch_floats(width, op.keys, depth))
+        _dispatch(site, node, op, FewQueryAttention, share)
     return True
 
 
-def _dispatch(
-    site: Site, node: Node, op: Attention, kernel: AttentionKernel, applies: Dim, width: int, scratch: Dim
-) -> None:
-    """A workgroup takes `width` queries and needs `scratch` elements."""
-    heads = op.heads * applies
-    scores = heads * op.queries * op.keys
+class _Share(NamedTuple):
+    """The queries of one dispatch, how many a workgroup takes, and the floats of scratch memory that it needs."""
+
+    first: Dim
+    end: Dim
+    width: int
+    scratch: Dim
+
+
+def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., AttentionKernel], share: _Share) -> None:
+    queries, stacks = Queries(Pushed(share.first), Pushed(share.end), share.width), tuple(map(_matrices, op.stacks))
+    workgroups = dims.ceil_div(share.end - share.first, share.width), op.heads
+    lists: list[View] = []
+    words = None
+    if op.masking and _may_hide_blocks(op, op.masking):
+        words = Pushed(list_words(op.keys))
+        finder = FindVisibleKeys(queries, Pushed(op.keys), stacks[3], op.masking, words)
+
+        def find() -> tuple[View, ...]:
+            found = site.temporary(dims.product(workgroups) * list_words(op.keys) * WORD_BYTES)
+            site.dispatch(finder, [node.operands[3]], [found], workgroups, scratch=(op.keys + KEY_BLOCK) * WORD_BYTES)
+            return (found,)
+
+        lists += site.derived(node.operands[3], (finder, op.heads), find)
+    kernel = make(
+        queries,
+        Pushed(op.keys),
+        site.static(op.depth),
+        site.static(op.value_depth),
+        stacks,
+        scale=op.scale,
+        beta=op.beta,
+        value_scale=op.value_scale,
+        masking=op.masking,
+        cap=op.cap,
+        list_words=words,
+    )
+    scores = op.heads * (share.end - share.first) * op.keys
     work = scores * (kernel.depth + kernel.value_depth)
     site.dispatch(
         kernel,
-        node.operands,
+        [*node.operands, *lists],
         node.outputs,
-        (dims.ceil_div(op.queries, width), heads),
-        scratch=scratch * WORD_BYTES,
+        workgroups,
+        scratch=share.scratch * WORD_BYTES,
         work=work,
-        cost=nanoseconds(Product.FLOAT, work, scores * _SOFTMAX_COST, work if width == 1 else 0),
+        cost=nanoseconds(Product.FLOAT, work, scores * _SOFTMAX_COST, work if share.width <= MOST_QUERIES else 0),
     )
+
+
+def _may_hide_blocks(op: Attention, masking: Masking) -> bool:
+    is_low = masking.mode == "add" or masking.fill <= HIDDEN
+    return is_low and op.beta >= _LEAST_HIDING_BETA and dims.at_most(op.keys, 2 * KEY_BLOCK) != 1
+
+
+def _with_heads_as_queries(op: Attention) -> Attention:
+    """Heads that have one query each and share their keys and values are queries of one head, which reads them once."""
+    shared = [stack.batch[-1] if stack.batch else (1, 1) for stack in op.stacks[1:3]]
+    (group, stride), is_common = shared[0], shared[0] == shared[1]
+    if op.queries != 1 or not is_common or stride != 0 or not isinstance(group, int):
+        return op
+    stacks = [stack.with_matrices_as_rows(group) for stack in op.stacks]
+    if None in stacks:
+        return op
+    queries, _, _, *others = filter(None, stacks)
+    keys, values = (stack._replace(batch=stack.batch[:-1]) for stack in op.stacks[1:3])
+    return dataclasses.replace(op, heads=op.heads // group, queries=group, stacks=(queries, keys, values, *others))
 
 
 def _has_whole_rows(site: Site, stack: Stack, columns: Dim) -> bool:
@@ -83,4 +143,5 @@ def _tiles(target: Target, queries: Dim, value_depth: int) -> tuple[Tile, Tile]:
     widths = (lanes,) * (1 if isinstance(queries, int) and queries <= lanes else 2)
     rows = 8 if target.registers > 16 or len(widths) == 1 else 6 if target.has_fma else 5
     even_rows = math.ceil(value_depth / math.ceil(value_depth / rows))
-    return Tile(Product.FLOAT, rows, widths), Tile(Product.FLOAT, even_rows, widths)
+    instruction = instructions.for_floats(target)
+    return instruction.tile(rows, widths), instruction.tile(even_rows, widths)

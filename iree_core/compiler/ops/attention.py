@@ -20,6 +20,17 @@ class Stack(NamedTuple):
     def transposed(self) -> Stack:
         return self._replace(row_stride=self.column_stride, column_stride=self.row_stride)
 
+    def with_parts(self, count: Dim, stride: Dim) -> Stack:
+        """Each matrix as so many, which lie this far apart."""
+        return self._replace(batch=(*self.batch, (count, stride))) if count != 1 else self
+
+    def with_matrices_as_rows(self, count: int) -> Stack | None:
+        """For matrices of one row: so many in a row as the rows of one. None if they are not evenly spaced."""
+        *outer, (extent, stride) = self.batch
+        if not isinstance(extent, int) or extent % count:
+            return None
+        return self._replace(batch=tuple(outer), row_stride=stride).with_parts(extent // count, stride * count)
+
 
 class Masking(NamedTuple):
     """A mask is added to the scores, or is boolean and says which of them to keep or to replace by `fill`."""
@@ -31,6 +42,8 @@ class Masking(NamedTuple):
 @dataclass(frozen=True)
 class Attention(Op):
     """`softmax(beta * mask(scale * Q Kᵀ)) V * value_scale` for each of `heads` sets of matrices.
+
+    With a `cap`, the scaled products become `cap * tanh` of themselves before they are masked.
 
     The operands hold Q `[queries][depth]`, K `[keys][depth]`, V `[keys][value_depth]` and any mask `[queries][keys]`.
     `stacks` describe them, and last the result.
@@ -46,3 +59,4 @@ class Attention(Op):
     beta: float
     value_scale: float
     masking: Masking | None
+    cap: float | None = None

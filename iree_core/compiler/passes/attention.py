@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.dims import Shape
+from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ops.attention import Attention, Masking, Stack
 from iree_core.compiler.ops.contraction import BatchMatMul
 from iree_core.compiler.ops.core import Reshape
-from iree_core.compiler.ops.elementwise import Binary, Select
+from iree_core.compiler.ops.elementwise import Binary, Select, Unary
 from iree_core.compiler.ops.fused import trimmed
 from iree_core.compiler.ops.layouts import Layout, layout_after, strides_of
 from iree_core.compiler.ops.movement import Broadcast, Slice, Transpose
@@ -22,7 +22,7 @@ from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 from iree_core.vmla.types import F32
 
 _VIEWS = (Reshape, Transpose, Slice, Broadcast)
-_MOST_STEPS = 10
+_MOST_STEPS = 14
 _MOST_SCALE = 1e4  # Scales are multiplied together and applied early, which must not overflow.
 
 
@@ -118,6 +118,8 @@ class _Scores(NamedTuple):
     masking: Masking | None = None
     mask: _Operand | None = None
     transposed: bool = False
+    cap: float | None = None
+    mask_rows: Dim = 1  # Of each matrix, in the shape in which the scores are masked.
 
 
 def _maskings(node: Node) -> list[tuple[Value, Value, Masking]]:
@@ -140,22 +142,28 @@ def _trace_scores(links: Links, value: Value, user: Node, found: _Scores) -> _Sc
     op, found = node.op, found._replace(parts=(node, *found.parts))
     steps: list[tuple[Value, _Scores]] = []
     if isinstance(op, Reshape):
-        steps = [(node.operands[0], found)] if _regroups_batch(node) else []
+        keeps_rows = (
+            not found.transposed and node.operands[0].dtype == F32 and node.operands[0].shape[-1:] == value.shape[-1:]
+        )
+        steps = [(node.operands[0], found)] if _regroups_batch(node) or keeps_rows else []
     elif found.beta is None:
         steps = [(node.operands[0], found._replace(beta=op.beta))] if isinstance(op, Softmax) and op.beta > 0 else []
     elif isinstance(op, BatchMatMul):
         return found if all(operand.dtype == F32 for operand in node.operands) else None
     elif _transposes_matrices(node):
-        steps = [(node.operands[0], found._replace(transposed=not found.transposed))]
+        regroups_rows = any(isinstance(part.op, Reshape) and not _regroups_batch(part) for part in found.parts)
+        steps = [] if regroups_rows else [(node.operands[0], found._replace(transposed=not found.transposed))]
+    elif op == Unary("tanh") and found.cap is None:
+        steps = [(node.operands[0], found._replace(cap=found.scale, scale=1.0))]
     elif scaled := _scaled(node):
         steps = [(scaled[0], found._replace(scale=found.scale * scaled[1]))]
-    elif found.masking is None and not found.transposed:
+    elif found.masking is None and found.cap is None and not found.transposed and value.rank >= 2:
         for x, mask, masking in _maskings(node):
             stack = _stack_through(mask, [_broadcast(mask, value.shape)])
             if stack is not None and stack.column_stride != 0 and trimmed(x.shape) == trimmed(value.shape):
                 # The scales met so far apply to the masked scores.
                 masked = found._replace(scale=1.0, beta=found.beta * found.scale, masking=masking)
-                steps.append((x, masked._replace(mask=_Operand(mask, stack, 1.0, ()))))
+                steps.append((x, masked._replace(mask=_Operand(mask, stack, 1.0, ()), mask_rows=value.shape[-2])))
     return next(filter(None, (_trace_scores(links, x, node, state) for x, state in steps)), None)
 
 
@@ -182,18 +190,27 @@ def fuse_attention(links: Links, node: Node) -> Node | None:
     parts = list(dict.fromkeys([*(part for operand in operands for part in operand.parts), *scores.parts, node]))
     if any(operand.source is part.output for operand in operands for part in parts):
         return None
-    stacks = (*(operand.stack for operand in operands), _stack(result.shape, 0, strides_of(result.shape)))
+    stacks = [*(operand.stack for operand in operands), _stack(result.shape, 0, strides_of(result.shape))]
+    # The rows of a product may be those of several heads that share their keys, and are masked apart.
+    rows = scores.mask_rows if scores.mask else count
+    group = count // rows if rows != 0 else 1
+    if queries.shape[-1 if by_query else -2] != count or group * rows != count:
+        return None
+    for position, stack in enumerate(stacks):
+        if not (scores.mask and position == 3):
+            stacks[position] = stack.with_parts(group, 0 if position in (1, 2) else rows * stack.row_stride)
     attention = Attention(
-        dims.product(batch),
-        count,
+        dims.product(batch) * group,
+        rows,
         weights.shape[-1],
         queries.shape[-2 if by_query else -1],
         value_depth,
-        stacks,
+        tuple(stacks),
         scores.scale * math.prod(operand.scale for operand in operands[:2]),
         scores.beta,
         operands[2].scale,
         scores.masking,
+        scores.cap,
     )
     return fuse(attention, [operand.source for operand in operands], parts)
 
@@ -207,11 +224,13 @@ def store_attention_transposed(links: Links, node: Node) -> Node | None:
         if isinstance(producer.op, Attention):
             if op.permutation[-1] != x.rank - 1 or not isinstance(producer.parts[-1].op, BatchMatMul):
                 return None
+            if x.shape[-2:] != (producer.op.queries, producer.op.value_depth):
+                return None
             placed = dict(zip(op.permutation, strides_of(node.output.shape), strict=True))
             stack = _stack(x.shape, 0, tuple(placed[axis] for axis in range(x.rank)))
             attention = dataclasses.replace(producer.op, stacks=(*producer.op.stacks[:-1], stack))
             return fuse(attention, producer.inputs, [*producer.parts, *parts])
-        if not _regroups_batch(producer):
+        if not isinstance(producer.op, Reshape) or producer.operands[0].dtype != F32:
             break
         parts.insert(0, producer)
     return None

@@ -7,6 +7,7 @@ from tests.support.builder import ModelBuilder
 from tests.support.contractions import runnable_targets
 from tests.support.differential import LiteRT, assert_outputs, check
 from tests.support.emulation import run_dispatches
+from tests.support.modules import Compiled
 from tests.support.raw_kernels import EMULATED_TARGETS
 
 
@@ -162,3 +163,74 @@ def test_a_mask_that_is_the_same_for_all_keys_serves_all_lengths():
         return m.finish(m.op("ADD", m.scores(), m.input(37, 1)))
 
     check(*masked(1), masked(20)[1], reference_oracle=None, atol=2e-5)
+
+
+def cached(queries, keys, *, group=3, depth=24, transposed=True, cap=None, mode="add", pattern="causal"):
+    """A language model's attention: the queries of a group of heads are rows of one product with their cache."""
+    m = Model(1, queries, keys, heads=2 * group, depth=depth, key_heads=2)
+    m.k, m.v = (m.input(1, 2, keys, depth), m.input(1, 2, depth, keys)) if transposed else (m.k, m.v)
+    k, v = (m.k, m.v) if transposed else (m.heads_first(m.k), m.heads_first(m.v))
+    mask = m.input(1, 1, queries, keys, dtype="float32" if mode == "add" else "bool")
+    visible = visible_keys(pattern, queries, keys)
+    m.feeds[-1][0, 0] = np.where(visible, 0, np.finfo("float32").min) if mode == "add" else visible
+
+    q = m.op("RESHAPE", m.heads_first(m.op("MUL", m.q, 0.2)), (1, 2, group * queries, depth))
+    scores = m.op("BATCH_MATMUL", q, k, adj_y=True)
+    if cap:
+        scores = m.op("MUL", m.op("TANH", m.op("DIV", scores, cap)), cap)
+    scores = m.op("RESHAPE", scores, (2, group, queries, keys))
+    scores = m.op("ADD", scores, mask) if mode == "add" else m.op("SELECT_V2", mask, scores, -3e38)
+    weights = m.op("SOFTMAX", m.op("RESHAPE", scores, (1, 2, group * queries, keys)), beta=1.0)
+    result = m.op("BATCH_MATMUL", weights, v, adj_y=transposed)
+    return m.build(m.heads_first(m.op("RESHAPE", result, (1, 2 * group, queries, depth))))
+
+
+def check_cached(data, feeds, **options):
+    ops = check(data, feeds, reference_oracle=None, atol=2e-5, **options).ops
+    assert "Attention" in ops
+    assert not {"Softmax", "BatchMatMul"} & set(ops)
+
+
+def visible_keys(pattern, queries, keys):
+    position, key = keys // 2 + np.arange(queries)[:, None], np.arange(keys)
+    if pattern == "holes":
+        return np.random.default_rng(keys).random((queries, keys)) < np.where(key // 20 % 2, 0, 0.1) + (key == 3)
+    if pattern == "nothing_for_the_first":
+        return (key <= position) & (position > keys // 2)
+    return (key <= position) & (key > position - (21 if pattern == "window" else keys))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("queries", "group"), [(1, 1), (1, 3), (1, 7), (3, 2), (35, 3)])
+@pytest.mark.parametrize("target", runnable_targets()[:3], ids=lambda target: target.name)
+def test_a_cache_that_groups_of_heads_share(target, queries, group, transposed):
+    check_cached(*cached(queries, 101, group=group, transposed=transposed), target=target)
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+@pytest.mark.parametrize("mode", ["add", "keep"])
+@pytest.mark.parametrize("pattern", ["window", "holes", "nothing_for_the_first"])
+def test_masks_that_hide_whole_blocks(pattern, mode, queries):
+    check_cached(*cached(queries, 150, mode=mode, pattern=pattern))
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+def test_capped_scores(queries):
+    check_cached(*cached(queries, 70, cap=0.5))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("queries", [1, 20])
+def test_hidden_blocks_are_not_read(queries, transposed):
+    data, feeds = cached(queries, 160, transposed=transposed)
+    expected = LiteRT(data).run(feeds)
+    for cache in feeds[1:-1]:
+        np.moveaxis(cache, cache.shape.index(160), 0)[112:] = np.nan
+    assert_outputs(Compiled(data).run(feeds), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+@pytest.mark.parametrize("target", EMULATED_TARGETS[:1], ids=lambda target: target.name)
+def test_a_cache_on_an_emulated_target(target, queries):
+    data, feeds = cached(queries, 70, pattern="window")
+    assert_outputs(run_dispatches(data, feeds, target), LiteRT(data).run(feeds), atol=2e-5)

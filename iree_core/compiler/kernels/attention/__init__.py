@@ -1,4 +1,5 @@
-"""Float attention in one dispatch. Keys and values are read where they lie, and scores never leave the cache.
+"""Float attention. Keys and values are read where they lie, and scores never leave the cache.
 
-`blocks` serves many queries and `single` very few; `base` has what they share.
+`blocks` serves many queries and `few` very few; `base` has what they share. `visibility` finds the keys that a mask
+leaves, so that neither works on the others.
 """

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, u8
+from iree_core.compiler.codegen.dtypes import DType, f32, i32, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.ops.attention import Masking
+
+KEY_BLOCK = 16
 
 
 class Matrix(NamedTuple):
@@ -42,14 +46,32 @@ class Matrices(NamedTuple):
         return Matrix(start, k.extent(self.row_stride), k.extent(self.column_stride))
 
 
+class Queries(NamedTuple):
+    """Those from `first` up to `end`, of which each workgroup along axis 0 takes `width`."""
+
+    first: Extent
+    end: Extent
+    width: int
+
+    def share(self, k: Builder) -> tuple[Index, Index]:
+        first = k.extent(self.first) + k.workgroup(0) * self.width
+        return first, k.min(first + self.width, k.extent(self.end))
+
+    def member(self, k: Builder, position: Index) -> Index:
+        """The workgroup's query at this position. Past the end, the last one repeats."""
+        first, end = self.share(k)
+        return k.min(first + position, end - 1)
+
+
 @dataclass(frozen=True)
 class AttentionKernel(Kernel):
-    """The fields and bindings are those of `Attention`. Workgroup axis 0 picks queries, and axis 1 the head.
+    """The fields are those of `Attention`. Workgroup axis 0 picks queries, and axis 1 the head.
 
-    The rows of the queries, the mask and the result are consecutive elements.
+    Bindings: its operands, the lists of visible keys if they have `list_words`, and the result. The rows of the
+    queries, the mask and the result are consecutive elements.
     """
 
-    queries: Extent
+    queries: Queries
     keys: Extent
     depth: int
     value_depth: int
@@ -58,17 +80,36 @@ class AttentionKernel(Kernel):
     beta: float
     value_scale: float
     masking: Masking | None
+    cap: float | None
+    list_words: Extent | None
 
     def matrix(self, k: Builder, binding: int, dtype: DType = f32) -> Matrix:
-        binding %= len(self.stacks)
         return self.stacks[binding].select(k, k.binding(binding, dtype), k.workgroup(1))
+
+    def result(self, k: Builder) -> Matrix:
+        binding = len(self.stacks) - (self.list_words is None)
+        return self.stacks[-1].select(k, k.binding(binding, f32), k.workgroup(1))
 
     def mask(self, k: Builder) -> Matrix | None:
         return self.masking and self.matrix(k, 3, f32 if self.masking.mode == "add" else u8)
 
-    def masked(self, k: Builder, scores: Value, mask: Value) -> Value:
-        """`mask` has been converted to float."""
-        assert self.masking is not None
+    @contextmanager
+    def visible_keys(self, k: Builder) -> Iterator[tuple[Index, Index]]:
+        """Loops over runs of keys. Each starts at a multiple of `KEY_BLOCK`, and ends at one or with the last key."""
+        if self.list_words is None:
+            yield 0, k.extent(self.keys)
+            return
+        workgroup = k.workgroup(1) * k.workgroup_count(0) + k.workgroup(0)
+        found = k.binding(len(self.stacks) - 1, i32) + workgroup * k.extent(self.list_words)
+        with k.loop(0, found.load(0).astype(i64), 2) as bound:
+            yield found.load(bound + 1).astype(i64), found.load(bound + 2).astype(i64)
+
+    def finished(self, k: Builder, scores: Value, mask: Value | None) -> Value:
+        """Capped and masked. `mask` has been converted to float."""
+        if self.cap is not None:
+            scores = elementary.tanh(k, scores) * self.cap
+        if self.masking is None or mask is None:
+            return scores
         if self.masking.mode == "add":
             return scores + mask
         return k.select(mask != 0 if self.masking.mode == "keep" else mask == 0, scores, self.masking.fill)
