@@ -16,7 +16,7 @@ from iree_core.compiler.passes import (
     windows,
 )
 from iree_core.compiler.passes.rewrite import Rule
-from iree_core.compiler.target_rules import convolution, fuse_elementwise, fuse_rows, pooling, winograd
+from iree_core.compiler.target_rules import convolution, fuse_elementwise, fuse_rows, fuse_views, pooling, winograd
 
 
 def stages(target: Target) -> list[list[Rule]]:
@@ -66,4 +66,7 @@ def stages(target: Target) -> list[list[Rule]]:
     chain = [fuse_elementwise.extend_chain]
     fuse = [fuse_elementwise.fold_into_producer]
     combine = [fuse_copies.read_through_views, winograd.convolve_operands_of_concat.given(target)]
-    return [simplify, recognize, chain, fuse, combine]
+    # A concatenation takes its chains first, so that it also gets the views that they share.
+    join = [fuse_views.compute_into_concat]
+    view = [fuse_views.compute_through_views]
+    return [simplify, recognize, chain, fuse, combine, join, view]

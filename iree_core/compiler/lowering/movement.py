@@ -10,7 +10,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.lowering.copy_plans import Box, axes_of, contiguous_source, copy_boxes
 from iree_core.compiler.lowering.site import Site, lowering
-from iree_core.compiler.ops.layouts import Layout, dot, layout_after, strides_of
+from iree_core.compiler.ops.layouts import Layout, dot, layout_after, layouts_after, strides_of
 from iree_core.compiler.ops.movement import Broadcast, Concat, FusedCopy, MirrorPad, Pad, Slice, Transpose
 
 _MOST_MIRRORED_AXES = 3  # Each one triples the number of boxes.
@@ -18,11 +18,10 @@ _MOST_MIRRORED_AXES = 3  # Each one triples the number of boxes.
 
 @lowering(Transpose, Slice, Broadcast, Concat, Pad, MirrorPad, FusedCopy)
 def lower_copy(site: Site, node: Node, op: Op) -> bool:
-    layouts = {value: Layout.dense(value) for value in node.operands}
     *views, last = node.parts or (node,)
-    for view in views:
-        layouts[view.output] = _view_layout(view, layouts[view.operands[0]])
-    operands, result = [layouts[value] for value in last.operands], node.output
+    layouts = layouts_after(views)
+    assert layouts is not None, "fusion has checked the views"
+    operands, result = [layouts.get(value) or Layout.dense(value) for value in last.operands], node.output
     match last.op:
         case Concat(axis):
             copy_boxes(site, _joined_boxes(last, axis, operands), result)
@@ -33,14 +32,10 @@ def lower_copy(site: Site, node: Node, op: Op) -> bool:
                 return False
             copy_boxes(site, _mirrored_boxes(last, pad, operands[0]), result)
         case _:
-            _lower_view(site, _view_layout(last, operands[0]), result)
+            layout = layout_after(last, operands[0])
+            assert layout is not None
+            _lower_view(site, layout, result)
     return True
-
-
-def _view_layout(node: Node, operand: Layout) -> Layout:
-    layout = layout_after(node, operand)
-    assert layout is not None, "fusion has checked the views"
-    return layout
 
 
 def _lower_view(site: Site, layout: Layout, result: Value) -> None:

@@ -22,6 +22,11 @@ class WithEpilogue(Op):
 
 
 @dataclass(frozen=True)
+class StridedChains(Op):
+    """Slices and transposes, the elementwise nodes or chains that read them, and last any concatenation of those."""
+
+
+@dataclass(frozen=True)
 class ConvOfConcat(Op):
     """A concatenation of channels, and the convolution that reads it, with any epilogue."""
 

@@ -23,6 +23,10 @@ class Layout(NamedTuple):
     def dense(value: Value) -> Layout:
         return Layout(value, 0, strides_of(value.shape))
 
+    def reshaped(self, old: Shape, new: Shape) -> Layout | None:
+        regrouped = _regrouped(old, self.strides, new)
+        return None if regrouped is None else self._replace(strides=regrouped)
+
 
 def strides_of(shape: Sequence[Dim]) -> Shape:
     return tuple(dims.product(shape[axis + 1 :]) for axis in range(len(shape)))
@@ -47,9 +51,19 @@ def layout_after(node: Node, operand: Layout) -> Layout | None:
             kept = (stride if given == wanted else stride * dims.less(1, given) for given, wanted, stride in axes)
             return Layout(source, offset, (*[0] * new, *kept))
         case Reshape(shape) if x.dtype == result.dtype:
-            regrouped = _regrouped(x.shape, strides, shape)
-            return None if regrouped is None else Layout(source, offset, regrouped)
+            return operand.reshaped(x.shape, shape)
     return None
+
+
+def layouts_after(views: Iterable[Node]) -> dict[Value, Layout] | None:
+    """The layouts of the results of `views`, which are in execution order, in the values that none of them makes."""
+    layouts: dict[Value, Layout] = {}
+    for view in views:
+        x = view.operands[0]
+        if (layout := layout_after(view, layouts.get(x) or Layout.dense(x))) is None:
+            return None
+        layouts[view.output] = layout
+    return layouts
 
 
 def _regrouped(old: Shape, strides: Shape, new: Shape) -> Shape | None:

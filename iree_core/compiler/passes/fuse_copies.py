@@ -5,7 +5,7 @@ from __future__ import annotations
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ops.core import Reshape
-from iree_core.compiler.ops.layouts import Layout, layout_after
+from iree_core.compiler.ops.layouts import layouts_after
 from iree_core.compiler.ops.movement import Broadcast, Concat, FusedCopy, MirrorPad, Pad, Slice, Transpose
 from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 
@@ -30,15 +30,8 @@ def _views_behind(links: Links, value: Value, user: Node) -> list[Node]:
     chain: list[Node] = []
     while (node := links.producer(value)) is not None and links.only_used_by(value, user) and len(chain) < _MOST_VIEWS:
         steps = node.parts if isinstance(node.op, FusedCopy) else (node,)
-        if not isinstance(steps[-1].op, _VIEWS) or not _composes([*steps, *chain]):
+        if not isinstance(steps[-1].op, _VIEWS) or layouts_after([*steps, *chain]) is None:
             break
         chain[:0] = steps
         value, user = steps[0].operands[0], node
     return chain if any(not isinstance(node.op, Reshape) for node in chain) else []
-
-
-def _composes(chain: list[Node]) -> bool:
-    layout: Layout | None = Layout.dense(chain[0].operands[0])
-    for node in chain:
-        layout = layout and layout_after(node, layout)
-    return layout is not None

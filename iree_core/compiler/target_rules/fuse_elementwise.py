@@ -21,7 +21,7 @@ _LONGEST_CHAIN = 24  # Bounds the code and the registers of one kernel.
 @rewrite(Elementwise, Chain)
 def extend_chain(links: Links, node: Node) -> Node | None:
     """f(g(x), y) -> chain(x, y), where nothing else needs g(x) and no broadcast would repeat its work."""
-    if not _is_fusable(node):
+    if not is_fusable(node):
         return None
     chain = node
     while (longer := _absorb_one(links, node, chain)) is not None:
@@ -34,7 +34,7 @@ def _absorb_one(links: Links, root: Node, chain: Node) -> Node | None:
     absorbed = {links.producer(part.output) for part in parts}
     for value, shape in shapes.items():
         path = _sole_path(links, value, root, *filter(None, absorbed))
-        if not path or not _is_fusable(path[0]) or not fills(shape, root.output.shape):
+        if not path or not is_fusable(path[0]) or not fills(shape, root.output.shape):
             continue
         longer = (*elementwise_parts(path[0]), *path[1:], *parts)
         merged = {operand: own for operand, own in shapes.items() if operand is not value}
@@ -51,7 +51,7 @@ def _absorb_one(links: Links, root: Node, chain: Node) -> Node | None:
 @rewrite(Elementwise, Chain)
 def fold_into_producer(links: Links, node: Node) -> Node | None:
     """f(producer(x), y) -> the producer with an epilogue, if every other operand is one that epilogues can read."""
-    if not _is_fusable(node):
+    if not is_fusable(node):
         return None
     shapes = operand_shapes(node)
     for value in shapes:
@@ -74,7 +74,7 @@ def fold_into_producer(links: Links, node: Node) -> Node | None:
     return None
 
 
-def _is_fusable(node: Node) -> bool:
+def is_fusable(node: Node) -> bool:
     if not isinstance(node.op, Elementwise):
         return isinstance(node.op, Chain)
     # A failure has to name its operator, and scales along an axis would not survive a reshape.

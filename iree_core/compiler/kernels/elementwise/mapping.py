@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32
@@ -27,6 +28,13 @@ def vector_lanes(program: Program, target: Target) -> int:
     return target.lanes(f32)
 
 
+class Placement(NamedTuple):
+    """Where a tensor starts in its binding, and its strides along all axes but the columns, in elements."""
+
+    offset: Extent
+    strides: tuple[Extent, ...]
+
+
 @dataclass(frozen=True)
 class Map(Kernel):
     """Bindings: the operands, the parameters if there are any, and the result, whose shape is `extents`.
@@ -40,21 +48,28 @@ class Map(Kernel):
     varies: tuple[tuple[bool, ...], ...]  # For each operand and axis: False where it is broadcast.
     blocks: tuple[Extent, Extent, Extent]
     whole_vectors: bool  # Whether rows are known to leave no partial vector.
+    placements: tuple[Placement, ...] = ()  # Of the operands and the result, unless all are dense.
 
     def emit(self, k: Builder) -> None:
         *outer, rows, columns = extents = [k.extent(extent) for extent in self.extents]
-        operands = [k.binding(index, dtype) for index, dtype in enumerate(self.program.operands)]
-        result = k.binding(len(operands) + self.program.has_parameters, self.program.dtype)
+        tensors = [k.binding(index, dtype) for index, dtype in enumerate(self.program.operands)]
+        tensors.append(k.binding(len(tensors) + self.program.has_parameters, self.program.dtype))
         plane = _Plane(k, self, rows, columns)
-        strides = [_strides(extents, varies) for varies in self.varies]
+        if self.placements:
+            tensors = [tensor + k.extent(place.offset) for tensor, place in zip(tensors, self.placements, strict=True)]
+            strides = [list(map(k.extent, place.strides)) for place in self.placements]
+        else:
+            strides = [_dense_strides(extents, varies) for varies in (*self.varies, (True,) * len(extents))]
         with k.loop(*self.block(k, 2, math.prod(outer))) as index:
             position = _unravel(index, outer)
-            sources = [
-                operand + sum(at * step for at, step, moves in zip(position, steps, varies, strict=False) if moves)
-                for operand, steps, varies in zip(operands, strides, self.varies, strict=True)
+            starts = [
+                tensor + sum(at * step for at, step in zip(position, steps, strict=False))
+                for tensor, steps in zip(tensors, strides, strict=True)
             ]
-            emit_plane = plane.emit_packed if plane.packs_rows else plane.emit_rows
-            emit_plane(sources, result + index * rows * columns)
+            if plane.packs_rows:
+                plane.emit_packed(starts[:-1], starts[-1])
+            else:
+                plane.emit_rows(starts, [steps[-1] for steps in strides])
 
     def block(self, k: Builder, axis: int, extent: Index) -> tuple[Index, Index]:
         """This workgroup's range along one axis of the grid."""
@@ -70,7 +85,7 @@ class _Plane:
         self._k, self._spec, self._rows, self._columns = k, spec, rows, columns
         self._lanes = vector_lanes(spec.program, k.target)
         packed_lanes = max(self._lanes, _FEWEST_PACKED_LANES)
-        self.packs_rows = isinstance(columns, int) and 2 * columns <= packed_lanes
+        self.packs_rows = isinstance(columns, int) and 2 * columns <= packed_lanes and not spec.placements
         self._lanes = packed_lanes if self.packs_rows else self._lanes
         self._evaluator = Evaluator(k, spec.program, parameters=len(spec.program.operands))
         self._parameters = self._evaluator.load_parameters(self._lanes)
@@ -80,15 +95,15 @@ class _Plane:
         value = self._evaluator.evaluate(operands, live, self._parameters)
         result.store(0, value.astype(result.dtype), live)
 
-    def emit_rows(self, sources: Sequence[Pointer], result: Pointer) -> None:
+    def emit_rows(self, tensors: Sequence[Pointer], row_strides: Sequence[Index]) -> None:
         k, lanes, columns = self._k, self._lanes, self._columns
         start, stop = (0, columns) if isinstance(columns, int) else self._spec.block(k, 0, columns)
         with k.loop(*self._spec.block(k, 1, self._rows)) as row:
-            lines: list[Pointer | Value] = []
-            for source, (by_row, by_column) in zip(sources, self._varies, strict=True):
-                line = source + (row * (columns if by_column else 1) if by_row else 0)
-                lines.append(line if by_column else line.broadcast(0, lanes))
-            result_line = result + row * columns
+            *sources, result_line = (tensor + row * step for tensor, step in zip(tensors, row_strides, strict=True))
+            lines = [
+                line if by_column else line.broadcast(0, lanes)
+                for line, (_, by_column) in zip(sources, self._varies, strict=True)
+            ]
 
             def emit_vector(column: Index, live: Index) -> None:
                 width = 1 << (live - 1).bit_length() if isinstance(live, int) else lanes
@@ -133,11 +148,14 @@ class _Plane:
             self._store(result + row * columns, operands, count * columns)
 
 
-def _strides(extents: Sequence[Index], varies: Sequence[bool]) -> list[Index]:
-    strides: list[Index] = [1]
-    for extent, moves in zip(extents[:0:-1], varies[:0:-1], strict=True):
-        strides.insert(0, strides[0] * extent if moves else strides[0])
-    return strides
+def _dense_strides(extents: Sequence[Index], varies: Sequence[bool]) -> list[Index]:
+    """Along all axes but the columns."""
+    strides: list[Index] = []
+    size: Index = 1
+    for extent, moves in zip(extents[::-1], varies[::-1], strict=True):
+        strides.insert(0, size if moves else 0)
+        size = size * extent if moves else size
+    return strides[:-1]
 
 
 def _unravel(index: Index, extents: Sequence[Index]) -> list[Index]:

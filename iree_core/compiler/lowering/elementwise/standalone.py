@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
-from iree_core.compiler.ir.graph import Node
-from iree_core.compiler.kernels.elementwise.mapping import Map, vector_lanes
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.elementwise.mapping import Map, Placement, vector_lanes
 from iree_core.compiler.lowering.elementwise.formulas import is_compilable
-from iree_core.compiler.lowering.elementwise.translation import translate
+from iree_core.compiler.lowering.elementwise.translation import Translation, translate
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.failures import failure_of
@@ -36,7 +37,25 @@ def lower_elementwise(site: Site, node: Node, op: Elementwise | Chain) -> bool:
         return True
 
     extents, varies = _merged_axes(site, result.shape, [shape for _, shape in translation.operands])
-    *outer, rows, columns = extents
+    reads = [value for value, _ in translation.operands]
+    dispatch_map(site, node, translation, Walk(extents, varies), reads, result)
+    return True
+
+
+class Walk(NamedTuple):
+    """These are as in `Map`."""
+
+    extents: Sequence[Dim]
+    varies: tuple[tuple[bool, ...], ...]
+    placements: tuple[Placement, ...] = ()
+
+
+def dispatch_map(
+    site: Site, node: Node, translation: Translation, walk: Walk, reads: Sequence[Value], target: Value
+) -> None:
+    """`reads` hold the operands, and `target` the result of the elementwise `node`."""
+    program, result = translation.program, node.output
+    *outer, rows, columns = walk.extents
     lanes = vector_lanes(program, site.target)
     short = rows != 1 and isinstance(columns, int) and columns < _SHORT_ROW_VECTORS * lanes and columns % lanes != 0
     grid = columns, rows, dims.product(outer)
@@ -44,25 +63,34 @@ def lower_elementwise(site: Site, node: Node, op: Elementwise | Chain) -> bool:
     kernel = Map(
         program,
         (*map(Pushed, outer), _pushed_unless_one(rows), columns if short else Pushed(columns)),
-        varies,
+        walk.varies,
         (Pushed(blocks[0]), Pushed(blocks[1]), Pushed(blocks[2])),
         whole_vectors=columns % lanes == 0,
+        placements=walk.placements,
     )
-    reads = [value for value, _ in translation.operands]
-    traffic = dims.total(value.type.nbytes for value in (*reads, result))
+    traffic = dims.total(value.type.nbytes for value, _ in translation.operands) + result.type.nbytes
     instructions = result.size * program.cost // site.target.lanes("float32")
+    like_result = [
+        value for value in reads if (value.size, value.dtype.itemsize) == (result.size, result.dtype.itemsize)
+    ]
     site.dispatch(
         kernel,
         [*reads, *translation.parameter_views(site)],
-        [result],
+        [target],
         [dims.ceil_div(extent, block) for extent, block in zip(grid, blocks, strict=True)],
         cost=traffic // _BYTES_PER_NS + instructions // _INSTRUCTIONS_PER_NS,
         failure=failure_of(node) or "the kernel failed",
-        overwritable=[
-            value for value in reads if value.size == result.size and value.dtype.itemsize == result.dtype.itemsize
-        ],
+        overwritable=[] if walk.placements else like_result,
     )
-    return True
+
+
+def varying_axes(site: Site, result: Shape, operand: Shape) -> list[bool]:
+    """For each axis of the result, whether the operand is not broadcast along it."""
+    aligned = (*[1] * (len(result) - len(operand)), *operand)
+    return [
+        1 not in (own, extent) and site.guard(dims.equal(own, extent))
+        for own, extent in zip(aligned, result, strict=True)
+    ]
 
 
 def _pushed_unless_one(extent: Dim) -> Extent:
@@ -71,12 +99,8 @@ def _pushed_unless_one(extent: Dim) -> Extent:
 
 def _merged_axes(site: Site, result: Shape, shapes: Sequence[Shape]) -> tuple[list[Dim], tuple[tuple[bool, ...], ...]]:
     """Joins neighbouring axes that broadcast alike. Gives two or more extents, and along which each operand varies."""
-    aligned = [(*[1] * (len(result) - len(shape)), *shape) for shape in shapes]
-    axes = [
-        (extent, tuple(shape[axis] != 1 and site.guard(dims.equal(shape[axis], extent)) for shape in aligned))
-        for axis, extent in enumerate(result)
-        if extent != 1
-    ]
+    varying = zip(*(varying_axes(site, result, shape) for shape in shapes), strict=True)
+    axes = [axis for axis in zip(result, varying, strict=True) if axis[0] != 1]
     merged = [
         (dims.product(extent for extent, _ in group), pattern)
         for pattern, group in itertools.groupby(axes, key=lambda axis: axis[1])
