@@ -27,6 +27,7 @@ MODULES = {
     "ai_edge_litert.cpu_kernel_mode": "tflite_shim.cpu_kernel_mode",
     "ai_edge_litert.hardware_accelerator": "tflite_shim.hardware_accelerator",
     "ai_edge_litert.environment": "tflite_shim.environment",
+    "ai_edge_litert.pywrap_genai_ops": "tflite_shim.pywrap_genai_ops",
     "ai_edge_litert.gpu_options": "tflite_shim.accelerator_options",
     "ai_edge_litert.qualcomm_options": "tflite_shim.accelerator_options",
     "ai_edge_litert.intel_openvino_options": "tflite_shim.accelerator_options",

@@ -196,15 +196,24 @@ class Interpreter:
 
 
 class InterpreterWithCustomOps(Interpreter):
-    """TFLite's door for operators written in C++, which cannot be used here. See `register_operator`."""
+    """TFLite's door for operators written in C++, which cannot be used here. See `register_operator`.
+
+    LiteRT's GenAI registerer is accepted, and never called: its operators are built in.
+    """
 
     def __init__(self, custom_op_registerers: Sequence[str | Callable[[int], object]] | None = None, **kwargs: Any):
         for registerer in custom_op_registerers or ():
-            raise ValueError(
-                f"Looking up symbol '{registerer}' failed: operators written in C++ are not supported. "
-                "Write the operator in Python with tflite_shim.register_operator."
-            )
+            if not _is_genai_registerer(registerer):
+                raise ValueError(
+                    f"Looking up symbol '{registerer}' failed: operators written in C++ are not supported. "
+                    "Write the operator in Python with tflite_shim.register_operator."
+                )
         super().__init__(**kwargs)
+
+
+def _is_genai_registerer(registerer: object) -> bool:
+    """Its name, or the function of LiteRT, TensorFlow or this package."""
+    return getattr(registerer, "__name__", registerer) == "GenAIOpsRegisterer"
 
 
 def _load(path: str | bytes | os.PathLike[str] | None, content: bytes | None, reference: bool) -> Program:

@@ -3,7 +3,8 @@
 import platform
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import InterpreterWithCustomOps, OpResolverType
+from ai_edge_litert.pywrap_genai_ops import GenAIOpsRegisterer
 
 from tests.support.modules import Compiled
 from tflite_shim.file.reader import read_model
@@ -16,7 +17,9 @@ ORACLE_STEPS = 0 if platform.machine() == "x86_64" else 2
 
 class LiteRT:
     def __init__(self, data, resolver="AUTO"):
-        self.interpreter = Interpreter(model_content=data, experimental_op_resolver_type=OpResolverType[resolver])
+        self.interpreter = InterpreterWithCustomOps(
+            [GenAIOpsRegisterer], model_content=data, experimental_op_resolver_type=OpResolverType[resolver]
+        )
 
     def run(self, feeds):
         it = self.interpreter

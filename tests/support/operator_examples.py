@@ -74,6 +74,12 @@ def _detection(e):
     return e.op(e.x(1, 5, 4), e.x(1, 5, 3), e.constant(5, 4), results=["float32"] * 4, **options, **scales)
 
 
+def _mixture_of_experts(e):
+    sizes = {"num_experts": 2, "num_active_experts": 1, "model_dim": 4, "hidden_dim": 4}
+    weights = [e.constant(4, 2, 1, 4)] * 3
+    return e.op(e.x(3, 4), e.x(3), _indices(3), *weights, e.constant(2), weight_type="fp32", **sizes)
+
+
 def _mediapipe(e, feeds, constants, results, options):
     b, feeds = ModelBuilder(), [np.zeros((1, 2, 2, 4), np.float32)] * feeds
     operands = [*(b.input(feed.shape) for feed in feeds), *(b.constant(value.value) for value in constants)]
@@ -222,6 +228,15 @@ _BY_GROUP = {
         e.x(1, 2, 9), 800, upper_frequency_limit=400, filterbank_channel_count=3, dct_coefficient_count=2
     ),
     "TFLite_Detection_PostProcess": _detection,
+    "aeq.hadamard_rotation": lambda e: e.op(e.x(2, 4), hadamard_size=4),
+    "moe": _mixture_of_experts,
+    "odml.scaled_dot_product_attention": lambda e: e.op(*[e.x(1, 2, 2, 4)] * 3),
+    "odml.update_external_kv_cache": lambda e: e.op(
+        *[e.x(1, 4, 1, 2)] * 2, _indices(1), *[e.x(1, 1, 1, 2)] * 2, results=[None] * 2
+    ),
+    "odml.update_kv_cache": lambda e: e.op(
+        np.zeros(1, np.int64), *[e.x(1, 1, 1, 2)] * 2, results=[None] * 2, kv_cache_max=4
+    ),
     "NON_MAX_SUPPRESSION_V4": lambda e: e.op(e.x(3, 4), e.x(3), 2, 0.5, 0.5, results=["int32"] * 2),
     "NON_MAX_SUPPRESSION_V5": lambda e: e.op(e.x(3, 4), e.x(3), 2, 0.5, 0.5, 0.5, results=["int32", None, "int32"]),
     "HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE": _table,

@@ -29,6 +29,24 @@ class CustomOptions:
     def flag(self, name: str) -> bool:
         return bool(self.integer(name))
 
+    def has(self, name: str) -> bool:
+        return self._values.get(name) is not None
+
+    def positive(self, name: str) -> int:
+        """An integer that must be there."""
+        self._c.require(self.has(name), "the option {} is missing", name)
+        value = self.integer(name)
+        self._c.require(value > 0, "the option {} is {}, expected a positive integer", name, value)
+        return value
+
+    def choice(self, name: str, allowed: tuple[str, ...]) -> str:
+        self._c.require(self.has(name), "the option {} is missing", name)
+        value = self._values[name]
+        self._c.require(
+            value in allowed, "the option {} is {}, expected one of {}", name, repr(value), ", ".join(allowed)
+        )
+        return str(value)
+
     def _number(self, name: str, default: float) -> float:
         value = self._values.get(name)
         if value is None:

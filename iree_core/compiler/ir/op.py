@@ -22,6 +22,9 @@ class Op:
     has_effects: ClassVar[bool] = False
     """It reads or writes state, so it is never folded, moved or dropped."""
 
+    is_lowered_on_demand: ClassVar[bool] = False
+    """Its lowering lies in `lowering/on_demand`, which other models do not pay to import."""
+
     def infer(self, s: Inference, *operands: Any, **unused: Any) -> TensorType | Sequence[TensorType]:
         """Checks the operands' types (None for an omitted one) and gives the results'."""
         raise NotImplementedError

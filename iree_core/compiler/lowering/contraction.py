@@ -22,7 +22,7 @@ from iree_core.compiler.kernels.contraction.matrix_unit import MatrixUnitContrac
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Wide
 from iree_core.compiler.kernels.contraction.packing import SLACK_STEPS
 from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
-from iree_core.compiler.kernels.contraction.rows import Matrix, Window
+from iree_core.compiler.kernels.contraction.rows import Matrix, RowLayout
 from iree_core.compiler.kernels.contraction.run_time_packing import TRANSPOSED_STEPS, PackWeights
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
 from iree_core.compiler.kernels.contraction.tile import LINE_BYTES, WORD_BYTES, DepthTile, ShortSumTile, Tile
@@ -102,7 +102,15 @@ class Packed:
 
 
 def pack_constant(
-    site: Site, layer: Layer, weights: Array, bias: Array | None, rows: int, sets: int = 1, scales: Array | None = None
+    site: Site,
+    layer: Layer,
+    weights: Array,
+    bias: Array | None,
+    rows: int,
+    sets: int = 1,
+    scales: Array | None = None,
+    *,
+    interleaved: bool = False,
 ) -> Packed | None:
     """Packs `[column][run][element]` weights, whose columns are those of `sets` matrices, for so many `rows`."""
     target = site.target
@@ -120,7 +128,7 @@ def pack_constant(
     if rows <= tile.rows and type(tile) is encoded.instruction.kind and _are_halves(target, weights):
         tile = replace(tile, format=Halves())
     on_matrix_unit = rows >= _FEWEST_MATRIX_UNIT_ROWS and tuning.fits_matrix_unit(target, problem)
-    stored = encoded.weights._replace(sets=sets)
+    stored = encoded.weights._replace(sets=sets, interleaved=interleaved)
     return Packed(
         site.constant(stored.packed(tile)),
         problem,
@@ -218,7 +226,7 @@ def activations(
 class Blocks(NamedTuple):
     """The rows of a contraction, divided among workgroups."""
 
-    layout: Matrix | Window
+    layout: RowLayout
     per_matrix: Dim
     matrices: Dim
     panels: int  # Per workgroup.
@@ -226,6 +234,7 @@ class Blocks(NamedTuple):
     block_rows: int
     row_inputs: Dim  # How many more input elements each further row needs.
     rows: Dim  # In all.
+    has_any_rows: bool = False  # A block may turn out to have fewer than a tile.
 
 
 def _fetching(packed: Packed, blocks: Blocks, source: Activations) -> Fetching | None:
@@ -267,7 +276,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         pitch, scratch = row_pitch(run_steps * WORD_BYTES, problem.runs), dims.round_up(scratch, LINE_BYTES)
         kind, fields = MatrixUnitContraction, {"gathered": Pushed(scratch), "pitch": Pushed(pitch)}
         scratch += tile.rows * pitch + SLACK_BYTES
-    has_any_rows = isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix)
+    has_any_rows = blocks.has_any_rows or (isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix))
     kernel = kind(
         blocks.layout,
         source.dtype,

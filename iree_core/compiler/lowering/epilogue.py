@@ -16,11 +16,10 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.kernels.epilogue import Epilogue, Layout, PaddedLayout
 from iree_core.compiler.lowering.elementwise.translation import translate
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, load_lowerings, lowering
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.fused import WithEpilogue, producer_of, trimmed
 from iree_core.compiler.ops.movement import Pad
-from iree_core.compiler.registry import load_package
 from iree_core.compiler.schedule.storage import View
 
 
@@ -68,7 +67,7 @@ def lowering_with_epilogue(*ops: type[Op], priority: int = 0) -> Callable[[_L], 
 
 
 def takes_epilogue(op: Op) -> bool:
-    load_package(__package__)
+    load_lowerings(type(op))
     return isinstance(op, tuple(_PRODUCERS))
 
 

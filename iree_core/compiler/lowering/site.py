@@ -13,7 +13,7 @@ from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
-from iree_core.compiler.registry import load_package
+from iree_core.compiler.registry import load_on_demand, load_package
 from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill
 from iree_core.compiler.schedule.storage import Storage, View
 from iree_core.vmla.types import Array
@@ -145,6 +145,12 @@ def lowering(*ops: type[Op], priority: int = 0) -> Callable[[_L], _L]:
     return register
 
 
-def lowerings_of(op: type[Op]) -> list[Lowering]:
+def load_lowerings(op: type[Op]) -> None:
     load_package(__package__)
+    if op.is_lowered_on_demand:
+        load_on_demand(__package__, op.__module__.rpartition(".")[2])
+
+
+def lowerings_of(op: type[Op]) -> list[Lowering]:
+    load_lowerings(op)
     return [function for _, ops, function in _LOWERINGS if issubclass(op, ops)]

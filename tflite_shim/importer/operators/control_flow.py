@@ -20,6 +20,11 @@ _MOST_UNROLLED_ROUNDS = 4
 
 @converter("STABLEHLO_COMPOSITE")
 def composite(c: Conversion) -> Sequence[Value]:
+    if c.options.name == "odml.scaled_dot_product_attention":
+        from tflite_shim.importer.genai import attention
+
+        if (attended := attention.composite(c)) is not None:
+            return [attended]
     return c.scope.call(c.options.decomposition_subgraph_index, c.inputs(outputs=None))
 
 

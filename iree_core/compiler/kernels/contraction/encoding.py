@@ -65,7 +65,7 @@ class Encoded:
 
     def plain(self) -> Encoded:
         """With small weights in the type that is multiplied, and the header complete."""
-        values, header, sum_factor, zero_points, _, sets = self.weights
+        values, header, sum_factor, zero_points, *_ = self.weights
         values = signed(unpack_nibbles(values) if values.dtype == NIBBLES else values)
         if sum_factor:
             header = header.copy()
@@ -73,7 +73,7 @@ class Encoded:
         values = values.astype(self.product.weights)
         if zero_points is not None:
             values -= zero_points.astype(values.dtype)[:, None, None]
-        return replace(self, weights=Weights(values, header, sets=sets), format=Format())
+        return replace(self, weights=Weights(values, header), format=Format())
 
 
 def encode(

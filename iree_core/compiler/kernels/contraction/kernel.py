@@ -13,7 +13,7 @@ from iree_core.compiler.codegen.dtypes import DType, i32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.kernels.contraction.formats import Format
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Panel, Rows
-from iree_core.compiler.kernels.contraction.rows import Block, Matrix, Window
+from iree_core.compiler.kernels.contraction.rows import Block, RowLayout
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import LINE_BYTES, WORD_BYTES, Lookahead, Reader, Sums, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
@@ -74,13 +74,13 @@ class Share(NamedTuple):
 
 @dataclass(frozen=True)
 class Contraction(Kernel):
-    """Bindings: the activations, those of `numerics`, the packed weights, those of `epilogue`, and the result.
+    """Bindings: the activations, those of `numerics` and `layout`, the weights, those of `epilogue`, the result.
 
     Workgroup axis 0 picks a range of panels. Each of several `groups` has its own share of a pixel's channels.
     Tiles overlap at the edges and store some results twice, so the result must not take the place of an operand.
     """
 
-    layout: Matrix | Window
+    layout: RowLayout
     source: DType
     staging: Staging | None
     tile: Tile
@@ -100,13 +100,18 @@ class Contraction(Kernel):
             share, tiled = self._share(k, block, group), block.count
             if self.single_row:
                 rest = block.count % self.tile.rows
-                few = (rest <= min(self.tile.rows // 3, _MOST_SINGLE_ROWS)) | (block.count < self._fewest_rows)
+                fewest = 1 if block.repeats else self._fewest_rows
+                few = (rest <= min(self.tile.rows // 3, _MOST_SINGLE_ROWS)) | (block.count < fewest)
                 tiled = k.select(few, block.count - rest, block.count)
                 with k.loop(tiled, block.count) as row:
                     self._emit_rows(k, self.single_row, block, share, row, expanded=False)
             with k.if_(tiled > 0 if self.single_row else True):
                 self._expand(k, share)
                 self._emit_tiles(k, block, share, tiled)
+
+    @property
+    def _weights_binding(self) -> int:
+        return 1 + self.numerics.bindings + self.layout.bindings
 
     @property
     def _fewest_rows(self) -> int:
@@ -122,7 +127,7 @@ class Contraction(Kernel):
     def _share(self, k: Builder, block: Block, group: Index) -> Share:
         count, per_workgroup = k.extent(self.panels.count), k.extent(self.panels.per_workgroup)
         earlier = (block.weight_set * k.extent(self.groups) + group) * count
-        panels = k.binding(1 + self.numerics.bindings, self.tile.product.word) + earlier * k.extent(self.panels.words)
+        panels = k.binding(self._weights_binding, self.tile.product.word) + earlier * k.extent(self.panels.words)
         if self.panels.count == self.panels.per_workgroup:
             return Share(group, panels, 0, count)
         first = k.workgroup(0) * per_workgroup
@@ -178,7 +183,7 @@ class Contraction(Kernel):
     def _storer(self, k: Builder, block: Block, share: Share, index: Index) -> Callable[[list[Value], Index], None]:
         """What stores the results of one panel for a row of the block."""
         tile, columns = self.tile, k.extent(self.panels.columns)
-        writer = self.epilogue.bind(k, 2 + self.numerics.bindings, k.extent(self.groups) * columns)
+        writer = self.epilogue.bind(k, self._weights_binding + 1, k.extent(self.groups) * columns)
         writer = writer.hoisted(tile.widths[0])
         column, live = self.panels.place(k, index, tile.columns)
         column += share.group * columns

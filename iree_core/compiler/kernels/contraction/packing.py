@@ -32,6 +32,7 @@ class Weights(NamedTuple):
     zero_points: Array | None = None  # [column], for a format that takes them off.
     block_scales: Array | None = None  # [column][block]. The sum is then that of the scaled weights, and a float.
     sets: int = 1
+    interleaved: bool = False  # The matrices take turns, column by column.
 
     @property
     def length(self) -> int:
@@ -78,7 +79,8 @@ def _pack(tile: Tile, *fields: object) -> Array:
     columns = total // weights.sets
     starts = np.minimum(np.arange(0, columns, width), max(columns - width, 0))
     members = np.minimum(starts[:, None] + np.arange(width), columns - 1)
-    members = (np.arange(0, total, columns)[:, None, None] + members).reshape(-1, width)
+    set_step, column_step = (1, weights.sets) if weights.interleaved else (columns, 1)
+    members = (np.arange(weights.sets)[:, None, None] * set_step + members * column_step).reshape(-1, width)
 
     words, panel_words = np.zeros(_total_words(weights, tile), i32), weights.panel_words(tile)
     panels = words[: len(members) * panel_words].reshape(len(members), panel_words).view(u8)

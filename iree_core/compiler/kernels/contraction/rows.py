@@ -9,7 +9,7 @@ import itertools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import i32, i64
@@ -40,6 +40,14 @@ class Block:
     repeats: bool = False
 
 
+class RowLayout(Protocol):
+    bindings: ClassVar[int]  # How many it reads, after those of the numerics.
+
+    def open(
+        self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Value], tile_rows: int, /
+    ) -> Block: ...
+
+
 class BatchAxis(NamedTuple):
     """A leading axis of the result, and by how many matrices each operand advances along it."""
 
@@ -51,6 +59,8 @@ class BatchAxis(NamedTuple):
 @dataclass(frozen=True)
 class Matrix:
     """`rows` consecutive rows of `length` elements, `block` to a workgroup."""
+
+    bindings: ClassVar[int] = 0
 
     rows: Extent
     length: Extent
@@ -132,6 +142,8 @@ class _Stretch:
 @dataclass(frozen=True)
 class Window:
     """One row for each position of a window over NHWC images. Without staging, it must stay inside the image."""
+
+    bindings: ClassVar[int] = 0
 
     height: WindowAxis
     width: WindowAxis

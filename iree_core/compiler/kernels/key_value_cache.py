@@ -1,0 +1,56 @@
+"""Kernels that write entries into a cache of keys or values. Each checks its positions before it changes anything."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer
+from iree_core.compiler.codegen.dtypes import f32, i32, i64
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+
+
+@dataclass(frozen=True)
+class _CacheKernel(Kernel):
+    count: Extent  # Of the new entries.
+    capacity: Extent
+    width: Extent  # The elements of one entry.
+
+
+@dataclass(frozen=True)
+class WriteAtPositions(_CacheKernel):
+    """Bindings: the entries, their positions, and the cache, which already holds the other entries."""
+
+    def emit(self, k: Builder) -> None:
+        entries, positions, cache = k.binding(0, f32), k.binding(1, i32), k.binding(2, f32)
+        count, capacity, width = map(k.extent, (self.count, self.capacity, self.width))
+        end, previous = k.variable(k.value(count)), k.variable(-1)
+        with k.loop(count) as index:
+            position = positions.load(index).astype(i64)
+            end.value = k.select(position < previous.value, k.min(end.value, index), end.value)
+            k.fail_if((end.value > index) & ((position < 0) | (position >= capacity)))
+            previous.value = position
+        with k.loop(end.value) as index:
+            _copy_forward(k, entries + index * width, cache + positions.load(index).astype(i64) * width, width)
+
+
+@dataclass(frozen=True)
+class AppendToWindow(_CacheKernel):
+    """Bindings: the entries, their positions, the position of the cache's first slot, and the cache."""
+
+    def emit(self, k: Builder) -> None:
+        entries, cache = k.binding(0, f32), k.binding(3, f32)
+        position, origin = k.binding(1, i64).load(0), k.binding(2, i64).load(0)
+        count, capacity, width = map(k.extent, (self.count, self.capacity, self.width))
+        k.fail_if(position < origin)
+        slot = k.min(position - origin, capacity - count)
+        dropped = position - origin - slot
+        with k.if_((dropped > 0) & (dropped < capacity)):
+            _copy_forward(k, cache + dropped * width, cache, (capacity - dropped) * width)
+        _copy_forward(k, entries, cache + slot * width, count * width)
+
+
+def _copy_forward(k: Builder, source: Pointer, target: Pointer, count: Index) -> None:
+    """The target may overlap a source that lies after it."""
+    lanes = k.target.lanes(f32)
+    for offset, live in k.chunks(count, lanes):
+        target.store(offset, source.load(offset, lanes, live), live)

@@ -1,0 +1,26 @@
+"""Lowers cache updates. The copy of the old cache is free where the new one takes its place."""
+
+from __future__ import annotations
+
+from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.graph import Node
+from iree_core.compiler.kernels.key_value_cache import AppendToWindow, WriteAtPositions
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.key_value_cache import AppendEntries, WriteEntries
+
+
+@lowering(WriteEntries, AppendEntries)
+def lower_cache_update(site: Site, node: Node, op: WriteEntries | AppendEntries) -> bool:
+    cache, entries, *where = node.operands
+    sizes = Pushed(entries.shape[1]), Pushed(cache.shape[1]), Pushed(dims.product(cache.shape[2:]))
+    kernel, failure = (
+        (WriteAtPositions(*sizes), "a position lies outside the cache")
+        if isinstance(op, WriteEntries)
+        else (AppendToWindow(*sizes), "cannot specify a position before the cache's first slot")
+    )
+    site.copy(cache, node.output)
+    site.dispatch(
+        kernel, [entries, *where], node.outputs, cost=entries.size // site.target.vector_bytes, failure=failure
+    )
+    return True

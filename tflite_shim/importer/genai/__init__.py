@@ -1,0 +1,1 @@
+"""The converters of the operators that language models add. `operators/genai.py` registers them."""
