@@ -28,7 +28,7 @@ tflite-shim runs all {builtins} builtin operators that LiteRT 2.4.1 registers, a
 
 - **Types** are those of the operator's data input, or of the input that is named. "All numeric" is every float,
   complex and integer type of 8 bits or more, and bool. The weights of a layer may have a narrower type than its input.
-  An operator that takes float32 also takes float16, which it computes in float32.
+  An operator that takes float32 also takes float16 and quantised tensors; unless listed, they are computed in float32.
 - **Compiled** operators become generated code, views or control flow, so a module of them can be exported to C.
 - **NumPy** operators are called from the same module, but need Python.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.passes import (
     attention,
+    audio,
     contraction,
     fuse_copies,
     loop_invariants,
@@ -24,6 +25,7 @@ def stages(target: Target) -> list[list[Rule]]:
     simplify = [
         convolution.compute_phases_as_channels.given(target),
         contraction.stack_frames_as_channels,
+        audio.transform_by_a_matrix,
         # Ahead of the rules that look at an operand's producer, which a leftover reshape would hide.
         movement.bypass_identities,
         movement.merge_reshapes,

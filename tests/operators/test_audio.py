@@ -47,8 +47,8 @@ def test_fourier_transform_serves_any_number_of_frames():
 def test_fourier_lengths_may_be_data():
     data, feeds = single_op("RFFT2D", [noise(2, 3, 8), np.int32([4, 8])], "complex64")
     ours = check(data, feeds, [feeds[0], np.int32([2, 16])], compiled=False)
-    with pytest.raises(VmError, match="FFT length 6 is no power of two"):
-        ours.run([feeds[0], np.int32([2, 6])])
+    with pytest.raises(VmError, match="FFT length 0 is not positive"):
+        ours.run([feeds[0], np.int32([2, 0])])
 
 
 @pytest.mark.parametrize("squared", [False, True])
@@ -99,7 +99,7 @@ def test_sample_rate_must_be_positive(reference):
 @pytest.mark.parametrize(
     ("name", "inputs", "options", "message"),
     [
-        ("RFFT2D", [noise(2, 8), Const([1, 12])], {}, "FFT length 12"),
+        ("RFFT2D", [noise(2, 8), Const([1, 0])], {}, "FFT length 0"),
         ("AudioSpectrogram", [noise(8, 1)], {"window_size": 4}, "stride is 0"),
         ("AudioSpectrogram", [noise(8, 1)], {"window_size": "wide"}, "window_size is no number"),
         ("Mfcc", [noise(1, 1, 9), rate(1)], {**MFCC, "dct_coefficient_count": 41}, "41 coefficients from 40"),

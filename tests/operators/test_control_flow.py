@@ -177,9 +177,150 @@ def test_a_loop_may_change_the_rank_of_a_value():
     b = ModelBuilder()
     trips, x = b.input((), "int32"), b.input((2, 3))
     b.output(add_loop(b, b, trips, [b.constant(0.5), x], lambda *args: accumulate(b, *args))[0])
-    model = check(b.build(), *([count(n), floats(2, 3)] for n in (3, 1)), oracle=BUILTIN)
-    with pytest.raises(VmError, match="must run at least once"):
-        model.run([count(0), floats(2, 3)])
+    check(b.build(), *([count(n), floats(2, 3)] for n in (3, 0, 1)), oracle=BUILTIN)
+
+
+def add_axis(b, g, xs):
+    return [g.op("EXPAND_DIMS", [xs[0], g.constant(0)], g.tensor())]
+
+
+def sum_or_stack(b, g, xs):
+    """Takes a matrix to a vector, and a vector to a matrix."""
+    is_matrix = binary(g, "EQUAL", g.op("RANK", xs, g.tensor((), "int32")), g.constant(2), "bool")
+    return [add_if(b, g, is_matrix, xs[0], summed, lambda b, g, xs: [g.op("PACK", xs * 2, g.tensor(), values_count=2)])]
+
+
+def summed(b, g, xs):
+    return [g.op("SUM", [xs[0], g.constant([0])], g.tensor())]
+
+
+def add_if(b, g, condition, x, then, otherwise):
+    indices = []
+    for body in (then, otherwise):
+        branch = b.subgraph()
+        branch.output(*body(b, branch, [branch.input((2, 3))]))
+        indices.append(branch.index)
+    return g.op("IF", [condition, x], g.tensor(), then_subgraph_index=indices[0], else_subgraph_index=indices[1])
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_a_rank_may_change_in_every_round(reference):
+    x = floats(2, 3)
+    growing, alternating = (Compiled(loop_model(step), reference=reference) for step in (add_axis, sum_or_stack))
+    for rounds in (5, 0, 1, 2):
+        np.testing.assert_array_equal(growing.run([count(rounds), x])[0], x.reshape(*[1] * rounds, 2, 3), strict=True)
+    expected = x
+    for rounds in range(5):
+        np.testing.assert_array_equal(alternating.run([count(rounds), x])[0], expected, strict=True)
+        expected = expected.sum(axis=0) if expected.ndim == 2 else np.stack([expected] * 2)
+
+
+def test_operators_take_whichever_rank_a_branch_gives():
+    b = ModelBuilder()
+    y = add_if(b, b, b.input((), "bool"), b.input((2, 3)), summed, scale(2.0))
+    shape = b.op("SHAPE", [y], b.tensor((2,), "int32"), out_type="int32")
+    ones = b.op("FILL", [shape, b.constant(1.0)], b.tensor())
+    b.output(y, shape, binary(b, "ADD", y, ones), b.op("RESHAPE", [y, b.constant([-1])], b.tensor()))
+    check(b.build(), *([np.array(flag), floats(rows, 3)] for flag in (True, False) for rows in (2, 5)), oracle=BUILTIN)
+
+
+def test_an_operator_fails_only_for_the_rank_that_it_does_not_take():
+    b = ModelBuilder()
+    y = add_if(b, b, b.input((), "bool"), b.input((2, 3)), summed, scale(1.0))
+    b.output(b.op("TRANSPOSE", [y, b.constant([1, 0])], b.tensor()))
+    model = Compiled(b.build())
+    with pytest.raises(VmError, match=r"permutation.*Node number 1 \(TRANSPOSE\)"):
+        model.run([np.array(True), floats(2, 3)])
+    np.testing.assert_array_equal(model.run([np.array(False), floats(2, 3)])[0], floats(2, 3).T)
+
+
+def three_rows(b, g, xs):
+    return [g.op("SLICE", [xs[0], g.constant([0, 0]), g.constant([3, 3])], g.tensor((3, 3)))]
+
+
+@pytest.mark.parametrize("sizes", [(2, 4, 1, 3), (4, 3, 2, 5)])
+@pytest.mark.parametrize("name", ["IF", "WHILE"])
+def test_what_does_not_suit_the_shapes_fails_only_if_it_runs(name, sizes):
+    if name == "IF":
+        data = branching("IF", "bool", [three_rows, scale(1.0)], then_subgraph_index=1, else_subgraph_index=2)
+    else:
+        data = loop_model(three_rows)
+    interpreter, (skip, take) = Interpreter(model_content=data), np.array([0, 1], bool if name == "IF" else np.int32)
+    for rows in sizes:
+        x = floats(rows, 3)
+        if rows < 3:
+            with pytest.raises(RuntimeError, match=rf"from float32\[{rows}, 3\]. Node number 0 \(SLICE\)"):
+                run(interpreter, take, x)
+        else:
+            np.testing.assert_array_equal(run(interpreter, take, x), x[:3], strict=True)
+        np.testing.assert_array_equal(run(interpreter, skip, x), x, strict=True)
+
+
+def test_a_division_that_can_fail_stays_in_its_loop():
+    def add_quotient(b, g, xs):
+        return [binary(g, "ADD", xs[0], binary(g, "FLOOR_DIV", g.constant(7.0), xs[1])), xs[1]]
+
+    x = floats(2, 3)
+    check(loop_model(add_quotient, carried=2), [count(2), x, x], [count(0), x, 0 * x], oracle=BUILTIN)
+
+
+def variable_model(update, initial):
+    """Outputs the variable after `update(b, handle, x)`. The file says nothing of its rank."""
+    b = ModelBuilder()
+    start = b.subgraph()
+    handles = [g.op("VAR_HANDLE", [], g.tensor((), "resource"), shared_name="v") for g in (start, b)]
+    start.op("ASSIGN_VARIABLE", [handles[0], start.constant(initial)], [])
+    b.op("CALL_ONCE", [], [], init_subgraph_index=start.index)
+    update(b, handles[1], b.input((2,)))
+    b.output(b.op("READ_VARIABLE", [handles[1]], b.tensor()))
+    return b.build()
+
+
+def update_by(name, **details):
+    def update(g, handle, x):
+        old = g.op("READ_VARIABLE", [handle], g.tensor())
+        g.op("ASSIGN_VARIABLE", [handle, g.op(name, [old, x], g.tensor(**details))], [])
+
+    return update
+
+
+def append_in_a_branch(b, handle, x):
+    branch = b.subgraph()
+    update_by("CONCATENATION")(branch, branch.input((), "resource"), branch.input((2,)))
+    b.op("IF", [b.constant(True), handle, x], [], then_subgraph_index=branch.index, else_subgraph_index=branch.index)
+
+
+@pytest.mark.parametrize(
+    "update, initial, combine",
+    [
+        (update_by("CONCATENATION", shape=(2,), signature=(-1,)), [5.0], np.append),
+        (update_by("CONCATENATION"), [5.0], np.append),
+        (append_in_a_branch, [5.0], np.append),
+        (update_by("ADD"), 5.0, np.add),
+    ],
+)
+def test_a_variable_of_unknown_rank_takes_what_it_is_assigned(update, initial, combine):
+    model, expected = Compiled(variable_model(update, initial)), np.float32(initial)
+    for _ in range(3):
+        expected = combine(expected, floats(2))
+        np.testing.assert_array_equal(model.run([floats(2)])[0], expected, strict=True)
+
+
+def test_a_variable_grows_although_the_file_gives_it_one_shape():
+    model, x = Compiled(accumulator("CONCATENATION")), floats(2, 3)
+    for rounds in (2, 3, 4):
+        np.testing.assert_array_equal(model.run([x])[1], np.tile(x, (rounds, 1)))
+
+
+def test_a_variable_follows_a_resized_input_and_keeps_its_value():
+    interpreter, expected = Interpreter(model_content=accumulator("ADD")), floats(2, 3)
+    for x in (floats(2, 3), floats(2, 3), floats(3), floats(2, 3)):
+        np.testing.assert_array_equal(run(interpreter, x), expected, strict=True)
+        expected = expected + x
+    interpreter, expected = Interpreter(model_content=accumulator("CONCATENATION")), floats(2, 3)
+    for rows in (1, 3, 2):
+        np.testing.assert_array_equal(run(interpreter, floats(rows, 3)), expected, strict=True)
+        expected = np.concatenate([expected, floats(rows, 3)])
 
 
 def test_shapes_may_choose_between_branches_of_two_ranks():

@@ -40,3 +40,13 @@ def test_data_decides_what_is_broadcast():
     x, y = sample((2, 6), "float32")
     pairs = [(shape(2, 3), shape(2, 3)), (shape(6, 1), shape(1, 6)), (shape(1, 6), shape(6, 1))]
     check(b.build(), *([x, left, y, right] for left, right in pairs), oracle=BUILTIN)
+
+
+def test_squeeze_drops_an_extent_that_data_makes_1():
+    b = ModelBuilder()
+    x = b.input((5,))
+    found = b.op("WHERE", [b.op("GREATER", [x, b.constant(0.0)], b.tensor((5,), "bool"))], b.tensor((1, 1), "int64"))
+    squeezed = b.op("SQUEEZE", [found], b.tensor((), "int64"))
+    b.output(squeezed, b.op("GATHER", [x, squeezed], b.tensor()))
+    rounds = [[np.float32(values)] for values in ([1, -1, 2, -1, 3], [-1, -1, 2, -1, -3], [1, 1, 0, 0, 0])]
+    check(b.build(), *rounds, oracle=BUILTIN)

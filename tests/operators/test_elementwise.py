@@ -375,7 +375,7 @@ def test_overflowing_division_does_not_trap(name, expected):
         ("ADD", [Feed(np.zeros(2, np.int8), (0.0, 0))] * 2, Out("int8", (1.0, 0)), "not positive"),
         ("ADD", [np.zeros(2, np.int8)] * 2, Out("int8"), "no quantization"),
         ("TANH", [np.zeros(2, np.int8)], Out("int8"), "no quantization"),
-        ("PRELU", [np.zeros(1, np.float32), np.zeros(3, np.float32)], Out("float32"), "do not broadcast"),
+        ("PRELU", [np.zeros(2, np.float32), np.zeros(3, np.float32)], Out("float32"), "not broadcastable"),
         ("QUANTIZE", [np.zeros(2, np.float32)], Out("int8", (0.0, 0)), "a scale of 0"),
     ],
 )

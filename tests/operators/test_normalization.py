@@ -77,7 +77,8 @@ def test_log_softmax(shape, dtype, quant, output):
 def test_l2_normalization(shape, dtype, quant, output):
     x = sample(shape, dtype)
     x[0] = quant[1] if quant else 0
-    check(*single_op("L2_NORMALIZATION", [Feed(x, quant)], Out(dtype, output)))
+    # LiteRT takes the inverse square root in fixed point, and generated code in floats.
+    check(*single_op("L2_NORMALIZATION", [Feed(x, quant)], Out(dtype, output)), steps=1)
 
 
 @pytest.mark.parametrize(("radius", "beta", "depth"), [(2, 0.75, 35), (20, 0.5, 6), (0, 1.3, 16)])

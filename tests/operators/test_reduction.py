@@ -46,7 +46,9 @@ def test_narrow_targets(shape, axes, target):
 @pytest.mark.parametrize("name", ["SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN"])
 @pytest.mark.parametrize(("dtype", "axes"), [("float32", [2]), ("int32", [0, 2]), ("int64", [1])])
 def test_plain_types(name, dtype, axes):
-    check(*single_op(name, [sample((3, 5, 19), dtype), axis_constant(axes)], dtype))
+    x = sample((3, 5, 19), dtype)
+    x = x // 256 if name == "SUM" and x.dtype.kind == "i" else x  # LiteRT's sums wrap, and ours saturate.
+    check(*single_op(name, [x, axis_constant(axes)], dtype))
 
 
 @pytest.mark.parametrize("name", ["MEAN", "SUM", "REDUCE_MIN"])
@@ -72,7 +74,9 @@ def test_booleans(name, density, axes):
 @pytest.mark.parametrize("axes", [[1, 2], [3]])
 def test_quantized(name, scale, dtype, zero_point, axes):
     x = Feed(sample((2, 7, 7, 35), dtype), (0.1, zero_point))
-    check(*single_op(name, [x, axis_constant(axes)], Out(dtype, (scale, zero_point))))
+    # XNNPACK has no int16, and the built-in kernel rounds a mean twice.
+    steps = int((name, dtype) == ("MEAN", "int16"))
+    check(*single_op(name, [x, axis_constant(axes)], Out(dtype, (scale, zero_point))), steps=steps)
 
 
 @pytest.mark.parametrize(("dtype", "scales"), [("int8", (0.02, 0.05)), ("int16", (1e-4, 1e-3))])
@@ -84,7 +88,7 @@ def test_quantized_product(dtype, scales):
 @pytest.mark.parametrize("name", ["MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX"])
 def test_nothing_to_reduce(name):
     model = single_op(name, [np.zeros((3, 0), "float32"), axis_constant([1])], Out("float32", shape=(3,)))
-    check(*model, compiled=False, oracle="BUILTIN_REF")
+    check(*model, reference_oracle="AUTO")
 
 
 @pytest.mark.parametrize("axes", [[1, 2], [3], [0]])

@@ -59,7 +59,9 @@ def test_nearest_moves_other_types(dtype):
 def test_symbolic_shape_and_run_time_size(name, dtype, target):
     cases = [((1, 3, 4, 5), (6, 8)), ((2, 7, 2, 19), (40, 3)), ((1, 1, 1, 1), (2, 2))]
     rounds = [[sample(shape, dtype), size_of(*size)] for shape, size in cases]
-    check(resize_model(name, *rounds[0], half_pixel_centers=True)[0], *rounds, target=target)
+    # XNNPACK takes only a constant size, and the built-in kernel blends bytes in floats.
+    steps = int(name == "RESIZE_BILINEAR")
+    check(resize_model(name, *rounds[0], half_pixel_centers=True)[0], *rounds, target=target, steps=steps)
 
 
 @pytest.mark.parametrize("name", [BILINEAR, NEAREST])
@@ -125,10 +127,15 @@ def test_enlarged_channels_are_convolved_apart(pixels, before, after):
         ((1, 0, 2, 1), (2, 2), {}, "empty"),
         ((1, 2, 2, 1), (2, 2, 2), {}, "a height and a width"),
         ((2, 2, 1), (2, 2), {}, "rank 4"),
-        ((1, 2, 2, 1), (2, 2), {"align_corners": True, "half_pixel_centers": True}, "must be false"),
     ],
 )
 def test_bad_models(shape, size, options, message):
     operands = [sample(shape, "float32"), Const(size_of(*size))]
     with pytest.raises(CompileError, match=message):
         Compiled(single_op(BILINEAR, operands, Out("float32", shape=(1,)), **options)[0])
+
+
+def test_bilinear_with_both_flags_aligns_the_corners():
+    inputs = [sample((1, 3, 4, 2), "float32"), Const([5, 9])]
+    options = {"align_corners": True, "half_pixel_centers": True}
+    check(*single_op("RESIZE_BILINEAR", inputs, Out("float32", shape=(1, 5, 9, 2)), **options), reference_oracle=None)

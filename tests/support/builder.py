@@ -166,7 +166,7 @@ class ModelBuilder(SubgraphBuilder):
 
     def build(self, *, appended_buffers=False):
         """The file's bytes. `appended_buffers` stores constants past the FlatBuffer, as very large models do."""
-        return _pack_with_appended_buffers(self.model) if appended_buffers else _pack(self.model)
+        return _pack_with_appended_buffers(self.model) if appended_buffers else pack(self.model)
 
 
 class Feed(NamedTuple):
@@ -343,7 +343,14 @@ def _add_buffer(model, data):
     return len(model.buffers) - 1
 
 
-def _pack(model):
+def unpack(data):
+    """The schema's objects for a file that this builder made."""
+    model = fb.ModelT.InitFromPackedBuf(data, 0)
+    model.buffers = [buffer if buffer.data is None else _AlignedBuffer(buffer.data) for buffer in model.buffers]
+    return model
+
+
+def pack(model):
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
@@ -354,11 +361,11 @@ def _pack_with_appended_buffers(model):
     model = copy.copy(model)
     # A placeholder offset gives the FlatBuffer its final size.
     model.buffers = [fb.BufferT(offset=1, size=len(data)) if data else fb.BufferT() for data in contents]
-    start = len(_pack(model))
+    start = len(pack(model))
     tail = b""
     for buffer, data in zip(model.buffers, contents, strict=True):
         if data:
             tail += bytes(-(start + len(tail)) % ALIGNMENT)
             buffer.offset = start + len(tail)
             tail += data
-    return _pack(model) + tail
+    return pack(model) + tail

@@ -224,6 +224,7 @@ _BY_GROUP = {
     "BUCKETIZE": lambda e: e.op(e.x(4), results=["int32"], boundaries=[0, 2]),
     "RFFT2D": lambda e: e.op(e.x(3, 1, 8), [1, 8], results=["complex64"]),
     "AudioSpectrogram": lambda e: e.op(e.x(16, 1), window_size=8, stride=4),
+    "NumericVerify": lambda e: e.op(e.x(4), np.ones(4, np.float32), results=["float32"], tolerance=0.0),
     "Mfcc": lambda e: e.op(
         e.x(1, 2, 9), 800, upper_frequency_limit=400, filterbank_channel_count=3, dct_coefficient_count=2
     ),

@@ -15,6 +15,7 @@ _IDENTIFIER = b"TFL3"
 _SCHEMA_VERSION = 3
 _NOT_A_FLATBUFFER = "The model is not a valid Flatbuffer buffer"
 _UNSET_OFFSET = 1  # Writers leave this placeholder, or 0, where nothing is stored past the FlatBuffer.
+_RESULT_TYPE_OPTIONS = {"ARG_MAX": "output_type", "ARG_MIN": "output_type", "SHAPE": "out_type"}
 
 _Record = TypeVar("_Record")
 
@@ -106,13 +107,25 @@ def _read_subgraph(
     tensors, inputs, outputs, operators, name = file.fields(table, 5)
     tensor_tables = file.tables(tensors)
     count = len(tensor_tables)
-    return Subgraph(
+    subgraph = Subgraph(
         file.string(name),
         _read_each("tensor", tensor_tables, lambda tensor: read_tensor(file, tensor, buffers, count)),
         _read_each("operator", file.tables(operators), lambda operator: _read_operator(file, operator, codes, count)),
         _checked_indices(file.numbers(inputs), "inputs", count),
         _checked_indices(file.numbers(outputs), "outputs", count),
     )
+    return _typed_by_options(subgraph)
+
+
+def _typed_by_options(subgraph: Subgraph) -> Subgraph:
+    """LiteRT gives these results the type that the options name, whatever the tensor declares."""
+    tensors = list(subgraph.tensors)
+    for operator in subgraph.operators:
+        named = getattr(operator.options, _RESULT_TYPE_OPTIONS.get(operator.name, ""), "")
+        for index in operator.outputs if named in ("INT32", "INT64") else ():
+            if tensors[index].data is None:
+                tensors[index] = tensors[index]._replace(type=named)
+    return subgraph._replace(tensors=tuple(tensors))
 
 
 def _read_operator(file: Flatbuffer, table: int, codes: tuple[_OperatorCode, ...], tensor_count: int) -> Operator:

@@ -17,7 +17,7 @@ def reachable_operators(model: Model, root: int) -> Iterator[Operator]:
     while pending:
         for operator in model.subgraphs[pending.pop()].operators:
             yield operator
-            calls = _callees(model, operator)
+            calls = callees(model, operator)
             pending += sorted(calls - seen)
             seen |= calls
 
@@ -30,7 +30,7 @@ def inlined_size(model: Model, root: int) -> int:
     def size(index: int) -> int:
         active.add(index)
         operators = model.subgraphs[index].operators
-        calls = [callee for operator in operators for callee in _callees(model, operator) - active]
+        calls = [callee for operator in operators for callee in callees(model, operator) - active]
         inlined = sum(map(size, calls)) if len(active) <= limits.MAX_NESTING else 0
         active.remove(index)
         return len(operators) + inlined
@@ -38,7 +38,7 @@ def inlined_size(model: Model, root: int) -> int:
     return size(root)
 
 
-def _callees(model: Model, operator: Operator) -> set[int]:
+def callees(model: Model, operator: Operator) -> set[int]:
     options = vars(operator.options)
     calls = {options[name] for name in _CALL_OPTIONS if name in options and operator.name in _CALLERS}
     calls.update(options.get("branch_subgraph_indices", ()))

@@ -10,8 +10,8 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import Element
-from iree_core.compiler.ops.elementwise import Cast
-from iree_core.vmla.types import F16, F32
+from iree_core.compiler.ops.elementwise import Cast, Dequantize, Quantize
+from iree_core.vmla.types import F16, F32, DType
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.file.records import Operator, Tensor
 from tflite_shim.importer.tensors import element_of
@@ -30,6 +30,8 @@ class Conversion(Checker):
         self.name, self.options = operator.name, operator.options
         self.is_widened = False
         """If set, float16 inputs and outputs appear as float32. The scope rounds the results."""
+        self.dequantized_type: DType | None = None
+        """Likewise for quantised inputs and outputs of this type."""
 
     def expect(self, inputs: int | Iterable[int], outputs: int | None = 1) -> None:
         """Checks the numbers of inputs, omitted ones included, and of outputs."""
@@ -43,6 +45,8 @@ class Conversion(Checker):
         if position >= len(indices) or indices[position] < 0:
             return None
         value = self.scope.value(indices[position])
+        if self._is_dequantized(value.type.element):
+            return self.builder.add(Dequantize(), value)
         return (
             self.builder.add(Cast(), value, element=Element(F32)) if self.is_widened and value.dtype == F16 else value
         )
@@ -67,7 +71,20 @@ class Conversion(Checker):
 
     def output_element(self, position: int = 0) -> Element:
         element = element_of(self.output_tensor(position))
-        return Element(F32) if self.is_widened and element.dtype == F16 else element
+        is_float = (self.is_widened and element.dtype == F16) or self._is_dequantized(element)
+        return Element(F32) if is_float else element
+
+    def stored(self, result: Value, position: int) -> Value:
+        """Undoes what `output_element` has made of an output's type."""
+        declared = element_of(self.output_tensor(position))
+        if result.dtype != F32 or declared == self.output_element(position):
+            return result
+        return self.builder.add(Cast() if declared.dtype == F16 else Quantize(), result, element=declared)
+
+    def _is_dequantized(self, element: Element) -> bool:
+        return (
+            element.quant is not None and self.dequantized_type is not None and element.dtype == self.dequantized_type
+        )
 
     def inherit_output_type(self, position: int = 0) -> None:
         """Gives the output the type of that input, whatever the file declares, as some of LiteRT's kernels do."""

@@ -18,7 +18,7 @@ from iree_core.vmla.types import RESOURCE
 from tflite_shim.file.records import Model, Operator, Subgraph
 from tflite_shim.importer.calls import inlined_size, reachable_operators
 from tflite_shim.importer.registry import Converter, converters
-from tflite_shim.importer.resources import fixed_resource_types
+from tflite_shim.importer.resources import VariableIsResized
 from tflite_shim.importer.scope import Scope, Session
 from tflite_shim.importer.tensors import constant_of, element_of
 
@@ -51,8 +51,16 @@ def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] 
     _refuse_unsupported(model, request.subgraph, known)
     if inlined_size(model, request.subgraph) > limits.MAX_NODES:
         raise CompileError(f"The model has more than {limits.MAX_NODES} nodes, counting a subgraph once for each call.")
-    subgraph = model.subgraphs[request.subgraph]
-    session = Session(model, known, resource_types=fixed_resource_types(model))
+    resized_variables: set[str] = set()
+    while True:
+        try:
+            return _import(Session(model, known, resized_variables), request)
+        except VariableIsResized as found:
+            resized_variables.update(found.args)
+
+
+def _import(session: Session, request: Request) -> EntryPoint:
+    subgraph = session.model.subgraphs[request.subgraph]
     builder, count = session.builder, len(subgraph.inputs)
     shaped = list(zip(resizable_tensors(subgraph), _shapes(subgraph, request), strict=True))
     initial_inputs = {}
@@ -78,7 +86,11 @@ def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] 
     if any(value.dtype == RESOURCE for value in builder.graph.inputs + builder.graph.outputs):
         raise CompileError("A resource cannot be an input or an output of a model.")
     reflection = _reflection(subgraph, (*subgraph.inputs, *outputs))
-    return EntryPoint(request.name, builder.graph, builder.assumptions, variables, reflection, initial_inputs)
+    varying = session.ranks.varying
+    ranks = {
+        i: builder.kept_dim(varying[value].rank) for i, value in enumerate(builder.graph.outputs) if value in varying
+    }
+    return EntryPoint(request.name, builder.graph, builder.assumptions, variables, reflection, initial_inputs, ranks)
 
 
 def unsupported_operators(model: Model, subgraph: int, known: Mapping[str, Converter]) -> list[Operator]:

@@ -24,7 +24,7 @@ def as_output(c: Conversion, x: Value, shape: Iterable[Dim] | None = None, posit
 
 
 def vector(c: Conversion, operand: Value, role: str, length: int | None = None) -> list[Dim]:
-    c.require_rank(operand.type, 1, role=role)
+    """The elements of an operand of any rank, which is how several of LiteRT's kernels read theirs."""
     values = traced_dims(c.builder, operand)
     c.require(length in (None, len(values)), "the {} has {} elements, expected {}", role, len(values), length)
     return values

@@ -29,7 +29,7 @@ def converter(*names: str, types: str = "", typed_input: int = 0, custom: bool =
     """Registers the converter of the named operators. It gives one value for each of the operator's outputs.
 
     `types` lists, in lower case and apart by spaces, the file types accepted for input number `typed_input`; none
-    means any. Where float32 is accepted and float16 is not, float16 is computed in float32.
+    means any. If float32 is among them, float16 and quantised types that are not are computed in float32.
     """
 
     def register(convert: _C) -> _C:

@@ -1,35 +1,92 @@
-"""Finds the resource variables whose shape never changes, which can live in a plain buffer."""
+"""Finds what the file says about the shapes of its resource variables.
+
+It is judged by the whole file, so that every signature and variant stores a variable alike.
+"""
 
 from __future__ import annotations
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from iree_core.compiler.ir.types import TensorType
-from tflite_shim.file.records import Model, Operator, Tensor
+from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
+from tflite_shim.importer.calls import callees
 from tflite_shim.importer.tensors import element_of
+
+_GUESSED_RANKS = range(5)
+_NEVER_SCALAR = ("CONCATENATION", "EXPAND_DIMS", "PACK")
+_BROADCASTING = ("ADD", "DIV", "MAXIMUM", "MINIMUM", "MUL", "SUB")
 
 
 def resource_key(handle: Operator) -> str:
     return "variable:" + json.dumps([handle.options.container or "", handle.options.shared_name or ""])
 
 
-def fixed_resource_types(model: Model) -> dict[str, TensorType]:
-    """Judged by the whole file, so that every signature and variant stores a variable alike."""
-    seen: defaultdict[str, set[TensorType | None]] = defaultdict(set)
-    for subgraph in model.subgraphs:
-        keys: dict[int, str] = {}
-        for operator in subgraph.operators:
-            operands = (*operator.inputs, *operator.outputs)
-            if operator.is_custom:
-                continue
-            if operator.name == "VAR_HANDLE":
-                keys.update(dict.fromkeys(operator.outputs, resource_key(operator)))
-            elif operator.name in ("READ_VARIABLE", "ASSIGN_VARIABLE") and len(operands) == 2 and operands[0] in keys:
-                seen[keys[operands[0]]].add(_fixed_type(subgraph.tensors[operands[1]]))
-    return {key: held for key, (held, *others) in seen.items() if held is not None and not others}
+class VariableIsResized(Exception):
+    """With these input shapes, a variable that the file gives one shape is assigned another."""
+
+
+class Resources:
+    def __init__(self, model: Model) -> None:
+        types: defaultdict[str, set[TensorType | None]] = defaultdict(set)
+        self.assigned_ranks: defaultdict[str, set[int]] = defaultdict(set)
+        for subgraph, keys in zip(model.subgraphs, _handles(model), strict=True):
+            unranked = _unranked(subgraph) if keys else set()
+            for operator in subgraph.operators:
+                operands = (*operator.inputs, *operator.outputs)
+                is_access = operator.name in ("READ_VARIABLE", "ASSIGN_VARIABLE") and not operator.is_custom
+                if not is_access or len(operands) != 2 or operands[1] < 0:
+                    continue
+                tensor, has_rank = subgraph.tensors[operands[1]], operands[1] not in unranked
+                for key in keys.get(operands[0], ()):
+                    types[key].add(_fixed_type(tensor) if has_rank else None)
+                    if operator.name == "ASSIGN_VARIABLE":
+                        self.assigned_ranks[key].update([len(tensor.shape)] if has_rank else _GUESSED_RANKS)
+        self.fixed_types = {key: held for key, (held, *others) in types.items() if held is not None and not others}
+        """Of the variables whose shape never changes, which can live in a plain buffer."""
 
 
 def _fixed_type(tensor: Tensor) -> TensorType | None:
     held = TensorType(element_of(tensor).dtype, tensor.shape)
     return None if held.on_host or -1 in (tensor.shape_signature or ()) else held
+
+
+def _unranked(subgraph: Subgraph) -> set[int]:
+    """A file writes an unknown rank like a scalar's. These tensors are written so, and may be none."""
+    found: set[int] = set()
+    for operator in subgraph.operators:
+        has_axes = any(index in found or subgraph.tensors[index].shape for index in operator.inputs if index >= 0)
+        if operator.name in _NEVER_SCALAR or (operator.name in _BROADCASTING and has_axes):
+            found.update(index for index in operator.outputs if not subgraph.tensors[index].shape)
+    return found
+
+
+def _handles(model: Model) -> list[dict[int, set[str]]]:
+    """For each subgraph, the variables that its tensors may be handles of."""
+    keys: list[dict[int, set[str]]] = [{} for _ in model.subgraphs]
+    pending = [
+        (number, index, resource_key(operator))
+        for number, subgraph in enumerate(model.subgraphs)
+        for operator in subgraph.operators
+        for index in operator.outputs
+        if operator.name == "VAR_HANDLE" and not operator.is_custom
+    ]
+    passed: defaultdict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+    for number in range(len(model.subgraphs)) if pending else ():
+        for source, target in _passings(model, number):
+            passed[number, source].append(target)
+    for number, index, key in pending:
+        if key not in keys[number].setdefault(index, set()):
+            keys[number][index].add(key)
+            pending += [(*target, key) for target in passed[number, index]]
+    return keys
+
+
+def _passings(model: Model, number: int) -> Iterator[tuple[int, tuple[int, int]]]:
+    """Each tensor that a subgraph hands on, with the subgraph and the tensor that receive it."""
+    for operator in model.subgraphs[number].operators:
+        arguments: Sequence[int] = operator.inputs[1:] if operator.name in ("IF", "STABLEHLO_CASE") else operator.inputs
+        receivers = [(callee, model.subgraphs[callee].inputs) for callee in callees(model, operator)]
+        for receiver, tensors in [*receivers, *([(number, operator.outputs)] if operator.name == "WHILE" else [])]:
+            yield from ((source, (receiver, target)) for source, target in zip(arguments, tensors, strict=False))

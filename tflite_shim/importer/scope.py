@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,20 +14,23 @@ from iree_core.compiler.ir.builder import GraphBuilder
 from iree_core.compiler.ir.checks import Origin
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Value
-from iree_core.compiler.ir.types import Element, TensorType
+from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.core import AssignVariable, ReadVariable, Reshape, Variable
-from iree_core.compiler.ops.elementwise import Cast
-from iree_core.vmla.types import F16, F32, I8, RESOURCE, dtype_name
+from iree_core.vmla.types import I8, RESOURCE, dtype_name
 from tflite_shim.file.records import Model, Operator
 from tflite_shim.file.state import state_tensors
+from tflite_shim.importer.branches import choose
 from tflite_shim.importer.compact import CompactMatrix, compact_matrix, dequantized_matrix
 from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.ranks import Ranks
 from tflite_shim.importer.registry import Converter
+from tflite_shim.importer.resources import Resources
 from tflite_shim.importer.tensors import constant_of, element_of
 
+_CALLERS = ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "WHILE")
 _BLOCKWISE_INPUTS = {"DEQUANTIZE": 0, "EMBEDDING_LOOKUP": 1, "FULLY_CONNECTED": 1}
 # They pass stored values on, whatever those mean.
-_MOVERS = {"CAST", "GATHER", "IF", "RESHAPE", "SHAPE", "SLICE", "STABLEHLO_COMPOSITE", "TRANSPOSE", "WHILE"}
+_MOVERS = {"CAST", "GATHER", "RESHAPE", "SHAPE", "SLICE", "TRANSPOSE", *_CALLERS}
 
 
 @dataclass
@@ -35,12 +39,15 @@ class Session:
 
     model: Model
     converters: Mapping[str, Converter]
+    resized_variables: Container[str] = ()
     builder: GraphBuilder = field(default_factory=GraphBuilder)
     constants: dict[tuple[int, int], Value | None] = field(default_factory=dict)
     variables: dict[tuple[int, int], Variable] = field(default_factory=dict)
     resource_keys: dict[Value, str] = field(default_factory=dict)
-    resource_types: dict[str, TensorType] = field(default_factory=dict)
     _state_tensors: dict[int, set[int]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.ranks, self.resources = Ranks(self.builder), Resources(self.model)
 
     def state_tensors(self, subgraph: int) -> set[int]:
         if subgraph not in self._state_tensors:
@@ -89,9 +96,12 @@ class Scope:
     def call(self, index: int, arguments: Sequence[Value]) -> list[Value]:
         """Imports another subgraph into the current graph, and gives its outputs."""
         checker, active = self.builder.checker, (*self._callers, self.index)
-        checker.require(0 <= index < len(self.session.model.subgraphs), "there is no subgraph {}", index)
-        checker.require(index not in active, "subgraph {} calls itself", index)
-        checker.require(len(active) <= limits.MAX_NESTING, "subgraphs nest deeper than {}", limits.MAX_NESTING)
+        if not 0 <= index < len(self.session.model.subgraphs):
+            checker.reject("there is no subgraph {}", index)
+        if index in active:
+            checker.reject("subgraph {} calls itself", index)
+        if len(active) > limits.MAX_NESTING:
+            checker.reject("subgraphs nest deeper than {}", limits.MAX_NESTING)
         callee = Scope(self.session, index, active)
         callee.run(arguments)
         return [callee.output(tensor) for tensor in callee.subgraph.outputs]
@@ -128,23 +138,37 @@ class Scope:
             self.subgraph = self.subgraph._replace(tensors=tuple(tensors))
 
     def _convert(self, operator: Operator) -> None:
+        for index, value in zip(operator.outputs, self._results(operator), strict=True):
+            self.assign(index, value)
+
+    def _results(self, operator: Operator) -> Sequence[Value]:
+        for index in () if operator.name in _CALLERS else operator.inputs:
+            if index in self._values and (found := self.session.ranks.alternatives(self._values[index])):
+                selector, shapes = found
+                for operand in sorted(self._postponed.keys() & operator.inputs):
+                    self._find(operand)  # Here, since what one branch computes is hidden from the others.
+                branches = [functools.partial(self._results_for, operator, index, shape) for shape in shapes]
+                return choose(self.session, selector, branches)
         self.builder.count_node()
         converter, c = self.session.converters[operator.name], Conversion(self, operator)
         if converter.types:
-            found = c.input_tensor(converter.typed_input).type.lower()
-            c.is_widened = found == "float16" and found not in converter.types and "float32" in converter.types
-            accepted, problem = found in converter.types or c.is_widened, "input {} has type {}, expected one of {}"
-            c.require(accepted, problem, converter.typed_input, found, ", ".join(converter.types))
+            _accept_type(c, converter)
         self._refuse_stray_blocks(c)
         converted = converter.convert(c)
         results = [converted] if isinstance(converted, Value) else converted
         c.require(
             len(results) == len(operator.outputs), "expected {} outputs, got {}", len(results), len(operator.outputs)
         )
-        for index, value in zip(operator.outputs, results, strict=True):
-            if c.is_widened and value.dtype == F32 and self.subgraph.tensors[index].type == "FLOAT16":
-                value = self.builder.add(Cast(), value, element=Element(F16))
-            self.assign(index, value)
+        return [c.stored(value, position) for position, value in enumerate(results)]
+
+    def _results_for(self, operator: Operator, index: int, shape: Shape) -> Sequence[Value]:
+        """Given that one of its inputs has this shape."""
+        value = self._values[index]
+        self._values[index] = self.builder.add(Reshape(shape), value)
+        try:
+            return self._results(operator)
+        finally:
+            self._values[index] = value
 
     def _refuse_stray_blocks(self, c: Conversion) -> None:
         """The IR's types do not hold blockwise parameters, so other operators would compute with the bare integers."""
@@ -188,8 +212,22 @@ class Scope:
         self.builder.checker.require(
             value.dtype == declared.dtype, problem, index, dtype_name(declared.dtype), value.type
         )
-        return (
-            value
-            if value.type.quant == declared.quant
-            else self.builder.add(Reshape(value.shape), value, element=declared)
-        )
+        if value.type.quant == declared.quant:
+            return value
+        retyped, varying = self.builder.add(Reshape(value.shape), value, element=declared), self.session.ranks.varying
+        if value in varying:
+            varying[retyped] = varying[value]
+        return retyped
+
+
+def _accept_type(c: Conversion, converter: Converter) -> None:
+    tensor = c.input_tensor(converter.typed_input)
+    found = tensor.type.lower()
+    if found in converter.types:
+        return
+    if "float32" in converter.types and found == "float16":
+        c.is_widened = True
+    elif "float32" in converter.types and found in ("int8", "uint8", "int16") and element_of(tensor).quant:
+        c.dequantized_type = element_of(tensor).dtype
+    else:
+        c.fail("input {} has type {}, expected one of {}", converter.typed_input, found, ", ".join(converter.types))

@@ -75,12 +75,15 @@ class _Wrapper:
         on_host = (step.node.origins for step in all_steps if isinstance(step, steps.HostCall))
         reflected = {
             "state": [[slot.key, slot.storage.on_host] for slot in self._schedule.state.values()],
-            "data_dependent": [i for i, value in enumerate(outputs) if None in map(dims.hint, value.shape)],
+            "data_dependent": [i for i in range(len(outputs)) if self._depends_on_data(i)],
             "in_place": outputs_in_place(self._schedule.steps),
             "checking_operators": list(self._checking),
             "numpy_operators": list(dict.fromkeys(origin for origins in on_host for origin in origins)),
         }
         return {f"tfl.{name}": json.dumps(value) for name, value in reflected.items()}
+
+    def _depends_on_data(self, output: int) -> bool:
+        return output in self._entry.output_ranks or None in map(dims.hint, self._entry.graph.outputs[output].shape)
 
     def _emit_calculate_shapes(self, body: BodyEmitter) -> None:
         f = self._calculate_shapes
@@ -160,6 +163,8 @@ class _Wrapper:
         for number in _cases(f, position, range(len(shapes))):
             f.list_resize(found, len(shapes[number]))
             store_dims(f, found, shapes[number], DimEmitter(f, self._symbols))
+            if side == "output" and number in self._entry.output_ranks:
+                f.list_resize(found, f.load(self._symbols[self._entry.output_ranks[number]]))
         f.fail(Status.OUT_OF_RANGE, f"there is no {side} {{}}", position)
 
     def _emit_reset(self) -> None:

@@ -10,12 +10,12 @@ import numpy as np
 from iree_core.compiler import limits
 from iree_core.compiler.ir import dims, folding
 from iree_core.compiler.ir.checks import Assumptions, Origin
-from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ir.inference import Checker, Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import Element, TensorType
-from iree_core.compiler.ops.core import FromDims, ReadBack, Reshape
+from iree_core.compiler.ops.core import FromDims, ReadBack, ReadBackForCheck, Reshape
 from iree_core.vmla.types import I32, Array, DType
 
 
@@ -53,7 +53,7 @@ class GraphBuilder:
             self.check_size(result)
         if (constants := self._folder.fold(op, inputs, results)) is not None:
             return tuple(map(Value, results, constants))
-        if (symbolic := folding.fold_symbolic(op, inputs, results)) is not None:
+        if (symbolic := folding.fold_symbolic(op, inputs, results, self.checker)) is not None:
             return tuple(
                 self.from_dims(np.asarray(array, object).flat, result.dtype, result.static_shape)
                 for array, result in zip(symbolic, results, strict=True)
@@ -92,20 +92,29 @@ class GraphBuilder:
         return list(known.reshape(-1).tolist())
 
     @contextlib.contextmanager
-    def region(self, inputs: Sequence[Value] = ()) -> Iterator[Graph]:
-        """Directs new nodes into a region of their own."""
-        self.checker.require(self._depth < limits.MAX_NESTING, "control flow nests deeper than {}", limits.MAX_NESTING)
+    def region(self, inputs: Sequence[Value] = (), *, extended: Graph | None = None) -> Iterator[Graph]:
+        """Directs new nodes into a region of their own, or to the end of an earlier one."""
+        if self._depth >= limits.MAX_NESTING:
+            self.checker.reject("control flow nests deeper than {}", limits.MAX_NESTING)
         outer = self.graph, self._read_back, self._depth, self.origin
-        self.graph, self._read_back, self._depth = Graph(list(inputs)), dict(self._read_back), self._depth + 1
+        self.graph, self._read_back = extended or Graph(list(inputs)), dict(self._read_back)
+        self._depth, self.assumptions.is_conditional = self._depth + 1, True
         try:
             yield self.graph
         finally:
             self.graph, self._read_back, self._depth, self.origin = outer
+            self.assumptions.is_conditional = self._depth > 0
+
+    def kept_dim(self, scalar: Value) -> Expr:
+        """Reads an integer back, even if only checks and shape functions use it."""
+        symbol = dims.symbol("value", signed=True)
+        self.append(Node(ReadBackForCheck(), (scalar,), (), symbols=(symbol,)))
+        return symbol
 
     def count_node(self) -> None:
         self._nodes += 1
         if self._nodes > limits.MAX_NODES:
-            self.checker.fail("the model has more than {} nodes", limits.MAX_NODES)
+            self.checker.reject("the model has more than {} nodes", limits.MAX_NODES)
 
     def check_size(self, tensor: TensorType) -> None:
         checker = self.checker

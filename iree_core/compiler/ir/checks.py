@@ -64,9 +64,11 @@ class Assumptions:
 
     def __init__(self) -> None:
         self.checks: dict[Expr, Check] = {}
+        self.is_conditional = False
+        """Set within what may not run. Shapes that break a check there are no error, but need another variant."""
 
     def add(self, check: Check) -> None:
-        self.checks.setdefault(check.condition, check)
+        self.checks.setdefault(check.condition, check._replace(is_guard=check.is_guard or self.is_conditional))
 
     def guard(self, condition: Dim, origin: Origin | None) -> bool:
         """Whether `condition` holds for the present shapes. The module then serves only shapes that agree."""

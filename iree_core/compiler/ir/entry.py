@@ -22,6 +22,7 @@ class EntryPoint:
     variables: list[Variable] = field(default_factory=list)  # Resized like inputs; they lead the state list.
     attributes: dict[str, str] = field(default_factory=dict)
     initial_inputs: dict[int, Value] = field(default_factory=dict)  # By position: what it holds until it is set.
+    output_ranks: dict[int, Expr] = field(default_factory=dict)  # Where data decides one; extents of 1 pad the shape.
 
     def refusal(self, broken: Check) -> EntryPoint:
         """An entry point that serves no shapes, but knows without the compiler which ones break this check too."""

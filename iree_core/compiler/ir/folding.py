@@ -11,10 +11,11 @@ from iree_core.compiler import limits
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.fields import symbols_in
 from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.call import Call, KernelError, find_kernel, run_kernel
-from iree_core.vmla.types import OMITTED, Array, Tensor
+from iree_core.vmla.types import I32, OMITTED, Array, Tensor
 
 _WIDEST_DEQUANTIZATION = 4
 
@@ -46,7 +47,9 @@ class Folder:
             return None  # The node may sit in a branch that never runs.
 
 
-def fold_symbolic(op: Op, inputs: Sequence[Value | None], results: Sequence[TensorType]) -> Sequence[Array] | None:
+def fold_symbolic(
+    op: Op, inputs: Sequence[Value | None], results: Sequence[TensorType], checker: Checker
+) -> Sequence[Array] | None:
     if not results or not all(map(can_be_symbolic, results)):
         return None
     operands = [value and known_dims(value) for value in inputs]
@@ -55,7 +58,17 @@ def fold_symbolic(op: Op, inputs: Sequence[Value | None], results: Sequence[Tens
     folded = op.fold_symbolic(results, *operands)
     if folded is None or any(_overflows(array, result) for array, result in zip(folded, results, strict=True)):
         return None
+    narrow = (array for array, result in zip(folded, results, strict=True) if result.dtype == I32)
+    for dim in filter(_is_product, (dim for array in narrow for dim in np.asarray(array, object).flat)):
+        checker.guard(dims.at_most(dims.maximum(dim, -dim), np.iinfo(I32).max))
     return folded
+
+
+def _is_product(dim: dims.Dim) -> bool:
+    """Whether input shapes can take it far past their own extents."""
+    if not isinstance(dim, dims.Expr) or dim.kind != "sum" or dim.hint is None:
+        return False
+    return any(len(monomial) > 1 or (monomial and abs(factor) > 1) for monomial, factor in dim.args)
 
 
 def _overflows(array: Array, tensor: TensorType) -> bool:

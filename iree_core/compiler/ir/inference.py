@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.checks import Assumptions, BrokenCheck, Check, DependsOnData, Message, Origin
+from iree_core.compiler.ir.checks import Assumptions, BrokenCheck, Check, CompileError, Message, Origin
 from iree_core.compiler.ir.dims import Dim, Expr, Shape
 from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.vmla.types import DType, dtype_name
@@ -21,9 +21,9 @@ class Checker:
     def fail(self, template: str, *arguments: object) -> NoReturn:
         raise BrokenCheck(Message(template, arguments, self.origin))
 
-    def fail_on_data(self, template: str, *arguments: object) -> NoReturn:
-        """Like `fail`, for what would be no problem if more were constant."""
-        raise DependsOnData(str(Message(template, arguments, self.origin)))
+    def reject(self, template: str, *arguments: object) -> NoReturn:
+        """Like `fail`, for a fault of the whole model, even if it lies in a branch that is never taken."""
+        raise CompileError(str(Message(template, arguments, self.origin)))
 
     def require(self, condition: Dim, template: str, *arguments: object) -> None:
         """`condition` is a bool or comes from `dims.equal` and its kin. Each `{}` takes one argument."""

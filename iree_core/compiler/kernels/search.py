@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.elementwise import subnormals
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class FindBuckets(Kernel):
             passed = k.constant(0, i32, lanes)
             for bit in reversed(range(self.boundaries.bit_length())):
                 probe = k.min(passed + (1 << bit), self.boundaries)
-                passed = k.select(x < k.binding(1, f32).gather(probe - 1).astype(compared), passed, probe)
+                boundary = k.binding(1, f32).gather(probe - 1).astype(compared)
+                passed = k.select(subnormals.compare(k, operator.lt, x, boundary), passed, probe)
             k.binding(2, i32).store(offset, passed, live)
 
 
@@ -41,7 +44,7 @@ class FindNonZero(Kernel):
         count, bits = k.variable(k.constant(0, i64)), k.variable(k.constant(0, i64))
         for offset, live in k.chunks(k.extent(self.size), lanes):
             x = k.binding(0, self.dtype).load(offset, lanes, live)
-            bits.value = k.lane_bits((x != 0) & k.lane_mask(lanes, live))
+            bits.value = k.lane_bits(subnormals.is_nonzero(x) & k.lane_mask(lanes, live))
             with k.while_(lambda: bits.value != 0):
                 lane = 63 - k.leading_zeros(bits.value & -bits.value)
                 self._store_coordinates(k, k.binding(1, i64) + count.value * rank, lane + offset)

@@ -23,7 +23,7 @@ _NS_PER_SAMPLE = 1
 def lower_real_fourier(site: Site, node: Node, op: RealFourier) -> bool:
     (x,), height, width = node.operands, site.static(op.height), site.static(op.width)
     rows, samples = site.static(dims.minimum(x.shape[-2], height)), site.static(dims.minimum(x.shape[-1], width))
-    if width < 2 or max(height, width) > _LONGEST_FRAME or not rows:
+    if width < 2 or max(height, width) > _LONGEST_FRAME or not rows or height.bit_count() + width.bit_count() > 2:
         return False
     matrices, stride, window = dims.product(x.shape[:-2]), x.shape[-2] * x.shape[-1], np.ones(samples)
     if height == 1:  # What TensorFlow's `rfft` and `stft` become.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.compiler.ir.dims import Dim, Expr, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.movement import indexed
 from iree_core.compiler.kernels.movement.strided import Placement, WindowCopy
@@ -24,8 +24,9 @@ from iree_core.compiler.ops.indexing import (
     ScaledGather,
 )
 from iree_core.compiler.ops.layouts import dot, strides_of
-from iree_core.vmla.types import F32, I64, NIBBLES, U8
+from iree_core.vmla.types import F32, I32, I64, NIBBLES, U8
 
+_WORD = 2**32
 _GATHER_FAILURE = "gather index out of bounds"
 
 
@@ -129,7 +130,8 @@ def lower_one_hot(site: Site, node: Node, op: OneHot) -> bool:
 
 @lowering(Iota)
 def lower_iota(site: Site, node: Node, op: Iota) -> bool:
-    if _may_exceed_push_constant(node.output, op.start, op.step):
+    bounds = (dim for dim in (op.start, op.step) if _may_exceed_push_constant(node.output, dim))
+    if not all(site.guard(dims.less(dims.maximum(dim, -dim), _WORD // 2)) for dim in bounds):
         return False
     site.dispatch(indexed.Progression(node.output.dtype, op.start, op.step, op.count), [], [node.output])
     return True
@@ -137,14 +139,14 @@ def lower_iota(site: Site, node: Node, op: Iota) -> bool:
 
 @lowering(FromDims)
 def lower_from_dims(site: Site, node: Node, op: FromDims) -> bool:
-    if _may_exceed_push_constant(node.output, *op.values):
-        return False
-    site.dispatch(indexed.StoreIntegers(node.output.dtype, op.values), [], [node.output])
+    dtype, values = node.output.dtype, op.values
+    if any(_may_exceed_push_constant(node.output, value) for value in values):
+        halves = (((value + _WORD // 2) % _WORD - _WORD // 2, value // _WORD) for value in values)
+        dtype, values = I32, tuple(half for pair in halves for half in pair)
+    site.dispatch(indexed.StoreIntegers(dtype, values), [], [node.output])
     return True
 
 
-def _may_exceed_push_constant(result: Value, *values: Dim) -> bool:
-    """Extents fit 32 bits, but what was read back from a 64-bit tensor need not."""
-    symbolic = [value for value in values if not dims.is_static(value)]
-    read_back = any(dims.bounds(symbol)[0] < 0 for symbol in dims.symbols_of(symbolic))
-    return result.dtype == I64 and (read_back or any(abs(dims.estimate(value)) >= 2**31 for value in symbolic))
+def _may_exceed_push_constant(result: Value, value: Dim) -> bool:
+    """An extent fits 32 bits, but what is computed from extents or read back from a 64-bit tensor need not."""
+    return result.dtype == I64 and isinstance(value, Expr) and (value.kind != "symbol" or value.bounds[0] < 0)

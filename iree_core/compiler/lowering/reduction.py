@@ -26,10 +26,13 @@ _TOP_K_NS_PER_ELEMENT = 2
 def lower_reduce(site: Site, node: Node, op: Reduce) -> bool:
     """Each run of adjacent axes takes one pass; all passes but the last leave accumulators."""
     x, result = node.operands[0].type, node.output.type
-    accumulator = _accumulator(op, x)
-    if accumulator is None or not dims.is_static(*op.axes):
+    if not dims.is_static(*op.axes):
         return False
     *early_passes, last_pass = _passes(x.shape, op.axes)
+    count = dims.product(extents.depth for extents in (*early_passes, last_pass))
+    accumulator = _accumulator(op, x, count)
+    if accumulator is None or (early_passes and x.dtype == I64 and op.kind in ("sum", "mean")):
+        return False
     source, dtype = site.view(node.operands[0]), _storage(x.dtype)
     for extents in early_passes:
         partial = site.temporary(extents.outer * extents.inner * accumulator.itemsize)
@@ -41,9 +44,10 @@ def lower_reduce(site: Site, node: Node, op: Reduce) -> bool:
     requantization = None
     if x.dtype in QUANTIZED_TYPES and op.kind in ("sum", "mean"):
         requantization = Requantization(x.scale / result.scale, x.zero_point, result.zero_point)
-    count = Pushed(dims.product(extents.depth for extents in (*early_passes, last_pass)))
     walk = plan_lines(site.target, last_pass, accumulator, light=True)
-    kernel = ReduceKernel(walk.lines, op.kind, dtype, accumulator, _storage(x.dtype), count, requantization)
+    kernel = ReduceKernel(
+        walk.lines, op.kind, dtype, accumulator, _storage(x.dtype), Pushed(count), requantization, x.dtype == BOOL
+    )
     site.dispatch(kernel, [source], [node.output], walk.workgroups)
     return True
 
@@ -52,17 +56,19 @@ def _storage(dtype: DType) -> DType:
     return U8 if dtype == BOOL else dtype
 
 
-def _accumulator(op: Reduce, x: TensorType) -> DType | None:
+def _accumulator(op: Reduce, x: TensorType, count: Dim) -> DType | None:
     """None for the rare cases that are left to NumPy."""
     if x.dtype == F16:
         return F32
     if op.kind in ("max", "min"):
-        return None if x.size == 0 else _storage(x.dtype)
+        return _storage(x.dtype)
     if x.dtype in QUANTIZED_TYPES:
-        return I32 if x.quant and op.kind != "product" and x.size != 0 else None
+        if x.quant is None or op.kind == "product":
+            return None
+        return I32 if dims.less(count, 2**31 >> 8 * x.dtype.itemsize) == 1 else I64
     if x.dtype == BOOL:
         return None
-    return I64 if x.dtype == I32 and op.kind == "mean" else x.dtype
+    return I64 if x.dtype == I32 and op.kind != "product" else x.dtype
 
 
 def _passes(shape: Shape, axes: Sequence[Dim]) -> list[Extents]:

@@ -11,7 +11,6 @@ from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import C64, F32, I32
 
-_POWERS_OF_TWO = [1 << exponent for exponent in range(31)]
 _MAX_MEL_CHANNELS = 4096  # The cosine transform's table grows with its square.
 
 
@@ -27,8 +26,7 @@ class RealFourier(Op):
         s.require_dtype(x, F32)
         s.require(x.rank >= 2, "the input {} must be at least a matrix", x)
         for length in (self.height, self.width):
-            is_valid = dims.total(dims.equal(length, power) for power in _POWERS_OF_TWO)
-            s.require(is_valid, "the FFT length {} is no power of two", length)
+            s.require(dims.less(0, length), "the FFT length {} is not positive", length)
         return TensorType(C64, (*x.shape[:-2], self.height, self.width // 2 + 1))
 
 

@@ -10,7 +10,7 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import RESOURCE, Array
+from iree_core.vmla.types import I32, RESOURCE, Array
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,18 @@ class ReadResource(Op):
 
 
 @dataclass(frozen=True)
+class ReadResourceOfAnyRank(Op):
+    """Gives the value, with extents of 1 appended up to the highest of `ranks`, and its own rank."""
+
+    kernel = "core.read_resource_of_any_rank"
+    has_effects = True
+    ranks: tuple[int, ...]
+
+    def infer(self, s: Inference, resource: TensorType) -> Sequence[TensorType]:
+        return s.result([s.data_dependent() for _ in range(max(self.ranks))]), TensorType(I32, ())
+
+
+@dataclass(frozen=True)
 class AssignResource(Op):
     kernel = "core.assign_resource"
     has_effects = True
@@ -130,6 +142,24 @@ class AssignResource(Op):
 @dataclass(frozen=True)
 class AssignIfUnset(AssignResource):
     kernel = "core.assign_if_unset"
+
+
+@dataclass(frozen=True)
+class Mirror(Op):
+    """As many leading elements as fit `shape`, and zeros for any that are missing."""
+
+    kernel = "core.mirror"
+    shape: tuple[int, ...]
+
+    def infer(self, s: Inference, x: TensorType) -> TensorType:
+        return s.result(self.shape)
+
+
+@dataclass(frozen=True)
+class AssignUnlessMirrored(AssignResource):
+    """Does nothing if the operand is the `Mirror` of the present value."""
+
+    kernel = "core.assign_unless_mirrored"
 
 
 @dataclass(frozen=True)

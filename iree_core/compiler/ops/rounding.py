@@ -1,4 +1,4 @@
-"""Operators that round floats as a dynamic-range layer quantises them, and leave them floats."""
+"""Operators that round floats as a dynamic-range layer quantises them, and that check such rounding."""
 
 from __future__ import annotations
 
@@ -36,4 +36,16 @@ class RoundBlocksToInt4(Op):
         s.require_dtype(x, F32)
         s.require(x.rank > 0, "the input must not be a scalar")
         s.require(dims.equal(x.shape[-1] % self.block_size, 0), "{} is not made of blocks of {}", x, self.block_size)
+        return x
+
+
+@dataclass(frozen=True)
+class RequireSmall(Op):
+    """Its operand, unless an element's magnitude is above `limit`."""
+
+    kernel = "quantization.require_small"
+    has_effects = True
+    limit: float
+
+    def infer(self, s: Inference, x: TensorType) -> TensorType:
         return x

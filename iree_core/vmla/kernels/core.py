@@ -37,6 +37,14 @@ def read_resource(call: Call, resource: HostValue, *, rank: int) -> Array:
 
 
 @kernel
+def read_resource_of_any_rank(call: Call, resource: HostValue, *, ranks: tuple[int, ...]) -> tuple[Array, Array]:
+    value = read_resource(call, resource, rank=0)
+    if value.ndim not in ranks:
+        raise KernelError(f"the variable has rank {value.ndim}, but the file gives it the ranks {list(ranks)}")
+    return value.reshape(value.shape + (1,) * (max(ranks) - value.ndim)), np.array(value.ndim, np.int32)
+
+
+@kernel
 def assign_resource(call: Call, resource: HostValue, x: Array) -> None:
     resource.value = x.copy()
 
@@ -44,4 +52,17 @@ def assign_resource(call: Call, resource: HostValue, x: Array) -> None:
 @kernel
 def assign_if_unset(call: Call, resource: HostValue, x: Array) -> None:
     if resource.value is None:
+        resource.value = x.copy()
+
+
+@kernel
+def mirror(call: Call, x: Array, *, shape: tuple[int, ...]) -> Array:
+    fitted = np.zeros(shape, x.dtype)
+    fitted.reshape(-1)[: x.size] = x.reshape(-1)[: fitted.size]
+    return fitted
+
+
+@kernel
+def assign_unless_mirrored(call: Call, resource: HostValue, x: Array) -> None:
+    if resource.value is None or mirror(call, resource.value, shape=x.shape).tobytes() != x.tobytes():
         resource.value = x.copy()

@@ -79,7 +79,7 @@ UNARY: dict[str, Callable[..., Array]] = {
     "real": np.real,
     "round": np.rint,
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "sign": lambda x: (x > 0).astype(x.dtype) - (x < 0),
+    "sign": np.sign,
     "sin": _rounded(np.sin),
     "sqrt": np.sqrt,
     "square": np.square,

@@ -16,7 +16,7 @@ from iree_core.vmla.windows import Window, axis_taps
 def pool(call: Call, x: Array, *, kind: str, windows: Sequence[Window], bounds: tuple[float, float]) -> Array:
     result, is_float = call.result, x.dtype.kind == "f"
     if kind == "max":
-        lowest = np.finfo(x.dtype).min if is_float else np.iinfo(x.dtype).min
+        lowest = -np.inf if is_float else np.iinfo(x.dtype).min
         pooled = _reduce_windows(np.fmax, x, lowest, windows, result.shape)
     else:
         wide = x.astype(np.float64 if is_float else np.int64)

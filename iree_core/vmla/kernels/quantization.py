@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from iree_core.vmla.call import Call, kernel
+from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.contraction import quantize_rows
 from iree_core.vmla.fixed_point import rescale, round_half_away, saturate, widen
 from iree_core.vmla.types import F32, I32, Array, Tensor
@@ -24,7 +24,7 @@ def quantize(call: Call, x: Array, *, bits: int | None) -> Array:
     source, result = call.operands[0], call.result
     scales, zero_points = _parameters(result)
     if x.dtype == F32:
-        steps = round_half_away(x / scales).astype(np.float64)
+        steps = np.nan_to_num(round_half_away(x / scales).astype(np.float64), nan=np.inf)  # As in XNNPACK.
     else:
         steps = rescale(widen(x) - source.zero_point, source.scale / result.scale)
     stored = saturate(steps + zero_points, result.dtype)
@@ -58,3 +58,10 @@ def round_blocks_to_int4(call: Call, x: Array, *, block_size: int, dilation: flo
     reach = np.abs(blocks).max(axis=1, keepdims=True)
     step = np.where(reach > 0, np.exp2(np.ceil(np.log2(reach / np.float32(7 + dilation)))), np.float32(1))
     return np.asarray(np.clip(np.rint(blocks / step), -8, 7) * step, F32).reshape(x.shape)
+
+
+@kernel
+def require_small(call: Call, x: Array, *, limit: float) -> Array:
+    if (large := x[np.abs(x) > np.float32(limit)]).size:
+        raise KernelError(f"Mismatch: a value is {large[0]} from its reference, and the tolerance is {limit}")
+    return x

@@ -8,7 +8,7 @@ import numpy as np
 
 from iree_core.vmla import fixed_point
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import BOOL, F32, F64, I64, Array, Tensor
+from iree_core.vmla.types import BOOL, F32, F64, I32, I64, Array, Tensor
 
 
 @kernel
@@ -22,7 +22,7 @@ def reduce(call: Call, x: Array, *, kind: str, axes: tuple[int, ...]) -> Array:
     elif source.quant is None or x.dtype.itemsize > 2:
         values = _arithmetic(rows, kind)
     elif count == 0:
-        values = np.zeros(len(rows), x.dtype)
+        values = np.full(len(rows), _quantized_identity(kind, result))
     else:
         steps = fixed_point.widen(rows) - source.zero_point
         scaled = _quantized_product(steps, source, result) if kind == "product" else _quantized_sum(steps, call, kind)
@@ -32,19 +32,29 @@ def reduce(call: Call, x: Array, *, kind: str, axes: tuple[int, ...]) -> Array:
 
 def _extreme(rows: Array, largest: bool) -> Array:
     if rows.shape[1]:
-        return np.asarray((np.fmax if largest else np.fmin).reduce(rows, axis=1))
+        return np.asarray((np.maximum if largest else np.minimum).reduce(rows, axis=1))
     if rows.dtype == BOOL:
         return np.full(len(rows), not largest)
-    limits = np.finfo(rows.dtype) if rows.dtype.kind == "f" else np.iinfo(rows.dtype)
+    if rows.dtype.kind == "f":
+        return np.full(len(rows), -np.inf if largest else np.inf, rows.dtype)
+    limits = np.iinfo(rows.dtype)
     return np.full(len(rows), limits.min if largest else limits.max, rows.dtype)
 
 
 def _arithmetic(rows: Array, kind: str) -> Array:
+    if rows.dtype.kind in "iu" and kind != "product":
+        return _integer_sum(rows, max(rows.shape[1], 1) if kind == "mean" else 1)
     values = (np.prod if kind == "product" else np.sum)(rows, axis=1, dtype=F64 if rows.dtype.kind == "f" else I64)
-    if kind == "mean":
-        count = rows.shape[1]
-        values = values / count if rows.dtype.kind == "f" else fixed_point.divide_toward_zero(values, max(count, 1))
-    return np.asarray(values).astype(rows.dtype)
+    return np.asarray(values / rows.shape[1] if kind == "mean" else values).astype(rows.dtype)
+
+
+def _integer_sum(rows: Array, divisor: int) -> Array:
+    """Exact, then divided toward zero and saturated."""
+    wide, limits = fixed_point.widen(rows), np.iinfo(rows.dtype)
+    high, low = (half.sum(axis=1).astype(object) for half in (wide >> 32, wide & 0xFFFFFFFF))
+    totals = high * 2**32 + low
+    quotients = np.where(totals < 0, -(-totals // divisor), totals // divisor)
+    return np.asarray(np.clip(quotients, limits.min, limits.max)).astype(rows.dtype)
 
 
 def _quantized_sum(steps: Array, call: Call, kind: str) -> Array:
@@ -53,7 +63,16 @@ def _quantized_sum(steps: Array, call: Call, kind: str) -> Array:
         count = steps.shape[1]
         spare_bits = min(count.bit_length() - 1, 31 + shift)
         multiplier, shift = (multiplier << spare_bits) // count, shift - spare_bits
-    return fixed_point.multiply_by_quantized_multiplier(fixed_point.wrap(steps.sum(axis=1)), multiplier, shift)
+    totals = steps.sum(axis=1)
+    wraps = np.abs(totals) * 2.0 ** max(shift, 0) >= 2**31  # In LiteRT.
+    real = fixed_point.saturate(fixed_point.round_half_away(totals * math.ldexp(multiplier, shift - 31)), I32)
+    return np.where(wraps, real, fixed_point.multiply_by_quantized_multiplier(totals, multiplier, shift))
+
+
+def _quantized_identity(kind: str, result: Tensor) -> Array:
+    """A mean of nothing has no value, and LiteRT stores 0."""
+    steps = fixed_point.round_half_away(1 / result.scale) if kind == "product" else 0
+    return fixed_point.saturate(0 if kind == "mean" else steps + result.zero_point, result.dtype)
 
 
 def _quantized_product(steps: Array, source: Tensor, result: Tensor) -> Array:

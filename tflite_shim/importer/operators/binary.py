@@ -9,13 +9,16 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.core import Reshape
-from iree_core.compiler.ops.elementwise import RESCALING, Binary, Compare, Select, is_quantized
+from iree_core.compiler.ops.elementwise import RESCALING, Binary, Cast, Compare, Dequantize, Select, is_quantized
+from iree_core.compiler.ops.rounding import RequireSmall
 from iree_core.compiler.ops.window import UNBOUNDED
-from iree_core.vmla.types import I16
+from iree_core.vmla.types import F16, F32, I16
 from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.custom_options import CustomOptions
 from tflite_shim.importer.registry import converter
 from tflite_shim.importer.windows import activation_bounds
 
+_LEAST_ENFORCED_TOLERANCE = 0.1  # In steps.
 _UP_TO_32_BITS = "int8 int16 int32 uint8 uint16 uint32"
 _ORDERED = "float32 float16 bfloat16 int8 uint8 int16 int32 int64"
 _STABLEHLO_NUMBERS = f"float32 float16 float64 {_UP_TO_32_BITS} int64 uint64 bool"
@@ -61,10 +64,7 @@ def binary(c: Conversion) -> Sequence[Value]:
         for divisor in b.symbolic.flat:
             c.require(1 - dims.equal(divisor, 0), "division by zero")
     by_shifts = function in ("add", "sub") and _adds_by_shifts(c, a, b)
-    results = c.finish(Binary(function, bounds, by_shifts), a, b)
-    if function == "prelu":
-        c.same_shape(a.shape, results[0].shape, "the slopes {} do not broadcast to the input {}", b.type, a.type)
-    return results
+    return c.finish(Binary(function, bounds, by_shifts), a, b)
 
 
 def _adds_by_shifts(c: Conversion, a: Value, b: Value) -> bool:
@@ -127,3 +127,15 @@ def select(c: Conversion) -> Sequence[Value]:
         c.same_shape(condition.shape, leading, "the condition {} does not fit {}", condition.type, chosen.type)
         condition = c.builder.reshape(condition, (*condition.shape, *[1] * (chosen.rank - condition.rank)))
     return c.finish(Select(), condition, chosen, otherwise)
+
+
+@converter("NumericVerify", types="float16 int8 uint8 int16", custom=True)
+def numeric_verify(c: Conversion) -> Value:
+    """The quantisation debugger's operator: by how much a tensor differs from its float counterpart."""
+    (x, reference), options, add = c.inputs(2), CustomOptions(c), c.builder.add
+    c.require_dtype(reference.type, F32, role="reference")
+    real = add(Cast() if x.dtype == F16 else Dequantize(), x, element=Element(F32))
+    differences, tolerance = add(Binary("sub"), real, c.builder.reshape(reference, x.shape)), options.real("tolerance")
+    if options.flag("log_if_failed") and tolerance >= _LEAST_ENFORCED_TOLERANCE:
+        return add(RequireSmall(tolerance * x.type.scale), differences)
+    return differences

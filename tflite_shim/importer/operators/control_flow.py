@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import NoReturn
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.checks import CompileError, DependsOnData
-from iree_core.compiler.ir.dims import Dim, Expr
+from iree_core.compiler.ir.checks import BrokenCheck
+from iree_core.compiler.ir.dims import Expr
 from iree_core.compiler.ir.graph import Graph, Node, Value
-from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.ops import core
-from iree_core.compiler.ops.elementwise import Cast
 from iree_core.vmla.types import BOOL, I32, RESOURCE, DType
+from tflite_shim.importer.branches import choose, common_type
 from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.ranks import Forms, union
 from tflite_shim.importer.registry import converter
-
-_MOST_UNROLLED_ROUNDS = 4
 
 
 @converter("STABLEHLO_COMPOSITE")
@@ -51,49 +51,91 @@ def case(c: Conversion) -> Sequence[Value]:
 @converter("WHILE")
 def while_(c: Conversion) -> Sequence[Value]:
     initial = c.inputs(outputs=len(c.operator.inputs))
-    for _ in range(_MOST_UNROLLED_ROUNDS):
-        if (results := _loop(c, initial)) is not None:
-            return results
-        runs = _condition(c, initial)
-        if runs.constant is None:
-            _require_first_round(c, runs)
-        elif not runs.constant:
-            return initial
-        initial = c.scope.call(c.options.body_subgraph_index, initial)
-    c.fail_on_data("the rank of a value keeps changing around the loop")
+    loop = _Loop(c, initial)
+    try:
+        changes_rank = loop.import_body()
+    except BrokenCheck as failure:
+        return choose(c.scope.session, _condition(c, initial), [lambda: initial, functools.partial(_fail, failure)])
+    if not changes_rank:
+        return loop.finish()
+
+    def with_first_round() -> Sequence[Value]:
+        rest = _Loop(c, _round(c, initial))
+        rest.import_body()
+        return rest.finish()
+
+    # Mostly the ranks stay after the first round, as when a scalar starts a sum of vectors.
+    return choose(c.scope.session, _condition(c, initial), [lambda: initial, with_first_round])
 
 
-def _require_first_round(c: Conversion, runs: Value) -> None:
-    number, symbol = c.builder.add(Cast(), runs, element=Element(I32)), dims.symbol("runs")
-    c.builder.append(Node(core.ReadBackForCheck(), (number,), (), symbols=(symbol,)))
-    c.builder.checker.require(dims.equal(symbol, 1), "the body changes a rank, so it must run at least once")
+def _fail(failure: BrokenCheck) -> NoReturn:
+    raise failure
 
 
-def _loop(c: Conversion, initial: Sequence[Value]) -> list[Value] | None:
-    """None if the body changes a rank, as when a scalar starts a sum of vectors. Nothing is added then."""
-    carried = {position: initial[position].type for position in _changing_positions(c, initial)}
-    symbols: list[Expr] = []
-    while True:  # Until the body gives the shapes that it was given. Each round turns some dim into a symbol.
-        inputs = {position: Value(tensor) for position, tensor in carried.items()}
-        arguments = [inputs.get(position, value) for position, value in enumerate(initial)]
-        with c.builder.region(list(inputs.values())) as body:
-            results = c.scope.call(c.options.body_subgraph_index, arguments)
-        c.require(len(results) == len(initial), "the body gives {} values for {}", len(results), len(initial))
-        if any(results[position].rank != tensor.rank for position, tensor in carried.items()):
-            return None
-        body.outputs = [results[position] for position in carried]
-        widened = {i: _common_type(c, [tensor, results[i].type], symbols) for i, tensor in carried.items()}
-        if widened == carried:
-            break
-        carried = widened
-    same_resources = (new is old for new, old in zip(results, initial, strict=True) if old.dtype == RESOURCE)
-    c.require(all(same_resources), "a resource changes around the loop")
-    with c.builder.region(body.inputs) as condition:
-        condition.outputs = [_condition(c, arguments)]
-    final = {position: Value(tensor) for position, tensor in carried.items()}
-    operands = tuple(initial[position] for position in carried)
-    c.builder.append(Node(core.While(), operands, tuple(final.values()), (), tuple(symbols), (condition, body)))
-    return [final.get(position, value) for position, value in enumerate(initial)]
+class _Loop:
+    """Imports the body again and again, each time with more extents unknown, until it gives what it was given."""
+
+    def __init__(self, c: Conversion, initial: Sequence[Value]) -> None:
+        self._c, self._initial, self._ranks = c, initial, c.scope.session.ranks
+        self._forms = {position: self._ranks.forms(initial[position]) for position in _changing_positions(c, initial)}
+        self._body = Graph()
+        self._start()
+
+    def _start(self) -> None:
+        self._operands = self._parts(self._initial)
+        self._types = [value.type for value in self._operands]
+        self._symbols: list[Expr] = []
+        self._is_settled = False
+
+    def import_body(self) -> bool:
+        """Once. Gives whether a value has taken another rank."""
+        c, inputs = self._c, list(map(Value, self._types))
+        self._arguments = self._joined(inputs)
+        with c.builder.region(inputs) as self._body:
+            results = _round(c, self._arguments)
+            forms = {i: self._widened(old, results[i]) for i, old in self._forms.items()}
+            if is_unchanged := forms == self._forms:
+                self._body.outputs = self._parts(results)
+        if not is_unchanged:
+            self._forms = forms
+            self._start()
+            return True
+        pairs = zip(self._types, self._body.outputs, strict=True)
+        widened = [common_type(c.builder.checker, [tensor, result.type], self._symbols) for tensor, result in pairs]
+        self._is_settled, self._types = widened == self._types, widened
+        return False
+
+    def finish(self) -> list[Value]:
+        while not self._is_settled:
+            self.import_body()
+        builder = self._c.builder
+        with builder.region(self._body.inputs) as condition:
+            condition.outputs = [_condition(self._c, self._arguments)]
+        outputs, regions = tuple(map(Value, self._types)), (condition, self._body)
+        builder.append(Node(core.While(), tuple(self._operands), outputs, (), tuple(self._symbols), regions))
+        return self._joined(outputs)
+
+    def _widened(self, forms: Forms, result: Value) -> Forms:
+        """With a single rank, the carried type says all there is to say."""
+        merged = union([forms, self._ranks.forms(result)])
+        return merged if len(merged) > 1 else forms
+
+    def _parts(self, values: Sequence[Value]) -> list[Value]:
+        return [part for i, forms in self._forms.items() for part in self._ranks.parts(values[i], forms)]
+
+    def _joined(self, parts: Sequence[Value]) -> list[Value]:
+        remaining = iter(parts)
+        carried = {position: self._ranks.joined(remaining, forms) for position, forms in self._forms.items()}
+        return [carried.get(position, value) for position, value in enumerate(self._initial)]
+
+
+def _round(c: Conversion, arguments: Sequence[Value]) -> list[Value]:
+    results = c.scope.call(c.options.body_subgraph_index, arguments)
+    if len(results) != len(arguments):
+        c.reject("the body gives {} values for {}", len(results), len(arguments))
+    if any(new is not old for new, old in zip(results, arguments, strict=True) if old.dtype == RESOURCE):
+        c.reject("a resource changes around the loop")
+    return results
 
 
 def _condition(c: Conversion, arguments: Sequence[Value]) -> Value:
@@ -114,50 +156,11 @@ def _changing_positions(c: Conversion, initial: Sequence[Value]) -> list[int]:
 
 def _switch(c: Conversion, selector_type: DType, subgraphs: Sequence[int]) -> Sequence[Value]:
     selector, arguments = _scalar(c, c.input(0), selector_type), c.inputs(outputs=None)[1:]
-    if selector.constant is not None:
-        chosen = int(selector.constant)
-        return c.scope.call(subgraphs[chosen if 0 <= chosen < len(subgraphs) else -1], arguments)
-    regions: list[Graph] = []
-    for index in subgraphs:
-        with c.builder.region() as region:
-            try:
-                region.outputs = c.scope.call(index, arguments)
-            except CompileError as error:  # Static shapes may show that the branch is not taken.
-                raise DependsOnData(str(error)) from None
-        wanted, given = len(c.operator.outputs), len(region.outputs)
-        c.require(given == wanted, "subgraph {} gives {} values for {}", index, given, wanted)
-        regions.append(region)
-    results: list[Value] = []
-    symbols: list[Expr] = []
-    for values in zip(*(region.outputs for region in regions), strict=True):
-        if values[0].dtype == RESOURCE:
-            c.require(len(set(values)) == 1, "its branches give different resources")
-            results.append(values[0])
-        else:
-            results.append(Value(_common_type(c, [value.type for value in values], symbols)))
-    for region in regions:
-        region.outputs = [value for value in region.outputs if value.dtype != RESOURCE]
-    outputs = tuple(value for value in results if value.dtype != RESOURCE)
-    c.builder.append(Node(core.Switch(), (selector,), outputs, (), tuple(symbols), tuple(regions)))
-    return results
+    branches = [functools.partial(c.scope.call, index, arguments) for index in subgraphs]
+    return choose(c.scope.session, selector, branches)
 
 
 def _scalar(c: Conversion, value: Value, dtype: DType) -> Value:
     c.require_dtype(value.type, dtype, role="condition")
     c.builder.checker.require(dims.equal(value.size, 1), "the condition is {}, expected one element", value.type)
     return c.builder.reshape(value, ())
-
-
-def _common_type(c: Conversion, tensors: Sequence[TensorType], symbols: list[Expr]) -> TensorType:
-    """The first type, with a symbol, which is added to `symbols`, for each dim on which the others disagree."""
-    first = tensors[0]
-    if any((tensor.dtype, tensor.rank) != (first.dtype, first.rank) for tensor in tensors):
-        c.fail_on_data("one value takes the types {}, which differ in rank or element type", tensors)
-    shape: list[Dim] = []
-    for dim, *others in zip(*(tensor.shape for tensor in tensors), strict=True):
-        if dim in symbols or all(other == dim for other in others):
-            shape.append(dim)
-        else:
-            symbols.append(dims.symbol("size"))
-            shape.append(symbols[-1])
-    return first.with_shape(shape)

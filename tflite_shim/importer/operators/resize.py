@@ -17,8 +17,9 @@ from tflite_shim.importer.registry import converter
 def resize(c: Conversion) -> Sequence[Value]:
     x, size = c.inputs(2)
     c.require_dtype(size.type, I32, role="size")
-    c.require_rank(size.type, 1, role="size")
     c.require(dims.equal(size.size, 2), "the size is {}, expected a height and a width", size.type)
     height, width = c.dims(size)
-    op = ResizeBilinear if c.name == "RESIZE_BILINEAR" else ResizeNearest
-    return c.finish(op((height, width), c.options.align_corners, c.options.half_pixel_centers), x)
+    align_corners, half_pixel_centers = c.options.align_corners, c.options.half_pixel_centers
+    if c.name == "RESIZE_BILINEAR":  # Given both flags, XNNPACK aligns the corners.
+        return c.finish(ResizeBilinear((height, width), align_corners, half_pixel_centers and not align_corners), x)
+    return c.finish(ResizeNearest((height, width), align_corners, half_pixel_centers), x)

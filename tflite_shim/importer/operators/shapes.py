@@ -9,6 +9,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.core import Reshape
 from iree_core.vmla.types import I32, I64
+from tflite_shim.importer.branches import choose
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output, checked_axis, integer, is_wildcard, vector
 from tflite_shim.importer.registry import converter
@@ -18,11 +19,20 @@ from tflite_shim.importer.registry import converter
 def reshape(c: Conversion) -> Value:
     c.expect((1, 2))
     x, operand = c.input(0), c.optional(1)
-    if operand is not None and operand.rank == 1 and operand.dtype == I32:
+    if operand is not None and _names_the_shape(c, x, operand):
         target = vector(c, operand, "shape")
     else:
         target = [] if c.options.new_shape == (0,) else list(c.options.new_shape)  # Old files write a scalar as [0].
     return as_output(c, x, _resolve_wildcard(c, x, target))
+
+
+def _names_the_shape(c: Conversion, x: Value, operand: Value) -> bool:
+    """LiteRT turns to the options unless the operand is an int32 vector. To XNNPACK, a constant row is one too."""
+    is_row = operand.rank > 1 and operand.constant is not None and dims.product(operand.shape[:-1]) == 1
+    options_can_serve = bool(c.options.new_shape) or x.size == 1
+    if operand.dtype == I32 and (operand.rank == 1 or is_row):
+        return True
+    return operand.dtype.kind == "i" and not options_can_serve
 
 
 def _resolve_wildcard(c: Conversion, x: Value, target: Sequence[Dim]) -> list[Dim]:
@@ -48,9 +58,22 @@ def squeeze(c: Conversion) -> Value:
     for axis in axes:
         c.require(dims.equal(x.shape[axis], 1), "cannot squeeze axis {} of {}", axis, x.type)
     if not axes:
-        # The rank must be known now, so an extent that data decides stays.
-        axes = {axis for axis, dim in enumerate(x.shape) if dims.hint(dim) is not None and c.guard(dims.equal(dim, 1))}
+        return _squeezed(c, x, 0)
     return as_output(c, x, [dim for axis, dim in enumerate(x.shape) if axis not in axes])
+
+
+def _squeezed(c: Conversion, x: Value, axis: int) -> Value:
+    """Without the extents of 1 from `axis` on."""
+    if axis == x.rank:
+        return as_output(c, x)
+    is_one = dims.equal(x.shape[axis], 1)
+    branches = [
+        lambda: [_squeezed(c, x, axis + 1)],
+        lambda: [_squeezed(c, c.builder.reshape(x, x.shape[:axis] + x.shape[axis + 1 :]), axis)],
+    ]
+    if dims.hint(is_one) is not None:
+        return branches[c.guard(is_one)]()[0]
+    return choose(c.scope.session, c.builder.from_dims([is_one], shape=()), branches)[0]
 
 
 @converter("EXPAND_DIMS")

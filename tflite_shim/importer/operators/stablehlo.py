@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ops.elementwise import Unary
 from iree_core.compiler.ops.movement import Pad, Slice, Transpose
 from iree_core.compiler.ops.stablehlo import GatherWindows, ReduceWindow, ScatterWindows
 from tflite_shim.importer.conversion import Conversion
@@ -23,16 +24,18 @@ _FUNCTIONS = {
     "ALL": "logical_and",
     "ANY": "logical_or",
 }
-_SCATTER_BODIES = {
-    "": "replace",
+_ARITHMETIC_BODIES = {
     "STABLEHLO_ADD": "add",
     "STABLEHLO_MULTIPLY": "mul",
     "STABLEHLO_MINIMUM": "minimum",
     "STABLEHLO_MAXIMUM": "maximum",
+    **{name: name.lower() for name in ("ADD", "MUL", "MINIMUM", "MAXIMUM")},
 }
+_SCATTER_BODIES = {**_ARITHMETIC_BODIES, "": "replace", "SUB": "sub", "LOGICAL_AND": "minimum", "LOGICAL_OR": "maximum"}
 _WINDOW_BODIES = {
-    **{name: combine for name, combine in _SCATTER_BODIES.items() if name},
-    **{name: name.lower() for name in ("ADD", "MUL", "MINIMUM", "MAXIMUM", "LOGICAL_AND", "LOGICAL_OR")},
+    **_ARITHMETIC_BODIES,
+    "LOGICAL_AND": "logical_and",
+    "LOGICAL_OR": "logical_or",
     "STABLEHLO_AND": "logical_and",
 }
 
@@ -90,8 +93,12 @@ def gather(c: Conversion) -> Value:
 @converter("STABLEHLO_SCATTER", types=_SCATTER_TYPES)
 def scatter(c: Conversion) -> Sequence[Value]:
     (x, indices, updates), options = c.inputs(3), c.options
+    combine = _body(c, options.update_computation_subgraph_index, _SCATTER_BODIES)
+    if combine == "sub":
+        c.require(updates.dtype.kind in "fi", "cannot subtract {}", updates.type)
+        combine, updates = "add", c.builder.add(Unary("neg"), updates)
     op = ScatterWindows(
-        combine=_body(c, options.update_computation_subgraph_index, _SCATTER_BODIES),
+        combine=combine,
         indexed_axes=options.scatter_dims_to_operand_dims,
         window_axes=options.update_window_dims,
         inserted_axes=options.inserted_window_dims,
@@ -141,4 +148,9 @@ def _body(c: Conversion, index: int, known: Mapping[str, str]) -> str:
     c.require(0 <= index < len(subgraphs), "there is no subgraph {}", index)
     names = " ".join(operator.name for operator in subgraphs[index].operators)
     c.require(names in known, "the body is [{}], expected one of {}", names, list(known))
+    for operator in subgraphs[index].operators:
+        given, taken = subgraphs[index].inputs, operator.inputs
+        is_plain = getattr(operator.options, "fused_activation_function", "NONE") == "NONE"
+        combines = taken == given or (taken == given[::-1] and operator.name != "SUB")
+        c.require(is_plain and combines, "the body does more than combine its two arguments")
     return known[names]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops import core
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
-from tflite_shim.importer.resources import resource_key
+from tflite_shim.importer.resources import VariableIsResized, resource_key
 
 
 @converter("VAR_HANDLE")
@@ -24,9 +25,17 @@ def var_handle(c: Conversion) -> Value:
 def read_variable(c: Conversion) -> Sequence[Value]:
     (handle,) = c.inputs(1)
     variable = _fixed_variable(c, handle)
-    if variable is None:
-        return c.finish(core.ReadResource(len(c.output_tensor().shape)), handle)
-    return c.finish(core.ReadVariable(variable))
+    session = c.scope.session
+    ranks = sorted(session.resources.assigned_ranks[session.resource_keys[handle]]) or [len(c.output_tensor().shape)]
+    if variable is not None:
+        if variable.key not in session.resized_variables:
+            return c.finish(core.ReadVariable(variable))
+        handle = _whole_value(c, variable)
+        c.builder.add_many(core.AssignUnlessMirrored(), handle, c.builder.add(core.ReadVariable(variable)))
+    if len(ranks) == 1:
+        return c.finish(core.ReadResource(*ranks), handle)
+    parts = c.finish(core.ReadResourceOfAnyRank(tuple(ranks)), handle)
+    return [session.ranks.joined(iter(parts), {rank: (None,) * rank for rank in ranks})]
 
 
 @converter("ASSIGN_VARIABLE")
@@ -35,14 +44,24 @@ def assign_variable(c: Conversion) -> Sequence[Value]:
     variable = _fixed_variable(c, handle)
     if variable is None:
         return c.finish(core.AssignResource(), handle, value)
+    if variable.key in c.scope.session.resized_variables:
+        c.builder.add_many(core.AssignResource(), _whole_value(c, variable), value)
+        value = c.builder.add(core.Mirror(variable.type.static_shape), value)
+    elif dims.hint(fits := dims.equal(value.size, variable.type.size)) is not None and not c.guard(fits):
+        raise VariableIsResized(variable.key)
     return c.finish(core.AssignVariable(variable), value)
+
+
+def _whole_value(c: Conversion, variable: core.Variable) -> Value:
+    """Variants for the file's own shapes know only the buffer. So that mirrors this value, and wins if they differ."""
+    return c.builder.add(core.Resource(f"{variable.key}:resized"))
 
 
 def _fixed_variable(c: Conversion, handle: Value) -> core.Variable | None:
     session = c.scope.session
     c.require(handle in session.resource_keys, "input 0 is {}, and no handle of a variable", handle.type)
     key = session.resource_keys[handle]
-    if key not in session.resource_types:
+    if key not in session.resources.fixed_types:
         return None
-    c.builder.check_size(session.resource_types[key])
-    return core.Variable(key, session.resource_types[key])
+    c.builder.check_size(session.resources.fixed_types[key])
+    return core.Variable(key, session.resources.fixed_types[key])

@@ -12,6 +12,7 @@ import numpy as np
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64
+from iree_core.compiler.kernels.elementwise import subnormals
 from iree_core.vmla.types import Array
 
 _QUOTIENT_MASK = -1 << 25  # Leaves 28 bits of a float64, so that its product with a float32 is exact.
@@ -27,9 +28,17 @@ def _operator(function: Callable[..., Any], cost: int = 1) -> Primitive:
     return Primitive(lambda k, *values: function(*values), cost, function)
 
 
+def _exact(predicate: Callable[[Any, Any], Any]) -> Primitive:
+    return Primitive(lambda k, a, b: subnormals.compare(k, predicate, a, b), 8, predicate)
+
+
 def _gelu_tanh(k: Builder, x: Value) -> Value:
     gain = 2 * math.sqrt(2 / math.pi)  # (1 + tanh(y)) / 2 is the sigmoid of 2y.
     return x / elementary.one_plus_exp_of_negated(k, x * k.fma(x * x, 0.044715 * gain, gain))
+
+
+def _sign(k: Builder, x: Value) -> Value:
+    return k.select(x != x, x, k.select(subnormals.is_nonzero(x), k.copysign(1.0, x), 0.0))
 
 
 def _complex_parts(k: Builder, pairs: Value) -> list[Value]:
@@ -60,13 +69,12 @@ def _integer_modulo(k: Builder, a: Value, b: Value) -> Value:
 
 def _float_modulo(k: Builder, a: Value, b: Value) -> Value:
     """Exact, by long division. The remainder has the sign of the divisor."""
-    rest, divisor = k.variable(a.astype(f64)), b.astype(f64)
+    rest, divisor = k.variable(subnormals.to_double(k, a)), subnormals.to_double(k, b)
     with k.while_(lambda: k.any(abs(rest.value) >= abs(divisor))):
         digits = k.trunc(((rest.value / divisor).view(i64) & _QUOTIENT_MASK).view(f64))
         rest.value = k.select(abs(rest.value) < abs(divisor), rest.value, rest.value - digits * divisor)
-    remainder = rest.value.astype(f32)
-    signed = k.select((remainder < 0) ^ (b < 0), remainder + b, remainder)
-    return k.select(remainder == 0, k.copysign(0.0, a), signed)
+    signed = subnormals.to_single(k, k.select((rest.value < 0) ^ (divisor < 0), rest.value + divisor, rest.value))
+    return k.select(b != b, b, k.select(rest.value == 0, k.copysign(0.0, a), signed))
 
 
 PRIMITIVES = {
@@ -88,6 +96,16 @@ PRIMITIVES = {
     "greater_equal": _operator(operator.ge),
     "equal": _operator(operator.eq),
     "not_equal": _operator(operator.ne),
+    "exactly_less": _exact(operator.lt),
+    "exactly_less_equal": _exact(operator.le),
+    "exactly_greater": _exact(operator.gt),
+    "exactly_greater_equal": _exact(operator.ge),
+    "exactly_equal": _exact(operator.eq),
+    "exactly_not_equal": _exact(operator.ne),
+    "is_nonzero": Primitive(lambda k, x: subnormals.is_nonzero(x), 2, lambda x: x != 0),
+    "to_double": Primitive(subnormals.to_double, 6, lambda x: x.astype(f64)),
+    "to_single": Primitive(subnormals.to_single, 8, lambda x: x.astype(f32)),
+    "sign": Primitive(_sign, 5),
     "select": Primitive(Builder.select, 1, np.where),
     "at_most": Primitive(Builder.min, 1, np.minimum),
     "at_least": Primitive(Builder.max, 1, np.maximum),

@@ -12,9 +12,11 @@ from iree_core.compiler.codegen.dtypes import DType
 from iree_core.compiler.kernels.reduction.lines import Line, Term
 
 
-def fold(line: Line, kind: str, term: Term, dtype: DType) -> Value:
-    """The "sum", "product", "max" or "min" of terms of `dtype`. The last two pass over NaNs."""
+def fold(line: Line, kind: str, term: Term, dtype: DType, *, skips_nans: bool = False) -> Value:
+    """The "sum", "product", "max" or "min" of terms of `dtype`."""
     k = line.k
+    if kind == "sum" and dtype.kind == "f":
+        return line.fold_in_blocks(term, operator.add, k.constant(0, dtype))
     if kind in ("sum", "product"):
         combine, identity = (operator.add, 0) if kind == "sum" else (operator.mul, 1)
         return line.fold(term, combine, k.constant(identity, dtype))
@@ -23,7 +25,12 @@ def fold(line: Line, kind: str, term: Term, dtype: DType) -> Value:
         pick, bound = (k.max, limits.min) if kind == "max" else (k.min, limits.max)
         return line.fold(term, pick, k.constant(bound, dtype))
     beats, worst = (operator.gt, -math.inf) if kind == "max" else (operator.lt, math.inf)
-    return line.fold(term, lambda best, new: k.select(beats(new, best), new, best), k.constant(worst, dtype))
+
+    def better(best: Value, new: Value) -> Value:
+        wins: Value = beats(new, best)
+        return k.select(wins if skips_nans else wins | (new != new), new, best)
+
+    return line.fold(term, better, k.constant(worst, dtype))
 
 
 def narrow(k: Builder, whole: Value, zero_point: int, dtype: DType) -> Value:

@@ -22,6 +22,8 @@ from iree_core.compiler.codegen.kernel import Extent
 Combine: TypeAlias = Callable[[Value, Value], Value]
 Term: TypeAlias = Callable[["Step"], Value]
 
+_BLOCK_STEPS = 1024
+
 
 class Step:
     """One vector of a line, at `position` along the depth. Each lane belongs to a line of its own."""
@@ -55,6 +57,10 @@ class Line:
     def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
         """Combines the terms of all steps, in an order that only the shape decides."""
         raise NotImplementedError
+
+    def fold_in_blocks(self, term: Term, combine: Combine, identity: Value) -> Value:
+        """For float sums, which stop growing once the total dwarfs each term."""
+        return self.fold(term, combine, identity)
 
     def load_summary(self, tensor: Pointer) -> Value:
         return tensor.load(self.offset, self.lanes, self.live)
@@ -107,13 +113,23 @@ class _Row(Line):
         self._start, self._depth, self._width = row * depth, depth, width
 
     def steps(self) -> Iterator[Step]:
-        for position, live in self.k.chunks(self._depth, self._width):
+        return self._steps(0, self._depth)
+
+    def _steps(self, first: Index, count: Index) -> Iterator[Step]:
+        for position, live in self.k.chunks(count, self._width, first):
             yield _RowStep(self.k, self._start + position, position, self._width, live)
 
     def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+        return self._fold_range(term, combine, identity, 0, self._depth)
+
+    def fold_in_blocks(self, term: Term, combine: Combine, identity: Value) -> Value:
+        fold_range = functools.partial(self._fold_range, term, combine, identity)
+        return _in_blocks(self.k, fold_range, combine, identity, self._depth, _BLOCK_STEPS * self._width)
+
+    def _fold_range(self, term: Term, combine: Combine, identity: Value, first: Index, count: Index) -> Value:
         k = self.k
         total = k.variable(k.broadcast(identity, self._width))
-        for step in self.steps():
+        for step in self._steps(first, count):
             value = term(step)
             if isinstance(step.live, Value) or step.live < step.lanes:
                 value = k.select(k.lane_mask(step.lanes, step.live), value, identity)
@@ -220,13 +236,32 @@ class Column(Line):
             yield self.step(position)
 
     def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+        return self._fold_range(term, combine, identity, 0, self.depth)
+
+    def fold_in_blocks(self, term: Term, combine: Combine, identity: Value) -> Value:
+        fold_range = functools.partial(self._fold_range, term, combine, identity)
+        start = self.k.broadcast(identity, self.lanes)
+        return _in_blocks(self.k, fold_range, combine, start, self.depth, _BLOCK_STEPS * self._ways)
+
+    def _fold_range(self, term: Term, combine: Combine, identity: Value, first: Index, count: Index) -> Value:
         k = self.k
         totals = [k.variable(k.broadcast(identity, self.lanes)) for _ in range(self._ways)]
-        unrolled = self.depth - self.depth % self._ways
-        with k.loop(0, unrolled, self._ways) as position:
+        unrolled = first + (count - count % self._ways)
+        with k.loop(first, unrolled, self._ways) as position:
             for way, total in enumerate(totals):
                 total.value = combine(total.value, term(self.step(position + way)))
         if self._ways > 1:
-            with k.loop(unrolled, self.depth) as position:
+            with k.loop(unrolled, first + count) as position:
                 totals[0].value = combine(totals[0].value, term(self.step(position)))
         return functools.reduce(combine, (total.value for total in totals))
+
+
+def _in_blocks(
+    k: Builder, fold_range: Callable[[Index, Index], Value], combine: Combine, start: Value, depth: Index, block: int
+) -> Value:
+    if isinstance(depth, int) and depth <= block:
+        return fold_range(0, depth)
+    total = k.variable(start)
+    with k.loop(0, depth, block) as first:
+        total.value = combine(total.value, fold_range(first, k.min(depth - first, block)))
+    return total.value

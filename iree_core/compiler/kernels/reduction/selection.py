@@ -45,8 +45,13 @@ class ArgExtremeKernel(Kernel):
         return fold(line, "min", key, dtype) & ((1 << position_bits) - 1)
 
     def _in_two_passes(self, k: Builder, line: Line, x: Pointer) -> Value:
-        best = fold(line, "max" if self.largest else "min", lambda step: step.load(x), self.source)
-        first = fold(line, "min", lambda step: k.select(step.load(x) == best, step.positions(i32), _NOWHERE), i32)
+        def rank(step: Step) -> Value:
+            values = step.load(x)
+            return _rank(k, values if self.largest else -values) if self.source == f32 else values
+
+        kind, dtype = ("max", i32) if self.source == f32 else ("max" if self.largest else "min", self.source)
+        best = fold(line, kind, rank, dtype)
+        first = fold(line, "min", lambda step: k.select(rank(step) == best, step.positions(i32), _NOWHERE), i32)
         return k.select(first == _NOWHERE, 0, first)
 
 

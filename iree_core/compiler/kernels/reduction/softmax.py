@@ -31,7 +31,7 @@ class SoftmaxKernel(Kernel):
             self._emit_line(k, line, k.binding(0, self.source), k.binding(1, self.result))
 
     def _emit_line(self, k: Builder, line: Line, x: Pointer, out: Pointer) -> None:
-        largest = fold(line, "max", lambda step: step.load(x).astype(f32), f32)
+        largest = fold(line, "max", lambda step: step.load(x).astype(f32), f32, skips_nans=True)
         keeps_powers = self.result == f32 and not self.logarithmic
 
         def exponent(step: Step) -> Value:

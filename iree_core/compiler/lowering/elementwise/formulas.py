@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def formula(node: Node, *terms: Term) -> Term:
         case ops.LeakyRelu(alpha):
             result = select(x > 0, x, x * constant(alpha, x.dtype))
         case ops.Compare(predicate):
-            result = apply(predicate, *terms, dtype=BOOL)
+            result = apply(f"exactly_{predicate}" if _may_tie_as_zeros(terms) else predicate, *terms, dtype=BOOL)
         case ops.Select():
             result = select(*terms)
         case ops.FakeQuantize(low, high, step):
@@ -61,12 +62,27 @@ def formula(node: Node, *terms: Term) -> Term:
             steps = apply("round_away", (x.clamp(origin, constant(high, F32)) - origin) * inverse)
             result = steps * constant(step, F32) + origin
         case _:
-            result = _saturated(x, dtype) if x.dtype.kind == "f" and dtype.kind in "iu" else x
+            result = _converted_float(x, dtype) if x.dtype.kind == "f" else x
     return _stored(result, dtype)
 
 
 def _stored(term: Term, dtype: DType) -> Term:
     return term.astype(dtype).astype(working_dtype(dtype))
+
+
+def _may_tie_as_zeros(terms: Sequence[Term]) -> bool:
+    """Whether both may be subnormal or zero, which float instructions do not tell apart."""
+    return all(
+        term.dtype.kind == "f" and (term.known is None or (abs(term.known) < np.finfo(term.dtype).tiny).any())
+        for term in terms
+    )
+
+
+def _converted_float(x: Term, dtype: DType) -> Term:
+    if dtype.kind in "iu":
+        return _saturated(x, dtype)
+    primitive = {BOOL: "is_nonzero", F64: "to_double", F32: "to_single"}.get(dtype)
+    return x if primitive is None or dtype == x.dtype else apply(primitive, x, dtype=dtype)
 
 
 def _saturated(x: Term, dtype: DType) -> Term:
@@ -82,14 +98,14 @@ def _unary(function: str, x: Term) -> Term:
             return x * x
         case "real" | "imag" | "magnitude":
             return apply(function, x, dtype=F32)
-        case "sign":
+        case "sign" if x.dtype.kind != "f":
             return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
     return apply(function, x)
 
 
 def _binary(function: str, a: Term, b: Term, dtype: DType, checked: bool) -> Term:
     if checked:
-        a = a.requiring(b >= 0 if function == "pow" else b.differs_from(0))
+        a = a.requiring(b >= 0 if function == "pow" else apply("is_nonzero", b, dtype=BOOL))
     top_bit = 8 * dtype.itemsize - 1
     match function:
         case "add" | "maximum" | "mul" | "minimum" if dtype == BOOL:
@@ -106,7 +122,7 @@ def _binary(function: str, a: Term, b: Term, dtype: DType, checked: bool) -> Ter
         case "div" if dtype.kind != "f":
             return (a.astype(F64) / b.astype(F64)).astype(I64)
         case "floor_div":
-            quotient = apply("floor", a.astype(F64) / b.astype(F64))
+            quotient = apply("floor", _as_double(a) / _as_double(b))
             return quotient if dtype.kind == "f" else quotient.astype(I64)
         case "floor_mod":
             return apply("float_modulo" if dtype.kind == "f" else "integer_modulo", a, b)
@@ -117,6 +133,10 @@ def _binary(function: str, a: Term, b: Term, dtype: DType, checked: bool) -> Ter
         case "shift_left":
             return select(b.clamp(0, top_bit).differs_from(b), literal(0, a.dtype), a << b.clamp(0, top_bit))
     return apply(function, a, b)
+
+
+def _as_double(x: Term) -> Term:
+    return _converted_float(x, F64) if x.dtype.kind == "f" else x.astype(F64)
 
 
 def _is_logistic_of(term: Term, x: Term) -> bool:

@@ -1,0 +1,78 @@
+"""Values whose rank tensor data decides.
+
+The IR knows every rank. So such a value has the highest that it can have, with extents of 1 appended, and a second
+value holds its true rank. An operator that reads it is imported once for each rank, as the branches of a switch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.builder import GraphBuilder
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Value
+from iree_core.vmla.types import I32
+
+Forms: TypeAlias = "Mapping[int, tuple[Dim | None, ...]]"
+"""For each rank that a value can have, its extents then. None stands for one that data decides."""
+
+
+class Varying(NamedTuple):
+    forms: Forms
+    rank: Value
+
+
+class Ranks:
+    """What is known of the values of one entry point beyond their types."""
+
+    def __init__(self, builder: GraphBuilder) -> None:
+        self.varying: dict[Value, Varying] = {}
+        self.lengths: dict[Value, list[int]] = {}
+        """The lengths that an integer vector can have, if it is such as the shape of a varying value."""
+        self._builder = builder
+
+    def forms(self, value: Value) -> Forms:
+        if value in self.varying:
+            return self.varying[value].forms
+        return {value.rank: tuple(None if dims.hint(dim) is None else dim for dim in value.shape)}
+
+    def parts(self, value: Value, forms: Forms) -> list[Value]:
+        """The values that carry `value` out of a branch or around a loop, where it may have any of `forms`."""
+        if len(forms) == 1:
+            return [value]
+        padded = self._builder.reshape(value, (*value.shape, *[1] * (max(forms) - value.rank)))
+        return [padded, self.varying[value].rank if value in self.varying else Value.of(np.array(value.rank, I32))]
+
+    def joined(self, parts: Iterator[Value], forms: Forms) -> Value:
+        """Undoes `parts`, taking as many as it gave. They must be new values."""
+        value = next(parts)
+        if len(forms) > 1:
+            self.varying[value] = Varying(forms, next(parts))
+        return value
+
+    def alternatives(self, value: Value) -> tuple[Value, list[tuple[Dim, ...]]] | None:
+        """The shapes that a value can have, and a number that says which it has. None if there is no choice."""
+        if value in self.varying:
+            forms, rank = self.varying[value]
+            (actual,), choices = self._builder.dims_of(rank), list(forms)
+            pairs = (zip(form, value.shape, strict=False) for form in forms.values())
+            shapes = [tuple(padded if known is None else known for known, padded in form) for form in pairs]
+        elif value in self.lengths:
+            (actual,), choices = value.shape, self.lengths[value]
+            shapes = [(length,) for length in choices]
+        else:
+            return None
+        number = dims.total(dims.equal(actual, choice) * index for index, choice in enumerate(choices))
+        return self._builder.from_dims([number], shape=()), shapes
+
+
+def union(alternatives: Iterable[Forms]) -> Forms:
+    merged: dict[int, tuple[Dim | None, ...]] = {}
+    for forms in alternatives:
+        for rank, form in forms.items():
+            merged[rank] = tuple(a if a == b else None for a, b in zip(merged.get(rank, form), form, strict=True))
+    return dict(sorted(merged.items()))
