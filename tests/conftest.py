@@ -1,5 +1,6 @@
 import os
 import platform
+import signal
 import tempfile
 import zlib
 from unittest import mock
@@ -27,6 +28,14 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="tflite-shim-tests-")
     config.add_cleanup(folder.cleanup)
     os.environ["TFLITE_SHIM_CACHE"] = folder.name
+
+
+@pytest.fixture(autouse=True, scope="session")
+def handle_ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, and child processes inherit that."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture(autouse=True)

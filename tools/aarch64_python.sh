@@ -25,7 +25,8 @@ unpack_wheels() {
   "${PYTHON:-$project/.venv/bin/python}" -m pip install -q --target "$root/usr/lib/python3/dist-packages" --python-version "$version" \
     --only-binary=:all: --platform manylinux2014_aarch64 --platform manylinux_2_27_aarch64 \
     --platform manylinux_2_28_aarch64 --platform manylinux_2_34_aarch64 \
-    numpy cffi 'llvmlite>=0.50,<0.51' rich xxhash ai-edge-litert==2.4.1 flatbuffers hypothesis pillow pytest setuptools
+    numpy cffi 'llvmlite>=0.50,<0.51' rich xxhash ai-edge-litert==2.4.1 flatbuffers hypothesis pillow setuptools \
+    pytest pytest-timeout
 }
 
 # LiteRT crashes if it finds the host's processors described here. What it picks for a Cortex-A53 runs anywhere.
@@ -62,5 +63,6 @@ if [ ! -x "$python" ]; then
   write_launcher
 fi
 export CC=aarch64-linux-gnu-gcc QEMU_CPU=${QEMU_CPU:-neoverse-n1} PYTHONPATH=$project OPENBLAS_NUM_THREADS=1
+export PYTEST_TIMEOUT=1800 # Emulation is many times slower.
 (cd "$project" && build_extensions)
 exec "$python" "$@"

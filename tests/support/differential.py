@@ -40,7 +40,7 @@ def check(
     feeds,
     *more_feeds,
     compiled=True,
-    steps=1,
+    steps=0,
     rtol=1e-5,
     atol=1e-5,
     reference_oracle="BUILTIN_REF",
@@ -50,8 +50,9 @@ def check(
     """Runs each set of feeds in turn, keeping state, and gives the `Compiled` model for further assertions.
 
     Dims that differ between the sets are symbolic, and one module must serve them all. On vmla, integers must equal
-    `reference_oracle`'s. Generated code may be `steps` away from `oracle` on quantised outputs. `compiled` is whether
-    every operator must have generated code. An oracle of None skips that half; "vmla" compares with ours.
+    `reference_oracle`'s. Generated code must equal `oracle` on quantised outputs, or be `steps` away if the caller
+    gives a reason. `compiled` is whether every operator must have generated code. An oracle of None skips that half;
+    "vmla" compares with ours.
     """
     rounds = [feeds, *more_feeds]
     request = _request(data, rounds)

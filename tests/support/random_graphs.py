@@ -1,7 +1,8 @@
 """Random models of many operators, with feeds of several shapes.
 
 Each tensor knows its shape in every round of feeds, so only operators that suit all rounds are added. It also carries
-a rough bound on how far two correct implementations may drift apart, which becomes the tolerance of an output.
+a rough bound on how far rewriting may move it, which becomes the tolerance of an output. Rewrites keep integer
+arithmetic exact, so that bound is 0 until a float has been rounded.
 """
 
 import itertools
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tests.support.builder import ModelBuilder
+from tests.support.builder import ModelBuilder, pack, unpack
 
 ROUNDS = 3
 CHANNELS = (1, 2, 3, 4, 5, 8, 12, 16, 17, 24, 32, 33, 48, 64, 70, 96)
@@ -17,7 +18,9 @@ EXTENTS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 19, 28)
 MOST_ELEMENTS = 150_000
 FLOAT_ERROR = 1e-5
 MOST_ERROR = 0.1  # Of a tensor's peak.
+MOST_STEPS = 2  # Of a quantised tensor.
 ZERO_POINTS = {"int8": 0, "uint8": 128}
+HOSTILE = {"zeros": 0, "outliers": 3000, "NaNs": np.nan, "infinities": np.inf}
 
 
 class Unsuitable(Exception):
@@ -100,7 +103,8 @@ class Graph:
     def compute(self, name, operands, shapes, dtype, peak, error, quant=None, **options):
         """An operator that rounds. `error` is what it inherits from its operands."""
         quant = quant or self.quant(dtype, peak)
-        error += quant[0] if quant else peak * FLOAT_ERROR
+        error += quant[0] * (error > 0) if quant else peak * FLOAT_ERROR
+        need(quant is None or error < (MOST_STEPS + 1) * quant[0])
         need(error < MOST_ERROR * peak and 0.01 < peak < 100)
         return self._add(name, operands, Tensor(-1, shapes, dtype, quant, peak, error), options)
 
@@ -128,6 +132,7 @@ class Case(NamedTuple):
     model: bytes
     rounds: list  # Of lists of feeds. Each set of shapes comes twice, as the second run takes a shorter path.
     tolerances: list
+    hostile: dict  # Feeds like the last round's, by what was done to them.
 
 
 def random_case(seed, operators):
@@ -141,7 +146,41 @@ def random_case(seed, operators):
     outputs = [x for x in g.tensors if x.index not in used or g.chance(0.06)]
     model.output(*(x.index for x in outputs))
     rounds = [[g.values(x.shapes[r], x.dtype) for x in g.inputs] for r in range(ROUNDS) for _ in range(2)]
-    return Case(model.build(), rounds, [x.error / (x.quant[0] if x.quant else 1) for x in outputs])
+    tolerances = [x.error // x.quant[0] if x.quant else x.error for x in outputs]
+    hostile = {kind: [_spoiled(g, *pair, kind) for pair in zip(g.inputs, rounds[-1], strict=True)] for kind in HOSTILE}
+    return Case(model.build(), rounds, tolerances, hostile)
+
+
+def _spoiled(g, x, values, kind):
+    values = values.copy()
+    flat = values.reshape(-1)
+    if kind == "zeros":
+        flat[flat.size // 4 : flat.size * 3 // 4 + 1] = x.quant[1] if x.quant else 0
+    elif flat.size:
+        flat[g.rng.integers(flat.size, size=2)] = np.iinfo(x.dtype).max if x.quant else HOSTILE[kind]
+    return values
+
+
+def exposed(data):
+    """The same model, in which the results of all operators are further outputs."""
+    model = unpack(data)
+    graph = model.subgraphs[0]
+    graph.outputs = [*graph.outputs, *(index for operator in graph.operators for index in operator.outputs)]
+    return pack(model)
+
+
+def cut_apart(data):
+    """A model in which no operator reads another's result, and for each input the tensor that it stands for."""
+    model = unpack(data)
+    graph = model.subgraphs[0]
+    graph.outputs = [index for operator in graph.operators for index in operator.outputs]
+    sources = [*graph.inputs, *graph.outputs]
+    stand_ins = {index: len(graph.tensors) + position for position, index in enumerate(sources)}
+    graph.tensors += [graph.tensors[index] for index in sources]
+    graph.inputs = list(stand_ins.values())
+    for operator in graph.operators:
+        operator.inputs = [stand_ins.get(index, index) for index in operator.inputs]
+    return pack(model), sources
 
 
 def _input_shapes(g):

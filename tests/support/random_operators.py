@@ -188,8 +188,7 @@ def resize(g, x):
     operands, shapes = [x, g.integers(size)], with_axis(x.shapes, slice(1, 3), size)
     if g.chance(0.5):
         return g.move("RESIZE_NEAREST_NEIGHBOR", operands, x, shapes, **options)
-    drift = x.peak * max(size) / 512 if x.quant else 0  # The reference kernel steps in units of 1 / 1024.
-    return g.compute("RESIZE_BILINEAR", operands, shapes, x.dtype, x.peak, x.error + drift, x.quant, **options)
+    return g.compute("RESIZE_BILINEAR", operands, shapes, x.dtype, x.peak, x.error, x.quant, **options)
 
 
 def pad(g, x):

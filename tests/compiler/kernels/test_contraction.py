@@ -154,7 +154,8 @@ def test_one_batch_matmul_serves_all_sizes(adj_y, arithmetic, target):
     operands = Operands(arithmetic, 20)
     sizes = [(2, 9, 17, 33), (1, 1, 1, 1), (3, 20, 8, 5), (2, 3, 35, 70)]
     models = [batch_matmul(operands, (b, m, k), (b, k, n), adj_y=adj_y) for b, m, k, n in sizes]
-    compare(models[0][0], *(feeds for _, feeds in models), target=target, oracle="vmla")
+    steps = int(arithmetic == "int8")  # vmla scales these sums in fixed point, and generated code in floats.
+    compare(models[0][0], *(feeds for _, feeds in models), target=target, oracle="vmla", steps=steps)
 
 
 @pytest.mark.parametrize(("arithmetic", "constant"), [("float32", False), ("float32", True), ("dynamic", True)])
@@ -208,7 +209,8 @@ def test_four_bit_filters_with_runs_of_odd_words():
     operands.weight_scales = weights.quant[0]
     steps = dict.fromkeys(("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor"), 1)
     inputs = [operands.input((1, 1, 7, 19)), weights, operands.bias(200)]
-    compare(*single_op("CONV_2D", inputs, operands.output, padding="SAME", **steps))
+    # XNNPACK has no 4-bit filters, and the built-in kernel scales its sums in fixed point.
+    compare(*single_op("CONV_2D", inputs, operands.output, padding="SAME", **steps), steps=1)
 
 
 @pytest.mark.parametrize("nudge", [0, 2**-14])

@@ -25,7 +25,8 @@ def check_compiled(data, *rounds, **options):
     x, weights = (graph.tensors[index] for index in graph.operators[0].inputs[:2])
     # A dynamic-range input that lies halfway between two steps may round to either.
     tolerance = 0.03 if x.type == "FLOAT32" != weights.type else 1e-4
-    return check(data, *rounds, reference_oracle=None, atol=tolerance, **options)
+    steps = int(x.type == "UINT8")  # XNNPACK leaves these to the built-in kernel, which scales in fixed point.
+    return check(data, *rounds, reference_oracle=None, atol=tolerance, steps=steps, **options)
 
 
 GEOMETRIES = [

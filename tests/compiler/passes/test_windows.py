@@ -38,7 +38,9 @@ class Chain:
         """Checks the results, and names the nodes that are left."""
         self.b.output(self.last)
         others = resized_feeds(self.rng, self.x, *shapes)
-        compiled = check(self.b.build(), [self.x], *others, reference_oracle=None, oracle=BUILTIN, atol=1e-4)
+        # The built-in kernels scale sums in fixed point, and generated code does so in float as XNNPACK does.
+        tolerance = {"atol": 1e-4, "steps": 1}
+        compiled = check(self.b.build(), [self.x], *others, reference_oracle=None, oracle=BUILTIN, **tolerance)
         return [op for op in compiled.ops if op != "Reshape"]
 
 
