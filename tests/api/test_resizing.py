@@ -137,6 +137,22 @@ def test_a_batch_folded_by_a_wildcard_is_split_if_a_later_operator_fails(load):
     assert_array_equal(run(load(b.build()), sample(3, 2, 2)), sample(3, 2, 2).reshape(3, 4) + sample(4), strict=True)
 
 
+@pytest.mark.parametrize("failing", ["ADD", "RESHAPE"])
+def test_tokens_past_a_table_of_positions_are_no_batch(load, failing):
+    b, table = ModelBuilder(), sample(16, 4)
+    x = b.input((1, 4))
+    shape = b.op("SHAPE", [x], b.tensor((2,), "int32"), out_type="INT32")
+    bounds = [b.constant([0, 0]), shape, b.constant([1, 1])]
+    positions = b.op("STRIDED_SLICE", [b.constant(table), *bounds], b.tensor((1, 4)))
+    target = shape if failing == "RESHAPE" else b.constant([-1, 4])
+    b.output(b.op("ADD", [x, b.op("RESHAPE", [positions, target], b.tensor((1, 4)))], b.tensor((1, 4))))
+    interpreter = load(b.build())
+    for tokens in (16, 5):
+        with pytest.raises(RuntimeError, match=rf"\({failing}\) failed to prepare"):
+            run(interpreter, sample(20, 4))
+        assert_array_equal(run(interpreter, sample(tokens, 4)), sample(tokens, 4) + table[:tokens], strict=True)
+
+
 def test_a_stateful_model_is_not_batched(load):
     b, identity = ModelBuilder(), np.eye(2, dtype=np.float32)
     x = b.op("RESHAPE", [b.input((1, 2, 1)), b.constant([1, 2])], b.tensor((1, 2)))

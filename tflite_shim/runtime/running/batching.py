@@ -20,6 +20,8 @@ from tflite_shim.runtime.running.plans import Plan, Refs, WrappingPlan
 if TYPE_CHECKING:
     from tflite_shim.runtime.running.executor import Executor
 
+_TRIAL_SIZE = 3  # A batch of 2 that is folded into another axis may broadcast by chance.
+
 
 class Samples(NamedTuple):
     """How shapes divide. Inputs that keep their batch of 1 are shared by all samples."""
@@ -53,13 +55,20 @@ def split(executor: Executor, shapes: Shapes, refusal: ShapeError) -> Samples:
     has_strings = any(info.type == "STRING" for info in entry.inputs + entry.outputs)
     if len(numbers) != 1 or not (at_reshape or after_reshape) or not entry.is_stateless or has_strings:
         raise refusal
-    single_shapes = tuple((1, *shape[1:]) if position in batched else shape for position, shape in enumerate(shapes))
-    inputs, outputs = [Buffer() for _ in entry.inputs], [Buffer() for _ in entry.outputs]
-    try:
-        single = executor.new_module_plan(single_shapes, inputs, outputs)
-    except RuntimeError:
-        raise refusal from None
-    if single.decided_by_runs:
+
+    def plan_for(size: int) -> Plan | None:
+        resized = tuple((size, *shape[1:]) if position in batched else shape for position, shape in enumerate(shapes))
+        inputs, outputs = [Buffer() for _ in entry.inputs], [Buffer() for _ in entry.outputs]
+        try:
+            return executor.new_module_plan(resized, inputs, outputs)
+        except RuntimeError:
+            return None
+
+    # An axis that takes other sizes has a limit, as tokens have in a table of positions, and is no baked batch.
+    if plan_for(_TRIAL_SIZE) is not None:
+        raise refusal
+    single = plan_for(1)
+    if single is None or single.decided_by_runs:
         raise refusal
     return Samples(numbers.pop(), batched, shapes, single)
 
