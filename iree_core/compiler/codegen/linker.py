@@ -10,13 +10,14 @@ import struct
 from collections.abc import Mapping
 
 from iree_core.compiler.codegen.object_file import SYMBOL, LinkError, ObjectFile, Section, Symbol
-from iree_core.compiler.codegen.relocations import ABSOLUTE_64, apply_relocation
+from iree_core.compiler.codegen.relocations import ABSOLUTE_64, PAGE_ADDRESS, apply_relocation
 from iree_core.hal import elf
 
 # The largest page that systems of each kind use.
 _PAGE_SIZES = {elf.EM_X86_64: 4 << 10, elf.EM_AARCH64: 64 << 10}
 # A kernel's loops then sit in cache lines the same way, whatever it is linked with.
 _CODE_ALIGNMENT = 64
+_ERRATUM_PAGE, _ERRATUM_BYTES = 4 << 10, 8
 _SEGMENT_COUNT = 4
 _DYNAMIC_ENTRY_COUNT = 9
 _GLOBAL_FUNCTION = 0x12
@@ -95,7 +96,20 @@ class _Linker:
                     )
                 if section.executable == executable:
                     alignment = max(section.alignment, _CODE_ALIGNMENT) if executable else section.alignment
+                    self._image += bytes(self._erratum_gap(section, self._append(b"", alignment), alignment))
                     self._addresses[file, index] = self._append(section.content, alignment)
+
+    def _erratum_gap(self, section: Section, address: int, alignment: int) -> int:
+        """How much later a section must start, so that no `adrp` is among the last two instructions of 4 KiB.
+
+        There, by its erratum 843419, a Cortex-A53 may give a wrong address to a load that follows.
+        """
+        is_arm = self._machine == elf.EM_AARCH64
+        offsets = [each.offset for each in section.relocations if is_arm and each.kind == PAGE_ADDRESS]
+        for gap in range(0, _ERRATUM_PAGE, alignment):
+            if all((address + gap + offset) % _ERRATUM_PAGE < _ERRATUM_PAGE - _ERRATUM_BYTES for offset in offsets):
+                return gap
+        raise LinkError(f"cannot place {section.name} clear of the Cortex-A53's erratum 843419")
 
     def _relocate(self) -> bytes:
         """Apply every relocation, and return the table of those that the loader must finish."""

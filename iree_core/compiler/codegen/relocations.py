@@ -11,6 +11,9 @@ from iree_core.hal import elf
 ABSOLUTE_64 = {elf.EM_X86_64: 1, elf.EM_AARCH64: 257}
 """The one kind whose value is not known before the library is loaded."""
 
+PAGE_ADDRESS = 275
+"""The kind that AArch64's `adrp` has."""
+
 
 class _Rule(NamedTuple):
     """A signed value, computed from the target's address and the place's, and where its bits go."""
@@ -58,7 +61,7 @@ _RULES = {
         261: _WORD,  # PREL32
         273: _Rule(_instructions, ((5, 19),)),  # LD_PREL_LO19
         274: _Rule(_distance, _ADR_FIELDS),  # ADR_PREL_LO21
-        275: _Rule(_pages, _ADR_FIELDS),  # ADR_PREL_PG_HI21
+        PAGE_ADDRESS: _Rule(_pages, _ADR_FIELDS),  # ADR_PREL_PG_HI21
         277: _within_page(0),  # ADD_ABS_LO12_NC
         278: _within_page(0),  # LDST8_ABS_LO12_NC
         282: _Rule(_instructions, ((0, 26),)),  # JUMP26

@@ -138,6 +138,22 @@ def test_the_system_loader_accepts_the_shared_object(tmp_path, architecture):
     assert run_client(tmp_path, compiler, "open_and_query", ["open.c", "-ldl"], launcher) == EXPECTED
 
 
+@pytest.mark.parametrize("last_words", [0, 1])
+def test_no_page_address_lies_where_a_cortex_a53_gets_it_wrong(last_words):
+    """The kernels are 64 bytes long, so one of 64 would start in the last line of a page."""
+    triple, fillers = "aarch64-unknown-linux-gnu", 15 - last_words
+    prefix = f"prefix [{fillers} x i32] zeroinitializer"
+    code = """@word = private constant i32 1
+        define ptr @{name}() {prefix} {{ ret ptr @word }}"""
+    names = [f"kernel{number}" for number in range(130)]
+    objects = [(name, compile_ir(code.format(name=name, prefix=prefix), triple)) for name in names]
+    image = np.frombuffer(link(objects, triple), np.uint8)
+    instructions = image[: len(image) // 4 * 4].view("<u4")
+    places = 4 * np.flatnonzero(instructions & 0x9F000000 == 0x90000000)
+    assert np.count_nonzero(places % 64 == 4 * fillers) >= len(names)
+    assert (places % 4096).max() < 0xFF8
+
+
 def test_the_system_linker_accepts_the_objects(tmp_path):
     tables = library_object("test", HOST_TRIPLE, [], list(KERNELS), None, compile_ir, query_symbol="model_query")
     objects = {f"{name}.o": content for name, content in [*compiled_kernels(), ("tables", tables)]}
