@@ -9,6 +9,7 @@ from tests.support.builder import Blocks, ModelBuilder
 from tests.support.contractions import runnable_targets
 from tests.support.differential import check
 from tests.support.modules import Compiled
+from tests.support.raw_kernels import EMULATED_CPUS
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
 
@@ -77,9 +78,7 @@ def test_the_reference_equals_real_weights(kind):
         np.testing.assert_array_equal([looked_up, gathered], [real[feeds[1]]] * 2)
 
 
-@pytest.mark.parametrize(
-    "target", ["x86-64-v2", "x86-64-v3", "x86-64-v4+avx512vnni+amx-int8", "aarch64", "aarch64+dotprod"]
-)
+@pytest.mark.parametrize("target", ["x86-64-v2", "x86-64-v3", "x86-64-v4+avx512vnni+amx-int8", *EMULATED_CPUS])
 @pytest.mark.parametrize(
     "kind, weight_only",
     [("int8", False), ("int4", False), ("int4 blocks 32", False), ("int8 offset", True), ("int4", True)],

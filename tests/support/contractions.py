@@ -13,7 +13,7 @@ ARITHMETICS = ("float32", "int8", "uint8", "int16", "dynamic")
 def runnable_targets():
     """The host, and each lower level of its architecture."""
     host = Target.host()
-    names = ("x86-64-v2", "x86-64-v3", "x86-64-v4") if host.is_x86 else ("aarch64",)
+    names = ("x86-64-v2", "x86-64-v3", "x86-64-v4") if host.is_x86 else ("aarch64", "aarch64+dotprod")
     return [host, *(target for target in map(Target.named, names) if target.features < host.features)]
 
 

@@ -1,16 +1,30 @@
-"""Runs a model of static shapes on any target, emulated ones included."""
+"""Runs a model of static shapes on any target, emulated ones included, one dispatch at a time."""
 
 import functools
 
 import numpy as np
+import pytest
 
 from iree_core.compiler.codegen.dtypes import u8
-from iree_core.compiler.codegen.kernel import PushConstant
 from iree_core.compiler.pipeline import plan
 from iree_core.compiler.schedule.storage import Kind
-from tests.support.raw_kernels import load
+from tests.support.modules import Compiled
+from tests.support.raw_kernels import NEON_TARGETS, load
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
+
+_STALE = 0xFF  # As floats, these bytes are NaN.
+
+
+def check_on_neon(data, feeds, targets=NEON_TARGETS):
+    """Each of Arm's feature sets gives this machine's integers bit for bit, and its floats but for rounding."""
+    if not targets:
+        pytest.skip("needs AArch64 or its tools")
+    expected = Compiled(data).run(feeds)
+    for target in targets:
+        for ours, hosts in zip(run_dispatches(data, feeds, target), expected, strict=True):
+            tolerance = 1e-5 * np.abs(hosts).max() if hosts.dtype.kind == "f" else 0
+            np.testing.assert_allclose(ours, hosts, rtol=0, atol=tolerance, equal_nan=False, err_msg=target.name)
 
 
 def run_dispatches(data, feeds, target):
@@ -22,30 +36,30 @@ def run_dispatches(data, feeds, target):
     @functools.cache
     def array_of(storage):
         if storage.kind is Kind.TRANSIENT:
-            return np.zeros(storage.size, u8)
+            return np.full(storage.size, _STALE, u8)
         return (
             storage.contents.make().copy() if storage.kind is Kind.CONSTANT else arrays[storage.kind][storage.position]
         )
 
     def bytes_of(view):
-        return array_of(view.storage).reshape(-1).view(u8)[view.offset : view.offset + view.length]
+        storage, offset, length = view.resolved()
+        return array_of(storage).reshape(-1).view(u8)[offset : offset + length]
 
     for dispatch in segment.commands:
-        _run(dispatch, [bytes_of(view.resolved()) for view in (*dispatch.reads, *dispatch.writes)], target)
+        _run(dispatch, [bytes_of(view) for view in (*dispatch.reads, *dispatch.writes)], target)
     return outputs
 
 
 def _run(dispatch, bindings, target):
-    def emit_all_workgroups(k):
-        def extent(field):
-            return k.value(dispatch.constants[field.index]) if isinstance(field, PushConstant) else field
+    """A kernel is called once, so it loops over the workgroups itself. The scratch memory is one more binding."""
 
+    def emit_all_workgroups(k):
         counts = dispatch.workgroups
         with k.loop(counts[2]) as z, k.loop(counts[1]) as y, k.loop(counts[0]) as x:
             k.workgroup = lambda axis=0: k.value((x, y, z)[axis])
             k.workgroup_count = lambda axis=0: k.value(counts[axis])
-            k.scratch = k.stack(u8, dispatch.scratch).view
-            k.extent = extent
+            k.scratch = lambda dtype: k.binding(len(bindings), dtype)
             dispatch.kernel.emit(k)
 
-    assert load(emit_all_workgroups, target)(*bindings) == 0
+    scratch = np.full(dispatch.scratch, _STALE, u8)
+    assert load(emit_all_workgroups, target)(*bindings, scratch, push=dispatch.constants) == 0

@@ -1,12 +1,13 @@
 /* Runs one AArch64 kernel with no C library, so that a call of one fails to link.
  * Standard input: the numbers of push constants and of arrays, the constants, the arrays' sizes, the arrays.
- * Standard output: the arrays afterwards. The exit status is the kernel's. */
+ * Standard output: the arrays afterwards. The exit status is the kernel's.
+ * Each array ends at an inaccessible page. */
 
-enum { READ = 63, WRITE = 64, EXIT = 93, MOST = 64, ALIGNMENT = 64 };
+enum { READ = 63, WRITE = 64, EXIT = 93, PROTECT = 226, MOST = 64, PAGE = 4096 };
 
 int kernel(const void* state, const unsigned* workgroup);
 
-static char memory[1 << 24];
+static _Alignas(PAGE) char memory[1 << 24];
 
 static long system_call(long number, long first, long second, long third) {
   register long x8 __asm__("x8") = number, x0 __asm__("x0") = first;
@@ -32,8 +33,10 @@ void _start(void) {
   transfer(READ, constants, counts[0] * sizeof(int));
   transfer(READ, sizes, counts[1] * sizeof(int));
   char* next = memory;
-  for (int i = 0; i < counts[1]; next += (sizes[i++] / ALIGNMENT + 1) * ALIGNMENT) {
-    transfer(READ, arrays[i] = next, sizes[i]);
+  for (int i = 0; i < counts[1]; i++, next += PAGE) {
+    next += (sizes[i] / PAGE + 1) * PAGE;
+    if (system_call(PROTECT, (long)next, PAGE, 0)) __builtin_trap();
+    transfer(READ, arrays[i] = next - sizes[i], sizes[i]);
   }
   int status = kernel(state, workgroup);
   for (int i = 0; i < counts[1]; i++) transfer(WRITE, arrays[i], sizes[i]);

@@ -26,13 +26,14 @@ ALL_TARGETS = [
         "x86-64-v4+avx512vbmi+avx512vnni",
         "aarch64",
         "aarch64+dotprod",
+        "aarch64+dotprod+i8mm",
     )
 ]
 NATIVE_TARGETS = [target for target in ALL_TARGETS if target.features <= Target.named("host").features]
-CAN_EMULATE = ALL_TARGETS[-2] not in NATIVE_TARGETS and all(
-    map(shutil.which, ["aarch64-linux-gnu-gcc", "qemu-aarch64"])
-)
-EMULATED_TARGETS = ALL_TARGETS[-1:] if CAN_EMULATE else []
+EMULATED_CPUS = {"aarch64": "cortex-a53", "aarch64+dotprod": "neoverse-n1", "aarch64+dotprod+i8mm": "max"}
+CAN_EMULATE = Target.named("host").is_x86 and all(map(shutil.which, ["aarch64-linux-gnu-gcc", "qemu-aarch64"]))
+EMULATED_TARGETS = [Target.named("aarch64+dotprod")] if CAN_EMULATE else []
+NEON_TARGETS = [target for target in map(Target.named, EMULATED_CPUS) if CAN_EMULATE or target in NATIVE_TARGETS]
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ def guarded(array):
 def load(emit, target):
     """Compile `emit(k)` into a function of arrays, which it updates, and push constants. It returns the status."""
     ((symbol, code),) = compile_kernels([Snippet(emit)], target)
-    if target in EMULATED_TARGETS:
-        return functools.partial(_run_emulated, code)
+    if CAN_EMULATE and target.name in EMULATED_CPUS:
+        return functools.partial(_run_emulated, EMULATED_CPUS[target.name], code)
     machine = binding.Target.from_default_triple().create_target_machine()
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
@@ -79,7 +80,7 @@ def load(emit, target):
     return run
 
 
-def _run_emulated(code, *arrays, push=()):
+def _run_emulated(cpu, code, *arrays, push=()):
     header = [len(push), len(arrays), *push, *(array.nbytes for array in arrays)]
     request = np.array(header, np.int32).tobytes() + b"".join(array.tobytes() for array in arrays)
     with tempfile.TemporaryDirectory() as folder:
@@ -87,7 +88,7 @@ def _run_emulated(code, *arrays, push=()):
         Path(folder, "driver.o").write_bytes(_driver())
         entry = f"--defsym=kernel={kernel_symbol(Snippet(None))}"
         subprocess.run(["aarch64-linux-gnu-ld", entry, "driver.o", "kernel.o"], cwd=folder, check=True)
-        reply = subprocess.run(["qemu-aarch64", "a.out"], cwd=folder, input=request, capture_output=True)
+        reply = subprocess.run(["qemu-aarch64", "-cpu", cpu, "a.out"], cwd=folder, input=request, capture_output=True)
     assert reply.returncode >= 0, reply.stderr
     stream = io.BytesIO(reply.stdout)
     for array in arrays:

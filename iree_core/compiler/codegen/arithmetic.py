@@ -8,6 +8,7 @@ from typing import overload
 import numpy as np
 from numpy.typing import DTypeLike
 
+from iree_core.compiler.codegen import neon
 from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32, integer_type, u8
 from iree_core.compiler.codegen.lanes import Lanes
 from iree_core.compiler.codegen.target import DotProduct
@@ -154,8 +155,7 @@ class Arithmetic(Lanes):
         if self.target.is_x86:
             name = {8: "sse2.pmadd.wd", 16: "avx2.pmadd.wd", 32: "avx512.pmaddw.d.512"}[a.lanes]
             return self.intrinsic(f"x86.{name}", i32, a.lanes // 2, a, b)
-        low, high = self.split(a.astype(i32) * b.astype(i32), 4)
-        return self.intrinsic("aarch64.neon.addp.v4i32", i32, 4, low, high)
+        return neon.add_adjacent(self, self.split(a.astype(i32) * b.astype(i32), 4))
 
     def multiply_byte_pairs(self, unsigned: Value, signed: Value) -> Value:
         """The sums of two adjacent products, in int16 lanes, which they must fit. Only x86 has this."""
@@ -177,8 +177,13 @@ class Arithmetic(Lanes):
         if self.target.dot_product is DotProduct.SDOT and a.dtype == b.dtype:
             name = f"aarch64.neon.{'s' if a.dtype == i8 else 'u'}dot.v4i32.v16i8"
             return self.by_register(lambda *operands: self.intrinsic(name, i32, 4, *operands), total, a, b)
+        if self.target.dot_product is DotProduct.WIDENING and a.dtype == b.dtype == i8:
+            return total + self.by_register(self._multiply_quads, a, b)
         (a_even, a_odd), (b_even, b_odd) = _widen_alternate_bytes(a), _widen_alternate_bytes(b)
         return self.dot_pairs(self.dot_pairs(total, a_even, b_even), a_odd, b_odd)
+
+    def _multiply_quads(self, a: Value, b: Value) -> Value:
+        return neon.add_adjacent(self, [neon.pair_sums(self, half) for half in neon.byte_products(self, a, b)])
 
     def _vnni(self, name: str, total: Value, a: Value, b: Value) -> Value:
         return self.intrinsic(f"x86.avx512.{name}.{32 * total.lanes}", i32, total.lanes, total, a, b)

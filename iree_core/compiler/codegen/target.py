@@ -34,6 +34,7 @@ class DotProduct(enum.Enum):
     PAIRS = "int16 x int16, two per lane"
     VNNI = "uint8 x int8, four per lane"
     SDOT = "int8 x int8, four per lane"
+    WIDENING = "int8 x int8 into int16, and then two of those per lane"
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ class Target:
         return 16 if self.is_x86 and "avx512f" not in self.features else 32
 
     @property
+    def has_many_narrow_registers(self) -> bool:
+        """Whether a cache line holds several vectors, and the registers a whole tile of them."""
+        return self.vector_bytes == 16 and self.registers > 16
+
+    @property
     def has_fma(self) -> bool:
         return "fma" in self.features or not self.is_x86
 
@@ -108,6 +114,31 @@ class Target:
         return "f16c" in self.features or not self.is_x86
 
     @property
+    def multiplies_by_lane(self) -> bool:
+        """Whether a multiply-add can take one lane of a register as an operand, which saves a broadcast."""
+        return "neon" in self.features
+
+    @property
+    def multiplies_pairs(self) -> bool:
+        """Whether one instruction sums the products of two int16 in each lane."""
+        return "sse4.2" in self.features
+
+    @property
+    def multiplies_byte_matrices(self) -> bool:
+        """Whether one instruction multiplies two rows of eight int8 with two such columns."""
+        return self.features >= {"dotprod", "i8mm"}
+
+    @property
+    def narrows_by_halves(self) -> bool:
+        """Whether integers are narrowed one halving at a time, and conversions cost twice as much as additions."""
+        return "neon" in self.features
+
+    @property
+    def prefetches_results(self) -> bool:
+        """Whether it pays to fetch the lines that will be stored to. Arm's cores write whole lines without reading."""
+        return "neon" not in self.features
+
+    @property
     def has_matrix_unit(self) -> bool:
         return self.features >= {"amx-int8", "avx512vnni"}
 
@@ -115,7 +146,9 @@ class Target:
     def dot_product(self) -> DotProduct:
         if self.features & {"avx512vnni", "avxvnni"}:
             return DotProduct.VNNI
-        return DotProduct.SDOT if "dotprod" in self.features else DotProduct.PAIRS
+        if "dotprod" in self.features:
+            return DotProduct.SDOT
+        return DotProduct.PAIRS if self.multiplies_pairs else DotProduct.WIDENING
 
     def lanes(self, dtype: DTypeLike) -> int:
         """How many elements fill a vector register."""

@@ -83,6 +83,8 @@ class Writer:
         self._k, self._epilogue, self._first_binding, self._channels = k, epilogue, first_binding, channels
         self._evaluator = Evaluator(k, epilogue.program, parameters=first_binding + len(epilogue.layouts))
         self._loaded: dict[Step, Value] = {}
+        self._row: Index = 0
+        self._offset: Index = 0
         self.result = k.binding(result, epilogue.dtype)
 
     def hoisted(self, lanes: int | None = None) -> Writer:
@@ -95,8 +97,18 @@ class Writer:
         """The final values, in working lanes, for `value` at that position."""
         return self._apply(value, row, channel, row * self._channels + channel, live)
 
-    def store(self, value: Value, row: Index, channel: Index, live: Index | None = None) -> None:
-        offset = row * self._channels + channel
+    def from_row(self, row: Index) -> Writer:
+        """A writer for which that row is the first. Its addresses are worked out here, once."""
+        writer, offset = copy.copy(self), row * self._channels
+        writer.result = self._k.opaque(self.result + offset)
+        writer._row, writer._offset = self._row + row, self._offset + offset
+        return writer
+
+    def store(
+        self, value: Value, row: Index, channel: Index, live: Index | None = None, offset: Index | None = None
+    ) -> None:
+        """A caller that knows the `offset` of that position saves a multiplication."""
+        offset = row * self._channels + channel if offset is None else offset
         self.result.store(offset, self._apply(value, row, channel, offset, live).astype(self.result.dtype), live)
 
     def prefetch(self, row: Index, channel: Index) -> None:
@@ -105,7 +117,7 @@ class Writer:
         self.result.prefetch(offset)
         for index, layout in enumerate(self._epilogue.layouts):
             if layout is Layout.FULL:
-                self._k.binding(self._first_binding + index, dtypes[index + 1]).prefetch(offset)
+                self._k.binding(self._first_binding + index, dtypes[index + 1]).prefetch(self._offset + offset)
 
     def _apply(self, value: Value, row: Index, channel: Index, offset: Index, live: Index | None) -> Value:
         k, lanes, dtypes = self._k, value.lanes, self._epilogue.program.operands
@@ -115,9 +127,9 @@ class Writer:
             source = k.binding(self._first_binding + index, dtypes[index + 1])
             if isinstance(layout, PaddedLayout):
                 width = k.extent(layout.channels)
-                operands.append(source.load(row * width + channel, lanes, width - channel))
+                operands.append(source.load((self._row + row) * width + channel, lanes, width - channel))
             elif layout is Layout.SCALAR:
                 operands.append(source.broadcast(0, lanes))
             else:
-                operands.append(source.load(offset if layout is Layout.FULL else channel, lanes, live))
+                operands.append(source.load(self._offset + offset if layout is Layout.FULL else channel, lanes, live))
         return self._evaluator.evaluate(operands, live, self._loaded)

@@ -91,18 +91,24 @@ class Packed:
 def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric: bool) -> Packed:
     """Stacks constant weights that multiply the elements of `x`, so many `rows` at a time."""
     weights = np.concatenate([constant(part.weights) for part in parts])
-    instruction = (instructions.for_floats if weights.dtype == f32 else instructions.for_bytes)(site.target)
+    target, (columns, depth) = site.target, weights.shape
+    is_float = weights.dtype == f32
+    instruction = instructions.for_floats(target) if is_float else instructions.for_bytes(target, weights, depth)
     product = instruction.product
     staging = Staging(i8, product.activations)
     form = Floating() if weights.dtype == f32 else Integer(staging) if x.dtype == i8 else Hybrid(staging, asymmetric)
     header = np.concatenate([_header(form, x, part) for part in parts])
 
-    (columns, depth), lanes = weights.shape, site.target.lanes(i32)
-    fitting = (site.target.registers - 2) // (rows + 1)
+    lanes = target.lanes(i32)
+    fitting = (target.registers - 2) // (rows + 1)
+    while instruction.registers_per_row and instruction.registers(rows, fitting) > target.registers:
+        fitting -= 1
     vectors = even_share(math.ceil(columns / lanes), _MOST_VECTORS if rows == 1 else min(fitting, _MOST_SHARED_VECTORS))
     tile = instruction.tile(rows, (lanes,) * vectors)
     if weights.dtype != product.weights and weights.nbytes > site.target.l1_bytes // 2:
         tile = replace(tile, format=Bytes())
+    if instruction.registers_per_row:
+        tile = tuning.filling_registers(tile, depth)
     panels = math.ceil(columns / tile.columns)
     padding = ((0, panels * tile.columns - columns), (0, 0))
     stored = Weights(np.pad(weights, padding)[:, None], np.pad(header, padding))

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from tests.support.builder import ModelBuilder, single_op
+from tests.support.builder import Const, Feed, ModelBuilder, Out, single_op
 from tests.support.contractions import runnable_targets
-from tests.support.differential import LiteRT, assert_outputs, check
-from tests.support.emulation import run_dispatches
+from tests.support.differential import check
+from tests.support.emulation import check_on_neon
 from tests.support.layers import random_layer, random_values, resized_feeds
-from tests.support.raw_kernels import EMULATED_TARGETS
+from tests.support.raw_kernels import NEON_TARGETS
 from tflite_shim.file.reader import read_model
 
 
@@ -103,8 +103,17 @@ def test_a_residual_and_an_activation_are_fused(number_format):
     assert check_compiled(b.build(), [x.value]).ops == ["WithEpilogue"]
 
 
-@pytest.mark.parametrize("target", EMULATED_TARGETS, ids=lambda target: target.name)
-@pytest.mark.parametrize("number_format", ["float32", "int8", "uint8", "int16x8"])
-def test_emulated_targets(target, number_format):
-    data, feeds = depthwise(number_format, (2, 9, 7, 13), (3, 3), (1, 2), fused_activation_function="RELU")
-    assert_outputs(run_dispatches(data, feeds, target), LiteRT(data).run(feeds), [1], atol=1e-4)
+@pytest.mark.parametrize("geometry", GEOMETRIES, ids=str)
+@pytest.mark.parametrize("number_format", ["float32", "int8", "uint8", "int16x8", "dynamic"])
+def test_neon_equals_the_host(number_format, geometry):
+    activation = "RELU6" if geometry[0][3] % 2 else "NONE"
+    data, feeds = depthwise(number_format, *geometry, fused_activation_function=activation)
+    check_on_neon(data, feeds, NEON_TARGETS[: 2 if number_format in ("int8", "dynamic") else 1])
+
+
+@pytest.mark.parametrize("lowest", [0, 1, 2, 9])
+def test_neon_sums_the_lowest_bytes_exactly(lowest):
+    weights = np.repeat(np.int8([-128] * lowest + [-127] * (9 - lowest)), 8).reshape(1, 3, 3, 8)
+    operands = [Feed(np.full((1, 4, 5, 8), -128, np.int8), (1, 0)), Const(weights, (1, 0)), None]
+    options = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 1, "padding": "SAME"}
+    check_on_neon(*single_op("DEPTHWISE_CONV_2D", operands, Out("int8", (1200, 0)), **options))

@@ -33,6 +33,7 @@ from iree_core.vmla import fixed_point
 from iree_core.vmla.types import NIBBLES, Array, pack_nibbles, unpack_nibbles
 
 _LARGEST_SAFE_SCALE = 0.5  # No int32 sum times this overflows when it is rounded and offset.
+_LARGEST_SHORT_RESULT = 32_000  # Where results are rounded to int16.
 _WIDE_SHIFTS = range(8, 47)
 
 
@@ -116,7 +117,8 @@ def encode_at_run_time(target: Target, layer: Layer, *, has_bias: bool) -> RunTi
     zero_point, *others = _weight_zero_points(layer)
     if source in (i8, u8) and not others:
         stagings = Staging(source, i16, Pushed(layer.x.zero_point)), Staging(weights, i16, Pushed(zero_point))
-        return RunTimeEncoding(instructions.for_pairs(target), *stagings, requantized(layer), [output_scales(layer)])
+        numerics = requantized(layer, is_bounded=_is_bounded(target, layer))
+        return RunTimeEncoding(instructions.for_pairs(target), *stagings, numerics, [output_scales(layer)])
     if source == i16 and not has_bias and (found := _wide(layer, in_blocks=False)):
         header = [np.zeros(1, i32), *found[1]]
         return RunTimeEncoding(
@@ -129,17 +131,30 @@ def floating(layer: Layer) -> Floating:
     return Floating(bounds=_pushed_bounds(*layer.bounds))
 
 
-def requantized(layer: Layer, weight_zero_point: int = 0) -> Requantized:
+def requantized(layer: Layer, *, is_bounded: bool, weight_zero_point: int = 0) -> Requantized:
+    """A layer `is_bounded` if all its results, with their zero point, fit the integers to which they are rounded."""
     result = layer.result
     low, high = fixed_point.activation_range(layer.bounds, result.dtype, result.scale, result.zero_point)
     limits = np.iinfo(result.dtype)
-    saturates = (low, high) == (limits.min, limits.max) and abs(output_scales(layer)).max() <= _LARGEST_SAFE_SCALE
+    saturates = (low, high) == (limits.min, limits.max) and is_bounded
     return Requantized(
         Pushed(layer.x.zero_point),
         Pushed(result.zero_point),
         Pushed(weight_zero_point) if weight_zero_point else None,
         bounds=None if saturates else _pushed_bounds(low - result.zero_point, high - result.zero_point),
     )
+
+
+def _is_bounded(target: Target, layer: Layer, weights: Array | None = None, bias: Array | None = None) -> bool:
+    scales = abs(output_scales(layer)).astype(np.float64)
+    if not target.narrows_by_halves:
+        return bool(scales.max() <= _LARGEST_SAFE_SCALE)
+    if weights is None or bias is None:
+        return False
+    values = unpack_nibbles(weights) if weights.dtype == NIBBLES else weights
+    magnitudes = abs(values.astype(i16) - i16.type(layer.weights.quant.zero_points[0] if layer.weights.quant else 0))
+    largest_sums = magnitudes.sum(axis=(1, 2)) * float(np.iinfo(u8).max) + abs(bias.astype(np.float64))
+    return bool((largest_sums * np.resize(scales, len(weights))).max() <= _LARGEST_SHORT_RESULT)
 
 
 def output_scales(layer: Layer) -> Array:
@@ -176,10 +191,10 @@ def _narrowest(target: Target, layer: Layer, weights: Array) -> Array:
 
 def _for_bytes(target: Target, layer: Layer, weights: Array, block: int | None = None) -> Instruction:
     if layer.centered:
-        return Instruction(Product.for_bytes(target))
+        return instructions.for_channels(target, weights)
     if weights.dtype == NIBBLES:
         return instructions.for_nibbles(target, block or 2 * weights.shape[2])
-    return instructions.for_bytes(target)
+    return instructions.for_bytes(target, weights, block or weights.shape[2])
 
 
 def _format(instruction: Instruction, weights: Array, block: int | None = None) -> Format:
@@ -203,10 +218,12 @@ def _encode_quantized(target: Target, layer: Layer, weights: Array, bias: Array)
     input_zero_point = layer.x.zero_point + staging.shift
     start = (bias.astype(i64) + input_zero_point * zero_point * weights[0].size).astype(i32)
     stored = Weights(weights, _header(weights, start, output_scales(layer)), -input_zero_point)
+    is_bounded = _is_bounded(target, layer, weights, bias)
     if zero_point and instruction.product is Product.PAIRS:
         stored = stored._replace(zero_points=np.full(len(weights), zero_point, i8))
-        return Encoded(instruction, staging, requantized(layer), stored, OffsetBytes())
-    return Encoded(instruction, staging, requantized(layer, zero_point), stored, _format(instruction, weights))
+        return Encoded(instruction, staging, requantized(layer, is_bounded=is_bounded), stored, OffsetBytes())
+    numerics = requantized(layer, is_bounded=is_bounded, weight_zero_point=zero_point)
+    return Encoded(instruction, staging, numerics, stored, _format(instruction, weights))
 
 
 def _wide(layer: Layer, *, in_blocks: bool) -> tuple[Wide, list[Array]] | None:
@@ -250,13 +267,15 @@ def _encode_dynamic(target: Target, layer: Layer, weights: Array, bias: Array, s
     blocks, scales = _blocks(target, weights, scales)
     block = blocks.size if blocks else None
     instruction = _for_bytes(target, layer, weights, block)
-    if _weight_zero_points(layer) != {0} or (block or 0) % instruction.tile(1, ()).per_step or (block or 0) % 2:
+    form = _format(instruction, weights, block)
+    step = replace(instruction.tile(1, ()), format=form).step_words * instruction.product.per_word
+    if _weight_zero_points(layer) != {0} or (block or 0) % step:
         return None  # A step would straddle two blocks.
     staging = Staging(i8, instruction.product.activations)
     numerics = Dequantized(staging.shift, blocks, layer.symmetric, bounds=_pushed_bounds(*layer.bounds))
     header = _header(weights, np.zeros(1, i32), _weight_scales(layer), bias.astype(f32))
     stored = Weights(weights, header, sum_factor=1, block_scales=scales)
-    return Encoded(instruction, staging, numerics, stored, _format(instruction, weights, block))
+    return Encoded(instruction, staging, numerics, stored, form)
 
 
 def _encode_weight_only(

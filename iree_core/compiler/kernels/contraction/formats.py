@@ -13,13 +13,13 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f16, f32, i8, i32, integer_type, u8, u16
+from iree_core.compiler.codegen.dtypes import DType, f16, f32, i8, integer_type, u8, u16
 from iree_core.vmla.types import NIBBLES, Array, pack_nibbles, unpack_nibbles
 
 Decoder: TypeAlias = Callable[[Pointer], Iterator[list[Value]]]
 """From the address of a row of cells to the vectors of each of its steps."""
 
-_HIGH_NIBBLES = 0xF0F0F0F0
+_HIGH_NIBBLE = -16
 _SIGN_OF_NIBBLES = 0x88
 
 
@@ -127,11 +127,36 @@ class RaisedNibbles(Nibbles):
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
         def decode(cells: Pointer) -> Iterator[list[Value]]:
-            words = [values.view(i32) for values in _load_each(cells.view(i8), lanes)]
-            yield [((word << 4) & _HIGH_NIBBLES).view(i8) for word in words]
-            yield [(word & _HIGH_NIBBLES).view(i8) for word in words]
+            pairs = _load_each(cells.view(i8), lanes)
+            yield [both << 4 for both in pairs]
+            yield [both & _HIGH_NIBBLE for both in pairs]
 
         return decode
+
+
+@dataclass(frozen=True)
+class SignedNibbles(RaisedNibbles):
+    """The same cells, brought down to their true values, so that several products add up within int16."""
+
+    gain_bits: int = 0
+
+    def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
+        def decode(cells: Pointer) -> Iterator[list[Value]]:
+            pairs = _load_each(cells.view(i8), lanes)
+            yield [(both << 4) >> 4 for both in pairs]
+            yield [both >> 4 for both in pairs]
+
+        return decode
+
+
+@dataclass(frozen=True)
+class DecodedNibbles(Format):
+    """The two steps of each row of cells, one after the other, as their decoder gave them."""
+
+    steps = 2
+
+    def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
+        return lambda cells: (_load_each(cells.view(operand) + step * sum(lanes), lanes) for step in range(self.steps))
 
 
 def _load_each(start: Pointer, lanes: Sequence[int]) -> list[Value]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, i32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
-from iree_core.compiler.kernels.contraction.formats import Format
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Panel, Rows
 from iree_core.compiler.kernels.contraction.rows import Block, RowLayout
 from iree_core.compiler.kernels.contraction.staging import Staging
@@ -119,7 +118,7 @@ class Contraction(Kernel):
         return self.tile.rows
 
     def _emit_tiles(self, k: Builder, block: Block, share: Share, count: Index) -> None:
-        tile = replace(self.tile, format=Format(self.tile.format.gain_bits)) if self.expansion else self.tile
+        tile = self.tile.expanded if self.expansion else self.tile
         with k.loop(0, count, tile.rows) as row:
             first_row = row if block.repeats else k.opaque(k.min(row, block.count - tile.rows))
             self._emit_rows(k, tile, block, share, first_row, expanded=True)
@@ -187,14 +186,15 @@ class Contraction(Kernel):
         writer = writer.hoisted(tile.widths[0])
         column, live = self.panels.place(k, index, tile.columns)
         column += share.group * columns
+        prefetches = tile.rows > 1 and k.target.prefetches_results
 
         def store(values: list[Value], position: Index) -> None:
             row, first = block.output_row(position), 0
-            if self.epilogue.is_identity and self.result.itemsize < WORD_BYTES:
+            if self.epilogue.is_identity and self.result.itemsize < WORD_BYTES <= values[0].dtype.itemsize:
                 values = _joined(k, values)
             for value in values:
                 limited = k.clamp(value, *_limits(self.result)) if self.numerics.saturates else value
-                if tile.rows > 1 and first * self.epilogue.dtype.itemsize % LINE_BYTES == 0:
+                if prefetches and first * self.epilogue.dtype.itemsize % LINE_BYTES == 0:
                     writer.prefetch(row, column + first + _TILES_AHEAD * tile.rows * columns)
                 writer.store(limited, row, column + first, live - first)
                 first += value.lanes

@@ -8,25 +8,29 @@ from __future__ import annotations
 import enum
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, f64, i8, i32, i64
+from iree_core.compiler.codegen.dtypes import DType, f32, f64, i8, i16, i32, i64
 from iree_core.compiler.codegen.kernel import Extent
-from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Reader, Sums, Tile
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Lookahead, Reader, Sums, Tile
 
 _MOST_UNROLLED_STEPS = 8
 _FLOAT64_EXPONENT = 0x7FF << 52
+_LAST_BIT_IS_ONE = 1.5 * 2**23  # Adding this float32 rounds a small number, and leaves it in the low bits.
 
 Starter: TypeAlias = Callable[[Index], list[Value]]
 """Gives the sums of the tile's row with this index before any product is added."""
 
 Finisher: TypeAlias = Callable[[Index, Sequence[Value]], list[Value]]
-"""Turns the sums of the tile's row with this index into results: float32, or int32 lanes for an integer type."""
+"""Turns the sums of the tile's row with this index into results: float32, or wider lanes for an integer type.
+
+The results may come in fewer and longer vectors than the sums.
+"""
 
 
 class Rows(NamedTuple):
@@ -186,9 +190,24 @@ class Requantized(_Clamped):
                 term = terms.load(row)
                 sums = [total - term for total in sums]
             scaled = (total.astype(f32) * scale for total, scale in zip(sums, scales, strict=True))
+            if k.target.narrows_by_halves:
+                return [_round_to_shorts(k, run) + zero_point.astype(i16) for run in _in_runs(k, [*map(clamp, scaled)])]
             return [k.round_to_int(clamp(value)) + zero_point for value in scaled]
 
         return finish
+
+
+def _in_runs(k: Builder, values: Sequence[Value]) -> Iterator[Value]:
+    """Joins vectors by powers of two, so that each halving of their lanes fills registers."""
+    while values:
+        count = min(1 << len(values).bit_length() - 1, WORD_BYTES)
+        yield k.concat(values[:count])
+        values = values[count:]
+
+
+def _round_to_shorts(k: Builder, x: Value) -> Value:
+    """To the nearest int16, which must hold it, ties to even."""
+    return (x + _LAST_BIT_IS_ONE).view(i32).astype(i16)
 
 
 class Blocks(NamedTuple):

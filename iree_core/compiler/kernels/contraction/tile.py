@@ -41,8 +41,8 @@ class Product(enum.Enum):
     @staticmethod
     def for_bytes(target: Target) -> Product:
         """The fastest exact way to multiply 8-bit integers into the lanes of one vector."""
-        quads = {DotProduct.VNNI: Product.UNSIGNED_QUADS, DotProduct.SDOT: Product.SIGNED_QUADS}
-        return quads.get(target.dot_product, Product.PAIRS)
+        others = {DotProduct.VNNI: Product.UNSIGNED_QUADS, DotProduct.PAIRS: Product.PAIRS}
+        return others.get(target.dot_product, Product.SIGNED_QUADS)
 
     @property
     def activations(self) -> DType:
@@ -129,7 +129,11 @@ class Reader:
         self._cursors = [k.variable(start.view(i32) + tile.format.leading_rows * tile.columns) for start in panels]
 
     def steps(self, count: int) -> Iterator[list[Value]]:
-        """The words of the next `count` steps, which are whole cells."""
+        """The words of the next `count` steps, which are whole cells. Whoever takes them all has passed them."""
+        yield from self.peek(count)
+        self.skip(count)
+
+    def peek(self, count: int) -> Iterator[list[Value]]:
         tile = self._tile
         for cursor in self._cursors if tile.streams else ():
             for offset in range(0, tile.words(count) * WORD_BYTES, LINE_BYTES):
@@ -139,8 +143,10 @@ class Reader:
             decoded = [decode(row) for decode, row in zip(self._decoders, cells, strict=True)]
             for panels in zip(*decoded, strict=True):
                 yield [vector.view(self._word) for vectors in panels for vector in vectors]
+
+    def skip(self, count: int) -> None:
         for cursor in self._cursors:
-            cursor.value += tile.words(count)
+            cursor.value += self._tile.words(count)
 
 
 @dataclass(frozen=True)
@@ -188,6 +194,11 @@ class Tile:
     def packing(self) -> Tile:
         """The same for all tiles that read the same weights."""
         return replace(self, rows=1, unroll=1, span=1, streams=0)
+
+    @property
+    def expanded(self) -> Tile:
+        """For the same weights, stored as they are decoded."""
+        return replace(self, format=Format(self.format.gain_bits))
 
     def padded_steps(self, length: _Count) -> _Count:
         per_group = self.step_words * self.product.per_word

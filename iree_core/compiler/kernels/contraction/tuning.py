@@ -13,6 +13,7 @@ from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.contraction import matrix_unit
 from iree_core.compiler.kernels.contraction.instructions import Instruction
+from iree_core.compiler.kernels.contraction.neon_tiles import REGISTER_WORDS, LaneTile
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, Product, ShortSumTile, Tile
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.
@@ -110,7 +111,8 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
     else:
         vectors = sum(max(width / lanes, 0.5) for width in tile.widths)
         loads = tile.rows + len(tile.widths)
-        step = max(tile.rows * vectors, loads * min(vectors, 1), _LATENCY) + _LOAD * loads
+        rows = tile.rows + -tile.rows % problem.instruction.rows_at_once
+        step = max(rows * vectors, loads * min(vectors, 1), _LATENCY) + _LOAD * loads
         steps, finish = problem.steps, _FINISH_VECTOR * tile.rows * len(tile.widths)
     tiles = math.ceil(problem.rows / tile.rows) * math.ceil(problem.columns / tile.columns)
     return tiles * (problem.runs * steps * step + finish + _FINISH_TILE)
@@ -124,11 +126,19 @@ def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
 
 def unrolled(problem: Problem, tile: Tile) -> Tile:
     """For runs that are known to be as long as the problem's. Only small tiles feel the cost of their loop."""
+    if isinstance(tile, LaneTile) and not problem.has_totals:
+        return filling_registers(tile, problem.length)
     if tile.step_words > 1 or tile.rows == 1 or problem.has_totals:
         return tile
     is_small = tile.rows * tile.columns <= _SMALL_TILE_RESULTS
     most = _MOST_UNROLLED_STEPS if deserves_own_kernel(problem, tile) else 1 + is_small
     return dataclasses.replace(tile, unroll=max(n for n in range(1, most + 1) if problem.steps % n == 0))
+
+
+def filling_registers(tile: Tile, length: int) -> Tile:
+    """Takes as many words of each row at a time as divide a run, up to a register."""
+    groups, most = tile.padded_steps(length) // tile.step_words, max(REGISTER_WORDS // tile.step_words, 1)
+    return dataclasses.replace(tile, unroll=max(n for n in range(1, most + 1) if groups % n == 0))
 
 
 def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Dim) -> Dim:
@@ -137,8 +147,8 @@ def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes
 
 
 def _usual_shape(target: Target) -> tuple[int, tuple[int, ...]]:
-    """The rows and widths of a tile. Seven divides most feature maps; on AArch64, broadcasts compete with sums."""
-    rows, vectors = (6, 4) if not target.is_x86 else (7, 2) if target.registers > 16 else (6, 2)
+    """The rows and widths of a tile. Seven divides most feature maps; rows that stay in registers must be few."""
+    rows, vectors = (4, 4) if target.multiplies_by_lane else (7, 2) if target.registers > 16 else (6, 2)
     return rows, (target.lanes(i32),) * vectors
 
 
@@ -157,11 +167,8 @@ def _tiles(target: Target, problem: Problem, widths: tuple[int, ...]) -> Iterato
     instruction = problem.instruction
     # Short sums never share registers with their totals, which wait in memory.
     has_totals = problem.has_totals and instruction.kind is not ShortSumTile
-    registers = (target.registers - instruction.temporaries) // instruction.registers_per_sum
     for rows in range(min(_MOST_ROWS, problem.rows), 0, -1):
-        accumulators = rows * len(widths) * (2 if has_totals else 1)
-        held_weights = len(widths) if rows > 1 else 0  # A single row uses each weight once, straight from memory.
-        if accumulators + held_weights <= registers:
+        if instruction.registers(rows, len(widths), 2 if has_totals else 1) <= target.registers:
             yield instruction.tile(rows, widths)
 
 

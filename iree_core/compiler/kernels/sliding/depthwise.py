@@ -31,7 +31,7 @@ def can_slide(windows: Sequence[Window]) -> bool:
     return small and all(1 in (window.stride, window.dilation) for window in windows)
 
 
-class _Lines(NamedTuple):
+class Lines(NamedTuple):
     """Where a stripe's rows are."""
 
     inputs: dict[int, Pointer]  # By the stripe's numbering.
@@ -115,7 +115,7 @@ class Depthwise(Kernel):
             out.prefetch(pixel + self._rows_ahead(k) * k.extent(self.width.outputs), channel)
         out.store(result, pixel, channel, self.channels.live)
 
-    def _lines(self, k: Builder, top: Index, first: Index, stop: Index) -> _Lines:
+    def _lines(self, k: Builder, top: Index, first: Index, stop: Index) -> Lines:
         """Rows past the end stand for the last one. They are stored before it, so that it overwrites them."""
         height, dilation = k.extent(self.height.size), k.extent(self.height.dilation)
         outputs, pitch = k.extent(self.height.outputs), k.extent(self.width.size) * k.extent(self.channels.total)
@@ -129,8 +129,8 @@ class Depthwise(Kernel):
         if (meets_padding := (ys[0] < 0) | (ys[max(ys)] >= height)) is not False:
             with k.if_(meets_padding):
                 self._fill_padding(k, padding, first, stop)
-            inputs = {row: inputs[row].where(_is_inside(k, y, height), padding) for row, y in ys.items()}
-        return _Lines(inputs, [row * k.extent(self.width.outputs) for row in rows])
+            inputs = {row: inputs[row].where(is_inside(k, y, height), padding) for row, y in ys.items()}
+        return Lines(inputs, [row * k.extent(self.width.outputs) for row in rows])
 
     def _fill_padding(self, k: Builder, row: Pointer, first: Index, stop: Index) -> None:
         width, channels, lanes = self.width, k.extent(self.channels.total), k.target.lanes(row.dtype)
@@ -154,7 +154,7 @@ class Depthwise(Kernel):
     def _step(
         self,
         k: Builder,
-        lines: _Lines,
+        lines: Lines,
         x: Index,
         channel: Index,
         weight: Callable[[int], Value],
@@ -172,41 +172,45 @@ class Depthwise(Kernel):
 
         for tap in range(max(width.taps - width.stride, 0), width.taps):
             column = width.first_input(k, x) + tap * k.extent(width.dilation)
-            inside = _is_inside(k, column, k.extent(width.size))
+            inside = is_inside(k, column, k.extent(width.size))
             offset = k.opaque(column * k.extent(self.channels.total) + channel)
             if stripe.product is Product.FLOAT:
                 with k.if_(inside):
                     self._fetch_next_stripe(k, lines, offset)
                     accumulate(tap, self._load_words(k, lines, offset))
                 continue
-            padding = self.staging.convert(k, self.numerics.padding(k, self.staging.source))
-            filler = k.broadcast(padding, self.channels.lanes * stripe.product.per_word).view(stripe.product.word)
+            filler = self._filler(k)
             held = {origin: k.variable(filler) for origin in stripe.words}
             with k.if_(inside):
                 for origin, word in self._load_words(k, lines, offset).items():
                     held[origin].value = word
             accumulate(tap, {origin: word.value for origin, word in held.items()})
 
+    def _filler(self, k: Builder) -> Value:
+        """The word of integers that stands for padding."""
+        padding = self.staging.convert(k, self.numerics.padding(k, self.staging.source))
+        return k.broadcast(padding, self.channels.lanes * self.stripe.per_word).view(self.stripe.word)
+
     def _rows_ahead(self, k: Builder) -> Index:
         """From a row of the result to its counterpart in the next stripe."""
         return self.stripe.rows * k.extent(self.height.dilation)
 
-    def _fetch_next_stripe(self, k: Builder, lines: _Lines, offset: Index) -> None:
+    def _fetch_next_stripe(self, k: Builder, lines: Lines, offset: Index) -> None:
         """The CPU does not foresee walks that skip most of each pixel. Floats have issue slots to spare for this."""
         pitch = k.extent(self.width.size) * k.extent(self.channels.total)
         ahead = k.opaque(offset + self._rows_ahead(k) * self.stripe.stride * pitch)
         for row in self.stripe.input_rows[-self.stripe.rows * self.stripe.stride :]:
             lines.inputs[row].prefetch(ahead, level=2)
 
-    def _load_words(self, k: Builder, lines: _Lines, offset: Index) -> dict[int, Value]:
+    def _load_words(self, k: Builder, lines: Lines, offset: Index) -> dict[int, Value]:
         pixels = {row: line.load(offset, self.channels.lanes, self.channels.live) for row, line in lines.inputs.items()}
         if self.stripe.product is Product.FLOAT:
             return pixels
         return {
-            origin: self.staging.convert(k, k.interleave([pixels[row] for row in rows])).view(self.stripe.product.word)
+            origin: self.staging.convert(k, k.interleave([pixels[row] for row in rows])).view(self.stripe.word)
             for origin, rows in self.stripe.words.items()
         }
 
 
-def _is_inside(k: Builder, position: Index, size: Index) -> Value:
+def is_inside(k: Builder, position: Index, size: Index) -> Value:
     return k.value(position).astype(u64) < k.value(size).astype(u64)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder
-from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.dtypes import f32, i32
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.kernels.contraction.encoding import Encoded
 from iree_core.compiler.kernels.sliding.geometry import Channels
@@ -23,10 +23,13 @@ def pack_panels(encoded: Encoded, stripe: Stripe, columns: int, lanes: int) -> A
     """`encoded` holds the filter of each channel row by row."""
     channels = len(encoded.weights.values)
     filters = encoded.weights.values.reshape(channels, stripe.taps, columns)
-    table = np.column_stack([encoded.weights.header, stripe.arrange(filters).reshape(channels, -1)])
-    table = np.pad(table, ((0, max(lanes - channels, 0)), (0, 0)))
-    firsts = np.minimum(np.arange(0, channels, lanes), len(table) - lanes)
-    return np.asarray(table[np.add.outer(firsts, np.arange(lanes))].transpose(0, 2, 1))
+    firsts = np.minimum(np.arange(0, channels, lanes), max(channels - lanes, 0))
+
+    def by_vector(table: Array) -> Array:
+        vectors = np.pad(table, ((0, max(lanes - channels, 0)), (0, 0)))[np.add.outer(firsts, np.arange(lanes))]
+        return np.ascontiguousarray(vectors.transpose(0, 2, 1)).reshape(len(firsts), -1).view(i32)
+
+    return np.hstack([by_vector(encoded.weights.header), by_vector(stripe.arrange(filters).reshape(channels, -1))])
 
 
 @dataclass(frozen=True)

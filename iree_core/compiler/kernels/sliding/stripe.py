@@ -6,12 +6,17 @@ interleaved into *words*, and the weights of one filter column likewise, with ze
 
 from __future__ import annotations
 
+import functools
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from iree_core.compiler.codegen.builder import Builder, Value
+from iree_core.compiler.codegen.dtypes import DType, i8, i16, i32
 from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.vmla.types import Array
 
@@ -33,17 +38,26 @@ class Stripe:
     taps: int
     stride: int
 
+    @property
+    def per_word(self) -> int:
+        return self.product.per_word
+
+    @property
+    def word(self) -> DType:
+        """The type of a word, of weights or of inputs."""
+        return self.product.word
+
     @cached_property
     def terms(self) -> list[Term]:
         """Words may overlap, where that saves multiply-adds."""
-        spacings = [spacing for spacing in (4, 2, 1) if spacing <= self.product.per_word]
+        spacings = [spacing for spacing in (4, 2, 1) if spacing <= self.per_word]
         return min(map(self._terms, spacings), key=lambda terms: len(terms) + 2 * len({t.origin for t in terms}))
 
     def _terms(self, spacing: int) -> list[Term]:
         return [
             Term(row, origin, origin - top)
             for row, top in enumerate(range(0, self.rows * self.stride, self.stride))
-            for origin in range(top - top % spacing, top + self.taps, self.product.per_word)
+            for origin in range(top - top % spacing, top + self.taps, self.per_word)
         ]
 
     @cached_property
@@ -53,7 +67,7 @@ class Stripe:
     @cached_property
     def words(self) -> dict[int, list[int]]:
         """The input rows of the word at each origin. Any row stands in for one that only meets zeros."""
-        spans = {term.origin: range(term.origin, term.origin + self.product.per_word) for term in self.terms}
+        spans = {term.origin: range(term.origin, term.origin + self.per_word) for term in self.terms}
         needed = {origin: [row for row in span if row in self.input_rows] for origin, span in spans.items()}
         return {origin: [row if row in rows else rows[0] for row in spans[origin]] for origin, rows in needed.items()}
 
@@ -64,7 +78,36 @@ class Stripe:
 
     def arrange(self, weights: Array) -> Array:
         """Turns `[channel][row][column]` weights into `[channel][column][first tap]` words."""
-        per_word = self.product.per_word
+        per_word = self.per_word
         padded = np.pad(weights.astype(self.product.weights), ((0, 0), (per_word, per_word), (0, 0)))
         taps = np.add.outer(self.first_taps, np.arange(per_word)) + per_word
-        return np.ascontiguousarray(padded.transpose(0, 2, 1)[:, :, taps]).view(np.int32)[..., 0]
+        return np.ascontiguousarray(padded.transpose(0, 2, 1)[:, :, taps]).view(self.word)[..., 0]
+
+    def add_products(self, k: Builder, total: Value, factors: Sequence[tuple[Value, Value]]) -> Value:
+        """Of words of inputs and of weights."""
+        for inputs, weights in factors:
+            total = self.product.multiply_add(k, total, inputs, weights)
+        return total
+
+
+@dataclass(frozen=True)
+class PlanarStripe(Stripe):
+    """For multiplies that widen each lane by itself: a word is a single value, and nothing is interleaved.
+
+    Products of bytes are added two at a time in int16, so no filter may hold -128 twice.
+    """
+
+    @property
+    def per_word(self) -> int:
+        return 1
+
+    @property
+    def word(self) -> DType:
+        return self.product.weights
+
+    def add_products(self, k: Builder, total: Value, factors: Sequence[tuple[Value, Value]]) -> Value:
+        wide, together = (i16, 2) if self.word == i8 else (i32, 1)
+        products = [inputs.astype(wide) * weights.astype(wide) for inputs, weights in factors]
+        for first in range(0, len(products), together):
+            total += functools.reduce(operator.add, products[first : first + together]).astype(i32)
+        return total

@@ -207,7 +207,7 @@ class Winograd(Kernel):
                 [[total.value for total in row] for row in totals],
                 [first_row + row * lanes for row in range(tile.rows)],
                 panel,
-                Depth(k.min(steps - step, lanes)),
+                Depth(lanes if lanes == tile.unroll else k.min(steps - step, lanes)),
             )
             for row_totals, row_sums in zip(totals, sums, strict=True):
                 for total, value in zip(row_totals, row_sums, strict=True):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.codegen.target import Target
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, Tile
+from iree_core.compiler.kernels.contraction import instructions
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Tile
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform, Transforms
 
 # Costs, in issue slots of one full multiply-add.
@@ -102,10 +103,14 @@ def _direct_cost(target: Target, problem: Problem) -> float:
 @functools.cache
 def _tiles(target: Target) -> list[Tile]:
     """The first is the usual one."""
-    many_registers = [(8, 2), (7, 2), (4, 4), (8, 1), (8, 3)] if target.is_x86 else [(6, 4), (4, 4), (8, 2), (8, 1)]
-    few_registers = [(6, 2) if target.has_fma else (5, 2), (4, 2), (8, 1)]
-    shapes = many_registers if target.registers > 16 else few_registers
-    return [Tile(Product.FLOAT, rows, (target.lanes(f32),) * vectors, _UNROLL) for rows, vectors in shapes]
+    if target.multiplies_by_lane:
+        shapes = [(4, 4), (5, 4), (8, 2), (8, 1)]
+    elif target.registers > 16:
+        shapes = [(8, 2), (7, 2), (4, 4), (8, 1), (8, 3)]
+    else:
+        shapes = [(6, 2) if target.has_fma else (5, 2), (4, 2), (8, 1)]
+    instruction = instructions.for_floats(target)
+    return [instruction.tile(rows, (target.lanes(f32),) * vectors, _UNROLL) for rows, vectors in shapes]
 
 
 def _transforms(taps: tuple[int, int]) -> Iterator[Transforms]:

@@ -1,0 +1,190 @@
+"""NEON's tiles. There a broadcast takes a multiplier's turn, so they load several steps of a row at once."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from iree_core.compiler.codegen import neon
+from iree_core.compiler.codegen.builder import Builder, Pointer, Value, Variable
+from iree_core.compiler.codegen.dtypes import i16, u16
+from iree_core.compiler.kernels.contraction.formats import DecodedNibbles
+from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Reader, Sums, Tile, fetcher
+from iree_core.vmla.types import Array
+
+REGISTER_WORDS = 4
+
+_Totals: TypeAlias = list[list[Variable[Value]]]
+_Steps: TypeAlias = Iterator[list[Value]]
+
+
+@dataclass(frozen=True)
+class LaneTile(Tile):
+    """`fmla` and `sdot` take one operand from any lane of a register. The weights are those of a plain `Tile`."""
+
+    def multiply(
+        self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
+    ) -> Sums:
+        steps, per_word = self.unroll * self.step_words, self.product.per_word
+        sums = [[k.variable(value) for value in row] for row in initial]
+        fetch = fetcher(k, ahead, steps)
+        length = self.padded_steps(depth.length) * per_word
+        with depth.runs(k) as run, k.loop(run, run + length, steps * per_word) as offset:
+            fetch()
+            words = [(row + offset).view(self.product.word) for row in rows]
+            self._add_products(k, sums, words, weights.peek(steps))
+            weights.skip(steps)
+        return [[total.value for total in row] for row in sums]
+
+    def _add_products(self, k: Builder, sums: _Totals, rows: Sequence[Pointer], weights: _Steps) -> None:
+        """One round of the loop."""
+        first, steps = 0, self.unroll * self.step_words
+        while first < steps:
+            count = min(1 << (steps - first).bit_length() - 1, REGISTER_WORDS)
+            held = [_load_register(k, row + first, count) for row in rows]
+            for lane, columns in enumerate(itertools.islice(weights, count)):
+                for words, totals in zip(held, sums, strict=True):
+                    word = k.shuffle(words, [lane] * REGISTER_WORDS)
+                    for total, column in zip(totals, columns, strict=True):
+                        total.value = self.product.multiply_add(k, total.value, column, word)
+            first += count
+
+
+@dataclass(frozen=True)
+class _RegroupedTile(LaneTile):
+    """Its weights are reordered within groups of a few cells of four columns.
+
+    A cell of four-bit weights has two *planes*, which are consecutive words of its column.
+    """
+
+    @property
+    def group_cells(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def step_words(self) -> int:
+        return self.group_cells * self.format.steps
+
+    @property
+    def expanded(self) -> Tile:
+        return replace(self, format=DecodedNibbles(self.format.gain_bits))
+
+    def _groups(self, k: Builder, rows: Sequence[Pointer]) -> Iterator[list[Value]]:
+        """The words of each row, for each group of one round."""
+        for first in range(0, self.unroll * self.step_words, self.step_words):
+            yield [_load_register(k, row + first, self.step_words) for row in rows]
+
+    def _by_group(self, cells: Array) -> Array:
+        """As `[panel][run][group][vector][column][cell]`."""
+        panels, columns, runs, _ = cells.shape
+        grouped = cells.reshape(panels, columns // REGISTER_WORDS, REGISTER_WORDS, runs, -1, self.group_cells)
+        return grouped.transpose(0, 3, 4, 1, 2, 5)
+
+
+@dataclass(frozen=True)
+class WideningTile(_RegroupedTile):
+    """Bytes without a dot product: `smull` and `smlal` make int16 lanes, and `sadalp` adds adjacent ones to a sum.
+
+    So each column meets a *pair* of bytes in either half of a register. Rather than the same pair in all columns,
+    which would take a broadcast each, the columns meet different pairs, and those change places from step to step.
+    """
+
+    cells: int = 1  # Of a group: 1, 2 or 4.
+    chains: bool = True  # Whether the products of a cell add up within int16.
+
+    @property
+    def group_cells(self) -> int:
+        return self.cells
+
+    def _pair(self, step: int, half: int, column: int) -> int:
+        """Which of a group's pairs of stored bytes meets that column."""
+        return half * self.cells + (column ^ step) % self.cells
+
+    def arrange(self, cells: Array) -> Array:
+        pairs = self._by_group(cells).view(u16)
+        *outer, vectors, _, _ = pairs.shape
+        arranged = np.empty((*outer, self.cells, vectors, 2, REGISTER_WORDS), u16)
+        for step, half, column in itertools.product(range(self.cells), range(2), range(REGISTER_WORDS)):
+            arranged[..., step, :, half, column] = pairs[..., column, self._pair(step, half, column)]
+        return arranged
+
+    def _add_products(self, k: Builder, sums: _Totals, rows: Sequence[Pointer], weights: _Steps) -> None:
+        planes, lanes = range(self.format.steps), range(2 * REGISTER_WORDS)
+        for words in self._groups(k, rows):
+            held = [[self._first_pairs(k, row, plane) for plane in planes] for row in words]
+            for step in range(self.cells):
+                if step:  # Each order is one reversal away from the last, which therefore need not be kept.
+                    moved = [lane ^ step ^ (step - 1) for lane in lanes]
+                    held = [[k.opaque(k.shuffle(pairs, moved)) for pairs in row] for row in held]
+                cells = list(zip(*itertools.islice(weights, len(planes)), strict=True))
+                for row, totals in zip(held, sums, strict=True):
+                    for total, cell in zip(totals, cells, strict=True):
+                        total.value = self._add_cell(k, total.value, row, cell)
+
+    def _first_pairs(self, k: Builder, words: Value, plane: int) -> Value:
+        stored = [divmod(self._pair(0, half, column), 2) for half in range(2) for column in range(REGISTER_WORDS)]
+        return k.opaque(
+            k.shuffle(words.view(i16), [2 * (cell * self.format.steps + plane) + at for cell, at in stored])
+        )
+
+    def _add_cell(self, k: Builder, total: Value, pairs: Sequence[Value], cell: Sequence[Value]) -> Value:
+        products = [half for planes in zip(pairs, cell, strict=True) for half in neon.byte_products(k, *planes)]
+        for shorts in [functools.reduce(operator.add, products)] if self.chains else products:
+            total += neon.pair_sums(k, shorts)
+        return total
+
+
+@dataclass(frozen=True)
+class MatrixTile(_RegroupedTile):
+    """`smmla` multiplies two words of two rows with those of two columns. An odd row is its own partner."""
+
+    @property
+    def group_cells(self) -> int:
+        return 2
+
+    def arrange(self, cells: Array) -> Array:
+        """The first step of a group has the first two columns of each vector, and the second the other two."""
+        grouped = self._by_group(cells)
+        return grouped.reshape(*grouped.shape[:4], 2, 2, self.group_cells).swapaxes(3, 4)
+
+    def multiply(
+        self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
+    ) -> Sums:
+        partners = [*initial, *initial[-1:] * (len(rows) % 2)]
+        squares = super().multiply(k, _swap_corners(k, partners), rows, weights, depth, ahead)
+        return _swap_corners(k, squares)[: len(rows)]
+
+    def _add_products(self, k: Builder, sums: _Totals, rows: Sequence[Pointer], weights: _Steps) -> None:
+        planes, steps = self.format.steps, self.unroll * self.step_words
+        count = self.step_words if steps % REGISTER_WORDS else REGISTER_WORDS
+        for first in range(0, steps, count):
+            held = [_load_register(k, row + first, count) for row in rows]
+            held += held[-1:] * (len(rows) % 2)
+            for start, half, plane in itertools.product(range(0, count, self.step_words), range(2), range(planes)):
+                words = [start + plane, start + plane + planes]
+                columns = next(weights)
+                for row in range(0, len(held), 2):
+                    both = k.shuffle(held[row], [*words, *(word + REGISTER_WORDS for word in words)], held[row + 1])
+                    for total, column in zip(sums[row + half], columns, strict=True):
+                        total.value = neon.add_matrix_product(k, total.value, both, column)
+
+
+def _load_register(k: Builder, words: Pointer, count: int) -> Value:
+    """Further lanes hold any value. LLVM would make a broadcast of a load that it can see."""
+    return k.opaque(k.slice(words.load(0, count), 0, max(count, REGISTER_WORDS)))
+
+
+def _swap_corners(k: Builder, sums: Sums) -> Sums:
+    """Turns the vectors of each two rows into the squares of their first and of their last two columns, and back."""
+    halves = [0, 1, 4, 5], [2, 3, 6, 7]
+    return [
+        [k.shuffle(upper, half, lower) for upper, lower in zip(*sums[row : row + 2], strict=True)]
+        for row in range(0, len(sums), 2)
+        for half in halves
+    ]

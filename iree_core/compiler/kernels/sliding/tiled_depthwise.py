@@ -1,0 +1,159 @@
+"""Depthwise convolution for targets with many narrow registers, where one cache line holds several vectors.
+
+A workgroup takes its stripe a few columns at a time, and each such tile through all its channels. Nothing is carried
+from one tile to the next, so no sum moves between registers and no product is wasted on the way in.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value, Variable
+from iree_core.compiler.codegen.dtypes import DType, i16, i32, u8
+from iree_core.compiler.kernels.contraction.numerics import Rows
+from iree_core.compiler.kernels.contraction.tile import Depth, Product, Tile
+from iree_core.compiler.kernels.sliding.depthwise import Depthwise, Lines, is_inside
+
+_SPARE_REGISTERS = 7
+_MOST_WINDOW_REGISTERS = 12
+
+_Column: TypeAlias = Mapping[int, Value]
+"""The words of one column of inputs, by their origins."""
+
+
+@dataclass(frozen=True)
+class TiledDepthwise(Depthwise):
+    columns: int  # Of a tile.
+
+    def _emit_stripe(self, k: Builder, top: Index) -> None:
+        block, part = divmod(k.workgroup(0), k.extent(self.channel_parts))
+        first, stop = self.width.share(k, block)
+        lines, lanes, channels = self._lines(k, top, first, stop), self.channels.lanes, k.extent(self.channels.total)
+        tile, dilation = Tile(self.stripe.product, 1, (lanes,)), k.extent(self.width.dilation)
+        terms = self.numerics.row_terms(k, tile, Rows((), Depth(0), (k.workgroup(2),)))
+        out = self.epilogue.bind(k, 2 + self.numerics.bindings, channels).hoisted(lanes)
+        writers = [out.from_row(pixel) for pixel in lines.outputs]
+        panels, header = k.binding(1 + self.numerics.bindings, tile.product.word), self.numerics.header_rows * lanes
+        panel_words = header + self._weight_words * lanes * self.stripe.word.itemsize // i32.itemsize
+        filler = None if tile.product is Product.FLOAT else self._filler(k)
+        with (
+            k.loop(1 if self.width.dilation == 1 else k.min(dilation, stop - first)) as phase,
+            k.loop(first + phase, stop, self.columns * dilation) as left,
+            self.channels.vectors(k, part) as (vector, channel),
+            ExitStack() as further_outputs,
+        ):
+            panel = k.opaque(panels + vector * panel_words)
+            start, finish = self._start_and_finish(k, tile, terms, panel)
+            sums = _Sums(k, self, start, (panel + header).view(self.stripe.word))
+            x, offset = left, left * channels + channel
+            for output, totals in enumerate(self._outputs(k, lines, left, channel, sums, filler), 1):
+                for writer, total in reversed(list(zip(writers, totals, strict=True))):
+                    result = finish(total)
+                    result = k.saturate(result, self.staging.source) if self.numerics.saturates else result
+                    writer.store(result, x, channel, self.channels.live, offset)
+                if output < self.columns:
+                    x, offset = x + dilation, k.opaque(offset + dilation * channels)
+                    further_outputs.enter_context(k.if_(x < stop))
+
+    def _outputs(
+        self, k: Builder, lines: Lines, left: Index, channel: Index, sums: _Sums, filler: Value | None
+    ) -> Iterator[list[Value]]:
+        """Takes in a tile's columns of inputs, and yields the sums of each column of outputs as soon as it can."""
+        width, element_bytes = self.width, self.staging.source.itemsize
+        pixel_bytes = k.extent(self.channels.total) * element_bytes
+        offset, previous = width.first_input(k, left) * pixel_bytes + channel * element_bytes, 0
+        windows = [range(first, first + width.taps) for first in range(0, self.columns * width.stride, width.stride)]
+        for column in sorted(set().union(*windows)):
+            if column:
+                offset += (column - previous) * k.extent(width.dilation) * pixel_bytes
+            offset, previous = k.opaque(offset), column
+            taps = {output: window.index(column) for output, window in enumerate(windows) if column in window}
+            inside = is_inside(k, offset, k.extent(width.size) * pixel_bytes)
+            sums.begin([output for output, tap in taps.items() if tap == 0])
+            if filler is None:
+                with k.if_(inside):
+                    sums.take(self._load_column(k, lines, offset), taps)
+            else:
+                held = {origin: k.variable(filler) for origin in self.stripe.words}
+                with k.if_(inside):
+                    for origin, word in self._load_column(k, lines, offset).items():
+                        held[origin].value = word
+                sums.take({origin: word.value for origin, word in held.items()}, taps)
+            yield from (sums.end(output) for output, tap in taps.items() if tap == width.taps - 1)
+
+    def _load_column(self, k: Builder, lines: Lines, byte_offset: Index) -> _Column:
+        pixels = {
+            row: (line.view(u8) + byte_offset).view(line.dtype).load(0, self.channels.lanes, self.channels.live)
+            for row, line in lines.inputs.items()
+        }
+        if self.stripe.product is Product.FLOAT:
+            return pixels
+        if self.stripe.per_word == 1:
+            return {row: self.staging.convert(k, values) for row, values in pixels.items()}
+        # In two rounds of zips, of which neighbouring words share the first. LLVM would look each word up in a table.
+        halves = dict.fromkeys((rows[at], rows[at + 1]) for rows in self.stripe.words.values() for at in (0, 2))
+        pairs = {
+            rows: k.opaque(self.staging.convert(k, k.interleave([pixels[row] for row in rows]))).view(i16)
+            for rows in halves
+        }
+        return {
+            origin: k.interleave([pairs[a, b], pairs[c, d]]).view(i32)
+            for origin, (a, b, c, d) in self.stripe.words.items()
+        }
+
+
+class _Sums:
+    """The sums of a tile's outputs, numbered by column.
+
+    Integer inputs wait in registers, if they fit, until a window is complete: then more products share a widening
+    addition, and none is spent on an output past the edge.
+    """
+
+    def __init__(self, k: Builder, kernel: TiledDepthwise, start: Value, weights: Pointer) -> None:
+        self._k, self._stripe, self._start = k, kernel.stripe, start
+        self._totals: dict[int, list[Variable[Value]]] = {}
+        self._waiting: dict[int, dict[int, _Column]] = {}
+        stripe, lanes, taps = kernel.stripe, kernel.channels.lanes, kernel.width.taps
+
+        def registers(vectors: int, dtype: DType) -> int:
+            return vectors * math.ceil(lanes / k.target.lanes(dtype))
+
+        window = registers(taps * len(stripe.words), stripe.word)
+        self._waits = stripe.product is not Product.FLOAT and window <= _MOST_WINDOW_REGISTERS
+        in_use = window if self._waits else registers(min(kernel.lag + 1, kernel.columns) * stripe.rows, i32)
+        count = taps * len(stripe.first_taps)
+        self._weight: Callable[[int], Value] = lambda index: weights.load(index * lanes, lanes)
+        if registers(count, stripe.word) + in_use + _SPARE_REGISTERS <= k.target.registers:
+            self._weight = [self._weight(index) for index in range(count)].__getitem__
+
+    def begin(self, outputs: list[int]) -> None:
+        for output in outputs:
+            self._totals[output] = [self._k.variable(self._start) for _ in range(self._stripe.rows)]
+            self._waiting[output] = {}
+
+    def take(self, column: _Column, taps: Mapping[int, int]) -> None:
+        """`taps` says which of each output's taps meets the column."""
+        for output, tap in taps.items():
+            self._waiting[output][tap] = column
+            if not self._waits:
+                self._add_waiting(output)
+
+    def end(self, output: int) -> list[Value]:
+        self._add_waiting(output)
+        return [total.value for total in self._totals.pop(output)]
+
+    def _add_waiting(self, output: int) -> None:
+        stripe, columns, self._waiting[output] = self._stripe, self._waiting[output], {}
+        weights = {
+            (tap, first_tap): self._weight(tap * len(stripe.first_taps) + position)
+            for tap in columns
+            for position, first_tap in enumerate(stripe.first_taps)
+        }
+        for row, total in enumerate(self._totals[output]):
+            terms = [term for term in stripe.terms if term.row == row]
+            factors = [(columns[tap][term.origin], weights[tap, term.first_tap]) for tap in columns for term in terms]
+            total.value = stripe.add_products(self._k, total.value, factors)
