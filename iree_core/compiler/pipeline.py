@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
+from iree_core import progress
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.emit.entry_points import wrap_entry_point
@@ -23,6 +24,7 @@ from iree_core.vm.module import Module
 LibraryBuilder = Callable[[Sequence[Kernel], Target], bytes]
 
 
+@progress.stage("generating code")
 def build_library(kernels: Sequence[Kernel], target: Target) -> bytes:
     """Generates the kernels' machine code and links it. Only this step needs LLVM."""
     from iree_core.compiler.codegen.library import link_library
@@ -33,6 +35,7 @@ def build_library(kernels: Sequence[Kernel], target: Target) -> bytes:
     return link_library("kernels", target.triple, target.features, objects, tags, lambda ir: compile_ir(ir, target))
 
 
+@progress.stage("optimising")
 def plan(entry: EntryPoint, target: Target | None) -> Schedule:
     """Rewrites the entry's graph in place and schedules it. Without a target it stays as it is and runs on NumPy."""
     if target is not None:
@@ -55,6 +58,7 @@ def compile_module(
     return emit_module([plan(entry, target) for entry in entries], target, {}, library_builder, weights)
 
 
+@progress.stage("packing weights")
 def emit_module(
     schedules: Sequence[Schedule],
     target: Target | None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import json
 import math
 import shutil
@@ -18,6 +19,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from iree_core.progress import listening
 from tflite_shim.comparison.wording import printable
 
 USAGE_ERROR = 2
@@ -86,12 +88,22 @@ class Terminal:
 
     @contextlib.contextmanager
     def progress(self, message: str) -> Iterator[Callable[[str], None]]:
-        """Shows a spinner on a terminal, and nothing in a pipe. The function adds what is being done now."""
+        """Shows a spinner on a terminal, and nothing in a pipe. The function adds what is being done now.
+
+        While the compiler works, its stage follows.
+        """
         if not sys.stderr.isatty():
             yield lambda detail: None
             return
-        with self._err.status(Text(printable(message)), refresh_per_second=4) as status:
-            yield lambda detail: status.update(Text(printable(f"{message}: {detail}")))
+        parts = {"message": message, "detail": "", "stage": ""}
+
+        def show(part: str, text: str) -> None:
+            parts[part] = text
+            status.update(Text(printable(": ".join(filter(None, parts.values())))))
+
+        status = self._err.status(Text(printable(message)), refresh_per_second=4)
+        with status, listening(functools.partial(show, "stage")):
+            yield functools.partial(show, "detail")
 
 
 def _indented(value: object, margin: str = "") -> str:

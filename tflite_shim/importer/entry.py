@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from iree_core import progress
 from iree_core.compiler import limits
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.builder import GraphBuilder
@@ -45,6 +46,7 @@ def resizable_tensors(subgraph: Subgraph) -> list[int]:
     return [*subgraph.inputs, *variables]
 
 
+@progress.stage("reading operators")
 def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] | None = None) -> EntryPoint:
     """`extra` holds converters for custom operators beyond the built-in ones."""
     known = {**converters(), **(extra or {})}

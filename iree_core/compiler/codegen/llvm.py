@@ -15,6 +15,7 @@ import xxhash
 from llvmlite import binding, ir
 from llvmlite.binding import ffi
 
+from iree_core import progress
 from iree_core.compiler.codegen.builder import Builder
 from iree_core.compiler.codegen.dialect import create_context
 from iree_core.compiler.codegen.kernel import Kernel
@@ -43,11 +44,13 @@ def compile_kernels(kernels: Sequence[Kernel], target: Target) -> list[tuple[str
     waiting = list(dict.fromkeys(reversed(kernels)))
     compiled: dict[Kernel, tuple[str, bytes]] = {}
     failures: list[BaseException] = []
+    count = len(waiting)
 
     def work() -> None:
         try:
             while kernel := _next_of(waiting):
                 compiled[kernel] = _compile_kernel(kernel, target)
+                progress.report(f"generating code, kernel {len(compiled)} of {count}")
         except BaseException as error:
             waiting.clear()
             failures.append(error)
