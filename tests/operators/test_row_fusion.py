@@ -119,3 +119,12 @@ def test_a_norm_over_several_axes_with_a_gain_per_channel():
     s = Sketch((2, 3, 10))
     centred = s("SUB", s.x, s.reduce("MEAN", s.x, axes=(1, 2)))
     assert s.check(s("MUL", centred, s.gain))[0] == "RowFusion"
+
+
+def test_a_norm_after_a_long_chain_of_residual_sums():
+    s = Sketch((3, 20))
+    sums = [s.x]
+    for _ in range(50):
+        sums.append(s("ADD", sums[-1], s.epsilon))
+    s.x = sums[-1]
+    assert "Reduce" not in s.check(rms_norm(s), *sums[1:])

@@ -18,7 +18,7 @@ from iree_core.compiler.ops.reduction import Reduce
 from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 from iree_core.vmla.types import F32
 
-_MOST_VISITED = 32  # Bounds both the search and the code of one kernel.
+_MOST_VISITED = 40  # Bounds both the search and the code of one kernel.
 
 
 @rewrite(Elementwise, Reduce)
@@ -60,14 +60,15 @@ class _Search:
     def __init__(self, links: Links, root: Node) -> None:
         self.parts: list[Node] = []
         self._links = links
-        self._visited: set[Node] = set()
-        self._visit(root)
+        self._unvisited = _nearest_behind(links, root)
+        if any(isinstance(node.op, Reduce) for node in self._unvisited):
+            self._visit(root)
 
     def _visit(self, node: Node | None) -> bool:
         """Whether the node is a part."""
-        if node is None or node in self._visited or len(self._visited) >= _MOST_VISITED or not _can_join(node):
+        if node is None or node not in self._unvisited or not _can_join(node):
             return node in self.parts
-        self._visited.add(node)
+        self._unvisited.remove(node)
         sources = [self._links.producer(value) for value in node.operands]
         joined = [self._visit(source) for source in sources]
         if isinstance(node.op, Reduce):
@@ -83,6 +84,17 @@ class _Search:
         if source is None or not isinstance(source.op, Elementwise) or not _can_join(source):
             return []
         return [source] if self._links.only_used_by(value, reduction) else []
+
+
+def _nearest_behind(links: Links, root: Node) -> set[Node]:
+    """Breadth first, so that a long chain of residual sums does not hide a reduction that is close."""
+    found = [root]
+    for node in found:
+        sources = filter(None, map(links.producer, node.operands))
+        found += (new for new in sources if isinstance(new.op, Elementwise | Reshape | Reduce) and new not in found)
+        if len(found) >= _MOST_VISITED:
+            break
+    return set(found)
 
 
 def _can_join(node: Node) -> bool:
