@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 from iree_core.compiler.ir.dims import Expr
@@ -15,19 +16,24 @@ _T = TypeVar("_T")
 
 def replace_leaves(value: _T, kinds: type | tuple[type, ...], replace: Callable[[Any], Any]) -> _T:
     """`value` with each instance of `kinds` replaced, however deep in tuples and dataclasses it lies."""
-    result: Any = value
     if isinstance(value, kinds):
-        result = replace(value)
-    elif isinstance(value, tuple) and not isinstance(value, Quantization):
-        items = [replace_leaves(item, kinds, replace) for item in value]
-        if any(new is not old for new, old in zip(items, value, strict=True)):
-            result = getattr(value, "_make", tuple)(items)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        old = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        new = {name: replace_leaves(item, kinds, replace) for name, item in old.items()}
-        if any(new[name] is not item for name, item in old.items()):
-            result = _with_fields(value, new)
-    return cast(_T, result)
+        return cast(_T, replace(value))
+    item: Any = value
+    if (names := _field_names(item.__class__)) is None:
+        return value
+    old = [getattr(item, name) for name in names] if names else item
+    new = [each if each is None or type(each) is str else replace_leaves(each, kinds, replace) for each in old]
+    if all(map(operator.is_, new, old)):
+        return value
+    return _with_fields(value, zip(names, new, strict=True)) if names else getattr(item, "_make", tuple)(new)
+
+
+@functools.cache
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    """Empty for a tuple, and None for what has nothing inside."""
+    if issubclass(kind, tuple):
+        return None if issubclass(kind, Quantization) else ()
+    return (dataclasses.is_dataclass(kind) and tuple(field.name for field in dataclasses.fields(kind))) or None
 
 
 def symbols_in(value: object) -> set[Expr]:
@@ -41,10 +47,9 @@ def symbols_in(value: object) -> set[Expr]:
     return found
 
 
-def _with_fields(value: _T, fields: dict[str, Any]) -> _T:
+def _with_fields(value: _T, fields: Iterable[tuple[str, Any]]) -> _T:
     """Like `dataclasses.replace`, but without validation that expects real dims, and without cached properties."""
-    result = copy.copy(value)
-    getattr(result, "__dict__", {}).clear()
-    for name, item in fields.items():
+    result = object.__new__(type(value))
+    for name, item in fields:
         object.__setattr__(result, name, item)
     return result

@@ -46,6 +46,8 @@ class Value:
 
 @dataclass(eq=False)
 class Node:
+    """Only `origins` and the contents of `regions` ever change."""
+
     op: Op
     inputs: tuple[Value | None, ...]
     outputs: tuple[Value, ...]
@@ -53,15 +55,17 @@ class Node:
     symbols: tuple[Expr, ...] = ()  # The data-dependent dims that running it decides.
     regions: tuple[Graph, ...] = ()
     parts: tuple[Node, ...] = ()  # What a fused node replaced; lowered in its place if no lowering takes it.
+    operands: tuple[Value, ...] = field(init=False, repr=False)  # The inputs that are present.
+    _needed: list[Value] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.operands = tuple(filter(None, self.inputs))
+        captured = Graph(nodes=list(self.parts)).captures() if self.parts else []
+        self._needed = [*self.operands, *(value for value in captured if value not in self.operands)]
 
     @property
     def output(self) -> Value:
         return self.outputs[0]
-
-    @property
-    def operands(self) -> tuple[Value, ...]:
-        """The inputs that are present."""
-        return tuple(value for value in self.inputs if value is not None)
 
     @property
     def origin(self) -> Origin | None:
@@ -69,15 +73,15 @@ class Node:
 
     @property
     def has_effects(self) -> bool:
+        if not self.regions:
+            return self.op.has_effects
         return self.op.has_effects or any(node.has_effects for region in self.regions for node in region.nodes)
 
     def uses(self) -> list[Value]:
         """Everything it needs from outside: its inputs, and what its regions and parts capture."""
-        used = list(self.operands)
+        used = self._needed.copy()
         for region in self.regions:
             used += region.captures()
-        if self.parts:
-            used += [value for value in Graph(nodes=list(self.parts)).captures() if value not in used]
         return used
 
 

@@ -7,18 +7,24 @@ from iree_core.compiler.ir.fields import symbols_in
 from iree_core.compiler.ir.graph import Graph, Node, Value
 
 
-def remove_dead_nodes(graph: Graph) -> set[Expr]:
-    """Gives the symbols that the remaining nodes use. A node also lives if it decides one of those."""
+def remove_dead_nodes(graph: Graph) -> None:
+    """A node also lives if it decides a symbol that the remaining nodes use."""
+    decides_symbols = any(node.symbols for region in graph.walk() for node in region.nodes)
+    _remove(graph, decides_symbols)
+
+
+def _remove(graph: Graph, tracks_symbols: bool) -> set[Expr]:
     live: set[Value] = set(graph.outputs)
     symbols = set(symbols_of(dim for value in graph.outputs for dim in value.shape))
     kept = []
     for node in reversed(graph.nodes):
-        if node.has_effects or not live.isdisjoint(node.outputs) or not symbols.isdisjoint(node.symbols):
+        if not live.isdisjoint(node.outputs) or node.has_effects or not symbols.isdisjoint(node.symbols):
             kept.append(node)
             for region in node.regions:
-                symbols |= remove_dead_nodes(region)
+                symbols |= _remove(region, tracks_symbols)
             live.update(node.uses())
-            symbols |= symbols_used(node)
+            if tracks_symbols:
+                symbols |= symbols_used(node)
     graph.nodes = kept[::-1]
     return symbols
 

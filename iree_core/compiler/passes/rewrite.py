@@ -6,6 +6,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
 
 from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.ir.graph import Graph, Node, Value
@@ -14,6 +15,7 @@ from iree_core.compiler.passes.dead_code import remove_dead_nodes
 from iree_core.compiler.passes.verification import check_types, verify
 
 _MAX_SWEEPS = 16
+_T = TypeVar("_T")
 
 verifies_graphs = False
 """Whether to verify the whole graph each time that a rule applies. That takes quadratic time, so only tests do."""
@@ -32,6 +34,7 @@ class Links:
         self._producers: dict[Value, Node] = {}
         self._users: defaultdict[Value, list[Node]] = defaultdict(list)
         self._uses: dict[Node, list[Value]] = {}
+        self._surveys: dict[Callable[[Graph], Any], Any] = {}
         for node in graph.nodes:
             self.link(node)
 
@@ -48,6 +51,12 @@ class Links:
     def only_used_by(self, value: Value, *nodes: Node) -> bool:
         """Whether nothing else needs `value`, the graph's outputs included."""
         return value not in self._outputs and all(user in nodes for user in self._users[value])
+
+    def survey(self, function: Callable[[Graph], _T]) -> _T:
+        """What `function` finds in the graph as it was before this sweep. It is called only once."""
+        if function not in self._surveys:
+            self._surveys[function] = function(self.graph)
+        return cast(_T, self._surveys[function])
 
     def __contains__(self, node: Node) -> bool:
         return node in self._uses
@@ -112,11 +121,13 @@ def run_stage(root: Graph, rules: Sequence[Rule]) -> None:
 
 
 def _sweep(graph: Graph, rules: Sequence[Rule], outer: Sequence[Value]) -> bool:
+    kinds = {type(node.op) for node in graph.nodes}
+    rules_of = {kind: [rule for rule in rules if issubclass(kind, rule.roots)] for kind in kinds}
+    if not any(rules_of.values()):
+        return False
     links, nodes, changed = Links(graph), list[Node](), False
     for position, node in enumerate(graph.nodes):
-        for rule in rules if node in links else ():
-            if not isinstance(node.op, rule.roots):
-                continue
+        for rule in rules_of[type(node.op)] if node in links else ():
             try:
                 if (replacement := _apply(rule, links, node)) is None:
                     continue

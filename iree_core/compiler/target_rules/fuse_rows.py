@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
-from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.lowering.elementwise.formulas import is_compilable
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.elementwise import Elementwise
@@ -42,6 +42,8 @@ def _users_past_reshapes(links: Links, value: Value) -> list[Node]:
 
 
 def _fusion_ending_at(links: Links, root: Node) -> Node | None:
+    if root.output not in links.survey(_values_after_reductions):
+        return None
     parts = _Search(links, root).parts
     if sum(not isinstance(part.op, Reshape) for part in parts) < 2:
         return None
@@ -54,6 +56,15 @@ def _fusion_ending_at(links: Links, root: Node) -> Node | None:
     return None if shapes is None else fuse(RowFusion(*layout, tuple(shapes.values())), shapes, parts)
 
 
+def _values_after_reductions(graph: Graph) -> set[Value]:
+    found: set[Value] = set()
+    for node in graph.nodes:
+        follows = isinstance(node.op, Elementwise | Reshape) and not found.isdisjoint(node.operands)
+        if follows or isinstance(node.op, Reduce):
+            found.update(node.outputs)
+    return found
+
+
 class _Search:
     """`parts` are the nodes from reductions up to the root, in execution order, and those that only feed one."""
 
@@ -61,8 +72,7 @@ class _Search:
         self.parts: list[Node] = []
         self._links = links
         self._unvisited = _nearest_behind(links, root)
-        if any(isinstance(node.op, Reduce) for node in self._unvisited):
-            self._visit(root)
+        self._visit(root)
 
     def _visit(self, node: Node | None) -> bool:
         """Whether the node is a part."""
@@ -87,11 +97,11 @@ class _Search:
 
 
 def _nearest_behind(links: Links, root: Node) -> set[Node]:
-    """Breadth first, so that a long chain of residual sums does not hide a reduction that is close."""
-    found = [root]
+    """Of the nodes that come from reductions. Breadth first, so that a long chain does not hide a close one."""
+    found, reduced = [root], links.survey(_values_after_reductions)
     for node in found:
-        sources = filter(None, map(links.producer, node.operands))
-        found += (new for new in sources if isinstance(new.op, Elementwise | Reshape | Reduce) and new not in found)
+        sources = (links.producer(value) for value in node.operands if value in reduced)
+        found += (source for source in sources if source is not None and source not in found)
         if len(found) >= _MOST_VISITED:
             break
     return set(found)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
+import gc
 import json
 import mmap
 import os
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _NAME_ATTRIBUTE, _PACKS_ATTRIBUTE = "tfl.cache_key", "tfl.weights"
 _MOST_STORED_VARIANTS_TRIED = 16
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _NO_COMPILER = (
     "A .tflite file has to be compiled, and the compiler is not installed. Run `pip install llvmlite`, or run "
     "`tflite-shim compile` on another machine and load the .tfsm file that it makes."
@@ -71,7 +73,7 @@ class Program(abc.ABC):
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:
         """To be held around any use of the compiler. What was missing may have been stored once it is entered."""
-        with _compiler_lock, np.errstate(all="ignore"):  # Weights may hold anything.
+        with _compiler_lock, _rare_collections(), np.errstate(all="ignore"):  # Weights may hold anything.
             try:
                 yield
             except ModuleNotFoundError as error:
@@ -98,7 +100,7 @@ class ModelProgram(Program):
 
     @functools.cached_property
     def model(self) -> Model:
-        with _compiler_lock:
+        with _compiler_lock, _rare_collections():
             from tflite_shim.file.reader import read_model
             from tflite_shim.file.versions import check_operator_versions
 
@@ -228,6 +230,17 @@ def load_content(content: bytes, reference: bool) -> Program:
     if is_module_file(content):
         return ModuleProgram(content, reference)
     return ModelProgram(ModelFile.of(content), reference)
+
+
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Graphs and modules are many small objects that stay, and the collector would walk them again and again."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, _OBJECTS_BETWEEN_COLLECTIONS), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 def _check_target(name: str, architecture: str, features: list[str]) -> None:
