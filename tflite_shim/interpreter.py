@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import enum
-import operator
 import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tflite_shim.delegates import Delegate, load_delegate
-from tflite_shim.runtime.inspection.details import Details, operator_details
+from tflite_shim.runtime.inspection.details import Details
 from tflite_shim.runtime.loading.program import Program, load_content, load_path
 from tflite_shim.runtime.running.engine import Engine, Settings
 from tflite_shim.signature_runner import SignatureRunner
@@ -89,7 +88,7 @@ class Interpreter:
         engine = self._interpreter
         with engine.lock:
             engine.require_no_views()
-            engine.resize(0, input_index, tensor_size, strict)
+            engine.resize(input_index, tensor_size, strict)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copies `value`, which must have the tensor's type and shape."""
@@ -178,11 +177,10 @@ class Interpreter:
             return self._interpreter.details(int(subgraph_index), int(tensor_index))
 
     def _get_op_details(self, op_index: int) -> Details:
-        return operator_details(self._interpreter.program.model.subgraphs[0], operator.index(op_index))
+        return self._interpreter.operator_details(op_index)
 
     def _get_ops_details(self) -> list[Details]:
-        subgraph = self._interpreter.program.model.subgraphs[0]
-        return [operator_details(subgraph, index) for index in range(len(subgraph.operators))]
+        return [self._get_op_details(index) for index in range(self._interpreter.NumNodes())]
 
     def _native_handle(self) -> int:
         """There is no C++ interpreter to point to."""

@@ -27,6 +27,7 @@ class FastSession:
     plan: Plan | None
     runs: int
     last_run: int  # The number of the last run, or 0 if that failed or there was none with the present shapes.
+    has_handed_over: bool  # Large outputs of that run are not in their slots. Every `try_` method then declines.
     @property
     def slots(self) -> dict[int, Any]: ...
     @property

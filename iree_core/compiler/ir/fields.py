@@ -25,7 +25,9 @@ def replace_leaves(value: _T, kinds: type | tuple[type, ...], replace: Callable[
     new = [each if each is None or type(each) is str else replace_leaves(each, kinds, replace) for each in old]
     if all(map(operator.is_, new, old)):
         return value
-    return _with_fields(value, zip(names, new, strict=True)) if names else getattr(item, "_make", tuple)(new)
+    if names:
+        return _with_fields(value, zip(names, new, strict=True))
+    return cast(_T, getattr(item, "_make", tuple)(new))
 
 
 @functools.cache

@@ -48,6 +48,7 @@ typedef struct {
   PyObject* plan;
   long long runs;
   long long last_run;
+  char has_handed_over;
 } Session;
 
 static void slot_dealloc(Slot* self) {
@@ -147,7 +148,9 @@ static bool has_lost_a_request(Session* self) {
   return found != 0;
 }
 
-static bool begin(Session* self) { return self->lock && !has_lost_a_request(self) && lock_try_acquire(self->lock); }
+static bool begin(Session* self) {
+  return self->lock && !self->has_handed_over && !has_lost_a_request(self) && lock_try_acquire(self->lock);
+}
 
 static bool has_views(Session* self) { return self->token && Py_REFCNT(self->token) > 1; }
 
@@ -314,6 +317,7 @@ static PyMemberDef session_members[] = {
     {"plan", T_OBJECT, offsetof(Session, plan), 0, NULL},
     {"runs", T_LONGLONG, offsetof(Session, runs), 0, NULL},
     {"last_run", T_LONGLONG, offsetof(Session, last_run), 0, NULL},
+    {"has_handed_over", T_BOOL, offsetof(Session, has_handed_over), 0, NULL},
     {NULL},
 };
 

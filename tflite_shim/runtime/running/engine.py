@@ -6,13 +6,13 @@ import contextlib
 import operator
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from iree_core.hal.device import Device
 from tflite_shim.runtime._fast_path import Lock, plain_shape
-from tflite_shim.runtime.inspection.details import Details, tensor_details
+from tflite_shim.runtime.inspection.details import Details, operator_details, tensor_details
 from tflite_shim.runtime.loading.interface import Entry, TensorInfo, describe_tensor
 from tflite_shim.runtime.loading.program import Program
 from tflite_shim.runtime.running.executor import Executor
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from iree_core.hal.profiling import Profile
     from tflite_shim.file.records import Tensor
     from tflite_shim.runtime.inspection.intermediates import Intermediates
+    from tflite_shim.runtime.running.handover import ResultPool
 
 
 class Settings(NamedTuple):
@@ -46,12 +47,25 @@ class Engine:
         self.sessions = {index: self._new_session(entry) for index, entry in program.interface.entries.items()}
         self.main = self.sessions[0]
         self._intermediates: dict[int, Intermediates] = {}
+        self._results: ResultPool | None = None
 
-    def NumNodes(self) -> int:  # Programs call this and the next on TFLite's object of this place.
+    def NumNodes(self) -> int:  # Programs call these on TFLite's object of this place.
         return len(self.program.model.subgraphs[0].operators)
+
+    def NodeName(self, index: int) -> Any:
+        return self.operator_details(index)["op_name"]
+
+    def NodeInputs(self, index: int) -> Any:
+        return self.operator_details(index)["inputs"]
+
+    def NodeOutputs(self, index: int) -> Any:
+        return self.operator_details(index)["outputs"]
 
     def NumTensors(self, subgraph_index: int = 0) -> int:
         return self.tensor_count(subgraph_index)
+
+    def operator_details(self, index: int) -> Details:
+        return operator_details(self.program.model.subgraphs[0], operator.index(index))
 
     def invalidate_plans(self) -> None:
         for session in self.sessions.values():
@@ -108,6 +122,7 @@ class Engine:
 
     def view(self, index: int) -> Any:
         if slot := self.slot(0, index):
+            self.main.recover_outputs()
             self.main.note_view(slot)
         array = slot.view() if slot else self._unslotted(0, index)
         if array.dtype.hasobject:
@@ -123,6 +138,7 @@ class Engine:
 
     def write(self, subgraph: int, index: int, value: Any) -> None:
         if slot := self.slot(subgraph, index):
+            self.sessions[subgraph].recover_outputs()
             return self.sessions[subgraph].write(slot, value)
         info = self._describe(subgraph, index)
         if info.is_constant:
@@ -133,7 +149,12 @@ class Engine:
         message = f"Setting tensor {index} has no effect: it is no input of the model."
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
-    def resize(self, subgraph: int, index: int, size: Any, strict: bool) -> None:
+    def resize(self, index: int, size: Any, strict: bool) -> None:
+        if self.main.has_handed_over:
+            self.main.recover_outputs()
+        self._resize(0, index, size, strict)
+
+    def _resize(self, subgraph: int, index: int, size: Any, strict: bool) -> None:
         session, shape = self.sessions[subgraph], plain_shape(size) or checked_shape(size)
         slot = session.slots.get(operator.index(index)) or self._stand_in(subgraph, operator.index(index))
         if strict:
@@ -146,21 +167,45 @@ class Engine:
         """Runs a signature, whose `inputs` and `outputs` give tensor indices by name."""
         session = self.sessions[subgraph]
         for name, value in values.items():
-            self.resize(subgraph, inputs[name], value.shape, strict=False)
+            self._resize(subgraph, inputs[name], value.shape, strict=False)
         self.allocate(session)
-        for name, value in values.items():
-            if not session.try_write(inputs[name], value):
-                self.write(subgraph, inputs[name], value)
-        session.invoke()
-        if session.has_views:  # They may be written at any time.
-            for slot in session.inputs:
-                session.save(slot)
-        copies = {name: session.try_read(index) for name, index in outputs.items()}
-        return {name: self.read(subgraph, outputs[name]) if copy is None else copy for name, copy in copies.items()}
+        large = self._hand_over(session, inputs, values)
+        if large is None:
+            for name, value in values.items():
+                if not session.try_write(inputs[name], value):
+                    self.write(subgraph, inputs[name], value)
+            session.invoke()
+            if session.has_views:  # They may be written at any time.
+                for slot in session.inputs:
+                    session.save(slot)
+        results: dict[str, Any] = {}
+        for name, index in outputs.items():
+            if large and index in large:  # A tensor may have two names.
+                result = large[index].copy() if any(large[index] is each for each in results.values()) else large[index]
+            elif (result := session.try_read(index)) is None:
+                result = self.read(subgraph, index)
+            results[name] = result
+        return results
+
+    def _hand_over(self, session: Session, inputs: dict[str, int], values: dict[str, Any]) -> dict[int, Any] | None:
+        """Runs, if there are large outputs and every value is a plain array for an input."""
+        if not (large := session.outputs_to_hand_over()):
+            return None
+        from tflite_shim.runtime.running.handover import ResultPool
+
+        fed = {session.slots.get(inputs[name]): value for name, value in values.items()}
+        if not all(
+            slot and slot.is_input and type(x) is np.ndarray and x.dtype == slot.dtype for slot, x in fed.items()
+        ):
+            return None
+        self._results = self._results or ResultPool()
+        return session.run_and_hand_over(cast("dict[Slot, Any]", fed), large, self._results)
 
     def _write_constant(self, subgraph: int, info: TensorInfo, value: Any) -> None:
         from tflite_shim.runtime.loading.edits import EditedProgram
 
+        for session in self.sessions.values():
+            session.recover_outputs()
         self.program = EditedProgram(self.program, subgraph, info.number, new_slot(info).checked(value))
         self._intermediates.clear()
         for session in self.sessions.values():

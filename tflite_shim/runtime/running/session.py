@@ -15,7 +15,12 @@ from tflite_shim.runtime.running.slots import Slot, StringSlot, new_slot
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from tflite_shim.runtime.running.handover import ResultPool
+
 use_executor(*replay_functions())
+
+_LEAST_HANDED_OVER = 32 << 10
+_LEAST_HANDED_OVER_IN_ALL = 1 << 20  # Less is copied in the time that it takes to bind other buffers.
 
 
 class Session(FastSession):
@@ -42,6 +47,11 @@ class Session(FastSession):
         super().__init__(lock, slots, self.requests.lost)
         self._has_strings = any(isinstance(slot, StringSlot) for slot in self.inputs + self.outputs)
         self._variable_inputs = [slot for slot in self.inputs if slot.info.is_variable]
+        # Outputs that have been handed over must be computed again if they are asked for.
+        self._may_hand_over = entry.is_stateless and not (
+            self._has_strings or executor.program.interface.custom_operators
+        )
+        self._handed_over: list[Slot] = []
         self.ready = False
         self.allocated_shapes: Shapes | None = None
 
@@ -77,7 +87,7 @@ class Session(FastSession):
             return
         plan = self._bound_plan()
         self.requests.before_invoke()
-        self.plan, self.last_run = plan, 0
+        self.plan, self.last_run, self.has_handed_over = plan, 0, False
         if self.try_invoke():
             return
         for position in plan.decided_by_runs:
@@ -86,6 +96,43 @@ class Session(FastSession):
         if plan.decided_by_runs or self._has_strings:
             self._view_outputs(plan)
         self.count_run()
+
+    def outputs_to_hand_over(self) -> list[Slot]:
+        """Those that a caller who wants arrays of its own should get without a copy. The session must be ready."""
+        if self.has_handed_over and self.last_run:
+            return self._handed_over
+        if not self._may_hand_over or self.has_views:
+            return []
+        sizes = {slot: slot.array.nbytes for slot in self.outputs if slot.array is not None}
+        large = [
+            slot for slot in sizes if sizes[slot] >= _LEAST_HANDED_OVER and self.slots.get(slot.info.number) is slot
+        ]
+        is_worth_it = sum(sizes[slot] for slot in large) >= _LEAST_HANDED_OVER_IN_ALL
+        return large if is_worth_it and not self._bound_plan().decided_by_runs else []
+
+    def run_and_hand_over(self, values: dict[Slot, Any], slots: list[Slot], pool: ResultPool) -> dict[int, Any]:
+        """Sets the inputs and runs. Gives the values of `slots` by tensor index, and keeps no copy of them."""
+        self.plan, self.last_run, self._handed_over, self.has_handed_over = None, 0, slots, True
+        for slot in slots:
+            slot.array = None
+        for slot, value in values.items():
+            self.write(slot, value)
+        taken = dict(zip(slots, pool.take([(slot.dtype, slot.shape) for slot in slots]), strict=True))
+        outputs = [taken[slot][0] if slot in taken else slot.ref for slot in self.outputs]
+        shapes = tuple([slot.shape for slot in self.resizable])
+        self.requests.before_invoke()
+        self.executor.run(self.executor.bind(shapes, [slot.ref for slot in self.inputs], outputs))
+        self.count_run()
+        for slot in slots:
+            self.stamp(slot)
+        return {slot.info.number: array for slot, (_, array) in taken.items()}
+
+    def recover_outputs(self) -> None:
+        """Computes again what has been handed over. A user who needs that once gets copies from then on."""
+        if self.has_handed_over and self.last_run:
+            self._may_hand_over = False
+            self.executor.run(self._bound_plan())
+        self.has_handed_over = False
 
     def count_run(self) -> None:
         self.last_run = self.runs = self.runs + 1
@@ -102,6 +149,8 @@ class Session(FastSession):
             slot.write(array)
 
     def note_read(self, slot: FastSlot) -> None:
+        if self.has_handed_over and slot in self._handed_over:
+            self.recover_outputs()
         if not slot.is_input:
             self.requests.before_read(slot)
             self.stamp(slot)

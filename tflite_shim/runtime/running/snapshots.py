@@ -57,6 +57,7 @@ def restore_snapshot(snapshot: Snapshot) -> Engine:
 
 
 def _session_snapshot(session: Session) -> Snapshot:
+    session.recover_outputs()
     return {
         "allocated_shapes": session.allocated_shapes,
         "ready": session.ready,
