@@ -193,3 +193,9 @@ def test_signatures_keep_the_order_of_the_file(api):
         g.output(g.op("NEG", [g.input((2,))], g.tensor((2,))))
         g.signature(key)
     assert list(api.Interpreter(model_content=b.build()).get_signature_list()) == ["encode", "decode"]
+
+
+def test_the_calls_that_programs_make_on_the_inner_object(api):
+    inner = api.Interpreter(model_content=models.dense())._interpreter
+    assert [inner.NodeName(node) for node in range(inner.NumNodes())] == ["FULLY_CONNECTED", "SQUARE", "NEG"]
+    assert (inner.NodeInputs(1).tolist(), inner.NodeOutputs(1).tolist()) == ([models.HIDDEN], [models.SQUARED])
