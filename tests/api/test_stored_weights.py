@@ -1,0 +1,48 @@
+"""A model's weights are stored once, at their own width, for all its signatures and shapes."""
+
+import numpy as np
+import pytest
+
+from tests.support.builder import Blocks, ModelBuilder
+from tests.support.contractions import runnable_targets
+from tflite_shim import Interpreter
+
+WIDTH = 512
+ROWS = {"one": 1, "few": 3, "many": 70}
+
+
+def layers(kind):
+    """Two layers under three signatures. Gives the file, and the type of its inputs."""
+    b, rng = ModelBuilder(), np.random.default_rng(0)
+    matrices = rng.integers(*((-8, 8) if "int4" in kind else (-127, 128)), (2, WIDTH, WIDTH), np.int8)
+    scales = Blocks(np.full((WIDTH, WIDTH // 32), 0.01), 32) if kind == "int4 in blocks" else (np.full(WIDTH, 0.01), 0)
+    element = ("int8", (0.5, 1)) if kind == "full int8" else ("float32",)
+    buffers = {}
+    for graph, (key, rows) in zip([b, b.subgraph(), b.subgraph()], ROWS.items(), strict=True):
+        x = graph.input((rows, WIDTH), *element, name="x")
+        for number, matrix in enumerate(matrices):
+            weights = graph.constant(matrix, "int4" if "int4" in kind else "int8", scales)
+            if (shared := buffers.setdefault(number, len(b.model.buffers) - 1)) != len(b.model.buffers) - 1:
+                graph.graph.tensors[weights].buffer = shared
+                b.model.buffers.pop()
+            x = graph.op("FULLY_CONNECTED", [x, weights, None], graph.tensor((rows, WIDTH), *element))
+        graph.output(x)
+        graph.signature(key)
+    return b.build(), element[0]
+
+
+@pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
+@pytest.mark.parametrize("kind", ["full int8", "int8", "int4", "int4 in blocks"])
+def test_other_signatures_and_sizes_store_no_weights(cache_folder, monkeypatch, kind, target):
+    monkeypatch.setenv("TFLITE_SHIM_TARGET", target.name)
+    content, dtype = layers(kind)
+    interpreter = Interpreter(model_content=content)
+
+    def stored_after(key, rows):
+        interpreter.get_signature_runner(key)(x=np.ones((rows, WIDTH), dtype))
+        return {path.name: path.stat().st_size for path in cache_folder.glob("*.weights")}
+
+    first = stored_after("one", 1)
+    assert 0.7 < sum(first.values()) / len(content) < 1.1
+    for key, rows in [*ROWS.items(), ("one", 200), ("many", 2)]:
+        assert stored_after(key, rows) == first
