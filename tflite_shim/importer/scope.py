@@ -121,7 +121,9 @@ class Scope:
         return self._find(index) or self._zeros(index)
 
     def assign(self, index: int, value: Value) -> None:
-        value = self._as_declared(index, value)
+        value, tensor = self._as_declared(index, value), self.subgraph.tensors[index]
+        if not value.usual_shape:
+            value.usual_shape = tuple(max(extent, 0) for extent in tensor.shape_signature or tensor.shape)
         if self._is_state(index):
             self.builder.add_many(AssignVariable(self.session.variable(self.index, index)), value)
         else:

@@ -19,6 +19,7 @@ class Value:
     type: TensorType
     constant: Array | None = None
     symbolic: Array | None = None  # An object array of dims, for a small integer tensor computed from shapes.
+    usual_shape: tuple[int, ...] = ()  # As the source states it, with 0 for an open extent. No resize changes it.
 
     @staticmethod
     def of(array: Array, quant: Quantization | None = None) -> Value:

@@ -28,6 +28,7 @@ from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
 from iree_core.compiler.kernels.contraction.tile import LINE_BYTES, WORD_BYTES, DepthTile, ShortSumTile, Tile
 from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
+from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.schedule.storage import View
 from iree_core.vmla.types import Array
@@ -37,12 +38,6 @@ _FEWEST_FUSED_COLUMNS = 8
 _FEW_RESULTS = 64
 _FEWEST_MATRIX_UNIT_ROWS = 10
 _FEWEST_EXPANDING_TILES = 4
-_TYPICAL_EXTENT = 56  # A symbolic extent may be small now and large later.
-
-
-def typical(dim: Dim) -> int:
-    """The value to tune for."""
-    return max(dim, 1) if isinstance(dim, int) else max(dims.estimate(dim), _TYPICAL_EXTENT)
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from iree_core.compiler.kernels.contraction.numerics import Rounding
 from iree_core.compiler.kernels.contraction.preparation import StageImages
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES
 from iree_core.compiler.lowering import contraction
-from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrices, Packed, typical
+from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrices, Packed
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
+from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.matmul import lower_dense
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, TransposedConv

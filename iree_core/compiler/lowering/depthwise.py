@@ -18,8 +18,8 @@ from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.packing import PackFilters, pack_panels
 from iree_core.compiler.kernels.sliding.tiled_depthwise import TiledDepthwise
 from iree_core.compiler.lowering import contraction
-from iree_core.compiler.lowering.contraction import typical
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
+from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import DepthwiseConv
 from iree_core.compiler.schedule.storage import View

@@ -14,8 +14,9 @@ from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Rounding
 from iree_core.compiler.kernels.contraction.rows import BatchAxis, Matrix
 from iree_core.compiler.lowering import contraction
-from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed, typical
+from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
+from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
 from iree_core.vmla.types import I16, I64

@@ -17,8 +17,8 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.kernels.contraction.numerics import float_bits
 from iree_core.compiler.kernels.sliding import pooling
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels, lanes_for
-from iree_core.compiler.lowering.contraction import typical
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
+from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.pooling import MaxPoolWithArgmax, MaxUnpool, Pool
 from iree_core.compiler.ops.window import Bounds, Window

@@ -12,8 +12,8 @@ from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction.tuning import nanoseconds
 from iree_core.compiler.kernels.winograd import kernel, safety, tuning
-from iree_core.compiler.lowering.contraction import typical
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue, tail_of
+from iree_core.compiler.lowering.extents import typical, usual_pixels
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
 from iree_core.compiler.ops.fused import ConvOfConcat, producer_of
@@ -64,10 +64,7 @@ def problem_of(target: Target, node: Node) -> tuning.Problem | None:
     channels, *taps, depth = weights.type.static_shape
     if x.size == 0 or weights.size == 0 or x.shape[3] != depth:
         return None
-    images, height, width, _ = node.output.shape
-    return tuning.Problem(
-        max(dims.estimate(images), 1), typical(height), typical(width), channels, (taps[0], taps[1]), depth
-    )
+    return tuning.Problem(*usual_pixels(node.output), channels, (taps[0], taps[1]), depth)
 
 
 def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -48,4 +49,9 @@ def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
     planes = new.reshape(stacked, (images * result.shape[1], *stacked.shape[2:]))
     filters = np.moveaxis(weights.constant, 1, 3)
     inputs = planes, Value.of(np.ascontiguousarray(filters.reshape(*filters.shape[:3], -1))), bias
-    return new.ending_in(Conv(op.windows[1:], op.bounds), *inputs)
+    convolved = new.add(Conv(op.windows[1:], op.bounds), *inputs)
+    convolved.usual_shape = (
+        math.prod(max(extent, 1) for extent in node.output.usual_shape[:2]),
+        *node.output.usual_shape[2:],
+    )
+    return new.ending_with(convolved)

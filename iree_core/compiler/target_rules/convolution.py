@@ -91,6 +91,9 @@ def compute_phases_as_channels(target: Target, links: Links, node: Node) -> list
     windows = tuple(map(_window_over_cells, op.windows, x.shape[1:-1], op.extents))
 
     y = new.add(Conv(windows, op.bounds), *inputs, element=result.element)
+    y.usual_shape = tuple(
+        extent // step for extent, step in zip(node.output.usual_shape, (1, *strides, 1), strict=False)
+    )
     images, *cells, _ = y.shape
     order = (0, *(1 + axis + half * axes for axis in range(axes) for half in range(2)), 1 + 2 * axes)
     y = new.add(Transpose(order), new.reshape(y, (images, *cells, *strides, channels)))

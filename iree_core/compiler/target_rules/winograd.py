@@ -14,6 +14,7 @@ from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.kernels.winograd import tuning
 from iree_core.compiler.kernels.winograd.safety import GAP
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES
+from iree_core.compiler.lowering.extents import usual_pixels
 from iree_core.compiler.lowering.winograd import bounds_for, plan_for, problem_of
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
 from iree_core.compiler.ops.fused import ConvOfConcat, WithEpilogue, producer_of
@@ -63,19 +64,19 @@ class _Cells(NamedTuple):
             spread[output, :, :, start : start + self.window.span : self.window.dilation] = weights
         return spread.reshape(self.outputs * channels, rows, self.taps, self.inputs * depth)
 
-    def copied(self, x: Value, result: Value) -> int:
-        """How many elements must be copied because a line is no whole number of cells."""
-        ragged = (value for value, cell in ((x, self.inputs), (result, self.outputs)) if value.shape[2] % cell != 0)
-        return sum(dims.estimate(value.size) for value in ragged)
+    def copied(self, problem: tuning.Problem) -> int:
+        """About how many elements must be copied because a line is no whole number of cells."""
+        pixels = problem.images * problem.height * problem.width if problem.width % self.outputs else 0
+        return pixels * (problem.channels + self.window.stride * problem.depth)
 
 
-def _smallest_cells(window: Window, before: int, x: Value, result: Value) -> Iterator[_Cells]:
+def _smallest_cells(window: Window, before: int, problem: tuning.Problem) -> Iterator[_Cells]:
     """For each number of taps that a patch can hold, with and without copies."""
     seen = set()
     for outputs in range(1, _MOST_CELL_OUTPUTS + 1):
         cells = _Cells(window, before, outputs)
-        kind = cells.taps, cells.copied(x, result)
-        fits = dims.estimate(cells.inputs * x.shape[3] * outputs * result.shape[3]) <= _MOST_CELL_WEIGHTS
+        kind = cells.taps, cells.copied(problem)
+        fits = cells.inputs * problem.depth * outputs * problem.channels <= _MOST_CELL_WEIGHTS
         if cells.taps < max(PATCH_SIZES) and kind not in seen and (fits or cells.inputs == 1):
             seen.add(kind)
             yield cells
@@ -95,7 +96,7 @@ def keep_sums_direct(target: Target, links: Links, node: Node) -> Node | None:
 @rewrite(Conv)
 def fold_wide_filters_into_channels(target: Target, links: Links, node: Node) -> list[Node] | None:
     """A wide filter is a narrow one over cells of several pixels, whose channels lie in memory like those of one."""
-    op, problem, x, result = node.op, problem_of(target, node), node.operands[0], node.output
+    op, problem = node.op, problem_of(target, node)
     if problem is None or not isinstance(op, Conv):
         return None
     down, across = op.windows
@@ -110,9 +111,9 @@ def fold_wide_filters_into_channels(target: Target, links: Links, node: Node) ->
             taps=(down.size, cells.taps),
             depth=problem.depth * cells.inputs,
         ): cells
-        for cells in _smallest_cells(across, across.before, x, result)
+        for cells in _smallest_cells(across, across.before, problem)
     }
-    copies = {option: cells.copied(x, result) for option, cells in options.items()}
+    copies = {option: cells.copied(problem) for option, cells in options.items()}
     best = tuning.choose_equivalent(target, problem, copies)
     if best is None or options[best].inputs == 1:
         return None
@@ -138,6 +139,8 @@ def _convolve_cells(node: Node, op: Conv, cells: _Cells) -> list[Node]:
         Value.of(cells.filters(_with_true_zeros(op, weights.constant))),
         bias,
     )
+    images, height, usual_width = usual_pixels(node.output)
+    folded.usual_shape = images, height, -(-usual_width // cells.outputs), 0
     whole = new.reshape(folded, with_line(node.output, folded.shape[2] * cells.outputs, channels))
     if whole.shape != result.shape:
         whole = new.add(Slice.box((0, 0, 0, 0), result.shape), whole)

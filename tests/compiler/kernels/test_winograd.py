@@ -9,12 +9,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from iree_core.compiler.kernels.winograd import safety, tuning
 from iree_core.compiler.kernels.winograd.kernel import Winograd
 from iree_core.compiler.lowering.site import Site
+from tests.support.api_models import run
 from tests.support.builder import ModelBuilder
 from tests.support.contractions import runnable_targets
 from tests.support.differential import LiteRT, assert_outputs, check
 from tests.support.emulation import run_dispatches
 from tests.support.modules import Compiled
 from tests.support.raw_kernels import EMULATED_TARGETS
+from tflite_shim import Interpreter
 
 TOLERANCE = {"atol": 4e-5, "rtol": 0}  # For results that reach about five.
 
@@ -56,7 +58,8 @@ def conv(b, x, depth, channels, taps=(3, 3), padding="SAME", activation="NONE", 
         "padding": padding,
         "fused_activation_function": activation,
     }
-    return b.op("CONV_2D", [x, weights, b.constant(normal(channels))], b.tensor((), "float32"), **options)
+    stated = (*b.graph.tensors[x].shape[:3], channels)
+    return b.op("CONV_2D", [x, weights, b.constant(normal(channels))], b.tensor(stated), **options)
 
 
 def layers(shape, channels, *, count=1, **options):
@@ -267,3 +270,13 @@ def test_sums_stay_direct_before_layers_on_which_all_of_tflites_kernels_agree(ke
     b.output(b.op("CONV_2D", operands, b.tensor(()), padding="SAME", stride_w=1, stride_h=1))
     Compiled(b.build())
     assert bool(kernels) == transformed
+
+
+@pytest.mark.parametrize("stored", [2, 40])
+def test_earlier_sizes_change_no_bit(monkeypatch, stored):
+    monkeypatch.setenv("TFLITE_SHIM_CACHE_BYTES", "0")
+    data, _ = layers((1, stored, stored, 64), 64)
+    used = Interpreter(model_content=data)
+    for side in (3, 90, 4, 24):
+        x = normal(1, side, side, 64)
+        np.testing.assert_array_equal(run(used, x), run(Interpreter(model_content=data), x))

@@ -14,8 +14,9 @@ from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES
 from iree_core.compiler.kernels.experts import RECORD_WORDS, Routed, SortRoutes
 from iree_core.compiler.lowering import contraction
-from iree_core.compiler.lowering.contraction import Activations, Blocks, Packed, typical
+from iree_core.compiler.lowering.contraction import Activations, Blocks, Packed
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
+from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.experts import ExpertProduct
 from iree_core.compiler.schedule.storage import View
