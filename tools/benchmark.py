@@ -114,8 +114,11 @@ def main() -> int:
     if not speedups:
         sys.exit("no model was timed")
     mean, worst = statistics.geometric_mean(speedups.values()), min(speedups.values())
+    median = statistics.median(speedups.values())
     title = f"Speed against {oracle.name}, {arguments.threads} thread(s)"
-    print(f"\n{title}: geometric mean {mean:.2f}x, worst {worst:.2f}x, over {len(speedups)} models.")
+    print(
+        f"\n{title}: geometric mean {mean:.2f}x, median {median:.2f}x, worst {worst:.2f}x, of {len(speedups)} models."
+    )
     if arguments.chart:
         arguments.chart.write_text(chart(speedups, title))
     return int(len(speedups) < len(models))
