@@ -6,7 +6,7 @@ import pytest
 
 import tflite_shim
 from tests.support import language_lookalike as language
-from tests.support.builder import ModelBuilder
+from tests.support.builder import ModelBuilder, Out, single_op
 from tests.support.faults import plant_fault
 
 
@@ -74,3 +74,11 @@ def test_inspect_counts_shared_weights_once_and_folds_the_caches(shim):
 def test_run_folds_the_caches(shim):
     status, out, _ = shim("run", "lm.tflite", "--signature", "write")
     assert status == 0 and "next_* (14): float32[1, 24, 8]" in out and len(out.splitlines()) < 10
+
+
+def test_litert_gets_its_registerer_for_a_cache_update(shim, tmp_path):
+    cache, entry = np.zeros((1, 6, 1, 2), np.float32), np.zeros((1, 1, 1, 2), np.float32)
+    operands, results = [cache, cache, np.int32([0]), entry, entry], [Out("float32", None, cache.shape)] * 2
+    (tmp_path / "cache.tflite").write_bytes(single_op("odml.update_external_kv_cache", operands, results)[0])
+    assert shim("compare", "cache.tflite", "--no-speed")[0] == 0
+    assert "TFLite could not" not in shim("bench", "cache.tflite", "--seconds", "0.01")[1]

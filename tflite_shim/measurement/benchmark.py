@@ -40,14 +40,17 @@ def benchmark(
     ours.run(step)
     progress("timing")
     latency, theirs, note = None, None, None
-    if not ours.interpreter._interpreter.program.can_compile:
+    program = ours.interpreter._interpreter.program
+    if not program.can_compile:
         note = "TFLite cannot run a compiled module; give the .tflite file to see its figures too."
     elif isinstance(oracle, NoOracle):
         note = f"Note that {oracle}"
     else:
         try:
             oracle.call(Driver.load, model, threads)
-            latency, theirs = race(ours, oracle, step, seconds), measure_startup(oracle.module, model, threads, step)
+            needs_genai = any(name.startswith("odml.update_") for name in program.interface.custom_operators)
+            latency = race(ours, oracle, step, seconds)
+            theirs = measure_startup(oracle.module, model, threads, step, needs_genai=needs_genai)
         except RuntimeError as error:
             note = f"TFLite could not run the model: {error}"
     latency = latency or race(ours, None, step, seconds)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +25,14 @@ class Step(NamedTuple):
     outputs: tuple[Any, ...]
 
 
+def _with_genai_operators(module: ModuleType) -> Callable[..., Any]:
+    with contextlib.suppress(ImportError):
+        if module.__package__ == "ai_edge_litert":
+            registerer = importlib.import_module("ai_edge_litert.pywrap_genai_ops").GenAIOpsRegisterer
+            return functools.partial(module.InterpreterWithCustomOps, [registerer])
+    return cast("Callable[..., Any]", module.Interpreter)
+
+
 class Driver:
     def __init__(self, module: ModuleType) -> None:
         self._module = module
@@ -30,8 +40,10 @@ class Driver:
 
     def load(self, path: str, threads: int, kernel_set: str = "AUTO", keep_tensors: bool = False) -> None:
         self.interpreter = None  # Two large models may not fit in memory.
-        self.interpreter = self._module.Interpreter(
-            path,
+        # LiteRT's cache updates need its registerer. That also adds a faulty attention kernel, which XNNPACK replaces.
+        create = _with_genai_operators(self._module) if kernel_set == "AUTO" else self._module.Interpreter
+        self.interpreter = create(
+            model_path=path,
             num_threads=threads,
             experimental_op_resolver_type=self._module.OpResolverType[kernel_set],
             experimental_preserve_all_tensors=keep_tensors,

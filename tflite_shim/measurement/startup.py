@@ -17,8 +17,13 @@ _RUNS = 3
 # It imports nothing of ours unless we are the module under test.
 _FIRST_RESULT = """
 import importlib, pickle, re, sys
-module, path, threads, signature, inputs = pickle.load(sys.stdin.buffer)
-interpreter = importlib.import_module(module).Interpreter(path, num_threads=threads)
+module, path, threads, signature, inputs, needs_genai = pickle.load(sys.stdin.buffer)
+api = importlib.import_module(module)
+if needs_genai:
+    registerer = importlib.import_module(api.__package__ + ".pywrap_genai_ops").GenAIOpsRegisterer
+    interpreter = api.InterpreterWithCustomOps([registerer], model_path=path, num_threads=threads)
+else:
+    interpreter = api.Interpreter(path, num_threads=threads)
 if signature:
     interpreter.get_signature_runner(signature)(**inputs)
 else:
@@ -42,9 +47,9 @@ class Startup:
     peak_mib: float
 
 
-def measure_startup(module: str, path: str, threads: int, step: Step) -> Startup:
+def measure_startup(module: str, path: str, threads: int, step: Step, *, needs_genai: bool = False) -> Startup:
     """The warm figures are the best of a few runs."""
-    request = pickle.dumps((module, path, threads, step.signature, step.inputs))
+    request = pickle.dumps((module, path, threads, step.signature, step.inputs, needs_genai))
     with tempfile.TemporaryDirectory() as cache:
         (first, _), *warm = [_launch(request, cache) for _ in range(1 + _RUNS)]
     return Startup(first, min(ms for ms, _ in warm), min(mib for _, mib in warm))
