@@ -10,7 +10,7 @@ from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.pipeline import compile_module
 from iree_core.vm.errors import VmError
 from iree_core.vmla.types import pack_nibbles
-from tests.support.builder import Const, Out, single_op
+from tests.support.builder import Blocks, Const, Out, single_op
 from tests.support.contractions import runnable_targets
 from tests.support.differential import LiteRT, assert_outputs, check
 from tests.support.emulation import run_dispatches
@@ -107,6 +107,14 @@ def test_activations(activation):
 )
 def test_small_sizes_and_blocks_that_do_not_divide_a_row(mixture):
     mixture.check(mixture.feeds(6))
+
+
+def test_the_scales_are_those_of_the_operands_whatever_the_weights_declare():
+    mixture = Mixture("int4", 2)
+    feeds, constants = mixture.feeds(3), mixture.constants()
+    constants[0] = constants[0]._replace(quant=Blocks(np.ones((80, 5, 1, 2), np.float16), 24))
+    constants[2] = constants[2]._replace(quant=(0.5, 0))
+    check(mixture.build(feeds, constants), feeds, reference_oracle="AUTO", atol=5e-5)
 
 
 def test_int4_rows_of_odd_length():

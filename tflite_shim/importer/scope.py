@@ -28,7 +28,7 @@ from tflite_shim.importer.resources import Resources
 from tflite_shim.importer.tensors import constant_of, element_of
 
 _CALLERS = ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "WHILE")
-_BLOCKWISE_INPUTS = {"DEQUANTIZE": 0, "EMBEDDING_LOOKUP": 1, "FULLY_CONNECTED": 1}
+_BLOCKWISE_INPUTS = {"DEQUANTIZE": (0,), "EMBEDDING_LOOKUP": (1,), "FULLY_CONNECTED": (1,), "moe": (3, 5, 7)}
 # They pass stored values on, whatever those mean.
 _MOVERS = {"CAST", "GATHER", "RESHAPE", "SHAPE", "SLICE", "TRANSPOSE", *_CALLERS}
 
@@ -176,7 +176,12 @@ class Scope:
         """The IR's types do not hold blockwise parameters, so other operators would compute with the bare integers."""
         for position, index in enumerate(c.operator.inputs):
             stored = self.subgraph.tensors[index].quantization if index >= 0 else None
-            if stored and stored.blockwise and c.name not in _MOVERS and _BLOCKWISE_INPUTS.get(c.name) != position:
+            if (
+                stored
+                and stored.blockwise
+                and c.name not in _MOVERS
+                and position not in _BLOCKWISE_INPUTS.get(c.name, ())
+            ):
                 c.fail("input {} is quantized in blocks, which this operator does not support", position)
 
     def _is_state(self, index: int) -> bool:
