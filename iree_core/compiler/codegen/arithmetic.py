@@ -121,6 +121,8 @@ class Arithmetic(Lanes):
 
     def saturate(self, x: Value, dtype: DTypeLike) -> Value:
         """Convert integers to another integer type, clamping to its range."""
+        if self.target.narrows_by_halves and x.dtype == i32 and np.dtype(dtype).itemsize == 1:
+            x = self.saturate(x, i16)
         source, result = np.iinfo(x.dtype), np.iinfo(np.dtype(dtype).name)
         low = result.min if result.min > source.min else -math.inf
         high = result.max if result.max < source.max else math.inf

@@ -155,7 +155,7 @@ def _set_up_llvm() -> None:
 def _create_machine(target: Target) -> binding.TargetMachine:
     return binding.Target.from_triple(target.triple).create_target_machine(
         cpu="x86-64" if target.is_x86 else "generic",
-        features=",".join(f"+{feature}" for feature in sorted(target.features)),
+        features=",".join(f"+{feature}" for feature in sorted(target.features | target.workarounds)),
         reloc="pic",
         codemodel="small",
     )

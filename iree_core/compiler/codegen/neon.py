@@ -1,14 +1,26 @@
-"""NEON's integer multiplies that have no counterpart on other targets. Operands are whole registers."""
+"""What NEON's kernels need and other targets have no counterpart of. Operands are whole registers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from iree_core.compiler.codegen.dtypes import i8, i16, i32
+from llvmlite import ir
+
+from iree_core.compiler.codegen.dtypes import VOID, i8, i16, i32
 from iree_core.compiler.codegen.lanes import Lanes
 from iree_core.compiler.codegen.values import Value
 
 HALF_BYTES = 8
+
+
+def settle(k: Lanes, registers: Sequence[Value]) -> None:
+    """Has these values computed before any later load. It emits no instruction.
+
+    Left alone, LLVM starts on all steps of a long loop at once, and then spills their products.
+    """
+    operands = [register.llvm for register in registers]
+    signature = ir.FunctionType(VOID, [operand.type for operand in operands])
+    k.ir.asm(signature, "", ",".join([*"w" * len(operands), "~{memory}"]), operands, side_effect=True)
 
 
 def byte_products(k: Lanes, a: Value, b: Value) -> list[Value]:

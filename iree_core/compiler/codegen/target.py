@@ -150,6 +150,12 @@ class Target:
             return DotProduct.SDOT
         return DotProduct.PAIRS if self.multiplies_pairs else DotProduct.WIDENING
 
+    @property
+    def workarounds(self) -> frozenset[str]:
+        """LLVM's features that avoid the errata of CPUs which may run this code."""
+        may_be_cortex_a53 = "neon" in self.features and "dotprod" not in self.features
+        return frozenset({"fix-cortex-a53-835769"} if may_be_cortex_a53 else ())
+
     def lanes(self, dtype: DTypeLike) -> int:
         """How many elements fill a vector register."""
         return self.vector_bytes // np.dtype(dtype).itemsize

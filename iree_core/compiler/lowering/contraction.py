@@ -262,7 +262,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         scratch = dims.round_up(blocks.staged * packed.staging.staged.itemsize + SLACK_BYTES, LINE_BYTES)
     run_steps, expansion = tile.padded_steps(problem.length), None
     has_many_tiles = min(blocks.block_rows, problem.rows) >= _FEWEST_EXPANDING_TILES * tile.rows
-    if not tile.format.is_plain and (packed.on_matrix_unit or (has_many_tiles and tile.format.gain_bits == 0)):
+    if not tile.format.is_plain and (packed.on_matrix_unit or (has_many_tiles and not tile.format.decodes_cheaply)):
         expansion = Expansion(Pushed(scratch), Pushed(problem.runs * run_steps))
         scratch += (blocks.panels * problem.runs * run_steps + SLACK_STEPS) * tile.columns * WORD_BYTES
     kind: type[Contraction] = Contraction

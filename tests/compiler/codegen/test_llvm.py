@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from iree_core.compiler.codegen.kernel import Kernel
-from iree_core.compiler.codegen.llvm import compile_ir, compile_kernels, kernel_ir
+from iree_core.compiler.codegen.llvm import compile_ir, compile_kernels, kernel_assembly, kernel_ir
 from iree_core.compiler.codegen.target import DotProduct, Target
+from tests.support.raw_kernels import Snippet
 
 
 @dataclass(frozen=True)
@@ -42,3 +43,14 @@ def test_unknown_targets_are_refused(name):
 def test_naming_a_target_does_not_load_llvm():
     script = "import sys; from iree_core.compiler.codegen.target import Target; Target.named('x86-64-v3'); "
     subprocess.run([sys.executable, "-c", script + "assert 'llvmlite' not in sys.modules"], check=True)
+
+
+@pytest.mark.parametrize("name, is_parted", [("aarch64", True), ("aarch64+dotprod", False)])
+def test_a_cortex_a53_gets_no_multiply_add_straight_after_a_load(name, is_parted):
+    """By its erratum 835769, the result could be wrong."""
+
+    def emit(k):
+        words = k.binding(0, np.int64)
+        words.store(0, words.load(0) * words.load(3) + words.load(6))
+
+    assert ("nop" in kernel_assembly(Snippet(emit), Target.named(name))) == is_parted

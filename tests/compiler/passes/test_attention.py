@@ -85,10 +85,10 @@ def test_lower_targets(target, queries):
     check_fused(*m.finish(m.op("ADD", m.scores(), m.input(queries, 21))), target=target)
 
 
-@pytest.mark.parametrize("queries", [1, 19])
+@pytest.mark.parametrize("queries, depth", [(1, 10), (19, 10), (19, 11), (19, 16)])
 @pytest.mark.parametrize("target", EMULATED_TARGETS[:1], ids=lambda target: target.name)
-def test_emulated_target(target, queries):
-    data, feeds = keras(queries=queries, depth=10)
+def test_emulated_target(target, queries, depth):
+    data, feeds = keras(queries=queries, depth=depth)
     assert_outputs(run_dispatches(data, feeds, target), LiteRT(data).run(feeds))
 
 

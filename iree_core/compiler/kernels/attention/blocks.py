@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.kernels.attention.base import AttentionKernel, Matrix
+from iree_core.compiler.kernels.contraction.neon_tiles import REGISTER_WORDS, LaneTile
 from iree_core.compiler.kernels.contraction.tile import Depth, Sums, Tile
 
 SLACK_ROWS = 16
@@ -124,13 +125,18 @@ def _multiply(
     """Adds one tile of the matrix's rows, in which the last one repeats, times the panel."""
     starts = [k.opaque(matrix.row(k.min(first + row, end - 1))) for row in range(tile.rows)]
     if isinstance(matrix.column_stride, int) and matrix.column_stride == 1:
-        unrolled = replace(tile, unroll=2) if isinstance(length, int) and length % (2 * tile.step_words) == 0 else tile
-        return unrolled.accumulate(k, initial, starts, panel, Depth(length))
+        most = REGISTER_WORDS if isinstance(tile, LaneTile) else 2
+        unroll = math.gcd(length, most) if isinstance(length, int) else 1
+        return replace(tile, unroll=unroll).accumulate(k, initial, starts, panel, Depth(length))
+    are_adjacent = isinstance(matrix.row_stride, int) and matrix.row_stride == 1
+    are_whole = isinstance(end, int) and end % tile.rows == 0
     sums = [[k.variable(value) for value in row] for row in initial]
     with k.loop(length) as step:
         columns, offset = tile.load_columns(panel + step * tile.columns), k.opaque(step * matrix.column_stride)
-        for start, totals in zip(starts, sums, strict=True):
-            value = start.broadcast(offset, tile.widths[0])
+        values: Iterator[Value] = (start.broadcast(offset, tile.widths[0]) for start in starts)
+        if isinstance(tile, LaneTile) and are_adjacent and are_whole:
+            values = tile.broadcast_each(k, starts[0] + offset)
+        for value, totals in zip(values, sums, strict=True):
             for total, column in zip(totals, columns, strict=True):
                 total.value = k.fma(value, column, total.value)
     return [[total.value for total in row] for row in sums]

@@ -172,8 +172,9 @@ def _weight_zero_points(layer: Layer) -> set[int]:
     return set(layer.weights.quant.zero_points if layer.weights.quant else [0])
 
 
-def _pushed_bounds(low: float, high: float) -> tuple[Extent, Extent] | None:
-    return None if (low, high) == UNBOUNDED else (Pushed(float_bits(low)), Pushed(float_bits(high)))
+def _pushed_bounds(low: float, high: float) -> tuple[Extent, ...] | None:
+    bounds = (low,) if high == np.inf else (low, high)
+    return None if (low, high) == UNBOUNDED else tuple(Pushed(float_bits(bound)) for bound in bounds)
 
 
 def _header(weights: Array, *rows: Array) -> Array:

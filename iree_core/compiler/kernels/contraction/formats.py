@@ -29,6 +29,7 @@ class Format:
 
     steps: ClassVar[int] = 1
     leading_rows: ClassVar[int] = 0  # Of one word per column, ahead of the cells.
+    decodes_cheaply: ClassVar[bool] = False  # Then not even many rows gain from a decoded copy.
 
     gain_bits: int = 0
 
@@ -118,6 +119,7 @@ class Nibbles(Format):
 class RaisedNibbles(Nibbles):
     """For dot products of bytes into 32 bits. A nibble keeps its sign for free at the top of a byte."""
 
+    decodes_cheaply = True
     most_depth: ClassVar[int] = 1 << 16  # Sums are sixteen times too large on the way, and must still fit.
 
     gain_bits: int = 4
@@ -147,16 +149,6 @@ class SignedNibbles(RaisedNibbles):
             yield [both >> 4 for both in pairs]
 
         return decode
-
-
-@dataclass(frozen=True)
-class DecodedNibbles(Format):
-    """The two steps of each row of cells, one after the other, as their decoder gave them."""
-
-    steps = 2
-
-    def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
-        return lambda cells: (_load_each(cells.view(operand) + step * sum(lanes), lanes) for step in range(self.steps))
 
 
 def _load_each(start: Pointer, lanes: Sequence[int]) -> list[Value]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Instruction:
     registers_per_sum: int = 1
     registers_per_row: int = 0  # For activations that serve several steps.
     rows_at_once: int = 1
+    fewest_sums: int = 8  # That keep the multipliers busy.
+    decoding: float = 0.0  # What a vector of weights costs them, in multiply-adds of one row.
     nibbles: Format = field(default_factory=Nibbles)  # How it takes four-bit weights.
 
     def tile(self, rows: int, widths: tuple[int, ...], unroll: int = 1) -> Tile:
@@ -74,7 +76,12 @@ def for_nibbles(target: Target, length: int) -> Instruction:
     short_sums = Instruction(Product.UNSIGNED_QUADS, ShortSumTile, temporaries=4)
     steps_are_whole = length % (short_sums.tile(1, ()).step_words * short_sums.product.per_word) == 0
     has_byte_pairs = target.dot_product is DotProduct.PAIRS
-    return short_sums if has_byte_pairs and steps_are_whole else _for_dot_products(target, length)
+    if has_byte_pairs and steps_are_whole:
+        return short_sums
+    instruction = _for_dot_products(target, length)
+    if target.multiplies_by_lane:  # A shift or a mask takes a multiplier's turn.
+        return replace(instruction, temporaries=2, decoding=instruction.rows_at_once)
+    return instruction
 
 
 def for_channels(target: Target, weights: Array) -> Instruction:
@@ -87,11 +94,12 @@ def _for_dot_products(target: Target, length: int) -> Instruction:
     product = Product.for_bytes(target)
     if product is Product.PAIRS:
         return for_pairs(target)
+    if not target.multiplies_by_lane:
+        return Instruction(product, nibbles=RaisedNibbles())
+    by_lane = Instruction(product, LaneTile, registers_per_row=1, fewest_sums=4, nibbles=RaisedNibbles())
     if target.multiplies_byte_matrices and length >= _SHORTEST_MATRIX_RUN:
-        return Instruction(product, MatrixTile, registers_per_row=1, rows_at_once=2, nibbles=RaisedNibbles())
-    if target.multiplies_by_lane:
-        return Instruction(product, LaneTile, registers_per_row=1, nibbles=RaisedNibbles())
-    return Instruction(product, nibbles=RaisedNibbles())
+        return replace(by_lane, kind=MatrixTile, rows_at_once=2)
+    return by_lane
 
 
 def _widening(length: int, cell_weights: int, *, chains: bool) -> Instruction:
@@ -101,6 +109,7 @@ def _widening(length: int, cell_weights: int, *, chains: bool) -> Instruction:
         Product.SIGNED_QUADS,
         WideningTile,
         temporaries=6,
+        fewest_sums=4,
         registers_per_row=cell_weights // WORD_BYTES,
         nibbles=SignedNibbles(),
         cells=min(cells & -cells, REGISTER_WORDS),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, i32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.contraction.formats import Format
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Panel, Rows
 from iree_core.compiler.kernels.contraction.rows import Block, RowLayout
 from iree_core.compiler.kernels.contraction.staging import Staging
@@ -118,7 +119,7 @@ class Contraction(Kernel):
         return self.tile.rows
 
     def _emit_tiles(self, k: Builder, block: Block, share: Share, count: Index) -> None:
-        tile = self.tile.expanded if self.expansion else self.tile
+        tile = replace(self.tile, format=Format(self.tile.format.gain_bits)) if self.expansion else self.tile
         with k.loop(0, count, tile.rows) as row:
             first_row = row if block.repeats else k.opaque(k.min(row, block.count - tile.rows))
             self._emit_rows(k, tile, block, share, first_row, expanded=True)
@@ -183,7 +184,7 @@ class Contraction(Kernel):
         """What stores the results of one panel for a row of the block."""
         tile, columns = self.tile, k.extent(self.panels.columns)
         writer = self.epilogue.bind(k, self._weights_binding + 1, k.extent(self.groups) * columns)
-        writer = writer.hoisted(tile.widths[0])
+        writer = writer.hoisted(tile.columns if k.target.narrows_by_halves else tile.widths[0])
         column, live = self.panels.place(k, index, tile.columns)
         column += share.group * columns
         prefetches = tile.rows > 1 and k.target.prefetches_results

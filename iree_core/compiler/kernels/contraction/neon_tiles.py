@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +14,6 @@ import numpy as np
 from iree_core.compiler.codegen import neon
 from iree_core.compiler.codegen.builder import Builder, Pointer, Value, Variable
 from iree_core.compiler.codegen.dtypes import i16, u16
-from iree_core.compiler.kernels.contraction.formats import DecodedNibbles
 from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Reader, Sums, Tile, fetcher
 from iree_core.vmla.types import Array
 
@@ -37,10 +36,18 @@ class LaneTile(Tile):
         length = self.padded_steps(depth.length) * per_word
         with depth.runs(k) as run, k.loop(run, run + length, steps * per_word) as offset:
             fetch()
+            weights.hide_positions(k)
             words = [(row + offset).view(self.product.word) for row in rows]
             self._add_products(k, sums, words, weights.peek(steps))
             weights.skip(steps)
         return [[total.value for total in row] for row in sums]
+
+    def broadcast_each(self, k: Builder, words: Pointer) -> Iterator[Value]:
+        """One word for each row, where those follow each other."""
+        for first in range(0, self.rows, REGISTER_WORDS):
+            count = min(self.rows - first, REGISTER_WORDS)
+            held = k.opaque(words.load(first, REGISTER_WORDS, count))
+            yield from (k.shuffle(held, [lane] * REGISTER_WORDS) for lane in range(count))
 
     def _add_products(self, k: Builder, sums: _Totals, rows: Sequence[Pointer], weights: _Steps) -> None:
         """One round of the loop."""
@@ -54,6 +61,8 @@ class LaneTile(Tile):
                     for total, column in zip(totals, columns, strict=True):
                         total.value = self.product.multiply_add(k, total.value, column, word)
             first += count
+            if first < steps:
+                _settle(k, sums)
 
 
 @dataclass(frozen=True)
@@ -70,10 +79,6 @@ class _RegroupedTile(LaneTile):
     @property
     def step_words(self) -> int:
         return self.group_cells * self.format.steps
-
-    @property
-    def expanded(self) -> Tile:
-        return replace(self, format=DecodedNibbles(self.format.gain_bits))
 
     def _groups(self, k: Builder, rows: Sequence[Pointer]) -> Iterator[list[Value]]:
         """The words of each row, for each group of one round."""
@@ -126,6 +131,7 @@ class WideningTile(_RegroupedTile):
                 for row, totals in zip(held, sums, strict=True):
                     for total, cell in zip(totals, cells, strict=True):
                         total.value = self._add_cell(k, total.value, row, cell)
+                _settle(k, sums)
 
     def _first_pairs(self, k: Builder, words: Value, plane: int) -> Value:
         stored = [divmod(self._pair(0, half, column), 2) for half in range(2) for column in range(REGISTER_WORDS)]
@@ -166,18 +172,33 @@ class MatrixTile(_RegroupedTile):
         for first in range(0, steps, count):
             held = [_load_register(k, row + first, count) for row in rows]
             held += held[-1:] * (len(rows) % 2)
-            for start, half, plane in itertools.product(range(0, count, self.step_words), range(2), range(planes)):
-                words = [start + plane, start + plane + planes]
+            groups = range(0, count, self.step_words)
+            # The last first, so that the first may overwrite the rows.
+            zipped = {
+                word: _zip_rows(k, held, [word, word + planes])
+                for word in reversed([start + plane for start in groups for plane in range(planes)])
+            }
+            for start, half, plane in itertools.product(groups, range(2), range(planes)):
                 columns = next(weights)
-                for row in range(0, len(held), 2):
-                    both = k.shuffle(held[row], [*words, *(word + REGISTER_WORDS for word in words)], held[row + 1])
-                    for total, column in zip(sums[row + half], columns, strict=True):
+                for both, totals in zip(zipped[start + plane], sums[half::2], strict=True):
+                    for total, column in zip(totals, columns, strict=True):
                         total.value = neon.add_matrix_product(k, total.value, both, column)
+            _settle(k, sums)
+
+
+def _settle(k: Builder, sums: _Totals) -> None:
+    neon.settle(k, [total.value for row in sums for total in row])
 
 
 def _load_register(k: Builder, words: Pointer, count: int) -> Value:
     """Further lanes hold any value. LLVM would make a broadcast of a load that it can see."""
     return k.opaque(k.slice(words.load(0, count), 0, max(count, REGISTER_WORDS)))
+
+
+def _zip_rows(k: Builder, rows: Sequence[Value], words: list[int]) -> list[Value]:
+    """Those words of each two rows."""
+    lanes = words + [word + REGISTER_WORDS for word in words]
+    return [k.shuffle(upper, lanes, lower) for upper, lower in zip(rows[::2], rows[1::2], strict=True)]
 
 
 def _swap_corners(k: Builder, sums: Sums) -> Sums:

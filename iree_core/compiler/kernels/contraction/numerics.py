@@ -121,15 +121,15 @@ def _from_bits(k: Builder, bits: Extent) -> Value:
 
 @dataclass(frozen=True, kw_only=True)
 class _Clamped(Numerics):
-    """The bounds are the bits of float32 numbers, so that they can be pushed."""
+    """The bounds are the bits of float32 numbers, so that they can be pushed. There may be only the lower one."""
 
-    bounds: tuple[Extent, Extent] | None = None
+    bounds: tuple[Extent, ...] | None = None
 
     def _clamper(self, k: Builder) -> Callable[[Value], Value]:
         if self.bounds is None:
             return lambda value: value
-        low, high = (_from_bits(k, bits) for bits in self.bounds)
-        return lambda value: k.clamp(value, low, high)
+        low, *high = (_from_bits(k, bits) for bits in self.bounds)
+        return lambda value: k.clamp(value, low, high[0] if high else math.inf)
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ class QuantizeRows(Kernel):
 
     def emit(self, k: Builder) -> None:
         length, block, lanes = k.extent(self.length), k.extent(self.block), 2 * k.target.lanes(f32)
+        lanes = k.target.lanes(i8) if k.target.narrows_by_halves else lanes
         first = k.workgroup() * block
         with k.loop(first, k.min(first + block, k.extent(self.rows))) as row:
             x, quantized = k.binding(0, f32) + row * length, k.binding(1, self.staging.staged) + row * length

@@ -144,6 +144,11 @@ class Reader:
             for panels in zip(*decoded, strict=True):
                 yield [vector.view(self._word) for vectors in panels for vector in vectors]
 
+    def hide_positions(self, k: Builder) -> None:
+        """Or LLVM counts the addresses of the weights back from those that are fetched ahead, out of a load's reach."""
+        for cursor in self._cursors if self._tile.streams else ():
+            cursor.value = k.opaque(cursor.value)
+
     def skip(self, count: int) -> None:
         for cursor in self._cursors:
             cursor.value += self._tile.words(count)
@@ -194,11 +199,6 @@ class Tile:
     def packing(self) -> Tile:
         """The same for all tiles that read the same weights."""
         return replace(self, rows=1, unroll=1, span=1, streams=0)
-
-    @property
-    def expanded(self) -> Tile:
-        """For the same weights, stored as they are decoded."""
-        return replace(self, format=Format(self.format.gain_bits))
 
     def padded_steps(self, length: _Count) -> _Count:
         per_group = self.step_words * self.product.per_word

@@ -18,7 +18,6 @@ from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, P
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.
 _MOST_VECTORS = 4
-_FEWEST_SUMS = 8  # That keep the multipliers busy.
 _MOST_SPANNED_PANELS = 4
 _MANY_ROWS = 840  # Every height of a tile divides this.
 _STREAM_DISTANCE = 2048
@@ -80,7 +79,7 @@ def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
         return dataclasses.replace(packing, rows=_depth_tile_rows(target, problem))
     best = _cheapest(target, problem, list(_tiles(target, problem, packing.widths)))
     panels = math.ceil(problem.columns / best.columns)
-    wanted = _FEWEST_SUMS // (best.rows * len(best.widths)) if problem.rows == best.rows else 1
+    wanted = problem.instruction.fewest_sums // (best.rows * len(best.widths)) if problem.rows == best.rows else 1
     most = max(min(wanted, _MOST_SPANNED_PANELS, panels), 1)
     span = min(range(most, 0, -1), key=lambda span: math.ceil(panels / span) * max(span, most - 0.5))
     is_streamed = problem.rows == best.rows and problem.columns * problem.runs * problem.length > target.l2_bytes // 8
@@ -111,7 +110,7 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
     else:
         vectors = sum(max(width / lanes, 0.5) for width in tile.widths)
         loads = tile.rows + len(tile.widths)
-        rows = tile.rows + -tile.rows % problem.instruction.rows_at_once
+        rows = tile.rows + -tile.rows % problem.instruction.rows_at_once + problem.instruction.decoding
         step = max(rows * vectors, loads * min(vectors, 1), _LATENCY) + _LOAD * loads
         steps, finish = problem.steps, _FINISH_VECTOR * tile.rows * len(tile.widths)
     tiles = math.ceil(problem.rows / tile.rows) * math.ceil(problem.columns / tile.columns)
