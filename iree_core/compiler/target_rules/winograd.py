@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -114,10 +115,9 @@ def fold_wide_filters_into_channels(target: Target, links: Links, node: Node) ->
         for cells in _smallest_cells(across, across.before, problem)
     }
     copies = {option: cells.copied(problem) for option, cells in options.items()}
-    best = tuning.choose_equivalent(target, problem, copies)
-    if best is None or options[best].inputs == 1:
-        return None
-    return _if_transformed(target, _convolve_cells(node, op, options[best]))
+    ranked = (options[option] for option in tuning.gaining_equivalents(target, problem, copies))
+    better_than_plain = itertools.takewhile(lambda cells: cells.inputs > 1, ranked)
+    return _first_transformed(target, (_convolve_cells(node, op, cells) for cells in better_than_plain))
 
 
 def _convolve_cells(node: Node, op: Conv, cells: _Cells) -> list[Node]:
@@ -163,8 +163,8 @@ def stack_bands_of_tall_filters(target: Target, links: Links, node: Node) -> lis
         for taps in range(_MOST_PLAIN_TAPS, max(PATCH_SIZES))
     )
     copies = {option: 2 * option.images * option.height * option.width * option.depth for option in options}
-    best = tuning.choose_equivalent(target, problem, copies)
-    return None if best is None else _if_transformed(target, _convolve_bands(node, op, best.taps[0]))
+    ranked = tuning.gaining_equivalents(target, problem, copies)
+    return _first_transformed(target, (_convolve_bands(node, op, option.taps[0]) for option in ranked))
 
 
 def _convolve_bands(node: Node, op: Conv, taps: int) -> list[Node]:
@@ -188,11 +188,13 @@ def _with_true_zeros(op: Conv, weights: Array) -> Array:
     return weights if isinstance(op, ConvWithGaps) else weights + np.float32(0)
 
 
-def _if_transformed(target: Target, nodes: list[Node]) -> list[Node] | None:
-    """The nodes, if Winograd's kernel will take the convolution among them."""
-    (conv,) = (node for node in nodes if isinstance(node.op, ConvWithGaps))
-    plan = plan_for(target, conv)
-    return nodes if plan and bounds_for(conv, plan) else None
+def _first_transformed(target: Target, candidates: Iterable[list[Node]]) -> list[Node] | None:
+    """The first whose convolution Winograd's kernel will take."""
+    for nodes in candidates:
+        (conv,) = (node for node in nodes if isinstance(node.op, ConvWithGaps))
+        if (plan := plan_for(target, conv)) and bounds_for(conv, plan):
+            return nodes
+    return None
 
 
 def _padded(new: Replacement, x: Value, axis: int, before: Dim, after: Dim) -> Value:

@@ -17,7 +17,7 @@ from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transfor
 # Costs, in issue slots of one full multiply-add.
 _INPUT_POINT = 5.0
 _OUTPUT_POINT = 6.0
-_COPIED_VECTOR = 6.0
+_COPIED_VECTOR = 12.0
 _MEASURED_VECTOR = 4.0
 _SAFETY_OF_PATCH = 150.0
 _LATENCY = 6
@@ -68,17 +68,17 @@ def fastest_plan(target: Target, problem: Problem) -> Plan | None:
     return _cheapest(target, problem)[1]
 
 
-def choose_equivalent(target: Target, problem: Problem, equivalents: Mapping[Problem, int]) -> Problem | None:
-    """The one that Winograd's algorithm solves fastest, if that gains. Each comes with the elements that it copies."""
+def gaining_equivalents(target: Target, problem: Problem, equivalents: Mapping[Problem, int]) -> list[Problem]:
+    """Those on which Winograd's algorithm gains, fastest first. Each comes with the elements that it copies."""
     direct = _direct_cost(target, problem)
     if direct <= _LEAST_SAVING:
-        return None
+        return []
     costs = {
         other: _cheapest(target, other)[0] + copied * _COPIED_VECTOR / target.lanes(f32)
         for other, copied in equivalents.items()
     }
-    best = min(costs, key=costs.__getitem__, default=None)
-    return best if best and _gains(direct, costs[best]) and choose_plan(target, best) else None
+    ranked = sorted(costs, key=costs.__getitem__)
+    return [other for other in ranked if _gains(direct, costs[other]) and choose_plan(target, other)]
 
 
 def _gains(direct: float, cost: float) -> bool:
