@@ -11,6 +11,7 @@ from tflite_shim.interpreter import (
     load_delegate,
 )
 from tflite_shim.python_operators import register_operator, unregister_operator
+from tflite_shim.runtime import forks
 
 if TYPE_CHECKING:
     from tflite_shim.aliases import install
@@ -49,4 +50,5 @@ if not TYPE_CHECKING:
 
         if name not in _IMPORTED_ON_USE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"tflite_shim.{_IMPORTED_ON_USE[name]}"), name)
+        with forks.importing:
+            return getattr(importlib.import_module(f"tflite_shim.{_IMPORTED_ON_USE[name]}"), name)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tflite_shim.delegates import Delegate, load_delegate
+from tflite_shim.runtime import forks
 from tflite_shim.runtime.inspection.details import Details
 from tflite_shim.runtime.loading.program import Program, load_content, load_path
 from tflite_shim.runtime.running.engine import Engine, Settings
@@ -60,15 +61,15 @@ class Interpreter:
         self._interpreter = Engine(program, Settings(num_threads or 1, reference, *flags))
 
     def __getstate__(self) -> dict[str, Any]:
-        from tflite_shim.runtime.running.snapshots import take_snapshot
-
+        with forks.importing:
+            from tflite_shim.runtime.running.snapshots import take_snapshot
         attributes = {name: value for name, value in vars(self).items() if name != "_interpreter"}
         with self._interpreter.lock:
             return {**take_snapshot(self._interpreter), "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from tflite_shim.runtime.running.snapshots import restore_snapshot
-
+        with forks.importing:
+            from tflite_shim.runtime.running.snapshots import restore_snapshot
         self._interpreter = restore_snapshot(state)
         vars(self).update(state["attributes"])
 

@@ -206,3 +206,26 @@ def test_numpys_error_settings_change_nothing(cache_folder, load, resolver):
 def test_without_the_compiler_a_tflite_file_gets_advice(model_path, python):
     printed = python(SERVE + "sys.modules['llvmlite'] = None; serve()", model_path, status=1)
     assert "pip install llvmlite" in printed.splitlines()[-1]
+
+
+@pytest.mark.parametrize("module", ["tflite_shim.file.dependencies", "tflite_shim.runtime.running.snapshots"])
+def test_a_fork_waits_for_an_import_that_was_put_off(model_path, python, module):
+    source = f"""
+import copy, warnings; warnings.simplefilter("ignore", DeprecationWarning)
+begun, parent = threading.Event(), os.getpid()
+def dawdle(event, arguments):
+    if event == "exec" and arguments[0].co_filename.endswith("{module.replace(".", "/")}.py") and os.getpid() == parent:
+        begun.set()
+        time.sleep(0.3)
+sys.addaudithook(dawdle)
+def work():
+    copy.copy(Interpreter(sys.argv[1]))
+threading.Thread(target=work).start()
+begun.wait()
+if not (child := os.fork()):
+    signal.alarm(20)
+    work()
+    os._exit(0)
+print(os.waitpid(child, 0)[1])
+"""
+    assert python(SERVE + source, model_path) == "0"

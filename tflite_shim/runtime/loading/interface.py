@@ -6,6 +6,8 @@ import json
 from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tflite_shim.runtime import forks
+
 if TYPE_CHECKING:
     from tflite_shim.file.records import Model, Subgraph
 
@@ -123,15 +125,15 @@ def decode(text: str) -> Interface:
 
 
 def _stored_values(subgraph: "Subgraph", index: int) -> tuple[Any, ...]:
-    from tflite_shim.file.constants import packed_values
-
+    with forks.importing:
+        from tflite_shim.file.constants import packed_values
     values = packed_values(subgraph.tensors[index]) if index >= 0 else None
     return () if values is None or values.dtype.kind not in "fiu" else tuple(values.tolist())
 
 
 def _describe_entry(model: "Model", index: int) -> Entry:
-    from tflite_shim.file.dependencies import intermediates, is_stateful
-
+    with forks.importing:
+        from tflite_shim.file.dependencies import intermediates, is_stateful
     subgraph = model.subgraphs[index]
     variables = [i for i, tensor in enumerate(subgraph.tensors) if tensor.is_variable and i not in subgraph.inputs]
 

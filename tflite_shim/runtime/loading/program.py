@@ -9,7 +9,6 @@ import gc
 import json
 import mmap
 import os
-from _thread import RLock
 from collections.abc import Callable, Container, Iterator
 from typing import IO, TYPE_CHECKING
 
@@ -20,6 +19,7 @@ from iree_core.vm.module import Module
 from iree_core.vm.module_format import MAGIC, is_module_file, load_module, write_module
 from tflite_shim import cache
 from tflite_shim.python_operators import registered
+from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
 from tflite_shim.runtime.loading.keys import build_key, key
@@ -35,12 +35,6 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _NO_COMPILER = (
     "A .tflite file has to be compiled, and the compiler is not installed. Run `pip install llvmlite`, or run "
     "`tflite-shim compile` on another machine and load the .tfsm file that it makes."
-)
-
-# A fork waits for this, so that no child starts with a module half imported or with LLVM's locks held.
-_compiler_lock = RLock()
-os.register_at_fork(
-    before=_compiler_lock.acquire, after_in_parent=_compiler_lock.release, after_in_child=_compiler_lock.release
 )
 
 
@@ -73,7 +67,7 @@ class Program(abc.ABC):
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:
         """To be held around any use of the compiler. What was missing may have been stored once it is entered."""
-        with _compiler_lock, _rare_collections(), np.errstate(all="ignore"):  # Weights may hold anything.
+        with forks.compiling, _rare_collections(), np.errstate(all="ignore"):  # Weights may hold anything.
             try:
                 yield
             except ModuleNotFoundError as error:
@@ -100,7 +94,7 @@ class ModelProgram(Program):
 
     @functools.cached_property
     def model(self) -> Model:
-        with _compiler_lock, _rare_collections():
+        with forks.compiling, _rare_collections():
             from tflite_shim.file.reader import read_model
             from tflite_shim.file.versions import check_operator_versions
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from iree_core.hal.device import Device
+from tflite_shim.runtime import forks
 from tflite_shim.runtime._fast_path import Lock, plain_shape
 from tflite_shim.runtime.inspection.details import Details, operator_details, tensor_details
 from tflite_shim.runtime.loading.interface import Entry, TensorInfo, describe_tensor
@@ -84,7 +85,9 @@ class Engine:
     @contextlib.contextmanager
     def profiling(self) -> Iterator[Profile]:
         """Times every dispatch of the runs within it."""
-        with self.lock, self.linker.device.profile() as profile:
+        with self.lock, contextlib.ExitStack() as stack:
+            with forks.importing:
+                profile = stack.enter_context(self.linker.device.profile())
             self.invalidate_plans()
             yield profile
 
@@ -191,8 +194,8 @@ class Engine:
         """Runs, if there are large outputs and every value is a plain array for an input."""
         if not (large := session.outputs_to_hand_over()):
             return None
-        from tflite_shim.runtime.running.handover import ResultPool
-
+        with forks.importing:
+            from tflite_shim.runtime.running.handover import ResultPool
         fed = {session.slots.get(inputs[name]): value for name, value in values.items()}
         if not all(
             slot and slot.is_input and type(x) is np.ndarray and x.dtype == slot.dtype for slot, x in fed.items()
@@ -202,8 +205,8 @@ class Engine:
         return session.run_and_hand_over(cast("dict[Slot, Any]", fed), large, self._results)
 
     def _write_constant(self, subgraph: int, info: TensorInfo, value: Any) -> None:
-        from tflite_shim.runtime.loading.edits import EditedProgram
-
+        with forks.importing:
+            from tflite_shim.runtime.loading.edits import EditedProgram
         for session in self.sessions.values():
             session.recover_outputs()
         self.program = EditedProgram(self.program, subgraph, info.number, new_slot(info).checked(value))
@@ -224,15 +227,15 @@ class Engine:
         if not (self.settings.preserve_all and entry.has_intermediates):
             keep_inputs = entry.has_intermediates and self.program.can_compile
             return Session(self.lock, Executor(self.linker, self.program, entry), keep_inputs)
-        from tflite_shim.file.dependencies import intermediates
-
+        with forks.importing:
+            from tflite_shim.file.dependencies import intermediates
         subgraph = self.program.model.subgraphs[entry.subgraph]
         kept = tuple(describe_tensor(subgraph, index) for index in intermediates(subgraph))
         return Session(self.lock, Executor(self.linker, self.program, entry._replace(outputs=entry.outputs + kept)))
 
     def _intermediates_of(self, subgraph: int) -> Intermediates:
-        from tflite_shim.runtime.inspection.intermediates import Intermediates
-
+        with forks.importing:
+            from tflite_shim.runtime.inspection.intermediates import Intermediates
         if subgraph not in self._intermediates:
             self._intermediates[subgraph] = Intermediates(self.sessions[subgraph])
         return self._intermediates[subgraph]
@@ -244,8 +247,8 @@ class Engine:
         return describe_tensor(self._loaded.model.subgraphs[subgraph], operator.index(index))
 
     def _unslotted(self, subgraph: int, index: int) -> NDArray[Any]:
-        from tflite_shim.file.constants import constant_array, packed_values
-
+        with forks.importing:
+            from tflite_shim.file.constants import constant_array, packed_values
         tensor = self._stored(subgraph, index)
         constant = packed_values(tensor) if tensor.sparsity else constant_array(tensor)
         if constant is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 
 from iree_core.errors import ShapeError
+from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes
 from tflite_shim.runtime.loading.program import Program
 from tflite_shim.runtime.running.linker import Linker
@@ -82,8 +83,8 @@ class Executor:
         try:
             variant = self._select(shapes)
         except ShapeError as error:
-            from tflite_shim.runtime.running import batching
-
+            with forks.importing:
+                from tflite_shim.runtime.running import batching
             return batching.split(self, shapes, error).output_shapes
         positions = range(len(self.entry.outputs))
         return [None if i in variant.data_dependent else variant.output_shape(i) for i in positions]
@@ -106,8 +107,8 @@ class Executor:
 
     def _new_plan(self, shapes: Shapes, inputs: Refs, outputs: Refs, may_overlap: bool) -> Plan:
         if may_overlap:
-            from tflite_shim.runtime.running.overlaps import StagingPlan, unsafe_outputs
-
+            with forks.importing:
+                from tflite_shim.runtime.running.overlaps import StagingPlan, unsafe_outputs
             if unsafe := unsafe_outputs(inputs, outputs, self._in_place(shapes)):
                 return StagingPlan(
                     inputs, outputs, unsafe, lambda staged: self._new_plan(shapes, inputs, staged, False)
@@ -115,8 +116,8 @@ class Executor:
         try:
             return self.new_module_plan(shapes, inputs, outputs)
         except ShapeError as error:
-            from tflite_shim.runtime.running import batching
-
+            with forks.importing:
+                from tflite_shim.runtime.running import batching
             return batching.SamplePlan(self, batching.split(self, shapes, error), inputs, outputs)
 
     def _in_place(self, shapes: Shapes) -> set[tuple[int, int]]:

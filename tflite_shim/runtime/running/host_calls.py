@@ -16,6 +16,7 @@ from iree_core.vmla.call import Call, KernelError
 from iree_core.vmla.site import CallSite
 from iree_core.vmla.types import Array
 from tflite_shim.python_operators import PythonOperator, registered
+from tflite_shim.runtime import forks
 
 
 def host_modules(device: Device) -> list[NativeModule]:
@@ -42,8 +43,8 @@ def _call_timed(kernel: Callable[..., None], device: Device, site: CallSite, *ar
 
 
 def _find_python_operator(name: str) -> NativeFunction:
-    from tflite_shim.file.custom_options import read_custom_options
-
+    with forks.importing:
+        from tflite_shim.file.custom_options import read_custom_options
     found = registered([name]).get(name)
     if found is None:
         raise RuntimeError(f"Encountered unresolved custom op: {name}. Register it with tflite_shim.register_operator.")

@@ -10,6 +10,7 @@ from iree_core.hal.device import Device
 from iree_core.vm.context import Context
 from iree_core.vm.instance import Instance
 from iree_core.vm.native import NativeModule
+from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading.program import Code
 
 
@@ -30,9 +31,10 @@ class Linker:
         weights = NativeModule("weights", {"pack": ("i_r", lambda number: code.packs[number].buffer)})
         natives = [hal.create_module(self.device), weights]
         if not all(each.name.startswith(("hal.", "weights.")) for each in code.module.imports):
-            from tflite_shim.runtime.running.host_calls import host_modules
+            with forks.importing:  # Linking imports the kernels.
+                from tflite_shim.runtime.running.host_calls import host_modules
 
-            natives += host_modules(self.device)
+                return Context(self.instance, [*natives, *host_modules(self.device), code.module])
         return Context(self.instance, [*natives, code.module])
 
 
@@ -40,6 +42,6 @@ def new_ref(on_host: bool) -> Any:
     """An empty buffer, or else a holder of strings or a table."""
     if not on_host:
         return Buffer()
-    from iree_core.vmla.call import HostValue  # Most models have no use for vmla.
-
+    with forks.importing:
+        from iree_core.vmla.call import HostValue  # Most models have no use for vmla.
     return HostValue()
