@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING, Any
 
 from tflite_shim.file.constants import stored_bytes, with_data
@@ -24,16 +23,19 @@ class EditedProgram(Program):
         original = earlier._original if isinstance(earlier, EditedProgram) else earlier
         assert isinstance(original, ModelProgram)
         self._original: ModelProgram = original
+        self._twin: ModelProgram | None = None
         self.interface = original.interface
         self._edits: dict[tuple[int, int], bytes] = dict(earlier._edits) if isinstance(earlier, EditedProgram) else {}
         self._edits.pop((subgraph, index), None)  # Tensors may share their data, so the order matters.
         self._edits[subgraph, index] = stored_bytes(original.model.subgraphs[subgraph].tensors[index], value)
 
-    @functools.cached_property
+    @property
     def _edited(self) -> ModelProgram:
-        subgraphs = self._original.model.subgraphs
-        edits = [(subgraphs[subgraph].tensors[index], data) for (subgraph, index), data in self._edits.items()]
-        return self._original.uncached_twin(with_data(self._original.file.content(), edits))
+        if self._twin is None:
+            subgraphs = self._original.model.subgraphs
+            edits = [(subgraphs[subgraph].tensors[index], data) for (subgraph, index), data in self._edits.items()]
+            self._twin = self._original.uncached_twin(with_data(self._original.file.content(), edits))
+        return self._twin
 
     @property
     def model(self) -> Model:

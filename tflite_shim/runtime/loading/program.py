@@ -87,19 +87,25 @@ class ModelProgram(Program):
 
     def __init__(self, file: ModelFile, reference: bool, *, uses_cache: bool = True) -> None:
         self.file, self._reference, self._uses_cache = file, reference, uses_cache
+        self._model: Model | None = None
         self._prefix = f"{file.digest}-{build_key()}"
         name = self._prefix + cache.MODULE
         description = self._load(name) or self._describe(name)
         self.interface = interface.decode(description.attributes[interface.ATTRIBUTE])
 
-    @functools.cached_property
+    @property
     def model(self) -> Model:
+        # Not a `cached_property`: before Python 3.12 that holds a lock of its own, which a fork would not wait for.
+        return self._model or self._read_model()
+
+    def _read_model(self) -> Model:
         with forks.compiling, _rare_collections():
             from tflite_shim.file.reader import read_model
             from tflite_shim.file.versions import check_operator_versions
 
-            model = read_model(self.file.content())
+            model = self._model or read_model(self.file.content())
             check_operator_versions(model)
+            self._model = model
         return model
 
     def content(self) -> bytes:
