@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from iree_core.compiler.codegen.target import Target
+from tests.support.api_models import run, sample
 from tests.support.builder import Blocks, ModelBuilder
 from tests.support.contractions import runnable_targets
 from tflite_shim import Interpreter
@@ -46,3 +48,32 @@ def test_other_signatures_and_sizes_store_no_weights(cache_folder, monkeypatch, 
     assert 0.7 < sum(first.values()) / len(content) < 1.1
     for key, rows in [*ROWS.items(), ("one", 200), ("many", 2)]:
         assert stored_after(key, rows) == first
+
+
+def test_float16_weights_are_stored_once_as_halves(cache_folder):
+    b, matrix = ModelBuilder(), np.random.default_rng(0).integers(-9, 9, (1024, 1024)).astype("float16")
+    weights = b.op("DEQUANTIZE", [b.constant(matrix)], b.tensor(matrix.shape))
+    b.output(b.op("FULLY_CONNECTED", [b.input((100, 1024)), weights, None], b.tensor((100, 1024))))
+    interpreter = Interpreter(model_content=b.build())
+    for rows in (100, 1):
+        x = sample(rows, 1024)
+        np.testing.assert_array_equal(run(interpreter, x), x @ matrix.T.astype("float32"))
+    (pack,) = cache_folder.glob("*.weights")
+    assert pack.stat().st_size < matrix.nbytes * (1.1 if Target.host().converts_halves else 2.1)
+
+
+@pytest.mark.parametrize("source", ["path", "bytes", "a damaged copy"])
+def test_a_large_table_is_read_from_the_model_itself(cache_folder, tmp_path, source):
+    b, table, path = ModelBuilder(), sample(1 << 14, 128), tmp_path / "model.tflite"
+    b.output(b.op("GATHER", [b.constant(table), b.input((3,), "int32")], b.tensor((3, 128))))
+    picks, content = np.array([0, 77, len(table) - 1], np.int32), b.build()
+    path.write_bytes(content)
+    for _ in ("cold", "warm"):
+        interpreter = Interpreter(model_content=content) if source == "bytes" else Interpreter(path)
+        np.testing.assert_array_equal(run(interpreter, picks), table[picks])
+        if source == "a damaged copy":
+            (copy,) = cache_folder.glob("*.model")
+            copy.unlink()
+            copy.write_bytes(bytes(len(content)))
+            copy.chmod(0o600)
+    assert not list(cache_folder.glob("*.weights"))

@@ -39,7 +39,7 @@ class WeightStore(Protocol):
     """Keeps large constants outside the module, in buffers that the import `weights.pack` gives by number."""
 
     def place(self, contents: Contents) -> tuple[int, int]:
-        """The number of the buffer that has or will have these contents, and their offset, a multiple of 64."""
+        """The number of the buffer that has or will have these contents, and their offset."""
 
 
 class Place(NamedTuple):

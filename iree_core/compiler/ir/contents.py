@@ -21,6 +21,12 @@ class Contents:
     def of(array: Array) -> Contents:
         return Contents(array.nbytes, np.asarray, array.reshape(-1) if array.flags.c_contiguous else array)
 
+    @property
+    def as_it_lies(self) -> Array | None:
+        """The array that already has these very bytes, if there is one."""
+        array = self._arguments[0] if self._function is np.asarray else None
+        return array if isinstance(array, np.ndarray) and array.flags.c_contiguous else None
+
     @functools.cached_property
     def key(self) -> bytes:
         """Equal keys mean equal bytes, in every process."""

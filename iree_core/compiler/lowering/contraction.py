@@ -120,7 +120,9 @@ def pack_constant(
     if isinstance(packing, DepthTile):
         encoded = encoded.plain()
     tile = tuning.choose_tile(target, problem, replace(packing, format=encoded.format))
-    if rows <= tile.rows and type(tile) is encoded.instruction.kind and _are_halves(target, weights):
+    # Large matrices are halves for any number of rows, so that all signatures and sizes share them.
+    is_read_once = rows <= tile.rows or (runs == 1 and weights.size * f32.itemsize > target.l2_bytes // 2)
+    if is_read_once and type(tile) is encoded.instruction.kind and _are_halves(target, weights):
         tile = replace(tile, format=Halves())
     on_matrix_unit = rows >= _FEWEST_MATRIX_UNIT_ROWS and tuning.fits_matrix_unit(target, problem)
     stored = encoded.weights._replace(sets=sets, interleaved=interleaved)

@@ -17,6 +17,7 @@ LARGE = 1 << 20
 """From this size on, files are mapped from the cache instead of being held in memory."""
 
 _CHUNK = 1 << 17
+_CHECKED_AT_ONCE = 32 << 20
 _IDENTIFIER, _IDENTIFIER_OFFSET = b"TFL3", 4
 
 Content = bytes | mmap.mmap
@@ -73,7 +74,17 @@ class ModelFile:
         return content
 
     def _matches(self, content: Content) -> bool:
-        return xxhash.xxh3_128_hexdigest(content) == self.digest
+        digest = xxhash.xxh3_128()
+        add_to_checksum(digest, content, len(content))
+        return digest.hexdigest() == self.digest
+
+
+def add_to_checksum(checksum: xxhash.xxh3_64 | xxhash.xxh3_128, content: Content, end: int) -> None:
+    with memoryview(content) as view:
+        for start in range(0, end, _CHECKED_AT_ONCE):
+            checksum.update(view[start : min(start + _CHECKED_AT_ONCE, end)])
+            if isinstance(content, mmap.mmap) and end > _CHECKED_AT_ONCE:
+                content.madvise(mmap.MADV_DONTNEED)  # Much of it, such as an embedding table, may never be used.
 
 
 def open_model(path: str | bytes) -> IO[bytes]:

@@ -142,7 +142,7 @@ class ModelProgram(Program):
             name = f"{self._prefix}-{key(name, compilation.shape_rule_results(imported))}{cache.MODULE}"
             if code := self._load_code(entry, name, is_static):
                 return code
-        weights = PackWriter(self._prefix)
+        weights = PackWriter(self._prefix, self.file)
         module = compilation.compile_variant(imported, self._reference, weights)
         packs = weights.finish(self._keep)
         module.attributes = {**module.attributes, _PACKS_ATTRIBUTE: " ".join(pack.name for pack in packs)}
@@ -176,7 +176,7 @@ class ModelProgram(Program):
         if (module := self._load(name)) is None:
             return None
         names = module.attributes[_PACKS_ATTRIBUTE].split()
-        packs = [pack for name in names if (pack := open_pack(name))]
+        packs = [pack for name in names if (pack := open_pack(name, self.file))]
         return Code(module, entry.name, packs, name, is_static=is_static) if len(packs) == len(names) else None
 
     def _store(self, name: str, module: Module) -> None:

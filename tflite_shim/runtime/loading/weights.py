@@ -2,7 +2,7 @@
 
 They lie in packs, which never change. A compilation looks for each constant in the packs that exist, and puts those
 that it does not find in a new one. A pack is its constants, then the key and offset of each, their number, and a
-checksum that covers the pack's name too.
+checksum that covers the pack's name too. Large tables that need no packing are read from the model's own bytes.
 """
 
 from __future__ import annotations
@@ -14,11 +14,12 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xxhash
 
 from iree_core.hal.buffers import ALIGNMENT, Buffer
 from tflite_shim import cache
-from tflite_shim.runtime.loading.model_file import Content, map_entry
+from tflite_shim.runtime.loading.model_file import Content, ModelFile, add_to_checksum, map_entry
 
 if TYPE_CHECKING:
     from iree_core.compiler.ir.contents import Contents
@@ -26,14 +27,16 @@ if TYPE_CHECKING:
 _INDEX_ROW = struct.Struct("<16sQ")
 _NUMBER = struct.Struct("<Q")
 _LEAST_MAPPED = 128 << 10
-_CHECKED_AT_ONCE = 32 << 20
+_LEAST_LEFT_IN_MODEL = 4 << 20  # A start that uses the model's bytes has to check them all.
+_MODEL = "model"
 
 _open_packs: weakref.WeakValueDictionary[str, Pack] = weakref.WeakValueDictionary()
 
 
 class Pack:
     def __init__(self, name: str, content: Content) -> None:
-        self.name, self.buffer = name, Buffer.wrap(content)
+        self.name = name
+        self.buffer = Buffer.over(np.frombuffer(content, np.uint8)) if name == _MODEL else Buffer.wrap(content)
 
     @functools.cached_property
     def offsets(self) -> dict[bytes, int]:
@@ -42,8 +45,10 @@ class Pack:
         return dict(_INDEX_ROW.iter_unpack(self.buffer.array("u1", (size,), end - size).tobytes()))
 
 
-def open_pack(name: str) -> Pack | None:
+def open_pack(name: str, model: ModelFile) -> Pack | None:
     """None if it is missing or damaged."""
+    if name == _MODEL:
+        return Pack(name, model.content())
     pack = _open_packs.get(name)
     if pack is None and (content := map_entry(name, _LEAST_MAPPED)) and _is_intact(name, content):
         pack = _open_packs[name] = Pack(name, content)
@@ -53,16 +58,18 @@ def open_pack(name: str) -> Pack | None:
 class PackWriter:
     """The weight store of one compilation. The names of a model's packs start with `prefix`."""
 
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str, model: ModelFile) -> None:
         names = dict.fromkeys([*(name for name in list(_open_packs) if name.startswith(prefix))])
         names |= dict.fromkeys(cache.entry_names(prefix, cache.WEIGHTS))
-        self._prefix = prefix
-        self._existing = [pack for name in names if (pack := open_pack(name))]
+        self._prefix, self._model, self._model_pack = prefix, model, Pack(_MODEL, model.content())
+        self._existing = [pack for name in names if (pack := open_pack(name, model))]
         self._numbers: dict[Pack | None, int] = {}  # None is the new pack.
         self._new: list[tuple[int, Contents]] = []
         self._new_size = 0
 
     def place(self, contents: Contents) -> tuple[int, int]:
+        if (offset := self._offset_in_model(contents)) is not None:
+            return self._numbers.setdefault(self._model_pack, len(self._numbers)), offset
         pack = next((pack for pack in self._existing if contents.key in pack.offsets), None)
         offset = self._new_size if pack is None else pack.offsets[contents.key]
         if pack is None:
@@ -74,12 +81,19 @@ class PackWriter:
         """The packs in the order of their numbers. `keep(name, write, size)` may put the new one in the cache."""
         return [pack or self._make_pack(keep) for pack in self._numbers]
 
+    def _offset_in_model(self, contents: Contents) -> int | None:
+        array, model = contents.as_it_lies, self._model_pack.buffer
+        if array is None or array.nbytes < _LEAST_LEFT_IN_MODEL or not array.flags.aligned:
+            return None
+        offset: int = array.ctypes.data - model.address
+        return offset if 0 <= offset <= model.length - array.nbytes else None
+
     def _make_pack(self, keep: Callable[[str, Callable[[Any], None], int], object]) -> Pack:
         digest = xxhash.xxh3_64_hexdigest(b"".join(contents.key for _, contents in self._new))
         name = f"{self._prefix}-{digest}{cache.WEIGHTS}"
         size = self._new_size + len(self._new) * _INDEX_ROW.size + 2 * _NUMBER.size
         keep(name, functools.partial(self._write, name), size)
-        if (pack := open_pack(name)) is None:
+        if (pack := open_pack(name, self._model)) is None:
             memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
             self._write(name, memory)
             pack = _open_packs[name] = Pack(name, memory)
@@ -102,9 +116,5 @@ class PackWriter:
 
 def _is_intact(name: str, content: Content) -> bool:
     checksum, end = xxhash.xxh3_64(name.encode()), len(content) - _NUMBER.size
-    with memoryview(content) as view:
-        for start in range(0, end, _CHECKED_AT_ONCE):
-            checksum.update(view[start : min(start + _CHECKED_AT_ONCE, end)])
-            if isinstance(content, mmap.mmap) and end > _CHECKED_AT_ONCE:
-                content.madvise(mmap.MADV_DONTNEED)  # Much of it, such as an embedding table, may never be used.
+    add_to_checksum(checksum, content, end)
     return content[end:] == checksum.digest()
