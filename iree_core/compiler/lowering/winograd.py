@@ -103,6 +103,7 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
         epilogue=tail.epilogue,
         counted_taps=bounds.taps,
         has_gaps=isinstance(op, ConvWithGaps),
+        fetches_weights=transforms.points * depth * channels * F32.itemsize > site.target.l2_bytes // 2,
     )
     work = patches * transforms.points * depth * channels
     site.dispatch(

@@ -1,26 +1,31 @@
 """A whole convolution for a few patches: input transform, one matrix product for each point, and output transform.
 
-A patch on which that would lose accuracy is summed directly instead.
+A result that would lose accuracy so is summed directly instead.
 """
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32, i32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value, Variable
+from iree_core.compiler.codegen.dtypes import f32, i32, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Tile
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Lookahead, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.winograd import safety
 from iree_core.compiler.kernels.winograd.transforms import Transforms
 from iree_core.vmla.types import Array
 
 _HEADER_ROWS = 3
+_COORDINATES = 3  # Of a result: its image, line and pixel.
 
 
 class Axis(NamedTuple):
@@ -70,8 +75,8 @@ def point_stride(patches: int, depth: int, lanes: int) -> int:
 
 
 def scratch_bytes(transforms: Transforms, tile: Tile, patches: int, depth: int) -> int:
-    per_point = point_stride(patches, depth, tile.widths[0]) + patches * tile.columns + depth
-    return transforms.points * per_point * WORD_BYTES
+    per_point = point_stride(patches, depth, tile.widths[0]) + patches * (tile.columns + _COORDINATES)
+    return (transforms.points * per_point + depth + tile.widths[0]) * WORD_BYTES
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class Winograd(Kernel):
 
     Workgroup axis 0 picks patches, in whole tiles and counted through all images, and axis 1 panels. Scratch holds the
     transformed inputs, `[point][tile][vector of channels][row][lane]`, the products of one panel,
-    `[patch][vector of columns][point][lane]`, and the pixels of one patch that is summed directly.
+    `[patch][vector of columns][point][lane]`, the coordinates of the results to sum directly, and a pixel of zeros.
     """
 
     transforms: Transforms
@@ -98,6 +103,7 @@ class Winograd(Kernel):
     epilogue: Epilogue
     counted_taps: safety.Taps
     has_gaps: bool
+    fetches_weights: bool  # They are too large to stay in the cache.
 
     @property
     def _lanes(self) -> int:
@@ -109,33 +115,40 @@ class Winograd(Kernel):
         inputs = k.scratch(f32)
         products = inputs + points * k.extent(self.point_stride)
         tile_stride = ((depth + self._lanes - 1) & -self._lanes) * tile.rows
-        pixels = products + points * k.extent(self.patches.per_workgroup) * tile.columns
-        safe_bits = k.variable(0)  # A workgroup has fewer than 64 patches.
-        with k.loop(last - first) as patch, k.if_(self._is_safe(k, first + patch)):
+        most_results = points * k.extent(self.patches.per_workgroup)
+        unsafe = (products + most_results * tile.columns).view(i32)
+        safe_bits, unsafe_count = k.variable(0), k.variable(0)  # A workgroup has fewer than 64 patches.
+        with k.loop(last - first) as patch, k.if_(self._list_unsafe(k, first + patch, unsafe, unsafe_count)):
             safe_bits.value |= 1 << k.value(patch)
             whole_tiles = k.value(patch).truncated_quotient(tile.rows)
             target = inputs + (whole_tiles * tile_stride + (patch - whole_tiles * tile.rows) * self._lanes)
             self._transform_inputs(k, first + patch, target)
+        zeros = (unsafe + most_results * _COORDINATES).view(f32)
+        with k.if_(unsafe_count.value > 0), k.loop(0, depth, self._lanes) as channel:
+            zeros.store(channel, k.constant(0, f32, self._lanes))
 
         steps = (depth + tile.unroll - 1) & -tile.unroll
+        step_bytes = tile.columns * WORD_BYTES // ((last - first + tile.rows - 1) // tile.rows)
         with k.loop(*self.panels.bounds(k, 1)) as index:
             panel_rows = _HEADER_ROWS + (points + self.transforms.taps) * steps
             panel = k.binding(len(self.depths), f32) + index * panel_rows * tile.columns
             with k.loop(points) as point:
                 weights = panel + (_HEADER_ROWS + point * steps) * tile.columns
                 rows = k.variable(inputs + point * k.extent(self.point_stride))
+                following = k.variable((weights + steps * tile.columns).view(u8))  # Each tile fetches its share.
                 with k.loop(0, last - first, tile.rows) as patch:
                     target = products + (patch * points * tile.columns + point * self._lanes)
                     with k.if_((safe_bits.value >> patch) & ((1 << tile.rows) - 1) != 0):
-                        self._multiply(k, rows.value, weights, steps, k.opaque(target))
+                        ahead = Lookahead(following.value, step_bytes) if self.fetches_weights else None
+                        self._multiply(k, rows.value, weights, steps, k.opaque(target), ahead)
                     rows.value += tile_stride
-            with k.loop(last - first) as patch:
-                source, is_safe = products + patch * points * tile.columns, (safe_bits.value >> patch) & 1 != 0
-                with k.if_(~is_safe):
-                    self._copy_pixels(k, first + patch, pixels)
-                    filters = panel + (_HEADER_ROWS + points * steps) * tile.columns
-                    self._sum_directly(k, pixels, depth, filters, steps, source)
-                self._finish(k, source, is_safe, panel, first + patch, index * tile.columns)
+                    following.value += steps * step_bytes
+            with k.loop(last - first) as patch, k.if_((safe_bits.value >> patch) & 1 != 0):
+                self._finish(k, products + patch * points * tile.columns, panel, first + patch, index * tile.columns)
+            with k.loop(0, unsafe_count.value, tile.rows) as start:
+                listed, count = unsafe + start * _COORDINATES, k.min(unsafe_count.value - start, tile.rows)
+                sums = self._sum_directly(k, listed, count, zeros, panel, steps)
+                self._finish_direct_sums(k, listed, count, sums, panel, index * tile.columns)
 
     def _locate(self, k: Builder, patch: Index) -> tuple[Value, Value, Value]:
         """The image, and the line and pixel of the first output."""
@@ -145,13 +158,25 @@ class Winograd(Kernel):
         lines, pixels = (transform.outputs for transform in self.transforms)
         return image, (strip - image * down) * lines, (patch - strip * across) * pixels
 
-    def _is_safe(self, k: Builder, patch: Index) -> Value:
-        image, top, left = self._locate(k, patch)
+    def _list_unsafe(self, k: Builder, patch: Index, unsafe: Pointer, count: Variable[Value]) -> Value:
+        """Appends the coordinates of the patch's unsafe results. Gives whether it has any other."""
+        (image, top, left), (down, across), before = self._locate(k, patch), self.transforms, count.value
         lines, line_stride = k.extent(self.height.measured), k.extent(self.width.measured) * safety.MEASURES
         measures = k.binding(len(self.depths) + 1, f32) + ((image * lines + top) * line_stride + left * safety.MEASURES)
-        results = k.extent(self.height.outputs) - top, k.extent(self.width.outputs) - left
         factors = k.binding(len(self.depths) + 2, f32)
-        return safety.are_windows_safe(k, self.transforms, self.counted_taps, measures, line_stride, factors, results)
+        flags = safety.unsafe_windows(k, self.transforms, self.counted_taps, measures, line_stride, factors)
+        height = k.min(k.extent(self.height.outputs) - top, down.outputs)
+        width, lanes = k.min(k.extent(self.width.outputs) - left, across.outputs), flags[0].lanes
+        in_image = (each & k.broadcast(k.value(line < height), lanes) for line, each in enumerate(flags))
+        with k.if_(k.any(functools.reduce(operator.or_, in_image) & k.lane_mask(lanes, width))):
+            stored = k.stack(i32, len(flags) * lanes)
+            for line, each in enumerate(flags):
+                stored.store(line * lanes, each.astype(i32))
+            with k.loop(height) as y, k.loop(width) as x, k.if_(stored.load(y * lanes + x) != 0):
+                for axis, coordinate in enumerate((image, top + y, left + x)):
+                    unsafe.store(count.value * _COORDINATES + axis, coordinate.astype(i32))
+                count.value += 1
+        return count.value - before < height * width
 
     def _transform_inputs(self, k: Builder, patch: Index, first_target: Pointer) -> None:
         (down, across), lanes = self.transforms, self._lanes
@@ -197,7 +222,9 @@ class Winograd(Kernel):
             )
         return x, depth
 
-    def _multiply(self, k: Builder, inputs: Pointer, weights: Pointer, steps: Index, products: Pointer) -> None:
+    def _multiply(
+        self, k: Builder, inputs: Pointer, weights: Pointer, steps: Index, products: Pointer, ahead: Lookahead | None
+    ) -> None:
         tile, lanes = self.tile, self._lanes
         totals = [[k.variable(zero) for zero in row] for row in tile.zeros(k, f32)]
         with k.loop(0, steps, lanes) as step:
@@ -208,6 +235,7 @@ class Winograd(Kernel):
                 [first_row + row * lanes for row in range(tile.rows)],
                 panel,
                 Depth(lanes if lanes == tile.unroll else k.min(steps - step, lanes)),
+                ahead and ahead._replace(start=ahead.start + step * ahead.step_bytes),
             )
             for row_totals, row_sums in zip(totals, sums, strict=True):
                 for total, value in zip(row_totals, row_sums, strict=True):
@@ -215,75 +243,84 @@ class Winograd(Kernel):
         for vector, total in enumerate(total for row in totals for total in row):
             products.store(vector * self.transforms.points * lanes, total.value)
 
-    def _copy_pixels(self, k: Builder, patch: Index, pixels: Pointer) -> None:
-        """As `[point][channel]`, with zeros for padding."""
-        (down, across), lanes = self.transforms, self._lanes
-        height, width = k.extent(self.height.inputs), k.extent(self.width.inputs)
-        image, top, left = self._locate(k, patch)
-        top, left = top - k.extent(self.height.before), left - k.extent(self.width.before)
-        target, zeros = k.variable(pixels), k.table(np.zeros(lanes, f32))
-        with k.loop(down.size) as line, k.loop(across.size) as pixel, k.loop(len(self.depths)) as index:
-            x, depth = self._input(k, index)
-            is_inside = _is_below(k, top + line, height) & _is_below(k, left + pixel, width)
-            start = x + ((image * height + top + line) * width + left + pixel) * depth
-            with k.loop(0, depth, lanes) as channel:
-                live = depth - channel if self.ragged_inputs else None
-                target.value.store(channel, (start + channel).where(is_inside, zeros).load(0, lanes, live), live)
-            target.value += depth
-
     def _sum_directly(
-        self, k: Builder, pixels: Pointer, depth: Index, filters: Pointer, steps: Index, products: Pointer
-    ) -> None:
-        """Stores each result where `_finish` would have put it after the transform down the columns."""
+        self, k: Builder, listed: Pointer, count: Index, zeros: Pointer, panel: Pointer, steps: Index
+    ) -> Pointer:
+        """Gives `[result][column]` for a tile of the listed results, in which the last one repeats."""
         (down, across), tile, lanes = self.transforms, self.tile, self._lanes
-        most_lines = max(tile.rows // across.outputs, 1)
-        lines = max(count for count in range(1, most_lines + 1) if down.outputs % count == 0)
-        points = [line * across.size + pixel for line in range(lines) for pixel in range(across.outputs)]
-        with k.loop(0, down.outputs * across.size, lines * across.size) as first:
-            totals = [[k.variable(k.constant(0, f32, lanes)) for _ in tile.widths] for _ in points]
-            with k.loop(down.taps) as tap_line, k.loop(across.taps) as tap_pixel:
-                corner = pixels + (first + tap_line * across.size + tap_pixel) * depth
-                starts = [k.opaque(corner + point * depth) for point in points]
-                rows = filters + (tap_line * across.taps + tap_pixel) * steps * tile.columns
+        height, width = k.extent(self.height.inputs), k.extent(self.width.inputs)
+        totals = [[k.variable(zero) for zero in row] for row in tile.zeros(k, f32)]
+        offsets, sums = k.stack(i64, tile.rows), k.stack(f32, tile.rows * tile.columns)
+        with k.loop(down.taps) as tap_line, k.loop(across.taps) as tap_pixel:
+            with k.loop(tile.rows) as row:
+                image, line, pixel = _coordinates(listed, k.min(row, count - 1))
+                line += tap_line - k.extent(self.height.before)
+                pixel += tap_pixel - k.extent(self.width.before)
+                is_inside = _is_below(k, line, height) & _is_below(k, pixel, width)
+                offsets.store(row, k.select(is_inside, (image * height + line) * width + pixel, -1))
+            tap = self.transforms.points + tap_line * across.taps + tap_pixel
+            filters = k.variable(panel + (_HEADER_ROWS + tap * steps) * tile.columns)
+            with k.loop(len(self.depths)) as index:
+                x, depth = self._input(k, index)
+                places = map(offsets.load, range(tile.rows))
+                starts = [k.opaque((x + place * depth).where(place >= 0, zeros)) for place in places]
                 with k.loop(depth) as channel:
-                    columns = tile.load_columns(rows + channel * tile.columns)
-                    for start, sums in zip(starts, totals, strict=True):
-                        x = start.broadcast(channel, lanes)
-                        for total, weights in zip(sums, columns, strict=True):
-                            total.value = self._add_products(k, total.value, x, weights)
-            for point, sums in zip(points, totals, strict=True):
-                for vector, total in enumerate(sums):
-                    products.store((vector * self.transforms.points + first + point) * lanes, total.value)
+                    columns = tile.load_columns(filters.value)
+                    for start, row_totals in zip(starts, totals, strict=True):
+                        value = start.broadcast(channel, lanes)
+                        for total, weights in zip(row_totals, columns, strict=True):
+                            total.value = self._add_products(k, total.value, value, weights)
+                    filters.value += tile.columns
+        for vector, total in enumerate(total for row_totals in totals for total in row_totals):
+            sums.store(vector * lanes, total.value)
+        return sums
+
+    def _finish_direct_sums(
+        self, k: Builder, listed: Pointer, count: Index, sums: Pointer, panel: Pointer, channel: Index
+    ) -> None:
+        height, width = k.extent(self.height.outputs), k.extent(self.width.outputs)
+        with self._vectors(k, panel, channel) as (first, store), k.loop(count) as row:
+            image, line, pixel = _coordinates(listed, row)
+            store(sums.load(row * self.tile.columns + first, self._lanes), (image * height + line) * width + pixel)
 
     def _add_products(self, k: Builder, total: Value, x: Value, weights: Value) -> Value:
         added = k.fma(x, weights, total)
         return k.select(weights.view(i32) == int(safety.GAP.view(i32)), total, added) if self.has_gaps else added
 
-    def _finish(
-        self, k: Builder, products: Pointer, is_safe: Value, panel: Pointer, patch: Index, channel: Index
-    ) -> None:
-        (down, across), lanes, channels = self.transforms, self._lanes, k.extent(self.channels)
+    def _finish(self, k: Builder, products: Pointer, panel: Pointer, patch: Index, channel: Index) -> None:
+        """Unsafe results are stored too, and overwritten later."""
+        (down, across), lanes = self.transforms, self._lanes
         height, width = k.extent(self.height.outputs), k.extent(self.width.outputs)
         image, top, left = self._locate(k, patch)
         halfway = k.stack(f32, down.outputs * across.size * lanes)
-        with k.loop(0, k.min(channels - channel, self.tile.columns), lanes) as first:
-            vector = products + first * self.transforms.points
-            lines = halfway.where(is_safe, vector)
-            with k.if_(is_safe), k.loop(across.size) as column:
-                source = k.opaque(vector + column * lanes)
+        with self._vectors(k, panel, channel) as (first, store):
+            with k.loop(across.size) as column:
+                source = k.opaque(products + (first * self.transforms.points + column * lanes))
                 values = [source.load(line * across.size * lanes, lanes) for line in range(down.size)]
                 for output, value in enumerate(down.from_points(k, values)):
                     halfway.store((output * across.size + column) * lanes, value)
-            bias, low, high = (panel.load(first + row * self.tile.columns, lanes) for row in range(_HEADER_ROWS))
-            writer = self.epilogue.bind(k, len(self.depths) + 3, channels).hoisted(lanes)
-            live = channels - channel - first if self.ragged_results else None
             with k.loop(k.min(height - top, down.outputs)) as line:
-                values = [lines.load((line * across.size + column) * lanes, lanes) for column in range(across.size)]
+                values = [halfway.load((line * across.size + column) * lanes, lanes) for column in range(across.size)]
                 row = k.opaque((image * height + top + line) * width + left)
                 for pixel, value in enumerate(across.from_points(k, values)):
                     with k.if_(left + pixel < width):
-                        total = k.select(is_safe, value, values[pixel]) + bias
-                        writer.store(k.clamp(total, low, high), row + pixel, channel + first, live)
+                        store(value, row + pixel)
+
+    @contextmanager
+    def _vectors(
+        self, k: Builder, panel: Pointer, channel: Index
+    ) -> Iterator[tuple[Index, Callable[[Value, Index], None]]]:
+        """Loops over a panel's vectors. Gives the first column of each, and what stores its sums for a pixel."""
+        lanes, channels = self._lanes, k.extent(self.channels)
+        with k.loop(0, k.min(channels - channel, self.tile.columns), lanes) as first:
+            bias, low, high = (panel.load(first + row * self.tile.columns, lanes) for row in range(_HEADER_ROWS))
+            writer = self.epilogue.bind(k, len(self.depths) + 3, channels).hoisted(lanes)
+            live = channels - channel - first if self.ragged_results else None
+            yield first, lambda sums, pixel: writer.store(k.clamp(sums + bias, low, high), pixel, channel + first, live)
+
+
+def _coordinates(listed: Pointer, number: Index) -> list[Value]:
+    return [listed.load(number * _COORDINATES + axis).astype(i64) for axis in range(_COORDINATES)]
 
 
 def _is_below(k: Builder, index: Index, count: Index) -> Value:

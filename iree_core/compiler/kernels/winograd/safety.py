@@ -1,16 +1,16 @@
-"""Decides for each patch whether Winograd's algorithm is as accurate there as direct sums.
+"""Decides for each result whether Winograd's algorithm is as accurate there as direct sums.
 
 A direct sum errs in proportion to the magnitudes of its own products, `own = sum(|w| * |x|)`. The transforms instead
-spread one error over a whole patch, in proportion to `spread`, the typical size of the patch's results. So a patch is
-safe if no window's `own` is far below `spread`, for any filter.
+spread one error over a whole patch, in proportion to `spread`, the typical size of the patch's results. So a window is
+safe unless its `own` is far below `spread`, for some filter.
 
 Both are bounded without a second convolution. Let `a = v * |x|` and `b = |w| / v`, where `v` evens out the input
 channels, and scale each filter's `b` to a mean square of 1. For any level, Cauchy and Schwarz give
 
     own >= level * sum(a) - norm(max(level - b, 0)) * norm(a)
 
-over a window, and `spread` is at most `norm(a)` over the patch times a factor of the weights. A patch with a masked
-window, an outlier or a value that is not finite fails the comparison, and is summed directly.
+over a window, and `spread` is at most `norm(a)` over the patch times a factor of the weights. A masked window fails
+the comparison, as does one near an outlier or a value that is not finite, and is summed directly.
 """
 
 from __future__ import annotations
@@ -107,32 +107,26 @@ def _largest_norm(rows: Array) -> float:
     return math.sqrt(np.einsum("ij,ij->i", rows, rows).max())
 
 
-def are_windows_safe(
-    k: Builder,
-    transforms: Transforms,
-    taps: Taps,
-    measures: Pointer,
-    line_stride: Index,
-    factors: Pointer,
-    results: tuple[Index, Index],
-) -> Value:
-    """For the patch whose first pixel has `measures`. `results` counts its lines and pixels that lie in the image."""
+def unsafe_windows(
+    k: Builder, transforms: Transforms, taps: Taps, measures: Pointer, line_stride: Index, factors: Pointer
+) -> list[Value]:
+    """For each line of results of the patch whose first pixel has `measures`, a flag in each of the first lanes."""
     down, across = transforms
     lines = [measures + line * line_stride for line in range(down.size)]
     whole = _total([line.load(0, MEASURES * SLACK_PIXELS, MEASURES * across.size) for line in lines])
     patch_sum, patch_squares = k.split(k.reduce(whole, operator.add, MEASURES), 1)
-    least_own = factors.load(len(_LEVELS)) * k.sqrt(patch_squares)
+    is_measured = (patch_sum == 0) | ((patch_squares > _LEAST_SQUARES) & (patch_squares < math.inf))
+    least_own = k.select(is_measured, factors.load(len(_LEVELS)) * k.sqrt(patch_squares), math.nan)
 
     pixels = SLACK_PIXELS if across.outputs > SLACK_PIXELS // 2 else SLACK_PIXELS // 2
     strips = [_total([line.load(MEASURES * tap, MEASURES * pixels) for tap in taps[1]]) for line in lines]
-    lowest = k.constant(math.inf, f32, pixels)
+    flags = []
     for line in range(down.outputs):
         sums, squares = k.deinterleave(_total([strips[line + tap] for tap in taps[0]]), MEASURES)
         norms = k.sqrt(squares)
         owns = (k.fma(norms, -factors.load(index), sums * level) for index, level in enumerate(_LEVELS))
-        lowest = k.select(k.value(line < results[0]), k.min(functools.reduce(k.max, owns), lowest), lowest)
-    falls_short = k.any((lowest < least_own) & k.lane_mask(pixels, k.min(results[1], across.outputs)))
-    return (patch_sum == 0) | ((patch_squares > _LEAST_SQUARES) & (patch_squares < math.inf) & ~falls_short)
+        flags.append(~(functools.reduce(k.max, owns) >= least_own))
+    return flags
 
 
 def _total(values: list[Value]) -> Value:
