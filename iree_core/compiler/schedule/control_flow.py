@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from iree_core.compiler.ir import dims
@@ -10,7 +10,8 @@ from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.schedule.commands import Command, Jump, Label
 from iree_core.compiler.schedule.steps import BindSymbols, Block, Choice, Loop, Resize
-from iree_core.compiler.schedule.storage import Storage
+from iree_core.compiler.schedule.storage import Storage, View
+from iree_core.compiler.schedule.updates import CarriedUpdates
 
 if TYPE_CHECKING:
     from iree_core.compiler.schedule.scheduler import Scheduler
@@ -23,13 +24,14 @@ def add_loop(scheduler: Scheduler, node: Node) -> None:
         storage.mutable = True
         storage.sized_by_steps = not storage.on_host and not dims.symbols_of(argument.shape).isdisjoint(node.symbols)
         scheduler.views[argument] = scheduler.views[result] = storage.whole()
-    _carry(scheduler, node, node.operands, carried)
+    _carry(scheduler, node, node.operands, carried, {})
     with scheduler.block(node.symbols) as test:
         scheduler.add_graph(condition)
         flag = scheduler.view(condition.outputs[0])
     with scheduler.block(node.symbols) as step:
-        scheduler.add_graph(body)
-        _carry(scheduler, node, body.outputs, carried)
+        updates = CarriedUpdates(scheduler, body)
+        scheduler.add_graph(body, updates)
+        _carry(scheduler, node, body.outputs, carried, updates.whole)
     if _only_commands(test, step):
         start, end = Label(), Label()
         scheduler.steps += [start, *test, Jump((flag,), target=end), *step, Jump(target=start), end]
@@ -60,11 +62,17 @@ def _only_commands(*blocks: Block) -> bool:
     return all(isinstance(step, Command) for block in blocks for step in block)
 
 
-def _carry(scheduler: Scheduler, node: Node, values: Sequence[Value], carried: Sequence[Storage]) -> None:
-    """Assigns all loop-carried values as if at once."""
+def _carry(
+    scheduler: Scheduler,
+    node: Node,
+    values: Sequence[Value],
+    carried: Sequence[Storage],
+    filled: Mapping[Storage, View],
+) -> None:
+    """Assigns all loop-carried values as if at once. `filled` holds the whole present range of each storage."""
     sources = [scheduler.view(value) for value in values]
     for position, value in enumerate(values):
-        if sources[position].storage in carried:
+        if sources[position].storage in carried and sources[position] != filled.get(carried[position]):
             staged = scheduler.storage_for(value.type)
             scheduler.move(value.type, sources[position], staged)
             sources[position] = staged.whole()

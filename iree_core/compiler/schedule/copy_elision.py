@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from iree_core.compiler.schedule.commands import Command, Copy, Jump, Label
+from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Jump, Label
 from iree_core.compiler.schedule.steps import Block, Step, accesses, walk_blocks
 from iree_core.compiler.schedule.storage import Kind, Storage, View
 
@@ -102,9 +102,7 @@ def _compute_in_place(timeline: _Timeline, position: int, source: View, target: 
     first, last = touches[0].position, touches[-1].position
     local = timeline.same_run(position, first) and timeline.same_run(position, last)
     if target.storage.mutable:
-        # An update of the target's own value starts with a copy from it, which then becomes idle.
-        start = timeline.steps[first]
-        updates = isinstance(start, Copy) and accesses(start) == [(target, False), (source, True)]
+        updates = _can_update_in_place(timeline.steps[first], source, target)
         if not local or timeline.between(target.storage, first + updates, position - 1):
             return None
     rivals = timeline.between(target.storage, first, last) if local else timeline.touches[target.storage]
@@ -113,6 +111,15 @@ def _compute_in_place(timeline: _Timeline, position: int, source: View, target: 
     steps = {touch.position for touch in rivals if touch.writes and touch.position != position}
     written = (view for step in steps for view, writes in accesses(timeline.steps[step]) if writes)
     return None if any(view.may_overlap(target) for view in written) else (source, target)
+
+
+def _can_update_in_place(step: Step, new: View, old: View) -> bool:
+    """A copy then becomes idle, and some kernels read each element before they write it."""
+    if not isinstance(step, Dispatch):
+        return isinstance(step, Copy) and accesses(step) == [(old, False), (new, True)]
+    reads = [view for view in step.reads if view.resolved().storage is old.storage]
+    is_only_write = [view.resolved() for view in step.writes] == [new]
+    return is_only_write and all(view.resolved() == old and view in step.overwritable for view in reads)
 
 
 def _is_idle_copy(step: Step) -> bool:

@@ -23,6 +23,7 @@ from iree_core.compiler.schedule.commands import Copy
 from iree_core.compiler.schedule.copy_elision import elide_copies
 from iree_core.compiler.schedule.steps import Block, HostCall, LoadSymbols, Resize, RunOnce, group_into_segments
 from iree_core.compiler.schedule.storage import Kind, Storage, View
+from iree_core.compiler.schedule.updates import CarriedUpdates
 from iree_core.vmla.types import I64, RESOURCE, U8
 
 
@@ -119,10 +120,13 @@ class Scheduler:
         yield self.steps
         self.steps, self._bound, self._derived = outer
 
-    def add_graph(self, graph: Graph) -> None:
+    def add_graph(self, graph: Graph, updates: CarriedUpdates | None = None) -> None:
         waiting = self._add_ready_checks(graph.checks)
-        for node in graph.nodes:
-            self._add_node(node)
+        for position, node in enumerate(graph.nodes):
+            if updates is None or self._target is None or not updates.place(node, position):
+                self._add_node(node)
+            if updates is not None:
+                updates.note(node.outputs)
             if node.symbols:
                 self._bound.update(node.symbols)
                 waiting = self._add_ready_checks(waiting)
