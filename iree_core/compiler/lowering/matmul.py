@@ -105,6 +105,9 @@ def _multiply(
     row_bytes = typical(depth) * packed.staging.staged.itemsize
     most_rows = min(math.ceil(site.target.l2_bytes / 4 / row_bytes), _MOST_ROWS)
     split = tuning.choose_split(site.target, packed.problem, packed.tile, max(dims.estimate(matrices), 1), most_rows)
+    if not dims.is_static(rows):  # A single row takes several panels at once, and would repeat those that it lacks.
+        span = tuning.choose_tile(site.target, packed.problem._replace(rows=1), packed.tile.packing).span
+        split = split._replace(panels=math.ceil(split.panels / span) * span)
     extents: tuple[Extent, Extent] = (1, 1) if rows == 1 else (Pushed(rows), Pushed(split.rows))
     layout = Matrix(
         extents[0], packed.extent(depth), extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch)
