@@ -26,7 +26,7 @@ unpack_wheels() {
     --only-binary=:all: --platform manylinux2014_aarch64 --platform manylinux_2_27_aarch64 \
     --platform manylinux_2_28_aarch64 --platform manylinux_2_34_aarch64 \
     numpy cffi 'llvmlite>=0.50,<0.51' rich xxhash ai-edge-litert==2.4.1 flatbuffers hypothesis pillow setuptools \
-    pytest pytest-timeout
+    google-crc32c google-re2 pytest pytest-timeout
 }
 
 # LiteRT crashes if it finds the host's processors described here. What it picks for a Cortex-A53 runs anywhere.

@@ -1,0 +1,1 @@
+"""The two checkpoint formats of TensorFlow. Whatever is damaged raises ValueError."""
