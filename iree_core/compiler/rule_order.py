@@ -26,6 +26,8 @@ def stages(target: Target) -> list[list[Rule]]:
         convolution.compute_phases_as_channels.given(target),
         contraction.stack_frames_as_channels,
         audio.transform_by_a_matrix,
+        audio.multiply_complex_parts,
+        audio.pair_reals_with_zeros,
         # Ahead of the rules that look at an operand's producer, which a leftover reshape would hide.
         movement.bypass_identities,
         movement.merge_reshapes,

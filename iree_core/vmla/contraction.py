@@ -24,7 +24,8 @@ class Rescaling(enum.Enum):
 def contract_floats(
     products: Products, call: Call, x: Array, weights: Array, bias: Array | None, bounds: tuple[float, float]
 ) -> Array:
-    sums = products(x.astype(np.float32, copy=False), weights.astype(np.float32, copy=False))
+    working = np.promote_types(x.dtype, np.float32)
+    sums = products(x.astype(working, copy=False), weights.astype(working, copy=False))
     return finish_floats(call, sums, bias, bounds)
 
 

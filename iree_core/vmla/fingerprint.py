@@ -12,10 +12,12 @@ _BLOCK = 64
 
 
 def fingerprints(keys: Array) -> Array:
-    """One uint64 for each row of a matrix of bytes, whose rows have at least four."""
+    """One uint64 for each row of a matrix of bytes."""
     length = keys.shape[1]
     if length > _BLOCK:
         return _long(keys)
+    if length < 4:
+        return _short(keys.astype(U64))
     factor = _K2 + 2 * length
     if length < 8:
         return _fold((_word(keys, 0, 4) << 3) + length, _word(keys, length - 4, 4), factor)
@@ -30,6 +32,14 @@ def fingerprints(keys: Array) -> Array:
     e, f = _word(keys, 16) * factor, _word(keys, 24)
     g, h = (y + _word(keys, length - 32)) * factor, (z + _word(keys, length - 24)) * factor
     return _fold(_rotate(e + f, 43) + _rotate(g, 30) + h, e + _rotate(f + a, 18) + g, factor)
+
+
+def _short(keys: Array) -> Array:
+    length = keys.shape[1]
+    if not length:
+        return np.full(len(keys), _K2[0])
+    front, back = keys[:, 0] + (keys[:, length // 2] << 8), length + (keys[:, -1] << 2)
+    return np.asarray(_mix(front * _K2 ^ back * _K0) * _K2)
 
 
 def _long(keys: Array) -> Array:

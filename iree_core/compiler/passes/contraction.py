@@ -33,7 +33,7 @@ def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
     """A convolution over three axes is one over two, once the frames under its window lie side by side."""
     op, (x, weights, bias), result = node.op, node.inputs, node.output.type
     assert isinstance(op, Conv) and x is not None and weights is not None
-    if len(op.windows) != 3 or weights.constant is None or x.dtype != F32 or x.shape[4] != weights.shape[4]:
+    if len(op.windows) != 3 or not weights.type.is_static or x.dtype != F32 or x.shape[4] != weights.shape[4]:
         return None
     window, (images, _, *pixels, depth) = op.windows[0], x.shape
     if window.size > _MOST_STACKED_FRAMES or weights.size == 0:
@@ -47,9 +47,12 @@ def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
     frames = [new.add(Slice((0, tap * window.dilation, 0, 0, 0), shape, steps), x) for tap in range(window.size)]
     stacked = new.add(Concat(4), *frames)
     planes = new.reshape(stacked, (images * result.shape[1], *stacked.shape[2:]))
-    filters = np.moveaxis(weights.constant, 1, 3)
-    inputs = planes, Value.of(np.ascontiguousarray(filters.reshape(*filters.shape[:3], -1))), bias
-    convolved = new.add(Conv(op.windows[1:], op.bounds), *inputs)
+    if weights.constant is None:
+        filters = new.add(Transpose((0, 2, 3, 1, 4)), weights)
+    else:
+        filters = Value.of(np.ascontiguousarray(np.moveaxis(weights.constant, 1, 3)))
+    filters = new.reshape(filters, (*filters.shape[:3], window.size * weights.shape[4]))
+    convolved = new.add(Conv(op.windows[1:], op.bounds), planes, filters, bias)
     convolved.usual_shape = (
         math.prod(max(extent, 1) for extent in node.output.usual_shape[:2]),
         *node.output.usual_shape[2:],

@@ -9,7 +9,7 @@ from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.types import F32, F64, I32, Array, Tensor
 
 
-def _overlaps(box: Array, others: Array) -> Array:
+def box_overlaps(box: Array, others: Array) -> Array:
     """Intersection over union, which is zero where a box has no area."""
     area, areas = (box[2:] - box[:2]).prod(), (others[:, 2:] - others[:, :2]).prod(axis=1)
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
@@ -37,7 +37,7 @@ def _select(boxes: Array, scores: Array, limit: int, score_threshold: float, ove
     chosen: list[int] = []
     while waiting.size and len(chosen) < limit:
         chosen.append(int(waiting[0]))
-        waiting = waiting[1:][~(_overlaps(boxes[chosen[-1]], boxes[waiting[1:]]) > overlap_threshold)]
+        waiting = waiting[1:][~(box_overlaps(boxes[chosen[-1]], boxes[waiting[1:]]) > overlap_threshold)]
     return chosen
 
 
@@ -101,7 +101,7 @@ def suppress_boxes(
     kept, limit = 0, min(count, len(queue))
     while queue and kept < limit:
         score, box = heap.pop(queue)
-        overlaps = _overlaps(boxes[box], boxes[indices[compared[box] : kept][::-1]])
+        overlaps = box_overlaps(boxes[box], boxes[indices[compared[box] : kept][::-1]])
         compared[box] = kept
         decays = np.exp(np.float32(-0.5) / sigma * overlaps * overlaps) if sigma > 0 else overlaps[:0]
         history = np.cumprod(np.append(np.float32(score), decays))

@@ -65,6 +65,7 @@ UNARY: dict[str, Callable[..., Array]] = {
     "ceil": np.ceil,
     "cos": _rounded(np.cos),
     "elu": lambda x: np.where(x < 0, _rounded(np.expm1)(x), x),
+    "erf": _rounded(np.frompyfunc(math.erf, 1, 1)),
     "exp": _rounded(np.exp),
     "floor": np.floor,
     "gelu": _gelu,

@@ -8,7 +8,7 @@ import secrets
 import numpy as np
 
 from iree_core.vmla.call import Call, HostValue, KernelError, kernel
-from iree_core.vmla.types import F32, F64, U32, U64, Array
+from iree_core.vmla.types import F32, F64, U32, U64, Array, DType
 
 _WORD = 2**32
 _PHILOX_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
@@ -28,8 +28,12 @@ def _counters(first: int, blocks: int) -> tuple[Array, Array]:
 
 
 def _philox(key: int, counter: int, stream: int, blocks: int) -> Array:
-    """Four words for each block."""
-    a, b = _counters(counter, blocks)
+    return philox_blocks(key, np.arange(blocks, dtype=U64) + np.uint64(counter), stream)
+
+
+def philox_blocks(key: int, counters: Array, stream: int) -> Array:
+    """Four words for each 64-bit counter."""
+    a, b, blocks = counters.astype(U32), (counters >> 32).astype(U32), len(counters)
     c, d = np.full(blocks, stream % _WORD, U32), np.full(blocks, stream // _WORD, U32)
     for step in range(_PHILOX_ROUNDS):
         low_key = np.uint32((key + step * _PHILOX_KEY_STEPS[0]) % _WORD)
@@ -84,10 +88,15 @@ def multinomial(call: Call, generator: HostValue, logits: Array, *, seeds: tuple
     reserved = len(logits) * (samples + -samples % 4) * _BLOCKS_RESERVED_PER_SAMPLE
     words = _draw(generator, seeds, 2 * count, reserved)[: 2 * count].astype(F64)
     uniform = ((words[::2] % 2**20 * _WORD + words[1::2]) / 2**52).reshape(len(logits), samples)
+    return draw_classes(logits, uniform, call.result.dtype)
+
+
+def draw_classes(logits: Array, uniform: Array, dtype: DType) -> Array:
+    """For each row of logits, the classes that its row of uniform numbers picks."""
     finite = np.where(np.isfinite(logits), logits.astype(F64), -np.inf)
     totals = np.cumsum(np.exp(finite - finite.max(axis=1, keepdims=True, initial=np.finfo(F32).min)), axis=1)
     classes = [np.searchsorted(row, draws * row[-1], "right") for row, draws in zip(totals, uniform, strict=True)]
-    return np.array(classes, call.result.dtype).reshape(call.result.shape)
+    return np.array(classes, dtype).reshape(uniform.shape)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from iree_core.vmla import fixed_point
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import BOOL, F32, F64, I32, I64, Array, Tensor
+from iree_core.vmla.types import BOOL, F64, I32, I64, Array, Tensor
 
 
 @kernel
@@ -101,6 +101,6 @@ def cumulative_sum(call: Call, x: Array, *, axis: int, exclusive: bool, reverse:
 
 @kernel
 def top_k(call: Call, x: Array, *, count: int) -> tuple[Array, Array]:
-    descending = -x if x.dtype == F32 else ~x
+    descending = -x if x.dtype.kind == "f" else ~x
     positions = np.argsort(descending, axis=-1, kind="stable")[..., :count]
     return np.take_along_axis(x, positions, axis=-1), positions.astype(call.results[1].dtype)

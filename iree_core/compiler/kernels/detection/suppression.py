@@ -34,12 +34,12 @@ class Suppress(Kernel):
         limit, kept = k.min(queue.size.value, k.extent(self.count)), k.variable(0)
         with k.while_(lambda: (kept.value < limit) & (queue.size.value > 0)):
             score, box = queue.pop()
-            corners, lowered, rival = _corners(k, box), k.variable(score), k.variable(kept.value)
+            corners, lowered, rival = box_corners(k, box), k.variable(score), k.variable(kept.value)
             oldest = compared.load(box).astype(i64)
             compared.store(box, kept.value.astype(i32))
             with k.while_(lambda: (rival.value > oldest) & (lowered.value > score_threshold)):
                 rival.value -= 1
-                shared = overlap(k, corners, _corners(k, indices.load(rival.value).astype(i64)))
+                shared = overlap(k, corners, box_corners(k, indices.load(rival.value).astype(i64)))
                 with k.if_(sigma > 0):
                     lowered.value *= elementary.exp(k, -0.5 / sigma * shared * shared)
                 lowered.value = k.select(shared >= overlap_threshold, score_threshold, lowered.value)
@@ -52,6 +52,6 @@ class Suppress(Kernel):
         k.binding(7, i32).store(0, kept.value.astype(i32))
 
 
-def _corners(k: Builder, box: Value) -> list[Value]:
+def box_corners(k: Builder, box: Value) -> list[Value]:
     first, second = k.split(k.binding(0, f32).load(4 * box, 4), 2)
     return [*k.split(k.min(first, second), 1), *k.split(k.max(first, second), 1)]

@@ -67,6 +67,12 @@ def _integer_modulo(k: Builder, a: Value, b: Value) -> Value:
     return a % k.select((b == 0) | (b == -1), 1, b)  # Either could trap, even in a lane that is not live.
 
 
+def _long_division(k: Builder, a: Value, b: Value, *, floors: bool) -> Value:
+    """For integers that a float64 cannot hold."""
+    divisor = k.select((b == 0) | (b == -1), 1, b)
+    return k.select(b == -1, -a, a // divisor if floors else a.truncated_quotient(divisor))
+
+
 def _float_modulo(k: Builder, a: Value, b: Value) -> Value:
     """Exact, by long division. The remainder has the sign of the divisor."""
     rest, divisor = k.variable(subnormals.to_double(k, a)), subnormals.to_double(k, b)
@@ -119,6 +125,7 @@ PRIMITIVES = {
     "rsqrt": Primitive(Builder.reciprocal_sqrt, 8),
     "hard_swish": Primitive(lambda k, x: x * k.clamp(k.fma(x, 1 / 6, 0.5), 0.0, 1.0), 4),
     "elu": Primitive(lambda k, x: k.select(x < 0, elementary.expm1_nonpositive(k, x), x), 18),
+    "erf": Primitive(elementary.erf, 20),
     "exp": Primitive(elementary.exp, 20),
     "log": Primitive(elementary.log, 28),
     "logistic": Primitive(elementary.sigmoid, 20),
@@ -135,5 +142,7 @@ PRIMITIVES = {
     "magnitude": Primitive(_magnitude, 24),
     "integer_power": Primitive(_integer_power, 30),
     "float_modulo": Primitive(_float_modulo, 50),
+    "long_div": Primitive(lambda k, a, b: _long_division(k, a, b, floors=False), 100),
+    "long_floor_div": Primitive(lambda k, a, b: _long_division(k, a, b, floors=True), 100),
     "integer_modulo": Primitive(_integer_modulo, 100),
 }

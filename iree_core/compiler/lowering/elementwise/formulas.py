@@ -119,6 +119,8 @@ def _binary(function: str, a: Term, b: Term, dtype: DType, checked: bool) -> Ter
             return difference * difference
         case "prelu":
             return select(a < 0, a * b, a)
+        case "div" | "floor_div" if dtype == I64:
+            return apply(f"long_{function}", a, b)
         case "div" if dtype.kind != "f":
             return (a.astype(F64) / b.astype(F64)).astype(I64)
         case "floor_div":

@@ -1,0 +1,49 @@
+"""Non-maximum suppression within each class of each image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder
+from iree_core.compiler.codegen.dtypes import f32, i32, i64
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.detection.boxes import overlap
+from iree_core.compiler.kernels.detection.heap import Heap
+from iree_core.compiler.kernels.detection.suppression import box_corners
+
+
+@dataclass(frozen=True)
+class SuppressClass(Kernel):
+    """Bindings: the operands of `SuppressPerClass`, and its result, which starts as -1. A workgroup takes one class."""
+
+    boxes: Extent
+    boxes_per_place: Extent
+    classes: Extent
+    count: Extent
+
+    def emit(self, k: Builder) -> None:
+        boxes, per_place, classes, count = map(k.extent, (self.boxes, self.boxes_per_place, self.classes, self.count))
+        overlap_threshold, score_threshold = (k.binding(index, f32).load() for index in (2, 3))
+        label, image = k.workgroup(0), k.workgroup(1)
+        scores = k.binding(1, f32) + (image * boxes * classes + label)
+        indices = k.binding(4, i32) + (image * classes + label) * count
+        first_box = image * boxes * per_place + k.min(label, per_place - 1)
+
+        queue = Heap(k, k.scratch(i32))
+        with k.loop(boxes) as index, k.if_((score := scores.load(index * classes)) > score_threshold):
+            queue.push(score, index)
+        kept = k.variable(0)
+        with k.while_(lambda: (kept.value < count) & (queue.size.value > 0)):
+            _, box = queue.pop()
+            corners, rival, is_hidden = (
+                box_corners(k, first_box + box * per_place),
+                k.variable(kept.value),
+                k.variable(False),
+            )
+            with k.while_(lambda: (rival.value > 0) & ~is_hidden.value):
+                rival.value -= 1
+                other = box_corners(k, first_box + indices.load(rival.value).astype(i64) * per_place)
+                is_hidden.value = overlap(k, corners, other) > overlap_threshold
+            with k.if_(~is_hidden.value):
+                indices.store(kept.value, box.astype(i32))
+                kept.value += 1

@@ -1,0 +1,55 @@
+"""Reads images between their pixels, one place at a time and with the channels in vectors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.dtypes import f32, i32, i64
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.movement.runs import share
+
+
+@dataclass(frozen=True)
+class Bilinear(Kernel):
+    """The bindings are the operands of `Interpolate`, and its result."""
+
+    images: tuple[Extent, Extent, Extent, Extent]
+    places: Extent
+    fades: bool
+    lanes: int
+
+    def emit(self, k: Builder) -> None:
+        batch, height, width, channels = map(k.extent, self.images)
+        fill = k.binding(4, f32).broadcast(0, self.lanes)
+        start, count = share(k, k.extent(self.places))
+        with k.loop(start, start + count) as place:
+            number = k.binding(1, i32).load(place).astype(i64)
+            k.fail_if((number < 0) | (number >= batch))
+            y, x = (k.binding(index, f32).load(place) for index in (2, 3))
+            out = k.binding(5, f32) + place * channels
+            with k.if_(self._is_near(k, y, height) & self._is_near(k, x, width)):
+                self._blend(k, k.binding(0, f32) + number * height * width * channels, y, x, fill, out)
+            with k.else_():
+                for offset, live in k.chunks(channels, self.lanes):
+                    out.store(offset, fill, live)
+
+    def _is_near(self, k: Builder, at: Value, extent: Index) -> Value:
+        if self.fades:
+            return (at > -1) & (at < k.value(extent).astype(f32))
+        return (at >= 0) & (at <= k.value(extent - 1).astype(f32))
+
+    def _blend(self, k: Builder, image: Pointer, y: Value, x: Value, fill: Value, out: Pointer) -> None:
+        _, height, width, channels = map(k.extent, self.images)
+        rows, columns = ([side(at).astype(i64) for side in (k.floor, k.ceil)] for at in (y, x))
+        down, across = (k.broadcast(at - k.floor(at), self.lanes) for at in (y, x))
+        corners = []
+        for row in rows:
+            for column in columns:
+                is_inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+                corners.append((image + k.select(is_inside, row * width + column, 0) * channels, is_inside))
+        for offset, live in k.chunks(channels, self.lanes):
+            loaded = ((pixel.load(offset, self.lanes, live), is_inside) for pixel, is_inside in corners)
+            a, b, c, d = (k.select(is_inside, value, fill) if self.fades else value for value, is_inside in loaded)
+            top, bottom = a + (b - a) * across, c + (d - c) * across
+            out.store(offset, top + (bottom - top) * down, live)

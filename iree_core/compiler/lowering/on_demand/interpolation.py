@@ -1,0 +1,28 @@
+"""Lowers the reading of images between their pixels."""
+
+from __future__ import annotations
+
+from iree_core.compiler.ir.graph import Node
+from iree_core.compiler.kernels.resize.interpolation import Bilinear
+from iree_core.compiler.lowering.copy_plans import workgroups_for
+from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.ops.interpolation import Interpolate
+
+_FEW_LANES = 4
+_NS_PER_PLACE, _ELEMENTS_PER_NS = 4, 2
+
+
+@lowering(Interpolate)
+def lower_interpolate(site: Site, node: Node, op: Interpolate) -> bool:
+    (batch, height, width, channels), places = node.operands[0].shape, node.output.shape[0]
+    is_narrow = isinstance(channels, int) and channels <= _FEW_LANES
+    lanes = _FEW_LANES if is_narrow else site.target.lanes("float32")
+    site.dispatch(
+        Bilinear((batch, height, width, channels), places, op.fades, lanes),
+        node.operands,
+        node.outputs,
+        [workgroups_for(node.output.type.nbytes)],
+        cost=places * _NS_PER_PLACE + node.output.size // _ELEMENTS_PER_NS,
+        failure="the number of an image is out of range",
+    )
+    return True

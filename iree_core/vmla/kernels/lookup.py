@@ -1,0 +1,46 @@
+"""Hash tables that may change. They are plain dicts, and empty at first."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from iree_core.vmla.call import Call, HostValue, KernelError, kernel
+from iree_core.vmla.types import I64, STRING, Array
+
+
+def _entries(table: HostValue) -> dict[Any, Any]:
+    if table.value is None:
+        table.value = {}
+    if not isinstance(table.value, dict):
+        raise KernelError("the resource is no hash table")
+    return table.value
+
+
+@kernel
+def insert(call: Call, table: HostValue, keys: Array, values: Array, *, replaces_all: bool) -> None:
+    entries = _entries(table)
+    if replaces_all:
+        entries.clear()
+    entries.update(zip(keys.ravel().tolist(), values.ravel().tolist(), strict=True))
+
+
+@kernel
+def remove(call: Call, table: HostValue, keys: Array) -> None:
+    entries = _entries(table)
+    for key in keys.ravel().tolist():
+        entries.pop(key, None)
+
+
+@kernel
+def find(call: Call, table: HostValue, keys: Array, defaults: Array) -> Array:
+    found = list(map(_entries(table).get, keys.ravel().tolist(), defaults.ravel().tolist()))
+    if any(isinstance(value, bytes) != (defaults.dtype == STRING) for value in found):
+        raise KernelError("the default differs in type from the values of the hash table")
+    return np.array(found, STRING if defaults.dtype == STRING else None).astype(defaults.dtype).reshape(keys.shape)
+
+
+@kernel
+def size(call: Call, table: HostValue) -> Array:
+    return np.array(len(_entries(table)), I64)

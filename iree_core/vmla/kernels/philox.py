@@ -1,0 +1,123 @@
+"""TensorFlow's random numbers. Each kernel draws from the Philox stream that a key and a counter name."""
+
+from __future__ import annotations
+
+import math
+import secrets
+
+import numpy as np
+
+from iree_core.vmla.call import Call, HostValue, KernelError, kernel
+from iree_core.vmla.kernels.random import draw_classes, philox_blocks
+from iree_core.vmla.types import F16, F32, F64, I64, U32, U64, Array, DType
+
+_SCRAMBLING_KEY = 0x02461E29_3EC8F720
+_WORDS_PER_BLOCK = 4
+_SMALLEST_UNIFORM = 1e-7
+_TRUNCATION = 2
+_WORDS_RESERVED_PER_TRUNCATED = 256
+_BLOCKS_TRIED_PER_GROUP = 12  # The odds that too few of their numbers lie within the truncation are below 1e-25.
+
+
+def _words(key: Array, counter: Array, count: int) -> Array:
+    return _blocks(key, counter, np.arange(-(-count // _WORDS_PER_BLOCK), dtype=U64))[:count]
+
+
+def _blocks(key: Array, counter: Array, offsets: Array) -> Array:
+    return philox_blocks(int(key[0]), offsets + counter[0], int(counter[1]))
+
+
+def _words_per_number(dtype: DType) -> int:
+    return max(dtype.itemsize // U32.itemsize, 1)
+
+
+def _fractions(words: Array, dtype: DType) -> Array:
+    """In [0, 1), from as many low bits as the type's mantissa has."""
+    bits = np.finfo(dtype).nmant
+    whole = words[::2].astype(U64) << np.uint64(32) | words[1::2] if dtype == F64 else words
+    return np.asarray(whole % whole.dtype.type(2**bits) / 2**bits, dtype)
+
+
+def _normals(words: Array, dtype: DType) -> Array:
+    """By the method of Box and Muller, in float32 at least."""
+    fractions = _fractions(words, F32 if dtype == F16 else dtype)
+    radii = np.sqrt(-2 * np.log(np.maximum(fractions[::2], _SMALLEST_UNIFORM)))
+    angles = (2 * np.pi * fractions[1::2].astype(F64)).astype(fractions.dtype)
+    return np.stack([np.sin(angles) * radii, np.cos(angles) * radii], axis=1).ravel()
+
+
+@kernel
+def advance(call: Call, generator: HostValue, *, seeds: tuple[int, int], blocks: int) -> tuple[Array, Array]:
+    """A generator starts from its seeds, or from entropy if both are zero."""
+    if generator.value is None:
+        key, stream = (seed % 2**64 if any(seeds) else secrets.randbits(64) for seed in seeds)
+        generator.value = (key, 0, stream)
+    key, counter, stream = generator.value
+    generator.value = (key, (counter + blocks) % 2**64, stream)
+    return np.array([key], U64), np.array([counter, stream], U64)
+
+
+@kernel
+def key_and_counter(call: Call, seed: Array) -> tuple[Array, Array]:
+    counter = seed.astype(I64).view(U64)
+    key, stream = _words(np.array([_SCRAMBLING_KEY], U64), counter, _WORDS_PER_BLOCK).view(U64)
+    return np.array([key], U64), np.array([0, stream], U64)
+
+
+@kernel
+def bits(call: Call, key: Array, counter: Array) -> Array:
+    dtype, shape, _ = call.result
+    return _words(key, counter, math.prod(shape) * _words_per_number(dtype)).view(dtype).reshape(shape)
+
+
+@kernel
+def integers(call: Call, key: Array, counter: Array, low: Array, high: Array) -> Array:
+    if low >= high:
+        raise KernelError(f"the range from {low} to {high} is empty")
+    dtype, unsigned = call.result.dtype, np.dtype(f"u{call.result.dtype.itemsize}")
+    span = np.array(int(high) - int(low), U64).astype(unsigned)
+    return np.asarray((bits(call, key, counter).view(unsigned) % span).astype(dtype) + low.astype(dtype))
+
+
+@kernel
+def uniform(call: Call, key: Array, counter: Array) -> Array:
+    dtype, shape, _ = call.result
+    return _fractions(_words(key, counter, math.prod(shape) * _words_per_number(dtype)), dtype).reshape(shape)
+
+
+@kernel
+def normal(call: Call, key: Array, counter: Array) -> Array:
+    dtype, shape, _ = call.result
+    count = math.prod(shape)
+    words = _words(key, counter, (count + count % 2) * _words_per_number(dtype))
+    return _normals(words, dtype)[:count].astype(dtype).reshape(shape)
+
+
+@kernel
+def truncated_normal(call: Call, key: Array, counter: Array) -> Array:
+    """Each group of numbers has its own stretch of the stream, and takes the first that lie within the truncation."""
+    dtype, shape, _ = call.result
+    count, size = math.prod(shape), _WORDS_PER_BLOCK // _words_per_number(dtype)
+    starts = np.arange(-(-count // size), dtype=U64) * np.uint64(
+        size * _WORDS_RESERVED_PER_TRUNCATED // _WORDS_PER_BLOCK
+    )
+    offsets = starts[:, None] + np.arange(_BLOCKS_TRIED_PER_GROUP, dtype=U64)
+    tried = _normals(_blocks(key, counter, offsets.ravel()), dtype).reshape(len(starts), size * _BLOCKS_TRIED_PER_GROUP)
+    first = np.argsort(np.abs(tried) >= _TRUNCATION, axis=1, kind="stable")[:, :size]
+    return np.take_along_axis(tried, first, axis=1).ravel()[:count].astype(dtype).reshape(shape)
+
+
+@kernel
+def classes(call: Call, key: Array, counter: Array, logits: Array) -> Array:
+    dtype, shape, _ = call.result
+    return draw_classes(logits, _fractions(_words(key, counter, 2 * math.prod(shape)), F64).reshape(shape), dtype)
+
+
+@kernel
+def permutation(call: Call, key: Array, counter: Array) -> Array:
+    (count,) = call.result.shape
+    order = list(range(count))
+    for place, word in enumerate(_words(key, counter, max(count - 1, 0)).tolist()):
+        other = place + word % (count - place)
+        order[place], order[other] = order[other], order[place]
+    return np.array(order, I64)

@@ -1,0 +1,52 @@
+"""The indices of sparse tensors: one row of coordinates for each value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from iree_core.vmla.call import Call, KernelError, kernel
+from iree_core.vmla.kernels.scatter import flat_positions
+from iree_core.vmla.types import I64, Array
+
+
+def row_coordinates(sizes: Sequence[int] | Array) -> Array:
+    """The row and the column of each element of rows of these sizes."""
+    counts = np.asarray(sizes, I64)
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return np.stack([rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]], axis=1)
+
+
+@kernel
+def reshape(call: Call, indices: Array, shape: Array, wanted: Array) -> tuple[Array, Array]:
+    size, extents = math.prod(shape.tolist()), wanted.tolist()
+    if extents.count(-1) == 1 and 0 not in extents:
+        extents[extents.index(-1)] = size // -math.prod(extents)
+    if min(extents, default=0) < 0 or math.prod(extents) != size or size > np.iinfo(I64).max:
+        raise KernelError(f"cannot reshape {shape.tolist()} to {wanted.tolist()}")
+    positions, coordinates = flat_positions(indices, tuple(shape.tolist())), np.empty(call.result.shape, I64)
+    for axis in reversed(range(len(extents))):
+        positions, coordinates[:, axis] = np.divmod(positions, max(extents[axis], 1))
+    return coordinates, np.array(extents, I64)
+
+
+@kernel
+def order(call: Call, indices: Array) -> Array:
+    return np.asarray(np.lexsort(indices.T[::-1]), I64)
+
+
+@kernel
+def fill_empty_rows(call: Call, indices: Array) -> list[Array]:
+    """The new indices, the number of each one's value, which rows were empty, and the new place of each old value.
+
+    The value of a new element is numbered one past the last.
+    """
+    (count,) = call.results[2].shape
+    is_empty = np.bincount(flat_positions(indices[:, :1], (count,)), minlength=count) == 0
+    added = np.zeros((is_empty.sum(), indices.shape[1]), I64)
+    added[:, 0] = np.flatnonzero(is_empty)
+    joined = np.concatenate([indices, added])
+    sources = np.argsort(joined[:, 0], kind="stable")
+    return [joined[sources], np.minimum(sources, len(indices)), is_empty, np.argsort(sources)[: len(indices)]]
