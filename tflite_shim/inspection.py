@@ -86,10 +86,11 @@ def _planned(interpreter: Interpreter, main: Ports) -> tuple[Module, list[Any], 
 
 def _unsupported(model: Model) -> list[str]:
     from tflite_shim.importer.entry import unsupported_operators
-    from tflite_shim.importer.registry import converters
+    from tflite_shim.importer.registry import converters_for
 
     roots = {0, *(signature.subgraph for signature in model.signatures)}
-    return sorted({each.name for root in roots for each in unsupported_operators(model, root, converters())})
+    known = converters_for(model)
+    return sorted({each.name for root in roots for each in unsupported_operators(model, root, known)})
 
 
 def _numpy_operators(module: Module) -> list[str]:

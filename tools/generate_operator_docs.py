@@ -10,9 +10,13 @@ from pathlib import Path
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.pipeline import compile_module
+from tests.flex.examples import EXAMPLES as FLEX_EXAMPLES
+from tests.flex.examples import load_answers
+from tests.support.flex import example_model
 from tests.support.operator_examples import Example
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
+from tflite_shim.importer.flex import MODULES
 from tflite_shim.importer.registry import converters
 
 TARGET = Path(__file__).parents[1] / "docs" / "operators.md"
@@ -23,7 +27,8 @@ NUMBERS = (
 HEADER = """\
 # Operators
 
-tflite-shim runs all {builtins} builtin operators that LiteRT 2.4.1 registers, and {customs} custom ones.
+tflite-shim runs all {builtins} builtin operators that LiteRT 2.4.1 registers, {customs} custom ones, and
+[{flex} Flex operators](#flex-operators).
 `python -m tools.generate_operator_docs` writes this page by compiling a small example of each in each type.
 
 - **Types** are those of the operator's data input, or of the input that is named. "All numeric" is every float,
@@ -35,14 +40,36 @@ tflite-shim runs all {builtins} builtin operators that LiteRT 2.4.1 registers, a
 A compiled operator still runs on NumPy in rare forms, such as those in which tensor data decides an axis.
 `SEGMENT_SUM` is compiled when its ids are constant. `Interpreter.profile()` shows where each operator of a model runs.
 """
+FLEX_HEADER = """\
+## Flex operators
+
+In a file their names begin with `Flex`. [Flex models](flex.md) says where they differ from TensorFlow's.
+They are listed by where they run for their usual types. Strings always need NumPy, as do bfloat16, and float64 but for
+moves and plain arithmetic.
+
+| Family | Compiled | NumPy |
+| --- | --- | --- |"""
+FAMILIES = {
+    "twins": "movement",
+    "complex_numbers": "complex numbers",
+    "lists": "tensor lists",
+    "optionals": "tensor lists",
+    "optimizers": "optimisers",
+    "colors": "colours",
+    "sampling": "resizes, crops and warps",
+    "sparse": "sparse and ragged tensors",
+    "tables": "hash tables",
+}
+"""Where the name of a module of converters is not the title to show."""
+MEDIAPIPE = sorted(name for name, module in MODULES.items() if module == "mediapipe")
 
 
-def runs_on_numpy(name: str, dtype: str) -> bool:
-    """Raises CompileError if the type is refused. No machine code is needed for the answer."""
-    entry = import_entry(read_model(Example(name, dtype).build()[0]), Request())
+def numpy_operators(data: bytes) -> list[str]:
+    """Raises CompileError if the model is refused. No machine code is needed for the answer."""
+    entry = import_entry(read_model(data), Request())
     module = compile_module([entry], Target.named("x86-64-v3"), library_builder=lambda kernels, target: b"")
-    on_numpy = json.loads(module.functions[module.exports["_tflite_main"]].attributes["tfl.numpy_operators"])
-    return bool(on_numpy)
+    origins = json.loads(module.functions[module.exports["_tflite_main"]].attributes["tfl.numpy_operators"])
+    return [name for name, _, _ in origins]
 
 
 def placements(name: str) -> dict[str, bool]:
@@ -50,7 +77,7 @@ def placements(name: str) -> dict[str, bool]:
     declared, found = converters()[name].types, {}
     for dtype in declared or (*NUMBERS, "string"):
         try:
-            found[dtype] = runs_on_numpy(name, dtype)
+            found[dtype] = bool(numpy_operators(Example(name, dtype).build()[0]))
         except CompileError:
             if declared:
                 raise
@@ -69,16 +96,31 @@ def row(name: str) -> str:
     return f"| `{name}`{f' (input {position})' if position else ''} | {describe(compiled)} | {describe(on_numpy)} |"
 
 
+def flex_rows() -> list[str]:
+    answers, families = load_answers(), {}
+    for code in sorted(MODULES.keys() - MEDIAPIPE):
+        name, module = code.removeprefix("Flex"), MODULES[code]
+        if (key := f"{name}-0") in FLEX_EXAMPLES:
+            on_numpy = code in numpy_operators(example_model(FLEX_EXAMPLES[key], answers[key])[0])
+        else:
+            on_numpy = module in ("checkpoints", "tables")
+        families.setdefault(FAMILIES.get(module, module).capitalize(), ([], []))[on_numpy].append(f"`{name}`")
+    return [f"| {title} | {' | '.join(map(', '.join, places))} |" for title, places in sorted(families.items())]
+
+
 def generate() -> str:
     builtins, customs = (
         sorted(name for name, converter in converters().items() if converter.is_custom is wanted)
         for wanted in (False, True)
     )
-    lines = [HEADER.format(builtins=len(builtins), customs=len(customs))]
+    lines = [
+        HEADER.format(builtins=len(builtins), customs=len(customs) + len(MEDIAPIPE), flex=len(MODULES) - len(MEDIAPIPE))
+    ]
     for title, names in (("Builtin operators", builtins), ("Custom operators", customs)):
         lines += [f"## {title}", "", "| Operator | Compiled types | NumPy types |", "| --- | --- | --- |"]
         lines += [*map(row, names), ""]
-    return "\n".join(lines)
+    lines[-1:] = [*(f"| `{name}` | float32 |  |" for name in MEDIAPIPE), ""]
+    return "\n".join([*lines, FLEX_HEADER, *flex_rows(), ""])
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def test_models_that_are_refused_at_construction(api):
 
 @pytest.mark.parametrize(
     "name, message",
-    [("Mystery", "Encountered unresolved custom op: Mystery."), ("FlexErf", r"Select TensorFlow op\(s\)")],
+    [("Mystery", "Encountered unresolved custom op: Mystery."), ("FlexMystery", r"Select TensorFlow op\(s\)")],
 )
 def test_unknown_operators_can_be_inspected_but_not_allocated(api, name, message):
     interpreter = api.Interpreter(model_content=models.custom(name))

@@ -27,6 +27,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         "Encountered unresolved custom op: Mystery.",
         "Select TensorFlow op(s) are not built in: FlexDet.",
         "Encountered unresolved custom op: ADD.",
+        "A custom or Flex operator can be written in Python: see tflite_shim.register_operator.",
     ]
 
 

@@ -36,11 +36,13 @@ def plan_cases(
 ) -> Iterator[Case]:
     """The chosen signature or the main graph at each set of shapes. If none is chosen, each signature follows.
 
-    One on the main graph keeps its last inputs. Among several signatures, it stands for the main graph too.
+    One on the main graph keeps its last inputs. Among several signatures, it stands for the main graph too. Those
+    that save or restore are left out, since they have no path.
     """
     rng, first = np.random.default_rng(seed), _without_unwritten_outputs(Ports.of(interpreter, signature))
     keys = interpreter.get_signature_list() if signature is None else ()
     others = [_without_unwritten_outputs(Ports.of(interpreter, key)) for key in keys]
+    others = [ports for ports in others if not ports.may_use_files]
     twin = next((ports for ports in others if _gives_all_of(ports, first)), None)
     if twin and len(others) > 1 and not shapes and not len(inputs):
         first, others = twin, [ports for ports in others if ports is not twin]

@@ -13,6 +13,18 @@ _WRITER_OF_WHAT_IT_READS = {
     "HASHTABLE_SIZE": "HASHTABLE_IMPORT",
 }
 _RANDOM = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
+_FILE_ACCESS = "FlexSave"
+FILE_OPERATORS = ("FlexRestore", "FlexSave")
+"""How their names begin."""
+_FLEX_OPERATORS_BY_EFFECT = {
+    "READ_VARIABLE": ("FlexReadVariableOp", "FlexResourceGather", "FlexVariableShape"),
+    "ASSIGN_VARIABLE": ("FlexAssign", "FlexResource"),
+    "HASHTABLE_FIND": ("FlexLookupTableFind", "FlexLookupTableSize"),
+    "HASHTABLE_IMPORT": ("FlexInitializeTable", "FlexLookupTable"),
+    "RANDOM_UNIFORM": ("FlexMultinomial", "FlexRandom", "FlexTruncatedNormal"),
+    _FILE_ACCESS: FILE_OPERATORS,
+}
+"""How the names of the Flex operators begin that act on state as that operator does. The first match counts."""
 
 
 def intermediates(subgraph: Subgraph) -> list[int]:
@@ -31,6 +43,8 @@ def intermediates(subgraph: Subgraph) -> list[int]:
 def state_dependent(model: Model, subgraph: int) -> set[int]:
     """The tensors that a second run on the same inputs might not reproduce."""
     readers, graph = _state_readers(model), model.subgraphs[subgraph]
+    if uses_files(model, subgraph):  # There must be no second run.
+        return set(range(len(graph.tensors)))
     found = state_tensors(graph)
     for operator in graph.operators:
         if not found.isdisjoint(operator.inputs) or _uses(model, operator, readers, {subgraph}):
@@ -40,21 +54,42 @@ def state_dependent(model: Model, subgraph: int) -> set[int]:
 
 def is_stateful(model: Model, subgraph: int) -> bool:
     """Whether a run reads or writes anything that outlasts it, other than what is set once."""
-    names = _state_readers(model).union(_WRITER_OF_WHAT_IT_READS.values())
+    names = _state_readers(model).union(_WRITER_OF_WHAT_IT_READS.values(), [_FILE_ACCESS])
     return _subgraph_uses(model, subgraph, names, set())
+
+
+def uses_files(model: Model, subgraph: int) -> bool:
+    return _FILE_ACCESS in _effects_within(model, subgraph)
+
+
+def _effect(operator: Operator) -> str:
+    """Its name, or that of an operator which does the same to state."""
+    if not operator.is_custom:
+        return operator.name
+    alike = (name for name, starts in _FLEX_OPERATORS_BY_EFFECT.items() if operator.name.startswith(starts))
+    return next(alike, operator.name)
+
+
+def _effects_within(model: Model, subgraph: int) -> set[str]:
+    """Initialisers included."""
+    reached = [subgraph]
+    for index in reached:
+        called = {callee for operator in model.subgraphs[index].operators for callee in _callees(operator)}
+        reached += [callee for callee in called.difference(reached) if 0 <= callee < len(model.subgraphs)]
+    return {_effect(operator) for index in reached for operator in model.subgraphs[index].operators}
 
 
 def _state_readers(model: Model) -> set[str]:
     """The operators that read something that changes. What only an initialiser writes does not."""
     operators = [(index, each) for index, subgraph in enumerate(model.subgraphs) for each in subgraph.operators]
     initializers = {callee for _, each in operators if each.name == "CALL_ONCE" for callee in _callees(each)}
-    repeated = {each.name for index, each in operators if index not in initializers}
+    repeated = {_effect(each) for index, each in operators if index not in initializers}
     return {reader for reader, writer in _WRITER_OF_WHAT_IT_READS.items() if writer in repeated}.union(_RANDOM)
 
 
 def _uses(model: Model, operator: Operator, names: set[str], visited: set[int]) -> bool:
     callees = () if operator.name == "CALL_ONCE" else _callees(operator)
-    return operator.name in names or any(_subgraph_uses(model, callee, names, visited) for callee in callees)
+    return _effect(operator) in names or any(_subgraph_uses(model, callee, names, visited) for callee in callees)
 
 
 def _subgraph_uses(model: Model, index: int, names: set[str], visited: set[int]) -> bool:

@@ -16,7 +16,6 @@ from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.ops.core import Switch
 from iree_core.compiler.ops.elementwise import Cast
 from iree_core.vmla.types import I32, RESOURCE
-from tflite_shim.importer.ranks import union
 
 if TYPE_CHECKING:
     from tflite_shim.importer.scope import Session
@@ -30,6 +29,7 @@ def choose(session: Session, selector: Value, branches: Sequence[Branch]) -> lis
     if selector.constant is not None:
         chosen = int(selector.constant)
         return list(branches[chosen if 0 <= chosen < len(branches) else -1]())
+    horizon = dims.symbol("horizon").serial
     regions: dict[int, Graph] = {}
     failures: dict[int, BrokenCheck] = {}
     for number, branch in enumerate(branches):
@@ -47,7 +47,7 @@ def choose(session: Session, selector: Value, branches: Sequence[Branch]) -> lis
     if len(regions) > 1:
         if failures:
             selector = builder.from_dims([dims.total(flag * i for i, flag in enumerate(is_taken))], shape=())
-        return _switch(session, selector, list(regions.values()))
+        return _switch(session, selector, list(regions.values()), horizon)
     (region,) = regions.values()
     builder.graph.nodes += region.nodes
     (is_chosen,) = is_taken  # Its checks wait for the choice, so that the failure of another branch comes first.
@@ -83,14 +83,15 @@ def _message_of(failure: BrokenCheck) -> Message:
     return Message(str(failure))
 
 
-def _switch(session: Session, selector: Value, regions: Sequence[Graph]) -> list[Value]:
+def _switch(session: Session, selector: Value, regions: Sequence[Graph], horizon: int) -> list[Value]:
     builder, ranks = session.builder, session.ranks
     builder.checker.require(len({len(region.outputs) for region in regions}) == 1, "its branches differ in results")
     results = list(zip(*(region.outputs for region in regions), strict=True))
     for values in results:
         is_one_resource = values[0].dtype != RESOURCE or len(set(values)) == 1
         builder.checker.require(is_one_resource, "its branches give different resources")
-    forms = {values: union(map(ranks.forms, values)) for values in results if values[0].dtype != RESOURCE}
+    carried = [values for values in results if values[0].dtype != RESOURCE]
+    forms = {values: ranks.union(list(map(ranks.forms, values)), horizon) for values in carried}
     for number, region in enumerate(regions):
         with builder.region(extended=region):
             region.outputs = [part for values in forms for part in ranks.parts(values[number], forms[values])]
@@ -113,9 +114,15 @@ def common_type(checker: Checker, tensors: Sequence[TensorType], symbols: list[E
     checker.require(all(tensor.dtype == first.dtype for tensor in tensors), "one value takes the types {}", tensors)
     shape: list[Dim] = []
     for dim, *others in zip(*(tensor.shape for tensor in tensors), strict=True):
-        if dim in symbols or all(other == dim for other in others):
+        if dim in symbols or all(_agree(checker, dim, other) for other in others):
             shape.append(dim)
         else:
             symbols.append(dims.symbol("size"))
             shape.append(symbols[-1])
     return first.with_shape(shape)
+
+
+def _agree(checker: Checker, a: Dim, b: Dim) -> bool:
+    """Two inputs' extents that are equal now, such as the batches of a sequence and of its state, mostly stay so."""
+    alike = dims.equal(a, b)
+    return a == b or (dims.hint(alike) == 1 and checker.guard(alike))

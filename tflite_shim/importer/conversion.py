@@ -14,10 +14,14 @@ from iree_core.compiler.ops.elementwise import Cast, Dequantize, Quantize
 from iree_core.vmla.types import F16, F32, DType
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.file.records import Operator, Tensor
+from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.tensors import element_of
 
 if TYPE_CHECKING:
     from tflite_shim.importer.scope import Scope
+
+CALLERS = ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "WHILE")
+"""They hand their operands to a subgraph as they are."""
 
 
 class Conversion(Checker):
@@ -45,6 +49,8 @@ class Conversion(Checker):
         if position >= len(indices) or indices[position] < 0:
             return None
         value = self.scope.value(indices[position])
+        if isinstance(value, Bundle) and (self.operator.is_custom or self.name not in CALLERS):
+            self.fail("input {} is a {}, expected a tensor", position, value.kind)
         if self._is_dequantized(value.type.element):
             return self.builder.add(Dequantize(), value)
         return (
@@ -76,6 +82,8 @@ class Conversion(Checker):
 
     def stored(self, result: Value, position: int) -> Value:
         """Undoes what `output_element` has made of an output's type."""
+        if isinstance(result, Bundle):
+            return result
         declared = element_of(self.output_tensor(position))
         if result.dtype != F32 or declared == self.output_element(position):
             return result

@@ -18,7 +18,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import RESOURCE
 from tflite_shim.file.records import Model, Operator, Subgraph
 from tflite_shim.importer.calls import inlined_size, reachable_operators
-from tflite_shim.importer.registry import Converter, converters
+from tflite_shim.importer.registry import Converter, converters_for
 from tflite_shim.importer.resources import VariableIsResized
 from tflite_shim.importer.scope import Scope, Session
 from tflite_shim.importer.tensors import constant_of, element_of
@@ -49,7 +49,7 @@ def resizable_tensors(subgraph: Subgraph) -> list[int]:
 @progress.stage("reading operators")
 def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] | None = None) -> EntryPoint:
     """`extra` holds converters for custom operators beyond the built-in ones."""
-    known = {**converters(), **(extra or {})}
+    known = converters_for(model, extra)
     _refuse_unsupported(model, request.subgraph, known)
     if inlined_size(model, request.subgraph) > limits.MAX_NODES:
         raise CompileError(f"The model has more than {limits.MAX_NODES} nodes, counting a subgraph once for each call.")
@@ -75,8 +75,10 @@ def _import(session: Session, request: Request) -> EntryPoint:
             initial_inputs[position] = constant
     variables = [session.variable(request.subgraph, index, shape) for index, shape in shaped[count:]]
     scope = Scope(session, request.subgraph)
+    arguments = _with_shared_dims(builder)
+    session.given_inputs.update(value for position, value in enumerate(arguments) if position not in initial_inputs)
     try:
-        scope.run(_with_shared_dims(builder))
+        scope.run(arguments)
     except BrokenCheck as error:
         if error.check is None:
             raise
@@ -105,14 +107,16 @@ def unsupported_operators(model: Model, subgraph: int, known: Mapping[str, Conve
 
 
 def _refuse_unsupported(model: Model, subgraph: int, known: Mapping[str, Converter]) -> None:
-    lines = []
-    for operator in unsupported_operators(model, subgraph, known):
+    lines, missing = [], unsupported_operators(model, subgraph, known)
+    for operator in missing:
         if not operator.is_custom:
             lines.append(f"Didn't find op for builtin opcode '{operator.name}' version '{operator.version}'.")
         elif operator.name.startswith("Flex"):
             lines.append(f"Select TensorFlow op(s) are not built in: {operator.name}.")
         else:
             lines.append(f"Encountered unresolved custom op: {operator.name}.")
+    if any(operator.is_custom for operator in missing):
+        lines.append("A custom or Flex operator can be written in Python: see tflite_shim.register_operator.")
     if lines:
         raise CompileError("\n".join(["The model has unsupported operators.", *lines]))
 

@@ -6,7 +6,8 @@ value holds its true rank. An operator that reads it is imported once for each r
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from iree_core.compiler.ir.builder import GraphBuilder
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.vmla.types import I32
+from tflite_shim.importer.bundles import Bundle, Packing
 
 Forms: TypeAlias = "Mapping[int, tuple[Dim | None, ...]]"
 """For each rank that a value can have, its extents then. None stands for one that data decides."""
@@ -35,20 +37,36 @@ class Ranks:
         """The lengths that an integer vector can have, if it is such as the shape of a varying value."""
         self._builder = builder
 
-    def forms(self, value: Value) -> Forms:
+    def forms(self, value: Value) -> Forms | Packing:
+        if isinstance(value, Bundle):
+            return value.packing
         if value in self.varying:
             return self.varying[value].forms
         return {value.rank: tuple(None if dims.hint(dim) is None else dim for dim in value.shape)}
 
-    def parts(self, value: Value, forms: Forms) -> list[Value]:
+    def union(self, alternatives: Sequence[Forms | Packing], horizon: int) -> Forms | Packing:
+        """`horizon` is the serial number of a symbol that was made before the branches or the loop."""
+        packings = [each for each in alternatives if not isinstance(each, Mapping)]
+        if not packings:
+            return _union(each for each in alternatives if isinstance(each, Mapping))
+        self._builder.checker.require(
+            len(set(map(type, alternatives))) == 1, "one value is a list, and then something else"
+        )
+        return functools.reduce(lambda merged, each: merged.union(each, horizon), packings)
+
+    def parts(self, value: Value, forms: Forms | Packing) -> list[Value]:
         """The values that carry `value` out of a branch or around a loop, where it may have any of `forms`."""
+        if not isinstance(forms, Mapping):
+            return forms.parts(value)
         if len(forms) == 1:
             return [value]
         padded = self._builder.reshape(value, (*value.shape, *[1] * (max(forms) - value.rank)))
         return [padded, self.varying[value].rank if value in self.varying else Value.of(np.array(value.rank, I32))]
 
-    def joined(self, parts: Iterator[Value], forms: Forms) -> Value:
+    def joined(self, parts: Iterator[Value], forms: Forms | Packing) -> Value:
         """Undoes `parts`, taking as many as it gave. They must be new values."""
+        if not isinstance(forms, Mapping):
+            return forms.joined(parts)
         value = next(parts)
         if len(forms) > 1:
             self.varying[value] = Varying(forms, next(parts))
@@ -70,7 +88,7 @@ class Ranks:
         return self._builder.from_dims([number], shape=()), shapes
 
 
-def union(alternatives: Iterable[Forms]) -> Forms:
+def _union(alternatives: Iterable[Forms]) -> Forms:
     merged: dict[int, tuple[Dim | None, ...]] = {}
     for forms in alternatives:
         for rank, form in forms.items():

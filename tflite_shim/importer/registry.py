@@ -9,6 +9,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.registry import load_package
 
 if TYPE_CHECKING:
+    from tflite_shim.file.records import Model
     from tflite_shim.importer.conversion import Conversion
 
 Convert = Callable[["Conversion"], "Value | Sequence[Value]"]
@@ -42,3 +43,14 @@ def converter(*names: str, types: str = "", typed_input: int = 0, custom: bool =
 def converters() -> Mapping[str, Converter]:
     load_package("tflite_shim.importer.operators")
     return _CONVERTERS
+
+
+def converters_for(model: Model, extra: Mapping[str, Converter] | None = None) -> dict[str, Converter]:
+    """Also those of the model's Flex operators, which are loaded only now. The `extra` ones win."""
+    known = {**converters(), **(extra or {})}
+    customs = {operator.name for subgraph in model.subgraphs for operator in subgraph.operators if operator.is_custom}
+    if missing := customs - known.keys():
+        from tflite_shim.importer.flex import load_converters
+
+        known |= load_converters(missing)
+    return known

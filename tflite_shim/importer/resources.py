@@ -10,10 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from iree_core.compiler.ir.types import TensorType
+from iree_core.vmla.types import DType
 from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
 from tflite_shim.importer.calls import callees
 from tflite_shim.importer.tensors import element_of
 
+RESTORERS = ("FlexRestore", "FlexRestoreSlice", "FlexRestoreV2")
 _GUESSED_RANKS = range(5)
 _NEVER_SCALAR = ("CONCATENATION", "EXPAND_DIMS", "PACK")
 _BROADCASTING = ("ADD", "DIV", "MAXIMUM", "MINIMUM", "MUL", "SUB")
@@ -30,9 +32,11 @@ class VariableIsResized(Exception):
 class Resources:
     def __init__(self, model: Model) -> None:
         types: defaultdict[str, set[TensorType | None]] = defaultdict(set)
+        self.dtypes: dict[str, DType] = {}
         self.assigned_ranks: defaultdict[str, set[int]] = defaultdict(set)
         for subgraph, keys in zip(model.subgraphs, _handles(model), strict=True):
             unranked = _unranked(subgraph) if keys else set()
+            restored = {index for each in subgraph.operators if each.name in RESTORERS for index in each.outputs}
             for operator in subgraph.operators:
                 operands = (*operator.inputs, *operator.outputs)
                 is_access = operator.name in ("READ_VARIABLE", "ASSIGN_VARIABLE") and not operator.is_custom
@@ -40,11 +44,23 @@ class Resources:
                     continue
                 tensor, has_rank = subgraph.tensors[operands[1]], operands[1] not in unranked
                 for key in keys.get(operands[0], ()):
+                    self.dtypes[key] = element_of(tensor).dtype
+                    if operands[1] in restored:  # A checkpoint must suit the variable.
+                        continue
                     types[key].add(_fixed_type(tensor) if has_rank else None)
                     if operator.name == "ASSIGN_VARIABLE":
                         self.assigned_ranks[key].update([len(tensor.shape)] if has_rank else _GUESSED_RANKS)
         self.fixed_types = {key: held for key, (held, *others) in types.items() if held is not None and not others}
         """Of the variables whose shape never changes, which can live in a plain buffer."""
+
+    def declare(self, key: str, dtype: DType, shape: tuple[int, ...] | None) -> bool:
+        """Notes what a Flex handle says of its variable. False if something else has been said."""
+        self.assigned_ranks[key].update(_GUESSED_RANKS if shape is None else [len(shape)])
+        if shape is not None and min(shape, default=0) >= 0 and not dtype.hasobject:
+            held = TensorType(dtype, shape)
+            if self.fixed_types.setdefault(key, held) != held:
+                return False
+        return self.dtypes.setdefault(key, dtype) == dtype
 
 
 def _fixed_type(tensor: Tensor) -> TensorType | None:

@@ -20,17 +20,17 @@ from iree_core.vmla.types import I8, RESOURCE, dtype_name
 from tflite_shim.file.records import Model, Operator
 from tflite_shim.file.state import state_tensors
 from tflite_shim.importer.branches import choose
+from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.compact import CompactMatrix, compact_matrix, dequantized_matrix
-from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.conversion import CALLERS, Conversion
 from tflite_shim.importer.ranks import Ranks
 from tflite_shim.importer.registry import Converter
 from tflite_shim.importer.resources import Resources
 from tflite_shim.importer.tensors import constant_of, element_of
 
-_CALLERS = ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "WHILE")
 _BLOCKWISE_INPUTS = {"DEQUANTIZE": (0,), "EMBEDDING_LOOKUP": (1,), "FULLY_CONNECTED": (1,), "moe": (3, 5, 7)}
 # They pass stored values on, whatever those mean.
-_MOVERS = {"CAST", "GATHER", "RESHAPE", "SHAPE", "SLICE", "TRANSPOSE", *_CALLERS}
+_MOVERS = {"CAST", "GATHER", "RESHAPE", "SHAPE", "SLICE", "TRANSPOSE", *CALLERS}
 
 
 @dataclass
@@ -44,6 +44,7 @@ class Session:
     constants: dict[tuple[int, int], Value | None] = field(default_factory=dict)
     variables: dict[tuple[int, int], Variable] = field(default_factory=dict)
     resource_keys: dict[Value, str] = field(default_factory=dict)
+    given_inputs: set[Value] = field(default_factory=set)  # Those that hold nothing but what the caller sets.
     _state_tensors: dict[int, set[int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -75,6 +76,8 @@ class Scope:
         self.subgraph = session.model.subgraphs[index]
         self._callers = callers
         self._values: dict[int, Value] = {}
+        self.early_results: dict[int, Value] = {}
+        """By tensor: what a converter has made ahead of its operator's turn."""
         self._postponed: dict[int, tuple[CompactMatrix, Operator, Origin]] = {}  # Dequantisations, by their results.
 
     def run(self, arguments: Sequence[Value]) -> None:
@@ -144,7 +147,7 @@ class Scope:
             self.assign(index, value)
 
     def _results(self, operator: Operator) -> Sequence[Value]:
-        for index in () if operator.name in _CALLERS else operator.inputs:
+        for index in () if operator.name in CALLERS else operator.inputs:
             if index in self._values and (found := self.session.ranks.alternatives(self._values[index])):
                 selector, shapes = found
                 for operand in sorted(self._postponed.keys() & operator.inputs):
@@ -213,6 +216,10 @@ class Scope:
     def _as_declared(self, index: int, value: Value) -> Value:
         """`value` with the quantisation that the file gives the tensor."""
         if value.dtype == RESOURCE:  # Older files declare table handles as int32.
+            return value
+        if isinstance(value, Bundle):
+            is_variant = self.subgraph.tensors[index].type == "VARIANT" and not self._is_state(index)
+            self.builder.checker.require(is_variant, "tensor {} is computed as a list, but not declared so", index)
             return value
         declared = element_of(self.subgraph.tensors[index])
         problem = "tensor {} is declared as {} but computed as {}"

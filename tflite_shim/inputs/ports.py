@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from iree_core.vmla.types import Array
+from tflite_shim.file.dependencies import FILE_OPERATORS, uses_files
 from tflite_shim.file.records import Subgraph
 from tflite_shim.inputs.quantization import is_quantized, quantize
 from tflite_shim.inputs.seeded import with_seeded_inputs
@@ -31,6 +32,7 @@ class Ports:
     aliases: Mapping[str, int]
     subgraph: int
     graph: Subgraph | None
+    may_use_files: bool
 
     @staticmethod
     def of(interpreter: Interpreter, signature: str | None = None) -> Ports:
@@ -47,7 +49,9 @@ class Ports:
         aliases = {name: positions[index] for name, index in named if index in positions}
         aliases |= {details["name"]: position for position, details in enumerate(inputs)}
         graph = program.model.subgraphs[subgraph] if program.can_compile else None
-        return Ports(signature, inputs, outputs, aliases, subgraph, graph)
+        has_checkpoints = any(name.startswith(FILE_OPERATORS) for name in program.interface.custom_operators)
+        may_use_files = has_checkpoints and (graph is None or uses_files(program.model, subgraph))
+        return Ports(signature, inputs, outputs, aliases, subgraph, graph, may_use_files)
 
     def has_input(self, name: str) -> bool:
         return name in self.aliases
@@ -89,6 +93,9 @@ class Ports:
         """A value for each input: the supplied one, in the input's type, or else a seeded one."""
         given = self.assign(_named(supplied), "inputs")
         fitted = {position: _fitted(np.asarray(value), self.inputs[position]) for position, value in given.items()}
+        for position, details in enumerate(self.inputs):
+            if self.may_use_files and np.dtype(details["dtype"]).kind == "S":  # A seeded word could name a real file.
+                fitted.setdefault(position, np.full(details["shape"], b"", object))
         return with_seeded_inputs(rng, self.inputs, fitted, self.graph)
 
     def _position(self, name: str | int) -> int:

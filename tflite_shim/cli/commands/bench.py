@@ -75,8 +75,8 @@ def _signatures_to_time(arguments: argparse.Namespace) -> list[str]:
     if arguments.signature is not None or arguments.input or arguments.shape:
         return []
     loaded = Interpreter(arguments.model)
-    subgraphs = {key: Ports.of(loaded, key).subgraph for key in loaded.get_signature_list()}
-    return sorted(subgraphs, key=subgraphs.__getitem__) if len(subgraphs) > 1 else []
+    ports = {key: Ports.of(loaded, key) for key in loaded.get_signature_list()}
+    return sorted(ports, key=lambda key: (ports[key].may_use_files, ports[key].subgraph)) if len(ports) > 1 else []
 
 
 def _seeded_steps(driver: Driver, keys: Sequence[str], seed: int, progress: Callable[[str], None]) -> Iterator[Step]:

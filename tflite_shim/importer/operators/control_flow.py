@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from iree_core.compiler.ir import dims
@@ -13,8 +13,9 @@ from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ops import core
 from iree_core.vmla.types import BOOL, I32, RESOURCE, DType
 from tflite_shim.importer.branches import choose, common_type
+from tflite_shim.importer.bundles import Packing
 from tflite_shim.importer.conversion import Conversion
-from tflite_shim.importer.ranks import Forms, union
+from tflite_shim.importer.ranks import Forms
 from tflite_shim.importer.registry import converter
 
 
@@ -78,7 +79,7 @@ class _Loop:
     def __init__(self, c: Conversion, initial: Sequence[Value]) -> None:
         self._c, self._initial, self._ranks = c, initial, c.scope.session.ranks
         self._forms = {position: self._ranks.forms(initial[position]) for position in _changing_positions(c, initial)}
-        self._body = Graph()
+        self._body, self._horizon = Graph(), dims.symbol("horizon").serial
         self._start()
 
     def _start(self) -> None:
@@ -97,9 +98,10 @@ class _Loop:
             if is_unchanged := forms == self._forms:
                 self._body.outputs = self._parts(results)
         if not is_unchanged:
+            changes_rank = any(isinstance(new, Mapping) and new != self._forms[i] for i, new in forms.items())
             self._forms = forms
             self._start()
-            return True
+            return changes_rank
         pairs = zip(self._types, self._body.outputs, strict=True)
         widened = [common_type(c.builder.checker, [tensor, result.type], self._symbols) for tensor, result in pairs]
         self._is_settled, self._types = widened == self._types, widened
@@ -115,10 +117,10 @@ class _Loop:
         builder.append(Node(core.While(), tuple(self._operands), outputs, (), tuple(self._symbols), regions))
         return self._joined(outputs)
 
-    def _widened(self, forms: Forms, result: Value) -> Forms:
+    def _widened(self, forms: Forms | Packing, result: Value) -> Forms | Packing:
         """With a single rank, the carried type says all there is to say."""
-        merged = union([forms, self._ranks.forms(result)])
-        return merged if len(merged) > 1 else forms
+        merged = self._ranks.union([forms, self._ranks.forms(result)], self._horizon)
+        return forms if isinstance(merged, Mapping) and len(merged) == 1 else merged
 
     def _parts(self, values: Sequence[Value]) -> list[Value]:
         return [part for i, forms in self._forms.items() for part in self._ranks.parts(values[i], forms)]

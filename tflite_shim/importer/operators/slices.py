@@ -33,6 +33,12 @@ def slice_(c: Conversion) -> Sequence[Value]:
 
 @converter("STRIDED_SLICE")
 def strided_slice(c: Conversion) -> Value:
+    ranges, shape = strided_ranges(c)
+    return as_output(c, _take(c, c.input(0), ranges), shape)
+
+
+def strided_ranges(c: Conversion) -> tuple[list[_Range], list[Dim]]:
+    """What a STRIDED_SLICE takes along each axis, and the shape that it gives that."""
     x, begin, end, strides = c.inputs(4)
     begins = vector(c, begin, "begin")
     ends, steps = vector(c, end, "end", len(begins)), vector(c, strides, "strides", len(begins))
@@ -49,7 +55,7 @@ def strided_slice(c: Conversion) -> Value:
             ranges.append(_range(c, entry, extent, begins[entry], ends[entry], steps[entry]))
         if entry is None or not _is_set(c.options.shrink_axis_mask, entry):
             shape.append(ranges[-1].size)
-    return as_output(c, _take(c, x, ranges), shape)
+    return ranges, shape
 
 
 def _is_set(mask: int, entry: int) -> bool:

@@ -1,0 +1,219 @@
+"""Gathers, scatters, segments and counts."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ops.scatter import Scatter
+from iree_core.compiler.ops.search import NonZero
+from iree_core.vmla.types import BOOL, I32, I64, STRING, DType
+from tflite_shim.importer.flex.complex_numbers import on_parts
+from tflite_shim.importer.flex.operator import FlexOp, converts
+from tflite_shim.importer.flex.tensor import Tensor, concat, where
+
+_SEGMENT_COMBINERS = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Prod": "mul", "Sum": "add"}
+_UPDATES: dict[str, tuple[str, Callable[[Tensor, Tensor], Tensor]]] = {
+    "Add": ("add", operator.add),
+    "Div": ("mul", operator.truediv),
+    "Max": ("maximum", Tensor.at_least),
+    "Min": ("minimum", Tensor.at_most),
+    "Mul": ("mul", operator.mul),
+    "Sub": ("add", operator.sub),
+}
+"""How the updates of one element combine, and how their result meets the element."""
+
+
+def _identity(combine: str, dtype: DType, *, infinite: bool = True) -> float:
+    if combine in ("add", "mul"):
+        return int(combine == "mul")
+    if dtype.kind == "f":
+        largest = np.inf if infinite else float(np.finfo(dtype).max)
+        return largest if combine == "minimum" else -largest
+    return np.iinfo(dtype).max if combine == "minimum" else np.iinfo(dtype).min
+
+
+@converts("GatherV2", "any integer index", widens=False)
+def gather(op: FlexOp, x: Tensor, indices: Tensor, axis: Tensor) -> Tensor:
+    batch_dims = op.integer("batch_dims", 0)
+    return x.take(indices, op.axis_of(axis, x.rank), batch_dims + indices.rank * (batch_dims < 0))
+
+
+@converts("Gather", "any index", widens=False)
+def gather_rows(op: FlexOp, x: Tensor, indices: Tensor) -> Tensor:
+    return x.take(indices)
+
+
+@converts("OneHot", "integer index:0 any:0 any:0")
+def one_hot(op: FlexOp, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor) -> Tensor:
+    axis = op.axis(op.integer("axis", -1), indices.rank + 1)
+    classes = op.iota(op.number(depth)).astype(I64)
+    return where(
+        indices.astype(I64).expand(axis).equals(classes.reshape(classes.size, *[1] * (indices.rank - axis))), on, off
+    )
+
+
+@converts("Where", "any")
+def non_zero(op: FlexOp, x: Tensor) -> Tensor:
+    flags = x if x.dtype == BOOL else x.differs(x.zero)
+    return flags.apply(NonZero())
+
+
+@converts("InvertPermutation", "index:1")
+def invert_permutation(op: FlexOp, permutation: Tensor) -> Tensor:
+    count = permutation.size
+    if permutation.value.symbolic is None:
+        return op.iota(count).astype(permutation.dtype).scatter(permutation, count, "replace")
+    return invert_permutation(op, permutation.like([op.static(axis) for axis in permutation.dims()]))
+
+
+def _as_rows(op: FlexOp, indices: Tensor, updates: Tensor, shape: Sequence[Dim]) -> tuple[Tensor, Tensor]:
+    """A matrix of coordinates, and the slice for each of its rows."""
+    indices = indices if indices.rank > 1 else indices.reshape(indices.size, 1)
+    depth, count = op.static(indices.shape[-1]), dims.product(indices.shape[:-1])
+    wanted = (*indices.shape[:-1], *shape[depth:])
+    op.same_shape(updates.shape, wanted, "the updates are {}, expected {}", updates.type, wanted)
+    return indices.reshape(count, depth), updates.reshape(count, *shape[depth:])
+
+
+def scatter_into(op: FlexOp, how: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    """`how` is "Update" or a key of `_UPDATES`. The last axis of the indices holds coordinates."""
+    indices, updates = _as_rows(op, indices, updates, x.shape)
+    if how == "Update":
+        indexed = x.shape[: op.static(indices.shape[1])]
+        marks = op.constant(1, I32).broadcast_to(indices.shape[0])
+        is_hit = marks.apply(Scatter(indexed, "replace"), indices, marks.zero) > 0
+        placed = on_parts(lambda part: part.apply(Scatter(x.shape, "replace"), indices, part.zero), updates)
+        return where(is_hit.reshape(*indexed, *[1] * (x.rank - len(indexed))), placed, x)
+    op.require(x.dtype.kind in "iuf", "cannot compute with {}", x.type)
+    combine, meet = _UPDATES[how]
+    return meet(x, updates.apply(Scatter(x.shape, combine), indices, updates.like(_identity(combine, x.dtype))))
+
+
+@converts("TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate", "any index any")
+def tensor_scatter(op: FlexOp, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    return scatter_into(op, op.name.removeprefix("TensorScatter"), x, indices, updates)
+
+
+@converts("ScatterNd", "index any index:1")
+def scatter_nd(op: FlexOp, indices: Tensor, updates: Tensor, extents: Tensor) -> Tensor:
+    shape = tuple(op.extents(extents))
+    indices, updates = _as_rows(op, indices, updates, shape)
+    return on_parts(lambda part: part.apply(Scatter(shape, "add"), indices, part.zero), updates)
+
+
+@converts("SparseToDense", "index index:1 any any:0")
+def sparse_to_dense(op: FlexOp, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor) -> Tensor:
+    def dense(values: Tensor, default: Tensor) -> Tensor:
+        return op.builtin("SPARSE_TO_DENSE", indices, shape, values, default, results=[values.dtype])[0]
+
+    return on_parts(dense, values, default)
+
+
+def _segments(op: FlexOp, x: Tensor, ids: Tensor, count: Dim, combine: str, *, infinite: bool = True) -> Tensor:
+    """Slices with a negative id are left out."""
+    op.same_shape(ids.shape, x.shape[: ids.rank], "the segment ids {} do not match {}", ids.type, x.type)
+    inner, initial = x.shape[ids.rank :], x.like(_identity(combine, x.dtype, infinite=infinite))
+    scatter = Scatter((count, *inner), combine, skips_negative=True)
+    return x.reshape(ids.size, *inner).apply(scatter, ids.reshape(ids.size, 1), initial)
+
+
+@converts("UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum", "real index index")
+def unsorted_segments(op: FlexOp, x: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+    combine = _SEGMENT_COMBINERS[op.name.removeprefix("UnsortedSegment")]
+    return _segments(op, x, ids, op.number(count), combine, infinite=False)
+
+
+def _sorted_segments(op: FlexOp, kind: str, x: Tensor, ids: Tensor, count: Dim | None = None) -> Tensor:
+    if count is None:
+        count = op.number(concat([ids.like([-1]), ids]).reduce("max", 0)) + 1
+    combined = _segments(op, x, ids, count, _SEGMENT_COMBINERS.get(kind, "add"))
+    if kind in ("Prod", "Sum"):
+        return combined
+    sizes = ids.full_like(1).scatter(ids, count).reshape(count, *[1] * (x.rank - 1))
+    if kind in ("Max", "Min"):
+        return where(sizes > 0, combined, 0)
+    divisors = sizes.at_least(1).astype(x.dtype)
+    return combined / (divisors if kind == "Mean" else divisors.sqrt())
+
+
+@converts("SegmentMax SegmentMean SegmentMin SegmentProd SegmentSum", "real index:1")
+def sorted_segments(op: FlexOp, x: Tensor, ids: Tensor) -> Tensor:
+    return _sorted_segments(op, op.name.removeprefix("Segment"), x, ids)
+
+
+@converts("SparseSegmentMean SparseSegmentSqrtN SparseSegmentSum", "real index:1 index:1")
+@converts(
+    "SparseSegmentMeanWithNumSegments SparseSegmentSqrtNWithNumSegments SparseSegmentSumWithNumSegments",
+    "real index:1 index:1 index",
+)
+def segments_of_rows(op: FlexOp, x: Tensor, rows: Tensor, ids: Tensor, count: Tensor | None = None) -> Tensor:
+    kind = op.name.removeprefix("SparseSegment").removesuffix("WithNumSegments")
+    return _sorted_segments(op, kind, x.take(rows), ids, None if count is None else op.number(count))
+
+
+def counted(op: FlexOp, values: Tensor, rows: Tensor, shape: tuple[Dim, Dim], weights: Tensor) -> Tensor:
+    """Adds each value's weight, or else 1, to the bin with its number in its row. Larger values drop out."""
+    values, (_, bins) = values.flatten(), shape
+    if (
+        op.flag("binary_output")
+        or weights.size == 0
+        or (dims.hint(weights.size) == 0 and op.guard(dims.equal(weights.size, 0)))
+    ):
+        weights = weights.like(1).broadcast_to(values.size)
+    _, weights = op.alike(values, weights.flatten())
+    columns = values.at_most(bins)  # One more bin takes those that drop out.
+    indices = concat([rows.astype(values.dtype).broadcast_to(values.size).expand(1), columns.expand(1)], 1)
+    scatter = Scatter((shape[0], bins + 1), "replace" if op.flag("binary_output") else "add")
+    return weights.apply(scatter, indices, weights.zero).part(1, 0, bins)
+
+
+@converts("Bincount DenseBincount", "index index:0 real")
+def bincount(op: FlexOp, values: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+    (bins,) = op.extents(size)
+    if op.name == "Bincount" or values.rank < 2:
+        return counted(op, values, values.zero, (1, bins), weights).drop(0)
+    op.require_rank(values.type, 2)
+    rows = op.iota(values.shape[0]).expand(1).broadcast_to(*values.shape).flatten()
+    return counted(op, values, rows, (values.shape[0], bins), weights)
+
+
+@converts("Unique UniqueWithCounts", "any:1")
+def unique(op: FlexOp, x: Tensor) -> list[Tensor]:
+    index = op.output_dtype(1, "index")
+    found = op.on_numpy("grouping.unique", [x], (x.dtype, ["count"]), (index, x.shape), (index, ["count"]))
+    return found[: 2 if op.name == "Unique" else 3]
+
+
+@converts("ListDiff", "any:1 any:1")
+def difference(op: FlexOp, x: Tensor, unwanted: Tensor) -> list[Tensor]:
+    op.require_dtype(unwanted.type, x.dtype, role="second input")
+    (positions,) = op.on_numpy("grouping.difference", [x, unwanted], (op.output_dtype(1, "index"), ["count"]))
+    return [x.take(positions), positions]
+
+
+@converts("DynamicPartition", "any index", widens=False)
+def partition(op: FlexOp, x: Tensor, numbers: Tensor) -> list[Tensor]:
+    op.same_shape(numbers.shape, x.shape[: numbers.rank], "the partitions {} do not match {}", numbers.type, x.type)
+    count, rows = len(op.operator.outputs), x.reshape(numbers.size, *x.shape[numbers.rank :])
+    checked = op.iota(count).take(numbers.flatten())  # A number that is out of range fails here.
+    return [rows.take(non_zero(op, checked.equals(number)).flatten()) for number in range(count)]
+
+
+@converts("DynamicStitch ParallelDynamicStitch", "any*")
+def stitch(op: FlexOp, *operands: Tensor) -> Tensor:
+    half, odd = divmod(len(operands), 2)
+    op.require(half > 0 and not odd, "expected as many tensors of data as of indices")
+    for indices, data in zip(operands[:half], operands[half:], strict=True):
+        op.require_dtype(indices.type, I32, role="tensor of indices")
+        op.same_shape(indices.shape, data.shape[: indices.rank], "{} does not match {}", indices.type, data.type)
+    rows = concat([indices.flatten() for indices in operands[:half]])
+    slices = concat(
+        [data.reshape(i.size, *data.shape[i.rank :]) for i, data in zip(operands, operands[half:], strict=False)]
+    )
+    count = op.number(concat([rows.like([-1]), rows]).reduce("max", 0)) + 1
+    return on_parts(lambda part: part.scatter(rows, count, "replace", b"" if part.dtype == STRING else 0), slices)

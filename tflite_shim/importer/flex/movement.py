@@ -1,0 +1,218 @@
+"""Operators that rearrange or make elements, and have no builtin twin of quite the same meaning."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ops.movement import Pad
+from iree_core.vmla.types import BOOL, I32, STRING
+from tflite_shim.importer.bundles import Bundle
+from tflite_shim.importer.flex.operator import FlexOp, Result, converts
+from tflite_shim.importer.flex.tensor import Tensor, concat, where
+from tflite_shim.importer.flex.twins import slice_masks
+from tflite_shim.importer.layout import pairs
+from tflite_shim.importer.operators.slices import strided_ranges
+
+
+@converts("DeepCopy Identity IdentityN PlaceholderWithDefault PreventGradient StopGradient", "either*", widens=False)
+def identity(op: FlexOp, *operands: Result) -> Sequence[Result]:
+    return operands
+
+
+@converts("EnsureShape", "any", widens=False)
+def ensure_shape(op: FlexOp, x: Tensor) -> Tensor:
+    stated = op.attribute("shape", "shape")
+    if stated is None:
+        return x
+    wanted = tuple(extent if known < 0 else known for known, extent in zip(stated, x.shape, strict=False))
+    op.require(len(stated) == x.rank, "{} does not have the shape {}", x.type, stated)
+    return x.reshape(*op.same_shape(wanted, x.shape, "{} does not have the shape {}", x.type, stated))
+
+
+@converts("Reshape", "any index", widens=False)
+def reshape(op: FlexOp, x: Tensor, shape: Tensor) -> list[Tensor]:
+    return op.builtin("RESHAPE", x, shape.astype(I32).flatten(), new_shape=())
+
+
+@converts("ShapeN", "any*", widens=False)
+def shapes(op: FlexOp, *operands: Tensor) -> list[Tensor]:
+    return [op.constant(x.shape, op.output_dtype(position, "index")) for position, x in enumerate(operands)]
+
+
+@converts("Size", "any", widens=False)
+def size(op: FlexOp, x: Tensor) -> Tensor:
+    return op.constant(x.size, op.output_dtype(role="index"))
+
+
+@converts("ZerosLike", "either")
+def zeros_like(op: FlexOp, x: Result) -> Result:
+    if isinstance(x, Bundle):
+        from tflite_shim.importer.flex.lists import zeroed
+
+        return zeroed(x)
+    return x.full_like(x.zero)
+
+
+@converts("OnesLike", "any")
+def ones_like(op: FlexOp, x: Tensor) -> Tensor:
+    op.require(x.dtype != STRING, "there is no string that stands for one")
+    return x.full_like(1)
+
+
+@converts("Empty", "index:1", widens=False)
+def empty(op: FlexOp, shape: Tensor) -> Tensor:
+    return Tensor.zero_of(op.builder, op.output_dtype()).broadcast_to(*op.extents(shape))
+
+
+@converts("Range", "real:0 real:0 real:0")
+def range_(op: FlexOp, start: Tensor, limit: Tensor, step: Tensor) -> Sequence[Tensor]:
+    if start.dtype.kind != "f":
+        return op.builtin("RANGE", start, limit, step)
+    count = op.number(((limit - start) / step).unary("ceil").astype(I32))
+    op.require(dims.at_most(0, count), "the step does not lead from the start to the limit")
+    return [start + op.iota(count).astype(start.dtype) * step]
+
+
+@converts("LinSpace", "float:0 float:0 index:0")
+def linear_space(op: FlexOp, start: Tensor, stop: Tensor, number: Tensor) -> Tensor:
+    count = op.number(number)
+    op.require(dims.less(0, count), "the number of values {} is not positive", count)
+    steps, last = op.iota(count).astype(start.dtype), dims.maximum(count - 1, 1)
+    return where(steps.equals(last), stop, start + steps * ((stop - start) / last))
+
+
+@converts("ConcatV2", "any* index", widens=False)
+def concatenate(op: FlexOp, *operands: Tensor) -> Tensor:
+    *parts, axis = operands
+    op.require(bool(parts), "there is nothing to concatenate")
+    return concat(parts, op.axis_of(axis, parts[0].rank))
+
+
+@converts("Concat", "index any*", widens=False)
+def concatenate_with_axis_first(op: FlexOp, axis: Tensor, *parts: Tensor) -> Tensor:
+    return concatenate(op, *parts, axis)
+
+
+@converts("ConcatOffset", "index index:1*")
+def concat_offsets(op: FlexOp, operand: Tensor, *shapes: Tensor) -> list[Tensor]:
+    op.require(bool(shapes), "there are no shapes")
+    rank = op.static(shapes[0].size)
+    axis = op.axis_of(operand, rank)
+    starts = itertools.accumulate((op.extents(shape, rank)[axis] for shape in shapes[:-1]), initial=0)
+    return [shapes[0].like([start if each == axis else 0 for each in range(rank)]) for start in starts]
+
+
+@converts("Pad", "any index:2", widens=False)
+def pad(op: FlexOp, x: Tensor, paddings: Tensor) -> Tensor:
+    return x.apply(Pad(pairs(op, paddings.value, "paddings", x.rank)), x.zero)
+
+
+@converts("Reverse", "any bool:1", widens=False)
+def reverse(op: FlexOp, x: Tensor, flags: Tensor) -> Tensor:
+    for axis, flag in enumerate(op.extents(flags.astype(I32), x.rank)):
+        x = x.flip(axis) if op.static(flag) else x
+    return x
+
+
+@converts("Roll", "any index index", widens=False)
+def roll(op: FlexOp, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
+    op.alike(shifts, axes)
+    for shift, listed in zip(shifts.dims(), axes.dims(), strict=True):
+        axis = op.axis(op.static(listed), x.rank)
+        extent = x.shape[axis]
+        moved = shift % dims.maximum(extent, 1)
+        x = concat([x.part(axis, extent - moved, moved), x.part(axis, 0, extent - moved)], axis).reshape(*x.shape)
+    return x
+
+
+def _divided(op: FlexOp, extent: Dim, block: Dim) -> Dim:
+    op.require(dims.less(0, block), "the block size {} is not positive", block)
+    op.require(dims.equal(extent % block, 0), "the extent {} is no multiple of the block size {}", extent, block)
+    return extent // block
+
+
+def _blocks(op: FlexOp, x: Tensor, blocks: Sequence[Dim], margins: Tensor) -> dict[int, tuple[Dim, Dim]]:
+    op.require(len(blocks) < x.rank, "the block shape {} does not fit {}", blocks, x.type)
+    return dict(enumerate(pairs(op, margins.value, "paddings or crops", len(blocks)), 1))
+
+
+@converts("SpaceToBatchND", "any index:1 index:2", widens=False)
+def space_to_batch(op: FlexOp, x: Tensor, block_shape: Tensor, paddings: Tensor) -> Tensor:
+    blocks = block_shape.dims()
+    x, axes = x.pad(_blocks(op, x, blocks, paddings)), len(blocks)
+    counts = [_divided(op, extent, block) for extent, block in zip(x.shape[1:], blocks, strict=False)]
+    batch, inner = x.shape[0], x.shape[axes + 1 :]
+    split = x.reshape(batch, *itertools.chain(*zip(counts, blocks, strict=True)), dims.product(inner))
+    phases = split.transpose(*range(2, 2 * axes + 1, 2), 0, *range(1, 2 * axes + 2, 2))
+    return phases.reshape(batch * dims.product(blocks), *counts, *inner)
+
+
+@converts("BatchToSpaceND", "any index:1 index:2", widens=False)
+def batch_to_space(op: FlexOp, x: Tensor, block_shape: Tensor, crops: Tensor) -> Tensor:
+    blocks = op.extents(block_shape)
+    margins, axes = _blocks(op, x, blocks, crops), len(blocks)
+    batch, counts, inner = _divided(op, x.shape[0], dims.product(blocks)), x.shape[1 : axes + 1], x.shape[axes + 1 :]
+    order = (axes, *(axis for block in range(axes) for axis in (axes + 1 + block, block)), 2 * axes + 1)
+    woven = x.reshape(*blocks, batch, *counts, dims.product(inner)).transpose(*order)
+    x = woven.reshape(batch, *(count * block for count, block in zip(counts, blocks, strict=True)), *inner)
+    for axis, (before, after) in margins.items():
+        x = x.part(axis, before, x.shape[axis] - before - after)
+    return x
+
+
+@converts("BatchToSpace SpaceToBatch", "any:4 index:2", widens=False)
+def square_blocks_and_batch(op: FlexOp, x: Tensor, margins: Tensor) -> Tensor:
+    blocks = op.constant([op.integer("block_size")] * 2, I32)
+    return (space_to_batch if op.name == "SpaceToBatch" else batch_to_space)(op, x, blocks, margins)
+
+
+@converts("DepthToSpace SpaceToDepth", "any:4", widens=False)
+def blocks_and_depth(op: FlexOp, x: Tensor) -> Tensor:
+    channels = 1 if op.choice("data_format", "NHWC", "NCHW") == "NCHW" else 3
+    builtin = "DEPTH_TO_SPACE" if op.name == "DepthToSpace" else "SPACE_TO_DEPTH"
+    (moved,) = op.builtin(builtin, x.move_axis(channels, 3), block_size=op.integer("block_size"))
+    return moved.move_axis(3, channels)
+
+
+@converts("StridedSliceGrad", "index:1 index:1 index:1 index:1 any", widens=False)
+def strided_slice_gradient(op: FlexOp, shape: Tensor, *operands: Tensor) -> Tensor:
+    *index, gradient = operands
+    return _placed(op, gradient.zero.broadcast_to(*op.extents(shape)), index, gradient)
+
+
+@converts("TensorStridedSliceUpdate", "any index:1 index:1 index:1 any", widens=False)
+def strided_slice_update(op: FlexOp, x: Tensor, *operands: Tensor) -> Tensor:
+    *index, update = operands
+    return where(_placed(op, x, index, op.constant(True, BOOL)), _placed(op, x, index, update), x)
+
+
+def _placed(op: FlexOp, whole: Tensor, index: Sequence[Tensor], values: Tensor) -> Tensor:
+    """Zeros of the shape of `whole`, with the values where its strided slice lies."""
+    ranges, shape = strided_ranges(
+        op.as_builtin("STRIDED_SLICE", whole, *index, results=[whole.dtype], **slice_masks(op))
+    )
+    placed, paddings = values.broadcast_to(*shape).reshape(*(each.size for each in ranges)), {}
+    for axis, (start, _, listed_step) in enumerate(ranges):
+        step = op.static(listed_step)
+        placed = (placed.flip(axis) if step < 0 else placed).spread(axis, abs(step))
+        span = placed.shape[axis]
+        before = start + 1 - span if step < 0 else start
+        paddings[axis] = (before, whole.shape[axis] - before - span)
+    return placed.pad(paddings).reshape(*whole.shape)
+
+
+@converts("MirrorPadGrad", "number index:2")
+def mirror_pad_gradient(op: FlexOp, gradient: Tensor, paddings: Tensor) -> Tensor:
+    edge = int(op.choice("mode", "REFLECT", "SYMMETRIC") == "REFLECT")
+    for axis, (before, after) in enumerate(pairs(op, paddings.value, "paddings", gradient.rank)):
+        extent = gradient.shape[axis] - before - after
+        inside = gradient.part(axis, before, extent)
+        if before != 0:
+            inside += gradient.part(axis, 0, before).flip(axis).pad({axis: (edge, extent - before - edge)})
+        if after != 0:
+            inside += gradient.part(axis, before + extent, after).flip(axis).pad({axis: (extent - after - edge, edge)})
+        gradient = inside
+    return gradient

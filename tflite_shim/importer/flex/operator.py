@@ -1,0 +1,256 @@
+"""What the converter of a Flex operator works with, and how it is registered."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.ir.types import Element
+from iree_core.compiler.ops.numpy_call import NumPyCall, NumPyCallWithEffects
+from iree_core.protobuf import TENSORFLOW_TYPES
+from iree_core.vmla.types import BF16, BOOL, F16, F32, I32, I64, RESOURCE, STRING, DType, dtype_name, dtype_named
+from tflite_shim.file.flex_attributes import NodeDef, read_node_def
+from tflite_shim.file.records import Operator, Options
+from tflite_shim.file.records import Tensor as StoredTensor
+from tflite_shim.importer.bundles import Bundle
+from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.flex.tensor import Tensor, iota
+from tflite_shim.importer.registry import Converter, converters
+from tflite_shim.importer.tensors import element_of
+
+Result: TypeAlias = "Tensor | Bundle"
+Results: TypeAlias = "Result | Sequence[Result]"
+Promise: TypeAlias = "tuple[DType, Iterable[Dim | str]]"
+"""The type and shape of a NumPy kernel's result. A string names an extent that the kernel decides."""
+
+_F = TypeVar("_F", bound=Callable[..., "Results"])
+_REQUIRED: Any = object()
+_HALVES = (F16, BF16)
+_LARGEST_INTEGER = 2**31 - 1
+_ROLES: dict[str, Callable[[DType], bool]] = {
+    "any": lambda dtype: dtype != RESOURCE,
+    "bool": lambda dtype: dtype == BOOL,
+    "complex": lambda dtype: dtype.kind == "c",
+    "float": lambda dtype: dtype.kind == "f",
+    "index": lambda dtype: dtype in (I32, I64),
+    "inexact": lambda dtype: dtype.kind in "fc",
+    "integer": lambda dtype: dtype.kind in "iu",
+    "number": lambda dtype: dtype.kind in "iufc",
+    "real": lambda dtype: dtype.kind in "iuf",
+    "resource": lambda dtype: dtype == RESOURCE,
+    "string": lambda dtype: dtype == STRING,
+}
+
+CONVERTERS: dict[str, Converter] = {}
+"""Those of the modules that have been imported, by custom code."""
+
+
+def converts(names: str, operands: str, *, widens: bool = True, prefix: str = "Flex") -> Callable[[_F], _F]:
+    """Registers `function(op, *operands)` for the named operators. It gives a tensor or a list for each output.
+
+    `operands` has a word for each: a key of `_ROLES` with any rank after a colon, the kind of a bundle, or "either"
+    for a tensor or a list. One word may end in `*`, and stands for any number of them. If it `widens`, 16-bit floats
+    are computed in float32.
+    """
+
+    def register(function: _F) -> _F:
+        convert = functools.partial(_convert, function, operands.split(), widens)
+        CONVERTERS.update({prefix + name: Converter(convert, (), 0, True) for name in names.split()})
+        return function
+
+    return register
+
+
+def _convert(function: Callable[..., Results], roles: list[str], widens: bool, c: Conversion) -> list[Value]:
+    op = FlexOp(c, widens)
+    count = len(c.operator.inputs)
+    repeated = next((position for position, role in enumerate(roles) if role.endswith("*")), None)
+    if repeated is not None:
+        c.require(count >= len(roles) - 1, "expected at least {} inputs, got {}", len(roles) - 1, count)
+        roles = [*roles[:repeated], *[roles[repeated][:-1]] * (count - len(roles) + 1), *roles[repeated + 1 :]]
+    c.expect(len(roles), outputs=None)
+    returned = function(op, *(op.operand(position, role) for position, role in enumerate(roles)))
+    results = returned if isinstance(returned, Sequence) else [returned]
+    c.expect(count, outputs=len(results))
+    return [op.as_output(result, position) for position, result in enumerate(results)]
+
+
+class FlexOp(Conversion):
+    """One operator with its typed attributes. One that is missing is an error, unless a default is given."""
+
+    def __init__(self, c: Conversion, widens: bool) -> None:
+        super().__init__(c.scope, c.operator)
+        self.name, self._widens = c.name.removeprefix("Flex"), widens
+
+    def operand(self, position: int, role: str) -> Tensor | Bundle:
+        self.input_tensor(position)
+        value = self.scope.value(self.operator.inputs[position])
+        if isinstance(value, Bundle) and value.kind == ("list" if role == "either" else role):
+            return value
+        self.require(role not in ("list", "optional"), "input {} is no {}", position, role)
+        return self.tensor(position, "any" if role == "either" else role)
+
+    def tensor(self, position: int, role: str) -> Tensor:
+        value, (kind, _, rank) = self.input(position), role.partition(":")
+        tensor = Tensor(self.builder, value)
+        if value.type.quant:
+            tensor = tensor.view(value.dtype, value.shape)
+        if self._widens and value.dtype in _HALVES:
+            tensor = tensor.astype(F32)
+        self.require(_ROLES[kind](tensor.dtype), "input {} is {}, expected the kind {}", position, value.type, kind)
+        self.require(
+            not rank or value.rank == int(rank), "input {} is {}, expected rank {}", position, value.type, rank
+        )
+        return tensor
+
+    def as_output(self, result: Result, position: int) -> Value:
+        if isinstance(result, Bundle):
+            return result
+        declared = element_of(self.output_tensor(position)).dtype
+        return (result.astype(declared) if declared in _HALVES and result.dtype == F32 else result).value
+
+    def output_dtype(self, position: int = 0, role: str = "any") -> DType:
+        declared = element_of(self.output_tensor(position)).dtype
+        dtype = F32 if self._widens and declared in _HALVES else declared
+        self.require(_ROLES[role](dtype), "output {} is {}, expected the kind {}", position, dtype_name(dtype), role)
+        return dtype
+
+    # Attributes
+
+    @functools.cached_property
+    def node(self) -> NodeDef:
+        try:
+            return read_node_def(self.operator.custom_options)
+        except ValueError as error:
+            self.reject("its attributes cannot be read: {}", error)
+
+    def attribute(self, name: str, kind: str, default: Any = _REQUIRED, *, is_list: bool = False) -> Any:
+        found = self.node.attributes.get(name)
+        if found is None:
+            return self.reject("the attribute {} is missing", name) if default is _REQUIRED else default
+        if found.is_list != is_list or found.kind not in (kind, *[""] * is_list):
+            self.reject("the attribute {} is no {}", name, f"list of {kind}s" if is_list else kind)
+        return found.value
+
+    def integer(self, name: str, default: int = _REQUIRED) -> int:
+        return self._small(name, [self.attribute(name, "integer", default)])[0]
+
+    def integers(self, name: str, length: int | None = None, default: Sequence[int] = _REQUIRED) -> list[int]:
+        values = self._small(name, self.attribute(name, "integer", default, is_list=True))
+        self.require(length in (None, len(values)), "the attribute {} is {}, expected {} numbers", name, values, length)
+        return values
+
+    def real(self, name: str, default: float = _REQUIRED) -> float:
+        return float(self.attribute(name, "float", default))
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.attribute(name, "bool", default))
+
+    def text(self, name: str, default: bytes = _REQUIRED) -> bytes:
+        return bytes(self.attribute(name, "string", default))
+
+    def choice(self, name: str, *allowed: str) -> str:
+        """The first is the default."""
+        chosen = self.text(name, allowed[0].encode()).decode(errors="replace")
+        self.require(chosen in allowed, "the attribute {} is {}, expected one of {}", name, repr(chosen), allowed)
+        return chosen
+
+    def dtype(self, name: str) -> DType:
+        found = TENSORFLOW_TYPES.get(number := self.attribute(name, "type"))
+        if found is None or found in ("resource", "variant"):
+            self.reject("the attribute {} names the type {}, which is not supported here", name, found or number)
+        return dtype_named(found)
+
+    def _small(self, name: str, values: Sequence[int]) -> list[int]:
+        self.require(all(abs(n) <= _LARGEST_INTEGER for n in values), "the attribute {} is out of range", name)
+        return list(values)
+
+    # Operands that describe shapes
+
+    def number(self, operand: Tensor) -> Dim:
+        self.require(dims.equal(operand.size, 1), "expected one integer, got {}", operand.type)
+        return operand.reshape().dims()[0]
+
+    def extents(self, operand: Tensor, length: int | None = None) -> list[Dim]:
+        values = operand.dims()
+        self.require(length in (None, len(values)), "expected {} extents, got {}", length, values)
+        for value in values:
+            self.require(dims.at_most(0, value), "the extents {} hold a negative number", values)
+        return values
+
+    def axis_of(self, operand: Tensor, rank: int) -> int:
+        return self.axis(self.static(self.number(operand)), rank)
+
+    def alike(self, *tensors: Tensor) -> list[Tensor]:
+        """Requires one shape, and gives them the extents that are known best."""
+        shape = tensors[0].shape
+        for other in tensors[1:]:
+            shape = self.same_shape(shape, other.shape, "{} and {} differ in shape", tensors[0].type, other.type)
+        return [tensor.reshape(*shape) for tensor in tensors]
+
+    # Making tensors
+
+    def constant(self, contents: Any, dtype: DType) -> Tensor:
+        return Tensor.of(self.builder, contents, dtype)
+
+    def iota(self, count: Dim, start: Dim = 0, step: Dim = 1) -> Tensor:
+        return iota(self.builder, count, start, step)
+
+    def on_numpy(
+        self, kernel: str, operands: Sequence[Tensor], *results: Promise, effects: bool = False, **keywords: Any
+    ) -> list[Tensor]:
+        shapes = tuple(tuple(shape) for _, shape in results)
+        call = (NumPyCallWithEffects if effects else NumPyCall)(kernel, tuple(keywords.items()), shapes)
+        elements = [Element(dtype) for dtype, _ in results]
+        made = self.builder.add_many(call, *(operand.value for operand in operands), elements=elements)
+        return [Tensor(self.builder, value) for value in made]
+
+    def builtin(
+        self, name: str, /, *operands: Tensor, results: Sequence[DType] | None = None, **options: Any
+    ) -> list[Tensor]:
+        """Applies a builtin's converter. Unless `results` says otherwise, the outputs are this operator's."""
+        converted = converters()[name].convert(self.as_builtin(name, *operands, results=results, **options))
+        return [Tensor(self.builder, value) for value in ([converted] if isinstance(converted, Value) else converted)]
+
+    def as_builtin(
+        self, name: str, /, *operands: Tensor, results: Sequence[DType] | None = None, **options: Any
+    ) -> Conversion:
+        outputs = list(self._stand_in_outputs(results))
+        return _StandIn(self, name, [operand.value for operand in operands], outputs, Options(present=True, **options))
+
+    def _stand_in_outputs(self, results: Sequence[DType] | None) -> Iterator[StoredTensor]:
+        if results is not None:
+            yield from (_stored(dtype, ()) for dtype in results)
+            return
+        for position in range(len(self.operator.outputs)):
+            yield _stored(self.output_dtype(position), self.output_tensor(position).shape)
+
+
+def _stored(dtype: DType, shape: tuple[int, ...]) -> StoredTensor:
+    return StoredTensor("", dtype_name(dtype).upper(), shape, None, None, None, False, None)
+
+
+class _StandIn(Conversion):
+    """A builtin operator that is not in the file."""
+
+    def __init__(
+        self, op: FlexOp, name: str, operands: Sequence[Value], outputs: Sequence[StoredTensor], options: Options
+    ) -> None:
+        inputs, results = tuple(range(len(operands))), tuple(range(len(outputs)))
+        super().__init__(op.scope, Operator(name, False, 1, inputs, results, (), options, b""))
+        self._operands, self._outputs = operands, outputs
+
+    def optional(self, position: int) -> Value | None:
+        return self._operands[position] if position < len(self._operands) else None
+
+    def input_tensor(self, position: int) -> StoredTensor:
+        value = self.input(position)
+        return _stored(value.dtype, tuple(map(dims.estimate, value.shape)))
+
+    def output_tensor(self, position: int = 0) -> StoredTensor:
+        self.require(position < len(self._outputs), "output {} is missing", position)
+        return self._outputs[position]

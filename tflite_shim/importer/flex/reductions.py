@@ -1,0 +1,96 @@
+"""Operators that work along an axis."""
+
+from __future__ import annotations
+
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ops.normalization import LogSoftmax, Softmax
+from iree_core.compiler.ops.reduction import ReduceKind, TopK
+from iree_core.vmla.types import F32, I32, I64, U64
+from tflite_shim.importer.flex.complex_numbers import on_parts
+from tflite_shim.importer.flex.operator import FlexOp, converts
+from tflite_shim.importer.flex.tensor import Tensor
+
+_KINDS: dict[str, ReduceKind] = {
+    "All": "min", "Any": "max", "Max": "max", "Mean": "mean", "Min": "min", "Prod": "product", "Sum": "sum",
+}  # fmt: skip
+
+
+@converts("All Any", "bool index")
+@converts("Max Min Prod", "real index")
+@converts("Mean Sum", "number index")
+def reduce(op: FlexOp, x: Tensor, listed: Tensor) -> Tensor:
+    axes = [op.axis(op.static(axis), x.rank) for axis in listed.dims()]
+    kind, keep = _KINDS[op.name], op.flag("keep_dims")
+    if x.dtype.kind in "iu" and x.dtype not in (I64, U64) and kind != "max" and kind != "min":
+        return x.astype(I64).reduce(kind, *axes, keep=keep).astype(x.dtype)  # TensorFlow's sums wrap around.
+    return on_parts(lambda part: part.reduce(kind, *axes, keep=keep), x)
+
+
+@converts("ArgMax ArgMin", "any index")
+def arg_extreme(op: FlexOp, x: Tensor, axis: Tensor) -> Tensor:
+    op.require(x.dtype.kind in "biuf", "{} has no order", x.type)
+    return x.argmax(op.axis_of(axis, x.rank), largest=op.name == "ArgMax").astype(op.output_dtype(role="integer"))
+
+
+@converts("Cumsum", "number index")
+def cumulative_sum(op: FlexOp, x: Tensor, axis: Tensor) -> Tensor:
+    along = op.axis_of(axis, x.rank)
+    return on_parts(lambda part: part.cumsum(along, exclusive=op.flag("exclusive"), reverse=op.flag("reverse")), x)
+
+
+@converts("Cumprod", "number index")
+@converts("CumulativeLogsumexp", "float index")
+def accumulate(op: FlexOp, x: Tensor, axis: Tensor) -> list[Tensor]:
+    return op.on_numpy(
+        "special.accumulate",
+        [x],
+        (x.dtype, x.shape),
+        function="multiply" if op.name == "Cumprod" else "logaddexp",
+        axis=op.axis_of(axis, x.rank),
+        exclusive=op.flag("exclusive"),
+        reverse=op.flag("reverse"),
+    )
+
+
+def softmax_of(op: FlexOp, x: Tensor, *, logarithm: bool = False) -> Tensor:
+    op.require(x.rank >= 1, "the logits must not be a scalar")
+    if x.dtype == F32:
+        return x.apply(LogSoftmax() if logarithm else Softmax(1.0))
+    shifted = x - x.reduce("max", -1, keep=True)
+    total = shifted.exp().sum(-1, keep=True)
+    return shifted - total.log() if logarithm else shifted.exp() / total
+
+
+@converts("LogSoftmax Softmax", "float")
+def softmax(op: FlexOp, x: Tensor) -> Tensor:
+    return softmax_of(op, x, logarithm=op.name == "LogSoftmax")
+
+
+@converts("TopKV2", "real integer:0")
+def top_k(op: FlexOp, x: Tensor, count: Tensor) -> list[Tensor]:
+    source = x.astype(I64) if x.dtype.kind in "iu" and x.dtype not in (I32, U64) else x
+    values, positions = source.apply_widely(
+        TopK(op.number(count)), compiled=(F32, I32, I64), results=[source.dtype, I32]
+    )
+    return [values.astype(x.dtype), positions.astype(op.output_dtype(1, "integer"))]
+
+
+@converts("InTopKV2", "float:2 index:1 index:0")
+def in_top_k(op: FlexOp, scores: Tensor, targets: Tensor, count: Tensor) -> Tensor:
+    is_class = (targets >= 0) & (targets < scores.shape[1])
+    own = scores.take(targets.at_least(0).at_most(scores.shape[1] - 1), axis=1, batch_dims=1)
+    better = (scores > own.expand(1)).astype(count.dtype).sum(1)
+    return is_class & (abs(scores) < float("inf")).reduce("min", 1) & (better < count)
+
+
+@converts("LowerBound UpperBound", "real:2 real:2")
+def search_sorted(op: FlexOp, rows: Tensor, values: Tensor) -> list[Tensor]:
+    op.require(dims.equal(rows.shape[0], values.shape[0]), "{} and {} differ in rows", rows.type, values.type)
+    result = op.output_dtype(role="index"), values.shape
+    return op.on_numpy("grouping.search_sorted", [rows, values], result, after_equals=op.name == "UpperBound")
+
+
+@converts("Bucketize", "real")
+def bucketize(op: FlexOp, x: Tensor) -> list[Tensor]:
+    op.require(x.dtype.itemsize >= 4 and x.dtype.kind != "u", "{} cannot be put in buckets", x.type)
+    return op.builtin("BUCKETIZE", x, boundaries=op.attribute("boundaries", "float", is_list=True))
