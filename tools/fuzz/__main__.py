@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-SHARES = {"compile": 0.79, "file": 0.08, "module": 0.1, "flexbuffer": 0.03}
+SHARES = {"compile": 0.75, "file": 0.07, "module": 0.09, "flexbuffer": 0.03, "attributes": 0.03, "checkpoint": 0.03}
 SHORTEST_RUN_SECONDS = 3
 
 

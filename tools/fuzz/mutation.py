@@ -10,7 +10,11 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as fb
 from flatbuffers import flexbuffers
 
+from tests.flex.examples import Shape
+from tests.support.flex import flex_options
+from tflite_shim.file.flex_attributes import plain_attributes
 from tflite_shim.file.schema import BUILTIN_OPERATORS
+from tflite_shim.importer.flex import MODULES
 
 INTEGERS = (-(2**31), -65536, -129, -2, -1, 0, 1, 127, 128, 255, 256, 1000, 32768, 65537, 2**20, 2**30, 2**31 - 1)
 FLOATS = (0.0, -1.0, 1e-45, 1e-30, 1e-9, 1e-3, 0.5, 1.0, 300.0, 1e9, 3e38, math.inf, -math.inf, math.nan)
@@ -83,10 +87,29 @@ def change_option(model, graph, rng):
     if operator.customOptions is None:
         _change_field(operator.builtinOptions or operator.builtinOptions2, rng)
         return
+    code = model.operatorCodes[operator.opcodeIndex].customCode
+    if code.startswith(b"Flex"):
+        operator.customOptions = np.frombuffer(
+            _changed_attributes(code.decode(), bytes(operator.customOptions), rng), np.uint8
+        )
+        return
     options = flexbuffers.Loads(bytes(operator.customOptions))
     name = rng.choice(list(options))
     options[name] = rng.choice((_changed(options[name], rng),) * 8 + ("text", None, [1], 0.5, 2**62))
     operator.customOptions = np.frombuffer(bytes(flexbuffers.Dumps(options)), np.uint8)
+
+
+def _changed_attributes(code, options, rng):
+    attributes = {
+        name: Shape(value) if type(value) is tuple else value for name, value in plain_attributes(options).items()
+    }
+    name = rng.choice(list(attributes))
+    old = attributes.pop(name)
+    others = (b"SAME", b"VALID", b"NCHW", b"", 1, 0.5, True, [1], [], np.int64, np.bytes_, 2**62, Shape([-1]))
+    is_numeric = np.asarray(old).dtype.kind in "bif"
+    if rng.random() < 0.9:
+        attributes[name] = _changed(old, rng) if is_numeric and rng.random() < 0.8 else rng.choice(others)
+    return flex_options(code, **attributes)
 
 
 def change_shape(model, graph, rng):
@@ -153,6 +176,9 @@ def rewire(model, graph, rng):
 
 def change_operator(model, graph, rng):
     code = rng.choice(model.operatorCodes)
+    if code.customCode and code.customCode.decode() in MODULES:
+        code.customCode = rng.choice(sorted(MODULES)).encode()
+        return
     code.builtinCode = rng.randrange(len(BUILTIN_OPERATORS))
     code.deprecatedBuiltinCode = min(code.builtinCode, 127)
 

@@ -12,7 +12,10 @@ from flatbuffers import flexbuffers
 
 from iree_core.compiler.pipeline import compile_module
 from iree_core.vm.module_format import write_module
+from tests.flex.examples import CHECKPOINTS, load_answers
+from tests.flex.examples import EXAMPLES as FLEX_EXAMPLES
 from tests.support.builder import ModelBuilder
+from tests.support.flex import example_model, flex_options
 from tests.support.modules import Compiled
 from tests.support.operator_examples import EXAMPLES, Example
 from tests.support.random_graphs import random_case
@@ -22,7 +25,14 @@ from tflite_shim.importer.entry import Request, import_entry
 from tflite_shim.importer.registry import converters
 
 ROOT = Path(__file__).parents[2]
-TESTS = ("operators", "compiler/passes", "compiler/schedule", "file/test_constants.py")
+TESTS = (
+    "operators",
+    "compiler/passes",
+    "compiler/schedule",
+    "file/test_constants.py",
+    "flex/test_lists.py",
+    "flex/test_mediapipe.py",
+)
 LARGEST_SEED = 20_000
 MODULE_SEEDS = 60
 RANDOM_GRAPHS = 1000
@@ -31,6 +41,11 @@ OPTIONS = ({"size": 3, "scale": 0.5, "name": "text", "on": True}, {"list": [1, [
 
 def example_models() -> list[bytes]:
     return [Example(name, dtype).build()[0] for name in EXAMPLES for dtype in converters()[name].types or ["float32"]]
+
+
+def flex_models() -> list[bytes]:
+    answers = load_answers()
+    return [example_model(example, answers[key])[0] for key, example in FLEX_EXAMPLES.items()]
 
 
 def tested_models() -> list[bytes]:
@@ -62,6 +77,9 @@ def main(folder: Path) -> None:
     models = [(ROOT / "models/digits.tflite").read_bytes(), *example_models(), *tested_models()]
     models += [random_case(seed, OPERATORS).model for seed in range(RANDOM_GRAPHS)]
     seeds = {"model": models, "module": modules(models), "flexbuffer": [bytes(flexbuffers.Dumps(o)) for o in OPTIONS]}
+    seeds["model"] += flex_models()
+    seeds["attributes"] = [flex_options(each.name, **each.attributes) for each in FLEX_EXAMPLES.values()]
+    seeds["checkpoint"] = [path.read_bytes() for path in CHECKPOINTS.iterdir()]
     for kind, contents in seeds.items():
         (folder / kind).mkdir(parents=True)
         for content in contents:

@@ -5,6 +5,7 @@ import dis
 import math
 import zlib
 from collections.abc import Iterator, Sequence
+from unittest import mock
 
 import numpy as np
 import xxhash
@@ -18,8 +19,12 @@ from iree_core.compiler.pipeline import compile_module
 from iree_core.compiler.registry import load_package
 from iree_core.vm.disassembler import disassemble
 from iree_core.vm.module_format import load_module
+from iree_core.vmla.checkpoints import bundles, table
+from iree_core.vmla.checkpoints.slices import SlicesFile
+from tests.flex.examples import CHECKPOINTED
 from tests.support.modules import Compiled
 from tflite_shim.file.constants import constant_array
+from tflite_shim.file.flex_attributes import read_node_def
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.file.reader import read_model
 from tflite_shim.file.records import Model
@@ -64,6 +69,28 @@ def fuzz_flexbuffer(data: bytes) -> None:
         read_flexbuffer(data)
 
 
+def fuzz_attributes(data: bytes) -> None:
+    with refusals():
+        read_node_def(data)
+
+
+def fuzz_checkpoint(data: bytes) -> None:
+    """It serves as either format, and as a bundle's data. Checksums always match, or no change would get past them."""
+    with mock.patch.object(table, "checksum", _AnyChecksum), mock.patch.object(bundles, "checksum", _AnyChecksum):
+        for read in (SlicesFile, lambda data: bundles.Bundle(lambda suffix: data)):
+            for name in CHECKPOINTED:
+                with refusals():
+                    read(data).read(name)
+
+
+class _AnyChecksum(bytes):
+    def __new__(cls, *pieces: bytes) -> "_AnyChecksum":
+        return super().__new__(cls, 4)
+
+    def __ne__(self, other: object) -> bool:
+        return False
+
+
 def fuzz_module(data: bytes) -> None:
     """The size and the checksum are put right, or no change would get past them."""
     content = data[:SIZE_FIELD] + len(data).to_bytes(8, "little") + data[SIZE_FIELD + 8 : -8]
@@ -85,8 +112,9 @@ def fuzz_compile(data: bytes) -> None:
         is_small = all(dims.estimate(value.size) <= MOST_ELEMENTS_TO_RUN for value in entry.graph.inputs + values)
         library_builder = _generate_ir if rng.integers(GENERATE_ONE_IN) == 0 else lambda kernels, target: b""
         compile_module([entry], Target.named(rng.choice(CPUS)), library_builder)
-        may_loop = any(operator.name == "WHILE" for subgraph in model.subgraphs for operator in subgraph.operators)
-        if is_small and not may_loop and rng.integers(RUN_ONE_IN) == 0:
+        names = [operator.name for subgraph in model.subgraphs for operator in subgraph.operators]
+        may_loop_or_save = any(name.startswith(("WHILE", "FlexSave")) for name in names)
+        if is_small and not may_loop_or_save and rng.integers(RUN_ONE_IN) == 0:
             feeds = [_feed(value, rng) for value in entry.graph.inputs]
             data_decides_sizes = any(dims.hint(value.size) is None for value in values)
             with contextlib.suppress(*[MemoryError] * data_decides_sizes):
@@ -97,6 +125,7 @@ def load_lazy_modules(target: str) -> None:
     """Imports now what the target would import later, so that it is instrumented."""
     if target == "compile":
         converters()
+        load_package("tflite_shim.importer.flex")
         load_package("iree_core.compiler.passes")
         load_package("iree_core.compiler.target_rules")
         load_package("iree_core.compiler.lowering")
@@ -129,4 +158,11 @@ def _feed(value: Value, rng: np.random.Generator) -> np.ndarray:
     return np.frombuffer(rng.bytes(math.prod(shape) * value.dtype.itemsize), value.dtype).reshape(shape)
 
 
-TARGETS = {"file": fuzz_file, "flexbuffer": fuzz_flexbuffer, "module": fuzz_module, "compile": fuzz_compile}
+TARGETS = {
+    "file": fuzz_file,
+    "flexbuffer": fuzz_flexbuffer,
+    "attributes": fuzz_attributes,
+    "checkpoint": fuzz_checkpoint,
+    "module": fuzz_module,
+    "compile": fuzz_compile,
+}

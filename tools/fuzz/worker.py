@@ -18,6 +18,8 @@ ADDRESS_SPACE_BYTES = 6 << 30
 LONGEST_INPUT = 1 << 16
 STRUCTURED_SHARES = {"compile": 0.95, "file": 0.3}
 INSTRUMENTED = {
+    "attributes": ["tflite_shim", "iree_core"],
+    "checkpoint": ["iree_core"],
     "compile": ["tflite_shim", "iree_core"],
     "file": ["tflite_shim"],
     "flexbuffer": ["tflite_shim"],
@@ -67,7 +69,7 @@ def mutator(structured_share: float) -> Callable[[bytes, int, int], bytes]:
 
 
 def main(name: str, folder: Path, seconds: int) -> None:
-    untraced = UNTRACED + (["iree_core.vm"] if name == "compile" else [])
+    untraced = [] if name == "checkpoint" else UNTRACED + (["iree_core.vm"] if name == "compile" else [])
     with atheris.instrument_imports(include=INSTRUMENTED[name], exclude=untraced):
         from tools.fuzz import targets
 
