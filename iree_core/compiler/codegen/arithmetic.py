@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from iree_core.compiler.codegen import neon
-from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32, integer_type, u8
+from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32, integer_type, u8
 from iree_core.compiler.codegen.lanes import Lanes
 from iree_core.compiler.codegen.target import DotProduct
 from iree_core.compiler.codegen.values import Index, Operand, Value
 
+_PACKED_BLOCK = 16
 _CURRENT_ROUNDING = 4
 
 
@@ -127,6 +128,24 @@ class Arithmetic(Lanes):
         low = result.min if result.min > source.min else -math.inf
         high = result.max if result.max < source.max else math.inf
         return self.clamp(x, low, high).astype(dtype)
+
+    def pack_bytes(self, x: Value, offset: Value, dtype: DTypeLike) -> Value:
+        """int32 lanes plus an int16 offset, saturated to bytes. It is fastest for a whole register of them."""
+        size = self.target.vector_bytes
+        if not self.target.is_x86 or x.lanes != size or size == _PACKED_BLOCK:
+            return self.saturate(self.saturating_add(self.saturate(x, i16), offset), dtype)
+
+        def pack(name: str, result: DType, a: Value, b: Value) -> Value:
+            return self.intrinsic(
+                f"x86.avx2.{name}" if size == 32 else f"x86.avx512.{name}.512", result, 2 * a.lanes, a, b
+            )
+
+        words, offset = self.split(x, size // 4), self.slice(offset, 0, size // 2)
+        shorts = [self.saturating_add(pack("packssdw", i16, *words[at : at + 2]), offset) for at in (0, 2)]
+        packed = pack("packsswb" if np.dtype(dtype).kind == "i" else "packuswb", np.dtype(dtype), *shorts)
+        # Packing works within blocks, so each holds one word from each of the four registers.
+        order = np.arange(size // 4).reshape(-1, 4).T.ravel().tolist()
+        return self.shuffle(packed.view(i32), order).view(dtype)
 
     def saturating_add(self, a: Value, b: Operand) -> Value:
         return self.lanewise("sadd.sat" if a.dtype.kind == "i" else "uadd.sat", a, b)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64
+from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64, u32
 
 _LN2_HIGH = 0.693359375  # Few enough bits for exact products with an exponent.
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -21,7 +21,7 @@ _MANTISSA_BITS = 23
 # Adding this rounds to a whole number n, and leaves the exponent field of 2**n in the low bits.
 _EXPONENT_MAGIC = 1.5 * 2**_MANTISSA_BITS + 127
 _SMALLEST_NORMAL_EXPONENT = -87.33654
-_SQRT_HALF_BITS = 0x3F3504F3
+_SMALLEST_NORMAL_BITS, _SQRT_HALF_BITS, _INFINITY_BITS = 0x00800000, 0x3F3504F3, 0x7F800000
 
 _EXP_TAIL = (0.4999923, 0.16667116, 0.041890275, 0.008312509)  # (exp(r) - 1 - r) / r**2 for |r| <= log(2) / 2
 _EXPM1_TAIL = (0.49999997, 0.16666543, 0.0416672, 0.008366538, 0.0013882518)
@@ -157,7 +157,10 @@ def log(k: Builder, x: Value) -> Value:
     m, n = _split_exponent(k, x)
     f = m - 1.0
     small = k.fma(f * f, polynomial(k, f, _LOG_TAIL), n * _LN2_LOW) + f
-    return _with_log_limits(k, x, k.fma(n, _LN2_HIGH, small))
+    logarithm = k.variable(k.fma(n, _LN2_HIGH, small))
+    with k.if_(k.any((x.view(i32) - _SMALLEST_NORMAL_BITS).view(u32) >= _INFINITY_BITS - _SMALLEST_NORMAL_BITS)):
+        logarithm.value = _with_log_limits(k, x, logarithm.value)
+    return logarithm.value
 
 
 def _reduce_large_angle(k: Builder, x: Value, phase: float) -> tuple[Value, Value]:

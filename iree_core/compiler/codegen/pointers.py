@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _MOST_BRANCHING_LANES = 4  # LLVM expands a masked access that the target lacks into one branch per lane.
 
+LINE_BYTES = 64
+
 
 class Pointer:
     """The address of elements of `dtype`. Offsets count elements. Booleans are stored as bytes.

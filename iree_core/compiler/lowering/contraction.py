@@ -10,6 +10,7 @@ import numpy as np
 
 from iree_core.compiler.codegen.dtypes import DType, f16, f32, i8, i32
 from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -18,14 +19,14 @@ from iree_core.compiler.kernels.contraction import encoding, tuning
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
 from iree_core.compiler.kernels.contraction.formats import Halves
 from iree_core.compiler.kernels.contraction.kernel import Contraction, Expansion, Fetching, Panels
-from iree_core.compiler.kernels.contraction.matrix_unit import MatrixUnitContraction, row_pitch
+from iree_core.compiler.kernels.contraction.matrix_unit import MatrixUnitContraction, fetches_for, row_pitch
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Wide
 from iree_core.compiler.kernels.contraction.packing import SLACK_STEPS
 from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
 from iree_core.compiler.kernels.contraction.rows import Matrix, RowLayout
 from iree_core.compiler.kernels.contraction.run_time_packing import TRANSPOSED_STEPS, PackWeights
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
-from iree_core.compiler.kernels.contraction.tile import LINE_BYTES, WORD_BYTES, DepthTile, ShortSumTile, Tile
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, ShortSumTile, Tile
 from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.extents import typical
@@ -272,6 +273,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
     if packed.on_matrix_unit:
         pitch, scratch = row_pitch(run_steps * WORD_BYTES, problem.runs), dims.round_up(scratch, LINE_BYTES)
         kind, fields = MatrixUnitContraction, {"gathered": Pushed(scratch), "pitch": Pushed(pitch)}
+        fields["fetches"] = fetches_for(math.ceil(min(blocks.block_rows, problem.rows) / tile.rows))
         scratch += tile.rows * pitch + SLACK_BYTES
     has_any_rows = blocks.has_any_rows or (isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix))
     kernel = kind(

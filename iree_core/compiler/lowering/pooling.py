@@ -67,7 +67,7 @@ def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
     largest_sum = 0 if x.dtype == f32 or op.kind == "max" else taps * (np.iinfo(x.dtype).max + 2)
     if largest_sum > np.iinfo(i32).max:
         return False
-    unrolled = taps <= _MOST_UNROLLED_TAPS and (op.kind == "max" or not any(w.is_padded for w in op.windows))
+    unrolled = taps <= _MOST_UNROLLED_TAPS
     widest = site.target.lanes(x.dtype if op.kind == "max" and tail.epilogue.is_identity else f32)
     if not unrolled:
         whole_vectors = min(max(site.static(x.shape[3]) // widest, 1), _VECTORS_PER_LOOPED_WINDOW)

@@ -11,11 +11,12 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, i32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.kernels.contraction.formats import Format
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Panel, Rows
 from iree_core.compiler.kernels.contraction.rows import Block, RowLayout
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import LINE_BYTES, WORD_BYTES, Lookahead, Reader, Sums, Tile
+from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Lookahead, Reader, Sums, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
 
 _MOST_UNROLLED_COST = 100

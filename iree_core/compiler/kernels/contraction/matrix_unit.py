@@ -19,7 +19,12 @@ HALVES = 2
 """The sums of 32 rows and 32 columns fill half of the unit's registers, and their operands the other half."""
 
 _STEPS = ROW_BYTES // WORD_BYTES
-_FETCHES = 8  # For each of the unit's steps.
+_FEWEST_FETCHES, _MOST_FETCHES = 8, 32
+
+
+def fetches_for(tiles: int) -> int:
+    """For each of the unit's steps, so that so many tiles between them fetch every line of a panel."""
+    return max(_MOST_FETCHES >> (tiles.bit_length() - 1), _FEWEST_FETCHES)
 
 
 def row_pitch(run_bytes: int, runs: int) -> int:
@@ -35,6 +40,7 @@ class MatrixUnitContraction(Contraction):
 
     gathered: Extent
     pitch: Extent
+    fetches: int
 
     @property
     def _fewest_rows(self) -> int:
@@ -93,7 +99,7 @@ class MatrixUnitContraction(Contraction):
         pitch, columns, vectors = k.extent(self.pitch), self.tile.columns, len(self.tile.widths)
         places = [(half, vector) for half in range(halves) for vector in range(vectors)]
         row_registers, weight_registers = HALVES * HALVES, HALVES * HALVES + HALVES
-        fetch = fetcher(k, ahead, _STEPS // _FETCHES)
+        fetch = fetcher(k, ahead and ahead._replace(step_bytes=ahead.step_bytes * _STEPS // self.fetches), 1)
         for register in range(len(places)):
             unit.clear(register)
         with k.loop(0, size, ROW_BYTES) as offset:
@@ -104,7 +110,7 @@ class MatrixUnitContraction(Contraction):
                     start = weights.view(u8) + (offset * columns + vector * ROW_BYTES)
                     unit.load(weight_registers + vector, start, columns * WORD_BYTES)
                 unit.multiply_add(register, row_registers + half, weight_registers + vector)
-            for _ in range(_FETCHES):
+            for _ in range(self.fetches):
                 fetch()
         for register, (half, vector) in enumerate(places):
             unit.store(register, sums + (half * ROWS * columns + vector * _STEPS), columns * WORD_BYTES)

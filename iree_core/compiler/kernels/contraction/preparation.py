@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import f32, i8, i32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.kernels.contraction.numerics import Numerics
 from iree_core.compiler.kernels.contraction.staging import Span, Staging
 
@@ -63,6 +64,8 @@ class QuantizeRows(Kernel):
             k.binding(2, f32).store(2 * row, scale)
             k.binding(2, i32).store(2 * row + 1, zero_point)
             for offset, live in k.chunks(length, lanes):
+                for line in range(0, lanes, LINE_BYTES // f32.itemsize):  # Memory is otherwise idle in this pass.
+                    x.prefetch(length + offset + line)
                 scaled = x.load(offset, lanes, live) * factor
                 steps = k.round_to_int(k.round_away(scaled) if self.symmetric else scaled) + zero_point
                 quantized.store(offset, self.staging.convert(k, k.saturate(steps, i8)), live)

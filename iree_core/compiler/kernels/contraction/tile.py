@@ -17,12 +17,12 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32, i64, u8
+from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.kernels.contraction.formats import Format
 from iree_core.vmla.types import Array
 
 WORD_BYTES = 4
-LINE_BYTES = 64
 
 _Count = TypeVar("_Count", int, Index)
 

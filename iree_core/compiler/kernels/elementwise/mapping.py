@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.dtypes import f32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.kernels.elementwise.program import Evaluator, Program, cost_of
 
 _HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.
 _TRIVIAL = 3
+_LEAST_FETCHING = 8  # In a longer program, the CPU does not look far enough ahead to hide a miss.
+_BYTES_AHEAD = 2048
 _FEWEST_PACKED_LANES = 16
 
 
@@ -23,7 +26,8 @@ def vector_lanes(program: Program, target: Target) -> int:
     lookups = sum(step.kind == "lookup" for step in program.steps)
     light = sum(cost_of(step.kind) for step in program.steps if step.kind not in ("lookup", "cast")) < _HEAVY
     # A lookup costs the same for a whole register of bytes. So does narrowing, where no masked store does it.
-    if light and (lookups or not target.has_masks or program.cost <= _TRIVIAL):
+    packs = program.steps[-1].kind.startswith("pack")
+    if light and (lookups or packs or not target.has_masks or program.cost <= _TRIVIAL):
         return target.vector_bytes // min(narrowest, f32.itemsize)
     return target.lanes(f32)
 
@@ -111,6 +115,10 @@ class _Plane:
                     line.load(column, width, live) if isinstance(line, Pointer) else k.slice(line, 0, width)
                     for line in lines
                 ]
+                if self._spec.program.cost >= _LEAST_FETCHING:
+                    for line in (*lines, result_line):
+                        if isinstance(line, Pointer):
+                            _fetch_ahead(line + column, width)
                 self._store(result_line + column, operands, live)
 
             always_masked = k.target.has_masks and self._spec.program.cost >= _HEAVY and isinstance(stop, Value)
@@ -146,6 +154,11 @@ class _Plane:
                 else:
                     operands.append(k.shuffle(source.load(row, lanes, count), row_of_lane))
             self._store(result + row * columns, operands, count * columns)
+
+
+def _fetch_ahead(start: Pointer, lanes: int) -> None:
+    for offset in range(0, lanes * start.dtype.itemsize, LINE_BYTES):
+        start.view(u8).prefetch(offset + _BYTES_AHEAD)
 
 
 def _dense_strides(extents: Sequence[Index], varies: Sequence[bool]) -> list[Index]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64
+from iree_core.compiler.codegen.dtypes import f32, f64, i8, i32, i64, u8
 from iree_core.compiler.kernels.elementwise import subnormals
 from iree_core.vmla.types import Array
 
@@ -121,6 +121,8 @@ PRIMITIVES = {
     "round_away": Primitive(Builder.round_away, 3),
     "floor": Primitive(Builder.floor),
     "ceil": Primitive(Builder.ceil),
+    "pack_int8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, i8), 2),
+    "pack_uint8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, u8), 2),
     "sqrt": Primitive(Builder.sqrt, 8),
     "rsqrt": Primitive(Builder.reciprocal_sqrt, 8),
     "hard_swish": Primitive(lambda k, x: x * k.clamp(k.fma(x, 1 / 6, 0.5), 0.0, 1.0), 4),

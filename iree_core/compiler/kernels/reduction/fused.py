@@ -53,7 +53,10 @@ class RowFusionKernel(Kernel):
             for current in self.passes:
                 evaluate = _Evaluation(line, current, bindings, summaries, self.lines.lanes)
                 if current.kind == "store":
+                    whole = {number for source, number in current.operands if source is Source.ELEMENTS}
                     for step in line.steps():
+                        for number in (*sorted(whole), self.result):
+                            step.fetch_next_line(bindings[number])
                         step.store(bindings[-1], evaluate(step))
                 elif current.kind == "summary":
                     summaries.append(evaluate(None))

@@ -18,6 +18,7 @@ from typing import TypeAlias
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType
 from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.codegen.pointers import LINE_BYTES
 
 Combine: TypeAlias = Callable[[Value, Value], Value]
 Term: TypeAlias = Callable[["Step"], Value]
@@ -40,6 +41,9 @@ class Step:
     def load_parameter(self, vector: Pointer) -> Value:
         """Reads a vector that has one element for each position."""
         return vector.broadcast(self.position, self.lanes)
+
+    def fetch_next_line(self, tensor: Pointer) -> None:
+        """For a late pass over a line, during which memory would be idle."""
 
     def positions(self, dtype: DType) -> Value:
         return self.k.broadcast(self.k.value(self.position).astype(dtype), self.lanes)
@@ -100,6 +104,12 @@ class LongRows(Lines):
 
 
 class _RowStep(Step):
+    depth: Index
+
+    def fetch_next_line(self, tensor: Pointer) -> None:
+        for lane in range(0, self.lanes, LINE_BYTES // tensor.dtype.itemsize):
+            tensor.prefetch(self.offset + self.depth + lane)
+
     def load_parameter(self, vector: Pointer) -> Value:
         return vector.load(self.position, self.lanes, self.live)
 
@@ -117,7 +127,9 @@ class _Row(Line):
 
     def _steps(self, first: Index, count: Index) -> Iterator[Step]:
         for position, live in self.k.chunks(count, self._width, first):
-            yield _RowStep(self.k, self._start + position, position, self._width, live)
+            step = _RowStep(self.k, self._start + position, position, self._width, live)
+            step.depth = self._depth
+            yield step
 
     def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
         return self._fold_range(term, combine, identity, 0, self._depth)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ class _Place(NamedTuple):
     top: Index  # The corner of its window, which may lie in the padding.
     left: Index
     taps: list[Index]  # The offset of each tap, or of the nearest pixel, column by column.
+    is_whole: bool  # No tap lies in the padding.
 
 
 @dataclass(frozen=True)
@@ -33,23 +35,30 @@ class _Pooling(Kernel):
     channels: Channels
     padded: bool
 
-    @contextmanager
     def _places(self, k: Builder) -> Iterator[_Place]:
+        """Loops over the workgroup's vectors. Windows that meet the padding get code of their own."""
         height, width, channels = self.height, self.width, k.extent(self.channels.total)
 
         def nearest(axis: Axis, first: Index) -> list[Index]:
             positions = [first + tap for tap in range(axis.taps)]
             return [k.clamp(at, 0, k.extent(axis.size) - 1) for at in positions] if self.padded else positions
 
+        def is_inside(axis: Axis, first: Index) -> Value:
+            return k.value((first >= 0) & (first + axis.taps <= k.extent(axis.size)))
+
         with k.loop(*height.share(k, k.workgroup(1))) as y:
             top = height.first_input(k, y)
             rows = [self._offset(k, row, 0) for row in nearest(height, top)]
             first_pixel = (k.workgroup(2) * k.extent(height.outputs) + y) * k.extent(width.outputs)
             with k.loop(k.extent(width.outputs)) as x:
-                left = width.first_input(k, x)
-                taps = [row + column * channels for column, row in itertools.product(nearest(width, left), rows)]
-                with self.channels.vectors(k, k.workgroup(0)) as (_, channel):
-                    yield _Place(first_pixel + x, channel, top, left, taps)
+                left, has_two_kinds = width.first_input(k, x), self.padded and height.taps > 0
+                for is_whole in (
+                    k.branches(is_inside(height, top) & is_inside(width, left)) if has_two_kinds else [True]
+                ):
+                    columns = [left + tap for tap in range(width.taps)] if is_whole else nearest(width, left)
+                    taps = [row + column * channels for column, row in itertools.product(columns, rows)]
+                    with self.channels.vectors(k, k.workgroup(0)) as (_, channel):
+                        yield _Place(first_pixel + x, channel, top, left, taps, is_whole)
 
     def _offset(self, k: Builder, row: Index, column: Index) -> Index:
         line = k.workgroup(2) * k.extent(self.height.size) + row
@@ -67,7 +76,7 @@ class Pool(_Pooling):
     """Bindings: the images, and those of `epilogue`.
 
     With `taps`, loops run over the part of a window of that size that lies in the image. Without, the axes' windows
-    are unrolled and read the nearest pixel in place of padding. `bounds` are stored values, or the bits of floats.
+    are unrolled, but for sums that meet the padding. `bounds` are stored values, or the bits of floats.
     Integer sums are divided as floats of the type `quotient`, which must hold them exactly.
     """
 
@@ -80,11 +89,11 @@ class Pool(_Pooling):
 
     def emit(self, k: Builder) -> None:
         x, lanes, live = k.binding(0, self.dtype), self.channels.lanes, self.channels.live
-        out = self.epilogue.bind(k, 1, k.extent(self.channels.total))
+        out = self.epilogue.bind(k, 1, k.extent(self.channels.total)).hoisted(lanes)
         wide = f32 if self.dtype == f32 else i32
         low, high = (k.value(k.extent(bound)).astype(i32).view(wide) for bound in self.bounds)
         start = k.broadcast(low.astype(self.dtype), lanes) if self.kind == "max" else k.constant(0, wide, lanes)
-        with self._places(k) as place:
+        for place in self._places(k):
             total, count = self._fold(k, x + place.channel, place, start)
             if self.kind != "max":
                 out.store(k.clamp(self._mean(k, total, count), low, high), place.pixel, place.channel, live)
@@ -96,13 +105,17 @@ class Pool(_Pooling):
     def _fold(self, k: Builder, x: Pointer, place: _Place, start: Value) -> tuple[Value, Index]:
         """The maximum or the sum over a window, and the number of its pixels."""
         total = k.variable(start)
-        if self.taps is None:
-            for tap in place.taps:
-                total.value = self._combine(k, total.value, self._load(x + tap))
-            return total.value, len(place.taps)
+        if self.taps is None and (place.is_whole or self.kind == "max"):
+            pixels, rows = [self._load(x + tap) for tap in place.taps], self.height.taps
+            if self.kind == "average":  # By columns, so that no addition waits for more than a few others.
+                wide = [pixel.astype(start.dtype) for pixel in pixels]
+                columns = (functools.reduce(operator.add, wide[at : at + rows]) for at in range(0, len(wide), rows))
+                return functools.reduce(operator.add, columns), len(pixels)
+            return functools.reduce(functools.partial(self._combine, k), pixels, start), len(pixels)
+        sizes = self.taps or (self.height.taps, self.width.taps)
         (top, bottom), (left, right) = (
             (k.max(first, 0), k.min(first + k.extent(taps), k.extent(axis.size)))
-            for first, taps, axis in zip((place.top, place.left), self.taps, (self.height, self.width), strict=True)
+            for first, taps, axis in zip((place.top, place.left), sizes, (self.height, self.width), strict=True)
         )
         channels = k.extent(self.channels.total)
         with k.loop(top, bottom) as row:
@@ -131,7 +144,7 @@ class ArgmaxPool(_Pooling):
     """Bindings: the images, the maxima, and the numbers of their taps."""
 
     def emit(self, k: Builder) -> None:
-        with self._places(k) as place:
+        for place in self._places(k):
             best, *others = (self._load(k.binding(0, f32) + place.channel + tap) for tap in place.taps)
             index = k.constant(0, u32, best.lanes)
             for number, pixel in enumerate(others, 1):
@@ -145,7 +158,7 @@ class Unpool(_Pooling):
     """Bindings: the values, the numbers of their taps, and the images. It fails on a number that no tap has."""
 
     def emit(self, k: Builder) -> None:
-        with self._places(k) as place:
+        for place in self._places(k):
             value, index = self._load(self._pooled(k, 0, f32, place)), self._load(self._pooled(k, 1, u32, place))
             k.fail_if(index >= len(place.taps))
             for number, tap in enumerate(place.taps):

@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.dtypes import f32, i16
+from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.kernels.sliding.geometry import lanes_for
@@ -17,7 +18,6 @@ _LEAST_WORKGROUP_PRODUCTS = 1 << 16
 _LEAST_COLUMNS = 32  # Each range of columns repeats the steps that lead up to its first output.
 _MOST_COLUMNS = 1024
 _FEW_TAPS, _MANY_TAPS = 16, 64
-_LINE_BYTES = 64
 _TILE_COLUMNS = 4
 _MOST_TILE_PRODUCTS = 100  # They are unrolled.
 
@@ -52,7 +52,7 @@ def choose_plan(target: Target, problem: Problem) -> Plan:
     wanted = min(_WORKGROUPS, products // _LEAST_WORKGROUP_PRODUCTS) // math.ceil(problem.rows / stripe.rows)
     blocks = max(min(wanted, problem.columns // _LEAST_COLUMNS), math.ceil(problem.columns / _MOST_COLUMNS))
     parts = max(wanted // blocks, 1)
-    line = max(_LINE_BYTES // lanes, 1)  # Workgroups should not write to the same cache lines.
+    line = max(LINE_BYTES // lanes, 1)  # Workgroups should not write to the same cache lines.
     vectors = math.ceil(problem.channels / (lanes * parts * line)) * line
     return Plan(stripe, lanes, math.ceil(problem.columns / blocks), vectors, tile_columns)
 

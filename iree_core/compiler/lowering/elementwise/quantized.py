@@ -15,7 +15,7 @@ from iree_core.compiler.ops.window import UNBOUNDED, Bounds
 from iree_core.vmla.call import Call, run_kernel
 from iree_core.vmla.fixed_point import activation_range, quantize_multiplier
 from iree_core.vmla.kernels.elementwise import unary
-from iree_core.vmla.types import BOOL, F32, I32, I64, Array, Tensor
+from iree_core.vmla.types import BOOL, F32, I16, I32, I64, Array, Tensor
 
 _ADD_MULTIPLIER_BITS = 20
 _LARGEST_SHIFT_WITH_ROOM = 21  # Up to here a sum has room for the shifted zero point.
@@ -108,8 +108,11 @@ def _quantize(x: Term, result: TensorType, bits: int | None) -> Term:
     if count == 256 and not scales.ndim:
         with np.errstate(divide="ignore", over="ignore"):
             steps = x * constant(np.float32(1) / scales, F32)
-    else:
-        steps = apply("round_away", x / constant(scales, F32))
+        quantized, top = _round_in_range(steps, low, low + 255, zero_points), constant(low + 255 - zero_points, F32)
+        rounded = apply("round_to_int", select(steps < top, steps, top), dtype=I32)
+        quantized.as_bytes = Term(f"pack_{result.dtype}", result.dtype, (rounded, constant(zero_points, I16)))
+        return quantized
+    steps = apply("round_away", x / constant(scales, F32))
     return _round_in_range(steps, low, low + count - 1, zero_points)
 
 

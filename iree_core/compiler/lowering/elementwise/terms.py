@@ -36,6 +36,7 @@ class Term:
     data: Array | None = None  # The elements of a literal, a constant or a table.
     tensor: tuple[Value, Shape] | None = None  # What an operand reads.
     samples: Samples | None = None
+    as_bytes: Term | None = None  # A cheaper way to the same values, if whole registers of them are only stored.
 
     @property
     def known(self) -> Array | None:

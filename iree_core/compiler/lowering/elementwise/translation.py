@@ -52,7 +52,8 @@ def translate(node: Node, produced: Value | None = None, cheap_lookups: bool = F
         with np.errstate(all="ignore"):
             term = arguments[0] if isinstance(part.op, Reshape) else formula(part, *arguments)
         terms[part.output] = noting_bytes(term, part.output)
-    return assembler.finish(terms[node.output], node.output)
+    last = terms[node.output]
+    return assembler.finish((produced is None and last.as_bytes) or last, node.output)
 
 
 def _read(value: Value, shape: Shape, in_working_lanes: bool) -> Term:
