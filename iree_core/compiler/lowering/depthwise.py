@@ -13,7 +13,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction import encoding
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
 from iree_core.compiler.kernels.sliding import tuning
-from iree_core.compiler.kernels.sliding.depthwise import Depthwise, can_slide
+from iree_core.compiler.kernels.sliding.depthwise import can_slide
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.packing import PackFilters, pack_panels
 from iree_core.compiler.kernels.sliding.tiled_depthwise import TiledDepthwise
@@ -51,7 +51,7 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
     else:
         height, width = map(Axis.of, op.windows, x.shape[1:], (rows, columns), (plan.stripe.rows, plan.columns))
     fields = height, width, channels, Pushed(parts), plan.stripe, encoded.staging, encoded.numerics, tail.epilogue
-    kernel = Depthwise(*fields) if plan.tile_columns is None else TiledDepthwise(*fields, plan.tile_columns)
+    kernel = TiledDepthwise(*fields, plan.tile_columns)
     phases = 1 if vertical.dilation == 1 else dims.minimum(vertical.dilation, rows)
     stripes = dims.ceil_div(rows, plan.stripe.rows * vertical.dilation) * phases
     site.dispatch(

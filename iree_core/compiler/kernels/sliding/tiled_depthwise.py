@@ -94,6 +94,11 @@ class TiledDepthwise(Depthwise):
             return pixels
         if self.stripe.per_word == 1:
             return {row: self.staging.convert(k, values) for row, values in pixels.items()}
+        if not k.target.has_many_narrow_registers:
+            return {
+                origin: self.staging.convert(k, k.interleave([pixels[row] for row in rows])).view(i32)
+                for origin, rows in self.stripe.words.items()
+            }
         # In two rounds of zips, of which neighbouring words share the first. LLVM would look each word up in a table.
         halves = dict.fromkeys((rows[at], rows[at + 1]) for rows in self.stripe.words.values() for at in (0, 2))
         pairs = {
