@@ -5,8 +5,8 @@ import pytest
 
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.pipeline import compile_module
-from tests.support.builder import Blocks, ModelBuilder
-from tests.support.contractions import runnable_targets
+from tests.support.builder import ModelBuilder
+from tests.support.contractions import matrix, runnable_targets
 from tests.support.differential import check
 from tests.support.modules import Compiled
 from tests.support.raw_kernels import EMULATED_CPUS
@@ -15,19 +15,6 @@ from tflite_shim.importer.entry import Request, import_entry
 
 UNITS, DEPTH = 150, 256
 KINDS = ["int8", "int8 offset", "int8 tensor", "int4", "int4 blocks 32", "int4 blocks 64", "int8 blocks 32"]
-
-
-def matrix(b, kind, shape=(UNITS, DEPTH)):
-    rng, (dtype, *form) = np.random.default_rng(0), kind.split()
-    reach = 8 if dtype == "int4" else 128
-    values = rng.integers(-reach + (dtype == "int8"), reach, shape).astype(np.int8)
-    if "blocks" in form:
-        size = int(form[1])
-        # Powers of two, because XNNPACK rounds the scales of blocks to bfloat16.
-        scales = np.exp2(rng.integers(-3, 0, (shape[0], shape[1] // size))).astype(np.float16) / np.float16(reach)
-        return b.constant(values, dtype, Blocks(scales, size))
-    scales = rng.uniform(0.1, 0.2, 1 if "tensor" in form else shape[0]) / reach
-    return b.constant(values, dtype, (scales, rng.integers(-128, 128, len(scales)) * bool(form), 0))
 
 
 def layer(kind, weight_only, shape=(UNITS, DEPTH)):
@@ -67,7 +54,7 @@ def test_the_reference_equals_real_weights(kind):
     """A second use as an output forces the matrix to be dequantised, by the general importer."""
     b = ModelBuilder()
     x, indices = b.input((3, DEPTH)), b.input((4,), "int32")
-    weights = b.op("DEQUANTIZE", [matrix(b, kind)], b.tensor((UNITS, DEPTH)))
+    weights = b.op("DEQUANTIZE", [matrix(b, kind, (UNITS, DEPTH))], b.tensor((UNITS, DEPTH)))
     product = b.op("FULLY_CONNECTED", [x, weights, None], b.tensor((3, UNITS)))
     looked_up = b.op("EMBEDDING_LOOKUP", [indices, weights], b.tensor((4, DEPTH)))
     b.output(product, looked_up, b.op("GATHER", [weights, indices], b.tensor((4, DEPTH))), weights)

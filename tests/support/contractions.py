@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from iree_core.compiler.codegen.target import Target
-from tests.support.builder import Const, Feed, Out, single_op
+from tests.support.builder import Blocks, Const, Feed, Out, single_op
 
 ARITHMETICS = ("float32", "int8", "uint8", "int16", "dynamic")
 
@@ -76,3 +76,17 @@ def convolution(operands, image, filter_shape, stride=(1, 1), dilation=(1, 1), *
         dilation_w_factor=dilation[1],
         **{"padding": "SAME", **options},
     )
+
+
+def matrix(b, kind, shape):
+    """Adds constant weights of a `kind` such as "int8 offset" or "int4 blocks 32" to a model."""
+    rng, (dtype, *form) = np.random.default_rng(0), kind.split()
+    reach = 8 if dtype == "int4" else 128
+    values = rng.integers(-reach + (dtype == "int8"), reach, shape).astype(np.int8)
+    if "blocks" in form:
+        size = int(form[1])
+        # Powers of two, because XNNPACK rounds the scales of blocks to bfloat16.
+        scales = np.exp2(rng.integers(-3, 0, (shape[0], shape[1] // size))).astype(np.float16) / np.float16(reach)
+        return b.constant(values, dtype, Blocks(scales, size))
+    scales = rng.uniform(0.1, 0.2, 1 if "tensor" in form else shape[0]) / reach
+    return b.constant(values, dtype, (scales, rng.integers(-128, 128, len(scales)) * bool(form), 0))

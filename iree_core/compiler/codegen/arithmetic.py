@@ -16,6 +16,7 @@ from iree_core.compiler.codegen.values import Index, Operand, Value
 
 _PACKED_BLOCK = 16
 _CURRENT_ROUNDING = 4
+_LAST_BIT_IS_ONE = 1.5 * 2**23  # Around this float32, the bits count whole numbers.
 
 
 class Arithmetic(Lanes):
@@ -119,6 +120,14 @@ class Arithmetic(Lanes):
             unmasked = self.constant(0, i32, 16), self.constant(-1, i16), self.constant(_CURRENT_ROUNDING, i32)
             return self.intrinsic("x86.avx512.mask.cvtps2dq.512", i32, 16, x, *unmasked)
         return self.intrinsic("x86.avx.cvt.ps2dq.256" if x.lanes == 8 else "x86.sse2.cvtps2dq", i32, x.lanes, x)
+
+    def round_to_shorts(self, x: Value) -> Value:
+        """float32 to the nearest int16, which must hold it, ties to even. It adds instead of converting."""
+        return (x + _LAST_BIT_IS_ONE).view(i32).astype(i16)
+
+    def small_integers_as_floats(self, x: Value, less: int = 0) -> Value:
+        """`x - less`, of at most 16 bits. It adds instead of converting."""
+        return (x.astype(i32) + int(np.float32(_LAST_BIT_IS_ONE).view(i32))).view(f32) - (_LAST_BIT_IS_ONE + less)
 
     def saturate(self, x: Value, dtype: DTypeLike) -> Value:
         """Convert integers to another integer type, clamping to its range."""

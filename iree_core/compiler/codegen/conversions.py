@@ -29,6 +29,11 @@ def convert(value: Value, dtype: DType) -> Value:
     if "f" in (source.kind, dtype.kind) and min(source.itemsize, dtype.itemsize) < i32.itemsize:
         return value.astype(i32).astype(dtype)  # Vector units convert only 32-bit integers.
 
+    sizes = {source.itemsize, dtype.itemsize}
+    if sizes == {1, 4} and source != boolean and value.lanes > 1 and k.target.narrows_by_halves:
+        # LLVM would look the bytes up in a table, before it sees what cancels.
+        return value.astype(i16).astype(dtype)
+
     widens = source.itemsize < dtype.itemsize or source == boolean
     if source.kind == "f":
         opcode = {"f": "fpext" if widens else "fptrunc", "i": "fptosi", "u": "fptoui"}[dtype.kind]

@@ -10,13 +10,14 @@ from iree_core.compiler.codegen.dtypes import i8, u8
 
 _ROW = 16
 _FEWEST_SHUFFLED_LANES = 16  # Fewer are faster one by one.
+_FEWEST_NEON_LANES = 8
 
 
 def lookup_bytes(k: Builder, table: Pointer, indices: Value) -> Value:
     """`table[indices]` for a table of 256 bytes, indexed by the unsigned bits of each 8-bit lane."""
     if indices.lanes == 1:
         return table.load(indices.view(u8))
-    if not k.target.is_x86:
+    if "neon" in k.target.features and indices.lanes >= _FEWEST_NEON_LANES:
         method = _by_neon_tables
     elif "avx512vbmi" in k.target.features:
         method = _by_permutes
@@ -48,8 +49,8 @@ def _by_row_shuffles(k: Builder, table: Pointer, indices: Value) -> Value:
 
 
 def _by_neon_tables(k: Builder, table: Pointer, indices: Value) -> Value:
-    result = k.constant(0, u8, _ROW)
+    found = []
     for start in range(0, 256, 4 * _ROW):
         rows = [table.load(start + row * _ROW, _ROW) for row in range(4)]
-        result = k.intrinsic("aarch64.neon.tbx4.v16i8", u8, _ROW, result, *rows, indices - start)
-    return result
+        found.append(k.intrinsic("aarch64.neon.tbl4.v16i8", u8, _ROW, *rows, indices - start))  # Or else zero.
+    return functools.reduce(operator.or_, found)

@@ -134,6 +134,16 @@ class Target:
         return "neon" in self.features
 
     @property
+    def has_scaled_addresses(self) -> bool:
+        """Whether the address of a vector may be a base, an index of elements and a constant, all at once."""
+        return "neon" not in self.features
+
+    @property
+    def prefetches_weights(self) -> bool:
+        """Whether weights must be fetched from the second cache level into the first. Newer cores foresee that."""
+        return self._is_early_arm
+
+    @property
     def prefetches_results(self) -> bool:
         """Whether it pays to fetch the lines that will be stored to. Arm's cores write whole lines without reading."""
         return "neon" not in self.features
@@ -153,8 +163,12 @@ class Target:
     @property
     def workarounds(self) -> frozenset[str]:
         """LLVM's features that avoid the errata of CPUs which may run this code."""
-        may_be_cortex_a53 = "neon" in self.features and "dotprod" not in self.features
-        return frozenset({"fix-cortex-a53-835769"} if may_be_cortex_a53 else ())
+        return frozenset({"fix-cortex-a53-835769"} if self._is_early_arm else ())
+
+    @property
+    def _is_early_arm(self) -> bool:
+        """Whether this may be a Cortex-A53 or A72, as in a Raspberry Pi 3 or 4."""
+        return "neon" in self.features and "dotprod" not in self.features
 
     def lanes(self, dtype: DTypeLike) -> int:
         """How many elements fill a vector register."""

@@ -84,6 +84,7 @@ class Writer:
         self._evaluator = Evaluator(k, epilogue.program, parameters=first_binding + len(epilogue.layouts))
         self._loaded: dict[Step, Value] = {}
         self._row: Index = 0
+        self._channel: Index = 0
         self._offset: Index = 0
         self.result = k.binding(result, epilogue.dtype)
 
@@ -97,11 +98,11 @@ class Writer:
         """The final values, in working lanes, for `value` at that position."""
         return self._apply(value, row, channel, row * self._channels + channel, live)
 
-    def from_row(self, row: Index) -> Writer:
-        """A writer for which that row is the first. Its addresses are worked out here, once."""
-        writer, offset = copy.copy(self), row * self._channels
+    def starting_at(self, row: Index, channel: Index = 0) -> Writer:
+        """A writer whose positions count from that one. Its address is worked out here, once."""
+        writer, offset = copy.copy(self), row * self._channels + channel
         writer.result = self._k.opaque(self.result + offset)
-        writer._row, writer._offset = self._row + row, self._offset + offset
+        writer._row, writer._channel, writer._offset = self._row + row, self._channel + channel, self._offset + offset
         return writer
 
     def store(
@@ -121,13 +122,13 @@ class Writer:
 
     def _apply(self, value: Value, row: Index, channel: Index, offset: Index, live: Index | None) -> Value:
         k, lanes, dtypes = self._k, value.lanes, self._epilogue.program.operands
-        live = lanes if live is None else live
+        live, row, channel = lanes if live is None else live, self._row + row, self._channel + channel
         operands = [value.astype(dtypes[0])]
         for index, layout in enumerate(self._epilogue.layouts):
             source = k.binding(self._first_binding + index, dtypes[index + 1])
             if isinstance(layout, PaddedLayout):
                 width = k.extent(layout.channels)
-                operands.append(source.load((self._row + row) * width + channel, lanes, width - channel))
+                operands.append(source.load(row * width + channel, lanes, width - channel))
             elif layout is Layout.SCALAR:
                 operands.append(source.broadcast(0, lanes))
             else:

@@ -18,6 +18,7 @@ from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.lowering.sparse import lower_if_sparse
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
 from iree_core.vmla.types import I16, I64
 
@@ -51,6 +52,8 @@ def lower_dense(site: Site, layer: Layer, node: Node, tail: Tail, scales: Value 
     if weights.constant is not None and all(value.constant is not None for value in node.operands[1:]):
         array = weights.constant.reshape(len(weights.constant), 1, -1)
         bias_array, scales_array = (value.constant if value else None for value in (bias, scales))
+        if lower_if_sparse(site, layer, x, array[:, 0], bias_array, tail):
+            return True
         packed = contraction.pack_constant(site, layer, array, bias_array, typical(rows), scales=scales_array)
     else:
         matrices = Matrices(weights, 1, depth, columns, transposed=True)
@@ -103,7 +106,8 @@ def _multiply(
     depth, matrices = packed.depth, dims.product(axis[0] for axis in batch)
     source = contraction.activations(site, x, packed, dims.product(x.shape[:-1]), depth, staged=True)
     row_bytes = typical(depth) * packed.staging.staged.itemsize
-    most_rows = min(math.ceil(site.target.l2_bytes / 4 / row_bytes), _MOST_ROWS)
+    room = site.target.l2_bytes // (2 if tuning.decodes_slowly(site.target, packed.tile) else 4)
+    most_rows = min(math.ceil(room / row_bytes), _MOST_ROWS)
     split = tuning.choose_split(site.target, packed.problem, packed.tile, max(dims.estimate(matrices), 1), most_rows)
     if not dims.is_static(rows):  # A single row takes several panels at once, and would repeat those that it lacks.
         span = tuning.choose_tile(site.target, packed.problem._replace(rows=1), packed.tile.packing).span

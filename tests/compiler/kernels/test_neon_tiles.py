@@ -9,7 +9,7 @@ from iree_core.compiler.codegen.llvm import kernel_assembly
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.pipeline import plan
 from tests.support.builder import Blocks, Const, Feed, ModelBuilder, Out, single_op
-from tests.support.contractions import ARITHMETICS, Operands, convolution
+from tests.support.contractions import ARITHMETICS, Operands, convolution, matrix
 from tests.support.emulation import check_on_neon, run_dispatches
 from tests.support.raw_kernels import NEON_TARGETS
 from tflite_shim.file.reader import read_model
@@ -55,6 +55,15 @@ def test_fully_connected(shape, arithmetic):
 @pytest.mark.parametrize("depth, block", [(96, None), (80, None), (88, None), (96, 32), (256, 128)])
 def test_four_bit_weights(depth, block, rows):
     check_on_neon(*four_bit(rows, depth, 403, block))
+
+
+@pytest.mark.parametrize("rows", [1, 21])
+@pytest.mark.parametrize("kind", ["int8", "int8 offset", "int4", "int4 blocks 32"])
+def test_weights_that_are_widened_to_floats(kind, rows):
+    b, shape = ModelBuilder(), (150, 256)
+    weights = b.op("DEQUANTIZE", [matrix(b, kind, shape)], b.tensor(shape))
+    b.output(b.op("FULLY_CONNECTED", [b.input((rows, 256)), weights, None], b.tensor((rows, 150))))
+    check_on_neon(b.build(), [Operands("dynamic", 1).input((rows, 256)).value], NEON_TARGETS[:1])
 
 
 @pytest.mark.parametrize("depth", [4, 24, 64])

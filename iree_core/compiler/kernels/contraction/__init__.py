@@ -7,5 +7,7 @@ A kernel (`kernel`) joins three independent choices:
   and `formats` widens the stored weights. `matrix_unit` replaces the tile on Intel's AMX;
 - `numerics`: what the sums start from, and how they become results.
 
+`neon_tiles` holds Arm's ways to multiply, and `sparse` is a kernel of its own for pruned weights.
+
 `tuning` picks the sizes, and `packing` lays the weights out to match.
 """

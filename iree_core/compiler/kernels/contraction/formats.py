@@ -75,7 +75,13 @@ class Bytes(Format):
         return np.ascontiguousarray(_unpacked(weights), i8).view(u8)
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
-        return lambda cells: iter([[values.astype(operand) for values in _load_each(cells.view(i8), lanes)]])
+        def decode(cells: Pointer) -> Iterator[list[Value]]:
+            if k.target.narrows_by_halves and operand == f32:
+                yield k.split(k.small_integers_as_floats(cells.view(i8).load(0, sum(lanes))), lanes[0])
+            else:
+                yield [values.astype(operand) for values in _load_each(cells.view(i8), lanes)]
+
+        return decode
 
 
 @dataclass(frozen=True)
@@ -112,7 +118,11 @@ class Nibbles(Format):
             yield [((both & 15) - 8).astype(operand) for both in pairs]
             yield [((_high_half(both) & 15) - 8).astype(operand) for both in pairs]
 
-        return decode
+        def decode_as_bytes(cells: Pointer) -> Iterator[list[Value]]:
+            both = cells.view(u8).load(0, sum(lanes))
+            return (k.split(k.small_integers_as_floats(half, less=8), lanes[0]) for half in (both & 15, both >> 4))
+
+        return decode_as_bytes if k.target.narrows_by_halves and operand == f32 else decode
 
 
 @dataclass(frozen=True)

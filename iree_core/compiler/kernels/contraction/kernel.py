@@ -191,14 +191,16 @@ class Contraction(Kernel):
         prefetches = tile.rows > 1 and k.target.prefetches_results
 
         def store(values: list[Value], position: Index) -> None:
-            row, first = block.output_row(position), 0
+            row, start, first, out = block.output_row(position), column, 0, writer
+            if not k.target.has_scaled_addresses:
+                row, start, out = 0, 0, writer.starting_at(row, column)
             if self.epilogue.is_identity and self.result.itemsize < WORD_BYTES <= values[0].dtype.itemsize:
                 values = _joined(k, values)
             for value in values:
                 limited = k.clamp(value, *_limits(self.result)) if self.numerics.saturates else value
                 if prefetches and first * self.epilogue.dtype.itemsize % LINE_BYTES == 0:
-                    writer.prefetch(row, column + first + _TILES_AHEAD * tile.rows * columns)
-                writer.store(limited, row, column + first, live - first)
+                    out.prefetch(row, start + first + _TILES_AHEAD * tile.rows * columns)
+                out.store(limited, row, start + first, live - first, offset=None if out is writer else first)
                 first += value.lanes
 
         return store

@@ -19,6 +19,8 @@ from iree_core.vmla.types import Array
 
 REGISTER_WORDS = 4
 
+_PREFETCH_DISTANCE = 448  # In bytes. XNNPACK takes it for the Cortex-A53 and A72.
+
 _Totals: TypeAlias = list[list[Variable[Value]]]
 _Steps: TypeAlias = Iterator[list[Value]]
 
@@ -37,6 +39,8 @@ class LaneTile(Tile):
         with depth.runs(k) as run, k.loop(run, run + length, steps * per_word) as offset:
             fetch()
             weights.hide_positions(k)
+            if k.target.prefetches_weights and self.rows > 1:
+                weights.prefetch(steps, _PREFETCH_DISTANCE, level=1)
             words = [(row + offset).view(self.product.word) for row in rows]
             self._add_products(k, sums, words, weights.peek(steps))
             weights.skip(steps)

@@ -21,7 +21,6 @@ from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Looka
 
 _MOST_UNROLLED_STEPS = 8
 _FLOAT64_EXPONENT = 0x7FF << 52
-_LAST_BIT_IS_ONE = 1.5 * 2**23  # Adding this float32 rounds a small number, and leaves it in the low bits.
 
 Starter: TypeAlias = Callable[[Index], list[Value]]
 """Gives the sums of the tile's row with this index before any product is added."""
@@ -125,7 +124,7 @@ class _Clamped(Numerics):
 
     bounds: tuple[Extent, ...] | None = None
 
-    def _clamper(self, k: Builder) -> Callable[[Value], Value]:
+    def clamper(self, k: Builder) -> Callable[[Value], Value]:
         if self.bounds is None:
             return lambda value: value
         low, *high = (_from_bits(k, bits) for bits in self.bounds)
@@ -139,7 +138,7 @@ class Floating(_Clamped):
     header_rows = 1
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
-        clamp = self._clamper(k)
+        clamp = self.clamper(k)
         return lambda _, sums: [clamp(total) for total in sums]
 
 
@@ -182,7 +181,7 @@ class Requantized(_Clamped):
         terms.store(0, whole * k.value(k.extent(self.weight_zero_point)).astype(i32))
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
-        scales, clamp = _header(tile, panel, 1, f32), self._clamper(k)
+        scales, clamp = _header(tile, panel, 1, f32), self.clamper(k)
         zero_point = k.value(k.extent(self.output_zero_point)).astype(i32)
 
         def finish(row: Index, sums: Sequence[Value]) -> list[Value]:
@@ -191,7 +190,7 @@ class Requantized(_Clamped):
                 sums = [total - term for total in sums]
             scaled = (total.astype(f32) * scale for total, scale in zip(sums, scales, strict=True))
             if k.target.narrows_by_halves:
-                return [_round_to_shorts(k, run) + zero_point.astype(i16) for run in _in_runs(k, [*map(clamp, scaled)])]
+                return [k.round_to_shorts(run) + zero_point.astype(i16) for run in _in_runs(k, [*map(clamp, scaled)])]
             return [k.round_to_int(clamp(value)) + zero_point for value in scaled]
 
         return finish
@@ -203,11 +202,6 @@ def _in_runs(k: Builder, values: Sequence[Value]) -> Iterator[Value]:
         count = min(1 << len(values).bit_length() - 1, WORD_BYTES)
         yield k.concat(values[:count])
         values = values[count:]
-
-
-def _round_to_shorts(k: Builder, x: Value) -> Value:
-    """To the nearest int16, which must hold it, ties to even."""
-    return (x + _LAST_BIT_IS_ONE).view(i32).astype(i16)
 
 
 class Blocks(NamedTuple):
@@ -293,7 +287,7 @@ class ScaledWeights(_Clamped):
         return _sum_scaled_blocks(k, tile, rows, panels, self.header_rows, self.blocks, tile.zeros(k, f32), ahead)
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
-        biases, scales, clamp = _header(tile, panel, 0, f32), _header(tile, panel, 1, f32), self._clamper(k)
+        biases, scales, clamp = _header(tile, panel, 0, f32), _header(tile, panel, 1, f32), self.clamper(k)
         return lambda _, sums: [clamp(k.fma(*operands)) for operands in zip(sums, scales, biases, strict=True)]
 
 
@@ -427,7 +421,7 @@ class Dequantized(_Clamped):
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         assert terms is not None
-        scales, biases, clamp = _header(tile, panel, 1, f32), _header(tile, panel, 2, f32), self._clamper(k)
+        scales, biases, clamp = _header(tile, panel, 1, f32), _header(tile, panel, 2, f32), self.clamper(k)
 
         def finish(row: Index, sums: Sequence[Value]) -> list[Value]:
             row_scale = terms.view(f32).load(2 * row)

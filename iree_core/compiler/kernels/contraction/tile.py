@@ -135,14 +135,19 @@ class Reader:
 
     def peek(self, count: int) -> Iterator[list[Value]]:
         tile = self._tile
-        for cursor in self._cursors if tile.streams else ():
-            for offset in range(0, tile.words(count) * WORD_BYTES, LINE_BYTES):
-                cursor.value.view(u8).prefetch(offset + tile.streams, level=2)
+        if tile.streams:
+            self.prefetch(count, tile.streams, level=2)
         for first in range(0, count, tile.format.steps):
             cells = [cursor.value + tile.words(first) for cursor in self._cursors]
             decoded = [decode(row) for decode, row in zip(self._decoders, cells, strict=True)]
             for panels in zip(*decoded, strict=True):
                 yield [vector.view(self._word) for vectors in panels for vector in vectors]
+
+    def prefetch(self, count: int, distance: int, level: int) -> None:
+        """As many bytes as `count` steps have, so many bytes ahead."""
+        for cursor in self._cursors:
+            for offset in range(0, self._tile.words(count) * WORD_BYTES, LINE_BYTES):
+                cursor.value.view(u8).prefetch(offset + distance, level)
 
     def hide_positions(self, k: Builder) -> None:
         """Or LLVM counts the addresses of the weights back from those that are fetched ahead, out of a load's reach."""

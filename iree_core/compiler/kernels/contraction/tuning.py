@@ -181,6 +181,11 @@ def _depth_tiles(target: Target, problem: Problem) -> Iterator[Tile]:
         yield DepthTile(problem.instruction.product, rows, (problem.columns,), lanes=lanes)
 
 
+def decodes_slowly(target: Target, tile: Tile) -> bool:
+    """Whether a workgroup should have many rows, because it takes long to widen its weights to floats."""
+    return target.narrows_by_halves and tile.product is Product.FLOAT and not tile.format.is_plain
+
+
 class Split(NamedTuple):
     """What one workgroup takes."""
 
@@ -199,7 +204,9 @@ def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, mo
     down = math.ceil(tiles / max(most_rows // tile.rows, 1))
     while across * down < wanted and (across < panels or down < tiles):
         # Each workgroup reads its rows and its weights once, so it is best when they are equally many.
-        if across < panels and (down == tiles or problem.columns / across > 2 * problem.rows / down):
+        if across < panels and (
+            down == tiles or decodes_slowly(target, tile) or problem.columns / across > 2 * problem.rows / down
+        ):
             across += 1
         else:
             down += 1

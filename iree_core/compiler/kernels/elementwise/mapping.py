@@ -15,6 +15,7 @@ from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.kernels.elementwise.program import Evaluator, Program, cost_of
 
 _HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.
+_HEAVIEST_IN_PAIRS = 32
 _TRIVIAL = 3
 _LEAST_FETCHING = 8  # In a longer program, the CPU does not look far enough ahead to hide a miss.
 _BYTES_AHEAD = 2048
@@ -25,6 +26,8 @@ def vector_lanes(program: Program, target: Target) -> int:
     narrowest = min(dtype.itemsize for dtype in (program.dtype, *program.operands))
     lookups = sum(step.kind == "lookup" for step in program.steps)
     light = sum(cost_of(step.kind) for step in program.steps if step.kind not in ("lookup", "cast")) < _HEAVY
+    if target.has_many_narrow_registers and program.cost <= _HEAVIEST_IN_PAIRS and not (light and narrowest < 4):
+        return 2 * target.lanes(f32)  # Two chains of dependent instructions, for the small cores that issue in order.
     # A lookup costs the same for a whole register of bytes. So does narrowing, where no masked store does it.
     packs = program.steps[-1].kind.startswith("pack")
     if light and (lookups or packs or not target.has_masks or program.cost <= _TRIVIAL):

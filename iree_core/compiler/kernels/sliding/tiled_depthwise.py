@@ -36,7 +36,7 @@ class TiledDepthwise(Depthwise):
         tile, dilation = Tile(self.stripe.product, 1, (lanes,)), k.extent(self.width.dilation)
         terms = self.numerics.row_terms(k, tile, Rows((), Depth(0), (k.workgroup(2),)))
         out = self.epilogue.bind(k, 2 + self.numerics.bindings, channels).hoisted(lanes)
-        writers = [out.from_row(pixel) for pixel in lines.outputs]
+        writers = [out.starting_at(pixel) for pixel in lines.outputs]
         panels, header = k.binding(1 + self.numerics.bindings, tile.product.word), self.numerics.header_rows * lanes
         panel_words = header + self._weight_words * lanes * self.stripe.word.itemsize // i32.itemsize
         filler = None if tile.product is Product.FLOAT else self._filler(k)

@@ -1,0 +1,127 @@
+"""Float matrix products with pruned weights, which skip the zeros.
+
+No two columns have their zeros in the same places, so vectors lie across the rows here. A workgroup transposes a block
+of rows, sums each column's products in the order of a dense tile, and transposes the sums back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value, Variable
+from iree_core.compiler.codegen.dtypes import f32, i32, i64
+from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.kernels.contraction.numerics import Floating
+from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.vmla.types import Array
+
+_PAIR = 2  # Words.
+
+
+def pack(weights: Array, bias: Array, block_rows: int) -> Array:
+    """Pairs of words. Each column has its first entry's word and its bias, and one more such pair ends them.
+
+    An entry has the offset of its activations in a transposed block, and its weight. The last is only there to be read.
+    """
+    columns, steps = np.nonzero(weights)
+    starts = np.searchsorted(columns, np.arange(len(weights) + 1)) + len(weights) + 1
+    headers = np.stack([starts * _PAIR, np.append(bias.view(i32), 0)], axis=1)
+    entries = np.stack([steps * block_rows, weights[columns, steps].view(i32)], axis=1)
+    return np.concatenate([headers, entries, [[0, 0]]]).astype(i32)
+
+
+@dataclass(frozen=True)
+class SparseProduct(Kernel):
+    """Bindings: the activations, the packed weights, those of `epilogue`, and the result.
+
+    Workgroup axis 0 picks a range of columns, and axis 1 a block of rows. The depth and each range fill a vector at
+    least. Scratch holds a block's activations, `[depth][row]`, and then its sums, `[column][row]`.
+    """
+
+    vectors: int  # Of a block.
+    rows: Extent
+    depth: Extent
+    columns: Extent
+    columns_per_workgroup: Extent
+    numerics: Floating
+    epilogue: Epilogue
+
+    def emit(self, k: Builder) -> None:
+        lanes, share = k.target.lanes(f32), k.extent(self.columns_per_workgroup)
+        block_rows, activations = self.vectors * lanes, k.scratch(f32)
+        end = k.min((k.workgroup(0) + 1) * share, k.extent(self.columns))
+        first = k.min(k.workgroup(0) * share, end - lanes)
+        sums = activations + (k.extent(self.depth) - first) * block_rows
+        for is_finite in k.branches(self._load_transposed(k, activations)):
+            with k.loop(first, end) as column:
+                header = k.binding(1, i32) + column * _PAIR
+                totals = [k.variable(header.view(f32).broadcast(1, lanes)) for _ in range(self.vectors)]
+                entries = header.load(0).astype(i64), header.load(_PAIR).astype(i64)
+                (self._add_entries if is_finite else self._add_all_steps)(k, totals, activations, *entries)
+                for vector, total in enumerate(totals):
+                    (sums + column * block_rows).store(vector * lanes, total.value)
+        self._store_transposed(k, sums, first, end)
+
+    @contextmanager
+    def _each_vector_of_rows(self, k: Builder) -> Iterator[tuple[Index, list[Index]]]:
+        """Its place in the block, and its rows. Past the end, the last one repeats."""
+        lanes, rows = k.target.lanes(f32), k.extent(self.rows)
+        first = k.workgroup(1) * (self.vectors * lanes)
+        with k.loop(0, self.vectors * lanes, lanes) as place:
+            yield place, [k.min(first + place + lane, rows - 1) for lane in range(lanes)]
+
+    def _load_transposed(self, k: Builder, activations: Pointer) -> Value:
+        """Gives whether all are finite."""
+        lanes, depth = k.target.lanes(f32), k.extent(self.depth)
+        probe = k.variable(k.constant(0, f32, lanes))
+        with self._each_vector_of_rows(k) as (place, rows):
+            sources = [k.opaque(k.binding(0, f32) + row * depth) for row in rows]
+            with k.loop(0, depth, lanes) as wanted:
+                step = k.min(wanted, depth - lanes)
+                square = [source.load(step, lanes) for source in sources]
+                probe.value = k.fma(sum(square[1:], square[0]), 0.0, probe.value)
+                target = activations + (step * (self.vectors * lanes) + place)
+                for lane, values in enumerate(k.transpose(square)):
+                    target.store(lane * self.vectors * lanes, k.opaque(values))  # Or LLVM zips as it stores, slowly.
+        return ~k.any(probe.value != 0)
+
+    def _add_entries(
+        self, k: Builder, totals: Sequence[Variable[Value]], activations: Pointer, start: Value, stop: Value
+    ) -> None:
+        entry = k.variable(k.binding(1, i32) + start)
+        with k.loop(start, stop, _PAIR):
+            _add_products(k, totals, activations + entry.value.load(0), entry.value.view(f32).load(1))
+            entry.value += _PAIR
+
+    def _add_all_steps(
+        self, k: Builder, totals: Sequence[Variable[Value]], activations: Pointer, start: Value, stop: Value
+    ) -> None:
+        """Zero times an infinity or a NaN is NaN, so the zeros count after all."""
+        position, block_rows = k.variable(start), self.vectors * k.target.lanes(f32)
+        with k.loop(0, k.extent(self.depth) * block_rows, block_rows) as offset:
+            entry = k.binding(1, i32) + position.value
+            is_listed = (position.value < stop) & (entry.load(0).astype(i64) == offset)
+            _add_products(k, totals, activations + offset, k.select(is_listed, entry.view(f32).load(1), 0.0))
+            position.value += is_listed.astype(i64) * _PAIR
+
+    def _store_transposed(self, k: Builder, sums: Pointer, first: Index, end: Index) -> None:
+        lanes, clamp = k.target.lanes(f32), self.numerics.clamper(k)
+        out = self.epilogue.bind(k, 2, k.extent(self.columns)).hoisted(lanes)
+        with self._each_vector_of_rows(k) as (place, rows):
+            writers = [out.starting_at(row) for row in rows]
+            with k.loop(first, end, lanes) as wanted:
+                column = k.min(wanted, end - lanes)
+                source = sums + (column * (self.vectors * lanes) + place)
+                square = [source.load(lane * self.vectors * lanes, lanes) for lane in range(lanes)]
+                for writer, values in zip(writers, k.transpose(square), strict=True):
+                    writer.store(clamp(values), 0, column)
+
+
+def _add_products(k: Builder, totals: Sequence[Variable[Value]], activations: Pointer, weight: Value) -> None:
+    lanes = k.target.lanes(f32)
+    for vector, total in enumerate(totals):
+        total.value = k.fma(activations.load(vector * lanes, lanes), weight, total.value)
