@@ -128,3 +128,12 @@ def test_a_norm_after_a_long_chain_of_residual_sums():
         sums.append(s("ADD", sums[-1], s.epsilon))
     s.x = sums[-1]
     assert "Reduce" not in s.check(rms_norm(s), *sums[1:])
+
+
+def test_a_fused_result_may_be_assigned_to_a_variable():
+    """As a metric's total is. The assignment has no result for a larger fusion to end at."""
+    s = Sketch((4, 9))
+    handle = s.b.op("VAR_HANDLE", [], s.b.tensor((), "resource"), shared_name="total")
+    s.b.op("ASSIGN_VARIABLE", [handle, spelled_softmax(s)], [])
+    s.b.output(s("READ_VARIABLE", handle))
+    check(s.b.build(), [sample(s.shape, "float32", 0)])

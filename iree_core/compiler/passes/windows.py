@@ -26,7 +26,7 @@ def _source(links: Links, value: Value, *kinds: type[Op]) -> Node | None:
     node = None
     for kind in kinds:
         node = links.producer(value)
-        if node is None or not isinstance(node.op, kind):
+        if node is None or not isinstance(node.op, kind) or not node.operands:
             return None
         value = node.operands[0]
     return node

@@ -42,7 +42,7 @@ def _users_past_reshapes(links: Links, value: Value) -> list[Node]:
 
 
 def _fusion_ending_at(links: Links, root: Node) -> Node | None:
-    if root.output not in links.survey(_values_after_reductions):
+    if links.survey(_values_after_reductions).isdisjoint(root.outputs):
         return None
     parts = _Search(links, root).parts
     if sum(not isinstance(part.op, Reshape) for part in parts) < 2:
