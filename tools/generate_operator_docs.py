@@ -54,6 +54,7 @@ FAMILIES = {
     "complex_numbers": "complex numbers",
     "lists": "tensor lists",
     "optionals": "tensor lists",
+    "ragged_rows": "tensor lists",
     "optimizers": "optimisers",
     "colors": "colours",
     "sampling": "resizes, crops and warps",

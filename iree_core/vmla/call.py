@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ from iree_core.vmla.types import Array, Tensor
 Kernel = Callable[..., Any]
 _K = TypeVar("_K", bound=Kernel)
 _KERNELS: dict[str, Kernel] = {}
+_MOST_ELEMENTS = 2**31 - 1
 _PACKAGE = "iree_core.vmla.kernels."
 
 
@@ -66,8 +68,15 @@ def find_kernel(name: str) -> Kernel | None:
     return _KERNELS.get(name)
 
 
+def require_moderate(count: float) -> None:
+    if not count <= _MOST_ELEMENTS:
+        raise KernelError(f"the result would have {count} elements, and the limit is {_MOST_ELEMENTS}")
+
+
 def run_kernel(function: Kernel, call: Call, operands: Sequence[Any], attributes: Mapping[str, Any]) -> list[Array]:
     """Runs a kernel and holds its results to the shapes that were promised."""
+    for promised in call.results:  # Data may have decided the shape.
+        require_moderate(abs(math.prod(promised.shape)))
     with np.errstate(all="ignore"):
         returned = function(call, *operands, **attributes)
     values = returned if isinstance(returned, tuple | list) else [] if returned is None else [returned]

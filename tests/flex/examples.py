@@ -189,6 +189,9 @@ def _elementwise():
     add("FakeQuantWithMinMaxArgs", f(9), min=-1.0, max=0.7, num_bits=4, narrow_range=True)
     add("FakeQuantWithMinMaxVars", f(9), f32(-0.3), f32(1.1))
     add("FakeQuantWithMinMaxVarsPerChannel", f(4, 2), f32([-1, 0.1]), f32([1, 2]), num_bits=3)
+    add("FakeQuantWithMinMaxArgsGradient", f(9), f(9), min=-1.0, max=0.7)
+    add("FakeQuantWithMinMaxVarsGradient", f(2, 5), f(2, 5), f32(-0.3), f32(0.6))
+    add("FakeQuantWithMinMaxVarsPerChannelGradient", f(6, 3), f(6, 3), f32([-1, 0.1, 0]), f32([0.5, 1, 0]), num_bits=3)
 
 
 def _movement():
@@ -277,6 +280,7 @@ def _indexing():
     places = i32([[1, 0], [0, 2], [1, 0]])
     add("ScatterNd", places, f(3, 2), [2, 3, 2])
     add("ScatterNd", places, z(3), [2, 3])
+    add("InplaceAdd InplaceSub InplaceUpdate", f(4, 2), i32([2, -1, 4]), f(3, 2))
     add("TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub", f(2, 3), places, f(3))
     add("TensorScatterUpdate", f(2, 3, 2), places, f(3, 2))
     add("TensorScatterUpdate", flags(4), i64([[3], [1]]), flags(2))
@@ -287,6 +291,7 @@ def _indexing():
     add("SegmentMax SegmentMean SegmentMin SegmentProd SegmentSum", f(4, 2), i32([0, 0, 2, 3]))
     for kind in ("Mean", "SqrtN", "Sum"):
         add(f"SparseSegment{kind}", f(4, 2), i32([3, 0, 1]), i32([0, 0, 2]))
+        add(f"SparseSegment{kind}Grad SparseSegment{kind}GradV2", f(3, 2), i32([3, 0, 3]), i32([0, 0, 2]), 5)
         add(f"SparseSegment{kind}WithNumSegments", f(4, 2), i32([3, 0, 1]), i32([0, 0, 2]), 4)
     add("Bincount DenseBincount", i32([1, 1, 3, 7]), 4, f(0))
     add("DenseBincount", i64([[1, 1], [0, 2]]), Fixed(i64(3)), f(2, 2))
@@ -395,6 +400,10 @@ def _windows():
     add("Conv2D", i(1, 3, 3, 2), i(2, 2, 2, 2), **plain)
     add("MaxPool", i(1, 3, 3, 2, dtype="i8"), ksize=[1, 2, 2, 1], **plain)
     add("AvgPool MaxPool", d(1, 3, 3, 2), ksize=[1, 2, 2, 1], **plain)
+    for counts_images in (False, True):
+        places = i(2, 3, 3, 2, low=0, high=18, dtype="i8") + counts_images * i64([0, 18]).reshape(2, 1, 1, 1)
+        options = {"ksize": [1, 2, 2, 1], "include_batch_in_index": counts_images, **plain}
+        add("MaxPoolGradWithArgmax", f(2, 3, 3, 2), f(2, 3, 3, 2), places, **options)
     add("MaxPoolWithArgmax", f(2, 3, 3, 2), ksize=[1, 2, 2, 1], include_batch_in_index=True, **plain)
     add("MaxPoolV2", f(1, 4, 4, 2), [1, 2, 2, 1], [1, 2, 2, 1], padding="VALID")
     add("MaxPoolGradV2", u(1, 4, 4, 2), f(1, 2, 2, 2), f(1, 2, 2, 2), [1, 2, 2, 1], [1, 2, 2, 1], padding="VALID")
@@ -509,6 +518,17 @@ def _vision():
     crops = f32([[0.1, 0.2, 0.8, 0.9], [0.9, -0.2, 0.3, 1.3], [0, 0, 1, 1]])
     add("CropAndResize", f(2, 5, 6, 2), crops, i32([1, 0, 1]), [3, 4], extrapolation_value=7.0)
     add("CropAndResize", i(1, 5, 6, 1, dtype="i2"), crops, i32([0, 0, 0]), [1, 3], method="nearest")
+    for method in ("bilinear", "nearest"):
+        add(
+            "CropAndResizeGradImage",
+            f(3, 3, 4, 2),
+            crops,
+            i32([1, 0, 1]),
+            [2, 5, 6, 2],
+            T=np.dtype("f4"),
+            method=method,
+        )
+    add("CropAndResize", f(1, 4, 3, 19), crops, i32([0, 0, 0]), [2, 3])
     add("CropAndResize", f(1, 5, 6, 1), crops[:0], i(0), [2, 2])
     add("CropAndResize", f(1, 5, 6, 1), crops[:1], i32([1]), [2, 2], refused=["f4"])
     turns = f32([[1.9, 0.4, -6.1, -0.3, 2.2, -3.2, 0.01, 0.02]])
@@ -599,6 +619,12 @@ def _text():
     add("AsString", f(3), precision=2, scientific=True)
     add("AsString", f32([1.5, 1e20, np.nan, -np.inf]))
     add("AsString", flags(3))
+    add(
+        "StringFormat",
+        (f32([1 / 3, 1e10, np.nan, 2]), i(2, 7, 2), text('a"\n\x01é'), flags(2)),
+        template="%s, %s%s %s.",
+    )
+    add("StringFormat", (i(5, 5), d()), template="<{}|{}>", placeholder="{}", summarize=1)
     add("StringToNumber", text(" 1.5 ", "-2e3", "inf"))
     add("StringToNumber", text("12", "-7"), out_type=np.dtype("i8"))
     add("StringToNumber", text("1_0"), refused=["f4"])
@@ -646,6 +672,14 @@ def _sparse():
     indices, shape = i64([[0, 1], [2, 2], [2, 0]]), i64([4, 3])
     add("SparseBincount", indices, i32([1, 0, 0]), shape, 2, f(3))
     add("SparseReshape", indices, shape, i64([2, -1, 3]))
+    ordered = i64([[0, 1], [0, 2], [3, 0]]), f32([1, 0.1, 3]), shape
+    add("SparseAdd", *ordered, i64([[0, 0], [0, 1], [3, 0]]), f32([5, -0.9, 1]), shape, 0.5)
+    add("SparseReduceSum", *ordered, [-1])
+    add("SparseReduceSum", *ordered, [0], keep_dims=True)
+    add("SparseSlice", *ordered, i64([0, 1]), i64([3, 9]))
+    for operation in ("a-b", "b-a", "intersection", "union"):
+        add("DenseToDenseSetOperation", i(2, 2, 3, low=0, high=4), i(2, 2, 2, low=0, high=4), set_operation=operation)
+    add("DenseToDenseSetOperation", text(*"bab")[None], text(*"cb")[None], set_operation="union")
     add("SparseReorder", indices, f(3), shape)
     add("SparseFillEmptyRows", indices, text(*"abc"), shape, b"-")
     add("SparseTensorDenseMatMul", indices, f(3), shape, f(3, 2))

@@ -8,11 +8,12 @@ from iree_core.compiler.ops.contraction import FullyConnected
 from iree_core.compiler.ops.core import While
 from tests.support.builder import ModelBuilder
 from tests.support.c_client import CClient, build_program
-from tests.support.flex import flex
+from tests.support.flex import flex, flex_options
 from tests.support.modules import Compiled
 from tests.support.samples import sample
 from tflite_shim import Interpreter
 from tflite_shim.export import export_library
+from tflite_shim.importer.bundles import VARIANT
 from tflite_shim.importer.entry import Request
 
 F32, I32 = np.dtype("float32"), np.dtype("int32")
@@ -331,3 +332,25 @@ def test_a_misused_list_is_refused(use, message):
     b.output(use(b, reserved(b, b.constant(2))))
     with pytest.raises(RuntimeError, match=message):
         Interpreter(model_content=b.build()).allocate_tensors()
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_the_rows_of_a_ragged_tensor_are_mapped(reference):
+    """Each row is written twice over."""
+    b = ModelBuilder()
+    splits, values = b.input((4,), "int64"), b.input((5,))
+    rows = b.tensor((1,), "variant")
+    options = flex_options("RaggedTensorToVariant", batched_input=True)
+    b.custom_op("FlexRaggedTensorToVariant", [splits, values], [rows], options)
+
+    def step(g, i, held, rows):
+        row = flex(g, "RaggedTensorFromVariant", [flex(g, "GatherV2", [rows, i, g.constant(0)], "variant")])
+        twice = flex(g, "RaggedTensorToVariant", [op(g, "CONCATENATION", row, row)], "variant")
+        return [with_item(g, held, i, twice)]
+
+    count = extent(b, rows, 0)
+    (held,) = loop(b, count, [(reserved(b, count, dtype=VARIANT), "variant")], [(rows, "variant")], step)
+    held = flex(b, "TensorListStack", [held, b.constant(-1)], "variant", element_dtype=VARIANT)
+    b.output(*flex(b, "RaggedTensorFromVariant", [held], ["int64", "float32"], output_ragged_rank=1))
+    results = Compiled(b.build(), reference=reference).run([np.int64([0, 2, 2, 5]), np.float32([1, 2, 3, 4, 5])])
+    assert [result.tolist() for result in results] == [[0, 4, 4, 10], [1, 2, 1, 2, 3, 4, 5, 3, 4, 5]]

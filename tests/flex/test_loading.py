@@ -14,6 +14,7 @@ from tests.flex.examples import EXAMPLES, load_answers
 from tests.support.builder import ModelBuilder
 from tests.support.export_models import DIGITS, run
 from tests.support.flex import example_model, flex, flex_options, options_of_node
+from tests.support.modules import Compiled
 from tflite_shim import Interpreter, register_operator, unregister_operator
 from tflite_shim.file.dependencies import is_stateful, state_dependent
 from tflite_shim.file.flex_attributes import read_node_def
@@ -24,8 +25,9 @@ from tflite_shim.importer.flex.operator import CONVERTERS
 ANSWERS = load_answers()
 POOL = {"ksize": [1, 2, 2, 1], "strides": [1, 1, 1, 1], "padding": "SAME"}
 TESTED_ELSEWHERE = """
-    HashTableV2 InitializeTableV2 MutableHashTableV2 OptionalFromValue OptionalGetValue OptionalNone Restore
-    RestoreSlice RestoreV2 Save SaveSlices SaveV2 TensorListElementShape VarHandleOp
+    HashTableV2 InitializeTableV2 MutableHashTableV2 OptionalFromValue OptionalGetValue OptionalNone
+    RaggedTensorFromVariant RaggedTensorToVariant Restore RestoreSlice RestoreV2 Save SaveSlices SaveV2
+    TensorListElementShape VarHandleOp
 """
 
 
@@ -148,3 +150,10 @@ def test_a_table_is_initialised_and_a_list_tells_its_shape():
     b.output(flex(b, "LookupTableFindV2", [same, b.constant([9, 1]), b.constant(7.0)]))
     b.output(flex(b, "TensorListElementShape", [held], "int32"))
     assert [each.tolist() for each in run(Interpreter(model_content=b.build()))] == [[2, 7], [-1, 3]]
+
+
+def test_a_size_that_data_decides_is_held_to_the_limit():
+    b = ModelBuilder()
+    b.output(flex(b, "RandomUniform", [b.input((3,), "int32")]))
+    with pytest.raises(RuntimeError, match="limit"):
+        Compiled(b.build()).run([np.full(3, 2**20, np.int32)])

@@ -8,6 +8,7 @@ from flatbuffers import flexbuffers
 from iree_core.protobuf import TENSORFLOW_TYPES, delimited_field, fixed_field, shape_field, varint
 from tests.flex.examples import Fixed, Items, Shape, Table, Variable
 from tests.support.builder import ModelBuilder, type_name
+from tflite_shim.importer.bundles import VARIANT
 
 _TYPE_NUMBERS = {name: number for number, name in TENSORFLOW_TYPES.items()}
 
@@ -27,7 +28,7 @@ def _value(value):
             return b"\x18" + varint(value)
         case float():
             return fixed_field(4, struct.pack("<f", value))
-    return b"\x30" + varint(_TYPE_NUMBERS[type_name(value).lower()])
+    return b"\x30" + varint(_TYPE_NUMBERS["variant" if value == VARIANT else type_name(value).lower()])
 
 
 def flex_options(name, /, **attributes):

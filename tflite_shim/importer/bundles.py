@@ -7,8 +7,11 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
+
+VARIANT = np.dtype([("variant", object)])
 
 
 class Packing(Protocol):
@@ -29,5 +32,10 @@ class Bundle(Value):
     kind: ClassVar[str]
 
     def __init__(self, packing: Packing) -> None:
-        super().__init__(TensorType(np.dtype([("variant", object)]), ()))
+        super().__init__(TensorType(VARIANT, ()))
         self.packing = packing
+
+    @property
+    def length(self) -> Dim:
+        """How many items it holds."""
+        return 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import Array
+from iree_core.vmla.types import I64, Array
 
 
 @kernel
@@ -16,6 +16,12 @@ def unique(call: Call, x: Array) -> tuple[Array, Array, Array]:
     )
     order, index = np.argsort(first), call.results[1].dtype
     return x[first[order]], np.argsort(order)[inverse].astype(index), counts[order].astype(index)
+
+
+@kernel
+def distinct_rows(call: Call, matrix: Array) -> tuple[Array, Array]:
+    rows, inverse = np.unique(matrix, axis=0, return_inverse=True)
+    return rows, inverse.ravel().astype(I64)
 
 
 @kernel

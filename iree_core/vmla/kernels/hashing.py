@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from iree_core.vmla.call import Call, KernelError, kernel
+from iree_core.vmla.call import Call, kernel, require_moderate
 from iree_core.vmla.fingerprint import fingerprints
 from iree_core.vmla.kernels.sparse import row_coordinates
 from iree_core.vmla.kernels.strings import string_array
@@ -19,7 +19,6 @@ from iree_core.vmla.types import I64, STRING, U8, U64, Array
 _MASK = 2**64 - 1
 _MURMUR_FACTOR, _MURMUR_SHIFT, _MURMUR_SEED = 0xC6A4A7935BD1E995, 47, 0xDECAFCAFFE
 _SIP_STATE = struct.unpack(">4Q", b"somepseudorandomlygeneratedbytes")
-_MOST_CROSSES = 2**31 - 1
 
 
 def _fingerprints(strings: Sequence[bytes]) -> Array:
@@ -116,8 +115,7 @@ def cross(call: Call, *operands: Array, batch: int, sparse: int, buckets: int, k
             columns.append(values.tolist())
     rows = list(zip(*columns, strict=True))
     sizes = [math.prod(map(len, row)) for row in rows]
-    if sum(sizes) > _MOST_CROSSES:
-        raise KernelError(f"the features have {sum(sizes)} crosses, and the limit is {_MOST_CROSSES}")
+    require_moderate(sum(sizes))
     indices = row_coordinates(sizes)
     crosses = (features for row in rows for features in itertools.product(*row))
     if is_hashed:

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from iree_core.vmla.call import Call, KernelError, kernel
+from iree_core.vmla.call import Call, KernelError, kernel, require_moderate
 from iree_core.vmla.kernels.sparse import row_coordinates
 from iree_core.vmla.types import I64, Array
-
-_MOST_ELEMENTS = 2**31 - 1
 
 
 def checked_splits(splits: Array, count: int) -> Array:
@@ -23,11 +21,6 @@ def checked_splits(splits: Array, count: int) -> Array:
 def _levels(splits: Sequence[Array], count: int) -> list[Array]:
     counts = [len(each) - 1 for each in splits[1:]] + [count]
     return list(map(checked_splits, splits, counts))
-
-
-def _require_moderate(count: float) -> None:
-    if not count <= _MOST_ELEMENTS:
-        raise KernelError(f"the result would have {count} elements, and the limit is {_MOST_ELEMENTS}")
 
 
 @kernel
@@ -53,7 +46,7 @@ def sources(
     if len(coordinates) != count:
         raise KernelError(f"the row partitions hold {len(coordinates)} values, not {count}")
     shape = [found if given < 0 else given for given, found in zip(wanted, shape, strict=True)]
-    _require_moderate(math.prod(shape))
+    require_moderate(math.prod(shape))
     numbers, (kept,) = np.full(shape, count, I64), np.nonzero((coordinates < shape).all(axis=1))
     numbers[tuple(coordinates[kept].T)] = kept
     return numbers
@@ -81,7 +74,7 @@ def gather(call: Call, indices: Array, *splits: Array, count: int) -> list[Array
         raise KernelError(f"gather index out of bounds: {outside[0]} is not in [0, {len(splits[0]) - 1})")
     for level in _levels(splits, count):
         sizes = np.diff(level)[rows]
-        _require_moderate(sizes.sum())
+        require_moderate(sizes.sum())
         parents, columns = row_coordinates(sizes).T
         rows = level[rows][parents] + columns
         gathered.append(np.concatenate([[0], np.cumsum(sizes)]).astype(call.result.dtype))
@@ -93,7 +86,7 @@ def ranges(call: Call, starts: Array, limits: Array, steps: Array) -> tuple[Arra
     if not steps.all():
         raise KernelError("a step is zero")
     sizes = np.maximum(np.ceil((limits - starts) / steps), 0)
-    _require_moderate(sizes.sum())
+    require_moderate(sizes.sum())
     rows, columns = row_coordinates(sizes).T
     splits = np.concatenate([[0], np.cumsum(sizes.astype(I64))]).astype(call.result.dtype)
     return splits, (starts[rows] + columns * steps[rows]).astype(starts.dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,6 +31,17 @@ def reshape(call: Call, indices: Array, shape: Array, wanted: Array) -> tuple[Ar
     for axis in reversed(range(len(extents))):
         positions, coordinates[:, axis] = np.divmod(positions, max(extents[axis], 1))
     return coordinates, np.array(extents, I64)
+
+
+@kernel
+def combine_sets(call: Call, a: Array, b: Array, *, operation: str) -> tuple[Array, Array, Array]:
+    """Each row is a set. Gives the results' indices and values, and an empty tensor as long as the largest."""
+    combine = {"a-b": operator.sub, "intersection": operator.and_, "union": operator.or_}[operation]
+    rows = [sorted(combine(set(a[index].tolist()), set(b[index].tolist()))) for index in np.ndindex(a.shape[:-1])]
+    sizes = list(map(len, rows))
+    numbers, columns = row_coordinates(sizes).T
+    indices = np.stack([*np.unravel_index(numbers, a.shape[:-1]), columns], axis=1)
+    return indices, np.array([item for row in rows for item in row], a.dtype), np.empty((max(sizes, default=0), 0), I64)
 
 
 @kernel

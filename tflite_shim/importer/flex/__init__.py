@@ -35,10 +35,11 @@ _FLEX_OPERATORS = {
     "elementwise": """
         Abs Acos Acosh Add AddN AddV2 ApproximateEqual Asin Asinh Atan Atan2 Atanh BiasAdd BiasAddV1 BitwiseAnd
         BitwiseOr BitwiseXor Cast Ceil ClipByValue Cos Cosh Digamma Div DivNoNan Elu Equal Erf Erfc Erfinv Exp Expm1
-        FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel Floor FloorDiv FloorMod
-        Greater GreaterEqual Inv Invert IsFinite IsInf IsNan LeakyRelu LeftShift Less LessEqual Lgamma Log Log1p
-        LogicalAnd LogicalNot LogicalOr Maximum Minimum Mod Mul MulNoNan Ndtri Neg NotEqual Pow RealDiv Reciprocal Relu
-        Relu6 RightShift Rint Round Rsqrt Select SelectV2 Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square
+        FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsGradient
+        FakeQuantWithMinMaxVarsPerChannel FakeQuantWithMinMaxVarsPerChannelGradient Floor FloorDiv FloorMod Greater
+        GreaterEqual Inv Invert IsFinite IsInf IsNan LeakyRelu LeftShift Less LessEqual Lgamma Log Log1p LogicalAnd
+        LogicalNot LogicalOr Maximum Minimum Mod Mul MulNoNan Ndtri Neg NotEqual Pow RealDiv Reciprocal Relu Relu6
+        RightShift Rint Round Rsqrt Select SelectV2 Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square
         SquaredDifference Sub Tan Tanh TruncateDiv TruncateMod Xdivy Xlog1py Xlogy
     """,
     "gradients": """
@@ -48,12 +49,13 @@ _FLEX_OPERATORS = {
         SparseSoftmaxCrossEntropyWithLogits SqrtGrad TanhGrad
     """,
     "indexing": """
-        Bincount DenseBincount DynamicPartition DynamicStitch Gather GatherV2 InvertPermutation ListDiff OneHot
-        ParallelDynamicStitch ScatterNd SegmentMax SegmentMean SegmentMin SegmentProd SegmentSum SparseSegmentMean
-        SparseSegmentMeanWithNumSegments SparseSegmentSqrtN SparseSegmentSqrtNWithNumSegments SparseSegmentSum
-        SparseSegmentSumWithNumSegments SparseToDense TensorScatterAdd TensorScatterMax TensorScatterMin
-        TensorScatterSub TensorScatterUpdate Unique UniqueWithCounts UnsortedSegmentMax UnsortedSegmentMin
-        UnsortedSegmentProd UnsortedSegmentSum Where
+        Bincount DenseBincount DynamicPartition DynamicStitch Gather GatherV2 InplaceAdd InplaceSub InplaceUpdate
+        InvertPermutation ListDiff OneHot ParallelDynamicStitch ScatterNd SegmentMax SegmentMean SegmentMin SegmentProd
+        SegmentSum SparseSegmentMean SparseSegmentMeanGrad SparseSegmentMeanGradV2 SparseSegmentMeanWithNumSegments
+        SparseSegmentSqrtN SparseSegmentSqrtNGrad SparseSegmentSqrtNGradV2 SparseSegmentSqrtNWithNumSegments
+        SparseSegmentSum SparseSegmentSumGrad SparseSegmentSumGradV2 SparseSegmentSumWithNumSegments SparseToDense
+        TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate Unique UniqueWithCounts
+        UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum Where
     """,
     "lists": """
         EmptyTensorList TensorListConcat TensorListConcatV2 TensorListElementShape TensorListFromTensor TensorListGather
@@ -77,9 +79,10 @@ _FLEX_OPERATORS = {
     """,
     "optionals": "OptionalFromValue OptionalGetValue OptionalNone",
     "pooling": """
-        AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad MaxPool MaxPool3D MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolV2
-        MaxPoolWithArgmax
+        AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad MaxPool MaxPool3D MaxPool3DGrad MaxPoolGrad MaxPoolGradV2
+        MaxPoolGradWithArgmax MaxPoolV2 MaxPoolWithArgmax
     """,
+    "ragged_rows": "RaggedTensorFromVariant RaggedTensorToVariant",
     "random": """
         Multinomial RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt StatelessMultinomial
         StatelessRandomGetAlg StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg StatelessRandomNormal
@@ -92,16 +95,18 @@ _FLEX_OPERATORS = {
         Prod Softmax Sum TopKV2 UpperBound
     """,
     "sampling": """
-        CropAndResize ImageProjectiveTransformV2 ImageProjectiveTransformV3 ResizeArea ResizeBicubic ResizeBicubicGrad
-        ResizeBilinear ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad ScaleAndTranslate
+        CropAndResize CropAndResizeGradImage ImageProjectiveTransformV2 ImageProjectiveTransformV3 ResizeArea
+        ResizeBicubic ResizeBicubicGrad ResizeBilinear ResizeBilinearGrad ResizeNearestNeighbor
+        ResizeNearestNeighborGrad ScaleAndTranslate
     """,
     "signal": """
         AudioSpectrogram CTCBeamSearchDecoder CTCGreedyDecoder DecodeWav EncodeWav FFT FFT2D FFT3D IFFT IFFT2D IFFT3D
         IRFFT IRFFT2D IRFFT3D Mfcc RFFT RFFT2D RFFT3D
     """,
     "sparse": """
-        RaggedBincount RaggedGather RaggedRange RaggedTensorToSparse RaggedTensorToTensor SparseBincount SparseCross
-        SparseFillEmptyRows SparseReorder SparseReshape SparseTensorDenseMatMul
+        DenseToDenseSetOperation RaggedBincount RaggedGather RaggedRange RaggedTensorToSparse RaggedTensorToTensor
+        SparseAdd SparseBincount SparseCross SparseFillEmptyRows SparseReduceSum SparseReorder SparseReshape SparseSlice
+        SparseTensorDenseMatMul
     """,
     "tables": """
         HashTableV2 InitializeTableV2 LookupTableFindV2 LookupTableImportV2 LookupTableInsertV2 LookupTableRemoveV2
@@ -109,8 +114,8 @@ _FLEX_OPERATORS = {
     """,
     "text": """
         AsString DecodeBase64 DecodeRaw EncodeBase64 ReduceJoin RegexFullMatch RegexReplace StaticRegexFullMatch
-        StaticRegexReplace StringJoin StringLength StringLower StringNGrams StringSplit StringSplitV2 StringStrip
-        StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringToNumber StringUpper Substr
+        StaticRegexReplace StringFormat StringJoin StringLength StringLower StringNGrams StringSplit StringSplitV2
+        StringStrip StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringToNumber StringUpper Substr
         UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnsortedSegmentJoin
     """,
     "twins": """

@@ -14,7 +14,7 @@ from tflite_shim.importer.flex.windows import Format, Patches
 
 
 def _groups(op: FlexOp, channels: Dim, depth: Dim, outputs: Dim) -> int:
-    groups = op.static(channels // depth)
+    groups = op.static(channels // dims.maximum(depth, 1))
     fits = groups > 0 and dims.all_of(dims.equal(groups * depth, channels), dims.equal(outputs % groups, 0))
     op.require(fits, "{} channels do not divide into groups for a filter from {} to {}", channels, depth, outputs)
     return groups

@@ -254,6 +254,20 @@ def fake_quantize_by_attributes(op: FlexOp, x: Tensor) -> Tensor:
     return fake_quantize(op, x, x.like(op.real("min", -6)), x.like(op.real("max", 6)))
 
 
+@converts("FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient", "float float float float")
+def fake_quantize_gradient(op: FlexOp, gradient: Tensor, x: Tensor, low: Tensor, high: Tensor) -> list[Tensor]:
+    """For the input, and for the two ends of the range."""
+    (gradient, x), (first, last, _) = op.alike(gradient, x), _nudged(op, low, high)
+    is_unset = low.equals(0) & high.equals(0)
+    ends = (where(beyond & ~is_unset, gradient, 0).sum(*range(x.rank - low.rank)) for beyond in (x < first, x > last))
+    return [where(is_unset | ((x >= first) & (x <= last)), gradient, 0), *ends]
+
+
+@converts("FakeQuantWithMinMaxArgsGradient", "float float")
+def fake_quantize_gradient_by_attributes(op: FlexOp, gradient: Tensor, x: Tensor) -> Tensor:
+    return fake_quantize_gradient(op, gradient, x, x.like(op.real("min", -6)), x.like(op.real("max", 6)))[0]
+
+
 def _nudged(op: FlexOp, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The range moved so that zero is one of its values, and the step between those."""
     bits, least = op.integer("num_bits", 8), int(op.flag("narrow_range"))

@@ -13,7 +13,7 @@ from iree_core.compiler.ops.scatter import Scatter
 from iree_core.compiler.ops.search import NonZero
 from iree_core.vmla.types import BOOL, I32, I64, STRING, DType
 from tflite_shim.importer.flex.complex_numbers import on_parts
-from tflite_shim.importer.flex.operator import FlexOp, converts
+from tflite_shim.importer.flex.operator import FlexOp, Promise, Result, converts
 from tflite_shim.importer.flex.tensor import Tensor, concat, where
 
 _SEGMENT_COMBINERS = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Prod": "mul", "Sum": "add"}
@@ -37,8 +37,12 @@ def _identity(combine: str, dtype: DType, *, infinite: bool = True) -> float:
     return np.iinfo(dtype).max if combine == "minimum" else np.iinfo(dtype).min
 
 
-@converts("GatherV2", "any integer index", widens=False)
-def gather(op: FlexOp, x: Tensor, indices: Tensor, axis: Tensor) -> Tensor:
+@converts("GatherV2", "either integer index", widens=False)
+def gather(op: FlexOp, x: Result, indices: Tensor, axis: Tensor) -> Result:
+    if not isinstance(x, Tensor):
+        from tflite_shim.importer.flex.ragged_rows import row_of
+
+        return row_of(op, x, indices)
     batch_dims = op.integer("batch_dims", 0)
     return x.take(indices, op.axis_of(axis, x.rank), batch_dims + indices.rank * (batch_dims < 0))
 
@@ -99,6 +103,14 @@ def tensor_scatter(op: FlexOp, x: Tensor, indices: Tensor, updates: Tensor) -> T
     return scatter_into(op, op.name.removeprefix("TensorScatter"), x, indices, updates)
 
 
+@converts("InplaceAdd InplaceSub InplaceUpdate", "any index:1 any")
+def update_rows(op: FlexOp, x: Tensor, rows: Tensor, updates: Tensor) -> Tensor:
+    """Despite their names, they leave the input as it is. The numbers of the rows wrap around."""
+    op.require(x.rank > 0, "a scalar has no rows")
+    rows = rows.binary("floor_mod", dims.maximum(x.shape[0], 1))
+    return scatter_into(op, op.name.removeprefix("Inplace"), x, rows, updates)
+
+
 @converts("ScatterNd", "index any index:1")
 def scatter_nd(op: FlexOp, indices: Tensor, updates: Tensor, extents: Tensor) -> Tensor:
     shape = tuple(op.extents(extents))
@@ -154,6 +166,28 @@ def sorted_segments(op: FlexOp, x: Tensor, ids: Tensor) -> Tensor:
 def segments_of_rows(op: FlexOp, x: Tensor, rows: Tensor, ids: Tensor, count: Tensor | None = None) -> Tensor:
     kind = op.name.removeprefix("SparseSegment").removesuffix("WithNumSegments")
     return _sorted_segments(op, kind, x.take(rows), ids, None if count is None else op.number(count))
+
+
+@converts("SparseSegmentMeanGrad SparseSegmentSqrtNGrad SparseSegmentSumGrad", "float index:1 index:1 index:0")
+@converts("SparseSegmentMeanGradV2 SparseSegmentSqrtNGradV2 SparseSegmentSumGradV2", "float index:1 index:1 index:0")
+def segments_gradient(op: FlexOp, gradient: Tensor, rows: Tensor, ids: Tensor, count: Tensor) -> list[Tensor]:
+    """The second version gives only the rows that were read, and their numbers."""
+    op.require(gradient.rank > 0, "the gradient is a scalar")
+    op.alike(rows, ids)
+    shares = gradient.take(ids)
+    if "Sum" not in op.name:
+        sizes = shares.like(1).broadcast_to(ids.size).scatter(ids, gradient.shape[0]).take(ids)
+        shares /= (sizes if "Mean" in op.name else sizes.sqrt()).reshape(ids.size, *[1] * (gradient.rank - 1))
+    if not op.name.endswith("V2"):
+        return [shares.scatter(rows, op.extents(count)[0])]
+    distinct, places = distinct_rows(op, rows.expand(1))
+    return [shares.scatter(places, distinct.shape[0]), distinct.drop(1)]
+
+
+def distinct_rows(op: FlexOp, matrix: Tensor) -> list[Tensor]:
+    """Those rows in rising order, and the number of each row among them."""
+    results: list[Promise] = [(matrix.dtype, ["count", matrix.shape[1]]), (I64, matrix.shape[:1])]
+    return op.on_numpy("grouping.distinct_rows", [matrix], *results)
 
 
 def counted(op: FlexOp, values: Tensor, rows: Tensor, shape: tuple[Dim, Dim], weights: Tensor) -> Tensor:

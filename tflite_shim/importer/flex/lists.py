@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 from iree_core.compiler.ir import dims, folding
 from iree_core.compiler.ir.dims import Dim
+from iree_core.protobuf import TENSORFLOW_TYPES
 from iree_core.vmla.types import I32, I64
-from tflite_shim.importer.bundles import Bundle
+from tflite_shim.importer.bundles import VARIANT, Bundle
 from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts
+from tflite_shim.importer.flex.ragged_rows import Row
 from tflite_shim.importer.flex.tensor import Tensor, concat
 from tflite_shim.importer.flex.tensor_list import TensorList
 
@@ -29,8 +31,14 @@ def _shaped(held: TensorList, listed: Tensor) -> TensorList:
     return held if held.form.element is not None else held.shaped(_stated_shape(listed))
 
 
+def _holds_ragged_rows(op: FlexOp) -> bool:
+    return TENSORFLOW_TYPES.get(op.attribute("element_dtype", "type", 0)) == "variant"
+
+
 def _blank(op: FlexOp, listed: Tensor, length: Dim) -> TensorList:
     op.require(dims.at_most(0, length), "the number of items {} is negative", length)
+    if _holds_ragged_rows(op):
+        return TensorList.blank(op.builder, VARIANT, length)
     declared = None if folding.known_dims(listed.value) is None else _stated_shape(listed)
     return TensorList.blank(op.builder, op.dtype("element_dtype"), length).changed(declared=declared)
 
@@ -60,10 +68,7 @@ def from_tensor(op: FlexOp, x: Tensor, shape: Tensor) -> TensorList:
 @converts("TensorListSplit", "any index index:1", widens=False)
 def split(op: FlexOp, x: Tensor, shape: Tensor, lengths: Tensor) -> TensorList:
     op.require(x.rank > 0, "a scalar cannot be split")
-    lengths = lengths.astype(I32)
-    fits = (lengths >= 0).reduce("min", 0) & lengths.sum(0).equals(x.shape[0])
-    op.require(dims.equal(op.builder.kept_dim(fits.astype(I32).value), 1), "the lengths do not divide {}", x.type)
-    return TensorList.of_runs(x, lengths)
+    return TensorList.of_runs(x, lengths.astype(I32))
 
 
 @converts("TensorListLength", "list")
@@ -84,8 +89,9 @@ def get_item(op: FlexOp, held: TensorList, index: Tensor, shape: Tensor) -> Tens
     return _shaped(held, shape).without_repetition().item(index.astype(I32))
 
 
-@converts("TensorListSetItem", "list index:0 any", widens=False)
-def set_item(op: FlexOp, held: TensorList, index: Tensor, item: Tensor) -> TensorList:
+@converts("TensorListSetItem", "list index:0 item", widens=False)
+def set_item(op: FlexOp, held: TensorList, index: Tensor, item: Tensor | Row) -> TensorList:
+    item = item.values if isinstance(item, Row) else item
     return held.with_item(index.astype(I32), item, grows=op.flag("resize_if_index_out_of_bounds"))
 
 
@@ -108,7 +114,9 @@ def resize(op: FlexOp, held: TensorList, count: Tensor) -> TensorList:
 
 
 @converts("TensorListStack", "list index", widens=False)
-def stack(op: FlexOp, held: TensorList, shape: Tensor) -> Tensor:
+def stack(op: FlexOp, held: TensorList, shape: Tensor) -> Result:
+    if _holds_ragged_rows(op):
+        return held
     items, count = _shaped(held, shape).stacked(), op.integer("num_elements", -1)
     if count != -1:
         op.same(items.shape[0], count, "the list has {} items, expected {}", items.shape[0], count)

@@ -99,7 +99,7 @@ def concatenate_with_axis_first(op: FlexOp, axis: Tensor, *parts: Tensor) -> Ten
 @converts("ConcatOffset", "index index:1*")
 def concat_offsets(op: FlexOp, operand: Tensor, *shapes: Tensor) -> list[Tensor]:
     op.require(bool(shapes), "there are no shapes")
-    rank = op.static(shapes[0].size)
+    rank = len(op.extents(shapes[0]))
     axis = op.axis_of(operand, rank)
     starts = itertools.accumulate((op.extents(shape, rank)[axis] for shape in shapes[:-1]), initial=0)
     return [shapes[0].like([start if each == axis else 0 for each in range(rank)]) for start in starts]

@@ -44,6 +44,7 @@ _ROLES: dict[str, Callable[[DType], bool]] = {
     "resource": lambda dtype: dtype == RESOURCE,
     "string": lambda dtype: dtype == STRING,
 }
+_BUNDLE_OR_TENSOR = {"either": "list", "item": "row"}
 
 CONVERTERS: dict[str, Converter] = {}
 """Those of the modules that have been imported, by custom code."""
@@ -52,9 +53,9 @@ CONVERTERS: dict[str, Converter] = {}
 def converts(names: str, operands: str, *, widens: bool = True, prefix: str = "Flex") -> Callable[[_F], _F]:
     """Registers `function(op, *operands)` for the named operators. It gives a tensor or a list for each output.
 
-    `operands` has a word for each: a key of `_ROLES` with any rank after a colon, the kind of a bundle, or "either"
-    for a tensor or a list. One word may end in `*`, and stands for any number of them. If it `widens`, 16-bit floats
-    are computed in float32.
+    `operands` has a word for each: a key of `_ROLES` with any rank after a colon, the kind of a bundle, "bundle"
+    for any kind, or a key of `_BUNDLE_OR_TENSOR`. One word may end in `*`, and stands for any number of them. If it
+    `widens`, 16-bit floats are computed in float32.
     """
 
     def register(function: _F) -> _F:
@@ -89,10 +90,10 @@ class FlexOp(Conversion):
     def operand(self, position: int, role: str) -> Tensor | Bundle:
         self.input_tensor(position)
         value = self.scope.value(self.operator.inputs[position])
-        if isinstance(value, Bundle) and value.kind == ("list" if role == "either" else role):
+        if isinstance(value, Bundle) and _BUNDLE_OR_TENSOR.get(role, role) in (value.kind, "bundle"):
             return value
-        self.require(role not in ("list", "optional"), "input {} is no {}", position, role)
-        return self.tensor(position, "any" if role == "either" else role)
+        self.require(role not in ("bundle", "list", "optional"), "input {} is no {}", position, role)
+        return self.tensor(position, "any" if role in _BUNDLE_OR_TENSOR else role)
 
     def tensor(self, position: int, role: str) -> Tensor:
         value, (kind, _, rank) = self.input(position), role.partition(":")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.pooling import Pool, PoolKind
 from iree_core.compiler.ops.window import Window
@@ -70,6 +71,14 @@ def max_pool_with_positions(op: FlexOp, x: Tensor) -> list[Tensor]:
         first += op.iota(batch, 0, height * width).reshape(batch, 1, 1)
     places = first.astype(index) * channels + op.iota(channels).astype(index)
     return [each.reshape(batch, *patches.outputs, channels) for each in (largest, places)]
+
+
+@converts("MaxPoolGradWithArgmax", "float:4 float:4 index:4")
+def max_pool_gradient_at_positions(op: FlexOp, x: Tensor, gradient: Tensor, places: Tensor) -> Tensor:
+    gradient, places = op.alike(gradient, places)
+    if not op.flag("include_batch_in_index"):
+        places += op.iota(x.shape[0], 0, dims.product(x.shape[1:])).astype(places.dtype).reshape(x.shape[0], 1, 1, 1)
+    return gradient.scatter(places, x.size).reshape(*x.shape)
 
 
 @converts("MaxPoolGrad", "float:4 float:4 float:4")

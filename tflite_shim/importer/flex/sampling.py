@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -51,7 +52,10 @@ def _nearest_taps(op: FlexOp, source: Dim, target: Dim) -> list[_Tap]:
 
 
 def _linear_taps(op: FlexOp, source: Dim, target: Dim) -> list[_Tap]:
-    place = _scaled(op, source, target) - 0.5 * op.flag("half_pixel_centers")
+    return _taps_around(_scaled(op, source, target) - 0.5 * op.flag("half_pixel_centers"), source)
+
+
+def _taps_around(place: Tensor, source: Dim) -> list[_Tap]:
     fraction = place - place.floor()
     return [_Tap(_index(place.floor(), source), 1 - fraction), _Tap(_index(place.unary("ceil"), source), fraction)]
 
@@ -161,26 +165,50 @@ def _nearest(op: FlexOp, images: Tensor, numbers: Tensor, y: Tensor, x: Tensor) 
     return images.reshape(batch * height * width, channels).take(rows * width + _index(_rounded(x), width))
 
 
-def _covers(images: Tensor, y: Tensor, x: Tensor) -> Tensor:
-    return ((y >= 0) & (y <= images.shape[1] - 1) & (x >= 0) & (x <= images.shape[2] - 1)).expand(-1)
+def _covers(images: Sequence[Dim], y: Tensor, x: Tensor) -> Tensor:
+    return ((y >= 0) & (y <= images[1] - 1) & (x >= 0) & (x <= images[2] - 1)).expand(-1)
 
 
-@converts("CropAndResize", "real:4 float:2 index:1 index:1")
-def crop_and_resize(op: FlexOp, images: Tensor, boxes: Tensor, numbers: Tensor, size: Tensor) -> Tensor:
+def _crop_places(
+    op: FlexOp, boxes: Tensor, numbers: Tensor, size: Sequence[Dim], images: Sequence[Dim]
+) -> list[Tensor]:
+    """The number of the image, the row and the column that each pixel of each crop reads. They broadcast."""
     count, _ = op.same_shape(boxes.shape, (numbers.size, 4), "the boxes {} do not match {}", boxes.type, numbers.type)
     op.require_dtype(boxes.type, F32, role="tensor of boxes")
-    numbers, places = numbers.reshape(count, 1, 1), []
-    for axis, (target, source) in enumerate(zip(op.extents(size, 2), images.shape[1:3], strict=True)):
+    places = []
+    for axis, (target, source) in enumerate(zip(size, images[1:3], strict=True)):
         op.require(dims.less(0, target), "the crop size {} is not positive", target)
         first, last = (boxes.part(1, side + axis, 1) for side in (0, 2))
         step = (last - first) * (source - 1) / (target - 1)
         spread = first * (source - 1) + op.iota(target).astype(F32) * step
         places.append(where(boxes.like(target) > 1, spread, 0.5 * (first + last) * (source - 1)))
-    y, x = places[0].expand(2), places[1].expand(1)
+    return [numbers.reshape(count, 1, 1), places[0].expand(2), places[1].expand(1)]
+
+
+@converts("CropAndResize", "real:4 float:2 index:1 index:1")
+def crop_and_resize(op: FlexOp, images: Tensor, boxes: Tensor, numbers: Tensor, size: Tensor) -> Tensor:
+    numbers, y, x = _crop_places(op, boxes, numbers, op.extents(size, 2), images.shape)
     fill = op.constant(op.real("extrapolation_value", 0), F32)
     if op.choice("method", "bilinear", "nearest") == "bilinear":
         return bilinear(op, images, numbers, y, x, fill, fades=False)
-    return where(_covers(images, y, x), _nearest(op, images, numbers, y, x).astype(F32), fill)
+    return where(_covers(images.shape, y, x), _nearest(op, images, numbers, y, x).astype(F32), fill)
+
+
+@converts("CropAndResizeGradImage", "float:4 float:2 index:1 index:1")
+def crop_gradient(op: FlexOp, gradient: Tensor, boxes: Tensor, numbers: Tensor, listed: Tensor) -> Tensor:
+    batch, height, width, _ = shape = op.extents(listed, 4)
+    numbers, y, x = _crop_places(op, boxes, numbers, gradient.shape[1:3], shape)
+    is_linear = op.choice("method", "bilinear", "nearest") == "bilinear"
+
+    def taps(at: Tensor, extent: Dim) -> list[_Tap]:
+        return _taps_around(at, extent) if is_linear else [_Tap(_index(_rounded(at), extent), at.full_like(1))]
+
+    first_rows, is_inside = op.iota(batch, 0, height).take(numbers), _covers(shape, y, x)
+    shares = []
+    for row, column in itertools.product(taps(y, height), taps(x, width)):
+        share = where(is_inside, gradient * (row.weights * column.weights).expand(3), 0)
+        shares.append(share.scatter((first_rows + row.positions) * width + column.positions, batch * height * width))
+    return _total(shares).reshape(*shape).astype(op.output_dtype(role="float"))
 
 
 def _folded(place: Tensor, extent: Dim, mode: str) -> Tensor:
@@ -214,7 +242,7 @@ def warp(op: FlexOp, source: Tensor, transforms: Tensor, size: Tensor, fill: Ten
     y = _folded((d * columns + e * rows + f) / depth, source.shape[1], mode)
     numbers, outside = op.iota(batch).reshape(batch, 1, 1), (fill or source.zero).astype(source.dtype)
     if op.choice("interpolation", "NEAREST", "BILINEAR") == "NEAREST":
-        sampled = where(_covers(source, _rounded(y), _rounded(x)), _nearest(op, source, numbers, y, x), outside)
+        sampled = where(_covers(source.shape, _rounded(y), _rounded(x)), _nearest(op, source, numbers, y, x), outside)
     else:
         sampled = bilinear(op, source, numbers, y, x, outside, fades=True).astype(source.dtype)
     return where(depth.equals(0).expand(-1), outside, sampled)

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ops.scatter import Scatter
+from iree_core.compiler.ops.search import NonZero
 from iree_core.vmla.types import BOOL, I64, STRING
-from tflite_shim.importer.flex.indexing import counted
+from tflite_shim.importer.flex.indexing import counted, distinct_rows
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.flex.tensor import Tensor, concat
 
@@ -125,6 +127,59 @@ def sparse_reorder(op: FlexOp, indices: Tensor, values: Tensor, shape: Tensor) -
     _sparse(op, indices, values, shape)
     (order,) = op.on_numpy("sparse.order", [indices], (I64, values.shape))
     return [indices.take(order), values.take(order)]
+
+
+def _chosen(flags: Tensor, *tensors: Tensor) -> list[Tensor]:
+    rows = flags.apply(NonZero()).drop(1)
+    return [each.take(rows) for each in tensors]
+
+
+@converts("SparseAdd", "index:2 real:1 index:1 index:2 real:1 index:1 real:0")
+def sparse_add(op: FlexOp, *operands: Tensor) -> list[Tensor]:
+    """The last operand is a threshold. Where both have a value and their sum is smaller, it is left out."""
+    a, b, threshold = operands[:3], operands[3:6], operands[6]
+    op.same_shape(tuple(_sparse(op, *a)), tuple(_sparse(op, *b)), "the sparse tensors differ in shape")
+    indices, places = distinct_rows(op, concat([a[0], b[0]]))
+    sums, terms = (each.scatter(places, indices.shape[0]) for each in (concat([a[1], b[1]]), places.full_like(1)))
+    return [*_chosen(terms.equals(1) | (abs(sums) >= threshold), indices, sums), a[2]]
+
+
+@converts("SparseReduceSum", "index:2 real:1 index:1 index")
+def sparse_sum(op: FlexOp, indices: Tensor, values: Tensor, shape: Tensor, listed: Tensor) -> Tensor:
+    extents = _sparse(op, indices, values, shape)
+    axes = {op.axis(op.static(axis), len(extents)) for axis in listed.dims()}
+    kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(extents))
+    places = indices * indices.like([int(axis not in axes) for axis in range(len(extents))])
+    sums = values.apply(Scatter(kept, "add"), places, values.zero)
+    return sums if op.flag("keep_dims") else sums.drop(*axes)
+
+
+@converts("SparseSlice", "index:2 any:1 index:1 index:1 index:1", widens=False)
+def sparse_slice(
+    op: FlexOp, indices: Tensor, values: Tensor, shape: Tensor, start: Tensor, size: Tensor
+) -> list[Tensor]:
+    _sparse(op, indices, values, shape)
+    op.alike(shape, start, size)
+    moved = indices - start
+    is_inside = ((moved >= 0) & (moved < size)).reduce("min", 1)
+    return [*_chosen(is_inside, moved, values), (shape - start).at_most(size).at_least(0)]
+
+
+@converts("DenseToDenseSetOperation", "any any")
+def combine_sets(op: FlexOp, a: Tensor, b: Tensor) -> list[Tensor]:
+    op.require(min(a.rank, b.rank) > 1, "sets need a rank of at least 2")
+    op.require(
+        a.dtype == b.dtype and (a.dtype == STRING or a.dtype.kind in "iu"),
+        "cannot make sets of {} and {}",
+        a.type,
+        b.type,
+    )
+    outer = op.same_shape(a.shape[:-1], b.shape[:-1], "the sets {} and {} do not match", a.type, b.type)
+    operation = op.choice("set_operation", "a-b", "b-a", "intersection", "union")
+    operands, operation = ([b, a], "a-b") if operation == "b-a" else ([a, b], operation)
+    results: list[Promise] = [(I64, ["count", a.rank]), (a.dtype, ["count"]), (I64, ["largest", 0])]
+    indices, values, largest = op.on_numpy("sparse.combine_sets", operands, *results, operation=operation)
+    return [indices, values, op.constant([*outer, largest.shape[0]], I64)]
 
 
 @converts("SparseFillEmptyRows", "index:2 any:1 index:1 any:0", widens=False)

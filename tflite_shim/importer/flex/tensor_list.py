@@ -24,7 +24,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ops.indexing import DynamicUpdateSlice, Start
 from iree_core.vmla.types import I32, DType, dtype_name
-from tflite_shim.importer.bundles import Bundle, Packing
+from tflite_shim.importer.bundles import VARIANT, Bundle, Packing
 from tflite_shim.importer.flex.tensor import Tensor, concat, iota, stack, where
 
 
@@ -33,7 +33,7 @@ class Form:
     """What is known of a list without running. None is a dim that differs between items, rounds or branches."""
 
     builder: GraphBuilder = field(compare=False)
-    dtype: DType
+    dtype: DType  # VARIANT until a list of ragged rows gets its first.
     length: Dim | None
     declared: tuple[Dim | None, ...] | None = None  # What the model has said of the items' shape.
     limit: Dim | None = None  # The most items that it may have, if room for all is made at once.
@@ -52,9 +52,9 @@ class Form:
     def union(self, other: Packing, horizon: int | None = None) -> Form:
         assert isinstance(other, Form)
         checker = self.builder.checker
-        checker.require(
-            self.dtype == other.dtype, "one list holds {} and {}", *map(dtype_name, (self.dtype, other.dtype))
-        )
+        dtypes = [form.dtype for form in (self, other) if form.dtype != VARIANT] or [VARIANT]
+        if dtypes[0] != dtypes[-1]:
+            checker.fail("one list holds {} and {}", *map(dtype_name, dtypes))
 
         def common(a: Dim | None, b: Dim | None) -> Dim | None:
             if a is None or b is None or not _exists_before(horizon, a):
@@ -68,7 +68,7 @@ class Form:
         repeated = contents.pop() if len(contents) == 1 else None
         return Form(
             self.builder,
-            self.dtype,
+            dtypes[0],
             self.length if self.length == other.length else None,
             self.declared if self.declared == other.declared else None,
             self.limit if self.limit == other.limit else None,
@@ -122,6 +122,9 @@ class TensorList(Bundle):
     @staticmethod
     def of_runs(x: Tensor, lengths: Tensor) -> TensorList:
         """Each item is as many rows of `x` as its length says."""
+        fits = (lengths >= 0).reduce("min", 0) & lengths.sum(0).equals(x.shape[0])
+        holds = dims.equal(x.builder.kept_dim(fits.astype(I32).value), 1)
+        x.builder.checker.require(holds, "the lengths do not divide {}", x.type)
         form = Form(x.builder, x.dtype, lengths.size, element=(None, *x.shape[1:]))
         starts = 1 + lengths.cumsum(exclusive=True) * dims.product(x.shape[1:])
         table = stack([starts, lengths, *map(lengths.like, x.shape[1:])], 1)

@@ -127,6 +127,14 @@ def hash_bucket(op: FlexOp, x: Tensor) -> list[Tensor]:
     return op.on_numpy("hashing.by_key", [x], result, buckets=buckets, key=key)
 
 
+@converts("StringFormat", "any*")
+def format_tensors(op: FlexOp, *tensors: Tensor) -> list[Tensor]:
+    placeholder = op.text("placeholder", b"%s")
+    texts = tuple(op.text("template", b"%s").split(placeholder)) if placeholder else ()
+    op.require(len(texts) == len(tensors) + 1, "the template does not have {} placeholders", len(tensors))
+    return op.on_numpy("summaries.fill", tensors, (STRING, ()), texts=texts, edge=op.integer("summarize", 3))
+
+
 @converts("AsString", "any")
 def as_string(op: FlexOp, x: Tensor) -> list[Tensor]:
     if x.dtype == STRING:

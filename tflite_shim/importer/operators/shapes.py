@@ -10,6 +10,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.core import Reshape
 from iree_core.vmla.types import I32, I64
 from tflite_shim.importer.branches import choose
+from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output, checked_axis, integer, is_wildcard, vector
 from tflite_shim.importer.registry import converter
@@ -109,8 +110,11 @@ def densify(c: Conversion) -> Value:
 
 @converter("SHAPE")
 def shape(c: Conversion) -> Value:
-    (x,) = c.inputs(1)
-    return _dims_as_output(c, x.shape)
+    c.expect(1)
+    is_vector = len(c.input_tensor(0).shape) == 1
+    if is_vector and isinstance(held := c.scope.value(c.operator.inputs[0]), Bundle):  # Of ragged rows.
+        return _dims_as_output(c, (held.length,))
+    return _dims_as_output(c, c.input(0).shape)
 
 
 @converter("RANK")

@@ -1,0 +1,38 @@
+"""Tensors written out as TensorFlow prints them."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from iree_core.vmla.call import Call, kernel
+from iree_core.vmla.types import F32, STRING, Array
+
+_ESCAPED = re.compile(rb"[\x00-\x1f\x7f\"'\\]")
+_ESCAPES = {b"\n": b"n", b"\r": b"r", b"\t": b"t", b'"': b'"', b"'": b"'", b"\\": b"\\"}
+
+
+def _element(x: Array) -> bytes:
+    if x.dtype == STRING:
+        return b'"%s"' % _ESCAPED.sub(lambda match: b"\\" + _ESCAPES.get(match[0], b"%03o" % match[0][0]), x.item())
+    if x.dtype.kind != "f":
+        return b"?" if x.dtype.kind == "c" else b"%d" % x.item()
+    short, exact = (b"%.*g" % (digits, x.item()) for digits in ((6, 9) if x.dtype == F32 else (15, 17)))
+    return short if x.dtype.type(float(short)) == x else exact
+
+
+def _summary(x: Array, edge: int, depth: int) -> bytes:
+    if not x.ndim:
+        return _element(x)
+    count = len(x) if x.size else 0
+    shown = [*range(edge), None, *range(count - edge, count)] if 0 <= 2 * edge < count else range(count)
+    separator = b"\n" * (x.ndim - 1) + b" " * (depth if x.ndim > 1 else 1)
+    return b"[%s]" % separator.join(b"..." if row is None else _summary(x[row, ...], edge, depth + 1) for row in shown)
+
+
+@kernel
+def fill(call: Call, *tensors: Array, texts: tuple[bytes, ...], edge: int) -> Array:
+    """The tensors stand between the texts. Of a long axis, `edge` entries are shown at each end."""
+    summaries = [*(_summary(x, edge, 1) for x in tensors), b""]
+    return np.array(b"".join(text + summary for text, summary in zip(texts, summaries, strict=True)), STRING)
