@@ -28,6 +28,7 @@ _MOST_DEPTH_TILE_COLUMNS = 4
 # Costs, in issue slots of one full multiply-add.
 _LATENCY = 6
 _LOAD = 0.15
+_NARROW_VECTOR = 0.75  # Of the CPUs with AVX-512, only some take two of them in place of a full one.
 _FINISH_VECTOR = 2.5
 _FINISH_TILE = 12
 _FOLD_VECTOR = 3.0
@@ -108,7 +109,8 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
         step = max(sums * max(tile.lanes / lanes, 0.6), _LATENCY) + 3 * _LOAD * (tile.rows + tile.columns)
         steps, finish = math.ceil(problem.steps / tile.lanes), _FOLD_VECTOR * sums
     else:
-        vectors = sum(max(width / lanes, 0.5) for width in tile.widths)
+        narrow = _NARROW_VECTOR if target.has_masks else 1.0
+        vectors = sum(1.0 if width == lanes else narrow for width in tile.widths)
         loads = tile.rows + len(tile.widths)
         rows = tile.rows + -tile.rows % problem.instruction.rows_at_once + problem.instruction.decoding
         step = max(rows * vectors, loads * min(vectors, 1), _LATENCY) + _LOAD * loads
