@@ -37,6 +37,7 @@ def stages(target: Target) -> list[list[Rule]]:
         movement.flatten_concat,
         movement.broadcast_implicitly,
         movement.slice_instead_of_gather,
+        movement.gather_halves,
         movement.read_starts_in_kernel,
         resize.drop_resize_to_the_same_size,
         resize.convolve_before_enlarging,

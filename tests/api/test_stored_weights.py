@@ -64,7 +64,7 @@ def test_float16_weights_are_stored_once_as_halves(cache_folder):
 
 @pytest.mark.parametrize("source", ["path", "bytes", "a damaged copy"])
 def test_a_large_table_is_read_from_the_model_itself(cache_folder, tmp_path, source):
-    b, table, path = ModelBuilder(), sample(1 << 14, 128), tmp_path / "model.tflite"
+    b, table, path = ModelBuilder(), sample(1 << 14, 128) / 7, tmp_path / "model.tflite"
     b.output(b.op("GATHER", [b.constant(table), b.input((3,), "int32")], b.tensor((3, 128))))
     picks, content = np.array([0, 77, len(table) - 1], np.int32), b.build()
     path.write_bytes(content)
@@ -77,3 +77,14 @@ def test_a_large_table_is_read_from_the_model_itself(cache_folder, tmp_path, sou
             copy.write_bytes(bytes(len(content)))
             copy.chmod(0o600)
     assert not list(cache_folder.glob("*.weights"))
+
+
+def test_a_float16_table_stays_so(cache_folder):
+    b, table = ModelBuilder(), sample(1 << 12, 128).astype("float16")
+    floats = b.op("DEQUANTIZE", [b.constant(table)], b.tensor(table.shape))
+    b.output(b.op("GATHER", [floats, b.input((2,), "int32")], b.tensor((2, 128))))
+    picks = np.array([9, 4000], np.int32)
+    np.testing.assert_array_equal(
+        run(Interpreter(model_content=b.build()), picks), table[picks].astype("f"), strict=True
+    )
+    assert sum(pack.stat().st_size for pack in cache_folder.glob("*.weights")) < 1.1 * table.nbytes

@@ -11,11 +11,14 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.tracing import read_back_source
 from iree_core.compiler.ops.core import Reshape
-from iree_core.compiler.ops.elementwise import Elementwise
+from iree_core.compiler.ops.elementwise import Cast, Elementwise
 from iree_core.compiler.ops.indexing import DynamicSlice, Gather, Overrun, Start
 from iree_core.compiler.ops.movement import Broadcast, Concat, MirrorPad, Pad, Slice
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
+from iree_core.vmla.types import F16, F32
+
+_LEAST_HALVED_BYTES = 1 << 20
 
 
 def _reshaped(links: Links, value: Value | None) -> Value | None:
@@ -151,6 +154,19 @@ def slice_instead_of_gather(links: Links, node: Node) -> list[Node] | None:
     starts, sizes, steps = [0] * x.rank, list(x.shape), [1] * x.rank
     starts[op.axis], sizes[op.axis], steps[op.axis] = int(picks[0]), len(picks), step
     return Replacement(node).ending_in(Slice(tuple(starts), tuple(sizes), tuple(steps)), x)
+
+
+@rewrite(Gather)
+def gather_halves(links: Links, node: Node) -> list[Node] | None:
+    """A large table that the file holds as float16 is kept so, and only the chosen rows are widened."""
+    table, indices = node.operands
+    if table.constant is None or table.dtype != F32 or table.constant.nbytes < _LEAST_HALVED_BYTES:
+        return None
+    flat = table.constant.reshape(-1)
+    if not all(np.array_equal(part.astype(F16), part) for part in (flat[:: len(flat) // 256], flat)):
+        return None
+    new = Replacement(node)
+    return new.ending_in(Cast(), new.add(node.op, Value.of(table.constant.astype(F16)), indices))
 
 
 @rewrite(Slice)

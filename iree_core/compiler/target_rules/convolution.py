@@ -17,12 +17,13 @@ from iree_core.compiler.kernels.sliding.depthwise import can_slide
 from iree_core.compiler.lowering.convolution import has_kernel_per_phase
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
 from iree_core.compiler.ops.indexing import Gather
-from iree_core.compiler.ops.movement import Pad, Slice, Transpose
+from iree_core.compiler.ops.movement import Broadcast, Concat, Pad, Slice, Transpose
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
 from iree_core.vmla.types import F32, I32, Array, Quantization
 
+_MOST_SEPARATE_PHASES = 1024
 _MOST_TAP_GROWTH = 32  # Strides and dilations fill filters with zeros.
 
 
@@ -56,6 +57,22 @@ def _picked(new: Replacement, rows: Value, numbers: Array, quant: Quantization |
     return new.add(Gather(0, 0), padded, Value.of(numbers), element=Element(rows.dtype, quant))
 
 
+def _convolve_phase(new: Replacement, conv: Conv, x: Value, rows: Value, numbers: Array, bias: Value | None) -> Value:
+    """With only the taps that the phase has. They lie evenly apart along each axis."""
+    extents = [window.outputs(extent) for window, extent in zip(conv.windows, x.shape[1:-1], strict=True)]
+    kept, zero = [np.unique(axis) for axis in np.nonzero(numbers[0] != rows.shape[0])], Value.of(np.zeros((), x.dtype))
+    if not len(kept[0]):
+        zeros = new.add(Broadcast((x.shape[0], *extents, 1)), zero)
+        no_taps = Value.of(np.zeros((len(numbers), *[1] * len(extents), 1), x.dtype))
+        return new.add(Conv((Window(1),) * len(extents), conv.bounds), zeros, no_taps, bias)
+    windows = tuple(Window(len(taps), dilation=int(taps[1] - taps[0]) if len(taps) > 1 else 1) for taps in kept)
+    padded = new.add(Pad(((0, 0), *((window.before, window.after) for window in conv.windows), (0, 0))), x, zero)
+    sizes = (extent + window.span - 1 for extent, window in zip(extents, windows, strict=True))
+    reach = Slice.box((0, *(int(taps[0]) for taps in kept), 0), (x.shape[0], *sizes, x.shape[-1]))
+    filters = _picked(new, rows, np.ascontiguousarray(numbers[np.ix_(np.arange(len(numbers)), *kept)]))
+    return new.add(Conv(windows, conv.bounds), new.add(reach, padded), filters, bias)
+
+
 def _suits_phases_as_channels(target: Target, node: Node, op: TransposedConv) -> bool:
     x, weights = node.operands[:2]
     if (x.dtype == F32) != (weights.dtype == F32) or not weights.type.is_static or weights.size == 0:
@@ -84,13 +101,17 @@ def compute_phases_as_channels(target: Target, links: Links, node: Node) -> list
     quant = weights.type.quant
     if quant is not None and quant.per_channel:
         quant = quant._replace(scales=quant.scales * phases, zero_points=quant.zero_points * phases)
-    if bias is not None:
-        bias = _picked(new, new.reshape(bias, (channels,)), np.tile(np.arange(channels, dtype=I32), phases))
-    rows = new.reshape(weights, (weights.size // depth, depth))
-    inputs = x, _picked(new, rows, _taps_by_phase(channels, op.windows), quant), bias
-    windows = tuple(map(_window_over_cells, op.windows, x.shape[1:-1], op.extents))
-
-    y = new.add(Conv(windows, op.bounds), *inputs, element=result.element)
+    rows, numbers = new.reshape(weights, (weights.size // depth, depth)), _taps_by_phase(channels, op.windows)
+    conv = Conv(tuple(map(_window_over_cells, op.windows, x.shape[1:-1], op.extents)), op.bounds)
+    bias = bias and new.reshape(bias, (channels,))
+    if x.dtype.kind == "f" and numbers.max() == rows.shape[0]:  # A tap of zero would pass on a NaN or an infinity.
+        if phases > _MOST_SEPARATE_PHASES:
+            return None
+        parts = [_convolve_phase(new, conv, x, rows, own, bias) for own in np.split(numbers, phases)]
+        y = new.add(Concat(axes + 1), *parts)
+    else:
+        bias = bias and _picked(new, bias, np.tile(np.arange(channels, dtype=I32), phases))
+        y = new.add(conv, x, _picked(new, rows, numbers, quant), bias, element=result.element)
     y.usual_shape = tuple(
         extent // step for extent, step in zip(node.output.usual_shape, (1, *strides, 1), strict=False)
     )

@@ -48,3 +48,15 @@ def test_long_strides_are_compiled(dtype, zero_point):
         Feed(sample((1, 1, 3, 4), dtype), (0.1, 3)),
     ]
     check(*single_op("TRANSPOSE_CONV", operands, Out(dtype, (0.4, 9)), padding="SAME", stride_h=1, stride_w=300))
+
+
+@pytest.mark.parametrize("size, stride, dilation", [(3, 2, 1), (2, 1, 3), (1, 3, 1), (4, 3, 2)])
+def test_a_nan_reaches_only_the_results_of_its_own_taps(size, stride, dilation):
+    x, frames = sample((1, 5, 2, 2, 3), "float32"), 4 * stride + (size - 1) * dilation + 1
+    x[0, 2, 0, 0, 1] = np.nan
+    operands = [Const(np.array([1, frames, 2, 2, 4], np.int32)), Const(sample((size, 1, 1, 4, 3), "float32")), x]
+    steps = {"stride_d": stride, "stride_h": 1, "stride_w": 1}
+    dilations = {"dilation_d_factor": dilation, "dilation_h_factor": 1, "dilation_w_factor": 1}
+    data, feeds = single_op("CONV_3D_TRANSPOSE", operands, "float32", padding="VALID", **steps, **dilations)
+    (result,) = check(data, feeds, oracle="vmla", reference_oracle=None, atol=1e-4).run(feeds)
+    assert np.isnan(result).sum() == 4 * size

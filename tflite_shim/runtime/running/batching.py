@@ -65,7 +65,8 @@ def split(executor: Executor, shapes: Shapes, refusal: ShapeError) -> Samples:
             return None
 
     # An axis that takes other sizes has a limit, as tokens have in a table of positions, and is no baked batch.
-    if plan_for(_TRIAL_SIZE) is not None:
+    is_open = any(0 in entry.inputs[position].dynamic_axes for position in batched)
+    if plan_for(_TRIAL_SIZE) is not None or (is_open and not at_reshape and plan_for(2) is not None):
         raise refusal
     single = plan_for(1)
     if single is None or single.decided_by_runs:
