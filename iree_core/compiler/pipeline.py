@@ -12,7 +12,7 @@ from iree_core.compiler.emit.entry_points import wrap_entry_point
 from iree_core.compiler.emit.resources import Resources, WeightStore
 from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.ir.graph import Graph
-from iree_core.compiler.ops.contraction import Conv, FullyConnected
+from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, FullyConnected, TransposedConv
 from iree_core.compiler.passes.dead_code import remove_dead_nodes
 from iree_core.compiler.passes.rewrite import run_stage
 from iree_core.compiler.rule_order import stages
@@ -40,7 +40,9 @@ def plan(entry: EntryPoint, target: Target | None) -> Schedule:
     """Rewrites the entry's graph in place and schedules it. Without a target it stays as it is and runs on NumPy."""
     if target is not None:
         target = dataclasses.replace(target, direct_sums=_amplifies_rounding(entry.graph))
-        for rules in stages(target):
+        ops = (node.op for region in entry.graph.walk() for node in region.nodes)
+        has_convolutions = any(isinstance(op, Conv | DepthwiseConv | TransposedConv) for op in ops)
+        for rules in stages(target, has_convolutions=has_convolutions):
             run_stage(entry.graph, rules)
     remove_dead_nodes(entry.graph)
     schedule = schedule_entry(entry, target)

@@ -17,13 +17,12 @@ from iree_core.compiler.passes import (
     windows,
 )
 from iree_core.compiler.passes.rewrite import Rule
-from iree_core.compiler.target_rules import convolution, fuse_elementwise, fuse_rows, fuse_views, pooling, winograd
+from iree_core.compiler.target_rules import fuse_elementwise, fuse_rows, fuse_views, pooling
 
 
-def stages(target: Target) -> list[list[Rule]]:
+def stages(target: Target, *, has_convolutions: bool = True) -> list[list[Rule]]:
     """Each stage runs until none of its rules applies, before the next begins."""
     simplify = [
-        convolution.compute_phases_as_channels.given(target),
         contraction.stack_frames_as_channels,
         audio.transform_by_a_matrix,
         audio.multiply_complex_parts,
@@ -48,7 +47,6 @@ def stages(target: Target) -> list[list[Rule]]:
         windows.fold_pad,
         windows.dilate_instead_of_batching,
         windows.fold_crop,
-        convolution.choose_kind_of_convolution,
     ]
     # Idioms are found before fusion hides them.
     recognize = [
@@ -61,17 +59,25 @@ def stages(target: Target) -> list[list[Rule]]:
         sequence_products.join_unrolled_products,
         sequence_products.hoist_products_of_steps,
         windows.repeat_multiplied_channels,
-        convolution.join_narrow_groups.given(target),
         pooling.pool_one_axis_at_a_time,
-        winograd.keep_sums_direct.given(target),
-        winograd.fold_wide_filters_into_channels.given(target),
-        winograd.stack_bands_of_tall_filters.given(target),
     ]
     # Chains are complete before a producer takes one as its epilogue, and producers are joined with theirs in place.
     chain = [fuse_elementwise.extend_chain]
     fuse = [fuse_elementwise.fold_into_producer]
-    combine = [fuse_copies.read_through_views, winograd.convolve_operands_of_concat.given(target)]
+    combine = [fuse_copies.read_through_views]
     # A concatenation takes its chains first, so that it also gets the views that they share.
     join = [fuse_views.compute_into_concat]
     view = [fuse_views.compute_through_views]
+    if has_convolutions:  # These rules import the kernels that they choose among.
+        from iree_core.compiler.target_rules import convolution, winograd
+
+        simplify = [convolution.compute_phases_as_channels.given(target), *simplify]
+        simplify.append(convolution.choose_kind_of_convolution)
+        recognize += [
+            convolution.join_narrow_groups.given(target),
+            winograd.keep_sums_direct.given(target),
+            winograd.fold_wide_filters_into_channels.given(target),
+            winograd.stack_bands_of_tall_filters.given(target),
+        ]
+        combine.append(winograd.convolve_operands_of_concat.given(target))
     return [simplify, recognize, chain, fuse, combine, join, view]

@@ -137,17 +137,17 @@ def test_a_batch_folded_by_a_wildcard_is_split_if_a_later_operator_fails(load):
     assert_array_equal(run(load(b.build()), sample(3, 2, 2)), sample(3, 2, 2).reshape(3, 4) + sample(4), strict=True)
 
 
-@pytest.mark.parametrize("failing", ["ADD", "RESHAPE"])
-def test_tokens_past_a_table_of_positions_are_no_batch(load, failing):
-    b, table = ModelBuilder(), sample(16, 4)
-    x = b.input((1, 4))
+@pytest.mark.parametrize(("failing", "rows"), [("ADD", 16), ("RESHAPE", 16), ("ADD", 2)])
+def test_tokens_past_a_table_of_positions_are_no_batch(load, failing, rows):
+    b, table = ModelBuilder(), sample(rows, 4)
+    x = b.input((1, 4), signature=(-1, 4) if rows == 2 else None)
     shape = b.op("SHAPE", [x], b.tensor((2,), "int32"), out_type="INT32")
     bounds = [b.constant([0, 0]), shape, b.constant([1, 1])]
     positions = b.op("STRIDED_SLICE", [b.constant(table), *bounds], b.tensor((1, 4)))
     target = shape if failing == "RESHAPE" else b.constant([-1, 4])
     b.output(b.op("ADD", [x, b.op("RESHAPE", [positions, target], b.tensor((1, 4)))], b.tensor((1, 4))))
     interpreter = load(b.build())
-    for tokens in (16, 5):
+    for tokens in (rows, 1 + rows // 4):
         with pytest.raises(RuntimeError, match=rf"\({failing}\) failed to prepare"):
             run(interpreter, sample(20, 4))
         assert_array_equal(run(interpreter, sample(tokens, 4)), sample(tokens, 4) + table[:tokens], strict=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.entry import EntryPoint
@@ -21,7 +21,7 @@ from tflite_shim.importer.registry import Converter
 from tflite_shim.python_operators import PythonOperator
 
 
-@dataclass(frozen=True)
+@frozen
 class PythonCall(Op):
     kernel = "python"
     name: str

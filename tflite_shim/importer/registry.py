@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.registry import load_package
+from tflite_shim.importer import operators
 
 if TYPE_CHECKING:
     from tflite_shim.file.records import Model
@@ -40,15 +42,22 @@ def converter(*names: str, types: str = "", typed_input: int = 0, custom: bool =
     return register
 
 
+def converter_of(name: str) -> Converter:
+    importlib.import_module(f"{operators.__name__}.{operators.MODULES[name]}")
+    return _CONVERTERS[name]
+
+
 def converters() -> Mapping[str, Converter]:
-    load_package("tflite_shim.importer.operators")
+    """All but those of Flex operators."""
+    load_package(operators.__name__)
     return _CONVERTERS
 
 
 def converters_for(model: Model, extra: Mapping[str, Converter] | None = None) -> dict[str, Converter]:
-    """Also those of the model's Flex operators, which are loaded only now. The `extra` ones win."""
-    known = {**converters(), **(extra or {})}
-    customs = {operator.name for subgraph in model.subgraphs for operator in subgraph.operators if operator.is_custom}
+    """Of the model's operators. The `extra` ones win."""
+    used = {(operator.name, operator.is_custom) for subgraph in model.subgraphs for operator in subgraph.operators}
+    known = {name: converter_of(name) for name, _ in used if name in operators.MODULES} | dict(extra or {})
+    customs = {name for name, is_custom in used if is_custom}
     if missing := customs - known.keys():
         from tflite_shim.importer.flex import load_converters
 

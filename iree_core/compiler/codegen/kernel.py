@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.fields import replace_leaves
 
@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from iree_core.compiler.codegen.builder import Builder
 
 
-@dataclass(frozen=True)
+@frozen
 class Pushed:
     """An extent that is passed at run time even if it is static, so that layers share one kernel."""
 
     dim: Dim
 
 
-@dataclass(frozen=True)
+@frozen
 class PushConstant:
     """Stands for a symbolic or pushed extent in the kernel that is compiled."""
 
@@ -29,7 +29,7 @@ class PushConstant:
 Extent: TypeAlias = int | Expr | Pushed | PushConstant
 
 
-@dataclass(frozen=True)
+@frozen
 class Kernel:
     """The specification of one entry point. Equal specifications share their code."""
 

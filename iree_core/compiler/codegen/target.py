@@ -6,12 +6,13 @@ import enum
 import functools
 import os
 import platform
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from iree_core.compiler.frozen import frozen
 from iree_core.hal.cpu import host_features
 
 _X86_V2 = frozenset({"sse4.2", "popcnt"})
@@ -37,7 +38,7 @@ class DotProduct(enum.Enum):
     WIDENING = "int8 x int8 into int16, and then two of those per lane"
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """A CPU to generate code for. Only `features` decide which instructions appear; `cpu` merely tunes."""
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Op:
     """An operator with its attributes: numbers, strings, bytes, dims, dtypes, quantisations and tuples of them."""
 
@@ -21,9 +21,6 @@ class Op:
 
     has_effects: ClassVar[bool] = False
     """It reads or writes state, so it is never folded, moved or dropped."""
-
-    is_lowered_on_demand: ClassVar[bool] = False
-    """Its lowering lies in `lowering/on_demand`, which other models do not pay to import."""
 
     def infer(self, s: Inference, *operands: Any, **unused: Any) -> TensorType | Sequence[TensorType]:
         """Checks the operands' types (None for an omitted one) and gives the results'."""

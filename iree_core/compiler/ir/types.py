@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, cast
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.vmla.types import I8, NIBBLES, DType, Quantization, dtype_name
@@ -20,7 +20,7 @@ class Element(NamedTuple):
     quant: Quantization | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class TensorType:
     """A dense, row-major tensor."""
 

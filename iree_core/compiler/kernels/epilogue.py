@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 import enum
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Index, Value
 from iree_core.compiler.codegen.dtypes import DType, f16, f32, i32
 from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.program import Evaluator, Program, Step
 
 
@@ -20,7 +20,7 @@ class Layout(enum.Enum):
     FULL = enum.auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class PaddedLayout:
     """An operand of [rows, `channels`], which reads as zero in the result's further channels."""
 
@@ -34,7 +34,7 @@ def working_dtype(stored: DType) -> DType:
     return f32 if stored == f16 else stored
 
 
-@dataclass(frozen=True)
+@frozen
 class Epilogue:
     """A program whose first operand is the producer's result. `layouts` describe the others."""
 

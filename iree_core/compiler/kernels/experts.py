@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.rows import Block
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import Depth
@@ -28,7 +28,7 @@ class _Field(enum.IntEnum):
 RECORD_WORDS = len(_Field)
 
 
-@dataclass(frozen=True)
+@frozen
 class SortRoutes(Kernel):
     """A counting sort. Bindings: the expert of each route, and the table. Scratch: a word for each expert."""
 
@@ -73,7 +73,7 @@ class SortRoutes(Kernel):
             write(unused, 0, 0, 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Routed:
     """The rows of a contraction, as the table of routes lists them. The table is bound after the activations."""
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 
 _VECTORS_AT_ONCE = 8  # So three stages cost one pass over memory.
 
 
-@dataclass(frozen=True)
+@frozen
 class Butterflies(Kernel):
     """Bindings: the input and the result, which may be the same. A workgroup takes whole transforms."""
 

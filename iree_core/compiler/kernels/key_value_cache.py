@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
 from iree_core.compiler.codegen.dtypes import f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class _CacheKernel(Kernel):
     count: Extent  # Of the new entries.
     capacity: Extent
     width: Extent  # The elements of one entry.
 
 
-@dataclass(frozen=True)
+@frozen
 class WriteAtPositions(_CacheKernel):
     """Bindings: the entries, their positions, and the cache, which already holds the other entries."""
 
@@ -33,7 +32,7 @@ class WriteAtPositions(_CacheKernel):
             _copy_forward(k, entries + index * width, cache + positions.load(index).astype(i64) * width, width)
 
 
-@dataclass(frozen=True)
+@frozen
 class AppendToWindow(_CacheKernel):
     """Bindings: the entries, their positions, the position of the cache's first slot, and the cache."""
 

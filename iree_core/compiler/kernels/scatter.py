@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen.builder import Builder, Index, Value
 from iree_core.compiler.codegen.dtypes import DType, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class ScatterSlices(Kernel):
     """Bindings: updates, indices, the initial value and the result. One workgroup keeps the updates in order."""
 
@@ -59,7 +58,7 @@ class ScatterSlices(Kernel):
         return update
 
 
-@dataclass(frozen=True)
+@frozen
 class WriteDiagonals(Kernel):
     """Bindings: the diagonals, and the matrices, which already hold their other elements."""
 
@@ -76,7 +75,7 @@ class WriteDiagonals(Kernel):
             result.store((matrix * rows + step) * columns + step, diagonals.load(matrix * length + step))
 
 
-@dataclass(frozen=True)
+@frozen
 class ReverseSequences(Kernel):
     """Bindings: the input, the lengths and the result. Axes 1 and 3 of `shape` are the batch and the sequence."""
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise import subnormals
 
 
-@dataclass(frozen=True)
+@frozen
 class FindBuckets(Kernel):
     """Bindings: the input, at least one float32 boundary, and the result. Each lane bisects on its own."""
 
@@ -31,7 +31,7 @@ class FindBuckets(Kernel):
             k.binding(2, i32).store(offset, passed, live)
 
 
-@dataclass(frozen=True)
+@frozen
 class FindNonZero(Kernel):
     """Bindings: the input, a row of int64 coordinates for each element that is found, and their int32 count."""
 

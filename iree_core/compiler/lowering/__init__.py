@@ -1,1 +1,28 @@
-"""Chooses kernels, packs weights and records dispatches for each family of operators."""
+"""Picks kernels for nodes. A module is imported only for a graph that has one of its operators."""
+
+OPS_BY_MODULE = {
+    "attention": "Attention",
+    "audio": "Mfcc RealFourier Spectrogram",
+    "convolution": "Conv TransposedConv",
+    "depthwise": "DepthwiseConv",
+    "detection": "Detect SuppressBoxes",
+    "elementwise.standalone": "Chain Elementwise",
+    "elementwise.strided": "StridedChains",
+    "experts": "ExpertProduct",
+    "hadamard": "Hadamard",
+    "indexing": "DynamicSlice DynamicUpdateSlice FromDims Gather GatherNd Iota OneHot ScaledGather",
+    "interpolation": "Interpolate",
+    "key_value_cache": "AppendEntries WriteEntries",
+    "matmul": "BatchMatMul FullyConnected",
+    "movement": "Broadcast Concat FusedCopy MirrorPad Pad Slice Transpose",
+    "normalization": "L2Normalize LocalResponseNormalize LogSoftmax Softmax",
+    "pooling": "MaxPoolWithArgmax MaxUnpool Pool",
+    "recurrent": "Lstm Rnn Svdf",
+    "reduction": "ArgExtreme CumulativeSum Reduce TopK",
+    "resize": "ResizeBilinear ResizeNearest",
+    "row_fusion": "RowFusion",
+    "scatter": "ReverseSequence Scatter SetDiagonal",
+    "search": "Bucketize CompactNonZero",
+    "suppression": "SuppressPerClass",
+    "winograd": "Conv ConvOfConcat",
+}

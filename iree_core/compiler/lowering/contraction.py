@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from iree_core.compiler.codegen.dtypes import DType, f16, f32, i8, i32
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
@@ -41,7 +42,7 @@ _FEWEST_MATRIX_UNIT_ROWS = 10
 _FEWEST_EXPANDING_TILES = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Packed:
     """Weights in panels, and how they are to be multiplied."""
 
@@ -151,7 +152,7 @@ def _are_halves(target: Target, weights: Array) -> bool:
         return all(np.array_equal(part.astype(f16), part) for part in samples)
 
 
-@dataclass(frozen=True)
+@frozen
 class Matrices:
     """Weights that are only known at run time: `count` matrices, each `[depth][columns]` or `transposed`."""
 
@@ -273,7 +274,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
     if packed.on_matrix_unit:
         pitch, scratch = row_pitch(run_steps * WORD_BYTES, problem.runs), dims.round_up(scratch, LINE_BYTES)
         kind, fields = MatrixUnitContraction, {"gathered": Pushed(scratch), "pitch": Pushed(pitch)}
-        fields["fetches"] = fetches_for(math.ceil(min(blocks.block_rows, problem.rows) / tile.rows))
+        fields["fetches"] = Pushed(fetches_for(math.ceil(min(blocks.block_rows, problem.rows) / tile.rows)))
         scratch += tile.rows * pitch + SLACK_BYTES
     has_any_rows = blocks.has_any_rows or (isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix))
     kernel = kind(

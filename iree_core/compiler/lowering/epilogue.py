@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
@@ -23,7 +23,7 @@ from iree_core.compiler.ops.movement import Pad
 from iree_core.compiler.schedule.storage import View
 
 
-@dataclass(frozen=True)
+@frozen
 class Tail:
     """An epilogue with what it reads, and the value to write in place of the producer's own result."""
 

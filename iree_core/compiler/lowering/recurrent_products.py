@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.compiler.codegen.dtypes import f32, i8, i32
 from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.fields import replace_leaves
@@ -64,7 +65,7 @@ class Part(NamedTuple):
     result_scale: float = 1.0  # Of integer sums.
 
 
-@dataclass(frozen=True)
+@frozen
 class Packed:
     matrix: Matrix
     view: View

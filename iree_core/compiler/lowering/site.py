@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -13,7 +15,7 @@ from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
-from iree_core.compiler.registry import load_on_demand, load_package
+from iree_core.compiler.lowering import OPS_BY_MODULE
 from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill
 from iree_core.compiler.schedule.storage import Storage, View
 from iree_core.vmla.types import Array
@@ -146,9 +148,15 @@ def lowering(*ops: type[Op], priority: int = 0) -> Callable[[_L], _L]:
 
 
 def load_lowerings(op: type[Op]) -> None:
-    load_package(__package__)
-    if op.is_lowered_on_demand:
-        load_on_demand(__package__, op.__module__.rpartition(".")[2])
+    for kind in op.__mro__:
+        _load_lowerings_of(kind.__name__)
+
+
+@functools.cache
+def _load_lowerings_of(name: str) -> None:
+    for module, lowered in OPS_BY_MODULE.items():
+        if name in lowered.split():
+            importlib.import_module(f"{__package__}.{module}")
 
 
 def lowerings_of(op: type[Op]) -> list[Lowering]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.op import Op
 
@@ -39,7 +39,7 @@ class Masking(NamedTuple):
     fill: float = 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Attention(Op):
     """`softmax(beta * mask(scale * Q Kᵀ)) V * value_scale` for each of `heads` sets of matrices.
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.inference import Inference
@@ -14,7 +13,7 @@ from iree_core.vmla.types import C64, F32, I32
 _MAX_MEL_CHANNELS = 4096  # The cosine transform's table grows with its square.
 
 
-@dataclass(frozen=True)
+@frozen
 class RealFourier(Op):
     """Transforms the last two axes, cropped or padded with zeros to `height` by `width`."""
 
@@ -30,7 +29,7 @@ class RealFourier(Op):
         return TensorType(C64, (*x.shape[:-2], self.height, self.width // 2 + 1))
 
 
-@dataclass(frozen=True)
+@frozen
 class Spectrogram(Op):
     """From [channels, samples] to the magnitudes [channels, frames, bins] under a periodic Hann window."""
 
@@ -54,7 +53,7 @@ class Spectrogram(Op):
         return TensorType(F32, (channels, frames, self.length // 2 + 1))
 
 
-@dataclass(frozen=True)
+@frozen
 class Mfcc(Op):
     """Mel-frequency cepstral coefficients of a squared spectrogram. The second operand is the sample rate."""
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Checker, Inference
@@ -20,7 +20,7 @@ from iree_core.compiler.ops.window import UNBOUNDED, Bounds, Window, windowed_ex
 from iree_core.vmla.types import F16, F32, I8, I16, I32, I64, U8
 
 
-@dataclass(frozen=True)
+@frozen
 class Conv(Op):
     """[batch, height, width, groups * depth] with weights [channels, rows, columns, depth].
 
@@ -45,19 +45,19 @@ class Conv(Op):
         return _checked_result(s, (x.shape[0], *extents, channels), x, weights, bias, channel_axis=0)
 
 
-@dataclass(frozen=True)
+@frozen
 class DirectConv(Conv):
     """Its products must be summed one by one, so that equal windows give equal results."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ConvWithGaps(Conv):
     """A weight of -0.0 is no tap at all. Only Winograd's kernel runs it."""
 
     kernel = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class DepthwiseConv(Op):
     """Weights are [1, rows, columns, depth * multiplier], and output channel `c` reads channel `c // multiplier`.
 
@@ -79,7 +79,7 @@ class DepthwiseConv(Op):
         return _checked_result(s, (x.shape[0], *extents, channels), x, weights, bias, channel_axis=weights.rank - 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class TransposedConv(Op):
     """Weights are [channels, rows, columns, depth]. The result's height and width are `extents`.
 
@@ -99,7 +99,7 @@ class TransposedConv(Op):
         return _checked_result(s, (x.shape[0], *self.extents, weights.shape[0]), x, weights, bias, channel_axis=0)
 
 
-@dataclass(frozen=True)
+@frozen
 class FullyConnected(Op):
     """[..., depth] with weights [units, depth] gives [..., units].
 
@@ -142,7 +142,7 @@ class FullyConnected(Op):
         return _checked_result(s, shape, x, TensorType(F32, weights.shape), bias, channel_axis=0)
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchMatMul(Op):
     """[..., rows, depth] with [..., depth, columns], either of which may be stored transposed; batches broadcast.
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
@@ -13,7 +13,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import I32, RESOURCE, Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Reshape(Op):
     """The same bytes under another shape or element type. It costs nothing at run time."""
 
@@ -34,7 +34,7 @@ class Reshape(Op):
         return [x.reshape(results[0].static_shape)] if x.size == results[0].size else None
 
 
-@dataclass(frozen=True)
+@frozen
 class FromDims(Op):
     """An integer tensor that holds dims."""
 
@@ -42,26 +42,26 @@ class FromDims(Op):
     values: tuple[Dim, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class UnpackStrings(Op):
     """Makes a string constant from its bytes and their boundaries."""
 
     kernel = "core.unpack_strings"
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadBack(Op):
     """Binds the node's symbols to the elements of a small integer tensor, which ends a segment."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadBackForCheck(ReadBack):
     """Stays in the graph although no node uses its symbols."""
 
     has_effects = True
 
 
-@dataclass(frozen=True)
+@frozen
 class Variable:
     """State of a fixed shape. `key` names it in every variant and entry point; it starts as `fill` bytes.
 
@@ -74,7 +74,7 @@ class Variable:
     input: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadVariable(Op):
     has_effects = True
     variable: Variable
@@ -83,7 +83,7 @@ class ReadVariable(Op):
         return self.variable.type
 
 
-@dataclass(frozen=True)
+@frozen
 class AssignVariable(Op):
     has_effects = True
     variable: Variable
@@ -96,7 +96,7 @@ class AssignVariable(Op):
         return ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Resource(Op):
     """The `HostValue` that holds the state named `key`: None at first and after a reset."""
 
@@ -106,7 +106,7 @@ class Resource(Op):
         return TensorType(RESOURCE, ())
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadResource(Op):
     """Reads a variable whose shape can change."""
 
@@ -118,7 +118,7 @@ class ReadResource(Op):
         return s.result([s.data_dependent() for _ in range(self.rank)])
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadResourceOfAnyRank(Op):
     """Gives the value, with extents of 1 appended up to the highest of `ranks`, and its own rank."""
 
@@ -130,7 +130,7 @@ class ReadResourceOfAnyRank(Op):
         return s.result([s.data_dependent() for _ in range(max(self.ranks))]), TensorType(I32, ())
 
 
-@dataclass(frozen=True)
+@frozen
 class AssignResource(Op):
     kernel = "core.assign_resource"
     has_effects = True
@@ -139,12 +139,12 @@ class AssignResource(Op):
         return ()
 
 
-@dataclass(frozen=True)
+@frozen
 class AssignIfUnset(AssignResource):
     kernel = "core.assign_if_unset"
 
 
-@dataclass(frozen=True)
+@frozen
 class Mirror(Op):
     """As many leading elements as fit `shape`, and zeros for any that are missing."""
 
@@ -155,24 +155,24 @@ class Mirror(Op):
         return s.result(self.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class AssignUnlessMirrored(AssignResource):
     """Does nothing if the operand is the `Mirror` of the present value."""
 
     kernel = "core.assign_unless_mirrored"
 
 
-@dataclass(frozen=True)
+@frozen
 class While(Op):
     """Regions: the condition and the body, which share their inputs. Its symbols are the dims that change."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Switch(Op):
     """Runs the region that its scalar operand numbers, or the last. Its symbols are the dims that differ."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Once(Op):
     """Runs its region unless that has been done since the state named `key` was made or reset."""
 

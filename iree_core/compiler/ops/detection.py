@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.inference import Inference
@@ -13,7 +13,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import F32, I32, U8
 
 
-@dataclass(frozen=True)
+@frozen
 class Detect(Op):
     """Decodes boxes against their anchors, and gives the best: corners, classes, scores and their number.
 
@@ -59,7 +59,7 @@ class Detect(Op):
         s.require(fits, "the class predictions {} do not match {} classes", scores, self.classes)
 
 
-@dataclass(frozen=True)
+@frozen
 class SuppressBoxes(Op):
     """Greedy non-maximum suppression: up to `count` indices and scores, padded with zeros, and their number.
 

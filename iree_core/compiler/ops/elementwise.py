@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.inference import Checker, Inference
@@ -42,12 +42,12 @@ def is_quantized(tensor: TensorType) -> bool:
     return tensor.quant is not None and tensor.dtype in (I8, U8, I16)
 
 
-@dataclass(frozen=True)
+@frozen
 class Elementwise(Op):
     """The base of this family."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Unary(Elementwise):
     """A function named in `vmla.kernels.elementwise.UNARY`."""
 
@@ -66,7 +66,7 @@ class Unary(Elementwise):
         return [_map_dims(_ON_DIMS[self.function], x)] if self.function in _ON_DIMS else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Clamp(Elementwise):
     kernel = "elementwise.clamp"
     bounds: Bounds
@@ -75,7 +75,7 @@ class Clamp(Elementwise):
         return _rescaled(s, x)
 
 
-@dataclass(frozen=True)
+@frozen
 class LeakyRelu(Elementwise):
     kernel = "elementwise.leaky_relu"
     alpha: float
@@ -85,7 +85,7 @@ class LeakyRelu(Elementwise):
         return _rescaled(s, x)
 
 
-@dataclass(frozen=True)
+@frozen
 class Binary(Elementwise):
     """A function named in `vmla.kernels.elementwise.BINARY`, clamped to `bounds`.
 
@@ -117,7 +117,7 @@ class Binary(Elementwise):
         return [_map_dims(_ON_DIMS[self.function], a, b)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Compare(Elementwise):
     """`predicate` is a key of `vmla.kernels.elementwise.PREDICATES`. Quantised operands compare by real value."""
 
@@ -132,7 +132,7 @@ class Compare(Elementwise):
         return TensorType(BOOL, s.broadcast(a.shape, b.shape))
 
 
-@dataclass(frozen=True)
+@frozen
 class Select(Elementwise):
     kernel = "elementwise.select"
 
@@ -143,7 +143,7 @@ class Select(Elementwise):
         return TensorType(chosen.dtype, s.broadcast(condition.shape, chosen.shape, otherwise.shape), quant)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cast(Elementwise):
     """Converts stored values. Integers wrap; floats are truncated and saturate, with NaN as the largest integer."""
 
@@ -158,7 +158,7 @@ class Cast(Elementwise):
         return [x]
 
 
-@dataclass(frozen=True)
+@frozen
 class Quantize(Elementwise):
     """From floats, or from another quantisation. If given, `bits` is how many the result may use."""
 
@@ -177,7 +177,7 @@ class Quantize(Elementwise):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class Dequantize(Elementwise):
     kernel = "quantization.dequantize"
 
@@ -188,7 +188,7 @@ class Dequantize(Elementwise):
         return TensorType(F32, x.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class FakeQuantize(Elementwise):
     """Rounds floats to the nearest `low + n * step` that is no more than `high`."""
 

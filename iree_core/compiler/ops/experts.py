@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
@@ -11,7 +10,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import F32, I8, I32
 
 
-@dataclass(frozen=True)
+@frozen
 class ExpertProduct(Op):
     """Rows [row, depth] meet the matrices that `experts` [route] name among weights [column, expert, depth].
 
@@ -20,7 +19,6 @@ class ExpertProduct(Op):
     """
 
     kernel = "experts.product"
-    is_lowered_on_demand = True
     routes_per_row: int
 
     def infer(

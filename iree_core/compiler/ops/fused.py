@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 
 
-@dataclass(frozen=True)
+@frozen
 class Chain(Op):
     """Elementwise nodes and the reshapes between them. Read with `shapes`, the inputs broadcast to the result."""
 
     shapes: tuple[Shape, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class WithEpilogue(Op):
     """A producer, any reshapes of its result and pads of other operands, and last an elementwise node or chain."""
 
 
-@dataclass(frozen=True)
+@frozen
 class StridedChains(Op):
     """Slices and transposes, the elementwise nodes or chains that read them, and last any concatenation of those."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ConvOfConcat(Op):
     """A concatenation of channels, and the convolution that reads it, with any epilogue."""
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
@@ -11,12 +10,11 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import F32
 
 
-@dataclass(frozen=True)
+@frozen
 class Hadamard(Op):
     """The orthonormal Walsh-Hadamard transform, in Sylvester's order, of each `size` elements of the last axis."""
 
     kernel = "hadamard.rotate"
-    is_lowered_on_demand = True
     size: int
 
     def infer(self, s: Inference, x: TensorType) -> TensorType:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
@@ -17,7 +17,7 @@ from iree_core.compiler.ops.movement import moved
 from iree_core.vmla.types import F16, F32, I8, I16, I32, I64, U8, Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Gather(Op):
     """Takes the slices along `axis` that the indices name. The first `batch_dims` axes of both operands pair up."""
 
@@ -40,7 +40,7 @@ class Gather(Op):
         return [x.take(indices.astype(np.intp).reshape(-1), self.axis).reshape(results[0].static_shape)]
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherNd(Op):
     """The last axis of the indices holds coordinates along the operand's leading axes."""
 
@@ -54,7 +54,7 @@ class GatherNd(Op):
         return moved(s, indices.shape[:-1] + x.shape[depth:], x)
 
 
-@dataclass(frozen=True)
+@frozen
 class ScaledGather(Op):
     """Takes rows of a quantised matrix as floats. There is one scale in all, or one for each block of each row."""
 
@@ -91,7 +91,7 @@ Overrun = Literal["fail", "clamp", "wrap"]
 """What a window outside its tensor does. With "wrap" a negative start counts from the end, and others fail."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicSlice(Op):
     """A window of extents `sizes`. It starts at `origin`, except along the axes that `starts` name."""
 
@@ -106,7 +106,7 @@ class DynamicSlice(Op):
         return moved(s, self.sizes, x)
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicUpdateSlice(Op):
     """The first operand with a window replaced by the second. It starts at 0 along the axes that `starts` omit."""
 
@@ -123,7 +123,7 @@ class DynamicUpdateSlice(Op):
         return moved(s, x.shape, x, update)
 
 
-@dataclass(frozen=True)
+@frozen
 class OneHot(Op):
     """Operands: the indices, and the scalars for where they match and where they do not."""
 
@@ -138,7 +138,7 @@ class OneHot(Op):
         return moved(s, (*indices.shape[: self.axis], self.depth, *indices.shape[self.axis :]), on, off)
 
 
-@dataclass(frozen=True)
+@frozen
 class Iota(Op):
     """`count` integers that lie `step` apart."""
 
@@ -156,7 +156,7 @@ class Iota(Op):
         return [np.array([self.start + self.step * i for i in range(results[0].static_shape[0])], object)]
 
 
-@dataclass(frozen=True)
+@frozen
 class FloatRange(Op):
     """Operands: start, limit and step. `count` is None if their values are only known at run time."""
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import F32, I32
 
 
-@dataclass(frozen=True)
+@frozen
 class Interpolate(Op):
     """Gives [places, channels], bilinearly, from images [batch, height, width, channels].
 
@@ -19,7 +18,6 @@ class Interpolate(Op):
     """
 
     kernel = "interpolation.bilinear"
-    is_lowered_on_demand = True
     fades: bool
 
     def infer(

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
@@ -11,7 +10,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import F32, I32, I64
 
 
-@dataclass(frozen=True)
+@frozen
 class WriteEntries(Op):
     """The cache with each entry at its own position, in the first item of the batch.
 
@@ -19,7 +18,6 @@ class WriteEntries(Op):
     """
 
     kernel = "key_value_cache.write_entries"
-    is_lowered_on_demand = True
 
     def infer(self, s: Inference, cache: TensorType, entries: TensorType, positions: TensorType) -> TensorType:
         s.require_dtype(positions, I32, role="tensor of positions")
@@ -27,7 +25,7 @@ class WriteEntries(Op):
         return cache
 
 
-@dataclass(frozen=True)
+@frozen
 class AppendEntries(Op):
     """The cache with consecutive entries from the first of `positions` on. It holds the positions from `origin` on.
 
@@ -35,7 +33,6 @@ class AppendEntries(Op):
     """
 
     kernel = "key_value_cache.append_entries"
-    is_lowered_on_demand = True
 
     def infer(
         self, s: Inference, cache: TensorType, entries: TensorType, positions: TensorType, origin: TensorType

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
@@ -29,7 +29,7 @@ def moved(s: Inference, shape: Sequence[Dim], *sources: TensorType) -> TensorTyp
     return result
 
 
-@dataclass(frozen=True)
+@frozen
 class Transpose(Op):
     """Axis `i` of the result is axis `permutation[i]` of the operand."""
 
@@ -45,7 +45,7 @@ class Transpose(Op):
         return [x.transpose(self.permutation)]
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicTranspose(Op):
     """A transpose whose permutation is only known at run time."""
 
@@ -60,7 +60,7 @@ class DynamicTranspose(Op):
         return moved(s, [dims.pick(x.shape, source) for source in self.permutation], x)
 
 
-@dataclass(frozen=True)
+@frozen
 class Slice(Op):
     """Along each axis, `size` elements that lie `step` apart from `start` on. Negative steps reverse."""
 
@@ -92,7 +92,7 @@ class Slice(Op):
         return [strided_window(x, starts, sizes, steps)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Concat(Op):
     """Joins stored values: the operands' quantisation is ignored."""
 
@@ -115,7 +115,7 @@ class Concat(Op):
         return [np.concatenate(parts, self.axis)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Pad(Op):
     """Adds (before, after) elements along each axis. The second operand is their value, a scalar."""
 
@@ -135,7 +135,7 @@ class Pad(Op):
         return [padded]
 
 
-@dataclass(frozen=True)
+@frozen
 class MirrorPad(Op):
     """Pads with a mirror image, which includes the edge itself if `symmetric`."""
 
@@ -159,7 +159,7 @@ def _padded_shape(s: Inference, x: TensorType, paddings: Paddings) -> list[Dim]:
     return [extent + before + after for extent, (before, after) in zip(x.shape, paddings, strict=True)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Broadcast(Op):
     """Repeats the operand along its axes of extent 1, and along new leading ones."""
 
@@ -177,6 +177,6 @@ class Broadcast(Op):
         return [np.broadcast_to(x, results[0].static_shape)]
 
 
-@dataclass(frozen=True)
+@frozen
 class FusedCopy(Op):
     """The last of the node's parts, reading through the others: slices, transposes, broadcasts and reshapes."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
@@ -31,7 +31,7 @@ def _require_output(s: Inference, result: TensorType, scale: float, zero_point: 
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Softmax(Op):
     kernel = "normalization.softmax"
     beta: float = 1.0
@@ -50,7 +50,7 @@ class Softmax(Op):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class LogSoftmax(Op):
     kernel = "normalization.log_softmax"
 
@@ -62,7 +62,7 @@ class LogSoftmax(Op):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class L2Normalize(Op):
     kernel = "normalization.l2_normalize"
 
@@ -74,7 +74,7 @@ class L2Normalize(Op):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalResponseNormalize(Op):
     """x * (bias + alpha * the sum of squares within `radius` places) ** -beta."""
 
@@ -90,7 +90,7 @@ class LocalResponseNormalize(Op):
         return _same_rows(s, x, F32)
 
 
-@dataclass(frozen=True)
+@frozen
 class RowFusion(Op):
     """Float reductions over rows, with the elementwise nodes and reshapes around them, as in a layer norm.
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 
 
-@dataclass(frozen=True)
+@frozen
 class NumPyCall(Op):
     """Calls the kernel `name`. Whoever adds it has checked the operands and worked out the `shapes` of the results.
 
@@ -37,6 +37,6 @@ class NumPyCall(Op):
         return dict(self.keywords)
 
 
-@dataclass(frozen=True)
+@frozen
 class NumPyCallWithEffects(NumPyCall):
     has_effects = True

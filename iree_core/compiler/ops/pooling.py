@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
@@ -16,7 +16,7 @@ from iree_core.vmla.types import F32, I8, I16, U8
 PoolKind = Literal["max", "average", "l2"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Pool(Op):
     """Padding takes no part, not even in an average's count. Integers are pooled as stored, without rescaling."""
 
@@ -35,7 +35,7 @@ class Pool(Op):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class MaxPoolWithArgmax(Op):
     """Windows tile the input. The second result numbers the first tap that holds each maximum.
 
@@ -51,7 +51,7 @@ class MaxPoolWithArgmax(Op):
         return [TensorType(F32, (x.shape[0], *extents, x.shape[-1]))] * 2
 
 
-@dataclass(frozen=True)
+@frozen
 class MaxUnpool(Op):
     """Puts each value at the tap that its index numbers, and zero at the other taps of its window."""
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
@@ -13,7 +13,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import F32, I32, I64, U32, U64
 
 
-@dataclass(frozen=True)
+@frozen
 class RandomFloats(Op):
     """Standard normal numbers, or uniform ones in [0, 1)."""
 
@@ -27,7 +27,7 @@ class RandomFloats(Op):
         return TensorType(F32, self.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class Multinomial(Op):
     """Draws classes by each row of logits."""
 
@@ -45,7 +45,7 @@ class Multinomial(Op):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class RandomBits(Op):
     """From a key and a counter to their successors and random bits, by Threefry or else Philox."""
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Checker, Inference
@@ -36,7 +36,7 @@ class _Formats(NamedTuple):
         return _Formats(F32, weights.dtype, weights.dtype, F32, F32)
 
 
-@dataclass(frozen=True)
+@frozen
 class Sequential(Op):
     """A layer over [batch, time, depth], or [time, batch, depth], with an optional auxiliary input like it.
 
@@ -83,7 +83,7 @@ class Sequential(Op):
         return formats
 
 
-@dataclass(frozen=True)
+@frozen
 class Rnn(Sequential):
     """Operands: x, aux, hidden, and one `Gate`. It walks the whole sequence `passes` times."""
 
@@ -100,7 +100,7 @@ class Rnn(Sequential):
         return x.with_shape((*x.shape[:2], hidden.shape[1])), hidden
 
 
-@dataclass(frozen=True)
+@frozen
 class Lstm(Sequential):
     """Operands: x, aux, hidden, cell, projection, its bias, and three or four `Gate`s. A clip of 0 is none.
 
@@ -156,7 +156,7 @@ class Lstm(Sequential):
             s.require(exponent == -15, "with 8-bit gates the cell state's scale must be 2**-15, not {}", cell.scale)
 
 
-@dataclass(frozen=True)
+@frozen
 class BasicLstm(Op):
     """One uint8 step from the input joined to the last output. Gives the output, the cell and the gates' sums."""
 
@@ -178,7 +178,7 @@ class BasicLstm(Op):
         return results
 
 
-@dataclass(frozen=True)
+@frozen
 class Svdf(Op):
     """Appends features of x [batch, depth] to `memory` [batch, filters, taps], and sums `rank` filters per unit."""
 

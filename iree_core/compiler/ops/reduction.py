@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Checker, Inference
@@ -44,7 +44,7 @@ def _collapsed(shape: Shape, axes: Sequence[Dim]) -> list[Dim]:
     return [dims.select(flag, 1, dim) for flag, dim in zip(axis_flags(axes, len(shape)), shape, strict=True)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Reduce(Op):
     """Leaves extent 1 along `axes`, which count from the front. On booleans, "max" is any and "min" is all."""
 
@@ -76,7 +76,7 @@ class Reduce(Op):
         return [x]
 
 
-@dataclass(frozen=True)
+@frozen
 class ArgExtreme(Op):
     """The first position of the largest or smallest value along `axis`, which keeps extent 1. NaNs never win."""
 
@@ -93,7 +93,7 @@ class ArgExtreme(Op):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class CumulativeSum(Op):
     kernel = "reduction.cumulative_sum"
     axis: Dim
@@ -107,7 +107,7 @@ class CumulativeSum(Op):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class TopK(Op):
     """The `count` largest values of each row and their positions. Ties keep their order, and NaNs come last."""
 

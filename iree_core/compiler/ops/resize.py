@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.inference import Inference
@@ -11,7 +10,7 @@ from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 
 
-@dataclass(frozen=True)
+@frozen
 class Resize(Op):
     """Stored values are resampled as they are, whatever the scales of the input and the result."""
 
@@ -28,12 +27,12 @@ class Resize(Op):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class ResizeNearest(Resize):
     kernel = "resize.nearest"
 
 
-@dataclass(frozen=True)
+@frozen
 class ResizeBilinear(Resize):
     kernel = "resize.bilinear"
 

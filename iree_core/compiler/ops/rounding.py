@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
@@ -11,7 +10,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import F32
 
 
-@dataclass(frozen=True)
+@frozen
 class RoundRowsToInt8(Op):
     """Each row has its own range: around zero, unless `asymmetric`."""
 
@@ -24,7 +23,7 @@ class RoundRowsToInt8(Op):
         return x
 
 
-@dataclass(frozen=True)
+@frozen
 class RoundBlocksToInt4(Op):
     """Each block of a row has a power of two as its step: the least with which 7 + `dilation` steps reach all of it."""
 
@@ -39,7 +38,7 @@ class RoundBlocksToInt4(Op):
         return x
 
 
-@dataclass(frozen=True)
+@frozen
 class RequireSmall(Op):
     """Its operand, unless an element's magnitude is above `limit`."""
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
@@ -25,7 +25,7 @@ _SYMBOLIC_COMBINERS: dict[str, Callable[[Dim, Dim], Dim]] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Scatter(Op):
     """Starts with the scalar `initial` everywhere, and combines each update, in order, with the slice that its row of
     `indices` names. An index out of range is an error, unless it is negative and `skips_negative` is set.
@@ -61,7 +61,7 @@ class Scatter(Op):
         return [result]
 
 
-@dataclass(frozen=True)
+@frozen
 class SegmentSum(Op):
     """Sums runs of rows. Their ids count up from zero without gaps."""
 
@@ -74,7 +74,7 @@ class SegmentSum(Op):
         return moved(s, (s.data_dependent(), *x.shape[1:]), x)
 
 
-@dataclass(frozen=True)
+@frozen
 class SetDiagonal(Op):
     """Replaces the main diagonal of each matrix in the last two axes."""
 
@@ -87,7 +87,7 @@ class SetDiagonal(Op):
         return moved(s, x.shape, x, diagonal)
 
 
-@dataclass(frozen=True)
+@frozen
 class ReverseSequence(Op):
     """Reverses the start of `sequence_axis`, as far as the length that belongs to each index of `batch_axis`."""
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
@@ -13,7 +13,7 @@ from iree_core.compiler.ops.movement import moved
 from iree_core.vmla.types import I32, I64
 
 
-@dataclass(frozen=True)
+@frozen
 class NonZero(Op):
     """One row of coordinates for each element that is not zero."""
 
@@ -24,7 +24,7 @@ class NonZero(Op):
         return TensorType(I64, (s.data_dependent(), x.rank))
 
 
-@dataclass(frozen=True)
+@frozen
 class CompactNonZero(Op):
     """`NonZero` with room for every element, and the number of rows that it fills."""
 
@@ -32,7 +32,7 @@ class CompactNonZero(Op):
         return TensorType(I64, (x.size, x.rank)), TensorType(I32, ())
 
 
-@dataclass(frozen=True)
+@frozen
 class Unique(Op):
     """The distinct elements in the order of their first appearance, and each element's position among them."""
 
@@ -45,7 +45,7 @@ class Unique(Op):
         return moved(s, (s.data_dependent(),), x), positions
 
 
-@dataclass(frozen=True)
+@frozen
 class Bucketize(Op):
     """Counts, for each element, the boundaries that do not exceed it."""
 

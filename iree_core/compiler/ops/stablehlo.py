@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.inference import Inference
@@ -31,7 +31,7 @@ def _batch_shape(s: Inference, indices: TensorType, indexed_axes: Sequence[int],
     return indices.shape[:-1]
 
 
-@dataclass(frozen=True)
+@frozen
 class ReduceWindow(Op):
     """Combines the scalar second operand with the elements of each window that lies wholly within the first."""
 
@@ -53,7 +53,7 @@ class ReduceWindow(Op):
         return moved(s, shape, x, initial)
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherWindows(Op):
     """A window of `sizes` for each row of starts, which are clamped so that it fits. The batch axes come first."""
 
@@ -69,7 +69,7 @@ class GatherWindows(Op):
         return moved(s, _batch_shape(s, indices, self.indexed_axes, x) + self.sizes, x)
 
 
-@dataclass(frozen=True)
+@frozen
 class ScatterWindows(Op):
     """Combines a window of updates with the operand for each row of starts. Elements that fall outside are dropped.
 

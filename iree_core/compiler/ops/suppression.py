@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.inference import Inference
@@ -12,7 +11,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.vmla.types import F32, I32
 
 
-@dataclass(frozen=True)
+@frozen
 class SuppressPerClass(Op):
     """For each image and class, the numbers of up to `count` boxes that greedy suppression keeps, and then -1.
 
@@ -21,7 +20,6 @@ class SuppressPerClass(Op):
     """
 
     kernel = "suppression.per_class"
-    is_lowered_on_demand = True
     count: Dim
 
     def infer(self, s: Inference, boxes: TensorType, scores: TensorType, *scalars: TensorType) -> TensorType:

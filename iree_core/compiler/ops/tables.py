@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.inference import Inference
@@ -23,7 +23,7 @@ def _check_table(s: Inference, table: TensorType, keys: TensorType, values: Tens
     s.require(is_valid, "a table maps strings to int64 or the reverse, not {} to {}", keys, values)
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportTable(Op):
     """Fills a table, unless that has been done before."""
 
@@ -36,7 +36,7 @@ class ImportTable(Op):
         return ()
 
 
-@dataclass(frozen=True)
+@frozen
 class FindInTable(Op):
     """The value of each key, or else the first element of the default."""
 
@@ -49,7 +49,7 @@ class FindInTable(Op):
         return TensorType(default.dtype, keys.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class TableSize(Op):
     kernel = "tables.table_size"
     has_effects = True
@@ -59,7 +59,7 @@ class TableSize(Op):
         return TensorType(I64, (1,))
 
 
-@dataclass(frozen=True)
+@frozen
 class SortedLookup(Op):
     """The row of values for each wanted key among sorted keys, or zeros; and whether it was found."""
 
@@ -74,7 +74,7 @@ class SortedLookup(Op):
         return moved(s, wanted.shape + values.shape[1:], values), TensorType(U8, wanted.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class SparseEmbedding(Op):
     """Sums weighted rows of a table into the bags that all but the last column of `indices` name."""
 
@@ -97,7 +97,7 @@ class SparseEmbedding(Op):
         return TensorType(F32, self.bags + table.shape[1:])
 
 
-@dataclass(frozen=True)
+@frozen
 class HashProjection(Op):
     """Locality-sensitive hashing: a bit for each seed. If `packed`, each row of bits makes one number."""
 
@@ -116,7 +116,7 @@ class HashProjection(Op):
         return TensorType(I32, (seeds.shape[0] if self.packed else seeds.size,))
 
 
-@dataclass(frozen=True)
+@frozen
 class SkipGrams(Op):
     """The runs of `size` words in the first string, with at most `skip` words left out between neighbours."""
 

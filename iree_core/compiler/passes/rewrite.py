@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ir.op import Op
@@ -85,7 +86,7 @@ class Links:
 _Function = Callable[..., "Node | Sequence[Node] | None"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     name: str
     roots: tuple[type[Op], ...]

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -8,10 +7,11 @@ import pytest
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.llvm import compile_ir, compile_kernels, kernel_assembly, kernel_ir
 from iree_core.compiler.codegen.target import DotProduct, Target
+from iree_core.compiler.frozen import frozen
 from tests.support.raw_kernels import Snippet
 
 
-@dataclass(frozen=True)
+@frozen
 class FillWith(Kernel):
     number: int
 

@@ -19,7 +19,7 @@ from tflite_shim.file.records import Tensor as StoredTensor
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.flex.tensor import Tensor, iota
-from tflite_shim.importer.registry import Converter, converters
+from tflite_shim.importer.registry import Converter, converter_of
 from tflite_shim.importer.tensors import element_of
 
 Result: TypeAlias = "Tensor | Bundle"
@@ -214,7 +214,7 @@ class FlexOp(Conversion):
         self, name: str, /, *operands: Tensor, results: Sequence[DType] | None = None, **options: Any
     ) -> list[Tensor]:
         """Applies a builtin's converter. Unless `results` says otherwise, the outputs are this operator's."""
-        converted = converters()[name].convert(self.as_builtin(name, *operands, results=results, **options))
+        converted = converter_of(name).convert(self.as_builtin(name, *operands, results=results, **options))
         return [Tensor(self.builder, value) for value in ([converted] if isinstance(converted, Value) else converted)]
 
     def as_builtin(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.graph import Value
 from iree_core.vmla.types import I32
 from tflite_shim.importer.bundles import Bundle, Packing
@@ -17,7 +17,7 @@ def _empty(form: Form) -> TensorList:
     return TensorList.blank(form.builder, form.dtype, 0).changed(limit=1)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Forms:
     forms: tuple[Form, ...]
 

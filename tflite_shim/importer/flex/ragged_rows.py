@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.vmla.types import I32
@@ -16,7 +16,7 @@ from tflite_shim.importer.flex.tensor_list import Form, TensorList
 _ONE_AXIS_ONLY = "a variant may only hold a row of a tensor with one ragged axis"
 
 
-@dataclass(frozen=True)
+@frozen
 class _RowForm:
     """Between subgraphs, a row travels as a list of one."""
 

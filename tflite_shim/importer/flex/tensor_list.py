@@ -14,9 +14,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims, folding
 from iree_core.compiler.ir.builder import GraphBuilder
 from iree_core.compiler.ir.dims import Dim, Shape
@@ -28,7 +29,7 @@ from tflite_shim.importer.bundles import VARIANT, Bundle, Packing
 from tflite_shim.importer.flex.tensor import Tensor, concat, iota, stack, where
 
 
-@dataclass(frozen=True)
+@frozen
 class Form:
     """What is known of a list without running. None is a dim that differs between items, rounds or branches."""
 

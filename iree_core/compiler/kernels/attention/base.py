@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i32, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ops.attention import Masking
 
 KEY_BLOCK = 16
@@ -63,7 +63,7 @@ class Queries(NamedTuple):
         return k.min(first + position, end - 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class AttentionKernel(Kernel):
     """The fields are those of `Attention`. Workgroup axis 0 picks queries, and axis 1 the head.
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.attention.base import AttentionKernel, Matrix
 from iree_core.compiler.kernels.contraction.neon_tiles import REGISTER_WORDS, LaneTile
 from iree_core.compiler.kernels.contraction.tile import Depth, Sums, Tile
@@ -21,7 +22,7 @@ SLACK_ROWS = 16
 _KEYS_AT_ONCE = 48  # Their powers and values stay in the nearest cache while all channels are summed.
 
 
-@dataclass(frozen=True)
+@frozen
 class BlockAttention(AttentionKernel):
     """Scratch holds rows of one element per query: first for each channel of queries or results, then for each key."""
 

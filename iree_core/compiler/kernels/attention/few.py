@@ -8,10 +8,10 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.attention.base import KEY_BLOCK, AttentionKernel, Matrix
 
@@ -27,7 +27,7 @@ def scratch_floats(queries: int, keys: Dim, depth: int) -> Dim:
     return queries * (keys + depth + 4 * KEY_BLOCK)
 
 
-@dataclass(frozen=True)
+@frozen
 class FewQueryAttention(AttentionKernel):
     """Scratch holds each scaled query, and then each query's scores."""
 

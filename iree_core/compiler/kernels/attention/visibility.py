@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import f32, i32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.attention.base import KEY_BLOCK, Matrices, Queries
 from iree_core.compiler.ops.attention import Masking
@@ -23,7 +23,7 @@ def list_words(keys: Dim) -> Dim:
     return 3 + keys // KEY_BLOCK
 
 
-@dataclass(frozen=True)
+@frozen
 class FindVisibleKeys(Kernel):
     """Bindings: the mask, and a list of `words` for each workgroup. Scratch holds a float for each key."""
 

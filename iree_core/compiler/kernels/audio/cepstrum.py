@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from iree_core.compiler.codegen.builder import Builder, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64
 from iree_core.compiler.codegen.elementary_double import log
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.audio.frames import Columns, Frames
 from iree_core.vmla.types import Array
 
@@ -19,7 +19,7 @@ _SMALLEST_ENERGY = 1e-12
 _SUMS_AT_ONCE = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Cepstra(Kernel):
     """Bindings: the squared spectra, the sample rate, the `cosines` and the result.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,12 +9,13 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
 from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.audio.butterflies import Complex, bit_reversal, root, roots_of_unity, transform
 from iree_core.compiler.kernels.audio.frames import Columns, Frames
 from iree_core.vmla.types import Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Spectra(Kernel):
     """Bindings: the signals, the `tables` and the result. The workgroups are (groups of frames, signals).
 
@@ -79,7 +79,7 @@ class Spectra(Kernel):
             results[index] = power if self.form == "power" else k.sqrt(power)
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnSpectra(Kernel):
     """The second half of a transform of matrices: from `rows` precise complex rows to `length` rounded ones.
 

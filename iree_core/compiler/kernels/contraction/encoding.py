@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from iree_core.compiler.codegen.dtypes import f16, f32, i8, i16, i32, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.kernels.contraction import instructions
 from iree_core.compiler.kernels.contraction.formats import Bytes, Format, OffsetBytes, RaisedNibbles
@@ -50,7 +51,7 @@ class Layer(NamedTuple):
     weight_only: bool = False  # A float input stays as it is, although the weights are integers.
 
 
-@dataclass(frozen=True)
+@frozen
 class Encoded:
     """A layer's arithmetic and its constant weights, ready to be packed for any tile of `instruction`."""
 
@@ -179,7 +180,7 @@ def _pushed_bounds(low: float, high: float) -> tuple[Extent, ...] | None:
 
 def _header(weights: Array, *rows: Array) -> Array:
     """[column][row] words. A row that is too short repeats."""
-    return np.stack([np.resize(row, len(weights)).view(i32) for row in rows], axis=1)
+    return np.stack([np.tile(row.ravel(), len(weights) // (row.size or 1)).view(i32) for row in rows], axis=1)
 
 
 def _narrowest(target: Target, layer: Layer, weights: Array) -> Array:

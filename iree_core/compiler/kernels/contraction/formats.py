@@ -7,13 +7,13 @@ weights take to arrive from memory. A *cell* is what one column stores for `step
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f16, f32, i8, integer_type, u8, u16
+from iree_core.compiler.frozen import frozen
 from iree_core.vmla.types import NIBBLES, Array, pack_nibbles, unpack_nibbles
 
 Decoder: TypeAlias = Callable[[Pointer], Iterator[list[Value]]]
@@ -23,7 +23,7 @@ _HIGH_NIBBLE = -16
 _SIGN_OF_NIBBLES = 0x88
 
 
-@dataclass(frozen=True)
+@frozen
 class Format:
     """Weights of the very type that is multiplied. Decoded, they are `2 ** gain_bits` times their true values."""
 
@@ -50,7 +50,7 @@ class Format:
         return lambda cells: iter([_load_each(cells.view(operand), lanes)])
 
 
-@dataclass(frozen=True)
+@frozen
 class Halves(Format):
     """Float32 weights that float16 holds exactly."""
 
@@ -64,7 +64,7 @@ class Halves(Format):
         return lambda cells: iter([[halves.astype(f32) for halves in _load_each(cells.view(f16), lanes)]])
 
 
-@dataclass(frozen=True)
+@frozen
 class Bytes(Format):
     """int8 weights that are multiplied as int16 or as floats."""
 
@@ -84,7 +84,7 @@ class Bytes(Format):
         return decode
 
 
-@dataclass(frozen=True)
+@frozen
 class OffsetBytes(Bytes):
     """The same, less a zero point. The leading row has each column's, as a word of operands."""
 
@@ -98,7 +98,7 @@ class OffsetBytes(Bytes):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Nibbles(Format):
     """int4 weights, stored as 0 to 15. The low halves of a cell's bytes are one step, and the high halves the next."""
 
@@ -125,7 +125,7 @@ class Nibbles(Format):
         return decode_as_bytes if k.target.narrows_by_halves and operand == f32 else decode
 
 
-@dataclass(frozen=True)
+@frozen
 class RaisedNibbles(Nibbles):
     """For dot products of bytes into 32 bits. A nibble keeps its sign for free at the top of a byte."""
 
@@ -146,7 +146,7 @@ class RaisedNibbles(Nibbles):
         return decode
 
 
-@dataclass(frozen=True)
+@frozen
 class SignedNibbles(RaisedNibbles):
     """The same cells, brought down to their true values, so that several products add up within int16."""
 

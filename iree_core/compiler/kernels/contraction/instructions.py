@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from iree_core.compiler.codegen.dtypes import i8, u8
 from iree_core.compiler.codegen.target import DotProduct, Target
+from iree_core.compiler.frozen import frozen, frozen_with_keywords
 from iree_core.compiler.kernels.contraction.formats import Format, Nibbles, RaisedNibbles, SignedNibbles
 from iree_core.compiler.kernels.contraction.neon_tiles import REGISTER_WORDS, LaneTile, MatrixTile, WideningTile
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, ShortSumTile, Tile
@@ -16,7 +17,7 @@ from iree_core.vmla.types import Array
 _SHORTEST_MATRIX_RUN = 16  # Below this, bringing the sums back into rows costs what `smmla` saves.
 
 
-@dataclass(frozen=True)
+@frozen
 class Instruction:
     """One way to multiply, and the kind of tile that does it."""
 
@@ -40,7 +41,7 @@ class Instruction:
         return (sums + held_weights) * self.registers_per_sum + rows * self.registers_per_row + self.temporaries
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen_with_keywords
 class _Widening(Instruction):
     cells: int
     chains: bool

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, i32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.formats import Format
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Panel, Rows
 from iree_core.compiler.kernels.contraction.rows import Block, RowLayout
@@ -24,7 +25,7 @@ _MOST_SINGLE_ROWS = 2
 _TILES_AHEAD = 2  # How early the lines of the result are fetched.
 
 
-@dataclass(frozen=True)
+@frozen
 class Panels:
     """How the columns of one group divide into panels, and those among workgroups."""
 
@@ -73,7 +74,7 @@ class Share(NamedTuple):
     end: Index
 
 
-@dataclass(frozen=True)
+@frozen
 class Contraction(Kernel):
     """Bindings: the activations, those of `numerics` and `layout`, the weights, those of `epilogue`, the result.
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
 from iree_core.compiler.codegen.dtypes import i32, u8
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.codegen.matrix_unit import ROW_BYTES, ROWS, MatrixUnit
+from iree_core.compiler.frozen import frozen_with_keywords
 from iree_core.compiler.kernels.contraction.kernel import Contraction, Share
 from iree_core.compiler.kernels.contraction.numerics import Rows
 from iree_core.compiler.kernels.contraction.rows import Block
@@ -32,7 +33,7 @@ def row_pitch(run_bytes: int, runs: int) -> int:
     return (-(-run_bytes * runs // ROW_BYTES) + 1 | 1) * ROW_BYTES
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen_with_keywords
 class MatrixUnitContraction(Contraction):
     """The unit needs rows at equal distances, so each tile of them is first gathered at `gathered` in the scratch."""
 
@@ -40,7 +41,7 @@ class MatrixUnitContraction(Contraction):
 
     gathered: Extent
     pitch: Extent
-    fetches: int
+    fetches: Extent
 
     @property
     def _fewest_rows(self) -> int:
@@ -99,7 +100,8 @@ class MatrixUnitContraction(Contraction):
         pitch, columns, vectors = k.extent(self.pitch), self.tile.columns, len(self.tile.widths)
         places = [(half, vector) for half in range(halves) for vector in range(vectors)]
         row_registers, weight_registers = HALVES * HALVES, HALVES * HALVES + HALVES
-        fetch = fetcher(k, ahead and ahead._replace(step_bytes=ahead.step_bytes * _STEPS // self.fetches), 1)
+        fetches = k.extent(self.fetches)
+        fetch = fetcher(k, ahead and ahead._replace(step_bytes=ahead.step_bytes * _STEPS // fetches), 1)
         for register in range(len(places)):
             unit.clear(register)
         with k.loop(0, size, ROW_BYTES) as offset:
@@ -110,8 +112,9 @@ class MatrixUnitContraction(Contraction):
                     start = weights.view(u8) + (offset * columns + vector * ROW_BYTES)
                     unit.load(weight_registers + vector, start, columns * WORD_BYTES)
                 unit.multiply_add(register, row_registers + half, weight_registers + vector)
-            for _ in range(self.fetches):
-                fetch()
+            with k.loop(0, fetches if ahead else _FEWEST_FETCHES, _FEWEST_FETCHES):
+                for _ in range(_FEWEST_FETCHES):
+                    fetch()
         for register, (half, vector) in enumerate(places):
             unit.store(register, sums + (half * ROWS * columns + vector * _STEPS), columns * WORD_BYTES)
 

@@ -6,7 +6,6 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from iree_core.compiler.codegen import neon
 from iree_core.compiler.codegen.builder import Builder, Pointer, Value, Variable
 from iree_core.compiler.codegen.dtypes import i16, u16
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Reader, Sums, Tile, fetcher
 from iree_core.vmla.types import Array
 
@@ -25,7 +25,7 @@ _Totals: TypeAlias = list[list[Variable[Value]]]
 _Steps: TypeAlias = Iterator[list[Value]]
 
 
-@dataclass(frozen=True)
+@frozen
 class LaneTile(Tile):
     """`fmla` and `sdot` take one operand from any lane of a register. The weights are those of a plain `Tile`."""
 
@@ -69,7 +69,7 @@ class LaneTile(Tile):
                 _settle(k, sums)
 
 
-@dataclass(frozen=True)
+@frozen
 class _RegroupedTile(LaneTile):
     """Its weights are reordered within groups of a few cells of four columns.
 
@@ -96,7 +96,7 @@ class _RegroupedTile(LaneTile):
         return grouped.transpose(0, 3, 4, 1, 2, 5)
 
 
-@dataclass(frozen=True)
+@frozen
 class WideningTile(_RegroupedTile):
     """Bytes without a dot product: `smull` and `smlal` make int16 lanes, and `sadalp` adds adjacent ones to a sum.
 
@@ -150,7 +150,7 @@ class WideningTile(_RegroupedTile):
         return total
 
 
-@dataclass(frozen=True)
+@frozen
 class MatrixTile(_RegroupedTile):
     """`smmla` multiplies two words of two rows with those of two columns. An odd row is its own partner."""
 

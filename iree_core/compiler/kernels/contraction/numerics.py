@@ -9,7 +9,7 @@ import enum
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, f64, i8, i16, i32, i64
 from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.frozen import frozen, frozen_with_keywords
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Lookahead, Reader, Sums, Tile
 
 _MOST_UNROLLED_STEPS = 8
@@ -45,7 +46,7 @@ class Panel(NamedTuple):
     weights: Pointer
 
 
-@dataclass(frozen=True)
+@frozen
 class Numerics:
     header_rows: ClassVar[int]
     bindings: ClassVar[int] = 0  # How many it reads, right after the activations.
@@ -118,7 +119,7 @@ def _from_bits(k: Builder, bits: Extent) -> Value:
     return k.value(k.extent(bits)).astype(i32).view(f32)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen_with_keywords
 class _Clamped(Numerics):
     """The bounds are the bits of float32 numbers, so that they can be pushed. There may be only the lower one."""
 
@@ -131,7 +132,7 @@ class _Clamped(Numerics):
         return lambda value: k.clamp(value, low, high[0] if high else math.inf)
 
 
-@dataclass(frozen=True)
+@frozen
 class Floating(_Clamped):
     """Header: the bias."""
 
@@ -142,7 +143,7 @@ class Floating(_Clamped):
         return lambda _, sums: [clamp(total) for total in sums]
 
 
-@dataclass(frozen=True)
+@frozen
 class Requantized(_Clamped):
     """Exact int32 sums, scaled in float32 and rounded to even. The bounds apply before the zero point is added.
 
@@ -262,7 +263,7 @@ def _sum_scaled_blocks(
     return _sum_blocks(k, tile, rows, panels, blocks.size, initial, add_next_block, ahead)
 
 
-@dataclass(frozen=True)
+@frozen
 class ScaledWeights(_Clamped):
     """Floats times integer weights, whose scales are applied to the sums. Header: the bias and the scale."""
 
@@ -299,7 +300,7 @@ class Rounding(enum.Enum):
     REAL = enum.auto()  # A float64 factor, with halves rounded away from zero.
 
 
-@dataclass(frozen=True)
+@frozen
 class Wide(Numerics):
     """int16 activations: int64 sums, scaled as `rounding` says.
 
@@ -362,7 +363,7 @@ class Wide(Numerics):
         return k.clamp(rounded, low, high).astype(i32)
 
 
-@dataclass(frozen=True)
+@frozen
 class Dequantized(_Clamped):
     """Float results from activations that were quantised at run time, by row or by image.
 

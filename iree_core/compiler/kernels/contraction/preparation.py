@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import f32, i8, i32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Numerics
 from iree_core.compiler.kernels.contraction.staging import Span, Staging
 
 _LOW, _HIGH = -128.0, 127.0
 
 
-@dataclass(frozen=True)
+@frozen
 class StageImages(Kernel):
     """Stages whole images, one line (workgroup axis 1) of one image (axis 2) at a time.
 
@@ -36,7 +35,7 @@ class StageImages(Kernel):
         self.staging.copy_region(k, image, target, line, elements, padding, exact=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class QuantizeRows(Kernel):
     """Quantises each row to int8 over its own range, which always includes zero.
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import i32, i64
 from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.staging import Span, Staging
 from iree_core.compiler.kernels.contraction.tile import Depth, Level
 
@@ -23,7 +23,7 @@ MOST_WINDOW_ROWS = 1024
 _REPEATED_ROWS = 16  # At least the rows of a tile, and the lanes of a vector.
 
 
-@dataclass(frozen=True)
+@frozen
 class Block:
     """The rows of one workgroup.
 
@@ -56,7 +56,7 @@ class BatchAxis(NamedTuple):
     weight_step: Extent
 
 
-@dataclass(frozen=True)
+@frozen
 class Matrix:
     """`rows` consecutive rows of `length` elements, `block` to a workgroup."""
 
@@ -122,7 +122,7 @@ class WindowAxis(NamedTuple):
     output_step: Extent  # In rows of the result.
 
 
-@dataclass(frozen=True)
+@frozen
 class _Stretch:
     """The part of an axis that one workgroup covers."""
 
@@ -139,7 +139,7 @@ class _Stretch:
         return _Stretch(first, count, Span(first * stride - before, reach, size))
 
 
-@dataclass(frozen=True)
+@frozen
 class Window:
     """One row for each position of a window over NHWC images. Without staging, it must stay inside the image."""
 

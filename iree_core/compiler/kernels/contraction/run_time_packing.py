@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import i32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.kernel import Panels
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import Tile
@@ -16,7 +16,7 @@ TRANSPOSED_STEPS = 8
 """`PackWeights` may write steps up to the next multiple of this."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PackWeights(Kernel):
     """Packs one panel (workgroup axis 0) of one matrix (axis 2), which is `[depth][column]` or `transposed`.
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value, Variable
 from iree_core.compiler.codegen.dtypes import f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Floating
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.vmla.types import Array
@@ -34,7 +34,7 @@ def pack(weights: Array, bias: Array, block_rows: int) -> Array:
     return np.concatenate([headers, entries, [[0, 0]]]).astype(i32)
 
 
-@dataclass(frozen=True)
+@frozen
 class SparseProduct(Kernel):
     """Bindings: the activations, the packed weights, those of `epilogue`, and the result.
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, i8, u8
 from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.frozen import frozen
 
 SLACK_BYTES = 256
 """Staging writes whole vectors and tiles read whole words, so a staged region is followed by this much room."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Span:
     """The positions from `first` on along an axis of `size`. Those outside the axis are padding."""
 
@@ -21,7 +20,7 @@ class Span:
     size: Index
 
 
-@dataclass(frozen=True)
+@frozen
 class Staging:
     """Converts `source` elements to `staged` ones. Between int8 and uint8, values move by 128."""
 

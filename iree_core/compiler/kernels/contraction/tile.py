@@ -12,13 +12,14 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32, i64, u8
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import DotProduct, Target
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.formats import Format
 from iree_core.vmla.types import Array
 
@@ -76,7 +77,7 @@ class Product(enum.Enum):
         return dot(total, activations.view(self.activations), weights.view(self.weights))
 
 
-@dataclass(frozen=True)
+@frozen
 class Level:
     """One loop over the taps of a window. The stride counts elements."""
 
@@ -159,7 +160,7 @@ class Reader:
             cursor.value += self._tile.words(count)
 
 
-@dataclass(frozen=True)
+@frozen
 class Tile:
     """Vectors lie across the columns; each word of a row is broadcast to them.
 
@@ -266,7 +267,7 @@ class Tile:
         return k.opaque(word) if len(set(self.widths)) > 1 else word  # Or LLVM broadcasts a scalar to each width.
 
 
-@dataclass(frozen=True)
+@frozen
 class ShortSumTile(Tile):
     """Bytes times 4-bit weights where there is no dot product of bytes. Their sums fit int16 for eight steps."""
 
@@ -294,7 +295,7 @@ class ShortSumTile(Tile):
         return [[total.value for total in row] for row in sums]
 
 
-@dataclass(frozen=True)
+@frozen
 class DepthTile(Tile):
     """For very few columns: vectors of `lanes` words lie along the summed axis, and are folded at the end.
 

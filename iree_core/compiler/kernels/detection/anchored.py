@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32
 from iree_core.compiler.codegen.elementary_double import exp
 from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.detection.boxes import overlap
 from iree_core.compiler.kernels.detection.heap import ENTRY_BYTES, Heap
 from iree_core.compiler.kernels.detection.tournament import OUT, Tournament
@@ -18,7 +18,7 @@ _KEPT_FIELDS = 5  # Four corners and the class.
 _NO_CLASS = -1.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """A matrix with one row for each box, of floats or quantised. Columns before `start` are ignored."""
 
@@ -39,7 +39,7 @@ class Rows:
         return self.stride - self.start
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidates(Kernel):
     """From class predictions to the leaves of a tournament: each box's best score, or all scores, class by class."""
 
@@ -72,7 +72,7 @@ class Candidates(Kernel):
         k.binding(1, f32).store(position, k.select(score >= self.threshold, score, OUT))
 
 
-@dataclass(frozen=True)
+@frozen
 class PickDetections(Kernel):
     """Bindings: encodings, predictions, anchors, the tournament, and the four results, which start as zeros.
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen.builder import Builder
 from iree_core.compiler.codegen.dtypes import f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.detection.boxes import overlap
 from iree_core.compiler.kernels.detection.heap import Heap
 from iree_core.compiler.kernels.detection.suppression import box_corners
 
 
-@dataclass(frozen=True)
+@frozen
 class SuppressClass(Kernel):
     """Bindings: the operands of `SuppressPerClass`, and its result, which starts as -1. A workgroup takes one class."""
 

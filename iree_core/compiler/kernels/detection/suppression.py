@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.detection.boxes import overlap
 from iree_core.compiler.kernels.detection.heap import ENTRY_BYTES, Heap
 
 WORK_BYTES_PER_BOX = ENTRY_BYTES + i32.itemsize
 
 
-@dataclass(frozen=True)
+@frozen
 class Suppress(Kernel):
     """Bindings: the operands of `SuppressBoxes`, its results, which start as zeros, and working memory."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
@@ -12,6 +11,7 @@ from iree_core.compiler.codegen.dtypes import f32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.program import Evaluator, Program, cost_of
 
 _HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.
@@ -42,7 +42,7 @@ class Placement(NamedTuple):
     strides: tuple[Extent, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Map(Kernel):
     """Bindings: the operands, the parameters if there are any, and the result, whose shape is `extents`.
 

@@ -7,7 +7,6 @@ layers have equal programs and share their kernels.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, u8
 from iree_core.compiler.codegen.lookup import lookup_bytes
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.primitives import PRIMITIVES
 
 _OTHER_COSTS = {"operand": 0, "literal": 0, "parameter": 0, "cast": 1, "lookup": 13, "require": 2}
@@ -38,7 +38,7 @@ class Step(NamedTuple):
     immediate: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Program:
     """The last step is the result, which is stored as `dtype`."""
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32, i64, integer_type, u8, u64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.lookup import lookup_bytes
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import copy_run, nest, share
 
 
@@ -17,7 +16,7 @@ def _checked_index(k: Builder, indices: Pointer, position: Index, extent: Index)
     return index
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherRuns(Kernel):
     """`out[b, t, i] = x[b, t, *indices[b, i]]` for runs of `run` units. Bindings: x, indices, out."""
 
@@ -44,7 +43,7 @@ class GatherRuns(Kernel):
             copy_run(k, x + row * run, out + (table * picks + pick) * run, run)
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherBytes(Kernel):
     """Looks bytes up in a table of 256. Bindings: table, indices, out."""
 
@@ -58,7 +57,7 @@ class GatherBytes(Kernel):
             out.store(offset, lookup_bytes(k, table, indices.load(offset, lanes, live)), live)
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherScaledRows(Kernel):
     """Bindings: an int8 or int4 table, int32 indices, the scales and the float32 rows."""
 
@@ -92,7 +91,7 @@ class GatherScaledRows(Kernel):
         return k.interleave([(pairs << 28) >> 28, pairs >> 4]).astype(f32)
 
 
-@dataclass(frozen=True)
+@frozen
 class MarkIndices(Kernel):
     """Sets `out[o, indices[o, i], i]`, where that exists. Bindings: indices, the value, out."""
 
@@ -112,7 +111,7 @@ class MarkIndices(Kernel):
                 out.store((row * depth + index) * inner + column, value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Progression(Kernel):
     dtype: DType
     start: Extent
@@ -126,7 +125,7 @@ class Progression(Kernel):
             out.store(offset, (k.iota(lanes, self.dtype) + k.value(offset).astype(self.dtype)) * step + start, live)
 
 
-@dataclass(frozen=True)
+@frozen
 class StoreIntegers(Kernel):
     dtype: DType
     values: tuple[Extent, ...]

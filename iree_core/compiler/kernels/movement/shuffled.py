@@ -6,12 +6,12 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import integer_type
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import nest, offset_of, share
 
 _SHUFFLE_BLOCK_BYTES = 16
@@ -31,7 +31,7 @@ class Column(NamedTuple):
     offset: int
 
 
-@dataclass(frozen=True)
+@frozen
 class ShuffledCopy(Kernel):
     """Writes a dense target of shape `[*extents, len(columns)]`. Bindings: the sources, then the target."""
 

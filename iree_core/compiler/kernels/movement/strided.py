@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
 from iree_core.compiler.codegen.dtypes import DType, i64, integer_type, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import copy_run, fill_run, nest, offset_of, share
 from iree_core.compiler.ops.indexing import Overrun
 
@@ -18,7 +18,7 @@ GRANULE = 32
 """Workgroups divide an axis along which elements are adjacent in multiples of this."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Axis(Generic[_Number]):
     """One loop of a copy, and how far each step goes in the source and in the target."""
 
@@ -42,7 +42,7 @@ class Move(NamedTuple):
     shared_axis: int | None  # The workgroups divide it. None if there is only one.
 
 
-@dataclass(frozen=True)
+@frozen
 class StridedCopy(Kernel):
     """Bindings: the sources, then the target."""
 
@@ -64,7 +64,7 @@ class Placement(NamedTuple):
     stride: Extent
 
 
-@dataclass(frozen=True)
+@frozen
 class WindowCopy(Kernel):
     """A move from or to a window whose place a tensor holds. Bindings: the source, the indices and the target."""
 

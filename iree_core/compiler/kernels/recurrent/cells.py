@@ -8,13 +8,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32, i64
 from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.recurrent import fixed_point
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
 
@@ -44,7 +44,7 @@ class Step(NamedTuple):
     vectors: Pointer  # [gate][PEEPHOLE, NORM_SCALE or NORM_BIAS][unit], as float32 or int32.
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     units: int
 
@@ -62,7 +62,7 @@ class Cell:
             yield unit, lanes
 
 
-@dataclass(frozen=True)
+@frozen
 class PlainCell(Cell):
     activation: str
 
@@ -71,7 +71,7 @@ class PlainCell(Cell):
             step.output.store(unit, activate(k, self.activation, step.sums.load(unit, lanes)))
 
 
-@dataclass(frozen=True)
+@frozen
 class LstmCell(Cell):
     coupled: bool  # It admits what it does not keep, and has no gate for that.
     peephole: bool
@@ -118,7 +118,7 @@ class LstmCell(Cell):
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@frozen
 class FloatLstmCell(LstmCell):
     activation: str
     cell_clip: float
@@ -154,7 +154,7 @@ def _clip(k: Builder, x: Value, limit: float) -> Value:
     return k.clamp(x, -limit, limit) if limit > 0 else x
 
 
-@dataclass(frozen=True)
+@frozen
 class IntegerLstmCell(LstmCell):
     cell_integer_bits: int
     cell_range: tuple[Extent, Extent]

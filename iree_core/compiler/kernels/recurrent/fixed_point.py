@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import i32, i64
 from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.frozen import frozen
 
 ONE = 32767
 """As near as a Q0.15 number gets."""
@@ -49,7 +49,7 @@ def inverse_sqrt(k: Builder, x: Value) -> Factor:
     return Factor(k.select(x > 1, multiplier, 2**31 - 1), k.constant(0, i32), k.max(11 - pairs, 0))
 
 
-@dataclass(frozen=True)
+@frozen
 class Rescaling:
     """A `Factor` in a kernel's specification."""
 

@@ -6,16 +6,16 @@ A panel of weights begins with `header_rows` rows of one word per column, whose 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, f64, i8, i16, i32
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.recurrent.fixed_point import Factor
 
 
-@dataclass(frozen=True)
+@frozen
 class Form:
     header_rows: ClassVar[int]
     values: ClassVar[DType] = f32
@@ -31,7 +31,7 @@ class Form:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@frozen
 class Floating(Form):
     """Header: the bias. Rows are read where they are."""
 
@@ -41,7 +41,7 @@ class Floating(Form):
         return total + header[0].view(f32)
 
 
-@dataclass(frozen=True)
+@frozen
 class Hybrid(Form):
     """Each row of floats is quantised on its own. Header: the sum of the weights, their scale, and the bias."""
 
@@ -87,7 +87,7 @@ def _range_of_row(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Va
     return scale, 1.0 / scale, k.select(zero_point > -128.0, k.round_away(zero_point), -128.0).astype(f32)
 
 
-@dataclass(frozen=True)
+@frozen
 class Integer(Form):
     """Header: the bias less the share of the zero point, and the three words of a `Factor`."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32, i32, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.tile import Depth, Product, Sums, Tile
 from iree_core.compiler.kernels.recurrent.forms import Form
 
@@ -18,7 +18,7 @@ RowAt = Callable[[Index], Pointer]
 _MOST_UNROLLED_VECTORS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Matrix:
     """Panels of weights, padded to whole panels. It multiplies `tile.rows` rows at a time."""
 
@@ -74,7 +74,7 @@ def _vectors(tile: Tile, sums: Sequence[Sequence[Value]]) -> Iterator[tuple[int,
             yield row, first, total
 
 
-@dataclass(frozen=True)
+@frozen
 class ProjectInputs(Kernel):
     """Multiplies one tile of rows (workgroup axis 0) with one range of panels (axis 1).
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
 from iree_core.compiler.codegen.dtypes import DType, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.recurrent.cells import Cell, LstmCell, Step
 from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, RowAt
 
 _INPUT_SUMS, _WEIGHTS, _PROJECTION, _VECTORS, _STATE = range(5)
 
 
-@dataclass(frozen=True)
+@frozen
 class Walk:
     """Which row of the input and of the output belongs to a step of a sequence."""
 
@@ -29,7 +29,7 @@ class Walk:
         return k.extent(self.first) + step * k.extent(self.step_stride) + sequence * k.extent(self.sequence_stride)
 
 
-@dataclass(frozen=True)
+@frozen
 class Recurrence(Kernel):
     """Each workgroup takes as many sequences as its tile has rows through all steps, with the state in scratch memory.
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.recurrent.cells import activate
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
 
 
-@dataclass(frozen=True)
+@frozen
 class FilterMemory(Kernel):
     """Takes one batch row per workgroup, with room for one word per unit, and a vector more, in scratch memory.
 

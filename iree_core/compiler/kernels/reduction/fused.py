@@ -5,11 +5,11 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.program import Evaluator, Program
 from iree_core.compiler.kernels.reduction.folds import fold
 from iree_core.compiler.kernels.reduction.lines import Line, Lines, Step
@@ -25,7 +25,7 @@ class Source(enum.Enum):
     PASS = enum.auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class Pass:
     """`kind` is a reduction of the program's values, "summary" if it runs once per row, or "store".
 
@@ -38,7 +38,7 @@ class Pass:
     parameters: int
 
 
-@dataclass(frozen=True)
+@frozen
 class RowFusionKernel(Kernel):
     """The last pass makes the result, which is binding number `result`."""
 

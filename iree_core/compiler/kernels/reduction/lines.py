@@ -12,13 +12,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.codegen.pointers import LINE_BYTES
+from iree_core.compiler.frozen import frozen
 
 Combine: TypeAlias = Callable[[Value, Value], Value]
 Term: TypeAlias = Callable[["Step"], Value]
@@ -73,7 +73,7 @@ class Line:
         tensor.store(self.offset, value, self.live)
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     """Each workgroup along axis 0 takes `share` outer positions; None stands for a single workgroup."""
 
@@ -93,7 +93,7 @@ class Lines:
         return start, k.min(k.extent(self.outer) - start, k.extent(self.share))
 
 
-@dataclass(frozen=True)
+@frozen
 class LongRows(Lines):
     """The depth is the last axis, and vectors run along it."""
 
@@ -149,7 +149,7 @@ class _Row(Line):
         return k.reduce(total.value, combine)
 
 
-@dataclass(frozen=True)
+@frozen
 class ShortRows(Lines):
     """The depth is the last axis, static and tiny. Each lane takes a row, which stays in registers."""
 
@@ -205,7 +205,7 @@ class _BlockStep(Step):
         self._block.write(tensor, self._column, value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Columns(Lines):
     """Vectors run along the inner axis. Each workgroup along axis 1 takes `width` columns.
 

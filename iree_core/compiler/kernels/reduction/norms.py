@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import DType, f32
 from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold, narrow
 from iree_core.compiler.kernels.reduction.lines import Lines, LongRows, Step
 
@@ -15,7 +14,7 @@ _SMALLEST_NORM = 1e-6
 _QUANTIZED_UNIT = 128.0
 
 
-@dataclass(frozen=True)
+@frozen
 class L2NormalizeKernel(Kernel):
     lines: Lines
     dtype: DType
@@ -42,7 +41,7 @@ class L2NormalizeKernel(Kernel):
                 step.store(out, value)
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalResponseKernel(Kernel):
     """The scratch memory holds the squares of a row between `radius` zeros, and one vector more."""
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen.builder import Builder, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold, narrow
 from iree_core.compiler.kernels.reduction.lines import Columns, Line, Lines
 
 _LOW_HALF = 2**32 - 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Requantization:
     """Turns a sum of stored values into a stored value. `scale` is the input's over the result's."""
 
@@ -22,7 +21,7 @@ class Requantization:
     zero_point: int
 
 
-@dataclass(frozen=True)
+@frozen
 class ReduceKernel(Kernel):
     """`count` is the number of elements behind each result, those of earlier passes included."""
 
@@ -72,7 +71,7 @@ class ReduceKernel(Kernel):
         return floor + ((floor < 0) & (rest % count != 0)).astype(i64)
 
 
-@dataclass(frozen=True)
+@frozen
 class CumulativeSumKernel(Kernel):
     lines: Columns
     dtype: DType

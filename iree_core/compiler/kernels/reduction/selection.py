@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold
 from iree_core.compiler.kernels.reduction.lines import Line, Lines, LongRows, Step
 
@@ -17,7 +17,7 @@ _LOWEST_RANK = -(2**31)
 _POSITION_MASK = 2**32 - 1
 
 
-@dataclass(frozen=True)
+@frozen
 class ArgExtremeKernel(Kernel):
     """If `key` names an unsigned type, it holds a byte and its position, and one pass over such keys is enough."""
 
@@ -55,7 +55,7 @@ class ArgExtremeKernel(Kernel):
         return k.select(first == _NOWHERE, 0, first)
 
 
-@dataclass(frozen=True)
+@frozen
 class TopKKernel(Kernel):
     """Bindings: input, values, positions. The scratch memory holds `count + 1` int64 keys, then an int32 per group.
 

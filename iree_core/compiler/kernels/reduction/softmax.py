@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i16, i32, i64
 from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold, narrow
 from iree_core.compiler.kernels.reduction.lines import Line, Lines, Step
 
 
-@dataclass(frozen=True)
+@frozen
 class SoftmaxKernel(Kernel):
     """Works in float32 whatever the types. `beta`, which is positive, includes the input's scale."""
 
@@ -62,7 +61,7 @@ class SoftmaxKernel(Kernel):
         return narrow(k, value, self.result_zero_point, self.result)
 
 
-@dataclass(frozen=True)
+@frozen
 class Int16SoftmaxKernel(Kernel):
     """LiteRT's integer arithmetic, whose two interpolated tables are too coarse for floats to stand in for them.
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import share
 
 
-@dataclass(frozen=True)
+@frozen
 class Bilinear(Kernel):
     """The bindings are the operands of `Interpolate`, and its result."""
 

@@ -6,11 +6,10 @@ row is then a blend of two such staged rows, in whole vectors however few the ch
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.resize.sampling import Sampling, Taps
 
@@ -18,7 +17,7 @@ STAGED_ROWS = 2
 TAP_TABLES = len(Taps._fields)
 
 
-@dataclass(frozen=True)
+@frozen
 class ResizeKernel(Kernel):
     """Binding 0 is the input. Each workgroup makes `band` of the `rows` output rows of the whole batch.
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i32, i64
+from iree_core.compiler.frozen import frozen
 
 
 class Taps(NamedTuple):
@@ -17,7 +17,7 @@ class Taps(NamedTuple):
     weight: Value
 
 
-@dataclass(frozen=True)
+@frozen
 class Sampling:
     """Positions and extents are int32."""
 
@@ -52,7 +52,7 @@ class Sampling:
         return over.astype(f32) / under.astype(f32)
 
 
-@dataclass(frozen=True)
+@frozen
 class Nearest(Sampling):
     """With `fixed_point`, positions advance by a 16.16 step, as in LiteRT's kernel for bytes."""
 
@@ -73,7 +73,7 @@ class Nearest(Sampling):
         return Taps(position, position, position)
 
 
-@dataclass(frozen=True)
+@frozen
 class FloatBilinear(Sampling):
     weight_dtype = f32
 
@@ -94,7 +94,7 @@ class FloatBilinear(Sampling):
         return k.fma(bottom - top, weight, top)
 
 
-@dataclass(frozen=True)
+@frozen
 class ByteBilinear(FloatBilinear):
     """XNNPACK's arithmetic: weights of 11 bits, exact sums, halves rounded up."""
 
@@ -114,7 +114,7 @@ class ByteBilinear(FloatBilinear):
         return ((top << self._BITS) + (bottom - top) * weight) >> (2 * self._BITS)
 
 
-@dataclass(frozen=True)
+@frozen
 class FixedPointBilinear(Sampling):
     """LiteRT's own arithmetic for signed integers: positions of 10 fractional bits, halves rounded away from zero."""
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import i32, i64, u64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Numerics
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import Tile
@@ -38,7 +38,7 @@ class Lines(NamedTuple):
     outputs: list[Index]  # The first pixel of each in the result.
 
 
-@dataclass(frozen=True)
+@frozen
 class Depthwise(Kernel):
     """Bindings: the images, those of `numerics`, one panel of weights for each vector, and those of `epilogue`.
 

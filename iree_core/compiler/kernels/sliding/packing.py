@@ -6,13 +6,13 @@ A panel holds the header of its numerics, and then the words of each filter colu
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
 
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder
 from iree_core.compiler.codegen.dtypes import f32, i32
 from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.encoding import Encoded
 from iree_core.compiler.kernels.sliding.geometry import Channels
 from iree_core.compiler.kernels.sliding.stripe import Stripe
@@ -32,7 +32,7 @@ def pack_panels(encoded: Encoded, stripe: Stripe, columns: int, lanes: int) -> A
     return np.hstack([by_vector(encoded.weights.header), by_vector(stripe.arrange(filters).reshape(channels, -1))])
 
 
-@dataclass(frozen=True)
+@frozen
 class PackFilters(Kernel):
     """For floats that are only known at run time. Bindings: the weights, the bias, and the panels."""
 

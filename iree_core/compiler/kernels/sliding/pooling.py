@@ -6,12 +6,12 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import DType, f32, i32, u32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.ops.pooling import PoolKind
@@ -28,7 +28,7 @@ class _Place(NamedTuple):
     is_whole: bool  # No tap lies in the padding.
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pooling(Kernel):
     height: Axis
     width: Axis
@@ -71,7 +71,7 @@ class _Pooling(Kernel):
         return source.load(0, self.channels.lanes, self.channels.live)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pool(_Pooling):
     """Bindings: the images, and those of `epilogue`.
 
@@ -139,7 +139,7 @@ class Pool(_Pooling):
         return ((exact + k.copysign(k.value(count // 2).astype(self.quotient), exact)) / divisor).astype(i32)
 
 
-@dataclass(frozen=True)
+@frozen
 class ArgmaxPool(_Pooling):
     """Bindings: the images, the maxima, and the numbers of their taps."""
 
@@ -153,7 +153,7 @@ class ArgmaxPool(_Pooling):
             self._pooled(k, 2, u32, place).store(0, index, self.channels.live)
 
 
-@dataclass(frozen=True)
+@frozen
 class Unpool(_Pooling):
     """Bindings: the values, the numbers of their taps, and the images. It fails on a number that no tap has."""
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Value
 from iree_core.compiler.codegen.dtypes import DType, i8, i16, i32
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.vmla.types import Array
 
@@ -29,7 +29,7 @@ class Term(NamedTuple):
     first_tap: int  # The filter row that meets the word's first value. It may be negative.
 
 
-@dataclass(frozen=True)
+@frozen
 class Stripe:
     """`rows` outputs of a filter that is `taps` high. Rows count from the stripe's first, in steps of the dilation."""
 
@@ -90,7 +90,7 @@ class Stripe:
         return total
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanarStripe(Stripe):
     """For multiplies that widen each lane by itself: a word is a single value, and nothing is interleaved.
 

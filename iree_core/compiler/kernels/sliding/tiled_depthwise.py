@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value, Variable
 from iree_core.compiler.codegen.dtypes import DType, i16, i32, u8
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Rows
 from iree_core.compiler.kernels.contraction.tile import Depth, Product, Tile
 from iree_core.compiler.kernels.sliding.depthwise import Depthwise, Lines, is_inside
@@ -25,7 +25,7 @@ _Column: TypeAlias = Mapping[int, Value]
 """The words of one column of inputs, by their origins."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TiledDepthwise(Depthwise):
     columns: int  # Of a tile.
 

@@ -10,7 +10,6 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value, Variable
 from iree_core.compiler.codegen.dtypes import f32, i32, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Lookahead, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.winograd import safety
@@ -79,7 +79,7 @@ def scratch_bytes(transforms: Transforms, tile: Tile, patches: int, depth: int) 
     return (transforms.points * per_point + depth + tile.widths[0]) * WORD_BYTES
 
 
-@dataclass(frozen=True)
+@frozen
 class Winograd(Kernel):
     """Bindings: the inputs, whose channels follow each other, the packed weights, the measures of the pixels, the
     factors of `safety.Bounds`, those of `epilogue`, and the result.

@@ -19,7 +19,6 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ import numpy as np
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32, i32
 from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.winograd.transforms import Transforms
 from iree_core.vmla.types import Array
 
@@ -141,7 +141,7 @@ class Padding(NamedTuple):
     padded: Extent
 
 
-@dataclass(frozen=True)
+@frozen
 class MeasurePixels(Kernel):
     """Bindings: the inputs, whose channels follow each other, their scales, and the measures.
 

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from iree_core.compiler.codegen.builder import Builder, Value
+from iree_core.compiler.frozen import frozen
 from iree_core.vmla.types import Array
 
 # By the size of a patch. These round several times less than the customary 1 and 2, and their product saves multiplies.
@@ -22,7 +21,7 @@ _RADII = {4: (1.0,), 6: (2 / 3, 3 / 2)}
 PATCH_SIZES = tuple(_RADII)
 
 
-@dataclass(frozen=True)
+@frozen
 class Transform:
     """Computes `outputs` results of a filter of `taps` from a patch of `size` inputs. Size 1 does nothing."""
 
@@ -53,7 +52,7 @@ class Transform:
             return list(patch)
 
         def vanishing_at(radii: Iterable[float], first: int) -> Value:
-            coefficients = polynomial.polyfromroots([radius**2 for radius in radii])
+            coefficients = np.atleast_1d(np.poly([radius**2 for radius in radii]))[::-1]
             return _combine(k, zip(coefficients.tolist(), patch[first::2], strict=False))
 
         values = [vanishing_at(self._radii, 0)]

@@ -122,9 +122,9 @@ def tabulated(term: Term, dtype: DType, lookup_cost: int) -> Term:
         term.samples = Samples(term, every_value(dtype).astype(I32), 0)
     source, values, cost = term.samples
     assert source.samples is not None
-    offsets = np.unique(values - source.samples.values)
+    offsets = set((values - source.samples.values).tolist())
     if len(offsets) == 1:
-        return source + offsets.item() if offsets.item() else source
+        return source if offsets == {0} else source + offsets.pop()
     return source.look_up(values.astype(dtype)) if cost >= lookup_cost else term
 
 

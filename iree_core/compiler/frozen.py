@@ -1,0 +1,42 @@
+"""`dataclass(frozen=True)` at a third of the cost, which is a tenth of a small model's first start.
+
+That compiles six methods for each class. Here only `__init__` is compiled, and the type checker forbids assignments.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+_T = TypeVar("_T")
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:
+
+    def dataclass_transform(**_: object) -> Callable[[_T], _T]:
+        return lambda decorator: decorator
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def frozen(cls: type[_T]) -> type[_T]:
+    return _make(cls, kw_only=False)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,))
+def frozen_with_keywords(cls: type[_T]) -> type[_T]:
+    return _make(cls, kw_only=True)
+
+
+def _make(cls: type[_T], kw_only: bool) -> type[_T]:
+    cls.__doc__ = cls.__doc__ or cls.__name__  # Or one is made from the signature.
+    made: Any = dataclasses.dataclass(eq=False, repr=False, kw_only=kw_only)(cls)
+    names = [field.name for field in dataclasses.fields(made)]
+    key = operator.attrgetter("__class__", *names)
+    made.__eq__ = lambda self, other: key(self) == key(other) if type(other) is type(self) else NotImplemented
+    made.__hash__ = lambda self: hash(key(self))
+    if "__repr__" not in vars(cls):
+        made.__repr__ = lambda self: f"{type(self).__name__}({', '.join(f'{n}={getattr(self, n)!r}' for n in names)})"
+    return cls
