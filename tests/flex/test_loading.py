@@ -156,4 +156,4 @@ def test_a_size_that_data_decides_is_held_to_the_limit():
     b = ModelBuilder()
     b.output(flex(b, "RandomUniform", [b.input((3,), "int32")]))
     with pytest.raises(RuntimeError, match="limit"):
-        Compiled(b.build()).run([np.full(3, 2**20, np.int32)])
+        Compiled(b.build()).run([np.full(3, 2**16, np.int32)])
