@@ -19,6 +19,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.kernels.contraction import instructions, tuning
 from iree_core.compiler.kernels.contraction.formats import Bytes
+from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile
 from iree_core.compiler.kernels.contraction.packing import Weights
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import Product
@@ -108,8 +109,8 @@ def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric
     tile = instruction.tile(rows, (lanes,) * vectors)
     if weights.dtype != product.weights and weights.nbytes > site.target.l1_bytes // 2:
         tile = replace(tile, format=Bytes())
-    if instruction.registers_per_row:
-        tile = tuning.filling_registers(tile, depth)
+    if isinstance(tile, LaneTile):
+        tile = tile.unrolled_for(depth)
     panels = math.ceil(columns / tile.columns)
     padding = ((0, panels * tile.columns - columns), (0, 0))
     stored = Weights(np.pad(weights, padding)[:, None], np.pad(header, padding))

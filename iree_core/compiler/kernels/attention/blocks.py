@@ -13,7 +13,7 @@ from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
 from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.attention.base import AttentionKernel, Matrix
-from iree_core.compiler.kernels.contraction.neon_tiles import REGISTER_WORDS, LaneTile
+from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile
 from iree_core.compiler.kernels.contraction.tile import Depth, Sums, Tile
 
 SLACK_ROWS = 16
@@ -126,7 +126,7 @@ def _multiply(
     """Adds one tile of the matrix's rows, in which the last one repeats, times the panel."""
     starts = [k.opaque(matrix.row(k.min(first + row, end - 1))) for row in range(tile.rows)]
     if isinstance(matrix.column_stride, int) and matrix.column_stride == 1:
-        most = REGISTER_WORDS if isinstance(tile, LaneTile) else 2
+        most = tile.round_words if isinstance(tile, LaneTile) else 2
         unroll = math.gcd(length, most) if isinstance(length, int) else 1
         return replace(tile, unroll=unroll).accumulate(k, initial, starts, panel, Depth(length))
     are_adjacent = isinstance(matrix.row_stride, int) and matrix.row_stride == 1

@@ -10,7 +10,7 @@ from iree_core.compiler.codegen.dtypes import i8, u8
 from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.frozen import frozen, frozen_with_keywords
 from iree_core.compiler.kernels.contraction.formats import Format, Nibbles, RaisedNibbles, SignedNibbles
-from iree_core.compiler.kernels.contraction.neon_tiles import REGISTER_WORDS, LaneTile, MatrixTile, WideningTile
+from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile, MatrixTile, WideningTile
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, ShortSumTile, Tile
 from iree_core.vmla.types import Array
 
@@ -104,7 +104,7 @@ def _for_dot_products(target: Target, length: int) -> Instruction:
 
 
 def _widening(length: int, cell_weights: int, *, chains: bool) -> Instruction:
-    """With the largest groups that add no padding."""
+    """In groups of two cells, unless that would add padding."""
     cells = -(-length // cell_weights)
     return _Widening(
         Product.SIGNED_QUADS,
@@ -113,7 +113,7 @@ def _widening(length: int, cell_weights: int, *, chains: bool) -> Instruction:
         fewest_sums=4,
         registers_per_row=cell_weights // WORD_BYTES,
         nibbles=SignedNibbles(),
-        cells=min(cells & -cells, REGISTER_WORDS),
+        cells=2 - cells % 2,
         chains=chains,
     )
 

@@ -6,7 +6,8 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from dataclasses import replace
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,13 @@ _Steps: TypeAlias = Iterator[list[Value]]
 @frozen
 class LaneTile(Tile):
     """`fmla` and `sdot` take one operand from any lane of a register. The weights are those of a plain `Tile`."""
+
+    round_words: ClassVar[int] = REGISTER_WORDS  # Of each row, in one round of its loop at most.
+
+    def unrolled_for(self, length: int) -> LaneTile:
+        """With the longest rounds that divide runs of this `length`."""
+        groups, most = self.padded_steps(length) // self.step_words, max(self.round_words // self.step_words, 1)
+        return replace(self, unroll=max(count for count in range(1, most + 1) if groups % count == 0))
 
     def multiply(
         self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
@@ -104,7 +112,9 @@ class WideningTile(_RegroupedTile):
     which would take a broadcast each, the columns meet different pairs, and those change places from step to step.
     """
 
-    cells: int = 1  # Of a group: 1, 2 or 4.
+    round_words = 3
+
+    cells: int = 1  # Of a group: 1 or 2. More would save few shuffles, and take long to compile.
     chains: bool = True  # Whether the products of a cell add up within int16.
 
     @property
@@ -113,7 +123,7 @@ class WideningTile(_RegroupedTile):
 
     def _pair(self, step: int, half: int, column: int) -> int:
         """Which of a group's pairs of stored bytes meets that column."""
-        return half * self.cells + (column ^ step) % self.cells
+        return half * self.cells + (column + step) % self.cells
 
     def arrange(self, cells: Array) -> Array:
         pairs = self._by_group(cells).view(u16)
@@ -124,13 +134,12 @@ class WideningTile(_RegroupedTile):
         return arranged
 
     def _add_products(self, k: Builder, sums: _Totals, rows: Sequence[Pointer], weights: _Steps) -> None:
-        planes, lanes = range(self.format.steps), range(2 * REGISTER_WORDS)
+        planes, swapped = range(self.format.steps), [lane ^ 1 for lane in range(2 * REGISTER_WORDS)]
         for words in self._groups(k, rows):
             held = [[self._first_pairs(k, row, plane) for plane in planes] for row in words]
             for step in range(self.cells):
-                if step:  # Each order is one reversal away from the last, which therefore need not be kept.
-                    moved = [lane ^ step ^ (step - 1) for lane in lanes]
-                    held = [[k.opaque(k.shuffle(pairs, moved)) for pairs in row] for row in held]
+                if step:
+                    held = [[k.opaque(k.shuffle(pairs, swapped)) for pairs in row] for row in held]
                 cells = list(zip(*itertools.islice(weights, len(planes)), strict=True))
                 for row, totals in zip(held, sums, strict=True):
                     for total, cell in zip(totals, cells, strict=True):

@@ -13,7 +13,7 @@ from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.contraction import matrix_unit
 from iree_core.compiler.kernels.contraction.instructions import Instruction
-from iree_core.compiler.kernels.contraction.neon_tiles import REGISTER_WORDS, LaneTile
+from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, Product, ShortSumTile, Tile
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.
@@ -33,6 +33,7 @@ _FINISH_VECTOR = 2.5
 _FINISH_TILE = 12
 _FOLD_VECTOR = 3.0
 _UNUSUAL_TILE = 1.04  # Another tile shape is another kernel to compile, so it has to gain at least this.
+_UNUSUAL_LANE_TILE = 1.1  # Its loop is longer.
 
 _MOST_SHALLOW_STEPS = 32
 _LEAST_SHALLOW_ROWS = 512
@@ -94,10 +95,10 @@ def fits_matrix_unit(target: Target, problem: Problem) -> bool:
 
 
 def _cheapest(target: Target, problem: Problem, candidates: list[Tile]) -> Tile:
-    usual = _usual_shape(target)
+    usual, unusual = _usual_shape(target), _UNUSUAL_LANE_TILE if target.multiplies_by_lane else _UNUSUAL_TILE
     return min(
         candidates,
-        key=lambda tile: cost(target, problem, tile) * (1 if (tile.rows, tile.widths) == usual else _UNUSUAL_TILE),
+        key=lambda tile: cost(target, problem, tile) * (1 if (tile.rows, tile.widths) == usual else unusual),
     )
 
 
@@ -128,18 +129,12 @@ def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
 def unrolled(problem: Problem, tile: Tile) -> Tile:
     """For runs that are known to be as long as the problem's. Only small tiles feel the cost of their loop."""
     if isinstance(tile, LaneTile) and not problem.has_totals:
-        return filling_registers(tile, problem.length)
+        return tile.unrolled_for(problem.length)
     if tile.step_words > 1 or tile.rows == 1 or problem.has_totals:
         return tile
     is_small = tile.rows * tile.columns <= _SMALL_TILE_RESULTS
     most = _MOST_UNROLLED_STEPS if deserves_own_kernel(problem, tile) else 1 + is_small
     return dataclasses.replace(tile, unroll=max(n for n in range(1, most + 1) if problem.steps % n == 0))
-
-
-def filling_registers(tile: Tile, length: int) -> Tile:
-    """Takes as many words of each row at a time as divide a run, up to a register."""
-    groups, most = tile.padded_steps(length) // tile.step_words, max(REGISTER_WORDS // tile.step_words, 1)
-    return dataclasses.replace(tile, unroll=max(n for n in range(1, most + 1) if groups % n == 0))
 
 
 def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Dim) -> Dim:

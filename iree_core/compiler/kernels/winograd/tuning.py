@@ -104,7 +104,7 @@ def _direct_cost(target: Target, problem: Problem) -> float:
 def _tiles(target: Target) -> list[Tile]:
     """The first is the usual one."""
     if target.multiplies_by_lane:
-        shapes = [(4, 4), (5, 4), (8, 2), (8, 1)]
+        shapes = [(4, 4), (8, 2), (8, 1)]
     elif target.registers > 16:
         shapes = [(8, 2), (7, 2), (4, 4), (8, 1), (8, 3)]
     else:
