@@ -186,6 +186,7 @@ def _elementwise():
     add("Select", flags(2), f(2, 3), f(2, 3))
     for x, dtype in [(f(5) * 9, "i8"), (z(3), "f8"), (d(3), "c8"), (i(4), "?"), (f(3), "f2"), (f32([300, -2]), "u1")]:
         add("Cast", x, DstT=np.dtype(dtype))
+    add("Erfc", f32([-np.inf, -3, -0.01, 0, 0.4, 1, 2.5, 5, 9, 30, np.inf, np.nan]))
     add("FakeQuantWithMinMaxArgs", f(9), min=-1.0, max=0.7, num_bits=4, narrow_range=True)
     add("FakeQuantWithMinMaxVars", f(9), f32(-0.3), f32(1.1))
     add("FakeQuantWithMinMaxVarsPerChannel", f(4, 2), f32([-1, 0.1]), f32([1, 2]), num_bits=3)

@@ -261,9 +261,10 @@ def test_a_gradient_s_branch_gets_what_its_forward_branch_kept():
     ignore.input((), "variant")
     ignore.output(ignore.constant(7.0))
     optional = op(b, "IF", flag, x, dtype="variant", then_subgraph_index=keep.index, else_subgraph_index=forget.index)
-    b.output(op(b, "IF", flag, optional, then_subgraph_index=use.index, else_subgraph_index=ignore.index))
+    for held in (optional, flex(b, "ZerosLike", [optional], "variant")):
+        b.output(op(b, "IF", flag, held, then_subgraph_index=use.index, else_subgraph_index=ignore.index))
     model = Compiled(b.build())
-    assert [model.run([np.array(taken), np.float32([1, 2, 3])])[0] for taken in (True, False)] == [-6, 7]
+    assert [model.run([np.array(taken), np.float32([1, 2, 3])]) for taken in (True, False)] == [[-6, 0], [7, 7]]
 
 
 @pytest.mark.parametrize("other", ["itself", "transposed", "first row", "partner"])

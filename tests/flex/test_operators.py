@@ -1,12 +1,14 @@
 """Holds each Flex operator against the answers that TensorFlow gave."""
 
+import math
 import zlib
 
 import numpy as np
 import pytest
 
 from tests.flex.examples import EXAMPLES, load_answers
-from tests.support.flex import example_model
+from tests.support.builder import ModelBuilder
+from tests.support.flex import example_model, flex
 from tests.support.modules import Compiled
 from tflite_shim.importer.entry import Request
 
@@ -50,3 +52,9 @@ def test_it_gives_tensorflow_s_answer(key, how):
     for number, (actual, expected) in enumerate(zip(compiled(data, feeds, how).run(feeds), answers, strict=True)):
         if number not in example.unspecified:
             assert_close(actual, expected, is_elementwise)
+
+
+def test_erfc_keeps_its_digits_in_the_tail():
+    b, x = ModelBuilder(), np.linspace(-4, 9, 1001, dtype=np.float32)
+    b.output(flex(b, "Erfc", [b.input(x.shape)]))
+    np.testing.assert_allclose(Compiled(b.build()).run([x])[0], list(map(math.erfc, x)), rtol=1e-5)

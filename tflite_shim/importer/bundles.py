@@ -39,3 +39,7 @@ class Bundle(Value):
     def length(self) -> Dim:
         """How many items it holds."""
         return 1
+
+    def zeroed(self) -> Bundle:
+        """The same shapes, holding zeros."""
+        raise NotImplementedError

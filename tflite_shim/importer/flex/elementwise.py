@@ -152,6 +152,10 @@ _FORMULAS: dict[str, tuple[str, Callable[..., Tensor]]] = {
     "Xlog1py": ("float float", lambda x, y: where(x.equals(0), 0, x * log1p(y))),
     "Xlogy": ("float float", lambda x, y: where(x.equals(0), 0, x * y.log())),
 }
+# Fitted to log(erfc(x) / t) + x * x over t = 1 / (1 + x / 2), from the highest power down.
+_ERFC_FIT = (
+    0.081145848, -0.57000742, 1.5108131, -1.8280384, 0.88742757, -0.25205546, 0.44349401, 0.99237808, -1.2651578,
+)  # fmt: skip
 _ALIASES = {"AddV2": "Add", "RealDiv": "Div", "Reciprocal": "Inv", "Rint": "Round", "TruncateMod": "Mod"}
 _COMPLEX_ON_NUMPY = ("Cos", "Cosh", "Expm1", "Log", "Log1p", "Pow", "Sin", "Sinh", "Sqrt", "Tan", "Tanh")
 
@@ -168,7 +172,18 @@ for _name in (*_FORMULAS, *_ALIASES):
     converts(_name, _FORMULAS[_ALIASES.get(_name, _name)][0])(formula)
 
 
-@converts("Digamma Erfc Erfinv Lgamma Ndtri", "float")
+@converts("Erfc", "float")
+def erfc(op: FlexOp, x: Tensor) -> Tensor:
+    """Keras 3 spells GELU with it. 1 - erf(x) would lose all digits for a large x."""
+    if x.dtype != F32:
+        return on_numpy(op, x)
+    t = 1 / (1 + 0.5 * abs(x))
+    correction = functools.reduce(lambda total, term: total * t + term, _ERFC_FIT[1:], t.like(_ERFC_FIT[0]))
+    tail = t * (correction - x * x).exp()
+    return where(x < 0, 2 - tail, tail)
+
+
+@converts("Digamma Erfinv Lgamma Ndtri", "float")
 def on_numpy(op: FlexOp, x: Tensor, *others: Tensor) -> Tensor:
     for other in others:
         op.require_dtype(other.type, x.dtype, role="second input")

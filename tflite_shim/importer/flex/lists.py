@@ -154,16 +154,6 @@ def scatter_into_list(op: FlexOp, held: TensorList, x: Tensor, indices: Tensor) 
     return _rows(op, scatter_into(op, "Update", items, indices, x))
 
 
-def zeroed(held: Bundle) -> TensorList:
-    assert isinstance(held, TensorList)
-    held = held.without_repetition()
-    if not held.storage:
-        return held
-    storage, position = list(held.storage), int(held.form.is_pooled)
-    storage[position] = storage[position].full_like(storage[position].zero)
-    return held.changed(storage)
-
-
 def summed(op: FlexOp, lists: Sequence[Bundle]) -> Bundle:
     """Gradients of lists are added like this. A blank one adds nothing."""
     written = [held.stacked() for held in lists if isinstance(held, TensorList) and held.form.element is not None]

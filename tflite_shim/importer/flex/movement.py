@@ -47,12 +47,10 @@ def size(op: FlexOp, x: Tensor) -> Tensor:
     return op.constant(x.size, op.output_dtype(role="index"))
 
 
-@converts("ZerosLike", "either")
+@converts("ZerosLike", "value")
 def zeros_like(op: FlexOp, x: Result) -> Result:
     if isinstance(x, Bundle):
-        from tflite_shim.importer.flex.lists import zeroed
-
-        return zeroed(x)
+        return x.zeroed()
     return x.full_like(x.zero)
 
 

@@ -44,7 +44,7 @@ _ROLES: dict[str, Callable[[DType], bool]] = {
     "resource": lambda dtype: dtype == RESOURCE,
     "string": lambda dtype: dtype == STRING,
 }
-_BUNDLE_OR_TENSOR = {"either": "list", "item": "row"}
+_BUNDLE_OR_TENSOR = {"either": "list", "item": "row", "value": "bundle"}
 
 CONVERTERS: dict[str, Converter] = {}
 """Those of the modules that have been imported, by custom code."""

@@ -44,6 +44,9 @@ class Optional(Bundle):
         super().__init__(_Forms(tuple(held.form for held in lists)))
         self.lists = lists
 
+    def zeroed(self) -> Optional:
+        return Optional([held.zeroed() for held in self.lists])
+
 
 @converts("OptionalNone", "")
 def none(op: FlexOp) -> Optional:

@@ -42,6 +42,9 @@ class Row(Bundle):
         self.values, self.listed = values, TensorList.of_rows(values.expand(0))
         super().__init__(_RowForm(self.listed.form))
 
+    def zeroed(self) -> Row:
+        return Row(self.values.full_like(self.values.zero))
+
 
 def row_of(op: FlexOp, rows: Bundle, index: Tensor) -> Row:
     assert isinstance(rows, TensorList)

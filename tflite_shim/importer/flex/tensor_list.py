@@ -260,6 +260,14 @@ class TensorList(Bundle):
 
     # Writing
 
+    def zeroed(self) -> TensorList:
+        held = self.without_repetition()
+        if not held.storage:
+            return held
+        storage, position = list(held.storage), int(held.form.is_pooled)
+        storage[position] = storage[position].full_like(storage[position].zero)
+        return held.changed(storage)
+
     def shortened(self, count: Tensor) -> TensorList:
         return self.changed(count=count, has_leftovers=bool(self.storage))
 
