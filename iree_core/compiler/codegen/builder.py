@@ -16,13 +16,17 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike, NDArray
 
 from iree_core.compiler.codegen.arithmetic import Arithmetic
 from iree_core.compiler.codegen.control import ControlFlow, Variable
-from iree_core.compiler.codegen.dtypes import POINTER, f32, i32, i64, llvm_type, u8, u32
+from iree_core.compiler.codegen.dtypes import f32, i32, i64, u8, u32
 from iree_core.compiler.codegen.kernel import Extent, PushConstant
+from iree_core.compiler.codegen.llvm_text import (
+    POINTER,
+    Term,
+    byte_array,
+)
 from iree_core.compiler.codegen.pointers import Pointer, lane_mask
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.codegen.values import Condition, Index, Operand, Value
@@ -43,29 +47,29 @@ class Builder(ControlFlow, Arithmetic):
 
     def __init__(self, symbol: str, target: Target) -> None:
         super().__init__(symbol, target)
-        self._state, self._workgroup_id = (Pointer(self, argument, u8) for argument in self.function.args)
-        self._prologue = self.ir
-        self._body = self.function.append_basic_block()
-        self.ir = ir.IRBuilder(self._body)
-        self._tables: dict[bytes, ir.GlobalVariable] = {}
+        self._state, self._workgroup_id = (Pointer(self, argument, u8) for argument in self.ir.arguments)
+        self._prologue = self.ir.block
+        self._body = self.ir.block = self.ir.new_block()
+        self._tables: dict[bytes, Term] = {}
         # One load for each, at the start of the kernel, however often and wherever a generator asks.
         self._binding_address = functools.cache(self._load_binding_address)
         self._push_constant = functools.cache(self._load_push_constant)
 
-    def finish(self) -> ir.Module:
-        """End the kernel with success."""
-        self._prologue.branch(self._body)
-        self.ir.ret(self.constant(0, i32).llvm)
-        return self.module
+    def finish(self) -> str:
+        """End the kernel with success, and give its module."""
+        self.ir.perform("ret i32 0")
+        with self._in_prologue():
+            self.ir.jump(self._body)
+        return str(self.ir)
 
     @contextmanager
     def _in_prologue(self) -> Iterator[None]:
-        body, self.ir = self.ir, self._prologue
+        current, self.ir.block = self.ir.block, self._prologue
         yield
-        self.ir = body
+        self.ir.block = current
 
     def _follow(self, pointer: Pointer, dtype: DTypeLike) -> Pointer:
-        return Pointer(self, self.ir.load(pointer.llvm, typ=POINTER), np.dtype(dtype))
+        return Pointer(self, self.ir.compute(POINTER, f"load {POINTER}, {pointer.llvm.typed}"), np.dtype(dtype))
 
     def _load_binding_address(self, index: int) -> Pointer:
         with self._in_prologue():
@@ -104,19 +108,15 @@ class Builder(ControlFlow, Arithmetic):
     def stack(self, dtype: DTypeLike, count: int) -> Pointer:
         """Room for a few elements, aligned for vectors and not initialised."""
         dtype = np.dtype(dtype)
-        slot = self._prologue.alloca(ir.ArrayType(llvm_type(u8), count * dtype.itemsize))
-        slot.align, slot.type = self.target.vector_bytes, POINTER
+        with self._in_prologue():
+            slot = self.ir.compute(POINTER, f"alloca [{count * dtype.itemsize} x i8], align {self.target.vector_bytes}")
         return Pointer(self, slot, dtype)
 
     def table(self, elements: NDArray[Any]) -> Pointer:
         """Read-only data stored with the kernel."""
         data = elements.tobytes()
         if data not in self._tables:
-            array = ir.ArrayType(llvm_type(u8), len(data))
-            table = self._tables[data] = ir.GlobalVariable(self.module, array, f"table{len(self._tables)}")
-            table.initializer = ir.Constant(array, bytearray(data))
-            table.linkage, table.global_constant = "private", True
-            table.align, table.type = self.target.vector_bytes, POINTER
+            self._tables[data] = self.ir.store_constant(byte_array(data), self.target.vector_bytes)
         return Pointer(self, self._tables[data], elements.dtype)
 
     def opaque(self, value: _Opaque) -> _Opaque:
@@ -128,9 +128,7 @@ class Builder(ControlFlow, Arithmetic):
             return value
         if isinstance(value, Value) and value.lanes > 1:
             return self.lanewise("arithmetic.fence", value.view(f32)).view(value.dtype)
-        frozen = ir.Instruction(self.ir.block, value.llvm.type, "freeze", [value.llvm])
-        self.ir._insert(frozen)
-        return value.like(frozen)
+        return value.like(self.ir.compute(value.llvm.type, f"freeze {value.llvm.typed}"))
 
     def lane_mask(self, lanes: int, live: Index) -> Value:
         """A boolean vector whose first `live` lanes are set."""

@@ -7,10 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, overload
 
-from llvmlite import ir
-
 from iree_core.compiler.codegen.dtypes import i32
 from iree_core.compiler.codegen.emitter import Emitter
+from iree_core.compiler.codegen.llvm_text import (
+    Block,
+    ModuleText,
+    Phi,
+    Term,
+)
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.codegen.values import Condition, Index, Operand, Value
 
@@ -19,13 +23,13 @@ class Storable(Protocol):
     """What a variable can hold: a value or a pointer."""
 
     @property
-    def llvm(self) -> ir.Value: ...
+    def llvm(self) -> Term: ...
 
-    def like(self, llvm: ir.Value) -> Any: ...
+    def like(self, llvm: Term) -> Any: ...
 
 
 T = TypeVar("T", bound=Storable)
-_Snapshot: TypeAlias = "dict[Variable[Any], ir.Value]"
+_Snapshot: TypeAlias = "dict[Variable[Any], Term]"
 
 
 class Variable(Generic[T]):
@@ -35,13 +39,11 @@ class Variable(Generic[T]):
         self._flow = flow
         self._initial = initial
         self._depth = len(flow.regions)
-        self.current: ir.Value = initial.llvm
+        self.current: Term = initial.llvm
 
     def _enter_open_regions(self) -> None:
         for region in self._flow.regions[self._depth :]:
-            region.track(self)
-        builder = self._flow.ir
-        builder.position_at_end(builder.block)  # A new phi may have lengthened the current block.
+            region.track(self._flow.ir, self)
 
     @property
     def value(self) -> T:
@@ -61,21 +63,21 @@ class Variable(Generic[T]):
 class _Region:
     """The body of a branch or, if it has a `header`, of a loop."""
 
-    before: ir.Block
-    header: ir.Block | None = None
+    before: Block
+    header: Block | None = None
     on_entry: _Snapshot = field(default_factory=dict)
-    phis: _Snapshot = field(default_factory=dict)
+    phis: dict[Variable[Any], Phi] = field(default_factory=dict)
 
-    def track(self, variable: Variable[Any]) -> None:
+    def track(self, module: ModuleText, variable: Variable[Any]) -> None:
         if variable in self.on_entry:
             return
         self.on_entry[variable] = variable.current
         if self.header is not None:
-            variable.current = self.phis[variable] = _phi(self.header, (variable.current, self.before))
+            variable.current = self.phis[variable] = module.phi(self.header, (variable.current, self.before))
 
-    def close_loop(self, latch: ir.Block) -> None:
+    def close_loop(self, latch: Block) -> None:
         for variable, phi in self.phis.items():
-            phi.add_incoming(variable.current, latch)
+            phi.incoming.append((variable.current, latch))
             if variable.current is phi:  # Only read.
                 variable.current = self.on_entry[variable]
 
@@ -86,18 +88,10 @@ class _Region:
 @dataclass
 class _FinishedIf:
     region: _Region
-    then_end: ir.Block
+    then_end: Block
     after_then: _Snapshot
-    otherwise: ir.Block
-    merge: ir.Block
-
-
-def _phi(block: ir.Block, *incoming: tuple[ir.Value, ir.Block]) -> ir.PhiInstr:
-    phi = ir.PhiInstr(block, incoming[0][0].type, name="")
-    block.instructions.insert(0, phi)
-    for value, source in incoming:
-        phi.add_incoming(value, source)
-    return phi
+    otherwise: Block
+    merge: Block
 
 
 class ControlFlow(Emitter):
@@ -129,34 +123,35 @@ class ControlFlow(Emitter):
                 return
         with self.if_(start > stop if descending else start < stop):
             index = self.variable(start)
-            with self._loop_region() as region:
+            with self._loop_region() as (_, header):
                 yield index.value
                 index.value += step
-                after = self.function.append_basic_block()
+                after = self.ir.new_block()
                 again = index.value > stop if descending else index.value < stop
-                self.ir.cbranch(again.llvm, region.header, after)
-            self.ir.position_at_end(after)
+                self.ir.branch(again.llvm, header, after)
+            self.ir.block = after
 
     @contextmanager
     def while_(self, condition: Callable[[], Value]) -> Iterator[None]:
         """Run the body as long as `condition()`, which reads variables but assigns none, holds."""
-        with self._loop_region() as region:
-            body, after = self.function.append_basic_block(), self.function.append_basic_block()
-            self.ir.cbranch(condition().llvm, body, after)
-            self.ir.position_at_end(body)
+        with self._loop_region() as (region, header):
+            body, after = self.ir.new_block(), self.ir.new_block()
+            self.ir.branch(condition().llvm, body, after)
+            self.ir.block = body
             yield
-            self.ir.branch(region.header)
+            self.ir.jump(header)
         for variable, phi in region.phis.items():
             variable.current = phi
-        self.ir.position_at_end(after)
+        self.ir.block = after
 
     @contextmanager
-    def _loop_region(self) -> Iterator[_Region]:
-        region = _Region(self.ir.block, header=self.function.append_basic_block())
-        self.ir.branch(region.header)
-        self.ir.position_at_end(region.header)
+    def _loop_region(self) -> Iterator[tuple[_Region, Block]]:
+        header = self.ir.new_block()
+        region = _Region(self.ir.block, header)
+        self.ir.jump(header)
+        self.ir.block = header
         self.regions.append(region)
-        yield region
+        yield region, header
         self.regions.pop().close_loop(self.ir.block)
 
     @contextmanager
@@ -167,15 +162,15 @@ class ControlFlow(Emitter):
             self._last_if = None
             return
         region = _Region(self.ir.block)
-        then, otherwise = self.function.append_basic_block(), self.function.append_basic_block()
-        self.ir.cbranch(self.value(condition).llvm, then, otherwise)
-        self.ir.position_at_end(then)
+        then, otherwise = self.ir.new_block(), self.ir.new_block()
+        self.ir.branch(self.value(condition).llvm, then, otherwise)
+        self.ir.block = then
         self.regions.append(region)
         yield
         self.regions.pop()
-        finished = _FinishedIf(region, self.ir.block, region.snapshot(), otherwise, self.function.append_basic_block())
-        self.ir.branch(finished.merge)
-        self.ir.position_at_end(otherwise)
+        finished = _FinishedIf(region, self.ir.block, region.snapshot(), otherwise, self.ir.new_block())
+        self.ir.jump(finished.merge)
+        self.ir.block = otherwise
         self._merge(finished, region.on_entry)
         self._last_if = finished
 
@@ -188,28 +183,27 @@ class ControlFlow(Emitter):
                 yield
             return
         merge = finished.merge
-        if self.ir.block is not merge or not all(isinstance(item, ir.PhiInstr) for item in merge.instructions):
+        if self.ir.block is not merge or merge.lines:
             raise RuntimeError("else_ must directly follow an if_")
-        merge.instructions.clear()
-        finished.otherwise.instructions.clear()
-        finished.otherwise.terminator = None
+        merge.phis.clear()
+        finished.otherwise.lines.clear()
         for variable, value in finished.region.on_entry.items():
             variable.current = value
-        self.ir.position_at_end(finished.otherwise)
+        self.ir.block = finished.otherwise
         self.regions.append(finished.region)
         yield
         self._merge(finished, self.regions.pop().snapshot())
 
     def _merge(self, finished: _FinishedIf, after_else: _Snapshot) -> None:
         else_end = self.ir.block
-        self.ir.branch(finished.merge)
+        self.ir.jump(finished.merge)
         for variable, from_else in after_else.items():
             from_then = finished.after_then.get(variable, finished.region.on_entry[variable])
             if from_then is from_else:
                 variable.current = from_then
             else:
-                variable.current = _phi(finished.merge, (from_then, finished.then_end), (from_else, else_end))
-        self.ir.position_at_end(finished.merge)
+                variable.current = self.ir.phi(finished.merge, (from_then, finished.then_end), (from_else, else_end))
+        self.ir.block = finished.merge
 
     def branches(self, condition: Condition) -> Iterator[bool]:
         """`for holds in k.branches(c)` builds its body once per outcome that is possible."""
@@ -240,11 +234,11 @@ class ControlFlow(Emitter):
         """End the workgroup with a non-zero status if the condition holds in any lane."""
         if condition is False:
             return
-        failure, success = self.function.append_basic_block(), self.function.append_basic_block()
-        self.ir.cbranch(self.any(self.value(condition)).llvm, failure, success)
-        self.ir.position_at_end(failure)
-        self.ir.ret(self.constant(code, i32).llvm)
-        self.ir.position_at_end(success)
+        failure, success = self.ir.new_block(), self.ir.new_block()
+        self.ir.branch(self.any(self.value(condition)).llvm, failure, success)
+        self.ir.block = failure
+        self.ir.perform(f"ret {self.constant(code, i32).llvm.typed}")
+        self.ir.block = success
 
     def any(self, condition: Value) -> Value:
         """Whether any lane of a boolean value is set."""

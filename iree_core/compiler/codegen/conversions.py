@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llvmlite import ir
-
 from iree_core.compiler.codegen.dtypes import DType, boolean, f16, f32, i16, i32, llvm_type, u16
+from iree_core.compiler.codegen.llvm_text import (
+    vector_type,
+)
 
 if TYPE_CHECKING:
     from iree_core.compiler.codegen.values import Value
@@ -43,20 +44,21 @@ def convert(value: Value, dtype: DType) -> Value:
         opcode = "sext" if source.kind == "i" else "zext"
     else:
         opcode = "trunc"
-    return k.wrap(getattr(k.ir, opcode)(value.llvm, llvm_type(dtype, value.lanes)), dtype, value.lanes)
+    return k.wrap(k.ir.cast(opcode, value.llvm, llvm_type(dtype, value.lanes)), dtype, value.lanes)
 
 
-def _native_half_type(value: Value) -> ir.Type | None:
+def _native_half_type(value: Value) -> str | None:
     target = value.emitter.target
     if target.is_x86 and "f16c" not in target.features:
         return None
-    return ir.HalfType() if value.lanes == 1 else ir.VectorType(ir.HalfType(), value.lanes)
+    return vector_type("half", value.lanes)
 
 
 def _from_half(value: Value) -> Value:
     k = value.emitter
     if half := _native_half_type(value):
-        return k.wrap(k.ir.fpext(k.ir.bitcast(value.llvm, half), llvm_type(f32, value.lanes)), f32, value.lanes)
+        halves = k.ir.cast("bitcast", value.llvm, half)
+        return k.wrap(k.ir.cast("fpext", halves, llvm_type(f32, value.lanes)), f32, value.lanes)
     bits = value.view(i16).astype(i32)
     magnitude = bits & 0x7FFF
     normal = (magnitude << 13) + k.select(magnitude >= 0x7C00, k.constant(2 * _EXPONENT_REBIAS, i32), _EXPONENT_REBIAS)
@@ -67,7 +69,8 @@ def _from_half(value: Value) -> Value:
 def _to_half(value: Value) -> Value:
     k = value.emitter
     if half := _native_half_type(value):
-        return k.wrap(k.ir.bitcast(k.ir.fptrunc(value.llvm, half), llvm_type(f16, value.lanes)), f16, value.lanes)
+        halves = k.ir.cast("fptrunc", value.llvm, half)
+        return k.wrap(k.ir.cast("bitcast", halves, llvm_type(f16, value.lanes)), f16, value.lanes)
     magnitude = abs(value).view(i32)
     # Adding one half leaves a subnormal's bits, rounded by the adder, at the bottom of the mantissa.
     subnormal = (abs(value) + 0.5).view(i32) & 0x7FF

@@ -9,14 +9,16 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from llvmlite import ir
+from iree_core.compiler.codegen.llvm_text import (
+    ModuleText,
+    Term,
+)
 
 if TYPE_CHECKING:
     from llvmlite import binding
 
 _SPLAT_CONSTANTS_SINCE = 18
 _NEW_INTRINSIC_SIGNATURES_SINCE = 22
-_I32 = ir.IntType(32)
 
 
 @functools.cache
@@ -34,22 +36,22 @@ def create_context() -> binding.ContextRef:
     return context.ContextRef(create(True) if create.argtypes else create())
 
 
-def splat_text(scalar: ir.Constant, lanes: int) -> str:
+def splat_text(scalar: Term, lanes: int) -> str:
     """A vector constant with `scalar` in every lane."""
     if llvm_version() >= _SPLAT_CONSTANTS_SINCE:
-        return f"splat ({scalar})"
-    return f"<{', '.join([str(scalar)] * lanes)}>"
+        return f"splat ({scalar.typed})"
+    return f"<{', '.join([scalar.typed] * lanes)}>"
 
 
-def intrinsic_arguments(builder: ir.IRBuilder, name: str, arguments: Sequence[ir.Value]) -> Sequence[ir.Value]:
+def intrinsic_arguments(module: ModuleText, name: str, arguments: Sequence[Term]) -> Sequence[Term]:
     """The arguments of the intrinsic `llvm.<name>`, as this LLVM takes them."""
     if llvm_version() >= _NEW_INTRINSIC_SIGNATURES_SINCE:
         return arguments
     if name.startswith("masked."):
         after_address = 2 if name.startswith(("masked.store", "masked.scatter")) else 1
-        alignment = ir.Constant(_I32, 1)
+        alignment = Term("i32", "1")
         return [*arguments[:after_address], alignment, *arguments[after_address:]]
     if name.startswith("x86.") and ".vpdp" in name:
         total, *factors = arguments
-        return [total, *(builder.bitcast(factor, total.type) for factor in factors)]
+        return [total, *(module.cast("bitcast", factor, total.type) for factor in factors)]
     return arguments

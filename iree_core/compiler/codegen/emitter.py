@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from typing import overload
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import ArrayLike, DTypeLike
 
 from iree_core.compiler.codegen.dialect import intrinsic_arguments
 from iree_core.compiler.codegen.dtypes import (
-    POINTER,
     DType,
     f32,
-    formatted_constant,
     i32,
     i64,
     llvm_constant,
     llvm_type,
     mangled,
+)
+from iree_core.compiler.codegen.llvm_text import (
+    POINTER,
+    VOID,
+    Block,
+    ModuleText,
+    Term,
+    listed,
 )
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.codegen.values import Condition, Index, Operand, Value
@@ -31,21 +36,19 @@ class Emitter:
 
     def __init__(self, symbol: str, target: Target) -> None:
         self.target = target
-        self.module = ir.Module(symbol)
-        self.module.triple = target.triple
-        self.function = ir.Function(self.module, ir.FunctionType(llvm_type(i32), [POINTER, POINTER]), symbol)
-        self.ir = ir.IRBuilder(self.function.append_basic_block())
+        attributes = f'nounwind "tune-cpu"="{target.cpu}" "prefer-vector-width"="512"'
+        self.ir = ModuleText(target.triple, symbol, llvm_type(i32), [POINTER, POINTER], attributes)
         self._constants: dict[tuple[str, DType, int], Value] = {}
-        self._emitted: dict[Hashable, ir.Value] = {}
+        self._emitted: dict[tuple[Block, str], Term] = {}
 
-    def once(self, key: Hashable, emit: Callable[[], ir.Value]) -> ir.Value:
+    def once(self, kind: str, instruction: str) -> Term:
         """Emit a pure instruction unless this block has it already. Generators repeat a sixth of theirs."""
-        key = (self.ir.block, key)
+        key = (self.ir.block, instruction)
         if (found := self._emitted.get(key)) is None:
-            found = self._emitted[key] = emit()
+            found = self._emitted[key] = self.ir.compute(kind, instruction)
         return found
 
-    def wrap(self, llvm: ir.Value, dtype: DType, lanes: int = 1) -> Value:
+    def wrap(self, llvm: Term, dtype: DType, lanes: int = 1) -> Value:
         return Value(self, llvm, dtype, lanes)
 
     def constant(self, number: float, dtype: DTypeLike, lanes: int = 1) -> Value:
@@ -62,7 +65,7 @@ class Emitter:
         elements = [llvm_constant(number, dtype) for number in np.ravel(numbers).tolist()]
         if len(elements) == 1:
             return self.wrap(elements[0], dtype)
-        return self.wrap(ir.Constant(llvm_type(dtype, len(elements)), elements), dtype, len(elements))
+        return self.wrap(Term(llvm_type(dtype, len(elements)), f"<{listed(elements)}>"), dtype, len(elements))
 
     def iota(self, lanes: int, dtype: DTypeLike = i32) -> Value:
         """The vector 0, 1, 2, ..."""
@@ -104,31 +107,30 @@ class Emitter:
         if len(indices) == 1:
             source = first if second is None or indices[0] < first.lanes else second
             return self.lane(source, max(indices[0], 0) % first.lanes)
+        left = self._as_vector(first)
+        right = f"{left.type} poison" if second is None else self._as_vector(second).typed
+        instruction = f"shufflevector {left.typed}, {right}, {_shuffle_mask(tuple(indices))}"
+        return self.wrap(self.once(llvm_type(first.dtype, len(indices)), instruction), first.dtype, len(indices))
 
-        def emit() -> ir.Value:
-            left = self._as_vector(first)
-            right = formatted_constant(left.type, "poison") if second is None else self._as_vector(second)
-            shuffle = _Shuffle(self.ir.block, llvm_type(first.dtype, len(indices)), [left, right], tuple(indices))
-            self.ir._insert(shuffle)
-            return shuffle
-
-        key = (first.llvm, None if second is None else second.llvm, *indices)
-        return self.wrap(self.once(key, emit), first.dtype, len(indices))
-
-    def _as_vector(self, value: Value) -> ir.Value:
-        return value.llvm if value.lanes > 1 else self.ir.bitcast(value.llvm, ir.VectorType(value.llvm.type, 1))
+    def _as_vector(self, value: Value) -> Term:
+        if value.lanes > 1:
+            return value.llvm
+        kind = f"<1 x {value.llvm.type}>"
+        return self.once(kind, f"bitcast {value.llvm.typed} to {kind}")
 
     def lane(self, vector: Value, index: Index) -> Value:
         """One lane, as a scalar."""
         if vector.lanes == 1:
             return vector
-        return self.wrap(self.ir.extract_element(vector.llvm, self.value(index).llvm), vector.dtype)
+        instruction = f"extractelement {vector.llvm.typed}, {self.value(index).llvm.typed}"
+        return self.wrap(self.ir.compute(llvm_type(vector.dtype), instruction), vector.dtype)
 
     def with_lane(self, vector: Value, index: Index, scalar: Value) -> Value:
         """A copy of `vector` with one lane replaced."""
         if vector.lanes == 1:
             return scalar
-        return vector.like(self.ir.insert_element(vector.llvm, scalar.llvm, self.value(index).llvm))
+        operands = listed([vector.llvm, scalar.llvm, self.value(index).llvm])
+        return vector.like(self.ir.compute(vector.llvm.type, f"insertelement {operands}"))
 
     @overload
     def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value: ...
@@ -145,14 +147,17 @@ class Emitter:
             a, b = self.broadcast(a, condition.lanes), self.broadcast(b, condition.lanes)
         return a.like(self.ir.select(condition.llvm, a.llvm, b.llvm))
 
-    def call(self, name: str, result: ir.Type, arguments: Sequence[ir.Value]) -> ir.Value:
+    def call(self, name: str, result: str, arguments: Sequence[Term]) -> Term:
         """Call the intrinsic `llvm.<name>`."""
+        return self.ir.compute(result, self._call_text(name, result, arguments))
+
+    def call_for_effect(self, name: str, arguments: Sequence[Term]) -> None:
+        self.ir.perform(self._call_text(name, VOID, arguments))
+
+    def _call_text(self, name: str, result: str, arguments: Sequence[Term]) -> str:
         arguments = intrinsic_arguments(self.ir, name, arguments)
-        name = f"llvm.{name}"
-        function = self.module.globals.get(name)
-        if function is None:
-            function = ir.Function(self.module, ir.FunctionType(result, [value.type for value in arguments]), name)
-        return self.ir.call(function, arguments)
+        function = self.ir.declare(f"@llvm.{name}", result, (argument.type for argument in arguments))
+        return f"call {result} {function.text}({listed(arguments)})"
 
     def intrinsic(self, name: str, dtype: DType, lanes: int, *arguments: Value) -> Value:
         """Call the intrinsic `llvm.<name>`, which returns `lanes` of `dtype`."""
@@ -165,14 +170,7 @@ class Emitter:
         return self.intrinsic(f"{name}.{mangled(dtype, lanes)}", dtype, lanes, *values)
 
 
-class _Shuffle(ir.ShuffleVector):  # type: ignore[misc]
-    """Unlike llvmlite's instruction, allows lanes of any value and reuses the text of its mask."""
-
-    def __init__(self, block: ir.Block, result: ir.Type, operands: list[ir.Value], indices: tuple[int, ...]) -> None:
-        ir.Instruction.__init__(self, block, result, "shufflevector", [*operands, _shuffle_mask(indices)])
-
-
 @functools.lru_cache(maxsize=1024)
-def _shuffle_mask(indices: tuple[int, ...]) -> ir.Constant:
+def _shuffle_mask(indices: tuple[int, ...]) -> str:
     lanes = ", ".join(f"i32 {index:d}" if index >= 0 else "i32 poison" for index in indices)
-    return formatted_constant(llvm_type(i32, len(indices)), f"<{lanes}>" if any(indices) else "zeroinitializer")
+    return f"{llvm_type(i32, len(indices))} {f'<{lanes}>' if any(indices) else 'zeroinitializer'}"

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from llvmlite import ir
-
 from iree_core.compiler.codegen.dtypes import i64, llvm_type
 from iree_core.compiler.codegen.emitter import Emitter
 from iree_core.compiler.codegen.values import Value
@@ -106,8 +104,8 @@ class Lanes(Emitter):
 
     def lane_bits(self, condition: Value) -> Value:
         """An int64 whose bit i is lane i of a boolean value of fewer than 64 lanes."""
-        bits = self.ir.bitcast(condition.llvm, ir.IntType(condition.lanes))
-        return self.wrap(self.ir.zext(bits, llvm_type(i64)), i64)
+        bits = self.ir.cast("bitcast", condition.llvm, f"i{condition.lanes}")
+        return self.wrap(self.ir.cast("zext", bits, llvm_type(i64)), i64)
 
     def by_register(self, function: Callable[..., Value], *operands: Value) -> Value:
         """Apply a function of whole registers, such as an intrinsic, to equally large operands of any size.

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 
-from llvmlite import ir
-
 from iree_core.compiler.codegen.linker import link
+from iree_core.compiler.codegen.llvm_text import (
+    POINTER,
+    ModuleText,
+    Term,
+    byte_array,
+    global_name,
+    listed,
+)
 from iree_core.compiler.codegen.object_file import LinkError
 from iree_core.hal.executable import LIBRARY_VERSION
 
 QUERY_SYMBOL = "hal_executable_library_query"
 
-_I8, _I32 = ir.IntType(8), ir.IntType(32)
-_POINTER = ir.PointerType()
-_NULL = ir.Constant(_POINTER, None)
-_ENTRY_POINT = ir.FunctionType(_I32, [_POINTER, _POINTER])
+_NULL = Term(POINTER, "null")
 _NO_SANITIZER = 0
 
 
@@ -25,7 +29,7 @@ def link_library(
     features: Collection[str],
     kernels: Sequence[tuple[str, bytes]],
     tags: Sequence[str] | None,
-    compile: Callable[[ir.Module], bytes],
+    compile: Callable[[str], bytes],
 ) -> bytes:
     """The shared object that `Executable` loads. `kernels` has a symbol and an ELF object for each entry point."""
     objects: dict[str, bytes] = {}
@@ -43,67 +47,40 @@ def library_object(
     features: Collection[str],
     symbols: Sequence[str],
     tags: Sequence[str] | None,
-    compile: Callable[[ir.Module], bytes],
+    compile: Callable[[str], bytes],
     query_symbol: str = QUERY_SYMBOL,
 ) -> bytes:
     """The ELF object with the query function and its tables, to be linked with the kernels' objects."""
     tags = tags or [""] * len(symbols)
     if len(tags) != len(symbols):
         raise ValueError(f"{len(symbols)} entry points cannot have {len(tags)} tags")
-    module = ir.Module(query_symbol)
-    module.triple = target_triple
-    constants = _Constants(module)
-    functions = {symbol: ir.Function(module, _ENTRY_POINT, symbol) for symbol in dict.fromkeys(symbols)}
-    header = [
-        _I32(LIBRARY_VERSION),
-        _I32(_NO_SANITIZER),
-        constants.text(name),
-        constants.text(",".join(sorted(features))),
-    ]
-    fields = [
-        ir.Constant.literal_struct(header),
-        _I32(0),  # Kernels import nothing.
-        _I32(len(symbols)),
+    module = ModuleText(target_triple, query_symbol, POINTER, ["i32"], "nounwind")
+
+    @functools.cache
+    def text(content: str) -> Term:
+        return module.store_constant(byte_array(content.encode(errors="replace") + b"\0"))
+
+    def table(pointers: Sequence[Term]) -> Term:
+        return module.store_constant(Term(f"[{len(pointers)} x {POINTER}]", f"[{listed(pointers)}]"))
+
+    header = _struct(_word(LIBRARY_VERSION), _word(_NO_SANITIZER), text(name), text(",".join(sorted(features))))
+    library = _struct(
+        header,
+        _word(0),  # Kernels import nothing.
+        _word(len(symbols)),
         _NULL,
-        constants.table([functions[symbol] for symbol in symbols]),
-        constants.table([constants.text(symbol) for symbol in symbols]),
-        constants.table([constants.text(tag) for tag in tags]),
-    ]
-    _define_query(module, query_symbol, constants.add(ir.Constant.literal_struct(fields)))
-    return compile(module)
+        table([module.declare(global_name(symbol), "i32", [POINTER, POINTER]) for symbol in symbols]),
+        table([text(symbol) for symbol in symbols]),
+        table([text(tag) for tag in tags]),
+    )
+    understood = module.compute("i1", f"icmp uge {module.arguments[0].typed}, {LIBRARY_VERSION}")
+    module.perform(f"ret {module.select(understood, module.store_constant(library), _NULL).typed}")
+    return compile(str(module))
 
 
-def _define_query(module: ir.Module, symbol: str, library: ir.Value) -> None:
-    query = ir.Function(module, ir.FunctionType(_POINTER, [_I32]), symbol)
-    query.attributes.add("nounwind")
-    builder = ir.IRBuilder(query.append_basic_block())
-    understood = builder.icmp_unsigned(">=", query.args[0], _I32(LIBRARY_VERSION))
-    builder.ret(builder.select(understood, library, _NULL))
+def _word(number: int) -> Term:
+    return Term("i32", str(number))
 
 
-class _Constants:
-    """Private constants of a module, as untyped pointers."""
-
-    def __init__(self, module: ir.Module) -> None:
-        self._module = module
-        self._texts: dict[str, ir.Value] = {}
-
-    def add(self, value: ir.Constant) -> ir.Value:
-        variable = ir.GlobalVariable(self._module, value.type, f"constant.{len(self._module.globals)}")
-        variable.initializer = value
-        variable.global_constant = True
-        variable.linkage = "private"
-        return _untyped(variable)
-
-    def text(self, text: str) -> ir.Value:
-        if text not in self._texts:
-            content = bytearray(text.encode(errors="replace") + b"\0")
-            self._texts[text] = self.add(ir.Constant(ir.ArrayType(_I8, len(content)), content))
-        return self._texts[text]
-
-    def table(self, pointers: Sequence[ir.Value]) -> ir.Value:
-        return self.add(ir.Constant(ir.ArrayType(_POINTER, len(pointers)), [_untyped(each) for each in pointers]))
-
-
-def _untyped(pointer: ir.Value) -> ir.Value:
-    return ir.FormattedConstant(_POINTER, pointer.get_reference())
+def _struct(*fields: Term) -> Term:
+    return Term(f"{{{', '.join(field.type for field in fields)}}}", f"{{{listed(fields)}}}")

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 import xxhash
-from llvmlite import binding, ir
+from llvmlite import binding
 from llvmlite.binding import ffi
 
 from iree_core import progress
@@ -75,9 +75,9 @@ def _next_of(waiting: list[Kernel]) -> Kernel | None:
         return None
 
 
-def compile_ir(module: ir.Module, target: Target) -> bytes:
+def compile_ir(module: str, target: Target) -> bytes:
     """The object file of a module."""
-    with _parsed(str(module), target) as (machine, parsed):
+    with _parsed(module, target) as (machine, parsed):
         return _emit_object(machine, parsed)
 
 
@@ -89,7 +89,9 @@ def kernel_symbol(kernel: Kernel) -> str:
 
 
 def kernel_ir(kernel: Kernel, target: Target) -> str:
-    return str(_build(kernel, target))
+    k = Builder(kernel_symbol(kernel), target)
+    kernel.emit(k)
+    return k.finish()
 
 
 def kernel_assembly(kernel: Kernel, target: Target) -> str:
@@ -101,24 +103,8 @@ def kernel_assembly(kernel: Kernel, target: Target) -> str:
 def _compile_kernel(kernel: Kernel, target: Target) -> tuple[str, bytes]:
     with ExitStack() as resources:
         with _preparing, np.errstate(all="ignore"):
-            module = _build(kernel, target)
-            machine, parsed = resources.enter_context(_parsed(str(module), target))
-        return module.name, _emit_object(machine, parsed)
-
-
-class _TunedAttributes(ir.FunctionAttributes):  # type: ignore[misc]
-    """llvmlite knows no attributes with values."""
-
-    def __init__(self, cpu: str) -> None:
-        super().__init__()
-        set.update(self, ["nounwind", f'"tune-cpu"="{cpu}"', '"prefer-vector-width"="512"'])
-
-
-def _build(kernel: Kernel, target: Target) -> ir.Module:
-    k = Builder(kernel_symbol(kernel), target)
-    k.function.attributes = _TunedAttributes(target.cpu)
-    kernel.emit(k)
-    return k.finish()
+            machine, parsed = resources.enter_context(_parsed(kernel_ir(kernel, target), target))
+        return kernel_symbol(kernel), _emit_object(machine, parsed)
 
 
 @contextmanager

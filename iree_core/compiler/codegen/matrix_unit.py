@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.dtypes import VOID, i8, u8
+from iree_core.compiler.codegen.dtypes import i8, u8
 
 ROWS, ROW_BYTES = 16, 64
 
@@ -47,4 +47,4 @@ class MatrixUnit:
         k = self._k
         arguments = [k.constant(register, i8).llvm for register in registers]
         arguments += [(each if isinstance(each, Pointer) else k.value(each)).llvm for each in operands]
-        k.call(f"x86.{name}", VOID, arguments)
+        k.call_for_effect(f"x86.{name}", arguments)

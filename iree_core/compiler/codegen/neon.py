@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from llvmlite import ir
-
-from iree_core.compiler.codegen.dtypes import VOID, i8, i16, i32
+from iree_core.compiler.codegen.dtypes import i8, i16, i32
 from iree_core.compiler.codegen.lanes import Lanes
+from iree_core.compiler.codegen.llvm_text import (
+    listed,
+)
 from iree_core.compiler.codegen.values import Value
 
 HALF_BYTES = 8
@@ -18,9 +19,8 @@ def settle(k: Lanes, registers: Sequence[Value]) -> None:
 
     Left alone, LLVM starts on all steps of a long loop at once, and then spills their products.
     """
-    operands = [register.llvm for register in registers]
-    signature = ir.FunctionType(VOID, [operand.type for operand in operands])
-    k.ir.asm(signature, "", ",".join([*"w" * len(operands), "~{memory}"]), operands, side_effect=True)
+    operands = listed(register.llvm for register in registers)
+    k.ir.perform(f'call void asm sideeffect "", "{"w," * len(registers)}~{{memory}}"({operands})')
 
 
 def byte_products(k: Lanes, a: Value, b: Value) -> list[Value]:

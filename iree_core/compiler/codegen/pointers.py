@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from iree_core.compiler.codegen.dtypes import POINTER, VOID, DType, boolean, i8, i32, i64, llvm_type, mangled, u8
+from iree_core.compiler.codegen.dtypes import DType, boolean, i8, i32, i64, llvm_type, mangled, u8
+from iree_core.compiler.codegen.llvm_text import (
+    POINTER,
+    Term,
+    vector_type,
+)
 from iree_core.compiler.codegen.values import Index, Value
 
 if TYPE_CHECKING:
@@ -29,7 +33,7 @@ class Pointer:
 
     __slots__ = ("dtype", "k", "llvm")
 
-    def __init__(self, k: Builder, llvm: ir.Value, dtype: DType) -> None:
+    def __init__(self, k: Builder, llvm: Term, dtype: DType) -> None:
         self.k = k
         self.llvm = llvm
         self.dtype = dtype
@@ -37,7 +41,7 @@ class Pointer:
     def __repr__(self) -> str:
         return f"<pointer to {self.dtype}>"
 
-    def like(self, llvm: ir.Value) -> Pointer:
+    def like(self, llvm: Term) -> Pointer:
         return Pointer(self.k, llvm, self.dtype)
 
     def view(self, dtype: DTypeLike) -> Pointer:
@@ -56,10 +60,10 @@ class Pointer:
         """This address if a scalar condition holds."""
         return self.like(self.k.ir.select(condition.llvm, self.llvm, otherwise.llvm))
 
-    def _address(self, offset: Value) -> ir.Value:
+    def _address(self, offset: Value) -> Term:
         element = llvm_type(u8 if self.dtype == boolean else self.dtype)
-        key = (self.llvm, offset.llvm, self.dtype)
-        return self.k.once(key, lambda: self.k.ir.gep(self.llvm, [offset.llvm], source_etype=element))
+        instruction = f"getelementptr {element}, {self.llvm.typed}, {offset.llvm.typed}"
+        return self.k.once(vector_type(POINTER, offset.lanes), instruction)
 
     def load(self, offset: Index = 0, lanes: int = 1, live: Index | None = None) -> Value:
         """Consecutive elements; lanes that are not live hold zero."""
@@ -68,7 +72,8 @@ class Pointer:
             return self.view(u8).load(offset, lanes, live) != 0
         source = self + offset
         if live is None or (not isinstance(live, Value) and live >= lanes):
-            return k.wrap(k.ir.load(source.llvm, align=1, typ=llvm_type(self.dtype, lanes)), self.dtype, lanes)
+            kind = llvm_type(self.dtype, lanes)
+            return k.wrap(k.ir.compute(kind, f"load {kind}, {source.llvm.typed}, align 1"), self.dtype, lanes)
         zeros = k.constant(0, self.dtype, lanes)
         if not isinstance(live, Value) and live <= 0:
             return zeros
@@ -89,10 +94,10 @@ class Pointer:
             return
         destination = self + offset
         if live is None or (not isinstance(live, Value) and live >= value.lanes):
-            k.ir.store(value.llvm, destination.llvm, align=1)
+            k.ir.perform(f"store {value.llvm.typed}, {destination.llvm.typed}, align 1")
         elif self._uses_mask(value.lanes, live):
             name = f"masked.store.{mangled(self.dtype, value.lanes)}.p0"
-            k.call(name, VOID, [value.llvm, destination.llvm, k.lane_mask(value.lanes, live).llvm])
+            k.call_for_effect(name, [value.llvm, destination.llvm, k.lane_mask(value.lanes, live).llvm])
         elif not isinstance(live, Value):
             for start, size in _pieces(live):
                 destination.store(start, k.slice(value, start, size))
@@ -147,7 +152,6 @@ class Pointer:
         if lanes == 1:
             return self.load(offsets, 1, live)
         addresses = self._address(offsets if offsets.dtype in (i32, i64) else offsets.astype(i32))
-        addresses.type = ir.VectorType(POINTER, lanes)
         mask, zeros = k.lane_mask(lanes, lanes if live is None else live), k.constant(0, self.dtype, lanes)
         name = f"masked.gather.{mangled(self.dtype, lanes)}.v{lanes}p0"
         return zeros.like(k.call(name, zeros.llvm.type, [addresses, mask.llvm, zeros.llvm]))
@@ -155,7 +159,7 @@ class Pointer:
     def prefetch(self, offset: Index = 0, level: int = 1) -> None:
         """Start reading a line into cache `level`. Any address is allowed."""
         read, locality, data = (self.k.constant(number, i32).llvm for number in (0, 4 - level, 1))
-        self.k.call("prefetch.p0", VOID, [(self + offset).llvm, read, locality, data])
+        self.k.call_for_effect("prefetch.p0", [(self + offset).llvm, read, locality, data])
 
 
 def lane_mask(k: Builder, lanes: int, live: Index) -> Value:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from iree_core.compiler.codegen import conversions
 from iree_core.compiler.codegen.dtypes import DType, boolean, f16, llvm_type
+from iree_core.compiler.codegen.llvm_text import (
+    Term,
+)
 
 if TYPE_CHECKING:
     from iree_core.compiler.codegen.emitter import Emitter
@@ -34,7 +36,7 @@ class Value:
     __array_ufunc__ = None  # Makes NumPy scalars defer to the reflected operators.
     __hash__ = object.__hash__
 
-    def __init__(self, emitter: Emitter, llvm: ir.Value, dtype: DType, lanes: int) -> None:
+    def __init__(self, emitter: Emitter, llvm: Term, dtype: DType, lanes: int) -> None:
         self.emitter = emitter
         self.llvm = llvm
         self.dtype = dtype
@@ -46,7 +48,7 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("this value is only known at run time: use if_ or select")
 
-    def like(self, llvm: ir.Value) -> Value:
+    def like(self, llvm: Term) -> Value:
         """Wrap an LLVM value of the same type as this one."""
         return Value(self.emitter, llvm, self.dtype, self.lanes)
 
@@ -60,7 +62,7 @@ class Value:
         lanes, rest = divmod(self.lanes * self.dtype.itemsize, dtype.itemsize)
         if rest:
             raise TypeError(f"cannot view {self} as {dtype}")
-        return Value(self.emitter, self.emitter.ir.bitcast(self.llvm, llvm_type(dtype, lanes)), dtype, lanes)
+        return Value(self.emitter, self.emitter.ir.cast("bitcast", self.llvm, llvm_type(dtype, lanes)), dtype, lanes)
 
     def _binary(self, left: Operand, right: Operand, floating: str, signed: str, unsigned: str = "") -> Value:
         k = self.emitter
@@ -68,16 +70,17 @@ class Value:
         opcode = floating if a.dtype.kind == "f" else signed if a.dtype.kind == "i" else unsigned or signed
         if not opcode or a.dtype == f16:
             raise TypeError(f"this operator does not apply to {a}")
-        return a.like(k.once((opcode, a.llvm, b.llvm), lambda: getattr(k.ir, opcode)(a.llvm, b.llvm)))
+        return a.like(k.once(a.llvm.type, f"{opcode} {a.llvm.typed}, {b.llvm.text}"))
 
-    def _compare(self, predicate: str, other: Operand) -> Value:
+    def _compare(self, relation: str, other: Operand) -> Value:
         a, b = self.emitter.unify(self, other)
-        builder = self.emitter.ir
-        if a.dtype.kind != "f":
-            compare = builder.icmp_signed if a.dtype.kind == "i" else builder.icmp_unsigned
+        if a.dtype.kind == "f":
+            test = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
         else:
-            compare = builder.fcmp_unordered if predicate == "!=" else builder.fcmp_ordered
-        return Value(self.emitter, compare(predicate, a.llvm, b.llvm), boolean, a.lanes)
+            order = "" if relation in ("eq", "ne") else "s" if a.dtype.kind == "i" else "u"
+            test = f"icmp {order}{relation}"
+        result = self.emitter.ir.compute(llvm_type(boolean, a.lanes), f"{test} {a.llvm.typed}, {b.llvm.text}")
+        return Value(self.emitter, result, boolean, a.lanes)
 
     def _is_integer(self, other: Operand, number: int) -> bool:
         return isinstance(other, int) and other == number and self.dtype.kind != "f"
@@ -144,10 +147,10 @@ class Value:
         return self._binary(other, self, "", "ashr", "lshr")
 
     def __and__(self, other: Operand) -> Value:
-        return self._binary(self, other, "", "and_")
+        return self._binary(self, other, "", "and")
 
     def __or__(self, other: Operand) -> Value:
-        return self._binary(self, other, "", "or_")
+        return self._binary(self, other, "", "or")
 
     def __xor__(self, other: Operand) -> Value:
         return self._binary(self, other, "", "xor")
@@ -162,7 +165,9 @@ class Value:
         return self ^ -1
 
     def __neg__(self) -> Value:
-        return self.like(self.emitter.ir.fneg(self.llvm)) if self.dtype.kind == "f" else 0 - self
+        if self.dtype.kind != "f":
+            return 0 - self
+        return self.like(self.emitter.ir.compute(self.llvm.type, f"fneg {self.llvm.typed}"))
 
     def __abs__(self) -> Value:
         if self.dtype.kind == "f":
@@ -170,19 +175,19 @@ class Value:
         return self.emitter.lanewise("smax", self, -self) if self.dtype.kind == "i" else self
 
     def __lt__(self, other: Operand) -> Value:
-        return self._compare("<", other)
+        return self._compare("lt", other)
 
     def __le__(self, other: Operand) -> Value:
-        return self._compare("<=", other)
+        return self._compare("le", other)
 
     def __gt__(self, other: Operand) -> Value:
-        return self._compare(">", other)
+        return self._compare("gt", other)
 
     def __ge__(self, other: Operand) -> Value:
-        return self._compare(">=", other)
+        return self._compare("ge", other)
 
     def __eq__(self, other: Operand) -> Value:  # type: ignore[override]
-        return self._compare("==", other)
+        return self._compare("eq", other)
 
     def __ne__(self, other: Operand) -> Value:  # type: ignore[override]
-        return self._compare("!=", other)
+        return self._compare("ne", other)
