@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from struct import Struct
+from typing import NamedTuple
 
 _MAGIC = b"HCMD"
 _VERSION = 1
@@ -51,8 +52,7 @@ class _Opcode(IntEnum):
     JUMP_IF_ZERO = 5
 
 
-@dataclass(frozen=True)
-class _Command:
+class _Command(NamedTuple):
     opcode: _Opcode
     argument: int | Label = 0
     bindings: tuple[Binding, ...] = ()

@@ -10,14 +10,14 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.schedule.storage import View
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Command:
     reads: tuple[View, ...] = ()
     writes: tuple[View, ...] = ()
     origins: tuple[Origin, ...] = ()
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Dispatch(Command):
     """The kernel's bindings are the reads, then the writes."""
 
@@ -35,7 +35,7 @@ class Copy(Command):
     """Copies the one range that it reads to the one that it writes. They may overlap."""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Fill(Command):
     byte: int
 
@@ -44,7 +44,7 @@ class Label(Command):
     """A place to jump to."""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Jump(Command):
     """Always taken, or, if it reads a byte, taken when that is zero."""
 

@@ -18,14 +18,14 @@ Step: TypeAlias = "Command | Segment | HostCall | LoadSymbols | BindSymbols | Re
 Block: TypeAlias = "list[Step]"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Segment:
     """The commands of one command buffer."""
 
     commands: list[Command]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class HostCall:
     """Runs a node through its VM import, which sizes the results and binds the node's symbols."""
 
@@ -34,27 +34,27 @@ class HostCall:
     results: tuple[Storage, ...]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class LoadSymbols:
     source: View
     dtype: DType
     symbols: tuple[Expr, ...]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class BindSymbols:
     """Sets all the symbols at once, each from the old values."""
 
     values: dict[Expr, Dim]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Resize:
     storage: Storage
     size: Dim
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Choice:
     """Runs the block that the selector numbers, or the last."""
 
@@ -62,14 +62,14 @@ class Choice:
     blocks: list[Block]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Loop:
     condition: Block
     flag: View
     body: Block
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class RunOnce:
     """The flag is an empty buffer until the block has run."""
 

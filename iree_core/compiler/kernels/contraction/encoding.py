@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +59,7 @@ class Encoded:
     staging: Staging
     numerics: Numerics
     weights: Weights
-    format: Format = field(default_factory=Format)
+    format: Format = Format()
 
     @property
     def product(self) -> Product:

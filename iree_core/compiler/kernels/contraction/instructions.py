@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Instruction:
     rows_at_once: int = 1
     fewest_sums: int = 8  # That keep the multipliers busy.
     decoding: float = 0.0  # What a vector of weights costs them, in multiply-adds of one row.
-    nibbles: Format = field(default_factory=Nibbles)  # How it takes four-bit weights.
+    nibbles: Format = Nibbles()  # How it takes four-bit weights.
 
     def tile(self, rows: int, widths: tuple[int, ...], unroll: int = 1) -> Tile:
         return self.kind(self.product, rows, widths, unroll)

@@ -12,7 +12,7 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import field, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
@@ -172,7 +172,7 @@ class Tile:
     rows: int
     widths: tuple[int, ...]
     unroll: int = 1  # In multiples of `step_words`. It must divide those of a run.
-    format: Format = field(default_factory=Format)
+    format: Format = Format()
     span: int = 1  # How many panels it takes at once. Few rows need several to keep the multipliers busy.
     streams: int = 0  # How many bytes ahead it fetches weights that it reads only once, if it does.
 
