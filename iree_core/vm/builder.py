@@ -21,12 +21,12 @@ from typing import Any
 import numpy as np
 
 from iree_core.vm.buffers import VmBuffer
-from iree_core.vm.function_builder import FunctionBuilder, GlobalHandle, ImportHandle, Label, RodataHandle, Value
+from iree_core.vm.function_builder import Argument, FunctionBuilder, GlobalHandle, ImportHandle, Label, RodataHandle
 from iree_core.vm.intrinsics import convert
 from iree_core.vm.module import RODATA_ALIGNMENT, Global, Import, Module
 from iree_core.vm.types import REF, Type, parse_convention
 
-__all__ = ["FunctionBuilder", "GlobalHandle", "ImportHandle", "Label", "ModuleBuilder", "RodataHandle", "Value"]
+__all__ = ["Argument", "FunctionBuilder", "GlobalHandle", "ImportHandle", "Label", "ModuleBuilder", "RodataHandle"]
 
 
 class ModuleBuilder:

@@ -15,7 +15,7 @@ from iree_core.vm.module import Function
 from iree_core.vm.opcodes import BY_NAME, Opcode
 from iree_core.vm.types import F32, I32, I64, REF, Type, parse_convention
 
-Value = Register | int | float | None
+Argument = Register | int | float | None
 """An input: a register, or a constant that takes the type the instruction expects. None is the null ref."""
 
 
@@ -68,14 +68,14 @@ class FunctionBuilder:
         self._registers.append(Register(type_, len(self._registers)))
         return self._registers[-1]
 
-    def variable(self, type_: Type, initial: Value) -> Register:
+    def variable(self, type_: Type, initial: Argument) -> Register:
         """A new register that is set here."""
         return self.emit(f"move.{type_}", initial)
 
-    def assign(self, target: Register, value: Value) -> None:
+    def assign(self, target: Register, value: Argument) -> None:
         self.emit(f"move.{target.type}", value, into=target)
 
-    def emit(self, name: str, *inputs: Value, into: Register | None = None) -> Register:
+    def emit(self, name: str, *inputs: Argument, into: Register | None = None) -> Register:
         """Add an instruction of the opcode table that has a result and no attribute, and return the result.
 
         The type suffix may be left off: `emit("add", a, 1)` takes it from the registers, or else is i64.
@@ -91,20 +91,20 @@ class FunctionBuilder:
     def load(self, variable: GlobalHandle) -> Register:
         return self._compute(BY_NAME[f"global.load.{variable.type}"], (), (variable.number,))
 
-    def store(self, variable: GlobalHandle, value: Value) -> None:
+    def store(self, variable: GlobalHandle, value: Argument) -> None:
         self._add(BY_NAME[f"global.store.{variable.type}"], (value,), (variable.number,))
 
     def rodata(self, segment: RodataHandle) -> Register:
         """The segment as a `vm.buffer`."""
         return self._compute(BY_NAME["rodata"], (), (segment.number,))
 
-    def new_list(self, element_type: Type | str | None, size: Value = 0) -> Register:
+    def new_list(self, element_type: Type | str | None, size: Argument = 0) -> Register:
         """A list of `size` zeros or nulls. A str names a registered ref type, and None makes a variant list."""
         if isinstance(element_type, str):
             return self._compute(BY_NAME["list.alloc.typed"], (size,), (self._string(element_type),))
         return self.emit(f"list.alloc.{element_type or 'variant'}", size)
 
-    def list_of(self, element_type: Type, values: Sequence[Value]) -> Register:
+    def list_of(self, element_type: Type, values: Sequence[Argument]) -> Register:
         result = self.new_list(element_type, len(values))
         for index, value in enumerate(values):
             self.list_set(result, index, value, element_type)
@@ -113,17 +113,17 @@ class FunctionBuilder:
     def list_size(self, list_: Register) -> Register:
         return self.emit("list.size", list_)
 
-    def list_resize(self, list_: Register, size: Value) -> None:
+    def list_resize(self, list_: Register, size: Argument) -> None:
         self._add(BY_NAME["list.resize"], (list_, size))
 
-    def list_get(self, list_: Register, index: Value, type_: Type) -> Register:
+    def list_get(self, list_: Register, index: Argument, type_: Type) -> Register:
         return self.emit(f"list.get.{type_}", list_, index)
 
-    def list_set(self, list_: Register, index: Value, value: Value, type_: Type | None = None) -> None:
+    def list_set(self, list_: Register, index: Argument, value: Argument, type_: Type | None = None) -> None:
         """`type_` is needed only to store an integer constant as something other than i64."""
         self._add(BY_NAME[f"list.set.{type_ or _type_of((value,))}"], (list_, index, value))
 
-    def call(self, callee: FunctionBuilder | ImportHandle, *arguments: Value) -> Any:
+    def call(self, callee: FunctionBuilder | ImportHandle, *arguments: Argument) -> Any:
         """Returns None, a register or a tuple of registers, as the callee has no, one or several results."""
         parameter_types, result_types = parse_convention(callee.convention)
         results = tuple(map(self.register, result_types))
@@ -133,20 +133,20 @@ class FunctionBuilder:
             self._add(opcodes.CALL, arguments, (callee.index,), results, _letters(parameter_types))
         return results[0] if len(results) == 1 else results or None
 
-    def return_(self, *values: Value) -> None:
+    def return_(self, *values: Argument) -> None:
         """A function without results returns at its end by itself."""
         self._add(opcodes.RETURN, values, letters=_letters(self._result_types))
 
-    def fail(self, status: Status, message: str, *values: Value) -> None:
+    def fail(self, status: Status, message: str, *values: Argument) -> None:
         """Each `{}` in `message` takes an integer. Pass other people's text through `messages.escape`."""
         attributes = (int(status), self._string(message))
         self._add(opcodes.FAIL, values, attributes, letters="n" * count_placeholders(message))
 
-    def fail_if(self, condition: Value, status: Status, message: str, *values: Value) -> None:
+    def fail_if(self, condition: Argument, status: Status, message: str, *values: Argument) -> None:
         with self.if_(condition):
             self.fail(status, message, *values)
 
-    def fail_unless(self, condition: Value, status: Status, message: str, *values: Value) -> None:
+    def fail_unless(self, condition: Argument, status: Status, message: str, *values: Argument) -> None:
         with self.unless(condition):
             self.fail(status, message, *values)
 
@@ -158,18 +158,18 @@ class FunctionBuilder:
     def branch(self, label: Label) -> None:
         self._branch(opcodes.BRANCH, label)
 
-    def branch_if(self, condition: Value, label: Label) -> None:
+    def branch_if(self, condition: Argument, label: Label) -> None:
         self._branch(opcodes.BRANCH_IF, label, condition)
 
-    def branch_unless(self, condition: Value, label: Label) -> None:
+    def branch_unless(self, condition: Argument, label: Label) -> None:
         self._branch(opcodes.BRANCH_UNLESS, label, condition)
 
     @contextmanager
-    def if_(self, condition: Value) -> Iterator[None]:
+    def if_(self, condition: Argument) -> Iterator[None]:
         yield from self._skippable(opcodes.BRANCH_UNLESS, condition)
 
     @contextmanager
-    def unless(self, condition: Value) -> Iterator[None]:
+    def unless(self, condition: Argument) -> Iterator[None]:
         yield from self._skippable(opcodes.BRANCH_IF, condition)
 
     @contextmanager
@@ -194,7 +194,7 @@ class FunctionBuilder:
         self.place(labels.exit)
 
     @contextmanager
-    def for_range(self, count: Value) -> Iterator[Register]:
+    def for_range(self, count: Argument) -> Iterator[Register]:
         """Run the block for each i64 index from 0 up to `count`."""
         index = self.variable(I64, 0)
         with self.loop() as loop:
@@ -219,14 +219,14 @@ class FunctionBuilder:
             return Instruction(opcodes.RETURN, (), (), ())
         return Instruction(opcodes.FAIL, (Status.INTERNAL, self._string("a function ended without a result")), (), ())
 
-    def _skippable(self, skip_opcode: Opcode, condition: Value) -> Iterator[None]:
+    def _skippable(self, skip_opcode: Opcode, condition: Argument) -> Iterator[None]:
         skip = Label()
         self._branch(skip_opcode, skip, condition)
         yield
         self.place(skip)
         self._last_if = skip
 
-    def _branch(self, opcode: Opcode, label: Label, *condition: Value) -> None:
+    def _branch(self, opcode: Opcode, label: Label, *condition: Argument) -> None:
         self._add(opcode, condition)
         self._branches[len(self._body) - 1] = label
 
@@ -234,7 +234,7 @@ class FunctionBuilder:
         return self._strings.setdefault(text, len(self._strings))
 
     def _compute(
-        self, opcode: Opcode, inputs: Sequence[Value], attributes: tuple[int, ...] = (), into: Register | None = None
+        self, opcode: Opcode, inputs: Sequence[Argument], attributes: tuple[int, ...] = (), into: Register | None = None
     ) -> Register:
         assert opcode.result is not None
         if into is None:
@@ -247,7 +247,7 @@ class FunctionBuilder:
     def _add(
         self,
         opcode: Opcode,
-        inputs: Sequence[Value],
+        inputs: Sequence[Argument],
         attributes: tuple[int, ...] = (),
         results: tuple[Register, ...] = (),
         letters: str = "",
@@ -258,7 +258,7 @@ class FunctionBuilder:
         operands = [self._operand(opcode, value, letter) for value, letter in zip(inputs, letters, strict=True)]
         self._body.append(Instruction(opcode, attributes, results, tuple(operands)))
 
-    def _operand(self, opcode: Opcode, value: Value, letter: str) -> Operand:
+    def _operand(self, opcode: Opcode, value: Argument, letter: str) -> Operand:
         expected = I64 if letter == "n" else Type(letter)
         if isinstance(value, Register):
             if value.index >= len(self._registers) or self._registers[value.index] is not value:
@@ -275,7 +275,7 @@ def _letters(types: Sequence[Type]) -> str:
     return "".join(type_.value for type_ in types)
 
 
-def _type_of(values: Sequence[Value]) -> Type:
+def _type_of(values: Sequence[Argument]) -> Type:
     """The type of the first register, or else the one that the constants suggest."""
     for value in values:
         if isinstance(value, Register):

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from iree_core.vmla.types import Array, Tensor
+from iree_core.dtypes import Array
+from iree_core.vmla.types import Tensor
 
 Kernel = Callable[..., Any]
 _K = TypeVar("_K", bound=Kernel)

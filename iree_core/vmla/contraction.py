@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from iree_core.dtypes import I16, I32, Array
 from iree_core.vmla import fixed_point
 from iree_core.vmla.call import Call
-from iree_core.vmla.types import I16, I32, Array, Tensor
+from iree_core.vmla.types import Tensor
 
 Products = Callable[[Array, Array], Array]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from iree_core.vmla.types import U64, Array
+from iree_core.dtypes import U64, Array
 
 _K0, _K1, _K2 = np.array([[0xC3A5C85C97CB3127], [0xB492B66FBE98F273], [0x9AE16A3B2F90404F]], U64)
 _SEED = 81

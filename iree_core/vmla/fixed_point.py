@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 
 
 def widen(x: ArrayLike) -> Array:

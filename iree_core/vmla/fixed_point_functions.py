@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from iree_core.dtypes import Array
 from iree_core.vmla.fixed_point import (
     bit_length,
     doubling_high_multiply,
@@ -22,7 +23,6 @@ from iree_core.vmla.fixed_point import (
     widen,
     wrap,
 )
-from iree_core.vmla.types import Array
 
 INT16_EXP_STEP = 10 / 65535
 _TABLE_STEPS = 512

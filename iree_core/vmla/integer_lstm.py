@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iree_core.dtypes import I8, I16, Array
 from iree_core.vmla import fixed_point_functions as functions
 from iree_core.vmla.fixed_point import (
     divide_toward_zero,
@@ -29,7 +30,7 @@ from iree_core.vmla.recurrent import (
     least_variance,
     product_factor,
 )
-from iree_core.vmla.types import I8, I16, Array, Quantization, Tensor
+from iree_core.vmla.types import Quantization, Tensor
 
 _GATE_INTEGER_BITS = 15 - GATE_FRACTION_BITS
 _ONE = 32767

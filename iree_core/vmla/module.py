@@ -7,13 +7,14 @@ import math
 
 import numpy as np
 
+from iree_core.dtypes import RESOURCE, Array
 from iree_core.hal.buffers import Buffer
 from iree_core.vm.errors import Status, VmError
 from iree_core.vm.lists import VmList
 from iree_core.vm.native import NativeFunction, NativeModule
 from iree_core.vmla.call import Call, HostValue, Kernel, KernelError, find_kernel, run_kernel
 from iree_core.vmla.site import CallSite
-from iree_core.vmla.types import OMITTED, RESOURCE, Array, Tensor
+from iree_core.vmla.types import OMITTED, Tensor
 
 KERNEL_CONVENTION = "rrrr_v"
 """The site, the dims (the last of which receive those that the kernel reveals), the operands and the results."""

@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from iree_core.dtypes import F32, I8, I16, U8, Array
 from iree_core.vmla import fixed_point as fp
 from iree_core.vmla import fixed_point_functions as functions
 from iree_core.vmla.call import Call, KernelError
-from iree_core.vmla.types import F32, I8, I16, U8, Array, Tensor
+from iree_core.vmla.types import Tensor
 
 BINARY = ("add", "sub", "mul", "div", "prelu", "squared_difference")
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from iree_core.dtypes import dtype_name, dtype_named
 from iree_core.errors import Origin
-from iree_core.vmla.types import Quantization, dtype_name, dtype_named
+from iree_core.vmla.types import Quantization
 
 
 class RunTimeDim(NamedTuple):

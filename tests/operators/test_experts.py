@@ -8,8 +8,8 @@ import pytest
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.pipeline import compile_module
+from iree_core.dtypes import pack_nibbles
 from iree_core.vm.errors import VmError
-from iree_core.vmla.types import pack_nibbles
 from tests.support.builder import Blocks, Const, Out, single_op
 from tests.support.contractions import runnable_targets
 from tests.support.differential import LiteRT, assert_outputs, check

@@ -5,9 +5,9 @@ import functools
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.dtypes import u8
 from iree_core.compiler.pipeline import plan
 from iree_core.compiler.schedule.storage import Kind
+from iree_core.dtypes import U8
 from tests.support.modules import Compiled
 from tests.support.raw_kernels import NEON_TARGETS, load
 from tflite_shim.file.reader import read_model
@@ -36,14 +36,14 @@ def run_dispatches(data, feeds, target):
     @functools.cache
     def array_of(storage):
         if storage.kind is Kind.TRANSIENT:
-            return np.full(storage.size, _STALE, u8)
+            return np.full(storage.size, _STALE, U8)
         return (
             storage.contents.make().copy() if storage.kind is Kind.CONSTANT else arrays[storage.kind][storage.position]
         )
 
     def bytes_of(view):
         storage, offset, length = view.resolved()
-        return array_of(storage).reshape(-1).view(u8)[offset : offset + length]
+        return array_of(storage).reshape(-1).view(U8)[offset : offset + length]
 
     for dispatch in segment.commands:
         _run(dispatch, [bytes_of(view) for view in (*dispatch.reads, *dispatch.writes)], target)
@@ -61,5 +61,5 @@ def _run(dispatch, bindings, target):
             k.scratch = lambda dtype: k.binding(len(bindings), dtype)
             dispatch.kernel.emit(k)
 
-    scratch = np.full(dispatch.scratch, _STALE, u8)
+    scratch = np.full(dispatch.scratch, _STALE, U8)
     assert load(emit_all_workgroups, target)(*bindings, scratch, push=dispatch.constants) == 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.inputs.ports import PerInput, Ports
 from tflite_shim.interpreter import Interpreter
 from tflite_shim.measurement.driver import Step

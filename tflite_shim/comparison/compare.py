@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim import interpreter as our_module
 from tflite_shim.comparison.cases import Case, plan_cases
 from tflite_shim.comparison.families import families

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.comparison import metrics
 from tflite_shim.comparison.metrics import Distance
 from tflite_shim.comparison.report import OutputReport

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.comparison import metrics
 from tflite_shim.comparison.report import LayerReport
 from tflite_shim.file.records import Model, Operator, Subgraph, Tensor

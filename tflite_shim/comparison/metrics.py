@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 
 FLOAT_FLOOR = 1e-4
 """The share of a float tensor's largest magnitude that another order of summation may cost."""

@@ -10,7 +10,7 @@ import numpy as np
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.elementwise import Binary, Cast
-from iree_core.vmla.types import BF16, F32, I8, Array
+from iree_core.dtypes import BF16, F32, I8, Array
 from tflite_shim.file.records import OMITTED
 from tflite_shim.importer.conversion import Conversion
 

@@ -15,17 +15,17 @@ from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.ops.core import Switch
 from iree_core.compiler.ops.elementwise import Cast
-from iree_core.vmla.types import I32, RESOURCE
+from iree_core.dtypes import I32, RESOURCE
 
 if TYPE_CHECKING:
-    from tflite_shim.importer.scope import Session
+    from tflite_shim.importer.scope import EntryScope
 
 Branch = Callable[[], Sequence[Value]]
 
 
-def choose(session: Session, selector: Value, branches: Sequence[Branch]) -> list[Value]:
+def choose(entry_scope: EntryScope, selector: Value, branches: Sequence[Branch]) -> list[Value]:
     """The results of the branch that the scalar `selector` numbers, or else of the last."""
-    builder = session.builder
+    builder = entry_scope.builder
     if selector.constant is not None:
         chosen = int(selector.constant)
         return list(branches[chosen if 0 <= chosen < len(branches) else -1]())
@@ -47,7 +47,7 @@ def choose(session: Session, selector: Value, branches: Sequence[Branch]) -> lis
     if len(regions) > 1:
         if failures:
             selector = builder.from_dims([dims.total(flag * i for i, flag in enumerate(is_taken))], shape=())
-        return _switch(session, selector, list(regions.values()), horizon)
+        return _switch(entry_scope, selector, list(regions.values()), horizon)
     (region,) = regions.values()
     builder.graph.nodes += region.nodes
     (is_chosen,) = is_taken  # Its checks wait for the choice, so that the failure of another branch comes first.
@@ -83,8 +83,8 @@ def _message_of(failure: BrokenCheck) -> Message:
     return Message(str(failure))
 
 
-def _switch(session: Session, selector: Value, regions: Sequence[Graph], horizon: int) -> list[Value]:
-    builder, ranks = session.builder, session.ranks
+def _switch(entry_scope: EntryScope, selector: Value, regions: Sequence[Graph], horizon: int) -> list[Value]:
+    builder, ranks = entry_scope.builder, entry_scope.ranks
     builder.checker.require(len({len(region.outputs) for region in regions}) == 1, "its branches differ in results")
     results = list(zip(*(region.outputs for region in regions), strict=True))
     for values in results:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from iree_core.compiler.ir.graph import Value
-from iree_core.vmla.types import F16, F32, I8, NIBBLES, Array
+from iree_core.dtypes import F16, F32, I8, NIBBLES, Array
 from tflite_shim.file.constants import constant_array
 from tflite_shim.file.records import OMITTED, Operator, Subgraph, Tensor
 from tflite_shim.importer.tensors import element_of

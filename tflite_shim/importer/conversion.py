@@ -11,7 +11,7 @@ from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.elementwise import Cast, Dequantize, Quantize
-from iree_core.vmla.types import F16, F32, DType
+from iree_core.dtypes import F16, F32, DType
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.file.records import Operator, Tensor
 from tflite_shim.importer.bundles import Bundle

@@ -15,12 +15,12 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import RESOURCE
+from iree_core.dtypes import RESOURCE
 from tflite_shim.file.records import Model, Operator, Subgraph
 from tflite_shim.importer.calls import inlined_size, reachable_operators
 from tflite_shim.importer.registry import Converter, converters_for
 from tflite_shim.importer.resources import VariableIsResized
-from tflite_shim.importer.scope import Scope, Session
+from tflite_shim.importer.scope import EntryScope, Scope
 from tflite_shim.importer.tensors import constant_of, element_of
 
 _MOST_SEPARATE_SYMBOLS = 16
@@ -56,27 +56,27 @@ def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] 
     resized_variables: set[str] = set()
     while True:
         try:
-            return _import(Session(model, known, resized_variables), request)
+            return _import(EntryScope(model, known, resized_variables), request)
         except VariableIsResized as found:
             resized_variables.update(found.args)
 
 
-def _import(session: Session, request: Request) -> EntryPoint:
-    subgraph = session.model.subgraphs[request.subgraph]
-    builder, count = session.builder, len(subgraph.inputs)
+def _import(entry_scope: EntryScope, request: Request) -> EntryPoint:
+    subgraph = entry_scope.model.subgraphs[request.subgraph]
+    builder, count = entry_scope.builder, len(subgraph.inputs)
     shaped = list(zip(resizable_tensors(subgraph), _shapes(subgraph, request), strict=True))
     initial_inputs = {}
     for position, (index, shape) in enumerate(shaped[:count]):
         dtype, quant = element_of(subgraph.tensors[index])
         builder.input(TensorType(dtype, shape, quant))
-        if index in session.state_tensors(request.subgraph):
-            session.variable(request.subgraph, index, shape, input=position)
+        if index in entry_scope.state_tensors(request.subgraph):
+            entry_scope.variable(request.subgraph, index, shape, input=position)
         if (constant := constant_of(subgraph.tensors[index])) is not None:
             initial_inputs[position] = constant
-    variables = [session.variable(request.subgraph, index, shape) for index, shape in shaped[count:]]
-    scope = Scope(session, request.subgraph)
+    variables = [entry_scope.variable(request.subgraph, index, shape) for index, shape in shaped[count:]]
+    scope = Scope(entry_scope, request.subgraph)
     arguments = _with_shared_dims(builder)
-    session.given_inputs.update(value for position, value in enumerate(arguments) if position not in initial_inputs)
+    entry_scope.given_inputs.update(value for position, value in enumerate(arguments) if position not in initial_inputs)
     try:
         scope.run(arguments)
     except BrokenCheck as error:
@@ -90,7 +90,7 @@ def _import(session: Session, request: Request) -> EntryPoint:
     if any(value.dtype == RESOURCE for value in builder.graph.inputs + builder.graph.outputs):
         raise CompileError("A resource cannot be an input or an output of a model.")
     reflection = _reflection(subgraph, (*subgraph.inputs, *outputs))
-    varying = session.ranks.varying
+    varying = entry_scope.ranks.varying
     ranks = {
         i: builder.kept_dim(varying[value].rank) for i, value in enumerate(builder.graph.outputs) if value in varying
     }

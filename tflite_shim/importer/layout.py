@@ -10,7 +10,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.tracing import traced_dims
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.movement import Paddings
-from iree_core.vmla.types import dtype_name
+from iree_core.dtypes import dtype_name
 from tflite_shim.importer.conversion import Conversion
 
 

@@ -16,7 +16,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.builder import GraphBuilder
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
-from iree_core.vmla.types import I32
+from iree_core.dtypes import I32
 from tflite_shim.importer.bundles import Bundle, Packing
 
 Forms: TypeAlias = "Mapping[int, tuple[Dim | None, ...]]"

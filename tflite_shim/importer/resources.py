@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import DType
+from iree_core.dtypes import DType
 from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
 from tflite_shim.importer.calls import callees
 from tflite_shim.importer.tensors import element_of

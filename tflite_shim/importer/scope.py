@@ -16,7 +16,7 @@ from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.core import AssignVariable, ReadVariable, Reshape, Variable
-from iree_core.vmla.types import I8, RESOURCE, dtype_name
+from iree_core.dtypes import I8, RESOURCE, dtype_name
 from tflite_shim.file.records import Model, Operator
 from tflite_shim.file.state import state_tensors
 from tflite_shim.importer.branches import choose
@@ -34,7 +34,7 @@ _MOVERS = {"CAST", "GATHER", "RESHAPE", "SHAPE", "SLICE", "TRANSPOSE", *CALLERS}
 
 
 @dataclass
-class Session:
+class EntryScope:
     """What the subgraphs of one entry point share while they are imported."""
 
     model: Model
@@ -71,9 +71,9 @@ class Session:
 class Scope:
     """The values of one subgraph's tensors, for one call of it."""
 
-    def __init__(self, session: Session, index: int, callers: tuple[int, ...] = ()) -> None:
-        self.session, self.builder, self.index = session, session.builder, index
-        self.subgraph = session.model.subgraphs[index]
+    def __init__(self, entry_scope: EntryScope, index: int, callers: tuple[int, ...] = ()) -> None:
+        self.entry_scope, self.builder, self.index = entry_scope, entry_scope.builder, index
+        self.subgraph = entry_scope.model.subgraphs[index]
         self._callers = callers
         self._values: dict[int, Value] = {}
         self.early_results: dict[int, Value] = {}
@@ -99,13 +99,13 @@ class Scope:
     def call(self, index: int, arguments: Sequence[Value]) -> list[Value]:
         """Imports another subgraph into the current graph, and gives its outputs."""
         checker, active = self.builder.checker, (*self._callers, self.index)
-        if not 0 <= index < len(self.session.model.subgraphs):
+        if not 0 <= index < len(self.entry_scope.model.subgraphs):
             checker.reject("there is no subgraph {}", index)
         if index in active:
             checker.reject("subgraph {} calls itself", index)
         if len(active) > limits.MAX_NESTING:
             checker.reject("subgraphs nest deeper than {}", limits.MAX_NESTING)
-        callee = Scope(self.session, index, active)
+        callee = Scope(self.entry_scope, index, active)
         callee.run(arguments)
         return [callee.output(tensor) for tensor in callee.subgraph.outputs]
 
@@ -128,7 +128,7 @@ class Scope:
         if not value.usual_shape:
             value.usual_shape = tuple(max(extent, 0) for extent in tensor.shape_signature or tensor.shape)
         if self._is_state(index):
-            self.builder.add_many(AssignVariable(self.session.variable(self.index, index)), value)
+            self.builder.add_many(AssignVariable(self.entry_scope.variable(self.index, index)), value)
         else:
             self._values[index] = value
 
@@ -148,14 +148,14 @@ class Scope:
 
     def _results(self, operator: Operator) -> Sequence[Value]:
         for index in () if operator.name in CALLERS else operator.inputs:
-            if index in self._values and (found := self.session.ranks.alternatives(self._values[index])):
+            if index in self._values and (found := self.entry_scope.ranks.alternatives(self._values[index])):
                 selector, shapes = found
                 for operand in sorted(self._postponed.keys() & operator.inputs):
                     self._find(operand)  # Here, since what one branch computes is hidden from the others.
                 branches = [functools.partial(self._results_for, operator, index, shape) for shape in shapes]
-                return choose(self.session, selector, branches)
+                return choose(self.entry_scope, selector, branches)
         self.builder.count_node()
-        converter, c = self.session.converters[operator.name], Conversion(self, operator)
+        converter, c = self.entry_scope.converters[operator.name], Conversion(self, operator)
         if converter.types:
             _accept_type(c, converter)
         self._refuse_stray_blocks(c)
@@ -188,7 +188,7 @@ class Scope:
                 c.fail("input {} is quantized in blocks, which this operator does not support", position)
 
     def _is_state(self, index: int) -> bool:
-        return index in self.session.state_tensors(self.index) and index not in self._values
+        return index in self.entry_scope.state_tensors(self.index) and index not in self._values
 
     def _find(self, index: int) -> Value | None:
         tensor = self.subgraph.tensors[index]
@@ -200,10 +200,10 @@ class Scope:
         if index in self._values:
             return self._values[index]
         if self._is_state(index):
-            return self.builder.add(ReadVariable(self.session.variable(self.index, index)))
-        if (self.index, index) not in self.session.constants:
-            self.session.constants[self.index, index] = constant_of(tensor)
-        return self.session.constants[self.index, index]
+            return self.builder.add(ReadVariable(self.entry_scope.variable(self.index, index)))
+        if (self.index, index) not in self.entry_scope.constants:
+            self.entry_scope.constants[self.index, index] = constant_of(tensor)
+        return self.entry_scope.constants[self.index, index]
 
     def _zeros(self, index: int) -> Value:
         tensor = self.subgraph.tensors[index]
@@ -228,7 +228,10 @@ class Scope:
         )
         if value.type.quant == declared.quant:
             return value
-        retyped, varying = self.builder.add(Reshape(value.shape), value, element=declared), self.session.ranks.varying
+        retyped, varying = (
+            self.builder.add(Reshape(value.shape), value, element=declared),
+            self.entry_scope.ranks.varying,
+        )
         if value in varying:
             varying[retyped] = varying[value]
         return retyped

@@ -2,37 +2,20 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
-from iree_core.vmla import types
+from iree_core.dtypes import BF16, RESOURCE, STRING, DType
 from iree_core.vmla.types import Quantization
 from tflite_shim.file.constants import constant_array
 from tflite_shim.file.records import Tensor
+from tflite_shim.file.tensor_types import NUMPY_TYPES
 
-# Sub-byte integers take one byte each in the IR.
-_DTYPES = {
-    "BOOL": types.BOOL,
-    "INT2": types.I8,
-    "INT4": types.I8,
-    "INT8": types.I8,
-    "INT16": types.I16,
-    "INT32": types.I32,
-    "INT64": types.I64,
-    "UINT4": types.U8,
-    "UINT8": types.U8,
-    "UINT16": types.U16,
-    "UINT32": types.U32,
-    "UINT64": types.U64,
-    "BFLOAT16": types.BF16,
-    "FLOAT16": types.F16,
-    "FLOAT32": types.F32,
-    "FLOAT64": types.F64,
-    "COMPLEX64": types.C64,
-    "COMPLEX128": types.C128,
-    "STRING": types.STRING,
-    "RESOURCE": types.RESOURCE,
-}
+_UNSUPPORTED = ("FLOAT8_E4M3FN", "FLOAT8_E5M2", "VARIANT")
+_DTYPES: dict[str, DType] = {name: np.dtype(held) for name, held in NUMPY_TYPES.items() if name not in _UNSUPPORTED}
+_DTYPES |= {"BFLOAT16": BF16, "STRING": STRING, "RESOURCE": RESOURCE}
 
 
 def element_of(tensor: Tensor) -> Element:

@@ -7,7 +7,7 @@ from collections.abc import Container
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.core import Reshape
-from iree_core.vmla.types import F16, F32, I8, U8
+from iree_core.dtypes import F16, F32, I8, U8
 from tflite_shim.importer.conversion import Conversion
 
 

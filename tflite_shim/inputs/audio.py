@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.inputs.quantization import is_quantized, quantize
 from tflite_shim.inputs.wav import Wav
 from tflite_shim.metadata.records import TensorMetadata

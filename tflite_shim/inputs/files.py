@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.inputs.audio import read_audio
 from tflite_shim.inputs.layout import picture_layout
 from tflite_shim.inputs.ports import Ports

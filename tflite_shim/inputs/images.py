@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.inputs.layout import MODES, Layout, picture_layout
 from tflite_shim.inputs.quantization import quantize
 from tflite_shim.inputs.scaling import WHITE, choose_scaling

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.file.dependencies import FILE_OPERATORS, uses_files
 from tflite_shim.file.records import Subgraph
 from tflite_shim.inputs.quantization import is_quantized, quantize

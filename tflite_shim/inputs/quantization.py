@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from iree_core.vmla.types import Array, DType
+from iree_core.dtypes import Array, DType
 from tflite_shim.runtime.inspection.details import Details
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.inputs.quantization import dequantize, is_quantized
 from tflite_shim.metadata.records import Normalization, TensorMetadata
 from tflite_shim.runtime.inspection.details import Details

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from iree_core.vmla.types import Array, DType
+from iree_core.dtypes import Array, DType
 from tflite_shim.file.records import Subgraph
 from tflite_shim.inputs.audio import USUAL_SAMPLE_RATE
 from tflite_shim.inputs.uses import Use, input_uses

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 
 Content = Literal["features", "image", "boxes", "audio"]
 BoxLayout = Literal["corners", "corner and size", "centre and size"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.metadata.records import Calibration
 
 _TINY = 1e-16

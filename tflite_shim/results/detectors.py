@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.file.custom_options import read_custom_options
 from tflite_shim.file.records import Subgraph
 from tflite_shim.metadata.records import BoxFormat, TensorMetadata

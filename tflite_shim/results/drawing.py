@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.results.evidence import Scene, is_background
 from tflite_shim.results.records import Box, Classes, Detections, OutputImage, Result, Segmentation, Share
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.inputs.labels import Labels
 from tflite_shim.inputs.layout import Layout
 from tflite_shim.inputs.quantization import dequantize, is_quantized

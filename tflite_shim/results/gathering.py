@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.inputs.files import Supplied
 from tflite_shim.inputs.layout import MODES, Layout, picture_layout
 from tflite_shim.inputs.ports import Ports

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.inputs.quantization import is_quantized
 from tflite_shim.inputs.scaling import AROUND_ZERO, PIXELS, WHITE, ZERO_TO_ONE, onto, range_text
 from tflite_shim.metadata.records import Normalization

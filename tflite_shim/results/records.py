@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 from tflite_shim.inputs.labels import Labels
 from tflite_shim.results.evidence import label_of
 from tflite_shim.results.maps import Map

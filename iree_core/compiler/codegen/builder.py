@@ -20,7 +20,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from iree_core.compiler.codegen.arithmetic import Arithmetic
 from iree_core.compiler.codegen.control import ControlFlow, Variable
-from iree_core.compiler.codegen.dtypes import f32, i32, i64, u8, u32
 from iree_core.compiler.codegen.kernel import Extent, PushConstant
 from iree_core.compiler.codegen.llvm_text import (
     POINTER,
@@ -29,11 +28,12 @@ from iree_core.compiler.codegen.llvm_text import (
 )
 from iree_core.compiler.codegen.pointers import Pointer, lane_mask
 from iree_core.compiler.codegen.target import Target
-from iree_core.compiler.codegen.values import Condition, Index, Operand, Value
+from iree_core.compiler.codegen.values import Condition, Index, Operand, Vector
+from iree_core.dtypes import F32, I32, I64, U8, U32
 
-__all__ = ["Builder", "Condition", "Index", "Operand", "Pointer", "Value", "Variable"]
+__all__ = ["Builder", "Condition", "Index", "Operand", "Pointer", "Variable", "Vector"]
 
-_Opaque = TypeVar("_Opaque", Value, Pointer, Index)
+_Opaque = TypeVar("_Opaque", Vector, Pointer, Index)
 
 # Byte offsets of the fields of the dispatch state.
 _WORKGROUP_COUNT = 0
@@ -47,7 +47,7 @@ class Builder(ControlFlow, Arithmetic):
 
     def __init__(self, symbol: str, target: Target) -> None:
         super().__init__(symbol, target)
-        self._state, self._workgroup_id = (Pointer(self, argument, u8) for argument in self.ir.arguments)
+        self._state, self._workgroup_id = (Pointer(self, argument, U8) for argument in self.ir.arguments)
         self._prologue = self.ir.block
         self._body = self.ir.block = self.ir.new_block()
         self._tables: dict[bytes, Term] = {}
@@ -73,11 +73,11 @@ class Builder(ControlFlow, Arithmetic):
 
     def _load_binding_address(self, index: int) -> Pointer:
         with self._in_prologue():
-            return self._follow(self._follow(self._state + _BINDING_POINTERS, i64) + index, u8)
+            return self._follow(self._follow(self._state + _BINDING_POINTERS, I64) + index, U8)
 
-    def _load_push_constant(self, index: int) -> Value:
+    def _load_push_constant(self, index: int) -> Vector:
         with self._in_prologue():
-            return self._follow(self._state + _PUSH_CONSTANTS, i32).load(index).astype(i64)
+            return self._follow(self._state + _PUSH_CONSTANTS, I32).load(index).astype(I64)
 
     def binding(self, index: int, dtype: DTypeLike) -> Pointer:
         """The start of a binding. Bindings may overlap."""
@@ -91,14 +91,14 @@ class Builder(ControlFlow, Arithmetic):
             raise TypeError(f"the extent {field!r} has not been bound to a push constant")
         return int(field)
 
-    def workgroup(self, axis: int = 0) -> Value:
+    def workgroup(self, axis: int = 0) -> Vector:
         """The position of this workgroup."""
         with self._in_prologue():
-            return self._workgroup_id.view(u32).load(axis).astype(i64)
+            return self._workgroup_id.view(U32).load(axis).astype(I64)
 
-    def workgroup_count(self, axis: int = 0) -> Value:
+    def workgroup_count(self, axis: int = 0) -> Vector:
         with self._in_prologue():
-            return (self._state + _WORKGROUP_COUNT).view(u32).load(axis).astype(i64)
+            return (self._state + _WORKGROUP_COUNT).view(U32).load(axis).astype(I64)
 
     def scratch(self, dtype: DTypeLike) -> Pointer:
         """The memory that the dispatch reserved for each worker."""
@@ -126,10 +126,10 @@ class Builder(ControlFlow, Arithmetic):
         """
         if isinstance(value, int):
             return value
-        if isinstance(value, Value) and value.lanes > 1:
-            return self.lanewise("arithmetic.fence", value.view(f32)).view(value.dtype)
+        if isinstance(value, Vector) and value.lanes > 1:
+            return self.lanewise("arithmetic.fence", value.view(F32)).view(value.dtype)
         return value.like(self.ir.compute(value.llvm.type, f"freeze {value.llvm.typed}"))
 
-    def lane_mask(self, lanes: int, live: Index) -> Value:
+    def lane_mask(self, lanes: int, live: Index) -> Vector:
         """A boolean vector whose first `live` lanes are set."""
         return lane_mask(self, lanes, live)

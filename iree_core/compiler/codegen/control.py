@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, overload
 
-from iree_core.compiler.codegen.dtypes import i32
 from iree_core.compiler.codegen.emitter import Emitter
 from iree_core.compiler.codegen.llvm_text import (
     Block,
@@ -16,7 +15,8 @@ from iree_core.compiler.codegen.llvm_text import (
     Term,
 )
 from iree_core.compiler.codegen.target import Target
-from iree_core.compiler.codegen.values import Condition, Index, Operand, Value
+from iree_core.compiler.codegen.values import Condition, Index, Operand, Vector
+from iree_core.dtypes import I32
 
 
 class Storable(Protocol):
@@ -105,7 +105,7 @@ class ControlFlow(Emitter):
     @overload
     def variable(self, initial: T) -> Variable[T]: ...
     @overload
-    def variable(self, initial: Operand) -> Variable[Value]: ...
+    def variable(self, initial: Operand) -> Variable[Vector]: ...
     def variable(self, initial: Any) -> Variable[Any]:
         """A mutable value or pointer. A Python int makes an int64 variable, a float a float32 one."""
         return Variable(self, self.value(initial) if isinstance(initial, int | float) else initial)
@@ -132,7 +132,7 @@ class ControlFlow(Emitter):
             self.ir.block = after
 
     @contextmanager
-    def while_(self, condition: Callable[[], Value]) -> Iterator[None]:
+    def while_(self, condition: Callable[[], Vector]) -> Iterator[None]:
         """Run the body as long as `condition()`, which reads variables but assigns none, holds."""
         with self._loop_region() as (region, header):
             body, after = self.ir.new_block(), self.ir.new_block()
@@ -207,7 +207,7 @@ class ControlFlow(Emitter):
 
     def branches(self, condition: Condition) -> Iterator[bool]:
         """`for holds in k.branches(c)` builds its body once per outcome that is possible."""
-        if not isinstance(condition, Value):
+        if not isinstance(condition, Vector):
             yield bool(condition)
             return
         with self.if_(condition):
@@ -237,10 +237,10 @@ class ControlFlow(Emitter):
         failure, success = self.ir.new_block(), self.ir.new_block()
         self.ir.branch(self.any(self.value(condition)).llvm, failure, success)
         self.ir.block = failure
-        self.ir.perform(f"ret {self.constant(code, i32).llvm.typed}")
+        self.ir.perform(f"ret {self.constant(code, I32).llvm.typed}")
         self.ir.block = success
 
-    def any(self, condition: Value) -> Value:
+    def any(self, condition: Vector) -> Vector:
         """Whether any lane of a boolean value is set."""
         if condition.lanes == 1:
             return condition

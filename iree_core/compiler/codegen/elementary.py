@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64, u32
+from iree_core.compiler.codegen.builder import Builder, Vector
+from iree_core.dtypes import F32, F64, I32, I64, U32
 
 _LN2_HIGH = 0.693359375  # Few enough bits for exact products with an exponent.
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -47,135 +47,135 @@ _PI_PIECES = (201 / 2**6, 2029 / 2**21, 1297 / 2**33, math.pi - 201 / 2**6 - 202
 _TABLE_BITS = 5
 _EXP_BETWEEN_ENTRIES = (1.0, 1.0000147, 0.5000008)
 _FRACTIONS = np.arange(2**_TABLE_BITS) / 2**_TABLE_BITS
-_MANTISSA_CORRECTIONS = np.rint((2**_FRACTIONS - 1 - _FRACTIONS) * 2**_MANTISSA_BITS).astype(i32)
+_MANTISSA_CORRECTIONS = np.rint((2**_FRACTIONS - 1 - _FRACTIONS) * 2**_MANTISSA_BITS).astype(I32)
 
 
-def polynomial(k: Builder, x: Value, coefficients: Sequence[float]) -> Value:
+def polynomial(k: Builder, x: Vector, coefficients: Sequence[float]) -> Vector:
     total = k.constant(coefficients[-1], x.dtype, x.lanes)
     for coefficient in reversed(coefficients[:-1]):
         total = k.fma(total, x, coefficient)
     return total
 
 
-def _reduce_exponent(k: Builder, x: Value) -> tuple[Value, Value]:
+def _reduce_exponent(k: Builder, x: Vector) -> tuple[Vector, Vector]:
     """Write x as n log(2) + r. Returns r, and n plus the magic number."""
     shifted = k.fma(x, math.log2(math.e), _EXPONENT_MAGIC)
     n = shifted - _EXPONENT_MAGIC
     return k.fma(n, -_LN2_LOW, k.fma(n, -_LN2_HIGH, x)), shifted
 
 
-def _power_of_two(shifted: Value) -> Value:
-    return (shifted.view(i32) << _MANTISSA_BITS).view(f32)
+def _power_of_two(shifted: Vector) -> Vector:
+    return (shifted.view(I32) << _MANTISSA_BITS).view(F32)
 
 
-def _exp_near_zero(k: Builder, r: Value) -> Value:
+def _exp_near_zero(k: Builder, r: Vector) -> Vector:
     return polynomial(k, r, (1.0, 1.0, *_EXP_TAIL))
 
 
-def exp(k: Builder, x: Value) -> Value:
+def exp(k: Builder, x: Vector) -> Vector:
     r, shifted = _reduce_exponent(k, k.clamp(x, -104.0, 89.0))
     # 2**n may be no float although the result is, so the scale comes in two factors.
     first = k.clamp(shifted, _EXPONENT_MAGIC - 100, _EXPONENT_MAGIC + 100)
     return _exp_near_zero(k, r) * _power_of_two(first) * _power_of_two(shifted - first + _EXPONENT_MAGIC)
 
 
-def _exp_factors(k: Builder, x: Value, gain: float) -> tuple[Value, Value]:
+def _exp_factors(k: Builder, x: Vector, gain: float) -> tuple[Vector, Vector]:
     """Two factors of exp(gain * x), for results from the smallest normal float up to 2**128, which is infinity."""
     if not k.target.has_fma:
         r, shifted = _reduce_exponent(k, x * gain)
         return _exp_near_zero(k, r), _power_of_two(shifted)
     # Where one instruction indexes 32 floats, a table of 2**(i / 32) leaves less for the polynomial to do.
-    index_bits = _TABLE_BITS if k.target.lanes(f32) == x.lanes == 16 else 0
+    index_bits = _TABLE_BITS if k.target.lanes(F32) == x.lanes == 16 else 0
     magic = 1.5 * 2 ** (_MANTISSA_BITS - index_bits) + 127
     shifted = k.fma(x, gain * math.log2(math.e), magic)
     r = k.fma(shifted - magic, -math.log(2) / gain, x)
     coefficients = _EXP_BETWEEN_ENTRIES if index_bits else (1.0, 1.0, *_EXP_TAIL)
-    scale = shifted.view(i32) << (_MANTISSA_BITS - index_bits)
+    scale = shifted.view(I32) << (_MANTISSA_BITS - index_bits)
     if index_bits:
-        low, high = (k.vector(half, i32) for half in np.split(_MANTISSA_CORRECTIONS, 2))
-        scale += k.intrinsic("x86.avx512.vpermi2var.d.512", i32, 16, low, shifted.view(i32), high)
-    return polynomial(k, r, [c * gain**degree for degree, c in enumerate(coefficients)]), scale.view(f32)
+        low, high = (k.vector(half, I32) for half in np.split(_MANTISSA_CORRECTIONS, 2))
+        scale += k.intrinsic("x86.avx512.vpermi2var.d.512", I32, 16, low, shifted.view(I32), high)
+    return polynomial(k, r, [c * gain**degree for degree, c in enumerate(coefficients)]), scale.view(F32)
 
 
-def exp_nonpositive(k: Builder, x: Value) -> Value:
+def exp_nonpositive(k: Builder, x: Vector) -> Vector:
     """A cheaper `exp` for x <= 0, as in softmax. Subnormal results become zero."""
     near_one, scale = _exp_factors(k, x, 1.0)
     return k.select(x < _SMALLEST_NORMAL_EXPONENT, 0.0, near_one * scale)
 
 
-def expm1_nonpositive(k: Builder, x: Value) -> Value:
+def expm1_nonpositive(k: Builder, x: Vector) -> Vector:
     """exp(x) - 1 for x <= 0."""
     r, shifted = _reduce_exponent(k, k.max(x, -18.0))
     scale = _power_of_two(shifted)
     return k.fma(k.fma(r * r, polynomial(k, r, _EXPM1_TAIL), r), scale, scale - 1.0)
 
 
-def one_plus_exp_of_negated(k: Builder, x: Value) -> Value:
+def one_plus_exp_of_negated(k: Builder, x: Vector) -> Vector:
     """1 + exp(-x): the denominator of sigmoid and swish."""
     return k.fma(*_exp_factors(k, k.clamp(x, -128 * math.log(2), 87.0), -1.0), 1.0)
 
 
-def sigmoid(k: Builder, x: Value) -> Value:
+def sigmoid(k: Builder, x: Vector) -> Vector:
     return 1.0 / one_plus_exp_of_negated(k, x)
 
 
 def _even_rational(
-    k: Builder, x: Value, limit: float, numerator: Sequence[float], denominator: Sequence[float]
-) -> Value:
+    k: Builder, x: Vector, limit: float, numerator: Sequence[float], denominator: Sequence[float]
+) -> Vector:
     """f(x) / x for an odd function that reaches 1 at `limit`. Beyond that it is constant, so that f exceeds 1."""
     square = k.min(x * x, limit * limit)
     return polynomial(k, square, numerator) / polynomial(k, square, denominator)
 
 
-def tanh(k: Builder, x: Value) -> Value:
+def tanh(k: Builder, x: Vector) -> Vector:
     return k.clamp(x * _even_rational(k, x, _TANH_LIMIT, _TANH_NUMERATOR, _TANH_DENOMINATOR), -1.0, 1.0)
 
 
-def erf(k: Builder, x: Value) -> Value:
+def erf(k: Builder, x: Vector) -> Vector:
     return k.clamp(x * _even_rational(k, x, _ERF_LIMIT, _ERF_NUMERATOR, _ERF_DENOMINATOR), -1.0, 1.0)
 
 
-def normal_cdf(k: Builder, x: Value) -> Value:
+def normal_cdf(k: Builder, x: Vector) -> Vector:
     """(1 + erf(x / sqrt(2))) / 2, with a small absolute error."""
     numerator = [c / 2**degree / math.sqrt(8) for degree, c in enumerate(_ERF_NUMERATOR)]
     denominator = [c / 2**degree for degree, c in enumerate(_ERF_DENOMINATOR)]
     return k.clamp(k.fma(x, _even_rational(k, x, _ERF_LIMIT * math.sqrt(2), numerator, denominator), 0.5), 0.0, 1.0)
 
 
-def _split_exponent(k: Builder, x: Value) -> tuple[Value, Value]:
+def _split_exponent(k: Builder, x: Vector) -> tuple[Vector, Vector]:
     """Write a positive x as m * 2**n with m between sqrt(1/2) and sqrt(2). Returns m and n."""
-    n = (x.view(i32) - _SQRT_HALF_BITS) >> _MANTISSA_BITS
-    return (x.view(i32) - (n << _MANTISSA_BITS)).view(f32), n.astype(f32)
+    n = (x.view(I32) - _SQRT_HALF_BITS) >> _MANTISSA_BITS
+    return (x.view(I32) - (n << _MANTISSA_BITS)).view(F32), n.astype(F32)
 
 
-def _with_log_limits(k: Builder, x: Value, logarithm: Value) -> Value:
+def _with_log_limits(k: Builder, x: Vector, logarithm: Vector) -> Vector:
     logarithm = k.select(x < math.inf, logarithm, x.astype(logarithm.dtype))
     return k.select(x < 0, math.nan, k.select(x < 2.0**-126, -math.inf, logarithm))
 
 
-def log(k: Builder, x: Value) -> Value:
+def log(k: Builder, x: Vector) -> Vector:
     m, n = _split_exponent(k, x)
     f = m - 1.0
     small = k.fma(f * f, polynomial(k, f, _LOG_TAIL), n * _LN2_LOW) + f
     logarithm = k.variable(k.fma(n, _LN2_HIGH, small))
-    with k.if_(k.any((x.view(i32) - _SMALLEST_NORMAL_BITS).view(u32) >= _INFINITY_BITS - _SMALLEST_NORMAL_BITS)):
+    with k.if_(k.any((x.view(I32) - _SMALLEST_NORMAL_BITS).view(U32) >= _INFINITY_BITS - _SMALLEST_NORMAL_BITS)):
         logarithm.value = _with_log_limits(k, x, logarithm.value)
     return logarithm.value
 
 
-def _reduce_large_angle(k: Builder, x: Value, phase: float) -> tuple[Value, Value]:
-    def modulo_two(value: Value) -> Value:
+def _reduce_large_angle(k: Builder, x: Vector, phase: float) -> tuple[Vector, Vector]:
+    def modulo_two(value: Vector) -> Vector:
         return k.fma(k.round(value * 0.5), -2.0, value)
 
-    wide, half_turns = x.astype(f64), k.variable(k.constant(phase, f64, x.lanes))
+    wide, half_turns = x.astype(F64), k.variable(k.constant(phase, F64, x.lanes))
     with k.loop(len(_INVERSE_PI)) as piece:
         digits = k.table(np.array(_INVERSE_PI)).load(piece)
         half_turns.value = modulo_two(half_turns.value + modulo_two(wide * digits))
     n = k.round(half_turns.value)
-    return ((half_turns.value - n) * math.pi).astype(f32), n.astype(f32)
+    return ((half_turns.value - n) * math.pi).astype(F32), n.astype(F32)
 
 
-def _shifted_sine(k: Builder, x: Value, phase: float) -> Value:
+def _shifted_sine(k: Builder, x: Vector, phase: float) -> Vector:
     """sin(x + phase * pi), from an angle r within a quarter turn that is n half turns away."""
     nearest = k.round(k.fma(x, 1 / math.pi, phase))
     reduced, half_turns = x, nearest - phase if phase else nearest
@@ -187,29 +187,29 @@ def _shifted_sine(k: Builder, x: Value, phase: float) -> Value:
             variable.value = k.select(large, exact, variable.value)
     square = r.value * r.value
     sine = k.clamp(k.fma(r.value * square, polynomial(k, square, _SIN_TAIL), r.value), -1.0, 1.0)
-    return (sine.view(i32) ^ (k.round_to_int(n.value) << 31)).view(f32)
+    return (sine.view(I32) ^ (k.round_to_int(n.value) << 31)).view(F32)
 
 
-def sin(k: Builder, x: Value) -> Value:
+def sin(k: Builder, x: Vector) -> Vector:
     return _shifted_sine(k, x, 0.0)
 
 
-def cos(k: Builder, x: Value) -> Value:
+def cos(k: Builder, x: Vector) -> Vector:
     return _shifted_sine(k, x, 0.5)
 
 
-def power(k: Builder, base: Value, exponent: Value) -> Value:
+def power(k: Builder, base: Vector, exponent: Vector) -> Vector:
     """C's `powf`. It works in float64, because the exponent magnifies the logarithm's error."""
     base, exponent = k.unify(base, exponent)
     size = abs(base)
-    m, n = (part.astype(f64) for part in _split_exponent(k, size))
+    m, n = (part.astype(F64) for part in _split_exponent(k, size))
     s = (m - 1.0) / (m + 1.0)
     log2 = _with_log_limits(k, size, k.fma(s, polynomial(k, s * s, _LOG2_ATANH), n))
-    product = k.clamp(log2 * exponent.astype(f64), -200.0, 200.0)
+    product = k.clamp(log2 * exponent.astype(F64), -200.0, 200.0)
     magic = 1.5 * 2**52 + 1023
     shifted = product + magic
-    scale = (shifted.view(i64) << 52).view(f64)
-    result = (polynomial(k, product - (shifted - magic), _EXP2) * scale).astype(f32)
+    scale = (shifted.view(I64) << 52).view(F64)
+    result = (polynomial(k, product - (shifted - magic), _EXP2) * scale).astype(F32)
 
     whole = k.floor(exponent) == exponent
     odd = whole & (k.floor(exponent * 0.5) != exponent * 0.5)
@@ -219,11 +219,11 @@ def power(k: Builder, base: Value, exponent: Value) -> Value:
     return k.select((exponent == 0) | (base == 1.0), 1.0, result)
 
 
-def atan2(k: Builder, y: Value, x: Value) -> Value:
+def atan2(k: Builder, y: Vector, x: Vector) -> Vector:
     y, x = k.unify(y, x)
     steep = abs(y) > abs(x)
     smaller, larger = k.select(steep, abs(x), abs(y)), k.select(steep, abs(y), abs(x))
-    ratio = k.select(smaller == larger, (larger != 0).astype(f32), smaller / larger)  # Spares 0/0 and inf/inf.
+    ratio = k.select(smaller == larger, (larger != 0).astype(F32), smaller / larger)  # Spares 0/0 and inf/inf.
     angle = ratio * polynomial(k, ratio * ratio, _ATAN)
     angle = k.select(steep, math.pi / 2 - angle, angle)
-    return k.copysign(k.select(x.view(i32) < 0, math.pi - angle, angle), y)
+    return k.copysign(k.select(x.view(I32) < 0, math.pi - angle, angle), y)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import f64, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.codegen.elementary import polynomial
+from iree_core.dtypes import F64, I32, I64
 
 _MANTISSA_BITS = 52
 _EXPONENT_BIAS = 1023
@@ -18,18 +18,18 @@ _EXP_SERIES = [1 / math.factorial(order) for order in range(14)]
 _LOG_SERIES = [2 / (2 * order + 1) for order in range(11)]
 
 
-def exp(k: Builder, x: Value) -> Value:
+def exp(k: Builder, x: Vector) -> Vector:
     """Saturates far outside the range of float32."""
     clamped = k.clamp(k.select(x == x, x, 0.0), -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
     n = k.round(clamped * math.log2(math.e))
-    scale = ((n.astype(i32) + _EXPONENT_BIAS).astype(i64) << _MANTISSA_BITS).view(f64)
+    scale = ((n.astype(I32) + _EXPONENT_BIAS).astype(I64) << _MANTISSA_BITS).view(F64)
     return k.select(x == x, polynomial(k, clamped - n * _LN2_HIGH - n * _LN2_LOW, _EXP_SERIES) * scale, x)
 
 
-def log(k: Builder, x: Value) -> Value:
+def log(k: Builder, x: Vector) -> Vector:
     """For x that is positive and normal, infinite or NaN."""
-    n = (x.view(i64) - _SQRT_HALF_BITS) >> _MANTISSA_BITS
-    mantissa = (x.view(i64) - (n << _MANTISSA_BITS)).view(f64)
+    n = (x.view(I64) - _SQRT_HALF_BITS) >> _MANTISSA_BITS
+    mantissa = (x.view(I64) - (n << _MANTISSA_BITS)).view(F64)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    logarithm = k.fma(n.astype(i32).astype(f64), math.log(2), ratio * polynomial(k, ratio * ratio, _LOG_SERIES))
+    logarithm = k.fma(n.astype(I32).astype(F64), math.log(2), ratio * polynomial(k, ratio * ratio, _LOG_SERIES))
     return k.select(x < math.inf, logarithm, x)

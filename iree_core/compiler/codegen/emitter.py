@@ -10,15 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from iree_core.compiler.codegen.dialect import intrinsic_arguments
-from iree_core.compiler.codegen.dtypes import (
-    DType,
-    f32,
-    i32,
-    i64,
-    llvm_constant,
-    llvm_type,
-    mangled,
-)
 from iree_core.compiler.codegen.llvm_text import (
     POINTER,
     VOID,
@@ -27,8 +18,10 @@ from iree_core.compiler.codegen.llvm_text import (
     Term,
     listed,
 )
+from iree_core.compiler.codegen.llvm_types import llvm_constant, llvm_type, mangled
 from iree_core.compiler.codegen.target import Target
-from iree_core.compiler.codegen.values import Condition, Index, Operand, Value
+from iree_core.compiler.codegen.values import Condition, Index, Operand, Vector
+from iree_core.dtypes import F32, I32, I64, DType
 
 
 class Emitter:
@@ -37,8 +30,8 @@ class Emitter:
     def __init__(self, symbol: str, target: Target) -> None:
         self.target = target
         attributes = f'nounwind "tune-cpu"="{target.cpu}" "prefer-vector-width"="512"'
-        self.ir = ModuleText(target.triple, symbol, llvm_type(i32), [POINTER, POINTER], attributes)
-        self._constants: dict[tuple[str, DType, int], Value] = {}
+        self.ir = ModuleText(target.triple, symbol, llvm_type(I32), [POINTER, POINTER], attributes)
+        self._constants: dict[tuple[str, DType, int], Vector] = {}
         self._emitted: dict[tuple[Block, str], Term] = {}
 
     def once(self, kind: str, instruction: str) -> Term:
@@ -48,10 +41,10 @@ class Emitter:
             found = self._emitted[key] = self.ir.compute(kind, instruction)
         return found
 
-    def wrap(self, llvm: Term, dtype: DType, lanes: int = 1) -> Value:
-        return Value(self, llvm, dtype, lanes)
+    def wrap(self, llvm: Term, dtype: DType, lanes: int = 1) -> Vector:
+        return Vector(self, llvm, dtype, lanes)
 
-    def constant(self, number: float, dtype: DTypeLike, lanes: int = 1) -> Value:
+    def constant(self, number: float, dtype: DTypeLike, lanes: int = 1) -> Vector:
         """`number` in every lane."""
         dtype = np.dtype(dtype)
         key = (repr(number), dtype, lanes)  # The text tells 0.0 from -0.0.
@@ -59,7 +52,7 @@ class Emitter:
             self._constants[key] = self.wrap(llvm_constant(number, dtype, lanes), dtype, lanes)
         return self._constants[key]
 
-    def vector(self, numbers: ArrayLike, dtype: DTypeLike) -> Value:
+    def vector(self, numbers: ArrayLike, dtype: DTypeLike) -> Vector:
         """A constant with one lane for each number."""
         dtype = np.dtype(dtype)
         elements = [llvm_constant(number, dtype) for number in np.ravel(numbers).tolist()]
@@ -67,19 +60,19 @@ class Emitter:
             return self.wrap(elements[0], dtype)
         return self.wrap(Term(llvm_type(dtype, len(elements)), f"<{listed(elements)}>"), dtype, len(elements))
 
-    def iota(self, lanes: int, dtype: DTypeLike = i32) -> Value:
+    def iota(self, lanes: int, dtype: DTypeLike = I32) -> Vector:
         """The vector 0, 1, 2, ..."""
         return self.vector(np.arange(lanes), dtype)
 
-    def value(self, operand: Operand) -> Value:
+    def value(self, operand: Operand) -> Vector:
         """Make a Python bool, int or float a boolean, int64 or float32 scalar."""
-        if isinstance(operand, Value):
+        if isinstance(operand, Vector):
             return operand
         if isinstance(operand, bool):
             return self.constant(operand, np.bool_)
-        return self.constant(operand, i64 if isinstance(operand, int | np.integer) else f32)
+        return self.constant(operand, I64 if isinstance(operand, int | np.integer) else F32)
 
-    def broadcast(self, scalar: Value, lanes: int) -> Value:
+    def broadcast(self, scalar: Vector, lanes: int) -> Vector:
         """Repeat a scalar; a vector that already has `lanes` passes through."""
         if scalar.lanes == lanes:
             return scalar
@@ -87,9 +80,9 @@ class Emitter:
             raise TypeError(f"cannot broadcast {scalar} to {lanes} lanes")
         return self.shuffle(scalar, [0] * lanes)
 
-    def unify(self, *operands: Operand) -> list[Value]:
+    def unify(self, *operands: Operand) -> list[Vector]:
         """Bring operands to one type and number of lanes."""
-        values = [operand for operand in operands if isinstance(operand, Value)]
+        values = [operand for operand in operands if isinstance(operand, Vector)]
         if not values:
             values = [self.value(next((n for n in operands if isinstance(n, float)), operands[0]))]
         dtype, lanes = values[0].dtype, 1
@@ -98,11 +91,11 @@ class Emitter:
                 raise TypeError(f"operands differ in type: {values}")
             lanes = max(lanes, value.lanes)
         return [
-            self.broadcast(operand, lanes) if isinstance(operand, Value) else self.constant(operand, dtype, lanes)
+            self.broadcast(operand, lanes) if isinstance(operand, Vector) else self.constant(operand, dtype, lanes)
             for operand in operands
         ]
 
-    def shuffle(self, first: Value, indices: Sequence[int], second: Value | None = None) -> Value:
+    def shuffle(self, first: Vector, indices: Sequence[int], second: Vector | None = None) -> Vector:
         """Pick lanes from `first` followed by `second`, which has the same type. Index -1 means any value."""
         if len(indices) == 1:
             source = first if second is None or indices[0] < first.lanes else second
@@ -112,20 +105,20 @@ class Emitter:
         instruction = f"shufflevector {left.typed}, {right}, {_shuffle_mask(tuple(indices))}"
         return self.wrap(self.once(llvm_type(first.dtype, len(indices)), instruction), first.dtype, len(indices))
 
-    def _as_vector(self, value: Value) -> Term:
+    def _as_vector(self, value: Vector) -> Term:
         if value.lanes > 1:
             return value.llvm
         kind = f"<1 x {value.llvm.type}>"
         return self.once(kind, f"bitcast {value.llvm.typed} to {kind}")
 
-    def lane(self, vector: Value, index: Index) -> Value:
+    def lane(self, vector: Vector, index: Index) -> Vector:
         """One lane, as a scalar."""
         if vector.lanes == 1:
             return vector
         instruction = f"extractelement {vector.llvm.typed}, {self.value(index).llvm.typed}"
         return self.wrap(self.ir.compute(llvm_type(vector.dtype), instruction), vector.dtype)
 
-    def with_lane(self, vector: Value, index: Index, scalar: Value) -> Value:
+    def with_lane(self, vector: Vector, index: Index, scalar: Vector) -> Vector:
         """A copy of `vector` with one lane replaced."""
         if vector.lanes == 1:
             return scalar
@@ -133,14 +126,14 @@ class Emitter:
         return vector.like(self.ir.compute(vector.llvm.type, f"insertelement {operands}"))
 
     @overload
-    def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value: ...
+    def select(self, condition: Vector, chosen: Operand, otherwise: Operand) -> Vector: ...
     @overload
-    def select(self, condition: Condition, chosen: Value, otherwise: Value) -> Value: ...
+    def select(self, condition: Condition, chosen: Vector, otherwise: Vector) -> Vector: ...
     @overload
     def select(self, condition: Condition, chosen: Index, otherwise: Index) -> Index: ...
     def select(self, condition: Condition, chosen: Operand, otherwise: Operand) -> Operand:
         """`chosen` where the condition holds, lane by lane or, for a scalar condition, as a whole."""
-        if not isinstance(condition, Value):
+        if not isinstance(condition, Vector):
             return chosen if condition else otherwise
         a, b = self.unify(chosen, otherwise)
         if condition.lanes > 1:
@@ -159,11 +152,11 @@ class Emitter:
         function = self.ir.declare(f"@llvm.{name}", result, (argument.type for argument in arguments))
         return f"call {result} {function.text}({listed(arguments)})"
 
-    def intrinsic(self, name: str, dtype: DType, lanes: int, *arguments: Value) -> Value:
+    def intrinsic(self, name: str, dtype: DType, lanes: int, *arguments: Vector) -> Vector:
         """Call the intrinsic `llvm.<name>`, which returns `lanes` of `dtype`."""
         return self.wrap(self.call(name, llvm_type(dtype, lanes), [value.llvm for value in arguments]), dtype, lanes)
 
-    def lanewise(self, name: str, *operands: Operand) -> Value:
+    def lanewise(self, name: str, *operands: Operand) -> Vector:
         """Call an overloaded intrinsic whose operands and result have one type."""
         values = self.unify(*operands)
         dtype, lanes = values[0].dtype, values[0].lanes
@@ -173,4 +166,4 @@ class Emitter:
 @functools.lru_cache(maxsize=1024)
 def _shuffle_mask(indices: tuple[int, ...]) -> str:
     lanes = ", ".join(f"i32 {index:d}" if index >= 0 else "i32 poison" for index in indices)
-    return f"{llvm_type(i32, len(indices))} {f'<{lanes}>' if any(indices) else 'zeroinitializer'}"
+    return f"{llvm_type(I32, len(indices))} {f'<{lanes}>' if any(indices) else 'zeroinitializer'}"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from iree_core.compiler.codegen.dtypes import i64, llvm_type
 from iree_core.compiler.codegen.emitter import Emitter
-from iree_core.compiler.codegen.values import Value
+from iree_core.compiler.codegen.llvm_types import llvm_type
+from iree_core.compiler.codegen.values import Vector
+from iree_core.dtypes import I64
 
 _BLOCK_BYTES = 16  # Wide x86 vectors shuffle cheaply only within blocks of this size, or by whole blocks.
 
@@ -14,24 +15,24 @@ _BLOCK_BYTES = 16  # Wide x86 vectors shuffle cheaply only within blocks of this
 class Lanes(Emitter):
     """Vectors may have any number of lanes; LLVM spreads long ones over several registers."""
 
-    def slice(self, vector: Value, start: int, lanes: int) -> Value:
+    def slice(self, vector: Vector, start: int, lanes: int) -> Vector:
         """`lanes` lanes from `start` on; those past the end hold any value."""
         if start == 0 and lanes == vector.lanes:
             return vector
         return self.shuffle(vector, [index if index < vector.lanes else -1 for index in range(start, start + lanes)])
 
-    def pad(self, vector: Value, lanes: int) -> Value:
+    def pad(self, vector: Vector, lanes: int) -> Vector:
         """Append zeros up to `lanes` lanes."""
         if lanes == vector.lanes:
             return vector
         zeros = self.constant(0, vector.dtype, vector.lanes)
         return self.shuffle(vector, [min(index, vector.lanes) for index in range(lanes)], zeros)
 
-    def split(self, vector: Value, lanes: int) -> list[Value]:
+    def split(self, vector: Vector, lanes: int) -> list[Vector]:
         """Consecutive pieces of `lanes` lanes each."""
         return [self.slice(vector, start, lanes) for start in range(0, vector.lanes, lanes)]
 
-    def concat(self, pieces: Sequence[Value]) -> Value:
+    def concat(self, pieces: Sequence[Vector]) -> Vector:
         """Join vectors or scalars of one element type."""
         if len(pieces) == 1:
             return pieces[0]
@@ -41,17 +42,17 @@ class Lanes(Emitter):
         indices = [*range(low.lanes), *range(width, width + high.lanes)]
         return self.shuffle(self.slice(low, 0, width), indices, self.slice(high, 0, width))
 
-    def interleave(self, vectors: Sequence[Value]) -> Value:
+    def interleave(self, vectors: Sequence[Vector]) -> Vector:
         """One long vector a0 b0 c0 a1 b1 c1 ..."""
         lanes = vectors[0].lanes
         indices = [row * lanes + lane for lane in range(lanes) for row in range(len(vectors))]
         return self.shuffle(self.concat(vectors), indices)
 
-    def deinterleave(self, vector: Value, count: int) -> list[Value]:
+    def deinterleave(self, vector: Vector, count: int) -> list[Vector]:
         """Undo `interleave` of `count` vectors."""
         return [self.shuffle(vector, range(first, vector.lanes, count)) for first in range(count)]
 
-    def transpose(self, rows: Sequence[Value]) -> list[Value]:
+    def transpose(self, rows: Sequence[Vector]) -> list[Vector]:
         """The columns of a matrix. It is fastest when square, with a power of two of rows."""
         size = len(rows)
         if size != rows[0].lanes or size.bit_count() != 1:
@@ -68,7 +69,7 @@ class Lanes(Emitter):
             block *= 2
         return result
 
-    def _transpose_blocks(self, rows: Sequence[Value]) -> Sequence[Value]:
+    def _transpose_blocks(self, rows: Sequence[Vector]) -> Sequence[Vector]:
         """Transpose each square block of these rows in place, by repeated zipping."""
         block, lanes = len(rows), rows[0].lanes
         half = block // 2
@@ -78,7 +79,7 @@ class Lanes(Emitter):
             rows = [self.shuffle(rows[row], mask, rows[row + half]) for row in range(half) for mask in (low, high)]
         return rows
 
-    def reduce(self, vector: Value, combine: Callable[[Value, Value], Value], lanes: int = 1) -> Value:
+    def reduce(self, vector: Vector, combine: Callable[[Vector, Vector], Vector], lanes: int = 1) -> Vector:
         """Fold a vector in halves down to `lanes` lanes, as in `k.reduce(v, k.max)` or `k.reduce(v, operator.add)`."""
         if vector.lanes == lanes:
             return vector
@@ -87,7 +88,7 @@ class Lanes(Emitter):
             return combine(self.reduce(self.slice(vector, 0, vector.lanes - lanes), combine, lanes), last)
         return self.reduce(combine(*self.split(vector, vector.lanes // 2)), combine, lanes)
 
-    def reduce_each(self, vectors: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    def reduce_each(self, vectors: Sequence[Vector], combine: Callable[[Vector, Vector], Vector]) -> Vector:
         """A vector whose lane i is the fold of `vectors[i]`; far cheaper than folding them one by one.
 
         The vectors have a power of two of lanes.
@@ -102,12 +103,12 @@ class Lanes(Emitter):
             padded = [combine(self.shuffle(pair, low), self.shuffle(pair, high)) for pair in pairs]
         return self.slice(self.concat(padded), 0, count)
 
-    def lane_bits(self, condition: Value) -> Value:
+    def lane_bits(self, condition: Vector) -> Vector:
         """An int64 whose bit i is lane i of a boolean value of fewer than 64 lanes."""
         bits = self.ir.cast("bitcast", condition.llvm, f"i{condition.lanes}")
-        return self.wrap(self.ir.cast("zext", bits, llvm_type(i64)), i64)
+        return self.wrap(self.ir.cast("zext", bits, llvm_type(I64)), I64)
 
-    def by_register(self, function: Callable[..., Value], *operands: Value) -> Value:
+    def by_register(self, function: Callable[..., Vector], *operands: Vector) -> Vector:
         """Apply a function of whole registers, such as an intrinsic, to equally large operands of any size.
 
         Its result is as large as an operand.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.dtypes import i8, u8
+from iree_core.dtypes import I8, U8
 
 ROWS, ROW_BYTES = 16, 64
 
@@ -23,7 +23,7 @@ class MatrixUnit:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Afterwards the unit is released, so that the system need not save its registers."""
-        configuration = np.zeros(64, u8)
+        configuration = np.zeros(64, U8)
         configuration[0] = _PALETTE
         configuration[_ROW_BYTES_AT : _ROW_BYTES_AT + 2 * _REGISTERS : 2] = ROW_BYTES
         configuration[_ROWS_AT : _ROWS_AT + _REGISTERS] = ROWS
@@ -45,6 +45,6 @@ class MatrixUnit:
 
     def _call(self, name: str, registers: tuple[int, ...], *operands: Pointer | Index) -> None:
         k = self._k
-        arguments = [k.constant(register, i8).llvm for register in registers]
+        arguments = [k.constant(register, I8).llvm for register in registers]
         arguments += [(each if isinstance(each, Pointer) else k.value(each)).llvm for each in operands]
         k.call_for_effect(f"x86.{name}", arguments)

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import DTypeLike
 
-from iree_core.compiler.codegen.dtypes import DType, boolean, i8, i32, i64, llvm_type, mangled, u8
 from iree_core.compiler.codegen.llvm_text import (
     POINTER,
     Term,
     vector_type,
 )
-from iree_core.compiler.codegen.values import Index, Value
+from iree_core.compiler.codegen.llvm_types import llvm_type, mangled
+from iree_core.compiler.codegen.values import Index, Vector
+from iree_core.dtypes import BOOL, I8, I32, I64, U8, DType
 
 if TYPE_CHECKING:
     from iree_core.compiler.codegen.builder import Builder
@@ -49,56 +50,56 @@ class Pointer:
         return Pointer(self.k, self.llvm, np.dtype(dtype))
 
     def __add__(self, offset: Index) -> Pointer:
-        if not isinstance(offset, Value) and offset == 0:
+        if not isinstance(offset, Vector) and offset == 0:
             return self
-        return self.like(self._address(self.k.value(offset).astype(i64)))
+        return self.like(self._address(self.k.value(offset).astype(I64)))
 
     def __sub__(self, offset: Index) -> Pointer:
         return self + -offset
 
-    def where(self, condition: Value, otherwise: Pointer) -> Pointer:
+    def where(self, condition: Vector, otherwise: Pointer) -> Pointer:
         """This address if a scalar condition holds."""
         return self.like(self.k.ir.select(condition.llvm, self.llvm, otherwise.llvm))
 
-    def _address(self, offset: Value) -> Term:
-        element = llvm_type(u8 if self.dtype == boolean else self.dtype)
+    def _address(self, offset: Vector) -> Term:
+        element = llvm_type(U8 if self.dtype == BOOL else self.dtype)
         instruction = f"getelementptr {element}, {self.llvm.typed}, {offset.llvm.typed}"
         return self.k.once(vector_type(POINTER, offset.lanes), instruction)
 
-    def load(self, offset: Index = 0, lanes: int = 1, live: Index | None = None) -> Value:
+    def load(self, offset: Index = 0, lanes: int = 1, live: Index | None = None) -> Vector:
         """Consecutive elements; lanes that are not live hold zero."""
         k = self.k
-        if self.dtype == boolean:
-            return self.view(u8).load(offset, lanes, live) != 0
+        if self.dtype == BOOL:
+            return self.view(U8).load(offset, lanes, live) != 0
         source = self + offset
-        if live is None or (not isinstance(live, Value) and live >= lanes):
+        if live is None or (not isinstance(live, Vector) and live >= lanes):
             kind = llvm_type(self.dtype, lanes)
             return k.wrap(k.ir.compute(kind, f"load {kind}, {source.llvm.typed}, align 1"), self.dtype, lanes)
         zeros = k.constant(0, self.dtype, lanes)
-        if not isinstance(live, Value) and live <= 0:
+        if not isinstance(live, Vector) and live <= 0:
             return zeros
         if self._uses_mask(lanes, live):
             name = f"masked.load.{mangled(self.dtype, lanes)}.p0"
             return zeros.like(k.call(name, zeros.llvm.type, [source.llvm, k.lane_mask(lanes, live).llvm, zeros.llvm]))
-        if not isinstance(live, Value):
+        if not isinstance(live, Vector):
             return k.pad(k.concat([source.load(start, size) for start, size in _pieces(live)]), lanes)
         return source._load_through_stack(zeros, live)
 
-    def store(self, offset: Index, value: Value, live: Index | None = None) -> None:
+    def store(self, offset: Index, value: Vector, live: Index | None = None) -> None:
         """Write the live lanes of `value` to consecutive elements."""
         k = self.k
         if value.dtype != self.dtype:
             raise TypeError(f"cannot store {value} through {self}")
-        if self.dtype == boolean:
-            self.view(u8).store(offset, value.astype(u8), live)
+        if self.dtype == BOOL:
+            self.view(U8).store(offset, value.astype(U8), live)
             return
         destination = self + offset
-        if live is None or (not isinstance(live, Value) and live >= value.lanes):
+        if live is None or (not isinstance(live, Vector) and live >= value.lanes):
             k.ir.perform(f"store {value.llvm.typed}, {destination.llvm.typed}, align 1")
         elif self._uses_mask(value.lanes, live):
             name = f"masked.store.{mangled(self.dtype, value.lanes)}.p0"
             k.call_for_effect(name, [value.llvm, destination.llvm, k.lane_mask(value.lanes, live).llvm])
-        elif not isinstance(live, Value):
+        elif not isinstance(live, Vector):
             for start, size in _pieces(live):
                 destination.store(start, k.slice(value, start, size))
         else:
@@ -108,31 +109,31 @@ class Pointer:
         target = self.k.target
         if lanes == 1:
             return False
-        if not isinstance(live, Value):
+        if not isinstance(live, Vector):
             return target.has_masks and live > 0 and int(live).bit_count() > 1
         has_word_masks = "avx2" in target.features and self.dtype.itemsize >= 4
         return target.has_masks or has_word_masks or live.lanes > 1 or lanes <= _MOST_BRANCHING_LANES
 
-    def _run_time_pieces(self, lanes: int, live: Value) -> Iterator[tuple[Value, int]]:
+    def _run_time_pieces(self, lanes: int, live: Vector) -> Iterator[tuple[Vector, int]]:
         """Branches that cover fewer than `lanes` live elements, by falling powers of two: (start, size)."""
-        count = self.k.max(live.astype(i64), 0)
+        count = self.k.max(live.astype(I64), 0)
         for bit in reversed(range((lanes - 1).bit_length())):
             with self.k.if_((count & (1 << bit)) != 0):
                 yield count & -(2 << bit), 1 << bit
 
-    def _load_through_stack(self, zeros: Value, live: Value) -> Value:
+    def _load_through_stack(self, zeros: Vector, live: Vector) -> Vector:
         k, lanes = self.k, zeros.lanes
         source = k.variable(self)
-        with k.if_(live.astype(i64) < lanes):
+        with k.if_(live.astype(I64) < lanes):
             source.value = staging = k.stack(self.dtype, lanes)
             staging.store(0, zeros)
             for start, size in self._run_time_pieces(lanes, live):
                 staging.store(start, self.load(start, size))
         return source.value.load(0, lanes)
 
-    def _store_in_pieces(self, value: Value, live: Value) -> None:
+    def _store_in_pieces(self, value: Vector, live: Vector) -> None:
         k = self.k
-        with k.if_(live.astype(i64) >= value.lanes):
+        with k.if_(live.astype(I64) >= value.lanes):
             self.store(0, value)
         with k.else_():
             rest = k.variable(value)
@@ -140,36 +141,36 @@ class Pointer:
                 self.store(start, k.slice(rest.value, 0, size))
                 rest.value = k.slice(rest.value, size, value.lanes)
 
-    def broadcast(self, offset: Index, lanes: int) -> Value:
+    def broadcast(self, offset: Index, lanes: int) -> Vector:
         """One element in every lane."""
         return self.k.broadcast(self.load(offset), lanes)
 
-    def gather(self, offsets: Value, live: Index | None = None) -> Value:
+    def gather(self, offsets: Vector, live: Index | None = None) -> Vector:
         """The elements at a vector of offsets; lanes that are not live hold zero."""
         k, lanes = self.k, offsets.lanes
-        if self.dtype == boolean:
-            return self.view(u8).gather(offsets, live) != 0
+        if self.dtype == BOOL:
+            return self.view(U8).gather(offsets, live) != 0
         if lanes == 1:
             return self.load(offsets, 1, live)
-        addresses = self._address(offsets if offsets.dtype in (i32, i64) else offsets.astype(i32))
+        addresses = self._address(offsets if offsets.dtype in (I32, I64) else offsets.astype(I32))
         mask, zeros = k.lane_mask(lanes, lanes if live is None else live), k.constant(0, self.dtype, lanes)
         name = f"masked.gather.{mangled(self.dtype, lanes)}.v{lanes}p0"
         return zeros.like(k.call(name, zeros.llvm.type, [addresses, mask.llvm, zeros.llvm]))
 
     def prefetch(self, offset: Index = 0, level: int = 1) -> None:
         """Start reading a line into cache `level`. Any address is allowed."""
-        read, locality, data = (self.k.constant(number, i32).llvm for number in (0, 4 - level, 1))
+        read, locality, data = (self.k.constant(number, I32).llvm for number in (0, 4 - level, 1))
         self.k.call_for_effect("prefetch.p0", [(self + offset).llvm, read, locality, data])
 
 
-def lane_mask(k: Builder, lanes: int, live: Index) -> Value:
-    if not isinstance(live, Value):
-        return k.vector(np.arange(lanes) < live, boolean)
-    if live.dtype == boolean:
+def lane_mask(k: Builder, lanes: int, live: Index) -> Vector:
+    if not isinstance(live, Vector):
+        return k.vector(np.arange(lanes) < live, BOOL)
+    if live.dtype == BOOL:
         return k.broadcast(live, lanes)
-    if k.target.lanes(i32) < lanes <= np.iinfo(i8).max:
-        return k.iota(lanes, i8) < k.clamp(live, 0, lanes).astype(i8)
-    return k.iota(lanes) < live.astype(i32)
+    if k.target.lanes(I32) < lanes <= np.iinfo(I8).max:
+        return k.iota(lanes, I8) < k.clamp(live, 0, lanes).astype(I8)
+    return k.iota(lanes) < live.astype(I32)
 
 
 def _pieces(count: int) -> Iterator[tuple[int, int]]:

@@ -12,9 +12,9 @@ from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.schedule.arena import ALIGNMENT
 from iree_core.compiler.schedule.storage import Storage
-from iree_core.vm.builder import FunctionBuilder, GlobalHandle, ModuleBuilder, Value
+from iree_core.dtypes import U8
+from iree_core.vm.builder import Argument, FunctionBuilder, GlobalHandle, ModuleBuilder
 from iree_core.vm.types import REF
-from iree_core.vmla.types import U8
 
 _CONVENTIONS = {
     "hal.executable.create": "r_r",
@@ -63,17 +63,17 @@ class Resources:
         self._pool_size = self._constant_bytes = 0
         self._refs = 0
 
-    def call(self, function: FunctionBuilder, name: str, *arguments: Value) -> Any:
+    def call(self, function: FunctionBuilder, name: str, *arguments: Argument) -> Any:
         return function.call(self.module.import_function(name, _CONVENTIONS[name]), *arguments)
 
-    def add_ref(self, role: str, initial: Value) -> GlobalHandle:
+    def add_ref(self, role: str, initial: Argument) -> GlobalHandle:
         """A new global for a ref that the initializer has just made."""
         self._refs += 1
         variable = self.module.add_global(f"{role}{self._refs}", REF)
         self.initializer.store(variable, initial)
         return variable
 
-    def rodata(self, content: bytes) -> Value:
+    def rodata(self, content: bytes) -> Argument:
         """New read-only data, loaded in the initializer."""
         return self.initializer.rodata(self.module.add_rodata(content))
 

@@ -16,7 +16,7 @@ from iree_core.compiler.ir.inference import Checker, Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.ops.core import FromDims, ReadBack, ReadBackForCheck, Reshape
-from iree_core.vmla.types import I32, Array, DType
+from iree_core.dtypes import I32, Array, DType
 
 
 class GraphBuilder:

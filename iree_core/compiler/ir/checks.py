@@ -8,9 +8,9 @@ from typing import NamedTuple
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.types import TensorType
+from iree_core.dtypes import dtype_name
 from iree_core.errors import NeedsStaticShapes, ShapeError
 from iree_core.errors import Origin as Origin
-from iree_core.vmla.types import dtype_name
 
 
 class CompileError(RuntimeError):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import xxhash
 
-from iree_core.vmla.types import U8, Array
+from iree_core.dtypes import U8, Array
 
 
 class Contents:

@@ -14,8 +14,9 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
+from iree_core.dtypes import I32, Array
 from iree_core.vmla.call import Call, KernelError, find_kernel, run_kernel
-from iree_core.vmla.types import I32, OMITTED, Array, Tensor
+from iree_core.vmla.types import OMITTED, Tensor
 
 _WIDEST_DEQUANTIZATION = 4
 

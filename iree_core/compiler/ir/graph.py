@@ -9,7 +9,8 @@ from iree_core.compiler.ir.checks import Check, Origin
 from iree_core.compiler.ir.dims import Dim, Expr, Shape
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import Array, DType, Quantization
+from iree_core.dtypes import Array, DType
+from iree_core.vmla.types import Quantization
 
 
 @dataclass(eq=False, repr=False)

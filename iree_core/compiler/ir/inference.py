@@ -9,7 +9,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.checks import Assumptions, BrokenCheck, Check, CompileError, Message, Origin
 from iree_core.compiler.ir.dims import Dim, Expr, Shape
 from iree_core.compiler.ir.types import Element, TensorType
-from iree_core.vmla.types import DType, dtype_name
+from iree_core.dtypes import DType, dtype_name
 
 
 class Checker:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 
 
 @frozen

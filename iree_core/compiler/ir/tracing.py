@@ -13,7 +13,7 @@ from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ops.core import ReadBack
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 
 # Index arithmetic is short and sits close to its use. The limits keep compile time linear.
 _MAX_DISTANCE = 512

@@ -10,7 +10,8 @@ from typing import NamedTuple, cast
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
-from iree_core.vmla.types import I8, NIBBLES, DType, Quantization, dtype_name
+from iree_core.dtypes import I8, NIBBLES, DType, dtype_name
+from iree_core.vmla.types import Quantization
 
 
 class Element(NamedTuple):

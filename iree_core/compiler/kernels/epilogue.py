@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 import enum
 
-from iree_core.compiler.codegen.builder import Builder, Index, Value
-from iree_core.compiler.codegen.dtypes import DType, f16, f32, i32
+from iree_core.compiler.codegen.builder import Builder, Index, Vector
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.elementwise.program import Evaluator, Program, Step
+from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe, Step
+from iree_core.dtypes import F16, F32, I32, DType
 
 
 class Layout(enum.Enum):
@@ -29,36 +29,36 @@ class PaddedLayout:
 
 def working_dtype(stored: DType) -> DType:
     """The type of the lanes in which a stored type is computed."""
-    if stored.kind in "iu" and stored.itemsize < i32.itemsize:
-        return i32
-    return f32 if stored == f16 else stored
+    if stored.kind in "iu" and stored.itemsize < I32.itemsize:
+        return I32
+    return F32 if stored == F16 else stored
 
 
 @frozen
 class Epilogue:
-    """A program whose first operand is the producer's result. `layouts` describe the others."""
+    """A recipe whose first operand is the producer's result. `layouts` describe the others."""
 
-    program: Program
+    recipe: Recipe
     layouts: tuple[Layout | PaddedLayout, ...] = ()
 
     @staticmethod
     def identity(dtype: DType) -> Epilogue:
         working = working_dtype(dtype)
-        return Epilogue(Program((Step("operand", working),), (working,), dtype))
+        return Epilogue(Recipe((Step("operand", working),), (working,), dtype))
 
     @property
     def dtype(self) -> DType:
         """The type that is stored."""
-        return self.program.dtype
+        return self.recipe.dtype
 
     @property
     def cost(self) -> int:
         """Roughly, instructions per vector."""
-        return self.program.cost + len(self.layouts)
+        return self.recipe.cost + len(self.layouts)
 
     @property
     def is_identity(self) -> bool:
-        return len(self.program.steps) == 1
+        return len(self.recipe.steps) == 1
 
     @property
     def is_flat(self) -> bool:
@@ -68,7 +68,7 @@ class Epilogue:
     @property
     def bindings(self) -> int:
         """How many bindings it reads."""
-        return len(self.layouts) + self.program.has_parameters
+        return len(self.layouts) + self.recipe.has_parameters
 
     def bind(self, k: Builder, first_binding: int, channels: Index, result_binding: int | None = None) -> Writer:
         """What it reads is bound from `first_binding` on. Unless told otherwise, the result follows."""
@@ -81,8 +81,8 @@ class Writer:
 
     def __init__(self, k: Builder, epilogue: Epilogue, first_binding: int, channels: Index, result: int) -> None:
         self._k, self._epilogue, self._first_binding, self._channels = k, epilogue, first_binding, channels
-        self._evaluator = Evaluator(k, epilogue.program, parameters=first_binding + len(epilogue.layouts))
-        self._loaded: dict[Step, Value] = {}
+        self._evaluator = Evaluator(k, epilogue.recipe, parameters=first_binding + len(epilogue.layouts))
+        self._loaded: dict[Step, Vector] = {}
         self._row: Index = 0
         self._channel: Index = 0
         self._offset: Index = 0
@@ -91,10 +91,10 @@ class Writer:
     def hoisted(self, lanes: int | None = None) -> Writer:
         """A writer whose scalar parameters are loaded here, once, instead of for each vector."""
         writer = copy.copy(self)
-        writer._loaded = self._evaluator.load_parameters(lanes or self._k.target.lanes(f32))
+        writer._loaded = self._evaluator.load_parameters(lanes or self._k.target.lanes(F32))
         return writer
 
-    def apply(self, value: Value, row: Index, channel: Index, live: Index | None = None) -> Value:
+    def apply(self, value: Vector, row: Index, channel: Index, live: Index | None = None) -> Vector:
         """The final values, in working lanes, for `value` at that position."""
         return self._apply(value, row, channel, row * self._channels + channel, live)
 
@@ -106,7 +106,7 @@ class Writer:
         return writer
 
     def store(
-        self, value: Value, row: Index, channel: Index, live: Index | None = None, offset: Index | None = None
+        self, value: Vector, row: Index, channel: Index, live: Index | None = None, offset: Index | None = None
     ) -> None:
         """A caller that knows the `offset` of that position saves a multiplication."""
         offset = row * self._channels + channel if offset is None else offset
@@ -114,14 +114,14 @@ class Writer:
 
     def prefetch(self, row: Index, channel: Index) -> None:
         """Starts to fetch the line of the result at that position, and those of the operands of its shape."""
-        offset, dtypes = row * self._channels + channel, self._epilogue.program.operands
+        offset, dtypes = row * self._channels + channel, self._epilogue.recipe.operands
         self.result.prefetch(offset)
         for index, layout in enumerate(self._epilogue.layouts):
             if layout is Layout.FULL:
                 self._k.binding(self._first_binding + index, dtypes[index + 1]).prefetch(self._offset + offset)
 
-    def _apply(self, value: Value, row: Index, channel: Index, offset: Index, live: Index | None) -> Value:
-        k, lanes, dtypes = self._k, value.lanes, self._epilogue.program.operands
+    def _apply(self, value: Vector, row: Index, channel: Index, offset: Index, live: Index | None) -> Vector:
+        k, lanes, dtypes = self._k, value.lanes, self._epilogue.recipe.operands
         live, row, channel = lanes if live is None else live, self._row + row, self._channel + channel
         operands = [value.astype(dtypes[0])]
         for index, layout in enumerate(self._epilogue.layouts):

@@ -10,13 +10,13 @@ import enum
 from collections.abc import Callable
 from typing import ClassVar
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import i32, i64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.rows import Block
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import Depth
+from iree_core.dtypes import I32, I64
 
 
 class _Field(enum.IntEnum):
@@ -38,20 +38,20 @@ class SortRoutes(Kernel):
     most_blocks: Extent
 
     def emit(self, k: Builder) -> None:
-        chosen, table, cursors = k.binding(0, i32), k.binding(1, i32), k.scratch(i32)
+        chosen, table, cursors = k.binding(0, I32), k.binding(1, I32), k.scratch(I32)
         routes, experts = k.extent(self.routes), k.extent(self.experts)
         with k.loop(experts) as expert:
-            cursors.store(expert, k.constant(0, i32))
+            cursors.store(expert, k.constant(0, I32))
         with k.loop(routes) as route:
-            expert = chosen.load(route).astype(i64)
+            expert = chosen.load(route).astype(I64)
             k.fail_if((expert < 0) | (expert >= experts))
             cursors.store(expert, cursors.load(expert) + 1)
         self._list_blocks(k, table, cursors)
         order = table + k.extent(self.most_blocks) * RECORD_WORDS
         with k.loop(routes) as route:
-            cursor = cursors + chosen.load(route).astype(i64)
+            cursor = cursors + chosen.load(route).astype(I64)
             place = cursor.load(0)
-            order.store(place.astype(i64), k.value(route).astype(i32))
+            order.store(place.astype(I64), k.value(route).astype(I32))
             cursor.store(0, place + 1)
 
     def _list_blocks(self, k: Builder, table: Pointer, cursors: Pointer) -> None:
@@ -60,14 +60,14 @@ class SortRoutes(Kernel):
 
         def write(index: Index, *record: Index) -> None:
             for field, word in zip(_Field, record, strict=True):
-                table.store(index * RECORD_WORDS + field.value, k.value(word).astype(i32))
+                table.store(index * RECORD_WORDS + field.value, k.value(word).astype(I32))
 
         with k.loop(k.extent(self.experts)) as expert:
-            end = start.value + cursors.load(expert).astype(i64)
+            end = start.value + cursors.load(expert).astype(I64)
             with k.loop(start.value, end, block_rows) as first:
                 write(block.value, expert, first, k.min(end - first, block_rows))
                 block.value += 1
-            cursors.store(expert, start.value.astype(i32))
+            cursors.store(expert, start.value.astype(I32))
             start.value = end
         with k.loop(block.value, k.extent(self.most_blocks)) as unused:
             write(unused, 0, 0, 0)
@@ -83,13 +83,13 @@ class Routed:
     routes_per_row: Extent
     most_blocks: Extent
 
-    def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Callable[[], Value], tile_rows: int) -> Block:
-        table, length = k.binding(1, i32), k.extent(self.length)
-        expert, first, count = (table.load(k.workgroup(1) * RECORD_WORDS + field.value).astype(i64) for field in _Field)
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Callable[[], Vector], tile_rows: int) -> Block:
+        table, length = k.binding(1, I32), k.extent(self.length)
+        expert, first, count = (table.load(k.workgroup(1) * RECORD_WORDS + field.value).astype(I64) for field in _Field)
         routes = table + (k.extent(self.most_blocks) * RECORD_WORDS + first)
 
         def route(row: Index) -> Index:
-            return routes.load(k.min(row, count - 1)).astype(i64)
+            return routes.load(k.min(row, count - 1)).astype(I64)
 
         def input_row(row: Index) -> Index:
             return k.value(route(row)).truncated_quotient(k.extent(self.routes_per_row))

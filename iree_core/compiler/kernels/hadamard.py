@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
+from iree_core.dtypes import F32
 
 _VECTORS_AT_ONCE = 8  # So three stages cost one pass over memory.
 
@@ -23,10 +23,10 @@ class Butterflies(Kernel):
     per_workgroup: Extent
 
     def emit(self, k: Builder) -> None:
-        lanes, share = k.target.lanes(f32), k.extent(self.per_workgroup)
+        lanes, share = k.target.lanes(F32), k.extent(self.per_workgroup)
         first = k.workgroup(0) * share
         count = k.min(k.extent(self.elements) - first, share)
-        x, result = k.binding(0, f32) + first, k.binding(1, f32) + first
+        x, result = k.binding(0, F32) + first, k.binding(1, F32) + first
         if self.size <= lanes:
             for offset, live in k.chunks(count, lanes):
                 result.store(offset, self._within_vector(k, x.load(offset, lanes, live)) * self._factor, live)
@@ -41,7 +41,7 @@ class Butterflies(Kernel):
 
     def _emit_pass(self, k: Builder, source: Pointer, target: Pointer, count: Index, distance: int) -> int:
         """The stages from `distance` on that fit the registers. Gives the distance of the next."""
-        lanes, reach = k.target.lanes(f32), min(distance * _VECTORS_AT_ONCE, self.size)
+        lanes, reach = k.target.lanes(F32), min(distance * _VECTORS_AT_ONCE, self.size)
         with k.loop(0, count, reach) as group, k.loop(0, distance, lanes) as within:
             offsets = [group + within + step for step in range(0, reach, distance)]
             vectors = [source.load(offset, lanes) for offset in offsets]
@@ -51,15 +51,15 @@ class Butterflies(Kernel):
                 target.store(offset, vector * self._factor if reach == self.size else vector)
         return reach
 
-    def _within_vector(self, k: Builder, vector: Value) -> Value:
+    def _within_vector(self, k: Builder, vector: Vector) -> Vector:
         lanes = np.arange(vector.lanes)
         for stage in range(min(self.size, vector.lanes).bit_length() - 1):
-            signs = k.table(np.where(lanes & 1 << stage, -1, 1).astype(f32)).load(0, vector.lanes)
+            signs = k.table(np.where(lanes & 1 << stage, -1, 1).astype(F32)).load(0, vector.lanes)
             vector = k.fma(vector, signs, k.shuffle(vector, (lanes ^ 1 << stage).tolist()))
         return vector
 
 
-def _between_vectors(vectors: list[Value]) -> list[Value]:
+def _between_vectors(vectors: list[Vector]) -> list[Vector]:
     if len(vectors) == 1:
         return vectors
     half = len(vectors) // 2

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.dtypes import f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
+from iree_core.dtypes import F32, I32, I64
 
 
 @frozen
@@ -20,16 +20,16 @@ class WriteAtPositions(_CacheKernel):
     """Bindings: the entries, their positions, and the cache, which already holds the other entries."""
 
     def emit(self, k: Builder) -> None:
-        entries, positions, cache = k.binding(0, f32), k.binding(1, i32), k.binding(2, f32)
+        entries, positions, cache = k.binding(0, F32), k.binding(1, I32), k.binding(2, F32)
         count, capacity, width = map(k.extent, (self.count, self.capacity, self.width))
         end, previous = k.variable(k.value(count)), k.variable(-1)
         with k.loop(count) as index:
-            position = positions.load(index).astype(i64)
+            position = positions.load(index).astype(I64)
             end.value = k.select(position < previous.value, k.min(end.value, index), end.value)
             k.fail_if((end.value > index) & ((position < 0) | (position >= capacity)))
             previous.value = position
         with k.loop(end.value) as index:
-            _copy_forward(k, entries + index * width, cache + positions.load(index).astype(i64) * width, width)
+            _copy_forward(k, entries + index * width, cache + positions.load(index).astype(I64) * width, width)
 
 
 @frozen
@@ -37,8 +37,8 @@ class AppendToWindow(_CacheKernel):
     """Bindings: the entries, their positions, the position of the cache's first slot, and the cache."""
 
     def emit(self, k: Builder) -> None:
-        entries, cache = k.binding(0, f32), k.binding(3, f32)
-        position, origin = k.binding(1, i64).load(0), k.binding(2, i64).load(0)
+        entries, cache = k.binding(0, F32), k.binding(3, F32)
+        position, origin = k.binding(1, I64).load(0), k.binding(2, I64).load(0)
         count, capacity, width = map(k.extent, (self.count, self.capacity, self.width))
         k.fail_if(position < origin)
         slot = k.min(position - origin, capacity - count)
@@ -50,6 +50,6 @@ class AppendToWindow(_CacheKernel):
 
 def _copy_forward(k: Builder, source: Pointer, target: Pointer, count: Index) -> None:
     """The target may overlap a source that lies after it."""
-    lanes = k.target.lanes(f32)
+    lanes = k.target.lanes(F32)
     for offset, live in k.chunks(count, lanes):
         target.store(offset, source.load(offset, lanes, live), live)

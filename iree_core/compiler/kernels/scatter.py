@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.builder import Builder, Index, Value
-from iree_core.compiler.codegen.dtypes import DType, i64, u8
+from iree_core.compiler.codegen.builder import Builder, Index, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
+from iree_core.dtypes import I64, U8, DType
 
 
 @frozen
@@ -36,16 +36,16 @@ class ScatterSlices(Kernel):
                     held, update = target.load(offset, lanes, live), source.load(offset, lanes, live)
                     target.store(offset, self._combine(k, held, update), live)
 
-    def _locate(self, k: Builder, row: Index) -> tuple[Value, Value, Value]:
+    def _locate(self, k: Builder, row: Index) -> tuple[Vector, Vector, Vector]:
         indices = k.binding(1, self.index_dtype) + row * len(self.indexed)
         position, is_negative, is_beyond = k.value(0), k.value(False), k.value(False)
         for axis, extent in enumerate(map(k.extent, self.indexed)):
-            index = indices.load(axis).astype(i64)
+            index = indices.load(axis).astype(I64)
             position = position * extent + index
             is_negative, is_beyond = is_negative | (index < 0), is_beyond | (index >= extent)
         return position, is_negative, is_beyond
 
-    def _combine(self, k: Builder, held: Value, update: Value) -> Value:
+    def _combine(self, k: Builder, held: Vector, update: Vector) -> Vector:
         match self.combine:
             case "add":
                 return held | update if self.dtype.kind == "b" else held + update
@@ -87,14 +87,14 @@ class ReverseSequences(Kernel):
 
     def emit(self, k: Builder) -> None:
         outer, first, middle, second = map(k.extent, self.shape)
-        width, lanes = k.extent(self.slice_size) * self.element_size, k.target.lanes(u8)
+        width, lanes = k.extent(self.slice_size) * self.element_size, k.target.lanes(U8)
         steps, step_bytes = (second, width) if self.is_batch_first else (first, middle * second * width)
         offset = k.variable(0)
         with k.loop(outer), k.loop(first) as major, k.loop(middle), k.loop(second) as minor:
             batch, step = (major, minor) if self.is_batch_first else (minor, major)
-            length = k.binding(1, self.length_dtype).load(batch).astype(i64)
+            length = k.binding(1, self.length_dtype).load(batch).astype(I64)
             k.fail_if(length > steps)
-            source = k.binding(0, u8) + (offset.value + k.select(length > step, length - 1 - 2 * step, 0) * step_bytes)
+            source = k.binding(0, U8) + (offset.value + k.select(length > step, length - 1 - 2 * step, 0) * step_bytes)
             for start, live in k.chunks(width, lanes):
-                k.binding(2, u8).store(offset.value + start, source.load(start, lanes, live), live)
+                k.binding(2, U8).store(offset.value + start, source.load(start, lanes, live), live)
             offset.value += width

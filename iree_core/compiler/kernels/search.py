@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 
-from iree_core.compiler.codegen.builder import Builder, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise import subnormals
+from iree_core.dtypes import F32, F64, I32, I64, DType
 
 
 @frozen
@@ -20,15 +20,15 @@ class FindBuckets(Kernel):
     boundaries: int
 
     def emit(self, k: Builder) -> None:
-        compared, lanes = f64 if self.dtype == f64 else f32, k.target.lanes(f32)
+        compared, lanes = F64 if self.dtype == F64 else F32, k.target.lanes(F32)
         for offset, live in k.chunks(k.extent(self.count), lanes):
             x = k.binding(0, self.dtype).load(offset, lanes, live).astype(compared)
-            passed = k.constant(0, i32, lanes)
+            passed = k.constant(0, I32, lanes)
             for bit in reversed(range(self.boundaries.bit_length())):
                 probe = k.min(passed + (1 << bit), self.boundaries)
-                boundary = k.binding(1, f32).gather(probe - 1).astype(compared)
+                boundary = k.binding(1, F32).gather(probe - 1).astype(compared)
                 passed = k.select(subnormals.compare(k, operator.lt, x, boundary), passed, probe)
-            k.binding(2, i32).store(offset, passed, live)
+            k.binding(2, I32).store(offset, passed, live)
 
 
 @frozen
@@ -40,19 +40,19 @@ class FindNonZero(Kernel):
     inner_extents: tuple[Extent, ...]  # Of all axes but the first.
 
     def emit(self, k: Builder) -> None:
-        lanes, rank = k.target.lanes(f32), len(self.inner_extents) + 1
-        count, bits = k.variable(k.constant(0, i64)), k.variable(k.constant(0, i64))
+        lanes, rank = k.target.lanes(F32), len(self.inner_extents) + 1
+        count, bits = k.variable(k.constant(0, I64)), k.variable(k.constant(0, I64))
         for offset, live in k.chunks(k.extent(self.size), lanes):
             x = k.binding(0, self.dtype).load(offset, lanes, live)
             bits.value = k.lane_bits(subnormals.is_nonzero(x) & k.lane_mask(lanes, live))
             with k.while_(lambda: bits.value != 0):
                 lane = 63 - k.leading_zeros(bits.value & -bits.value)
-                self._store_coordinates(k, k.binding(1, i64) + count.value * rank, lane + offset)
+                self._store_coordinates(k, k.binding(1, I64) + count.value * rank, lane + offset)
                 count.value += 1
                 bits.value &= bits.value - 1
-        k.binding(2, i32).store(0, count.value.astype(i32))
+        k.binding(2, I32).store(0, count.value.astype(I32))
 
-    def _store_coordinates(self, k: Builder, row: Pointer, index: Value) -> None:
+    def _store_coordinates(self, k: Builder, row: Pointer, index: Vector) -> None:
         for axis, extent in reversed(list(enumerate(map(k.extent, self.inner_extents), 1))):
             outer = index.truncated_quotient(extent)
             row.store(axis, index - outer * extent)

@@ -23,7 +23,7 @@ from iree_core.compiler.kernels.contraction.tuning import nanoseconds
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.attention import Attention, Masking, Stack
 from iree_core.compiler.schedule.storage import View
-from iree_core.vmla.types import F32
+from iree_core.dtypes import F32
 
 _SOFTMAX_COST = 4  # In plain results.
 _LEAST_HIDING_BETA = 1e-20

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import f64
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
@@ -13,7 +12,7 @@ from iree_core.compiler.kernels.audio.fourier import ColumnSpectra, Spectra
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.audio import Mfcc, RealFourier, Spectrogram
 from iree_core.compiler.schedule.storage import View
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F64, Array
 
 _LONGEST_FRAME = 1 << 18  # Tables and scratch memory grow with it.
 _NS_PER_SAMPLE = 1
@@ -30,9 +29,9 @@ def lower_real_fourier(site: Site, node: Node, op: RealFourier) -> bool:
         kernel = Spectra(width, samples, matrices, stride, 0, "complex")
         _dispatch_spectra(site, x, node.output, kernel, window, matrices, signals=1)
         return True
-    second, lanes = ColumnSpectra(height, rows, width // 2 + 1), site.target.lanes(f64)
-    between = site.temporary(matrices * rows * second.columns * 2 * f64.itemsize)
-    first = Spectra(width, samples, rows, x.shape[-1], stride, "complex", f64)
+    second, lanes = ColumnSpectra(height, rows, width // 2 + 1), site.target.lanes(F64)
+    between = site.temporary(matrices * rows * second.columns * 2 * F64.itemsize)
+    first = Spectra(width, samples, rows, x.shape[-1], stride, "complex", F64)
     _dispatch_spectra(site, x, between, first, window, rows, matrices)
     site.dispatch(
         second,
@@ -58,7 +57,7 @@ def lower_spectrogram(site: Site, node: Node, op: Spectrogram) -> bool:
 def _dispatch_spectra(
     site: Site, x: Value, result: Value | View, kernel: Spectra, window: Array, frames: Dim, signals: Dim
 ) -> None:
-    lanes = site.target.lanes(f64)
+    lanes = site.target.lanes(F64)
     site.dispatch(
         kernel,
         [x, *map(site.constant, kernel.tables(window, lanes))],
@@ -71,7 +70,7 @@ def _dispatch_spectra(
 
 @lowering(Mfcc)
 def lower_mfcc(site: Site, node: Node, op: Mfcc) -> bool:
-    x, lanes = node.operands[0], site.target.lanes(f64)
+    x, lanes = node.operands[0], site.target.lanes(F64)
     frames, bins = x.shape[0] * x.shape[1], site.static(x.shape[2])
     if bins > _LONGEST_FRAME:
         return False

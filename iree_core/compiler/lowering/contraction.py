@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import DType, f16, f32, i8, i32
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import Target
@@ -33,7 +32,7 @@ from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.schedule.storage import View
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F16, F32, I8, I32, Array, DType
 
 _QUANTIZED_PER_WORKGROUP = 8192
 _FEWEST_FUSED_COLUMNS = 8
@@ -69,7 +68,7 @@ class Packed:
         has_whole_steps = dims.is_static(self.depth) and self.problem.length % per_group == 0
         is_unchanged = self.staging == Staging(self.staging.staged, self.staging.staged)
         sums_rows = self.numerics.term_words > 0  # In whole vectors.
-        return is_unchanged and not sums_rows and (has_whole_steps or self.staging.staged == f32)
+        return is_unchanged and not sums_rows and (has_whole_steps or self.staging.staged == F32)
 
     @property
     def is_specialized(self) -> bool:
@@ -123,7 +122,7 @@ def pack_constant(
         encoded = encoded.plain()
     tile = tuning.choose_tile(target, problem, replace(packing, format=encoded.format))
     # Large matrices are halves for any number of rows, so that all signatures and sizes share them.
-    is_read_once = rows <= tile.rows or (runs == 1 and weights.size * f32.itemsize > target.l2_bytes // 2)
+    is_read_once = rows <= tile.rows or (runs == 1 and weights.size * F32.itemsize > target.l2_bytes // 2)
     if is_read_once and type(tile) is encoded.instruction.kind and _are_halves(target, weights):
         tile = replace(tile, format=Halves())
     on_matrix_unit = rows >= _FEWEST_MATRIX_UNIT_ROWS and tuning.fits_matrix_unit(target, problem)
@@ -145,11 +144,11 @@ def pack_constant(
 
 def _are_halves(target: Target, weights: Array) -> bool:
     """Whether these are floats that are worth storing in half the space, and lose nothing by it."""
-    if weights.dtype.kind != "f" or not target.converts_halves or weights.size * f32.itemsize <= target.l1_bytes:
+    if weights.dtype.kind != "f" or not target.converts_halves or weights.size * F32.itemsize <= target.l1_bytes:
         return False
     samples = weights[:1], weights  # The first column rules most weights out at little cost.
     with np.errstate(over="ignore"):
-        return all(np.array_equal(part.astype(f16), part) for part in samples)
+        return all(np.array_equal(part.astype(F16), part) for part in samples)
 
 
 @frozen
@@ -170,7 +169,7 @@ def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | 
         return None
     instruction, staging, conversion, numerics, scaling = encoded
     header: list[Extent | None] = [0 if bias is None else None]
-    header += [Pushed(row.view(i32).item()) if row.size == 1 else None for row in scaling]
+    header += [Pushed(row.view(I32).item()) if row.size == 1 else None for row in scaling]
     reads = [site.view(value) for value in (weights.value, bias) if value is not None]
     reads += [site.constant(row) for row in scaling if row.size > 1]
 
@@ -211,7 +210,7 @@ def activations(
     if not isinstance(packed.numerics, Dequantized):
         return Activations((site.view(x),), x.dtype)
     block = math.ceil(_QUANTIZED_PER_WORKGROUP / typical(length))
-    staging = packed.staging if staged else Staging(i8, i8)
+    staging = packed.staging if staged else Staging(I8, I8)
     kernel = QuantizeRows(Pushed(rows), Pushed(length), Pushed(block), packed.numerics.symmetric, staging)
 
     def quantize() -> tuple[View, ...]:

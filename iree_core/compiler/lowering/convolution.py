@@ -25,7 +25,7 @@ from iree_core.compiler.lowering.matmul import lower_dense
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, TransposedConv
 from iree_core.compiler.ops.window import Window
-from iree_core.vmla.types import I32, Array
+from iree_core.dtypes import I32, Array
 
 _MOST_PHASES = 256
 _WIDEST_BLOCK = 256  # Of an image with several lines; wider ones would stage the same lines too often.

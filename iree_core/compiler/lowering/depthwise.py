@@ -6,23 +6,22 @@ import math
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.codegen.kernel import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction import encoding
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
 from iree_core.compiler.kernels.sliding import tuning
-from iree_core.compiler.kernels.sliding.depthwise import can_slide
+from iree_core.compiler.kernels.sliding.depthwise import Depthwise, can_slide
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.packing import PackFilters, pack_panels
-from iree_core.compiler.kernels.sliding.tiled_depthwise import TiledDepthwise
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import DepthwiseConv
 from iree_core.compiler.schedule.storage import View
+from iree_core.dtypes import F32
 
 _PRODUCTS_PER_NS = 64
 _FINISH_COST = 4  # In products.
@@ -50,8 +49,8 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
         height, width = map(Axis.single, op.windows, x.shape[1:])
     else:
         height, width = map(Axis.of, op.windows, x.shape[1:], (rows, columns), (plan.stripe.rows, plan.columns))
-    fields = height, width, channels, Pushed(parts), plan.stripe, encoded.staging, encoded.numerics, tail.epilogue
-    kernel = TiledDepthwise(*fields, plan.tile_columns)
+    arithmetic = encoded.staging, encoded.numerics, tail.epilogue
+    kernel = Depthwise(height, width, channels, Pushed(parts), plan.stripe, *arithmetic, plan.tile_columns)
     phases = 1 if vertical.dilation == 1 else dims.minimum(vertical.dilation, rows)
     stripes = dims.ceil_div(rows, plan.stripe.rows * vertical.dilation) * phases
     site.dispatch(
@@ -76,7 +75,7 @@ def _encode(site: Site, node: Node, op: DepthwiseConv) -> Encoded | None:
     assert x is not None and weights is not None
     layer = Layer(x.type, weights.type.element, node.output.type, op.bounds, centered=True)
     if weights.constant is None or not _is_constant(node):
-        return encoding.encode(site.target, layer, np.zeros((0, 1, 1), f32), None) if weights.dtype == f32 else None
+        return encoding.encode(site.target, layer, np.zeros((0, 1, 1), F32), None) if weights.dtype == F32 else None
     filters = weights.constant.reshape(1, -1, weights.constant.shape[3]).transpose(2, 0, 1)
     encoded = encoding.encode(site.target, layer, filters, bias.constant if bias else None)
     return encoded and encoded.plain()
@@ -84,9 +83,9 @@ def _encode(site: Site, node: Node, op: DepthwiseConv) -> Encoded | None:
 
 def _pack_at_run_time(site: Site, node: Node, kernel: PackFilters, parts: int) -> View:
     depth = site.static(node.output.shape[3])
-    bias = node.inputs[2] or Value.of(np.zeros(depth, f32))
+    bias = node.inputs[2] or Value.of(np.zeros(depth, F32))
     panels = site.temporary(
-        dims.round_up(depth, kernel.channels.lanes) * (1 + kernel.rows * kernel.columns) * f32.itemsize
+        dims.round_up(depth, kernel.channels.lanes) * (1 + kernel.rows * kernel.columns) * F32.itemsize
     )
     site.dispatch(kernel, [node.operands[1], bias], [panels], (parts,))
     return panels

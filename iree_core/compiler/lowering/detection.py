@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.detection.anchored import BOXES_PER_WORKGROUP, Candidates, PickDetections, Rows
@@ -10,6 +9,7 @@ from iree_core.compiler.kernels.detection.suppression import WORK_BYTES_PER_BOX,
 from iree_core.compiler.kernels.detection.tournament import OUT, tournament_bytes
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.detection import Detect, SuppressBoxes
+from iree_core.dtypes import F32
 
 _NS_PER_CANDIDATE = 2
 
@@ -43,7 +43,7 @@ def lower_detect(site: Site, node: Node, op: Detect) -> bool:
     )
     for result in node.outputs[:3]:
         site.fill(result, 0)
-    scratch = pick.scratch_bytes(site.target.lanes(f32))
+    scratch = pick.scratch_bytes(site.target.lanes(F32))
     site.dispatch(
         pick, node.operands, [tournament, *node.outputs], scratch=scratch, failure="a box has a negative size"
     )

@@ -106,5 +106,5 @@ def tail_of(site: Site, node: Node) -> Tail:
             site.guard(dims.equal(dims.product(shape), node.output.size))
         layouts.append(PaddedLayout(Pushed(unpadded[value].shape[-1])) if value in unpadded else layout)
     reads = [unpadded.get(value, value) for value, _ in translation.operands[1:]]
-    epilogue = Epilogue(translation.program, tuple(layouts))
+    epilogue = Epilogue(translation.recipe, tuple(layouts))
     return Tail(epilogue, (*reads, *translation.parameter_views(site)), node.output)

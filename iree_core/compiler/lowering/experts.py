@@ -20,7 +20,8 @@ from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.experts import ExpertProduct
 from iree_core.compiler.schedule.storage import View
-from iree_core.vmla.types import F32, I8, Quantization
+from iree_core.dtypes import F32, I8
+from iree_core.vmla.types import Quantization
 
 _BLOCK_ROWS = 48  # Tiles of most heights divide this, and so many rows hide the time that their weights take to arrive.
 

@@ -24,7 +24,7 @@ from iree_core.compiler.ops.indexing import (
     ScaledGather,
 )
 from iree_core.compiler.ops.layouts import dot, strides_of
-from iree_core.vmla.types import F32, I32, I64, NIBBLES, U8
+from iree_core.dtypes import F32, I32, I64, NIBBLES, U8
 
 _WORD = 2**32
 _GATHER_FAILURE = "gather index out of bounds"

@@ -9,7 +9,7 @@ from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.kernels.reduction.lines import Columns, Lines, LongRows, ShortRows
-from iree_core.vmla.types import DType
+from iree_core.dtypes import DType
 
 _WORKGROUPS = 16
 _LEAST_ELEMENTS_PER_WORKGROUP = 4096

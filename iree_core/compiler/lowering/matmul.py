@@ -20,7 +20,7 @@ from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.lowering.sparse import lower_if_sparse
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
-from iree_core.vmla.types import I16, I64
+from iree_core.dtypes import I16, I64
 
 _MOST_ROWS = 4096
 

@@ -10,8 +10,8 @@ from iree_core.compiler.kernels.reduction.softmax import Int16SoftmaxKernel, Sof
 from iree_core.compiler.lowering.lines import Extents, plan_lines, plan_long_rows
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.normalization import L2Normalize, LocalResponseNormalize, LogSoftmax, Softmax
+from iree_core.dtypes import F32, I16, U8
 from iree_core.vmla import fixed_point, fixed_point_functions
-from iree_core.vmla.types import F32, I16, U8
 
 _SOFTMAX_ELEMENTS_PER_NS = 2
 _LARGEST_INT16_SHIFT = 15  # Beyond it, LiteRT's 32-bit products wrap.

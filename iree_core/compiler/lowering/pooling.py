@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import f32, f64, i32
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -22,6 +21,7 @@ from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.pooling import MaxPoolWithArgmax, MaxUnpool, Pool
 from iree_core.compiler.ops.window import Bounds, Window
+from iree_core.dtypes import F32, F64, I32
 from iree_core.vmla import fixed_point
 
 _MOST_UNROLLED_TAPS = 9
@@ -53,7 +53,7 @@ def _grid(site: Site, image: Value, pooled: Value, windows: Sequence[Window], wi
 
 
 def _stored_bounds(bounds: Bounds, result: TensorType) -> tuple[Extent, Extent]:
-    if result.dtype == f32:
+    if result.dtype == F32:
         low, high = map(float_bits, bounds)
     else:
         low, high = fixed_point.activation_range(bounds, result.dtype, result.scale or 1.0, result.zero_point)
@@ -64,11 +64,11 @@ def _stored_bounds(bounds: Bounds, result: TensorType) -> tuple[Extent, Extent]:
 def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
     (x,), result = node.operands, node.output
     taps = math.prod(window.size for window in op.windows)
-    largest_sum = 0 if x.dtype == f32 or op.kind == "max" else taps * (np.iinfo(x.dtype).max + 2)
-    if largest_sum > np.iinfo(i32).max:
+    largest_sum = 0 if x.dtype == F32 or op.kind == "max" else taps * (np.iinfo(x.dtype).max + 2)
+    if largest_sum > np.iinfo(I32).max:
         return False
     unrolled = taps <= _MOST_UNROLLED_TAPS
-    widest = site.target.lanes(x.dtype if op.kind == "max" and tail.epilogue.is_identity else f32)
+    widest = site.target.lanes(x.dtype if op.kind == "max" and tail.epilogue.is_identity else F32)
     if not unrolled:
         whole_vectors = min(max(site.static(x.shape[3]) // widest, 1), _VECTORS_PER_LOOPED_WINDOW)
         widest <<= whole_vectors.bit_length() - 1
@@ -76,7 +76,7 @@ def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
     sizes = None if unrolled else (Pushed(height.taps), Pushed(width.taps))
     if not unrolled:
         height, width = (_looped(axis) for axis in (height, width))
-    bounds, quotient = _stored_bounds(op.bounds, result.type), f32 if largest_sum < _EXACT_IN_FLOAT32 else f64
+    bounds, quotient = _stored_bounds(op.bounds, result.type), F32 if largest_sum < _EXACT_IN_FLOAT32 else F64
     kernel = pooling.Pool(height, width, channels, padded, op.kind, x.dtype, sizes, bounds, quotient, tail.epilogue)
     site.dispatch(kernel, [x, *tail.reads], [tail.result], workgroups)
     return True
@@ -91,7 +91,7 @@ def _looped(axis: Axis) -> Axis:
 def lower_argmax_pool(site: Site, node: Node, op: MaxPoolWithArgmax) -> bool:
     if math.prod(window.size for window in op.windows) > _MOST_INDEXED_TAPS:
         return False
-    grid = _grid(site, node.operands[0], node.output, op.windows, site.target.lanes(f32))
+    grid = _grid(site, node.operands[0], node.output, op.windows, site.target.lanes(F32))
     site.dispatch(pooling.ArgmaxPool(*grid.fields), node.operands, node.outputs, grid.workgroups)
     return True
 
@@ -100,7 +100,7 @@ def lower_argmax_pool(site: Site, node: Node, op: MaxPoolWithArgmax) -> bool:
 def lower_unpool(site: Site, node: Node, op: MaxUnpool) -> bool:
     if math.prod(op.size) > _MOST_INDEXED_TAPS:
         return False
-    grid = _grid(site, node.output, node.operands[0], [Window(size, size) for size in op.size], site.target.lanes(f32))
+    grid = _grid(site, node.output, node.operands[0], [Window(size, size) for size in op.size], site.target.lanes(F32))
     failure = "an index is outside a window of {} by {}".format(*op.size)
     site.dispatch(pooling.Unpool(*grid.fields), node.operands, node.outputs, grid.workgroups, failure=failure)
     return True

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32
 from iree_core.compiler.codegen.kernel import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -22,6 +21,7 @@ from iree_core.compiler.kernels.recurrent.svdf import FilterMemory
 from iree_core.compiler.lowering.recurrent_products import Part, constant, even_share, pack, project_inputs, rescaling
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.recurrent import Lstm, Rnn, Sequential, Svdf
+from iree_core.dtypes import F32, I8, I32, Array, DType
 from iree_core.vmla.recurrent import (
     GATE_FRACTION_BITS,
     Gate,
@@ -32,7 +32,7 @@ from iree_core.vmla.recurrent import (
     least_variance,
     product_factor,
 )
-from iree_core.vmla.types import Array, Quantization
+from iree_core.vmla.types import Quantization
 
 _MOST_SEQUENCES = 4  # That share one walk through the weights.
 
@@ -59,7 +59,7 @@ def lower_lstm(site: Site, node: Node, op: Lstm) -> bool:
     first = gates[0]
     structure = len(constant(first.bias)), len(gates) == 3, first.peephole is not None, first.norm is not None
     cell: Cell
-    if x.dtype == f32:
+    if x.dtype == F32:
         cell, unprojected = FloatLstmCell(*structure, op.activation, op.cell_clip, op.projection_clip), x.type
     else:
         # Before a projection, LiteRT negates the zero point.
@@ -101,7 +101,7 @@ def lower_svdf(site: Site, node: Node, op: Svdf) -> bool:
     x, memory, features, taps, bias = operands
     if not _are_packable(operands[2:]):
         return False
-    (filters, length), result, is_integer = constant(taps).shape, node.output.type, x.dtype == i8
+    (filters, length), result, is_integer = constant(taps).shape, node.output.type, x.dtype == I8
     units = filters // op.rank
     sums = project_inputs(site, [(x, [Part(features, None, memory.type.scale)])], op.asymmetric)
     factor = rescaling(product_factor(memory.type.scale, taps.type.scale, result.scale)) if is_integer else None
@@ -109,10 +109,10 @@ def lower_svdf(site: Site, node: Node, op: Svdf) -> bool:
         FilterMemory(
             Pushed(units), op.rank, length, Pushed(sums.pitch), op.activation, factor, Pushed(result.zero_point)
         ),
-        [sums.view, memory, site.constant(_as_stored(taps)), bias or site.constant(np.zeros(units, i32))],
+        [sums.view, memory, site.constant(_as_stored(taps)), bias or site.constant(np.zeros(units, I32))],
         node.outputs,
         (x.shape[0],),
-        scratch=units * i32.itemsize + ROOM,
+        scratch=units * I32.itemsize + ROOM,
         work=memory.size,
     )
     return True
@@ -128,7 +128,7 @@ def _pushed_range(bounds: tuple[int, int]) -> tuple[Pushed, Pushed]:
 
 def _as_stored(weights: Value) -> Array:
     """Weights that are applied element by element are never multiplied as int8."""
-    return constant(weights) * np.float32(weights.type.scale) if weights.dtype == i8 else constant(weights)
+    return constant(weights) * np.float32(weights.type.scale) if weights.dtype == I8 else constant(weights)
 
 
 def _walk(

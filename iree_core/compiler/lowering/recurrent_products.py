@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import f32, i8, i32
 from iree_core.compiler.codegen.kernel import Pushed
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
@@ -28,9 +27,9 @@ from iree_core.compiler.kernels.recurrent.forms import Floating, Form, Hybrid, I
 from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, ProjectInputs
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.schedule.storage import View
+from iree_core.dtypes import F32, I8, I32, Array
 from iree_core.vmla.fixed_point import quantize_multiplier
 from iree_core.vmla.recurrent import product_factor
-from iree_core.vmla.types import Array
 
 _MOST_VECTORS = 8
 _MOST_SHARED_VECTORS = 4
@@ -94,14 +93,14 @@ def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric
     """Stacks constant weights that multiply the elements of `x`, so many `rows` at a time."""
     weights = np.concatenate([constant(part.weights) for part in parts])
     target, (columns, depth) = site.target, weights.shape
-    is_float = weights.dtype == f32
+    is_float = weights.dtype == F32
     instruction = instructions.for_floats(target) if is_float else instructions.for_bytes(target, weights, depth)
     product = instruction.product
-    staging = Staging(i8, product.activations)
-    form = Floating() if weights.dtype == f32 else Integer(staging) if x.dtype == i8 else Hybrid(staging, asymmetric)
+    staging = Staging(I8, product.activations)
+    form = Floating() if weights.dtype == F32 else Integer(staging) if x.dtype == I8 else Hybrid(staging, asymmetric)
     header = np.concatenate([_header(form, x, part) for part in parts])
 
-    lanes = target.lanes(i32)
+    lanes = target.lanes(I32)
     fitting = (target.registers - 2) // (rows + 1)
     while instruction.registers_per_row and instruction.registers(rows, fitting) > target.registers:
         fitting -= 1
@@ -122,14 +121,14 @@ def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric
 def _header(form: Form, x: TensorType, part: Part) -> Array:
     """[column][word]"""
     weights, scale = constant(part.weights), part.weights.type.scale
-    bias = np.zeros(len(weights), i32) if part.bias is None else constant(part.bias).view(i32)
+    bias = np.zeros(len(weights), I32) if part.bias is None else constant(part.bias).view(I32)
     words: list[Array | int] = [bias]
     if isinstance(form, Hybrid):
-        words = [weights.sum(axis=1, dtype=i32), np.array(scale, f32).view(i32), bias]
+        words = [weights.sum(axis=1, dtype=I32), np.array(scale, F32).view(I32), bias]
     elif isinstance(form, Integer):
         start = bias - (x.zero_point + form.staging.shift) * weights.sum(axis=1, dtype=np.int64)
         words = [start, *factor_words(product_factor(scale, x.scale, part.result_scale))]
-    return np.stack(np.broadcast_arrays(*words), axis=1).astype(i32)
+    return np.stack(np.broadcast_arrays(*words), axis=1).astype(I32)
 
 
 class Sums(NamedTuple):

@@ -17,7 +17,7 @@ from iree_core.compiler.kernels.reduction.selection import GROUPS_PER_RESULT, Ar
 from iree_core.compiler.lowering.lines import Extents, plan_columns, plan_lines, plan_long_rows
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.reduction import QUANTIZED_TYPES, ArgExtreme, CumulativeSum, Reduce, TopK
-from iree_core.vmla.types import BOOL, F16, F32, I32, I64, U8, U16, U32, DType
+from iree_core.dtypes import BOOL, F16, F32, I32, I64, U8, U16, U32, DType
 
 _TOP_K_NS_PER_ELEMENT = 2
 

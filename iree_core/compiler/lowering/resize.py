@@ -19,7 +19,7 @@ from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.lines import fitting_lanes
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.resize import Resize, ResizeBilinear, ResizeNearest
-from iree_core.vmla.types import F32, I8, I16, I32, U8, DType
+from iree_core.dtypes import F32, I8, I16, I32, U8, DType
 
 _WORKGROUPS = 8
 _LEAST_BAND = 12  # Each band stages the rows at its edges anew.

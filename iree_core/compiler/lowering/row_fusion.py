@@ -12,7 +12,7 @@ from iree_core.compiler.ops.fused import Chain
 from iree_core.compiler.ops.normalization import RowFusion
 from iree_core.compiler.ops.reduction import Reduce
 from iree_core.compiler.schedule.storage import View
-from iree_core.vmla.types import F32
+from iree_core.dtypes import F32
 
 _INSTRUCTIONS_PER_NS = 64  # Counted per element.
 
@@ -26,7 +26,7 @@ def lower_row_fusion(site: Site, node: Node, op: RowFusion) -> bool:
         planner.add_pass("store", node.output)
     walk = plan_lines(site.target, Extents(op.rows, op.depth), F32)
     kernel = RowFusionKernel(walk.lines, tuple(planner.passes), len(planner.reads))
-    effort = sum(current.program.cost + 4 for current in planner.passes if current.kind != "summary")
+    effort = sum(current.recipe.cost + 4 for current in planner.passes if current.kind != "summary")
     cost = op.rows * op.depth * effort // _INSTRUCTIONS_PER_NS
     site.dispatch(kernel, planner.reads, node.outputs, walk.workgroups, cost=cost)
     return True
@@ -55,7 +55,7 @@ class _Planner:
     def add_pass(self, kind: str, value: Value) -> None:
         translation = translate(self._chain(value))
         operands = tuple(self._operand(*operand) for operand in translation.operands)
-        self.passes.append(Pass(kind, translation.program, operands, parameters=len(self.reads)))
+        self.passes.append(Pass(kind, translation.recipe, operands, parameters=len(self.reads)))
         self.reads += translation.parameter_views(self._site)
 
     def _chain(self, result: Value) -> Node:

@@ -8,7 +8,7 @@ from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.search import FindBuckets, FindNonZero
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.search import Bucketize, CompactNonZero
-from iree_core.vmla.types import BOOL, U8
+from iree_core.dtypes import BOOL, U8
 
 
 @lowering(Bucketize)

@@ -18,7 +18,7 @@ from iree_core.compiler.ir.op import Op
 from iree_core.compiler.lowering import OPS_BY_MODULE
 from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill
 from iree_core.compiler.schedule.storage import Storage, View
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 
 # Rough single-core rates. They only decide whether a dispatch is worth waking other threads for.
 _MULTIPLY_ADDS_PER_NS = 32

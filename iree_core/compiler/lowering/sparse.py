@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.codegen.kernel import Pushed
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
@@ -16,7 +15,7 @@ from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.site import Site
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F32, Array
 
 _BLOCK_VECTORS = (14, 8, 7, 5)
 _USUAL_VECTORS = 8  # Taller blocks must fit the nearest cache.
@@ -36,13 +35,13 @@ _LEAST_GAIN = 1.15
 
 def lower_if_sparse(site: Site, layer: Layer, x: Value, weights: Array, bias: Array | None, tail: Tail) -> bool:
     """For constant `[column][element]` weights. False if the dense kernel is about as fast."""
-    (columns, depth), lanes, rows = weights.shape, site.target.lanes(f32), dims.product(x.shape[:-1])
-    vectors = _block_vectors(site.target, dims.estimate(rows), weights) if x.dtype == weights.dtype == f32 else None
+    (columns, depth), lanes, rows = weights.shape, site.target.lanes(F32), dims.product(x.shape[:-1])
+    vectors = _block_vectors(site.target, dims.estimate(rows), weights) if x.dtype == weights.dtype == F32 else None
     if vectors is None or not site.guard(dims.at_most(vectors * lanes // 2, rows)):
         return False
     block_rows = vectors * lanes
     share = _columns_per_workgroup(columns, math.ceil(dims.estimate(rows) / block_rows), lanes)
-    biases = np.zeros(columns, f32) if bias is None else np.resize(bias.astype(f32), columns)
+    biases = np.zeros(columns, F32) if bias is None else np.resize(bias.astype(F32), columns)
     packed, work = site.constant(sparse.pack(weights, biases, block_rows)), rows * int(np.count_nonzero(weights))
     kernel = sparse.SparseProduct(
         vectors, Pushed(rows), Pushed(depth), Pushed(columns), Pushed(share), encoding.floating(layer), tail.epilogue
@@ -52,7 +51,7 @@ def lower_if_sparse(site: Site, layer: Layer, x: Value, weights: Array, bias: Ar
         [x, packed, *tail.reads],
         [tail.result],
         (math.ceil(columns / share), dims.ceil_div(rows, block_rows)),
-        scratch=(depth + share) * block_rows * f32.itemsize,
+        scratch=(depth + share) * block_rows * F32.itemsize,
         work=work,
         cost=tuning.nanoseconds(Product.FLOAT, work, 2 * rows * (depth + columns), packed.length),
     )
@@ -61,7 +60,7 @@ def lower_if_sparse(site: Site, layer: Layer, x: Value, weights: Array, bias: Ar
 
 def _block_vectors(target: Target, rows: int, weights: Array) -> int | None:
     """How many vectors of rows to take at a time, if skipping zeros gains."""
-    (columns, depth), lanes = weights.shape, target.lanes(f32)
+    (columns, depth), lanes = weights.shape, target.lanes(F32)
     if lanes > _MOST_LANES or rows < lanes or columns < 2 * lanes or not lanes <= depth <= _MOST_DEPTH:
         return None
     sample = weights[:: max(columns // _SAMPLED_COLUMNS, 1)]

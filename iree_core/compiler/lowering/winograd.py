@@ -18,7 +18,7 @@ from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
 from iree_core.compiler.ops.fused import ConvOfConcat, producer_of
 from iree_core.compiler.schedule.storage import View
-from iree_core.vmla.types import F32, Array
+from iree_core.dtypes import F32, Array
 
 _MEASURED_PER_WORKGROUP = 1 << 15  # Elements.
 

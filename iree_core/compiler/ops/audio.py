@@ -8,7 +8,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import C64, F32, I32
+from iree_core.dtypes import C64, F32, I32
 
 _MAX_MEL_CHANNELS = 4096  # The cosine transform's table grows with its square.
 

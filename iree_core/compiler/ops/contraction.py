@@ -17,7 +17,7 @@ from iree_core.compiler.ir.inference import Checker, Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds, Window, windowed_extents
-from iree_core.vmla.types import F16, F32, I8, I16, I32, I64, U8
+from iree_core.dtypes import F16, F32, I8, I16, I32, I64, U8
 
 
 @frozen

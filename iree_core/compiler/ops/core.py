@@ -10,7 +10,7 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import I32, RESOURCE, Array
+from iree_core.dtypes import I32, RESOURCE, Array
 
 
 @frozen

@@ -10,7 +10,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import F32, I32, U8
+from iree_core.dtypes import F32, I32, U8
 
 
 @frozen

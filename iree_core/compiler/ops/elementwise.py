@@ -16,7 +16,7 @@ from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.contraction import check_quantization
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds
-from iree_core.vmla.types import BOOL, C64, F32, F64, I8, I16, I32, U8, Array
+from iree_core.dtypes import BOOL, C64, F32, F64, I8, I16, I32, U8, Array
 
 # Given quantised operands, these work on the real values. All others work on the stored integers.
 RESCALING = frozenset(

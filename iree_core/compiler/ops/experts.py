@@ -7,7 +7,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import F32, I8, I32
+from iree_core.dtypes import F32, I8, I32
 
 
 @frozen

@@ -14,7 +14,7 @@ from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.movement import moved
-from iree_core.vmla.types import F16, F32, I8, I16, I32, I64, U8, Array
+from iree_core.dtypes import F16, F32, I8, I16, I32, I64, U8, Array
 
 
 @frozen

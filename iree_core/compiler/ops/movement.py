@@ -12,8 +12,8 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
+from iree_core.dtypes import RESOURCE, Array, dtype_name
 from iree_core.vmla.kernels.movement import strided_window
-from iree_core.vmla.types import RESOURCE, Array, dtype_name
 
 Paddings = tuple[tuple[Dim, Dim], ...]
 

@@ -10,7 +10,7 @@ from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.reduction import require_affine
-from iree_core.vmla.types import F16, F32, I8, I16, U8, DType
+from iree_core.dtypes import F16, F32, I8, I16, U8, DType
 
 
 def _same_rows(s: Inference, x: TensorType, *allowed: DType, wide_output: bool = False) -> TensorType:

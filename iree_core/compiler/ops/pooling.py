@@ -11,7 +11,7 @@ from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds, Window, windowed_extents
-from iree_core.vmla.types import F32, I8, I16, U8
+from iree_core.dtypes import F32, I8, I16, U8
 
 PoolKind = Literal["max", "average", "l2"]
 

@@ -12,8 +12,9 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Checker, Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
+from iree_core.dtypes import F32, I8, I16, I32, U8, DType
 from iree_core.vmla.recurrent import Gate, binary_exponent, gates_of
-from iree_core.vmla.types import F32, I8, I16, I32, U8, DType, Quantization
+from iree_core.vmla.types import Quantization
 
 ACTIVATIONS = ("none", "relu", "relu_n1_to_1", "relu6", "tanh", "sign_bit")
 _CELL_EXPONENTS = range(-15, -8)

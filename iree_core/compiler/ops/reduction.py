@@ -13,7 +13,7 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Checker, Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import BOOL, F16, F32, I8, I16, I32, I64, U8, Array
+from iree_core.dtypes import BOOL, F16, F32, I8, I16, I32, I64, U8, Array
 
 ReduceKind: TypeAlias = Literal["sum", "mean", "product", "max", "min"]
 QUANTIZED_TYPES = (I8, U8, I16)

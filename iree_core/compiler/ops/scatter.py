@@ -14,7 +14,7 @@ from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.movement import moved
-from iree_core.vmla.types import I32, I64, Array
+from iree_core.dtypes import I32, I64, Array
 
 _SYMBOLIC_COMBINERS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "replace": lambda _, update: update,

@@ -10,7 +10,7 @@ from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.movement import moved
-from iree_core.vmla.types import I32, I64
+from iree_core.dtypes import I32, I64
 
 
 @frozen

@@ -11,7 +11,7 @@ from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.movement import moved
-from iree_core.vmla.types import F32, I32, I64, RESOURCE, STRING, U8
+from iree_core.dtypes import F32, I32, I64, RESOURCE, STRING, U8
 
 _MAX_SIGNATURE_BITS = 32
 _MAX_WORDS_PER_GRAM = 64

@@ -19,7 +19,7 @@ from iree_core.compiler.ops.layouts import Layout, layout_after, strides_of
 from iree_core.compiler.ops.movement import Broadcast, Slice, Transpose
 from iree_core.compiler.ops.normalization import Softmax
 from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
-from iree_core.vmla.types import F32
+from iree_core.dtypes import F32
 
 _VIEWS = (Reshape, Transpose, Slice, Broadcast)
 _MOST_STEPS = 14

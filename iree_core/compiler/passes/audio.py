@@ -13,7 +13,7 @@ from iree_core.compiler.ops.elementwise import Binary, Cast, Unary
 from iree_core.compiler.ops.movement import Broadcast, Concat, Slice
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
-from iree_core.vmla.types import C64, F32
+from iree_core.dtypes import C64, F32
 
 _LONGEST_MULTIPLIED = 1024  # The matrix grows with the square of the length.
 

@@ -12,7 +12,7 @@ from iree_core.compiler.ops.contraction import BatchMatMul, Conv
 from iree_core.compiler.ops.movement import Concat, Pad, Slice, Transpose
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
-from iree_core.vmla.types import F32
+from iree_core.dtypes import F32
 
 _MOST_STACKED_FRAMES = 16
 

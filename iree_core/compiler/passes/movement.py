@@ -16,7 +16,7 @@ from iree_core.compiler.ops.indexing import DynamicSlice, Gather, Overrun, Start
 from iree_core.compiler.ops.movement import Broadcast, Concat, MirrorPad, Pad, Slice
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
-from iree_core.vmla.types import F16, F32
+from iree_core.dtypes import F16, F32
 
 _LEAST_HALVED_BYTES = 1 << 20
 

@@ -14,7 +14,7 @@ from iree_core.compiler.ops.resize import Resize, ResizeNearest
 from iree_core.compiler.ops.window import UNBOUNDED, Window
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
-from iree_core.vmla.types import F32
+from iree_core.dtypes import F32
 
 _POINTWISE = Conv((Window(1), Window(1)))
 _LEAST_ENLARGEMENT = 2

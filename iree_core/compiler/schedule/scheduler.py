@@ -24,7 +24,7 @@ from iree_core.compiler.schedule.copy_elision import elide_copies
 from iree_core.compiler.schedule.steps import Block, HostCall, LoadSymbols, Resize, RunOnce, group_into_segments
 from iree_core.compiler.schedule.storage import Kind, Storage, View
 from iree_core.compiler.schedule.updates import CarriedUpdates
-from iree_core.vmla.types import I64, RESOURCE, U8
+from iree_core.dtypes import I64, RESOURCE, U8
 
 
 @dataclass

@@ -12,7 +12,7 @@ from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.schedule.commands import Command
 from iree_core.compiler.schedule.storage import Storage, View
-from iree_core.vmla.types import DType
+from iree_core.dtypes import DType
 
 Step: TypeAlias = "Command | Segment | HostCall | LoadSymbols | BindSymbols | Resize | Check | Choice | Loop | RunOnce"
 Block: TypeAlias = "list[Step]"

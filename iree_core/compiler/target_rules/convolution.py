@@ -21,7 +21,8 @@ from iree_core.compiler.ops.movement import Broadcast, Concat, Pad, Slice, Trans
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
-from iree_core.vmla.types import F32, I32, Array, Quantization
+from iree_core.dtypes import F32, I32, Array
+from iree_core.vmla.types import Quantization
 
 _MOST_SEPARATE_PHASES = 1024
 _MOST_TAP_GROWTH = 32  # Strides and dilations fill filters with zeros.

@@ -16,7 +16,7 @@ from iree_core.compiler.ops.failures import failure_of
 from iree_core.compiler.ops.normalization import RowFusion
 from iree_core.compiler.ops.reduction import Reduce
 from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
-from iree_core.vmla.types import F32
+from iree_core.dtypes import F32
 
 _MOST_VISITED = 40  # Bounds both the search and the code of one kernel.
 

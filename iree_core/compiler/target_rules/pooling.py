@@ -8,7 +8,7 @@ from iree_core.compiler.ops.pooling import Pool
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
-from iree_core.vmla.types import F32
+from iree_core.dtypes import F32
 
 _LEAST_POOLING_GAIN = 2  # In loads. The second pass also stores.
 

@@ -24,7 +24,7 @@ from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes import noise
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
-from iree_core.vmla.types import F32, Array
+from iree_core.dtypes import F32, Array
 
 _MOST_OPERANDS = 6
 _MOST_PLAIN_TAPS = 3

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
+from iree_core.dtypes import STRING, Array
 from iree_core.protobuf import (
     Message,
     delimited_field,
@@ -21,7 +22,6 @@ from iree_core.protobuf import (
 )
 from iree_core.vmla.checkpoints.table import checksum, read_table, table_pieces
 from iree_core.vmla.checkpoints.types import stored_type, type_number
-from iree_core.vmla.types import STRING, Array
 
 INDEX_SUFFIX = b".index"
 _SHARDS, _IS_BIG_ENDIAN, _VERSIONS = 1, 2, 3  # The fields of the header, whose key is empty.

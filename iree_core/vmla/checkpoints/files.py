@@ -9,9 +9,9 @@ import secrets
 import stat
 from collections.abc import Iterable, Mapping
 
+from iree_core.dtypes import Array
 from iree_core.vmla.checkpoints.bundles import INDEX_SUFFIX, Bundle, bundle_pieces, data_suffix
 from iree_core.vmla.checkpoints.slices import SlicesFile, file_pieces
-from iree_core.vmla.types import Array
 
 
 def open_checkpoint(path: bytes, *, may_be_bundle: bool) -> Bundle | SlicesFile:

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from iree_core.dtypes import BF16, F16, I64, STRING, U16, Array, DType, dtype_name
 from iree_core.protobuf import Message, delimited_field, integer_field, read_shape, shape_field, varint
 from iree_core.vmla.checkpoints.table import read_table, table_pieces
 from iree_core.vmla.checkpoints.types import stored_type, type_number
-from iree_core.vmla.types import BF16, F16, I64, STRING, U16, Array, DType, dtype_name
 
 _META, _DATA = 1, 2  # The fields of SavedTensorSlices.
 _TENSORS, _VERSIONS = 1, 2  # Of its meta.

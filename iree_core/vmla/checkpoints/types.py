@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from iree_core.dtypes import DType, dtype_name, dtype_named
 from iree_core.protobuf import TENSORFLOW_TYPES
-from iree_core.vmla.types import DType, dtype_name, dtype_named
 
 _NUMBERS = {name: number for number, name in TENSORFLOW_TYPES.items()}
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from iree_core.dtypes import Array
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import Array
 
 
 @contextlib.contextmanager

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from iree_core.dtypes import Array
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import Array
 
 _MOST_SHOWN = 16
 

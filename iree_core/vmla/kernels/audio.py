@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from iree_core.dtypes import C64, F32, F64, Array
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import C64, F32, F64, Array
 
 _SMALLEST_ENERGY = 1e-12
 

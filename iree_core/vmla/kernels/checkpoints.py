@@ -9,9 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from iree_core.dtypes import I32, Array, dtype_name
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.checkpoints.files import open_checkpoint, save_bundle, save_slices
-from iree_core.vmla.types import I32, Array, Tensor, dtype_name
+from iree_core.vmla.types import Tensor
 
 
 @contextlib.contextmanager

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from iree_core.dtypes import Array
 from iree_core.vmla import contraction
 from iree_core.vmla.call import Call, kernel
 from iree_core.vmla.contraction import Products, Rescaling
-from iree_core.vmla.types import Array
 from iree_core.vmla.windows import Window, image_taps
 
 

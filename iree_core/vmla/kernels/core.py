@@ -6,8 +6,8 @@ import itertools
 
 import numpy as np
 
+from iree_core.dtypes import Array
 from iree_core.vmla.call import Call, HostValue, KernelError, kernel
-from iree_core.vmla.types import Array
 
 
 @kernel

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from iree_core.dtypes import F64, I64, Array
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.kernels.sparse import row_coordinates
-from iree_core.vmla.types import F64, I64, Array
 
 Labels = tuple[int, ...]
 

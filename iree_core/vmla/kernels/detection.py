@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from iree_core.dtypes import F32, F64, I32, Array
 from iree_core.vmla import heap
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import F32, F64, I32, Array, Tensor
+from iree_core.vmla.types import Tensor
 
 
 def box_overlaps(box: Array, others: Array) -> Array:

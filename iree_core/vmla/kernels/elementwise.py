@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from iree_core.dtypes import BF16, F16, F32, F64, Array, DType
 from iree_core.vmla import quantized_elementwise as quantized
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.fixed_point import divide_toward_zero
-from iree_core.vmla.types import BF16, F16, F32, F64, Array, DType
 
 _erfc = np.frompyfunc(math.erfc, 1, 1)
 

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from iree_core.dtypes import BOOL, I32, I64, Array
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.kernels.ragged import checked_splits
 from iree_core.vmla.kernels.strings import map_strings, string_array
-from iree_core.vmla.types import BOOL, I32, I64, Array
 
 _LAST_CONTROL = 0x1F
 _LONGEST_SHOWN = 80

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from iree_core.dtypes import F32, F64, NIBBLES, Array, unpack_nibbles
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import F32, F64, NIBBLES, Array, unpack_nibbles
 
 
 @kernel

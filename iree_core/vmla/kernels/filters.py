@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from iree_core.dtypes import F32, Array
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import F32, Array
 
 _SMALLEST_TOTAL = 1000 * np.finfo(F32).tiny
 

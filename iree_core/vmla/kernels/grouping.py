@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from iree_core.dtypes import I64, Array
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import I64, Array
 
 
 @kernel

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from iree_core.dtypes import Array
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import Array
 
 
 @kernel

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from iree_core.dtypes import I64, STRING, U8, U64, Array
 from iree_core.vmla.call import Call, kernel, require_moderate
 from iree_core.vmla.fingerprint import fingerprints
 from iree_core.vmla.kernels.sparse import row_coordinates
 from iree_core.vmla.kernels.strings import string_array
-from iree_core.vmla.types import I64, STRING, U8, U64, Array
 
 _MASK = 2**64 - 1
 _MURMUR_FACTOR, _MURMUR_SHIFT, _MURMUR_SEED = 0xC6A4A7935BD1E995, 47, 0xDECAFCAFFE

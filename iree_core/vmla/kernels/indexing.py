@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from iree_core.dtypes import NIBBLES, Array, unpack_nibbles
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.kernels.movement import strided_window
-from iree_core.vmla.types import NIBBLES, Array, unpack_nibbles
 
 Starts = tuple[tuple[int, int, int], ...]
 _MAX_RANGE_LENGTH = 2**31 - 1

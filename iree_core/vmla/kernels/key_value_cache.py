@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from iree_core.dtypes import Array
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import Array
 
 
 @kernel

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from iree_core.dtypes import I64, STRING, Array
 from iree_core.vmla.call import Call, HostValue, KernelError, kernel
-from iree_core.vmla.types import I64, STRING, Array
 
 
 def _entries(table: HostValue) -> dict[Any, Any]:

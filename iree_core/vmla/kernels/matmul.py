@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
+from iree_core.dtypes import I16, I32, NIBBLES, Array, unpack_nibbles
 from iree_core.vmla import contraction, fixed_point
 from iree_core.vmla.call import Call, kernel
 from iree_core.vmla.contraction import Rescaling
-from iree_core.vmla.types import I16, I32, NIBBLES, Array, Quantization, unpack_nibbles
+from iree_core.vmla.types import Quantization
 
 _UNBOUNDED = (-math.inf, math.inf)
 

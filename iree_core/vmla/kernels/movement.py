@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from iree_core.dtypes import Array
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import Array
 
 
 def strided_window(x: Array, starts: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> Array:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from iree_core.dtypes import F32, F64, I16, Array
 from iree_core.vmla import fixed_point, fixed_point_functions
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import F32, F64, I16, Array
 
 _DIFFERENCE_BITS = 5  # Integer bits of beta * (x - max).
 _SUM_BITS = 12  # Integer bits of the sum of exponentials.

@@ -7,9 +7,9 @@ import secrets
 
 import numpy as np
 
+from iree_core.dtypes import F16, F32, F64, I64, U32, U64, Array, DType
 from iree_core.vmla.call import Call, HostValue, KernelError, kernel
 from iree_core.vmla.kernels.random import draw_classes, philox_blocks
-from iree_core.vmla.types import F16, F32, F64, I64, U32, U64, Array, DType
 
 _SCRAMBLING_KEY = 0x02461E29_3EC8F720
 _WORDS_PER_BLOCK = 4

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from iree_core.dtypes import Array
 from iree_core.vmla import fixed_point
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import Array
 from iree_core.vmla.windows import Window, axis_taps
 
 

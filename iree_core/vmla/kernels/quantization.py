@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from iree_core.dtypes import F32, I32, Array
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.contraction import quantize_rows
 from iree_core.vmla.fixed_point import rescale, round_half_away, saturate, widen
-from iree_core.vmla.types import F32, I32, Array, Tensor
+from iree_core.vmla.types import Tensor
 
 
 def _parameters(tensor: Tensor) -> tuple[Array, Array]:

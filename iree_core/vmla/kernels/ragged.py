@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from iree_core.dtypes import I64, Array
 from iree_core.vmla.call import Call, KernelError, kernel, require_moderate
 from iree_core.vmla.kernels.sparse import row_coordinates
-from iree_core.vmla.types import I64, Array
 
 
 def checked_splits(splits: Array, count: int) -> Array:

@@ -7,8 +7,8 @@ import secrets
 
 import numpy as np
 
+from iree_core.dtypes import F32, F64, U32, U64, Array, DType
 from iree_core.vmla.call import Call, HostValue, KernelError, kernel
-from iree_core.vmla.types import F32, F64, U32, U64, Array, DType
 
 _WORD = 2**32
 _PHILOX_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from iree_core.dtypes import F32, I8, I16, U8, Array
 from iree_core.vmla import contraction
 from iree_core.vmla import fixed_point_functions as functions
 from iree_core.vmla.call import Call, kernel
@@ -23,7 +24,7 @@ from iree_core.vmla.fixed_point import (
 )
 from iree_core.vmla.integer_lstm import NarrowLstm, Scaled, WideLstm, scaled_product
 from iree_core.vmla.recurrent import GATE_FRACTION_BITS, Gate, gates_of, product_factor
-from iree_core.vmla.types import F32, I8, I16, U8, Array, Quantization
+from iree_core.vmla.types import Quantization
 
 _NORM_EPSILON = np.float32(1e-8)
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {

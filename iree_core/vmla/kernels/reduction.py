@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
+from iree_core.dtypes import BOOL, F64, I32, I64, Array
 from iree_core.vmla import fixed_point
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import BOOL, F64, I32, I64, Array, Tensor
+from iree_core.vmla.types import Tensor
 
 
 @kernel

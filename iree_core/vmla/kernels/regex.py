@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import re2
 
+from iree_core.dtypes import BOOL, Array
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.kernels.strings import map_strings
-from iree_core.vmla.types import BOOL, Array
 
 _ESCAPE = re.compile(rb"\\(.?)", re.DOTALL)
 _CHARACTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|.?", re.DOTALL)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iree_core.dtypes import F32, U8, Array
 from iree_core.vmla import fixed_point
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import F32, U8, Array
 
 _FRACTION_BITS = 10
 _HALF = np.float32(0.5)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from iree_core.dtypes import F32, F64, I32, I64, Array
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import F32, F64, I32, I64, Array
 
 
 @kernel

@@ -7,8 +7,8 @@ import wave
 
 import numpy as np
 
+from iree_core.dtypes import C128, F32, I32, Array
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import C128, F32, I32, Array
 
 _SAMPLE = np.dtype("<i2")
 _FULL_SCALE = 2**15

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from iree_core.dtypes import I64, Array
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.kernels.scatter import flat_positions
-from iree_core.vmla.types import I64, Array
 
 
 def row_coordinates(sizes: Sequence[int] | Array) -> Array:

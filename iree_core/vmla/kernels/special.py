@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from iree_core.dtypes import F64, Array
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import F64, Array
 
 _OF_COMPLEX_NUMBERS = (np.cos, np.cosh, np.expm1, np.log, np.log1p, np.sin, np.sinh, np.sqrt, np.tan, np.tanh)
 _DIGAMMA_SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760)  # Bernoulli's numbers over their index.

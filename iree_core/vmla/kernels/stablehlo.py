@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from iree_core.dtypes import I64, Array
 from iree_core.vmla.call import Call, kernel
 from iree_core.vmla.kernels.movement import strided_window
 from iree_core.vmla.kernels.scatter import COMBINERS, combine_at
-from iree_core.vmla.types import I64, Array
 
 
 @kernel

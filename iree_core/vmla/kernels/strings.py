@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from iree_core.dtypes import I32, I64, STRING, Array
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.kernels.ragged import checked_splits
 from iree_core.vmla.kernels.sparse import row_coordinates
-from iree_core.vmla.types import I32, I64, STRING, Array
 
 _CHARACTER = re.compile(rb"[^\x80-\xbf][\x80-\xbf]*")
 

@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
+from iree_core.dtypes import F32, STRING, Array
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import F32, STRING, Array
 
 _ESCAPED = re.compile(rb"[\x00-\x1f\x7f\"'\\]")
 _ESCAPES = {b"\n": b"n", b"\r": b"r", b"\t": b"t", b'"': b'"', b"'": b"'", b"\\": b"\\"}

@@ -6,10 +6,10 @@ import heapq
 
 import numpy as np
 
+from iree_core.dtypes import I32, Array
 from iree_core.vmla import heap
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.kernels.detection import box_overlaps
-from iree_core.vmla.types import I32, Array
 
 
 def _upright(boxes: Array) -> Array:

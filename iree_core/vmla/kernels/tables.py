@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from iree_core.dtypes import F32, I64, STRING, U8, Array
 from iree_core.vmla.call import Call, HostValue, KernelError, kernel
 from iree_core.vmla.kernels.scatter import flat_positions
-from iree_core.vmla.types import F32, I64, STRING, U8, Array
 
 
 def _entries(table: HostValue) -> dict[Any, Any]:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from iree_core.dtypes import F64, I32, I64, STRING, U8, Array
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.fingerprint import fingerprints
-from iree_core.vmla.types import F64, I32, I64, STRING, U8, Array
 
 _MAX_GRAMS = 1 << 22  # Their number can grow exponentially with their size.
 

@@ -19,7 +19,7 @@ from iree_core.compiler.passes import rewrite as driver
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import BrokenRule, Rule, fuse, rewrite, run_stage
 from iree_core.compiler.rule_order import stages
-from iree_core.vmla.types import F32, I32
+from iree_core.dtypes import F32, I32
 
 NEGATE = Unary("neg")
 

@@ -12,7 +12,7 @@ from iree_core.compiler.ir.tracing import recent_producer
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.indexing import Gather
 from iree_core.compiler.ops.movement import Slice
-from iree_core.vmla.types import I32, DType
+from iree_core.dtypes import I32, DType
 from tflite_shim.file.records import Operator
 from tflite_shim.importer.conversion import CALLERS, Conversion
 from tflite_shim.importer.flex.operator import CONVERTERS, FlexOp, Promise, converts
@@ -28,7 +28,7 @@ def _path(op: FlexOp, operand: Tensor) -> Tensor:
     source: Value = operand.value
     while (node := recent_producer(op.builder.graph, source)) and isinstance(node.op, Reshape | Slice | Gather):
         source = node.operands[0]
-    if source not in op.scope.session.given_inputs:
+    if source not in op.scope.entry_scope.given_inputs:
         op.reject("its path is not an input. A model may only use a file that its caller names")
     op.require(dims.equal(operand.size, 1), "the path is {}, expected one string", operand.type)
     return operand.reshape()
@@ -75,7 +75,9 @@ def _later_restores(op: FlexOp) -> Iterator[Operator]:
     for operator in operators[start:]:
         if operator.name in _MAY_SAVE:
             return
-        is_ours = operator.name in RESTORERS and op.scope.session.converters[operator.name] is CONVERTERS[operator.name]
+        is_ours = (
+            operator.name in RESTORERS and op.scope.entry_scope.converters[operator.name] is CONVERTERS[operator.name]
+        )
         if is_ours and operator is not op.operator and written.isdisjoint(operator.inputs):
             yield operator
         written.update(operator.outputs)
@@ -105,7 +107,7 @@ def _read_together(restores: Sequence[FlexOp]) -> None:
     for number, (output, value) in enumerate(zip(wanted, values, strict=True)):
         if output.shape is None:
             forms = {rank: (None,) * rank for rank in range(_HIGHEST_GUESSED_RANK + 1)}
-            op.scope.session.ranks.joined(iter([value.value, ranks.at(0, number).value]), forms)
+            op.scope.entry_scope.ranks.joined(iter([value.value, ranks.at(0, number).value]), forms)
         op.scope.early_results[output.tensor] = value.value
 
 
@@ -129,7 +131,7 @@ def _receivers(op: FlexOp) -> dict[int, tuple[int, ...] | None]:
                 )
             )
         elif operator.name == "VAR_HANDLE" and not operator.is_custom:
-            held = op.scope.session.resources.fixed_types.get(resource_key(operator))
+            held = op.scope.entry_scope.resources.fixed_types.get(resource_key(operator))
             shapes.update(dict.fromkeys(operator.outputs, None if held is None else held.static_shape))
         elif operator.name in ("ASSIGN_VARIABLE", "FlexAssignVariableOp") and len(operator.inputs) == 2:
             shapes[operator.inputs[1]] = shapes.get(operator.inputs[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from iree_core.compiler.ops.elementwise import Unary
-from iree_core.vmla.types import C64, C128, F32, F64
+from iree_core.dtypes import C64, C128, F32, F64
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.tensor import Tensor, stack, where
 

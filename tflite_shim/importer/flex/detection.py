@@ -7,7 +7,7 @@ import math
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ops.reduction import TopK
 from iree_core.compiler.ops.suppression import SuppressPerClass
-from iree_core.vmla.types import F32, I32
+from iree_core.dtypes import F32, I32
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.tensor import Tensor, where
 

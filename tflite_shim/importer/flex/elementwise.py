@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ops.elementwise import LeakyRelu
-from iree_core.vmla.types import BOOL, F32, F64, I64, U64
+from iree_core.dtypes import BOOL, F32, F64, I64, U64
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.flex import complex_numbers
 from tflite_shim.importer.flex.complex_numbers import on_parts, product

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.reduction import ReduceKind
-from iree_core.vmla.types import I32
+from iree_core.dtypes import I32
 from tflite_shim.importer.flex.elementwise import SELU_ALPHA, SELU_SCALE
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.reductions import softmax_of

@@ -11,7 +11,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.scatter import Scatter
 from iree_core.compiler.ops.search import NonZero
-from iree_core.vmla.types import BOOL, I32, I64, STRING, DType
+from iree_core.dtypes import BOOL, I32, I64, STRING, DType
 from tflite_shim.importer.flex.complex_numbers import on_parts
 from tflite_shim.importer.flex.operator import FlexOp, Promise, Result, converts
 from tflite_shim.importer.flex.tensor import Tensor, concat, where

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from iree_core.compiler.ir import dims, folding
 from iree_core.compiler.ir.dims import Dim
+from iree_core.dtypes import I32, I64
 from iree_core.protobuf import TENSORFLOW_TYPES
-from iree_core.vmla.types import I32, I64
 from tflite_shim.importer.bundles import VARIANT, Bundle
 from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts

@@ -6,7 +6,7 @@ A transform is a 4 by 4 matrix that takes (x, y, 0, 1) in a crop to the same pla
 from __future__ import annotations
 
 from iree_core.compiler.ir import dims
-from iree_core.vmla.types import F32, I32
+from iree_core.dtypes import F32, I32
 from tflite_shim.importer.custom_options import CustomOptions
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.sampling import bilinear

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.movement import Pad
-from iree_core.vmla.types import BOOL, I32, STRING
+from iree_core.dtypes import BOOL, I32, STRING
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts
 from tflite_shim.importer.flex.tensor import Tensor, concat, where

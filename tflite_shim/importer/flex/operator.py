@@ -11,8 +11,8 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.numpy_call import NumPyCall, NumPyCallWithEffects
+from iree_core.dtypes import BF16, BOOL, F16, F32, I32, I64, RESOURCE, STRING, DType, dtype_name, dtype_named
 from iree_core.protobuf import TENSORFLOW_TYPES
-from iree_core.vmla.types import BF16, BOOL, F16, F32, I32, I64, RESOURCE, STRING, DType, dtype_name, dtype_named
 from tflite_shim.file.flex_attributes import NodeDef, read_node_def
 from tflite_shim.file.records import Operator, Options
 from tflite_shim.file.records import Tensor as StoredTensor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from iree_core.vmla.types import RESOURCE
+from iree_core.dtypes import RESOURCE
 from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.tensor import Tensor, where

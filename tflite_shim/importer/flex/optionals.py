@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.graph import Value
-from iree_core.vmla.types import I32
+from iree_core.dtypes import I32
 from tflite_shim.importer.bundles import Bundle, Packing
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.tensor import Tensor

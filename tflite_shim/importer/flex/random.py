@@ -5,7 +5,7 @@ from __future__ import annotations
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.core import Resource
-from iree_core.vmla.types import F16, F32, F64, I32, I64, U64, DType
+from iree_core.dtypes import F16, F32, F64, I32, I64, U64, DType
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.tensor import Tensor
 

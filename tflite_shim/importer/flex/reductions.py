@@ -5,7 +5,7 @@ from __future__ import annotations
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ops.normalization import LogSoftmax, Softmax
 from iree_core.compiler.ops.reduction import ReduceKind, TopK
-from iree_core.vmla.types import F32, I32, I64, U64
+from iree_core.dtypes import F32, I32, I64, U64
 from tflite_shim.importer.flex.complex_numbers import on_parts
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.tensor import Tensor

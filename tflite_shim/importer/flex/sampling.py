@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.interpolation import Interpolate
+from iree_core.dtypes import F32, I32
 from iree_core.vmla.kernels.filters import FILTERS
-from iree_core.vmla.types import F32, I32
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.flex.tensor import Tensor, where
 

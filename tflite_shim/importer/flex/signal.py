@@ -8,7 +8,7 @@ from typing import Any
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.audio import Mfcc, RealFourier, Spectrogram
-from iree_core.vmla.types import C128, F32, I32, I64, STRING
+from iree_core.dtypes import C128, F32, I32, I64, STRING
 from tflite_shim.importer.flex.complex_numbers import from_parts, parts
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.flex.tensor import Tensor, concat

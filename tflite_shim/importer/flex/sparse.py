@@ -8,7 +8,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.scatter import Scatter
 from iree_core.compiler.ops.search import NonZero
-from iree_core.vmla.types import BOOL, I64, STRING
+from iree_core.dtypes import BOOL, I64, STRING
 from tflite_shim.importer.flex.indexing import counted, distinct_rows
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.flex.tensor import Tensor, concat

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iree_core.compiler.ops.core import Resource
-from iree_core.vmla.types import I64, STRING
+from iree_core.dtypes import I64, STRING
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.tensor import Tensor
 

@@ -24,7 +24,7 @@ from iree_core.compiler.ops.movement import Broadcast, Concat, Pad, Slice, Trans
 from iree_core.compiler.ops.numpy_call import NumPyCall
 from iree_core.compiler.ops.reduction import ArgExtreme, CumulativeSum, Reduce, ReduceKind
 from iree_core.compiler.ops.scatter import Scatter
-from iree_core.vmla.types import BOOL, F32, I32, I64, STRING, Array, DType
+from iree_core.dtypes import BOOL, F32, I32, I64, STRING, Array, DType
 
 Operand: TypeAlias = "Tensor | float | bytes | Expr | Array"
 """All but a tensor take the type of the tensor that they meet."""

@@ -14,7 +14,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import field
 from typing import Any, NamedTuple
 
 from iree_core.compiler.frozen import frozen
@@ -24,7 +23,7 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ops.indexing import DynamicUpdateSlice, Start
-from iree_core.vmla.types import I32, DType, dtype_name
+from iree_core.dtypes import I32, DType, dtype_name
 from tflite_shim.importer.bundles import VARIANT, Bundle, Packing
 from tflite_shim.importer.flex.tensor import Tensor, concat, iota, stack, where
 
@@ -33,7 +32,7 @@ from tflite_shim.importer.flex.tensor import Tensor, concat, iota, stack, where
 class Form:
     """What is known of a list without running. None is a dim that differs between items, rounds or branches."""
 
-    builder: GraphBuilder = field(compare=False)
+    builder: GraphBuilder
     dtype: DType  # VARIANT until a list of ragged rows gets its first.
     length: Dim | None
     declared: tuple[Dim | None, ...] | None = None  # What the model has said of the items' shape.

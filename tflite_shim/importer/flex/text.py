@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from iree_core.compiler.ir import dims
-from iree_core.vmla.types import BOOL, I32, I64, STRING
+from iree_core.dtypes import BOOL, I32, I64, STRING
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.flex.tensor import Tensor, stack
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iree_core.compiler.ir.types import TensorType
-from iree_core.vmla.types import BF16, F16, F32, RESOURCE, DType
+from iree_core.dtypes import BF16, F16, F32, RESOURCE, DType
 from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.movement import strided_slice_update
 from tflite_shim.importer.flex.operator import FlexOp, converts
@@ -13,11 +13,11 @@ from tflite_shim.importer.flex.tensor import Tensor
 
 
 def _key(op: FlexOp, handle: Tensor) -> str:
-    return op.scope.session.resource_keys.get(handle.value) or op.fail("an input is no handle of a variable")
+    return op.scope.entry_scope.resource_keys.get(handle.value) or op.fail("an input is no handle of a variable")
 
 
 def _stored_dtype(op: FlexOp, handle: Tensor) -> DType:
-    dtype = op.scope.session.resources.dtypes.get(_key(op, handle))
+    dtype = op.scope.entry_scope.resources.dtypes.get(_key(op, handle))
     return op.fail("the type of a variable is not known") if dtype is None else dtype
 
 
@@ -42,7 +42,7 @@ def handle_of(op: FlexOp) -> Tensor:
     name = name or op.node.name.decode(errors="replace")
     (handle,) = op.builtin("VAR_HANDLE", results=[RESOURCE], container=container, shared_name=name)
     dtype, shape = op.dtype("dtype"), op.attribute("shape", "shape")
-    if not op.scope.session.resources.declare(_key(op, handle), dtype, shape):
+    if not op.scope.entry_scope.resources.declare(_key(op, handle), dtype, shape):
         op.reject("the variable {} is declared as {}, and elsewhere otherwise", name, TensorType(dtype, shape or ()))
     return handle
 

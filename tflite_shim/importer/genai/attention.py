@@ -14,7 +14,7 @@ from iree_core.compiler.ops.contraction import BatchMatMul
 from iree_core.compiler.ops.elementwise import Binary, Unary
 from iree_core.compiler.ops.movement import Transpose
 from iree_core.compiler.ops.normalization import Softmax
-from iree_core.vmla.types import F32
+from iree_core.dtypes import F32
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.custom_options import CustomOptions

@@ -11,7 +11,7 @@ from iree_core.compiler.ops.core import AssignVariable, ReadVariable, Variable
 from iree_core.compiler.ops.elementwise import Binary
 from iree_core.compiler.ops.key_value_cache import AppendEntries, WriteEntries
 from iree_core.compiler.ops.movement import Slice
-from iree_core.vmla.types import F32, I64
+from iree_core.dtypes import F32, I64
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.custom_options import CustomOptions
 

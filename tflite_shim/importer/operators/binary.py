@@ -12,7 +12,7 @@ from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.elementwise import RESCALING, Binary, Cast, Compare, Dequantize, Select, is_quantized
 from iree_core.compiler.ops.rounding import RequireSmall
 from iree_core.compiler.ops.window import UNBOUNDED
-from iree_core.vmla.types import F16, F32, I16
+from iree_core.dtypes import F16, F32, I16
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.custom_options import CustomOptions
 from tflite_shim.importer.registry import converter

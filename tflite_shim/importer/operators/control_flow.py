@@ -11,7 +11,7 @@ from iree_core.compiler.ir.checks import BrokenCheck
 from iree_core.compiler.ir.dims import Expr
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ops import core
-from iree_core.vmla.types import BOOL, I32, RESOURCE, DType
+from iree_core.dtypes import BOOL, I32, RESOURCE, DType
 from tflite_shim.importer.branches import choose, common_type
 from tflite_shim.importer.bundles import Packing
 from tflite_shim.importer.conversion import Conversion
@@ -56,7 +56,7 @@ def while_(c: Conversion) -> Sequence[Value]:
     try:
         changes_rank = loop.import_body()
     except BrokenCheck as failure:
-        return choose(c.scope.session, _condition(c, initial), [lambda: initial, functools.partial(_fail, failure)])
+        return choose(c.scope.entry_scope, _condition(c, initial), [lambda: initial, functools.partial(_fail, failure)])
     if not changes_rank:
         return loop.finish()
 
@@ -66,7 +66,7 @@ def while_(c: Conversion) -> Sequence[Value]:
         return rest.finish()
 
     # Mostly the ranks stay after the first round, as when a scalar starts a sum of vectors.
-    return choose(c.scope.session, _condition(c, initial), [lambda: initial, with_first_round])
+    return choose(c.scope.entry_scope, _condition(c, initial), [lambda: initial, with_first_round])
 
 
 def _fail(failure: BrokenCheck) -> NoReturn:
@@ -77,7 +77,7 @@ class _Loop:
     """Imports the body again and again, each time with more extents unknown, until it gives what it was given."""
 
     def __init__(self, c: Conversion, initial: Sequence[Value]) -> None:
-        self._c, self._initial, self._ranks = c, initial, c.scope.session.ranks
+        self._c, self._initial, self._ranks = c, initial, c.scope.entry_scope.ranks
         self._forms = {position: self._ranks.forms(initial[position]) for position in _changing_positions(c, initial)}
         self._body, self._horizon = Graph(), dims.symbol("horizon").serial
         self._start()
@@ -148,7 +148,7 @@ def _condition(c: Conversion, arguments: Sequence[Value]) -> Value:
 
 def _changing_positions(c: Conversion, initial: Sequence[Value]) -> list[int]:
     """What the body passes straight through is not carried, so that constants and shapes stay known inside it."""
-    subgraphs, index = c.scope.session.model.subgraphs, c.options.body_subgraph_index
+    subgraphs, index = c.scope.entry_scope.model.subgraphs, c.options.body_subgraph_index
     c.require(0 <= index < len(subgraphs), "there is no subgraph {}", index)
     kept = {
         i for i, (a, b) in enumerate(zip(subgraphs[index].inputs, subgraphs[index].outputs, strict=False)) if a == b
@@ -159,7 +159,7 @@ def _changing_positions(c: Conversion, initial: Sequence[Value]) -> list[int]:
 def _switch(c: Conversion, selector_type: DType, subgraphs: Sequence[int]) -> Sequence[Value]:
     selector, arguments = _scalar(c, c.input(0), selector_type), c.inputs(outputs=None)[1:]
     branches = [functools.partial(c.scope.call, index, arguments) for index in subgraphs]
-    return choose(c.scope.session, selector, branches)
+    return choose(c.scope.entry_scope, selector, branches)
 
 
 def _scalar(c: Conversion, value: Value, dtype: DType) -> Value:

@@ -12,7 +12,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
 from iree_core.compiler.ops.movement import Transpose
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds, Window
-from iree_core.vmla.types import I16, I32, U8
+from iree_core.dtypes import I16, I32, U8
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
 from tflite_shim.importer.weights import bias_of, escapes_xnnpack, refuse_zero_points, weights_of, widen_unless_all_half

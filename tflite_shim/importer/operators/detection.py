@@ -8,7 +8,7 @@ import numpy as np
 
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.detection import Detect, SuppressBoxes
-from iree_core.vmla.types import F32
+from iree_core.dtypes import F32
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.custom_options import CustomOptions
 from tflite_shim.importer.layout import integer

@@ -14,9 +14,9 @@ from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.elementwise import Binary, Cast
 from iree_core.compiler.ops.indexing import FloatRange, Gather, GatherNd, Iota, OneHot, ScaledGather
+from iree_core.dtypes import F32, I8, I16, I32, I64, U8, Array
 from iree_core.vmla.call import KernelError
 from iree_core.vmla.kernels.indexing import float_range_length
-from iree_core.vmla.types import F32, I8, I16, I32, I64, U8, Array
 from tflite_shim.importer.blocks import Blocks, as_scaled_rows, blocks_of, dequantized
 from tflite_shim.importer.compact import CompactMatrix
 from tflite_shim.importer.conversion import Conversion

@@ -12,7 +12,7 @@ from iree_core.compiler.ir.tracing import read_back_source, recent_producer
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.indexing import DynamicUpdateSlice, Gather, Start
 from iree_core.compiler.ops.movement import Concat, Slice
-from iree_core.vmla.types import I8, I32, I64, U8
+from iree_core.dtypes import I8, I32, I64, U8
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output
 from tflite_shim.importer.registry import converter

@@ -12,8 +12,9 @@ from iree_core.compiler.ops.contraction import FullyConnected
 from iree_core.compiler.ops.elementwise import Binary, Unary
 from iree_core.compiler.ops.movement import Concat, Slice
 from iree_core.compiler.ops.recurrent import BasicLstm, Lstm
+from iree_core.dtypes import F32, I8
 from iree_core.vmla.recurrent import GATE_FRACTION_BITS, Gate
-from iree_core.vmla.types import F32, I8, Quantization
+from iree_core.vmla.types import Quantization
 from tflite_shim.file.state import BASIC_LSTM_STATES
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.recurrent import (

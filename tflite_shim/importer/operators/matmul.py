@@ -14,7 +14,8 @@ from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
 from iree_core.compiler.ops.elementwise import Binary, Cast, Compare, Dequantize, Quantize, Unary
 from iree_core.compiler.ops.rounding import RoundBlocksToInt4, RoundRowsToInt8
 from iree_core.compiler.ops.window import UNBOUNDED
-from iree_core.vmla.types import BOOL, F32, I8, I16, I32, I64, U8, Quantization
+from iree_core.dtypes import BOOL, F32, I8, I16, I32, I64, U8
+from iree_core.vmla.types import Quantization
 from tflite_shim.importer.blocks import Blocks, as_scaled_rows, blocks_of, dequantized
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter

@@ -13,7 +13,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.movement import Pad
 from iree_core.compiler.ops.pooling import MaxPoolWithArgmax, MaxUnpool, Pool, PoolKind
 from iree_core.compiler.ops.window import Window
-from iree_core.vmla.types import F32, I16
+from iree_core.dtypes import F32, I16
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
 from tflite_shim.importer.windows import activation_bounds, mediapipe_options, padded_windows

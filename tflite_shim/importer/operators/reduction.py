@@ -16,7 +16,7 @@ from iree_core.compiler.ops.reduction import (
     axis_flags,
     checked_axis,
 )
-from iree_core.vmla.types import I16, I32, I64, DType
+from iree_core.dtypes import I16, I32, I64, DType
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.resize import ResizeBilinear, ResizeNearest
-from iree_core.vmla.types import I32
+from iree_core.dtypes import I32
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.recurrent import Rnn, Svdf
+from iree_core.dtypes import F32, I8
 from iree_core.vmla.recurrent import Gate
-from iree_core.vmla.types import F32, I8
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.recurrent import activation_of, both_directions, sources_of_directions, state_of
 from tflite_shim.importer.registry import converter

@@ -10,9 +10,9 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.movement import Broadcast
 from iree_core.compiler.ops.scatter import ReverseSequence, Scatter, SegmentSum, SetDiagonal
+from iree_core.dtypes import I32
 from iree_core.vmla.call import KernelError
 from iree_core.vmla.kernels.scatter import count_segments
-from iree_core.vmla.types import I32
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import integer, scalar, vector
 from tflite_shim.importer.registry import converter

@@ -8,7 +8,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.core import Reshape
-from iree_core.vmla.types import I32, I64
+from iree_core.dtypes import I32, I64
 from tflite_shim.importer.branches import choose
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.conversion import Conversion
@@ -74,7 +74,7 @@ def _squeezed(c: Conversion, x: Value, axis: int) -> Value:
     ]
     if dims.hint(is_one) is not None:
         return branches[c.guard(is_one)]()[0]
-    return choose(c.scope.session, c.builder.from_dims([is_one], shape=()), branches)[0]
+    return choose(c.scope.entry_scope, c.builder.from_dims([is_one], shape=()), branches)[0]
 
 
 @converter("EXPAND_DIMS")

@@ -144,7 +144,7 @@ def _starts_last(c: Conversion, indices: Value) -> Value:
 
 def _body(c: Conversion, index: int, known: Mapping[str, str]) -> str:
     """What a subgraph of at most one operator computes."""
-    subgraphs = c.scope.session.model.subgraphs
+    subgraphs = c.scope.entry_scope.model.subgraphs
     c.require(0 <= index < len(subgraphs), "there is no subgraph {}", index)
     names = " ".join(operator.name for operator in subgraphs[index].operators)
     c.require(names in known, "the body is [{}], expected one of {}", names, list(known))

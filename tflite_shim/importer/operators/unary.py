@@ -10,8 +10,8 @@ import numpy as np
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.elementwise import Cast, Clamp, Dequantize, FakeQuantize, LeakyRelu, Quantize, Unary
+from iree_core.dtypes import C64, F16, F32, I16
 from iree_core.vmla.fixed_point import round_half_away
-from iree_core.vmla.types import C64, F16, F32, I16
 from tflite_shim.importer.blocks import blocks_of, dequantized
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import converter

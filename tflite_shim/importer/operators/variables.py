@@ -17,7 +17,7 @@ def var_handle(c: Conversion) -> Value:
     c.expect(0)
     key = resource_key(c.operator)
     handle = c.builder.add(core.Resource(key))
-    c.scope.session.resource_keys[handle] = key
+    c.scope.entry_scope.resource_keys[handle] = key
     return handle
 
 
@@ -25,17 +25,19 @@ def var_handle(c: Conversion) -> Value:
 def read_variable(c: Conversion) -> Sequence[Value]:
     (handle,) = c.inputs(1)
     variable = _fixed_variable(c, handle)
-    session = c.scope.session
-    ranks = sorted(session.resources.assigned_ranks[session.resource_keys[handle]]) or [len(c.output_tensor().shape)]
+    entry_scope = c.scope.entry_scope
+    ranks = sorted(entry_scope.resources.assigned_ranks[entry_scope.resource_keys[handle]]) or [
+        len(c.output_tensor().shape)
+    ]
     if variable is not None:
-        if variable.key not in session.resized_variables:
+        if variable.key not in entry_scope.resized_variables:
             return c.finish(core.ReadVariable(variable))
         handle = _whole_value(c, variable)
         c.builder.add_many(core.AssignUnlessMirrored(), handle, c.builder.add(core.ReadVariable(variable)))
     if len(ranks) == 1:
         return c.finish(core.ReadResource(*ranks), handle)
     parts = c.finish(core.ReadResourceOfAnyRank(tuple(ranks)), handle)
-    return [session.ranks.joined(iter(parts), {rank: (None,) * rank for rank in ranks})]
+    return [entry_scope.ranks.joined(iter(parts), {rank: (None,) * rank for rank in ranks})]
 
 
 @converter("ASSIGN_VARIABLE")
@@ -44,7 +46,7 @@ def assign_variable(c: Conversion) -> Sequence[Value]:
     variable = _fixed_variable(c, handle)
     if variable is None:
         return c.finish(core.AssignResource(), handle, value)
-    if variable.key in c.scope.session.resized_variables:
+    if variable.key in c.scope.entry_scope.resized_variables:
         c.builder.add_many(core.AssignResource(), _whole_value(c, variable), value)
         value = c.builder.add(core.Mirror(variable.type.static_shape), value)
     elif dims.hint(fits := dims.equal(value.size, variable.type.size)) is not None and not c.guard(fits):
@@ -58,10 +60,10 @@ def _whole_value(c: Conversion, variable: core.Variable) -> Value:
 
 
 def _fixed_variable(c: Conversion, handle: Value) -> core.Variable | None:
-    session = c.scope.session
-    c.require(handle in session.resource_keys, "input 0 is {}, and no handle of a variable", handle.type)
-    key = session.resource_keys[handle]
-    if key not in session.resources.fixed_types:
+    entry_scope = c.scope.entry_scope
+    c.require(handle in entry_scope.resource_keys, "input 0 is {}, and no handle of a variable", handle.type)
+    key = entry_scope.resource_keys[handle]
+    if key not in entry_scope.resources.fixed_types:
         return None
-    c.builder.check_size(session.resources.fixed_types[key])
-    return core.Variable(key, session.resources.fixed_types[key])
+    c.builder.check_size(entry_scope.resources.fixed_types[key])
+    return core.Variable(key, entry_scope.resources.fixed_types[key])

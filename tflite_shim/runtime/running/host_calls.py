@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from iree_core.dtypes import Array
 from iree_core.hal.device import Device
 from iree_core.vm.native import NativeFunction, NativeModule
 from iree_core.vmla import module as vmla
 from iree_core.vmla.call import Call, KernelError
 from iree_core.vmla.site import CallSite
-from iree_core.vmla.types import Array
 from tflite_shim.python_operators import PythonOperator, registered
 from tflite_shim.runtime import forks
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i32, i64, u8
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ops.attention import Masking
+from iree_core.dtypes import F32, I32, I64, U8, DType
 
 KEY_BLOCK = 16
 
@@ -36,7 +36,7 @@ class Matrices(NamedTuple):
     row_stride: Extent
     column_stride: Extent
 
-    def select(self, k: Builder, base: Pointer, index: Value) -> Matrix:
+    def select(self, k: Builder, base: Pointer, index: Vector) -> Matrix:
         start = base + k.extent(self.offset)
         for extent, stride in reversed(self.batch[1:]):
             outer = index.truncated_quotient(k.extent(extent))
@@ -83,15 +83,15 @@ class AttentionKernel(Kernel):
     cap: float | None
     list_words: Extent | None
 
-    def matrix(self, k: Builder, binding: int, dtype: DType = f32) -> Matrix:
+    def matrix(self, k: Builder, binding: int, dtype: DType = F32) -> Matrix:
         return self.stacks[binding].select(k, k.binding(binding, dtype), k.workgroup(1))
 
     def result(self, k: Builder) -> Matrix:
         binding = len(self.stacks) - (self.list_words is None)
-        return self.stacks[-1].select(k, k.binding(binding, f32), k.workgroup(1))
+        return self.stacks[-1].select(k, k.binding(binding, F32), k.workgroup(1))
 
     def mask(self, k: Builder) -> Matrix | None:
-        return self.masking and self.matrix(k, 3, f32 if self.masking.mode == "add" else u8)
+        return self.masking and self.matrix(k, 3, F32 if self.masking.mode == "add" else U8)
 
     @contextmanager
     def visible_keys(self, k: Builder) -> Iterator[tuple[Index, Index]]:
@@ -100,11 +100,11 @@ class AttentionKernel(Kernel):
             yield 0, k.extent(self.keys)
             return
         workgroup = k.workgroup(1) * k.workgroup_count(0) + k.workgroup(0)
-        found = k.binding(len(self.stacks) - 1, i32) + workgroup * k.extent(self.list_words)
-        with k.loop(0, found.load(0).astype(i64), 2) as bound:
-            yield found.load(bound + 1).astype(i64), found.load(bound + 2).astype(i64)
+        found = k.binding(len(self.stacks) - 1, I32) + workgroup * k.extent(self.list_words)
+        with k.loop(0, found.load(0).astype(I64), 2) as bound:
+            yield found.load(bound + 1).astype(I64), found.load(bound + 2).astype(I64)
 
-    def finished(self, k: Builder, scores: Value, mask: Value | None) -> Value:
+    def finished(self, k: Builder, scores: Vector, mask: Vector | None) -> Vector:
         """Capped and masked. `mask` has been converted to float."""
         if self.cap is not None:
             scores = elementary.tanh(k, scores) * self.cap
@@ -114,10 +114,10 @@ class AttentionKernel(Kernel):
             return scores + mask
         return k.select(mask != 0 if self.masking.mode == "keep" else mask == 0, scores, self.masking.fill)
 
-    def power(self, k: Builder, scores: Value, largest: Value) -> Value:
+    def power(self, k: Builder, scores: Vector, largest: Vector) -> Vector:
         difference = scores - largest
         return elementary.exp_nonpositive(k, difference if self.beta == 1 else difference * self.beta)
 
-    def factor(self, k: Builder, total: Value) -> Value:
+    def factor(self, k: Builder, total: Vector) -> Vector:
         """What normalises the result. The powers total less than one only if there are no keys."""
         return self.value_scale / k.max(total, 0.5)

@@ -9,12 +9,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.attention.base import AttentionKernel, Matrix
 from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile
 from iree_core.compiler.kernels.contraction.tile import Depth, Sums, Tile
+from iree_core.dtypes import F32
 
 SLACK_ROWS = 16
 """Each part of the scratch is written in whole tiles and squares, so up to so many rows past its end."""
@@ -35,13 +35,13 @@ class BlockAttention(AttentionKernel):
 
     def emit(self, k: Builder) -> None:
         tile, width = self.value_tile, self.key_tile.columns
-        channels, scores = k.scratch(f32), k.scratch(f32) + self.channel_rows * width
+        channels, scores = k.scratch(F32), k.scratch(F32) + self.channel_rows * width
         self._load_transposed(k, self.matrix(k, 0), 0, self.depth, channels, self.scale)
         largest = self._score(k, channels, scores)
 
         with k.loop(0, (self.value_depth + tile.rows) * width, tile.widths[0]) as offset:
-            channels.store(offset, k.constant(0, f32, tile.widths[0]))
-        totals = [k.variable(k.constant(0, f32, lanes)) for lanes in tile.widths]
+            channels.store(offset, k.constant(0, F32, tile.widths[0]))
+        totals = [k.variable(k.constant(0, F32, lanes)) for lanes in tile.widths]
         with self.visible_keys(k) as (first_key, end), k.loop(first_key, end, _KEYS_AT_ONCE) as start:
             stop = k.min(start + _KEYS_AT_ONCE, end)
             with k.loop(start, stop) as key:
@@ -50,21 +50,21 @@ class BlockAttention(AttentionKernel):
                     scores.store(key * width + first, power)
                     total.value += power
             self._weigh_values(k, start, stop - start, scores + start * width, channels)
-        factors = k.stack(f32, width)
+        factors = k.stack(F32, width)
         for (first, _), total in zip(tile.vectors, totals, strict=True):
             factors.store(first, self.factor(k, total.value))
         self._store_transposed(k, channels, factors, self.result(k))
 
-    def _score(self, k: Builder, queries: Pointer, scores: Pointer) -> list[Value]:
+    def _score(self, k: Builder, queries: Pointer, scores: Pointer) -> list[Vector]:
         """Stores the masked scores and gives the largest of each query."""
         tile, mask, matrix = self.key_tile, self.mask(k), self.matrix(k, 1)
         is_shared = mask is not None and self.stacks[3].row_stride == 0
-        largest = [k.variable(k.constant(-math.inf, f32, lanes)) for lanes in tile.widths]
+        largest = [k.variable(k.constant(-math.inf, F32, lanes)) for lanes in tile.widths]
         with self.visible_keys(k) as (start, end):
             if mask is not None and not is_shared:
                 self._load_transposed(k, mask, start, end, scores)
             with k.loop(start, end, tile.rows) as first_key:
-                products = _multiply(k, tile, tile.zeros(k, f32), matrix, first_key, end, self.depth, queries)
+                products = _multiply(k, tile, tile.zeros(k, F32), matrix, first_key, end, self.depth, queries)
                 # Rows past the last key repeat it, so all are masked before any is stored.
                 finished = []
                 for row, sums in enumerate(products):
@@ -72,7 +72,7 @@ class BlockAttention(AttentionKernel):
                     for (first, lanes), total, top in zip(tile.vectors, sums, largest, strict=True):
                         given = None
                         if mask is not None and is_shared:
-                            given = mask.start.broadcast(key, lanes).astype(f32)
+                            given = mask.start.broadcast(key, lanes).astype(F32)
                         elif mask is not None:
                             given = scores.load(key * tile.columns + first, lanes)
                         score = self.finished(k, total, given)
@@ -108,7 +108,7 @@ class BlockAttention(AttentionKernel):
     ) -> None:
         for row, column, live, side in self._squares(k, start, end):
             rows = [matrix.row(self.queries.member(k, row + at)) for at in range(side)]
-            square = [each.load(column, side, live).astype(f32) for each in rows]
+            square = [each.load(column, side, live).astype(F32) for each in rows]
             for at, vector in enumerate(k.transpose(square)):
                 target.store((column + at) * self.key_tile.columns + row, vector if scale == 1 else vector * scale)
 
@@ -134,7 +134,7 @@ def _multiply(
     sums = [[k.variable(value) for value in row] for row in initial]
     with k.loop(length) as step:
         columns, offset = tile.load_columns(panel + step * tile.columns), k.opaque(step * matrix.column_stride)
-        values: Iterator[Value] = (start.broadcast(offset, tile.widths[0]) for start in starts)
+        values: Iterator[Vector] = (start.broadcast(offset, tile.widths[0]) for start in starts)
         if isinstance(tile, LaneTile) and are_adjacent and are_whole:
             values = tile.broadcast_each(k, starts[0] + offset)
         for value, totals in zip(values, sums, strict=True):

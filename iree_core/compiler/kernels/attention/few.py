@@ -9,11 +9,11 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.attention.base import KEY_BLOCK, AttentionKernel, Matrix
+from iree_core.dtypes import F32
 
 MOST_QUERIES = 4
 
@@ -34,9 +34,9 @@ class FewQueryAttention(AttentionKernel):
     def emit(self, k: Builder) -> None:
         count, keys = self.queries.width, k.extent(self.keys)
         query_pitch, score_pitch = (self.depth + KEY_BLOCK - 1) & -KEY_BLOCK, (keys + 2 * KEY_BLOCK - 1) & -KEY_BLOCK
-        queries = [k.scratch(f32) + number * query_pitch for number in range(count)]
-        scores = [k.scratch(f32) + (count * query_pitch + number * score_pitch) for number in range(count)]
-        factors, lanes = k.stack(f32, count), _lanes_for(k, self.depth)
+        queries = [k.scratch(F32) + number * query_pitch for number in range(count)]
+        scores = [k.scratch(F32) + (count * query_pitch + number * score_pitch) for number in range(count)]
+        factors, lanes = k.stack(F32, count), _lanes_for(k, self.depth)
         with k.loop(count) as number:
             source = self.matrix(k, 0).row(self.queries.member(k, number))
             for channel, live in k.chunks(self.depth, lanes):
@@ -64,7 +64,7 @@ class FewQueryAttention(AttentionKernel):
             for key, live in k.chunks(end - start, KEY_BLOCK, start):
                 self._fetch(k, key, KEY_BLOCK)
                 columns = matrix.transposed()._replace(start=matrix.start + key)
-                sums = _combine_rows(k, queries, columns, _range(k, self.depth), KEY_BLOCK, live, k.target.lanes(f32))
+                sums = _combine_rows(k, queries, columns, _range(k, self.depth), KEY_BLOCK, live, k.target.lanes(F32))
                 for target, found in zip(scores, sums, strict=True):
                     target.store(key, found)
 
@@ -82,13 +82,13 @@ class FewQueryAttention(AttentionKernel):
                 with k.loop(channel, channel + count * share) as column:
                     line.prefetch(column * matrix.column_stride, level=2)
 
-    def _soften(self, k: Builder, query: Index, scores: Pointer) -> Value:
+    def _soften(self, k: Builder, query: Index, scores: Pointer) -> Vector:
         """Turns one query's scores into powers, with zeros up to a whole block. Gives what normalises them."""
-        mask, lanes = self.mask(k), k.target.lanes(f32)
-        largest, total = k.variable(k.constant(-math.inf, f32, lanes)), k.variable(k.constant(0, f32, lanes))
+        mask, lanes = self.mask(k), k.target.lanes(F32)
+        largest, total = k.variable(k.constant(-math.inf, F32, lanes)), k.variable(k.constant(0, F32, lanes))
         with self.visible_keys(k) as (start, end):
             for key, live in k.chunks(end - start, lanes, start):
-                given = None if mask is None else mask.row(query).load(key, lanes, live).astype(f32)
+                given = None if mask is None else mask.row(query).load(key, lanes, live).astype(F32)
                 found = k.select(k.lane_mask(lanes, live), self.finished(k, scores.load(key, lanes), given), -math.inf)
                 scores.store(key, found)
                 largest.value = k.max(largest.value, found)
@@ -103,7 +103,7 @@ class FewQueryAttention(AttentionKernel):
         values, at_once = self.matrix(k, 2), self._sums_of_a_query(k)
         results = [self.result(k).row(self.queries.member(k, number)) for number in range(self.queries.width)]
 
-        def store(sums: Sequence[Value], channel: Index, live: Index) -> None:
+        def store(sums: Sequence[Vector], channel: Index, live: Index) -> None:
             for number, (result, total) in enumerate(zip(results, sums, strict=True)):
                 result.store(channel, total * factors.load(number), live)
 
@@ -114,7 +114,7 @@ class FewQueryAttention(AttentionKernel):
                 part, width = values._replace(start=values.start + channel), -(-live // lanes) * lanes
                 store(_combine_rows(k, powers, part, self._each_key(k), width, live, lanes), channel, live)
             return
-        lanes = k.target.lanes(f32)
+        lanes = k.target.lanes(F32)
         with k.loop(0, self.value_depth, at_once) as channel:
             sums = _dot_rows(
                 k, powers, values.transposed(), channel, self.value_depth, at_once, lanes, self._key_chunks(k, lanes)
@@ -139,10 +139,10 @@ def _dot_rows(
     count: int,
     lanes: int,
     chunks: Iterator[tuple[Index, Index]],
-) -> list[Value]:
+) -> list[Vector]:
     """For each vector, its products over the `chunks` with `count` rows, in which the last one repeats."""
     rows = [k.opaque(matrix.row(k.min(first + row, end - 1))) for row in range(count)]
-    sums = [[k.variable(k.constant(0, f32, lanes)) for _ in rows] for _ in vectors]
+    sums = [[k.variable(k.constant(0, F32, lanes)) for _ in rows] for _ in vectors]
     for offset, live in chunks:
         elements = [row.load(offset, lanes, live) for row in rows]
         for vector, totals in zip(vectors, sums, strict=True):
@@ -154,9 +154,9 @@ def _dot_rows(
 
 def _combine_rows(
     k: Builder, weights: Sequence[Pointer], matrix: Matrix, rows: Iterator[Index], width: int, live: Index, lanes: int
-) -> list[Value]:
+) -> list[Vector]:
     """For each list of weights, the weighted sum of the first `live` of `width` elements of the `rows`."""
-    sums = [[k.variable(k.constant(0, f32, lanes)) for _ in range(0, width, lanes)] for _ in weights]
+    sums = [[k.variable(k.constant(0, F32, lanes)) for _ in range(0, width, lanes)] for _ in weights]
     for row in rows:
         elements = [matrix.row(row).load(first, lanes, live - first) for first in range(0, width, lanes)]
         for weight, totals in zip(weights, sums, strict=True):
@@ -172,4 +172,4 @@ def _range(k: Builder, count: int) -> Iterator[Index]:
 
 
 def _lanes_for(k: Builder, count: int) -> int:
-    return min(k.target.lanes(f32), max(1 << (count - 1).bit_length(), 4))
+    return min(k.target.lanes(F32), max(1 << (count - 1).bit_length(), 4))

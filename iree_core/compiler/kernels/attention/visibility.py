@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import f32, i32, u8
+from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.attention.base import KEY_BLOCK, Matrices, Queries
 from iree_core.compiler.ops.attention import Masking
+from iree_core.dtypes import F32, I32, U8
 
 HIDDEN = -1e30
 """No score makes up for a mask this low, so beside a plainly visible key its power is exactly zero."""
@@ -34,13 +34,13 @@ class FindVisibleKeys(Kernel):
     words: Extent
 
     def emit(self, k: Builder) -> None:
-        keys, levels = k.extent(self.keys), k.scratch(f32)
-        mask = self.mask.select(k, k.binding(0, f32 if self.masking.mode == "add" else u8), k.workgroup(1))
+        keys, levels = k.extent(self.keys), k.scratch(F32)
+        mask = self.mask.select(k, k.binding(0, F32 if self.masking.mode == "add" else U8), k.workgroup(1))
         with k.loop(0, keys, KEY_BLOCK) as key:
-            levels.store(key, k.constant(-math.inf, f32, KEY_BLOCK))
+            levels.store(key, k.constant(-math.inf, F32, KEY_BLOCK))
         needs_all = k.variable(False)
         with k.loop(*self.queries.share(k)) as query:
-            highest = k.variable(k.constant(-math.inf, f32, KEY_BLOCK))
+            highest = k.variable(k.constant(-math.inf, F32, KEY_BLOCK))
             for key, live in k.chunks(keys, KEY_BLOCK):
                 level = self._level(k, mask.row(query).load(key, KEY_BLOCK, live))
                 level = k.select(k.lane_mask(KEY_BLOCK, live), level, -math.inf)
@@ -48,17 +48,17 @@ class FindVisibleKeys(Kernel):
                 highest.value = k.max(highest.value, level)
             needs_all.value |= ~k.any(highest.value > _PLAINLY_VISIBLE)
 
-        found = k.binding(1, i32) + (k.workgroup(1) * k.workgroup_count(0) + k.workgroup(0)) * k.extent(self.words)
+        found = k.binding(1, I32) + (k.workgroup(1) * k.workgroup_count(0) + k.workgroup(0)) * k.extent(self.words)
         count = k.variable(0)
         with k.loop(0, keys, KEY_BLOCK) as key:
             is_visible = needs_all.value | k.any(levels.load(key, KEY_BLOCK) > HIDDEN)
             with k.if_(is_visible ^ (count.value & 1 != 0)):
                 count.value += 1
-                found.store(count.value, k.value(key).astype(i32))
-        found.store(count.value + 1, k.value(keys).astype(i32))  # It counts only if a run is still open.
-        found.store(0, count.value.astype(i32))
+                found.store(count.value, k.value(key).astype(I32))
+        found.store(count.value + 1, k.value(keys).astype(I32))  # It counts only if a run is still open.
+        found.store(0, count.value.astype(I32))
 
-    def _level(self, k: Builder, mask: Value) -> Value:
+    def _level(self, k: Builder, mask: Vector) -> Vector:
         if self.masking.mode == "add":
             return k.select(mask != mask, 0.0, mask)
         return k.select(mask != 0 if self.masking.mode == "keep" else mask == 0, 0.0, -math.inf)

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f64, i32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.kernels.audio.frames import Columns
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F64, I32, Array
 
 
 class Complex(NamedTuple):
-    real: Value
-    imag: Value
+    real: Vector
+    imag: Vector
 
     @staticmethod
     def at(points: Columns, index: Index) -> Complex:
@@ -40,11 +39,11 @@ class Complex(NamedTuple):
 
 
 def roots_of_unity(count: int) -> Array:
-    return np.asarray(np.exp(-2j * np.pi * np.arange(count) / count)).view(f64)
+    return np.asarray(np.exp(-2j * np.pi * np.arange(count) / count)).view(F64)
 
 
 def bit_reversal(count: int) -> Array:
-    order = np.zeros(1, i32)
+    order = np.zeros(1, I32)
     while len(order) < count:
         order = np.concatenate([2 * order, 2 * order + 1])
     return order
@@ -71,7 +70,7 @@ def transform(k: Builder, points: Columns, count: int, roots: Pointer, root_coun
 
 
 def root(k: Builder, roots: Pointer, index: Index) -> Complex:
-    return Complex(*(roots.broadcast(2 * index + part, k.target.lanes(f64)) for part in range(2)))
+    return Complex(*(roots.broadcast(2 * index + part, k.target.lanes(F64)) for part in range(2)))
 
 
 def _four_point_transform(a: Complex, b: Complex, c: Complex, d: Complex) -> tuple[Complex, ...]:

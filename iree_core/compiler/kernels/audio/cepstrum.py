@@ -6,13 +6,12 @@ import math
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.codegen.elementary_double import log
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.audio.frames import Columns, Frames
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F32, F64, I32, I64, Array
 
 _MEL_CORNER_HERTZ = 700
 _SMALLEST_ENERGY = 1e-12
@@ -40,49 +39,49 @@ class Cepstra(Kernel):
     def scratch_bytes(self, lanes: int) -> int:
         doubles = (self.channels + 2) * lanes + self.bins + lanes
         singles = (self.bins + self.coefficients + 2 * lanes) * lanes
-        return doubles * f64.itemsize + singles * f32.itemsize
+        return doubles * F64.itemsize + singles * F32.itemsize
 
     def emit(self, k: Builder) -> None:
         frames = Frames(k, k.extent(self.frames))
         lanes = frames.lanes
-        energies = Columns(k.scratch(f64), lanes)  # With a spare channel at either end.
-        powers = Columns(energies.after(self.channels + 2).view(f32), lanes)
+        energies = Columns(k.scratch(F64), lanes)  # With a spare channel at either end.
+        powers = Columns(energies.after(self.channels + 2).view(F32), lanes)
         results = Columns(powers.after(self.bins + lanes), lanes)
-        positions = results.after(self.coefficients + lanes).view(f64)
+        positions = results.after(self.coefficients + lanes).view(F64)
 
-        rate = k.binding(1, i32).load()
+        rate = k.binding(1, I32).load()
         k.fail_if(rate <= 0)
-        bin_width = 0.5 * rate.astype(f64) / (self.bins - 1.0)
-        first = k.min(1.5 + float(self.lowest_frequency) / bin_width, self.bins).astype(i64)
-        last = k.min(float(self.highest_frequency) / bin_width, self.bins).astype(i64)
+        bin_width = 0.5 * rate.astype(F64) / (self.bins - 1.0)
+        first = k.min(1.5 + float(self.lowest_frequency) / bin_width, self.bins).astype(I64)
+        last = k.min(float(self.highest_frequency) / bin_width, self.bins).astype(I64)
         self._place_bins(k, bin_width, positions)
-        for index, column in frames.load(k.binding(0, f32), self.bins, self.bins):
+        for index, column in frames.load(k.binding(0, F32), self.bins, self.bins):
             powers[index] = column
         with k.loop(self.channels + 2) as channel:
-            energies[channel] = k.constant(0, f64, lanes)
+            energies[channel] = k.constant(0, F64, lanes)
         with k.loop(first, k.min(last + 1, self.bins)) as index:
-            position, magnitude = positions.load(index), k.sqrt(powers[index]).astype(f64)
-            below = k.clamp(position.astype(i64), 0, self.channels)
-            share = magnitude * (position - below.astype(f64))
+            position, magnitude = positions.load(index), k.sqrt(powers[index]).astype(F64)
+            below = k.clamp(position.astype(I64), 0, self.channels)
+            share = magnitude * (position - below.astype(F64))
             energies[below] += magnitude - share
             energies[below + 1] += share
         with k.loop(1, self.channels + 1) as channel:
             # LiteRT gives zeros when the spectrum ends below the highest frequency.
             energies[channel] = k.select(last < self.bins, log(k, k.max(energies[channel], _SMALLEST_ENERGY)), 0.0)
         self._cosine_transform(k, energies, results)
-        frames.store(k.binding(3, f32), results, self.coefficients)
+        frames.store(k.binding(3, F32), results, self.coefficients)
 
-    def _place_bins(self, k: Builder, bin_width: Value, positions: Pointer) -> None:
+    def _place_bins(self, k: Builder, bin_width: Vector, positions: Pointer) -> None:
         """Each bin's place on the mel scale, on which the channels peak at 1, 2 and so on."""
         low, high = (math.log1p(hertz / _MEL_CORNER_HERTZ) for hertz in (self.lowest_frequency, self.highest_frequency))
-        lanes = k.target.lanes(f64)
+        lanes = k.target.lanes(F64)
         with k.loop(0, self.bins, lanes) as start:
-            hertz = (k.iota(lanes, f64) + k.value(start).astype(f64)) * bin_width
+            hertz = (k.iota(lanes, F64) + k.value(start).astype(F64)) * bin_width
             mel = log(k, 1.0 + hertz / _MEL_CORNER_HERTZ)
             positions.store(start, (mel - low) * ((self.channels + 1) / (high - low)))
 
     def _cosine_transform(self, k: Builder, energies: Columns, results: Columns) -> None:
-        zero, cosines = k.constant(0, f64, k.target.lanes(f64)), k.binding(2, f64)
+        zero, cosines = k.constant(0, F64, k.target.lanes(F64)), k.binding(2, F64)
         for start, live in k.chunks(self.coefficients, _SUMS_AT_ONCE):
             assert isinstance(live, int)
             sums = [k.variable(zero) for _ in range(live)]
@@ -91,4 +90,4 @@ class Cepstra(Kernel):
                 for offset, total in enumerate(sums):
                     total.value = k.fma(energy, row.load(offset), total.value)
             for offset, total in enumerate(sums):
-                results[start + offset] = total.value.astype(f32)
+                results[start + offset] = total.value.astype(F32)

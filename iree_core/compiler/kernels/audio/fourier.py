@@ -7,12 +7,11 @@ from typing import Literal
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.audio.butterflies import Complex, bit_reversal, root, roots_of_unity, transform
 from iree_core.compiler.kernels.audio.frames import Columns, Frames
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F32, F64, I32, I64, Array, DType
 
 
 @frozen
@@ -28,7 +27,7 @@ class Spectra(Kernel):
     frame_stride: Extent
     signal_stride: Extent
     form: Literal["complex", "power", "magnitude"]
-    dtype: DType = f32
+    dtype: DType = F32
 
     @property
     def _points(self) -> int:
@@ -44,28 +43,28 @@ class Spectra(Kernel):
         return [np.pad(window / 2, (0, lanes)), roots_of_unity(self.length), bit_reversal(self._points)]
 
     def scratch_bytes(self, lanes: int) -> int:
-        return ((self.length + lanes) * f64.itemsize + (self._row + lanes) * self.dtype.itemsize) * lanes
+        return ((self.length + lanes) * F64.itemsize + (self._row + lanes) * self.dtype.itemsize) * lanes
 
     def emit(self, k: Builder) -> None:
         count = k.extent(self.frames)
-        frames, window, roots = Frames(k, count), k.binding(1, f64), k.binding(2, f64)
-        points = Columns(k.scratch(f64), frames.lanes)
+        frames, window, roots = Frames(k, count), k.binding(1, F64), k.binding(2, F64)
+        points = Columns(k.scratch(F64), frames.lanes)
         results = Columns(points.after(self.length + frames.lanes).view(self.dtype), frames.lanes)
-        signal = k.binding(0, f32) + k.workgroup(1) * k.extent(self.signal_stride)
+        signal = k.binding(0, F32) + k.workgroup(1) * k.extent(self.signal_stride)
         for position, column in frames.load(signal, k.extent(self.frame_stride), self.samples):
-            points[position] = column.astype(f64) * window.load(position)
+            points[position] = column.astype(F64) * window.load(position)
         with k.loop(self.samples, self.length) as position:
-            points[position] = k.constant(0, f64, frames.lanes)
+            points[position] = k.constant(0, F64, frames.lanes)
         transform(k, points, self._points, roots, self.length)
         self._untangle(k, points, roots, results)
         frames.store(k.binding(4, self.dtype) + k.workgroup(1) * count * self._row, results, self._row)
 
     def _untangle(self, k: Builder, points: Columns, roots: Pointer, results: Columns) -> None:
         """Separates the spectra of the even and the odd samples, and joins them into two mirrored bins."""
-        order = k.binding(3, i32)
+        order = k.binding(3, I32)
         with k.loop(self._points // 2 + 1) as index:
             mirror = self._points - index
-            low, high = (Complex.at(points, order.load(at).astype(i64)) for at in (index, mirror % self._points))
+            low, high = (Complex.at(points, order.load(at).astype(I64)) for at in (index, mirror % self._points))
             even, odd = low.butterfly(high.conjugate())
             rising, falling = even.butterfly(odd.times_minus_i().times(k, root(k, roots, index)))
             self._put(k, results, index, rising)
@@ -94,18 +93,18 @@ class ColumnSpectra(Kernel):
         return [roots_of_unity(self.length), bit_reversal(self.length)]
 
     def scratch_bytes(self, lanes: int) -> int:
-        return 2 * self.length * lanes * f64.itemsize
+        return 2 * self.length * lanes * F64.itemsize
 
     def emit(self, k: Builder) -> None:
-        lanes, width = k.target.lanes(f64), 2 * self.columns
-        start, points = k.workgroup() * 2 * lanes, Columns(k.scratch(f64), lanes)
-        source = k.binding(0, f64) + (k.workgroup(1) * self.rows * width + start)
-        target = k.binding(3, f32) + (k.workgroup(1) * self.length * width + start)
+        lanes, width = k.target.lanes(F64), 2 * self.columns
+        start, points = k.workgroup() * 2 * lanes, Columns(k.scratch(F64), lanes)
+        source = k.binding(0, F64) + (k.workgroup(1) * self.rows * width + start)
+        target = k.binding(3, F32) + (k.workgroup(1) * self.length * width + start)
         with k.loop(self.rows) as row:
             Complex(*k.deinterleave(source.load(row * width, 2 * lanes, width - start), 2)).store(points, row)
         with k.loop(2 * self.rows, 2 * self.length) as position:
-            points[position] = k.constant(0, f64, lanes)
-        transform(k, points, self.length, k.binding(1, f64), self.length)
+            points[position] = k.constant(0, F64, lanes)
+        transform(k, points, self.length, k.binding(1, F64), self.length)
         with k.loop(self.length) as row:
-            point = Complex.at(points, k.binding(2, i32).load(row).astype(i64))
-            target.store(row * width, k.interleave([part.astype(f32) for part in point]), width - start)
+            point = Complex.at(points, k.binding(2, I32).load(row).astype(I64))
+            target.store(row * width, k.interleave([part.astype(F32) for part in point]), width - start)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
+from iree_core.dtypes import F64
 
 
 class Columns:
@@ -14,10 +14,10 @@ class Columns:
     def __init__(self, start: Pointer, lanes: int) -> None:
         self._start, self._lanes = start, lanes
 
-    def __getitem__(self, index: Index) -> Value:
+    def __getitem__(self, index: Index) -> Vector:
         return self._start.load(index * self._lanes, self._lanes)
 
-    def __setitem__(self, index: Index, vector: Value) -> None:
+    def __setitem__(self, index: Index, vector: Vector) -> None:
         self._start.store(index * self._lanes, vector)
 
     def after(self, count: Index) -> Pointer:
@@ -28,10 +28,10 @@ class Frames:
     """The frames of this workgroup along axis 0. Lanes past the last frame repeat it."""
 
     def __init__(self, k: Builder, count: Index) -> None:
-        self._k, self.lanes = k, k.target.lanes(f64)
+        self._k, self.lanes = k, k.target.lanes(F64)
         self._rows = [k.min(k.workgroup() * self.lanes + lane, count - 1) for lane in range(self.lanes)]
 
-    def load(self, first: Pointer, stride: Index, length: int) -> Iterator[tuple[Index, Value]]:
+    def load(self, first: Pointer, stride: Index, length: int) -> Iterator[tuple[Index, Vector]]:
         """Each column with its position. Zeros follow up to a whole number of vectors."""
         k, rows = self._k, [first + row * stride for row in self._rows]
         for start, live in k.chunks(length, self.lanes):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import f16, f32, i8, i16, i32, i64, u8
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.frozen import frozen
@@ -30,8 +29,8 @@ from iree_core.compiler.kernels.contraction.packing import Weights, column_sums,
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds
+from iree_core.dtypes import F16, F32, I8, I16, I32, I64, NIBBLES, U8, Array, pack_nibbles, unpack_nibbles
 from iree_core.vmla import fixed_point
-from iree_core.vmla.types import NIBBLES, Array, pack_nibbles, unpack_nibbles
 
 _LARGEST_SAFE_SCALE = 0.5  # No int32 sum times this overflows when it is rounded and offset.
 _LARGEST_SHORT_RESULT = 32_000  # Where results are rounded to int16.
@@ -71,7 +70,7 @@ class Encoded:
         values = signed(unpack_nibbles(values) if values.dtype == NIBBLES else values)
         if sum_factor:
             header = header.copy()
-            header[:, 0] += (column_sums(values)[:, 0].astype(i64) * sum_factor).astype(i32)
+            header[:, 0] += (column_sums(values)[:, 0].astype(I64) * sum_factor).astype(I32)
         values = values.astype(self.product.weights)
         if zero_points is not None:
             values -= zero_points.astype(values.dtype)[:, None, None]
@@ -83,17 +82,17 @@ def encode(
 ) -> Encoded | None:
     """Takes `[column][run][element]` weights; scales repeat over the columns. None if no kernel suits the types."""
     bias = np.zeros(len(weights), layer.x.dtype) if bias is None else bias.reshape(-1)
-    if layer.x.dtype == weights.dtype == f32 or (layer.x.dtype == weights.dtype == f16 and not layer.centered):
-        stored = Weights(weights, _header(weights, bias.astype(f32)))
-        return Encoded(instructions.for_floats(target), Staging(layer.x.dtype, f32), floating(layer), stored)
+    if layer.x.dtype == weights.dtype == F32 or (layer.x.dtype == weights.dtype == F16 and not layer.centered):
+        stored = Weights(weights, _header(weights, bias.astype(F32)))
+        return Encoded(instructions.for_floats(target), Staging(layer.x.dtype, F32), floating(layer), stored)
     if not layer.centered:
         weights = _narrowest(target, layer, weights)
-    if layer.x.dtype == f32 and weights.dtype in (i8, NIBBLES):
+    if layer.x.dtype == F32 and weights.dtype in (I8, NIBBLES):
         encode_mixed = _encode_weight_only if layer.weight_only else _encode_dynamic
         return encode_mixed(target, layer, weights, bias, block_scales)
-    if layer.x.dtype == i16 and (weights.dtype == i8 or not layer.centered):
+    if layer.x.dtype == I16 and (weights.dtype == I8 or not layer.centered):
         return _encode_wide(target, layer, weights, bias)
-    if layer.x.dtype in (i8, u8):
+    if layer.x.dtype in (I8, U8):
         return _encode_quantized(target, layer, weights, bias)
     return None
 
@@ -111,19 +110,19 @@ class RunTimeEncoding(NamedTuple):
 def encode_at_run_time(target: Target, layer: Layer, *, has_bias: bool) -> RunTimeEncoding | None:
     """Integers are widened and lose their zero points on the way, so that no sums of them are needed."""
     source, weights = layer.x.dtype, layer.weights.dtype
-    if source == weights == f32 or (source == weights == f16 and not has_bias):
+    if source == weights == F32 or (source == weights == F16 and not has_bias):
         return RunTimeEncoding(
-            instructions.for_floats(target), Staging(source, f32), Staging(weights, f32), floating(layer), []
+            instructions.for_floats(target), Staging(source, F32), Staging(weights, F32), floating(layer), []
         )
     zero_point, *others = _weight_zero_points(layer)
-    if source in (i8, u8) and not others:
-        stagings = Staging(source, i16, Pushed(layer.x.zero_point)), Staging(weights, i16, Pushed(zero_point))
+    if source in (I8, U8) and not others:
+        stagings = Staging(source, I16, Pushed(layer.x.zero_point)), Staging(weights, I16, Pushed(zero_point))
         numerics = requantized(layer, is_bounded=_is_bounded(target, layer))
         return RunTimeEncoding(instructions.for_pairs(target), *stagings, numerics, [output_scales(layer)])
-    if source == i16 and not has_bias and (found := _wide(layer, in_blocks=False)):
-        header = [np.zeros(1, i32), *found[1]]
+    if source == I16 and not has_bias and (found := _wide(layer, in_blocks=False)):
+        header = [np.zeros(1, I32), *found[1]]
         return RunTimeEncoding(
-            instructions.for_pairs(target), Staging(i16, i16), Staging(weights, i16), found[0], header
+            instructions.for_pairs(target), Staging(I16, I16), Staging(weights, I16), found[0], header
         )
     return None
 
@@ -153,8 +152,8 @@ def _is_bounded(target: Target, layer: Layer, weights: Array | None = None, bias
     if weights is None or bias is None:
         return False
     values = unpack_nibbles(weights) if weights.dtype == NIBBLES else weights
-    magnitudes = abs(values.astype(i16) - i16.type(layer.weights.quant.zero_points[0] if layer.weights.quant else 0))
-    largest_sums = magnitudes.sum(axis=(1, 2)) * float(np.iinfo(u8).max) + abs(bias.astype(np.float64))
+    magnitudes = abs(values.astype(I16) - I16.type(layer.weights.quant.zero_points[0] if layer.weights.quant else 0))
+    largest_sums = magnitudes.sum(axis=(1, 2)) * float(np.iinfo(U8).max) + abs(bias.astype(np.float64))
     return bool((largest_sums * np.resize(scales, len(weights))).max() <= _LARGEST_SHORT_RESULT)
 
 
@@ -162,11 +161,11 @@ def output_scales(layer: Layer) -> Array:
     """From sums to steps of the result: one factor, or one for each column."""
     with np.errstate(over="ignore"):
         scales = np.float32(layer.x.scale) * _weight_scales(layer) / np.float32(layer.result.scale)
-    return np.asarray(np.clip(scales, np.finfo(f32).min, np.finfo(f32).max))
+    return np.asarray(np.clip(scales, np.finfo(F32).min, np.finfo(F32).max))
 
 
 def _weight_scales(layer: Layer) -> Array:
-    return np.array(layer.weights.quant.scales if layer.weights.quant else [1], f32)
+    return np.array(layer.weights.quant.scales if layer.weights.quant else [1], F32)
 
 
 def _weight_zero_points(layer: Layer) -> set[int]:
@@ -180,12 +179,12 @@ def _pushed_bounds(low: float, high: float) -> tuple[Extent, ...] | None:
 
 def _header(weights: Array, *rows: Array) -> Array:
     """[column][row] words. A row that is too short repeats."""
-    return np.stack([np.tile(row.ravel(), len(weights) // (row.size or 1)).view(i32) for row in rows], axis=1)
+    return np.stack([np.tile(row.ravel(), len(weights) // (row.size or 1)).view(I32) for row in rows], axis=1)
 
 
 def _narrowest(target: Target, layer: Layer, weights: Array) -> Array:
     """Large weights that fit four bits are stored so."""
-    is_candidate = weights.dtype == i8 and weights.nbytes > target.l1_bytes and weights.shape[2] % 2 == 0
+    is_candidate = weights.dtype == I8 and weights.nbytes > target.l1_bytes and weights.shape[2] % 2 == 0
     samples = weights[:1], weights  # The first column rules most weights out at little cost.
     fits = is_candidate and all(part.min() >= -8 and part.max() < 8 for part in samples)
     return pack_nibbles(weights) if fits and _weight_zero_points(layer) == {0} else weights
@@ -205,24 +204,24 @@ def _format(instruction: Instruction, weights: Array, block: int | None = None) 
         fits = (block or 2 * weights[0].size) <= RaisedNibbles.most_depth
         if fits and (block or 0) % (2 * instruction.product.per_word) == 0:
             return instruction.nibbles
-    return Format() if instruction.product.weights == i8 or weights.dtype == i16 else Bytes()
+    return Format() if instruction.product.weights == I8 or weights.dtype == I16 else Bytes()
 
 
 def _encode_quantized(target: Target, layer: Layer, weights: Array, bias: Array) -> Encoded | None:
     zero_point, *others = _weight_zero_points(layer)
     if others or (zero_point and weights.dtype == NIBBLES):
         return None
-    zero_point -= 128 if weights.dtype == u8 else 0
+    zero_point -= 128 if weights.dtype == U8 else 0
     instruction = (
         instructions.for_pairs(target) if layer.centered and zero_point else _for_bytes(target, layer, weights)
     )
     staging = Staging(layer.x.dtype, instruction.product.activations)
     input_zero_point = layer.x.zero_point + staging.shift
-    start = (bias.astype(i64) + input_zero_point * zero_point * weights[0].size).astype(i32)
+    start = (bias.astype(I64) + input_zero_point * zero_point * weights[0].size).astype(I32)
     stored = Weights(weights, _header(weights, start, output_scales(layer)), -input_zero_point)
     is_bounded = _is_bounded(target, layer, weights, bias)
     if zero_point and instruction.product is Product.PAIRS:
-        stored = stored._replace(zero_points=np.full(len(weights), zero_point, i8))
+        stored = stored._replace(zero_points=np.full(len(weights), zero_point, I8))
         return Encoded(instruction, staging, requantized(layer, is_bounded=is_bounded), stored, OffsetBytes())
     numerics = requantized(layer, is_bounded=is_bounded, weight_zero_point=zero_point)
     return Encoded(instruction, staging, numerics, stored, _format(instruction, weights))
@@ -239,28 +238,28 @@ def _wide(layer: Layer, *, in_blocks: bool) -> tuple[Wide, list[Array]] | None:
         shifts = 15 - exponents
         if shifts.min() not in _WIDE_SHIFTS or shifts.max() not in _WIDE_SHIFTS:
             return None
-        multipliers = np.minimum((multipliers + (1 << 15)) >> 16, np.iinfo(i16).max)
-        scaling = [multipliers.astype(i32), shifts.astype(i32)]
+        multipliers = np.minimum((multipliers + (1 << 15)) >> 16, np.iinfo(I16).max)
+        scaling = [multipliers.astype(I32), shifts.astype(I32)]
     else:
         factors = scales if layer.rounding is Rounding.REAL else multipliers * np.exp2(exponents - 31.0)
-        scaling = list(factors.view(i32).reshape(-1, 2).T.copy())
-    low, high = fixed_point.activation_range(layer.bounds, i16, result.scale, 0)
+        scaling = list(factors.view(I32).reshape(-1, 2).T.copy())
+    low, high = fixed_point.activation_range(layer.bounds, I16, result.scale, 0)
     return Wide(in_blocks, Pushed(low), Pushed(high), layer.rounding), scaling
 
 
 def _encode_wide(target: Target, layer: Layer, weights: Array, bias: Array) -> Encoded | None:
-    largest_sum = np.abs(bias.astype(np.float64)).max() + 2 * weights[0].size * np.iinfo(i16).min ** 2
-    if (found := _wide(layer, in_blocks=weights.dtype != i16)) is None or largest_sum >= Wide.largest_sum:
+    largest_sum = np.abs(bias.astype(np.float64)).max() + 2 * weights[0].size * np.iinfo(I16).min ** 2
+    if (found := _wide(layer, in_blocks=weights.dtype != I16)) is None or largest_sum >= Wide.largest_sum:
         return None
     (numerics, scaling), instruction = found, instructions.for_pairs(target)
-    header = _header(weights, *bias.astype(i64).view(i32).reshape(-1, 2).T, *scaling)
-    return Encoded(instruction, Staging(i16, i16), numerics, Weights(weights, header), _format(instruction, weights))
+    header = _header(weights, *bias.astype(I64).view(I32).reshape(-1, 2).T, *scaling)
+    return Encoded(instruction, Staging(I16, I16), numerics, Weights(weights, header), _format(instruction, weights))
 
 
 def _blocks(target: Target, weights: Array, scales: Array | None) -> tuple[Blocks | None, Array | None]:
     if scales is None:
         return None, None
-    scales = scales if target.converts_halves else scales.astype(f32, copy=False)
+    scales = scales if target.converts_halves else scales.astype(F32, copy=False)
     length = weights[0].size * (2 if weights.dtype == NIBBLES else 1)
     return Blocks(length // scales.shape[1], scales.dtype), scales
 
@@ -273,9 +272,9 @@ def _encode_dynamic(target: Target, layer: Layer, weights: Array, bias: Array, s
     step = replace(instruction.tile(1, ()), format=form).step_words * instruction.product.per_word
     if _weight_zero_points(layer) != {0} or (block or 0) % step:
         return None  # A step would straddle two blocks.
-    staging = Staging(i8, instruction.product.activations)
+    staging = Staging(I8, instruction.product.activations)
     numerics = Dequantized(staging.shift, blocks, layer.symmetric, bounds=_pushed_bounds(*layer.bounds))
-    header = _header(weights, np.zeros(1, i32), _weight_scales(layer), bias.astype(f32))
+    header = _header(weights, np.zeros(1, I32), _weight_scales(layer), bias.astype(F32))
     stored = Weights(weights, header, sum_factor=1, block_scales=scales)
     return Encoded(instruction, staging, numerics, stored, form)
 
@@ -285,10 +284,10 @@ def _encode_weight_only(
 ) -> Encoded | None:
     (blocks, scales), instruction = _blocks(target, weights, scales), instructions.for_floats(target)
     numerics = ScaledWeights(blocks, bounds=_pushed_bounds(*layer.bounds))
-    stored = Weights(weights, _header(weights, bias.astype(f32), _weight_scales(layer)), block_scales=scales)
+    stored = Weights(weights, _header(weights, bias.astype(F32), _weight_scales(layer)), block_scales=scales)
     if layer.weights.quant is None or _weight_zero_points(layer) == {0}:
         return Encoded(
-            instruction, Staging(f32, f32), numerics, stored, _format(instruction, weights, blocks and blocks.size)
+            instruction, Staging(F32, F32), numerics, stored, _format(instruction, weights, blocks and blocks.size)
         )
-    zero_points = np.resize(np.array(layer.weights.quant.zero_points, i8), len(weights))
-    return Encoded(instruction, Staging(f32, f32), numerics, stored._replace(zero_points=zero_points), OffsetBytes())
+    zero_points = np.resize(np.array(layer.weights.quant.zero_points, I8), len(weights))
+    return Encoded(instruction, Staging(F32, F32), numerics, stored._replace(zero_points=zero_points), OffsetBytes())

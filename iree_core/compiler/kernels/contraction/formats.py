@@ -11,12 +11,11 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f16, f32, i8, integer_type, u8, u16
+from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.frozen import frozen
-from iree_core.vmla.types import NIBBLES, Array, pack_nibbles, unpack_nibbles
+from iree_core.dtypes import F16, F32, I8, NIBBLES, U8, U16, Array, DType, integer_type, pack_nibbles, unpack_nibbles
 
-Decoder: TypeAlias = Callable[[Pointer], Iterator[list[Value]]]
+Decoder: TypeAlias = Callable[[Pointer], Iterator[list[Vector]]]
 """From the address of a row of cells to the vectors of each of its steps."""
 
 _HIGH_NIBBLE = -16
@@ -43,7 +42,7 @@ class Format:
 
     def encode(self, weights: Array, operand: DType, per_step: int) -> Array:
         """The bytes of the cells along the last axis, which holds whole cells."""
-        return np.ascontiguousarray(_unpacked(weights), operand).view(u8)
+        return np.ascontiguousarray(_unpacked(weights), operand).view(U8)
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
         """For the weights at `start`. A step's vectors have so many `lanes` of `operand` each."""
@@ -58,10 +57,10 @@ class Halves(Format):
         return 16
 
     def encode(self, weights: Array, operand: DType, per_step: int) -> Array:
-        return np.ascontiguousarray(weights, f16).view(u8)
+        return np.ascontiguousarray(weights, F16).view(U8)
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
-        return lambda cells: iter([[halves.astype(f32) for halves in _load_each(cells.view(f16), lanes)]])
+        return lambda cells: iter([[halves.astype(F32) for halves in _load_each(cells.view(F16), lanes)]])
 
 
 @frozen
@@ -72,14 +71,14 @@ class Bytes(Format):
         return 8
 
     def encode(self, weights: Array, operand: DType, per_step: int) -> Array:
-        return np.ascontiguousarray(_unpacked(weights), i8).view(u8)
+        return np.ascontiguousarray(_unpacked(weights), I8).view(U8)
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
-        def decode(cells: Pointer) -> Iterator[list[Value]]:
-            if k.target.narrows_by_halves and operand == f32:
-                yield k.split(k.small_integers_as_floats(cells.view(i8).load(0, sum(lanes))), lanes[0])
+        def decode(cells: Pointer) -> Iterator[list[Vector]]:
+            if k.target.narrows_by_halves and operand == F32:
+                yield k.split(k.small_integers_as_floats(cells.view(I8).load(0, sum(lanes))), lanes[0])
             else:
-                yield [values.astype(operand) for values in _load_each(cells.view(i8), lanes)]
+                yield [values.astype(operand) for values in _load_each(cells.view(I8), lanes)]
 
         return decode
 
@@ -113,16 +112,16 @@ class Nibbles(Format):
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
         working = integer_type(operand.itemsize)
 
-        def decode(cells: Pointer) -> Iterator[list[Value]]:
-            pairs = [values.astype(working) for values in _load_each(cells.view(u8), lanes)]
+        def decode(cells: Pointer) -> Iterator[list[Vector]]:
+            pairs = [values.astype(working) for values in _load_each(cells.view(U8), lanes)]
             yield [((both & 15) - 8).astype(operand) for both in pairs]
             yield [((_high_half(both) & 15) - 8).astype(operand) for both in pairs]
 
-        def decode_as_bytes(cells: Pointer) -> Iterator[list[Value]]:
-            both = cells.view(u8).load(0, sum(lanes))
+        def decode_as_bytes(cells: Pointer) -> Iterator[list[Vector]]:
+            both = cells.view(U8).load(0, sum(lanes))
             return (k.split(k.small_integers_as_floats(half, less=8), lanes[0]) for half in (both & 15, both >> 4))
 
-        return decode_as_bytes if k.target.narrows_by_halves and operand == f32 else decode
+        return decode_as_bytes if k.target.narrows_by_halves and operand == F32 else decode
 
 
 @frozen
@@ -138,8 +137,8 @@ class RaisedNibbles(Nibbles):
         return _zip_steps(weights, per_step)
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
-        def decode(cells: Pointer) -> Iterator[list[Value]]:
-            pairs = _load_each(cells.view(i8), lanes)
+        def decode(cells: Pointer) -> Iterator[list[Vector]]:
+            pairs = _load_each(cells.view(I8), lanes)
             yield [both << 4 for both in pairs]
             yield [both & _HIGH_NIBBLE for both in pairs]
 
@@ -153,21 +152,21 @@ class SignedNibbles(RaisedNibbles):
     gain_bits: int = 0
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
-        def decode(cells: Pointer) -> Iterator[list[Value]]:
-            pairs = _load_each(cells.view(i8), lanes)
+        def decode(cells: Pointer) -> Iterator[list[Vector]]:
+            pairs = _load_each(cells.view(I8), lanes)
             yield [(both << 4) >> 4 for both in pairs]
             yield [both >> 4 for both in pairs]
 
         return decode
 
 
-def _load_each(start: Pointer, lanes: Sequence[int]) -> list[Value]:
+def _load_each(start: Pointer, lanes: Sequence[int]) -> list[Vector]:
     return [start.load(sum(lanes[:position]), count) for position, count in enumerate(lanes)]
 
 
-def _high_half(both: Value) -> Value:
+def _high_half(both: Vector) -> Vector:
     """Not every target shifts bytes. The bits that come in from a neighbour are masked off afterwards."""
-    return (both.view(u16) >> 4).view(both.dtype)
+    return (both.view(U16) >> 4).view(both.dtype)
 
 
 def _unpacked(weights: Array) -> Array:
@@ -185,4 +184,4 @@ def _zip_steps(weights: Array, per_step: int) -> Array:
         difference = (cells ^ (cells >> shift)) & mask
         cells = cells ^ difference ^ (difference << shift)
         quarter //= 2
-    return cells.view(u8)
+    return cells.view(U8)

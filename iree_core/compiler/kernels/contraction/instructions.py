@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import i8, u8
 from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.frozen import frozen, frozen_with_keywords
 from iree_core.compiler.kernels.contraction.formats import Format, Nibbles, RaisedNibbles, SignedNibbles
 from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile, MatrixTile, WideningTile
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, ShortSumTile, Tile
-from iree_core.vmla.types import Array
+from iree_core.dtypes import I8, U8, Array
 
 _SHORTEST_MATRIX_RUN = 16  # Below this, bringing the sums back into rows costs what `smmla` saves.
 
@@ -120,7 +119,7 @@ def _widening(length: int, cell_weights: int, *, chains: bool) -> Instruction:
 
 def _repeats_lowest(weights: Array) -> bool:
     """Whether a column has the lowest value twice. Only two products of -128 by -128 add up to more than int16."""
-    lowest = np.iinfo(u8 if weights.dtype == u8 else i8).min
+    lowest = np.iinfo(U8 if weights.dtype == U8 else I8).min
     columns = weights.reshape(len(weights), -1)
     suspects = columns[columns.min(axis=1) == lowest]
     return bool(np.count_nonzero(suspects == lowest) > len(suspects))

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, i32, u8
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
@@ -19,6 +18,7 @@ from iree_core.compiler.kernels.contraction.rows import Block, RowLayout
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Lookahead, Reader, Sums, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.dtypes import I32, U8, DType
 
 _MOST_UNROLLED_COST = 100
 _MOST_SINGLE_ROWS = 2
@@ -52,9 +52,9 @@ class Fetching(NamedTuple):
 
     def lookahead(self, k: Builder, block: Block, panel: Pointer, first_row: Index) -> Lookahead:
         distance, row_bytes, step_bytes = map(k.extent, self)
-        start = k.variable(block.following.view(u8))
+        start = k.variable(block.following.view(U8))
         with k.if_(distance != 0):
-            start.value = (panel + distance).view(u8)
+            start.value = (panel + distance).view(U8)
         return Lookahead(start.value + first_row * row_bytes, step_bytes)
 
 
@@ -140,7 +140,7 @@ class Contraction(Kernel):
         if not (expanded and self.expansion):
             return Panel(header, header + k.extent(self.panels.leading_words))
         offset, steps = map(k.extent, self.expansion)
-        return Panel(header, (k.scratch(u8) + offset).view(i32) + (index - share.first) * steps * self.tile.columns)
+        return Panel(header, (k.scratch(U8) + offset).view(I32) + (index - share.first) * steps * self.tile.columns)
 
     def _expand(self, k: Builder, share: Share) -> None:
         if self.expansion is None:
@@ -182,7 +182,7 @@ class Contraction(Kernel):
                 for row, values in enumerate(own) if spilled is None else _reload(k, tile, spilled):
                     store(finish(row, values), first + row)
 
-    def _storer(self, k: Builder, block: Block, share: Share, index: Index) -> Callable[[list[Value], Index], None]:
+    def _storer(self, k: Builder, block: Block, share: Share, index: Index) -> Callable[[list[Vector], Index], None]:
         """What stores the results of one panel for a row of the block."""
         tile, columns = self.tile, k.extent(self.panels.columns)
         writer = self.epilogue.bind(k, self._weights_binding + 1, k.extent(self.groups) * columns)
@@ -191,7 +191,7 @@ class Contraction(Kernel):
         column += share.group * columns
         prefetches = tile.rows > 1 and k.target.prefetches_results
 
-        def store(values: list[Value], position: Index) -> None:
+        def store(values: list[Vector], position: Index) -> None:
             row, start, first, out = block.output_row(position), column, 0, writer
             if not k.target.has_scaled_addresses:
                 row, start, out = 0, 0, writer.starting_at(row, column)
@@ -211,7 +211,7 @@ def _limits(dtype: DType) -> tuple[int, int]:
     return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
-def _joined(k: Builder, values: Sequence[Value]) -> list[Value]:
+def _joined(k: Builder, values: Sequence[Vector]) -> list[Vector]:
     """Without masks there is no narrowing store either, and packing is cheaper for several vectors at once."""
     if k.target.has_masks or len(values) % 2 or values[0].lanes != values[-1].lanes:
         return list(values)
@@ -226,7 +226,7 @@ def _spill(k: Builder, tile: Tile, sums: Sums) -> Pointer:
     return spilled
 
 
-def _reload(k: Builder, tile: Tile, spilled: Pointer) -> Iterator[tuple[Index, list[Value]]]:
+def _reload(k: Builder, tile: Tile, spilled: Pointer) -> Iterator[tuple[Index, list[Vector]]]:
     """A run-time loop over the rows, which keeps the code of a long epilogue small."""
     with k.loop(tile.rows) as row:
         yield row, tile.load_columns(spilled + row * tile.columns)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import ClassVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.dtypes import i32, u8
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.codegen.matrix_unit import ROW_BYTES, ROWS, MatrixUnit
 from iree_core.compiler.frozen import frozen_with_keywords
@@ -15,6 +14,7 @@ from iree_core.compiler.kernels.contraction.numerics import Rows
 from iree_core.compiler.kernels.contraction.rows import Block
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Level, Lookahead, fetcher
+from iree_core.dtypes import I32, U8
 
 HALVES = 2
 """The sums of 32 rows and 32 columns fill half of the unit's registers, and their operands the other half."""
@@ -48,9 +48,9 @@ class MatrixUnitContraction(Contraction):
         return 1
 
     def _emit_tiles(self, k: Builder, block: Block, share: Share, count: Index) -> None:
-        unit, gathered = MatrixUnit(k), k.scratch(u8) + k.extent(self.gathered)
-        terms = k.stack(i32, self.numerics.term_words * self.tile_rows + ROWS)
-        sums = k.stack(i32, self.tile_rows * self.tile.columns)
+        unit, gathered = MatrixUnit(k), k.scratch(U8) + k.extent(self.gathered)
+        terms = k.stack(I32, self.numerics.term_words * self.tile_rows + ROWS)
+        sums = k.stack(I32, self.tile_rows * self.tile.columns)
         with unit.in_use(), k.loop(0, count, self.tile_rows) as first_row:
             live = k.min(count - first_row, self.tile_rows)
             with k.loop(live) as row:
@@ -81,7 +81,7 @@ class MatrixUnitContraction(Contraction):
         with depth.runs(k) as run:
             conversion.copy(k, source + run, cursor.value, depth.length)
             cursor.value += run_bytes
-        cursor.value.store(0, k.constant(0, u8, ROW_BYTES))
+        cursor.value.store(0, k.constant(0, U8, ROW_BYTES))
         runs = Level(self._gathered_bytes(Depth(1, depth.levels)) // self._gathered_bytes(Depth(1)), run_bytes)
         rows = Rows([target], Depth(depth.length, (runs,) if depth.levels else ()), [block.input_row(row)])
         self.numerics.write_row_terms(k, replace(self.tile, rows=1), rows, terms + position * self.numerics.term_words)
@@ -109,7 +109,7 @@ class MatrixUnitContraction(Contraction):
                 if vector == 0:
                     unit.load(row_registers + half, rows + (half * ROWS * pitch + offset), pitch)
                 if half == 0:
-                    start = weights.view(u8) + (offset * columns + vector * ROW_BYTES)
+                    start = weights.view(U8) + (offset * columns + vector * ROW_BYTES)
                     unit.load(weight_registers + vector, start, columns * WORD_BYTES)
                 unit.multiply_add(register, row_registers + half, weight_registers + vector)
             with k.loop(0, fetches if ahead else _FEWEST_FETCHES, _FEWEST_FETCHES):

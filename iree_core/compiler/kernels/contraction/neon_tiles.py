@@ -12,18 +12,17 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from iree_core.compiler.codegen import neon
-from iree_core.compiler.codegen.builder import Builder, Pointer, Value, Variable
-from iree_core.compiler.codegen.dtypes import i16, u16
+from iree_core.compiler.codegen.builder import Builder, Pointer, Variable, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Reader, Sums, Tile, fetcher
-from iree_core.vmla.types import Array
+from iree_core.dtypes import I16, U16, Array
 
 REGISTER_WORDS = 4
 
 _PREFETCH_DISTANCE = 448  # In bytes. XNNPACK takes it for the Cortex-A53 and A72.
 
-_Totals: TypeAlias = list[list[Variable[Value]]]
-_Steps: TypeAlias = Iterator[list[Value]]
+_Totals: TypeAlias = list[list[Variable[Vector]]]
+_Steps: TypeAlias = Iterator[list[Vector]]
 
 
 @frozen
@@ -54,7 +53,7 @@ class LaneTile(Tile):
             weights.skip(steps)
         return [[total.value for total in row] for row in sums]
 
-    def broadcast_each(self, k: Builder, words: Pointer) -> Iterator[Value]:
+    def broadcast_each(self, k: Builder, words: Pointer) -> Iterator[Vector]:
         """One word for each row, where those follow each other."""
         for first in range(0, self.rows, REGISTER_WORDS):
             count = min(self.rows - first, REGISTER_WORDS)
@@ -92,7 +91,7 @@ class _RegroupedTile(LaneTile):
     def step_words(self) -> int:
         return self.group_cells * self.format.steps
 
-    def _groups(self, k: Builder, rows: Sequence[Pointer]) -> Iterator[list[Value]]:
+    def _groups(self, k: Builder, rows: Sequence[Pointer]) -> Iterator[list[Vector]]:
         """The words of each row, for each group of one round."""
         for first in range(0, self.unroll * self.step_words, self.step_words):
             yield [_load_register(k, row + first, self.step_words) for row in rows]
@@ -126,9 +125,9 @@ class WideningTile(_RegroupedTile):
         return half * self.cells + (column + step) % self.cells
 
     def arrange(self, cells: Array) -> Array:
-        pairs = self._by_group(cells).view(u16)
+        pairs = self._by_group(cells).view(U16)
         *outer, vectors, _, _ = pairs.shape
-        arranged = np.empty((*outer, self.cells, vectors, 2, REGISTER_WORDS), u16)
+        arranged = np.empty((*outer, self.cells, vectors, 2, REGISTER_WORDS), U16)
         for step, half, column in itertools.product(range(self.cells), range(2), range(REGISTER_WORDS)):
             arranged[..., step, :, half, column] = pairs[..., column, self._pair(step, half, column)]
         return arranged
@@ -146,13 +145,13 @@ class WideningTile(_RegroupedTile):
                         total.value = self._add_cell(k, total.value, row, cell)
                 _settle(k, sums)
 
-    def _first_pairs(self, k: Builder, words: Value, plane: int) -> Value:
+    def _first_pairs(self, k: Builder, words: Vector, plane: int) -> Vector:
         stored = [divmod(self._pair(0, half, column), 2) for half in range(2) for column in range(REGISTER_WORDS)]
         return k.opaque(
-            k.shuffle(words.view(i16), [2 * (cell * self.format.steps + plane) + at for cell, at in stored])
+            k.shuffle(words.view(I16), [2 * (cell * self.format.steps + plane) + at for cell, at in stored])
         )
 
-    def _add_cell(self, k: Builder, total: Value, pairs: Sequence[Value], cell: Sequence[Value]) -> Value:
+    def _add_cell(self, k: Builder, total: Vector, pairs: Sequence[Vector], cell: Sequence[Vector]) -> Vector:
         products = [half for planes in zip(pairs, cell, strict=True) for half in neon.byte_products(k, *planes)]
         for shorts in [functools.reduce(operator.add, products)] if self.chains else products:
             total += neon.pair_sums(k, shorts)
@@ -203,12 +202,12 @@ def _settle(k: Builder, sums: _Totals) -> None:
     neon.settle(k, [total.value for row in sums for total in row])
 
 
-def _load_register(k: Builder, words: Pointer, count: int) -> Value:
+def _load_register(k: Builder, words: Pointer, count: int) -> Vector:
     """Further lanes hold any value. LLVM would make a broadcast of a load that it can see."""
     return k.opaque(k.slice(words.load(0, count), 0, max(count, REGISTER_WORDS)))
 
 
-def _zip_rows(k: Builder, rows: Sequence[Value], words: list[int]) -> list[Value]:
+def _zip_rows(k: Builder, rows: Sequence[Vector], words: list[int]) -> list[Vector]:
     """Those words of each two rows."""
     lanes = words + [word + REGISTER_WORDS for word in words]
     return [k.shuffle(upper, lanes, lower) for upper, lower in zip(rows[::2], rows[1::2], strict=True)]

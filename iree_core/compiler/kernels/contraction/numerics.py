@@ -14,19 +14,19 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, f64, i8, i16, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.frozen import frozen, frozen_with_keywords
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Lookahead, Reader, Sums, Tile
+from iree_core.dtypes import F32, F64, I8, I16, I32, I64, DType
 
 _MOST_UNROLLED_STEPS = 8
 _FLOAT64_EXPONENT = 0x7FF << 52
 
-Starter: TypeAlias = Callable[[Index], list[Value]]
+Starter: TypeAlias = Callable[[Index], list[Vector]]
 """Gives the sums of the tile's row with this index before any product is added."""
 
-Finisher: TypeAlias = Callable[[Index, Sequence[Value]], list[Value]]
+Finisher: TypeAlias = Callable[[Index, Sequence[Vector]], list[Vector]]
 """Turns the sums of the tile's row with this index into results: float32, or wider lanes for an integer type.
 
 The results may come in fewer and longer vectors than the sums.
@@ -61,14 +61,14 @@ class Numerics:
         """Whether results may lie outside their integer type, and are to be clamped to it."""
         return False
 
-    def padding(self, k: Builder, dtype: DType) -> Value:
+    def padding(self, k: Builder, dtype: DType) -> Vector:
         """The activation that stands for zero."""
         return k.constant(0, dtype)
 
     def row_terms(self, k: Builder, tile: Tile, rows: Rows) -> Pointer | None:
         if not self.term_words:
             return None
-        terms = k.stack(i32, 2 * tile.rows)
+        terms = k.stack(I32, 2 * tile.rows)
         self.write_row_terms(k, tile, rows, terms)
         return terms
 
@@ -99,13 +99,13 @@ class Numerics:
         raise NotImplementedError
 
 
-def _header(tile: Tile, panel: Pointer, row: int, dtype: DType) -> list[Value]:
+def _header(tile: Tile, panel: Pointer, row: int, dtype: DType) -> list[Vector]:
     return tile.load_columns(panel.view(dtype) + row * tile.columns)
 
 
-def _double_header(k: Builder, tile: Tile, panel: Pointer, row: int, dtype: DType) -> list[Value]:
+def _double_header(k: Builder, tile: Tile, panel: Pointer, row: int, dtype: DType) -> list[Vector]:
     """64-bit values, whose low and high halves are in this row and the next."""
-    halves = zip(_header(tile, panel, row, i32), _header(tile, panel, row + 1, i32), strict=True)
+    halves = zip(_header(tile, panel, row, I32), _header(tile, panel, row + 1, I32), strict=True)
     return [k.interleave(pair).view(dtype) for pair in halves]
 
 
@@ -115,8 +115,8 @@ def float_bits(number: float) -> int:
         return int(np.float32(number).view(np.int32))
 
 
-def _from_bits(k: Builder, bits: Extent) -> Value:
-    return k.value(k.extent(bits)).astype(i32).view(f32)
+def _from_bits(k: Builder, bits: Extent) -> Vector:
+    return k.value(k.extent(bits)).astype(I32).view(F32)
 
 
 @frozen_with_keywords
@@ -125,7 +125,7 @@ class _Clamped(Numerics):
 
     bounds: tuple[Extent, ...] | None = None
 
-    def clamper(self, k: Builder) -> Callable[[Value], Value]:
+    def clamper(self, k: Builder) -> Callable[[Vector], Vector]:
         if self.bounds is None:
             return lambda value: value
         low, *high = (_from_bits(k, bits) for bits in self.bounds)
@@ -161,7 +161,7 @@ class Requantized(_Clamped):
     def saturates(self) -> bool:
         return self.bounds is None
 
-    def padding(self, k: Builder, dtype: DType) -> Value:
+    def padding(self, k: Builder, dtype: DType) -> Vector:
         return k.value(k.extent(self.input_zero_point)).astype(dtype)
 
     @property
@@ -171,33 +171,33 @@ class Requantized(_Clamped):
     def write_row_terms(self, k: Builder, tile: Tile, rows: Rows, terms: Pointer) -> None:
         if self.weight_zero_point is None:
             return
-        product, lanes, length = tile.product, k.target.lanes(i8), rows.depth.length
-        sums = [k.variable(k.constant(0, i32, k.target.lanes(i32))) for _ in rows.pointers]
+        product, lanes, length = tile.product, k.target.lanes(I8), rows.depth.length
+        sums = [k.variable(k.constant(0, I32, k.target.lanes(I32))) for _ in rows.pointers]
         with rows.depth.runs(k) as run, k.loop(0, length, lanes) as offset:
-            ones = k.select(k.lane_mask(lanes, length - offset), k.constant(1, i8), 0)
+            ones = k.select(k.lane_mask(lanes, length - offset), k.constant(1, I8), 0)
             for row, total in zip(rows.pointers, sums, strict=True):
                 total.value = product.multiply_add(k, total.value, row.load(run + offset, lanes), ones)
         totals = k.reduce_each([total.value for total in sums], operator.add)
         whole = k.slice(totals, 0, 1 << (tile.rows - 1).bit_length())
-        terms.store(0, whole * k.value(k.extent(self.weight_zero_point)).astype(i32))
+        terms.store(0, whole * k.value(k.extent(self.weight_zero_point)).astype(I32))
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
-        scales, clamp = _header(tile, panel, 1, f32), self.clamper(k)
-        zero_point = k.value(k.extent(self.output_zero_point)).astype(i32)
+        scales, clamp = _header(tile, panel, 1, F32), self.clamper(k)
+        zero_point = k.value(k.extent(self.output_zero_point)).astype(I32)
 
-        def finish(row: Index, sums: Sequence[Value]) -> list[Value]:
+        def finish(row: Index, sums: Sequence[Vector]) -> list[Vector]:
             if terms is not None and self.term_words:
                 term = terms.load(row)
                 sums = [total - term for total in sums]
-            scaled = (total.astype(f32) * scale for total, scale in zip(sums, scales, strict=True))
+            scaled = (total.astype(F32) * scale for total, scale in zip(sums, scales, strict=True))
             if k.target.narrows_by_halves:
-                return [k.round_to_shorts(run) + zero_point.astype(i16) for run in _in_runs(k, [*map(clamp, scaled)])]
+                return [k.round_to_shorts(run) + zero_point.astype(I16) for run in _in_runs(k, [*map(clamp, scaled)])]
             return [k.round_to_int(clamp(value)) + zero_point for value in scaled]
 
         return finish
 
 
-def _in_runs(k: Builder, values: Sequence[Value]) -> Iterator[Value]:
+def _in_runs(k: Builder, values: Sequence[Vector]) -> Iterator[Vector]:
     """Joins vectors by powers of two, so that each halving of their lanes fills registers."""
     while values:
         count = min(1 << len(values).bit_length() - 1, WORD_BYTES)
@@ -219,14 +219,14 @@ def _sum_blocks(
     panels: Sequence[Panel],
     block: int,
     initial: Sums,
-    add: Callable[[], Callable[[int, Value, Value], Value]],
+    add: Callable[[], Callable[[int, Vector, Vector], Vector]],
     ahead: Lookahead | None,
 ) -> Sums:
     """Sums `block` products at a time. For each block, `add()(vector, total, sum)` folds those into the totals."""
     reader = Reader(k, tile, [panel.weights for panel in panels])
     totals = [[k.variable(value) for value in row] for row in initial]
     length, steps = rows.depth.length, block // tile.product.per_word
-    is_scaled = initial[0][0].dtype == f32  # Then every block is whole.
+    is_scaled = initial[0][0].dtype == F32  # Then every block is whole.
     unroll = math.gcd(steps // tile.step_words, _MOST_UNROLLED_STEPS // tile.step_words or 1) if is_scaled else 1
     with rows.depth.runs(k) as run, k.loop(0, length, block) as start:
         pointers = [row + (run + start) for row in rows.pointers]
@@ -252,13 +252,13 @@ def _sum_scaled_blocks(
 ) -> Sums:
     cursors = [k.variable((panel.header + header_rows * tile.columns).view(blocks.scales)) for panel in panels]
 
-    def add_next_block() -> Callable[[int, Value, Value], Value]:
-        scales = [scale.astype(f32) for cursor in cursors for scale in tile.load_columns(cursor.value)]
+    def add_next_block() -> Callable[[int, Vector, Vector], Vector]:
+        scales = [scale.astype(F32) for cursor in cursors for scale in tile.load_columns(cursor.value)]
         if tile.format.gain_bits:
             scales = [scale * 2.0**-tile.format.gain_bits for scale in scales]
         for cursor in cursors:
             cursor.value += tile.columns
-        return lambda vector, total, part: k.fma(part.astype(f32), scales[vector], total)
+        return lambda vector, total, part: k.fma(part.astype(F32), scales[vector], total)
 
     return _sum_blocks(k, tile, rows, panels, blocks.size, initial, add_next_block, ahead)
 
@@ -272,7 +272,7 @@ class ScaledWeights(_Clamped):
     blocks: Blocks | None = None
 
     def starter(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Starter:
-        return lambda _: [k.constant(0, f32, lanes) for lanes in tile.widths]
+        return lambda _: [k.constant(0, F32, lanes) for lanes in tile.widths]
 
     def multiply(
         self,
@@ -285,10 +285,10 @@ class ScaledWeights(_Clamped):
     ) -> Sums:
         if self.blocks is None:
             return super().multiply(k, tile, rows, terms, panels, ahead)
-        return _sum_scaled_blocks(k, tile, rows, panels, self.header_rows, self.blocks, tile.zeros(k, f32), ahead)
+        return _sum_scaled_blocks(k, tile, rows, panels, self.header_rows, self.blocks, tile.zeros(k, F32), ahead)
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
-        biases, scales, clamp = _header(tile, panel, 0, f32), _header(tile, panel, 1, f32), self.clamper(k)
+        biases, scales, clamp = _header(tile, panel, 0, F32), _header(tile, panel, 1, F32), self.clamper(k)
         return lambda _, sums: [clamp(k.fma(*operands)) for operands in zip(sums, scales, biases, strict=True)]
 
 
@@ -318,7 +318,7 @@ class Wide(Numerics):
     rounding: Rounding = Rounding.SHORT
 
     def starter(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Starter:
-        start = _double_header(k, tile, panel, 0, i64)
+        start = _double_header(k, tile, panel, 0, I64)
         return lambda _: start
 
     def multiply(
@@ -333,34 +333,34 @@ class Wide(Numerics):
         if not self.in_blocks:
             return super().multiply(k, tile, rows, terms, panels, ahead)
 
-        def add(vector: int, total: Value, part: Value) -> Value:
-            return total + part.astype(i64)
+        def add(vector: int, total: Vector, part: Vector) -> Vector:
+            return total + part.astype(I64)
 
         return _sum_blocks(k, tile, rows, panels, self.block, self.start(k, tile, terms, panels), lambda: add, None)
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         if self.rounding is not Rounding.SHORT:
-            factors = _double_header(k, tile, panel, 2, f64)
+            factors = _double_header(k, tile, panel, 2, F64)
             return lambda _, sums: [self._scaled(k, *pair) for pair in zip(sums, factors, strict=True)]
-        multipliers, shifts = ([word.astype(i64) for word in _header(tile, panel, row, i32)] for row in (2, 3))
+        multipliers, shifts = ([word.astype(I64) for word in _header(tile, panel, row, I32)] for row in (2, 3))
         low, high = k.extent(self.low), k.extent(self.high)
         return lambda _, sums: [
-            k.clamp((total * multiplier + (1 << (shift - 1))) >> shift, low, high).astype(i32)
+            k.clamp((total * multiplier + (1 << (shift - 1))) >> shift, low, high).astype(I32)
             for total, multiplier, shift in zip(sums, multipliers, shifts, strict=True)
         ]
 
-    def _scaled(self, k: Builder, total: Value, factor: Value) -> Value:
+    def _scaled(self, k: Builder, total: Vector, factor: Vector) -> Vector:
         # Few vector units convert int64, but at this magnitude a float64's last bit is 1.
         magnitude = np.float64(3 * self.largest_sum)
-        scaled = ((total + int(magnitude.view(i64))).view(f64) - float(magnitude)) * factor
+        scaled = ((total + int(magnitude.view(I64))).view(F64) - float(magnitude)) * factor
         if self.rounding is Rounding.REAL:
             rounded = k.round_away(scaled)
         else:
             # Rounding before the shift adds half a unit there, which comes to the factor's leading power of two.
-            leading = (factor.view(i64) & _FLOAT64_EXPONENT).view(f64)
+            leading = (factor.view(I64) & _FLOAT64_EXPONENT).view(F64)
             rounded = k.floor(scaled + (k.select(leading < 0.5, leading, 0.0) + 0.5))
-        low, high = (k.value(k.extent(bound)).astype(f64) for bound in (self.low, self.high))
-        return k.clamp(rounded, low, high).astype(i32)
+        low, high = (k.value(k.extent(bound)).astype(F64) for bound in (self.low, self.high))
+        return k.clamp(rounded, low, high).astype(I32)
 
 
 @frozen
@@ -380,9 +380,9 @@ class Dequantized(_Clamped):
 
     def _range(self, k: Builder, index: Index) -> Pointer:
         """The scale, and then the zero point."""
-        return k.binding(1, i32) + 2 * index
+        return k.binding(1, I32) + 2 * index
 
-    def padding(self, k: Builder, dtype: DType) -> Value:
+    def padding(self, k: Builder, dtype: DType) -> Vector:
         return self._range(k, k.workgroup(2)).load(1).astype(dtype)
 
     @property
@@ -397,10 +397,10 @@ class Dequantized(_Clamped):
 
     def starter(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Starter:
         assert terms is not None
-        dtype = i32 if self.blocks is None else f32
+        dtype = I32 if self.blocks is None else F32
         weight_sums = _header(tile, panel, 0, dtype)
 
-        def start(row: Index) -> list[Value]:
+        def start(row: Index) -> list[Vector]:
             offset = terms.load(2 * row + 1).astype(dtype)
             return [total * offset for total in weight_sums]
 
@@ -422,13 +422,13 @@ class Dequantized(_Clamped):
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         assert terms is not None
-        scales, biases, clamp = _header(tile, panel, 1, f32), _header(tile, panel, 2, f32), self.clamper(k)
+        scales, biases, clamp = _header(tile, panel, 1, F32), _header(tile, panel, 2, F32), self.clamper(k)
 
-        def finish(row: Index, sums: Sequence[Value]) -> list[Value]:
-            row_scale = terms.view(f32).load(2 * row)
+        def finish(row: Index, sums: Sequence[Vector]) -> list[Vector]:
+            row_scale = terms.view(F32).load(2 * row)
             columns = zip(sums, scales, biases, strict=True)
             if self.symmetric:  # Rounded as in TFLite's built-in kernel, the only one that it has for this.
-                return [clamp(total.astype(f32) * (row_scale * scale) + bias) for total, scale, bias in columns]
-            return [clamp(k.fma(total.astype(f32) * row_scale, scale, bias)) for total, scale, bias in columns]
+                return [clamp(total.astype(F32) * (row_scale * scale) + bias) for total, scale, bias in columns]
+            return [clamp(k.fma(total.astype(F32) * row_scale, scale, bias)) for total, scale, bias in columns]
 
         return finish

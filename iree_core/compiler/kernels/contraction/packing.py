@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.dtypes import f32, i8, i32, i64, integer_type, u8
 from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Tile
-from iree_core.vmla.types import NIBBLES, Array
+from iree_core.dtypes import F32, I8, I32, I64, NIBBLES, U8, Array, integer_type
 
 SLACK_STEPS = 16
 """The weights of so many steps past the last panel are readable."""
@@ -54,22 +53,22 @@ class Weights(NamedTuple):
 
 
 def signed(values: Array) -> Array:
-    return (values ^ np.uint8(0x80)).view(i8) if values.dtype == u8 else values
+    return (values ^ np.uint8(0x80)).view(I8) if values.dtype == U8 else values
 
 
 def column_sums(values: Array, blocks: int = 1) -> Array:
     """[column][block], of signed or four-bit weights."""
     parts = values.reshape(len(values), blocks, -1)
     if values.dtype != NIBBLES:
-        return np.asarray(np.einsum("cbe->cb", parts, dtype=i32))
-    biased = parts.view(u8) ^ np.uint8(0x88)
+        return np.asarray(np.einsum("cbe->cb", parts, dtype=I32))
+    biased = parts.view(U8) ^ np.uint8(0x88)
     pairs = (biased & np.uint8(15)) + (biased >> np.uint8(4))
-    return np.asarray(np.einsum("cbe->cb", pairs, dtype=i32) - 2 * _NIBBLE_BIAS * parts.shape[2])
+    return np.asarray(np.einsum("cbe->cb", pairs, dtype=I32) - 2 * _NIBBLE_BIAS * parts.shape[2])
 
 
 def _total_words(weights: Weights, tile: Tile) -> int:
     panels = weights.sets * math.ceil(len(weights.values) // weights.sets / tile.columns)
-    return panels * weights.panel_words(tile) + (0 if tile.product.word == f32 else tile.words(SLACK_STEPS))
+    return panels * weights.panel_words(tile) + (0 if tile.product.word == F32 else tile.words(SLACK_STEPS))
 
 
 def _pack(tile: Tile, *fields: object) -> Array:
@@ -82,8 +81,8 @@ def _pack(tile: Tile, *fields: object) -> Array:
     set_step, column_step = (1, weights.sets) if weights.interleaved else (columns, 1)
     members = (np.arange(weights.sets)[:, None, None] * set_step + members * column_step).reshape(-1, width)
 
-    words, panel_words = np.zeros(_total_words(weights, tile), i32), weights.panel_words(tile)
-    panels = words[: len(members) * panel_words].reshape(len(members), panel_words).view(u8)
+    words, panel_words = np.zeros(_total_words(weights, tile), I32), weights.panel_words(tile)
+    panels = words[: len(members) * panel_words].reshape(len(members), panel_words).view(U8)
     at_once = max(_CHUNK_BYTES // (panel_words * WORD_BYTES), 1)
     for first in range(0, len(members), at_once):
         chosen, offset = members[first : first + at_once], 0
@@ -100,14 +99,14 @@ def _parts(weights: Weights, tile: Tile, members: Array) -> list[Array]:
     values, header = signed(weights.values[columns]), weights.header[columns]
     scales = None if weights.block_scales is None else weights.block_scales[columns]
     if weights.sum_factor and scales is None:
-        header[:, 0] += (column_sums(values)[:, 0].astype(i64) * weights.sum_factor).astype(i32)
+        header[:, 0] += (column_sums(values)[:, 0].astype(I64) * weights.sum_factor).astype(I32)
     elif weights.sum_factor and scales is not None:
         scaled = column_sums(values, scales.shape[1]) * scales.astype(np.float64)
-        header[:, 0] = (scaled.sum(axis=1) * weights.sum_factor).astype(f32).view(i32)
+        header[:, 0] = (scaled.sum(axis=1) * weights.sum_factor).astype(F32).view(I32)
     rows = [header] if scales is None else [header, scales]
     zero_points = None if weights.zero_points is None else weights.zero_points[columns]
     if zero_points is not None:
-        rows.append(np.repeat(zero_points.astype(operand), tile.product.per_word).view(i32)[:, None])
+        rows.append(np.repeat(zero_points.astype(operand), tile.product.per_word).view(I32)[:, None])
 
     padded_length = tile.padded_steps(weights.length) * tile.product.per_word
     if padded_length != weights.length:

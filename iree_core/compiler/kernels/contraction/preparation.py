@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import f32, i8, i32
+from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Numerics
 from iree_core.compiler.kernels.contraction.staging import Span, Staging
+from iree_core.dtypes import F32, I8, I32
 
 _LOW, _HIGH = -128.0, 127.0
 
@@ -49,35 +49,35 @@ class QuantizeRows(Kernel):
     staging: Staging  # From int8 to what is stored.
 
     def emit(self, k: Builder) -> None:
-        length, block, lanes = k.extent(self.length), k.extent(self.block), 2 * k.target.lanes(f32)
-        lanes = k.target.lanes(i8) if k.target.narrows_by_halves else lanes
+        length, block, lanes = k.extent(self.length), k.extent(self.block), 2 * k.target.lanes(F32)
+        lanes = k.target.lanes(I8) if k.target.narrows_by_halves else lanes
         first = k.workgroup() * block
         with k.loop(first, k.min(first + block, k.extent(self.rows))) as row:
-            x, quantized = k.binding(0, f32) + row * length, k.binding(1, self.staging.staged) + row * length
-            low, high = (k.variable(k.constant(0, f32, lanes)) for _ in range(2))
+            x, quantized = k.binding(0, F32) + row * length, k.binding(1, self.staging.staged) + row * length
+            low, high = (k.variable(k.constant(0, F32, lanes)) for _ in range(2))
             for offset, live in k.chunks(length, lanes):
                 values = x.load(offset, lanes, live)
                 low.value, high.value = k.min(values, low.value), k.max(values, high.value)
             choose = _choose_symmetric_range if self.symmetric else _choose_range
             factor, scale, zero_point = choose(k, k.reduce(low.value, k.min), k.reduce(high.value, k.max))
-            k.binding(2, f32).store(2 * row, scale)
-            k.binding(2, i32).store(2 * row + 1, zero_point)
+            k.binding(2, F32).store(2 * row, scale)
+            k.binding(2, I32).store(2 * row + 1, zero_point)
             for offset, live in k.chunks(length, lanes):
-                for line in range(0, lanes, LINE_BYTES // f32.itemsize):  # Memory is otherwise idle in this pass.
+                for line in range(0, lanes, LINE_BYTES // F32.itemsize):  # Memory is otherwise idle in this pass.
                     x.prefetch(length + offset + line)
                 scaled = x.load(offset, lanes, live) * factor
                 steps = k.round_to_int(k.round_away(scaled) if self.symmetric else scaled) + zero_point
-                quantized.store(offset, self.staging.convert(k, k.saturate(steps, i8)), live)
+                quantized.store(offset, self.staging.convert(k, k.saturate(steps, I8)), live)
 
 
-def _choose_symmetric_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Value]:
+def _choose_symmetric_range(k: Builder, low: Vector, high: Vector) -> tuple[Vector, Vector, Vector]:
     reach = k.max(-low, high)
-    return k.select(reach == 0, 1.0, _HIGH / reach), reach / _HIGH, k.constant(0, i32)
+    return k.select(reach == 0, 1.0, _HIGH / reach), reach / _HIGH, k.constant(0, I32)
 
 
-def _choose_range(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Value]:
+def _choose_range(k: Builder, low: Vector, high: Vector) -> tuple[Vector, Vector, Vector]:
     """The steps per unit, the scale, and the zero point as seen from the end of the range that lies nearer to zero."""
     factor = k.select(low == high, 1.0, (_HIGH - _LOW) / (high - low))
     low, high = low * factor, high * factor
     zero_point = k.select((_LOW + low) + (_HIGH + high) > 0, _LOW - low, _HIGH - high)
-    return factor, 1.0 / factor, k.round(k.select(zero_point > _LOW, k.min(zero_point, _HIGH), _LOW)).astype(i32)
+    return factor, 1.0 / factor, k.round(k.select(zero_point > _LOW, k.min(zero_point, _HIGH), _LOW)).astype(I32)

@@ -10,12 +10,12 @@ import operator
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Protocol
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import i32, i64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.staging import Span, Staging
 from iree_core.compiler.kernels.contraction.tile import Depth, Level
+from iree_core.dtypes import I32, I64
 
 MOST_WINDOW_ROWS = 1024
 """The largest block of a `Window`, whose rows are listed on the stack."""
@@ -44,7 +44,7 @@ class RowLayout(Protocol):
     bindings: ClassVar[int]  # How many it reads, after those of the numerics.
 
     def open(
-        self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Value], tile_rows: int, /
+        self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Vector], tile_rows: int, /
     ) -> Block: ...
 
 
@@ -67,7 +67,7 @@ class Matrix:
     block: Extent
     batch: tuple[BatchAxis, ...] = ()
 
-    def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Callable[[], Value], tile_rows: int) -> Block:
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Callable[[], Vector], tile_rows: int) -> Block:
         rows, length, block = k.extent(self.rows), k.extent(self.length), k.extent(self.block)
         first: Index = 0
         count = rows
@@ -154,7 +154,7 @@ class Window:
     first_output: Extent
     image_outputs: Extent
 
-    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Value], _: int) -> Block:
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Vector], _: int) -> Block:
         channels = k.extent(self.channels)
         down = k.workgroup(1).truncated_quotient(k.extent(self.blocks_across))
         across = k.workgroup(1) - down * k.extent(self.blocks_across)
@@ -179,7 +179,7 @@ class Window:
             count,
             Depth(k.extent(self.run), levels),
             lambda index, count: [source + (offsets + index).load(row) for row in range(count)],
-            lambda index: output_rows.load(index).astype(i64),
+            lambda index: output_rows.load(index).astype(I64),
             lambda _: k.workgroup(2),
             image + (lines.first + lines.count) * elements.size,
             repeats=True,
@@ -187,17 +187,17 @@ class Window:
 
     def _list_rows(self, k: Builder, vertical: _Stretch, horizontal: _Stretch, pitch: Index) -> tuple[Pointer, Pointer]:
         """Tables of where each row starts and where its result goes, so that a tile may span several lines."""
-        lanes = k.target.lanes(i32)
+        lanes = k.target.lanes(I32)
         down, across = k.extent(self.height.output_step), k.extent(self.width.output_step)
         first_output = k.workgroup(2) * k.extent(self.image_outputs) + k.extent(self.first_output)
         progressions: tuple[tuple[Index, Index, Index], ...] = (
             (0, k.extent(self.height.stride) * pitch, k.extent(self.width.stride) * k.extent(self.channels)),
             (first_output + vertical.first * down + horizontal.first * across, down, across),
         )
-        offsets, output_rows = tables = [k.stack(i32, MOST_WINDOW_ROWS + _REPEATED_ROWS) for _ in progressions]
+        offsets, output_rows = tables = [k.stack(I32, MOST_WINDOW_ROWS + _REPEATED_ROWS) for _ in progressions]
         with k.loop(vertical.count) as y, k.loop(0, horizontal.count, lanes) as x:
             for table, (start, y_step, x_step) in zip(tables, progressions, strict=True):
-                first, step = (k.value(term).astype(i32) for term in (start + y * y_step + x * x_step, x_step))
+                first, step = (k.value(term).astype(I32) for term in (start + y * y_step + x * x_step, x_step))
                 table.store(y * horizontal.count + x, k.iota(lanes) * step + first)
         count = vertical.count * horizontal.count
         for table in tables:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import i32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.kernel import Panels
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import Tile
+from iree_core.dtypes import I32
 
 TRANSPOSED_STEPS = 8
 """`PackWeights` may write steps up to the next multiple of this."""
@@ -33,15 +33,15 @@ class PackWeights(Kernel):
     def emit(self, k: Builder) -> None:
         tile, panels = self.tile, self.panels
         matrix = k.binding(0, self.conversion.source) + k.workgroup(2) * k.extent(self.depth) * k.extent(panels.columns)
-        panel = k.binding(1 + self.header.count(None), i32)
+        panel = k.binding(1 + self.header.count(None), I32)
         panel += (k.workgroup(2) * k.extent(panels.count) + k.workgroup(0)) * k.extent(panels.words)
         column, live = panels.place(k, k.workgroup(0), tile.columns)
         for row, word in enumerate(self.header):
             for first, lanes in tile.vectors:
                 if word is None:
-                    words = k.binding(self.header[: row + 1].count(None), i32).load(column + first, lanes, live - first)
+                    words = k.binding(self.header[: row + 1].count(None), I32).load(column + first, lanes, live - first)
                 else:
-                    words = k.broadcast(k.value(k.extent(word)).astype(i32), lanes)
+                    words = k.broadcast(k.value(k.extent(word)).astype(I32), lanes)
                 panel.store(row * tile.columns + first, words)
         steps = panel + len(self.header) * tile.columns
         if self.transposed:
@@ -53,17 +53,17 @@ class PackWeights(Kernel):
         tile, depth, per_word = self.tile, k.extent(self.depth), self.tile.product.per_word
         with k.loop(tile.product.steps(depth)) as step:
             for first, lanes in tile.vectors:
-                parts: list[Value] = []
+                parts: list[Vector] = []
                 for part in range(per_word):
                     row = step * per_word + part
                     offset = (k.min(row, depth - 1) if part else row) * k.extent(self.panels.columns)
                     values = self.conversion.convert(k, matrix.load(offset + first, lanes, live - first))
                     parts.append(k.select(k.value(row < depth), values, 0) if part else values)
-                steps.store(step * tile.columns + first, k.interleave(parts).view(i32))
+                steps.store(step * tile.columns + first, k.interleave(parts).view(I32))
 
     def _transpose(self, k: Builder, matrix: Pointer, column: Index, steps: Pointer) -> None:
         tile, depth, per_word = self.tile, k.extent(self.depth), self.tile.product.per_word
-        side = math.gcd(TRANSPOSED_STEPS, tile.columns, k.target.lanes(i32))
+        side = math.gcd(TRANSPOSED_STEPS, tile.columns, k.target.lanes(I32))
         lanes, last = side * per_word, k.extent(self.panels.columns) - 1
         with k.loop(0, tile.columns, side) as first:
             rows = [matrix + k.min(column + first + row, last) * depth for row in range(side)]
@@ -71,5 +71,5 @@ class PackWeights(Kernel):
                 square = [self.conversion.convert(k, row.load(offset, lanes, live)) for row in rows]
                 if per_word > 1:
                     square = [k.select(k.lane_mask(lanes, live), values, 0) for values in square]
-                for step, words in enumerate(k.transpose([values.view(i32) for values in square])):
+                for step, words in enumerate(k.transpose([values.view(I32) for values in square])):
                     steps.store((offset // per_word + step) * tile.columns + first, words)

@@ -11,13 +11,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value, Variable
-from iree_core.compiler.codegen.dtypes import f32, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Floating
 from iree_core.compiler.kernels.epilogue import Epilogue
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F32, I32, I64, Array
 
 _PAIR = 2  # Words.
 
@@ -29,9 +28,9 @@ def pack(weights: Array, bias: Array, block_rows: int) -> Array:
     """
     columns, steps = np.nonzero(weights)
     starts = np.searchsorted(columns, np.arange(len(weights) + 1)) + len(weights) + 1
-    headers = np.stack([starts * _PAIR, np.append(bias.view(i32), 0)], axis=1)
-    entries = np.stack([steps * block_rows, weights[columns, steps].view(i32)], axis=1)
-    return np.concatenate([headers, entries, [[0, 0]]]).astype(i32)
+    headers = np.stack([starts * _PAIR, np.append(bias.view(I32), 0)], axis=1)
+    entries = np.stack([steps * block_rows, weights[columns, steps].view(I32)], axis=1)
+    return np.concatenate([headers, entries, [[0, 0]]]).astype(I32)
 
 
 @frozen
@@ -51,16 +50,16 @@ class SparseProduct(Kernel):
     epilogue: Epilogue
 
     def emit(self, k: Builder) -> None:
-        lanes, share = k.target.lanes(f32), k.extent(self.columns_per_workgroup)
-        block_rows, activations = self.vectors * lanes, k.scratch(f32)
+        lanes, share = k.target.lanes(F32), k.extent(self.columns_per_workgroup)
+        block_rows, activations = self.vectors * lanes, k.scratch(F32)
         end = k.min((k.workgroup(0) + 1) * share, k.extent(self.columns))
         first = k.min(k.workgroup(0) * share, end - lanes)
         sums = activations + (k.extent(self.depth) - first) * block_rows
         for is_finite in k.branches(self._load_transposed(k, activations)):
             with k.loop(first, end) as column:
-                header = k.binding(1, i32) + column * _PAIR
-                totals = [k.variable(header.view(f32).broadcast(1, lanes)) for _ in range(self.vectors)]
-                entries = header.load(0).astype(i64), header.load(_PAIR).astype(i64)
+                header = k.binding(1, I32) + column * _PAIR
+                totals = [k.variable(header.view(F32).broadcast(1, lanes)) for _ in range(self.vectors)]
+                entries = header.load(0).astype(I64), header.load(_PAIR).astype(I64)
                 (self._add_entries if is_finite else self._add_all_steps)(k, totals, activations, *entries)
                 for vector, total in enumerate(totals):
                     (sums + column * block_rows).store(vector * lanes, total.value)
@@ -69,17 +68,17 @@ class SparseProduct(Kernel):
     @contextmanager
     def _each_vector_of_rows(self, k: Builder) -> Iterator[tuple[Index, list[Index]]]:
         """Its place in the block, and its rows. Past the end, the last one repeats."""
-        lanes, rows = k.target.lanes(f32), k.extent(self.rows)
+        lanes, rows = k.target.lanes(F32), k.extent(self.rows)
         first = k.workgroup(1) * (self.vectors * lanes)
         with k.loop(0, self.vectors * lanes, lanes) as place:
             yield place, [k.min(first + place + lane, rows - 1) for lane in range(lanes)]
 
-    def _load_transposed(self, k: Builder, activations: Pointer) -> Value:
+    def _load_transposed(self, k: Builder, activations: Pointer) -> Vector:
         """Gives whether all are finite."""
-        lanes, depth = k.target.lanes(f32), k.extent(self.depth)
-        probe = k.variable(k.constant(0, f32, lanes))
+        lanes, depth = k.target.lanes(F32), k.extent(self.depth)
+        probe = k.variable(k.constant(0, F32, lanes))
         with self._each_vector_of_rows(k) as (place, rows):
-            sources = [k.opaque(k.binding(0, f32) + row * depth) for row in rows]
+            sources = [k.opaque(k.binding(0, F32) + row * depth) for row in rows]
             with k.loop(0, depth, lanes) as wanted:
                 step = k.min(wanted, depth - lanes)
                 square = [source.load(step, lanes) for source in sources]
@@ -90,26 +89,26 @@ class SparseProduct(Kernel):
         return ~k.any(probe.value != 0)
 
     def _add_entries(
-        self, k: Builder, totals: Sequence[Variable[Value]], activations: Pointer, start: Value, stop: Value
+        self, k: Builder, totals: Sequence[Variable[Vector]], activations: Pointer, start: Vector, stop: Vector
     ) -> None:
-        entry = k.variable(k.binding(1, i32) + start)
+        entry = k.variable(k.binding(1, I32) + start)
         with k.loop(start, stop, _PAIR):
-            _add_products(k, totals, activations + entry.value.load(0), entry.value.view(f32).load(1))
+            _add_products(k, totals, activations + entry.value.load(0), entry.value.view(F32).load(1))
             entry.value += _PAIR
 
     def _add_all_steps(
-        self, k: Builder, totals: Sequence[Variable[Value]], activations: Pointer, start: Value, stop: Value
+        self, k: Builder, totals: Sequence[Variable[Vector]], activations: Pointer, start: Vector, stop: Vector
     ) -> None:
         """Zero times an infinity or a NaN is NaN, so the zeros count after all."""
-        position, block_rows = k.variable(start), self.vectors * k.target.lanes(f32)
+        position, block_rows = k.variable(start), self.vectors * k.target.lanes(F32)
         with k.loop(0, k.extent(self.depth) * block_rows, block_rows) as offset:
-            entry = k.binding(1, i32) + position.value
-            is_listed = (position.value < stop) & (entry.load(0).astype(i64) == offset)
-            _add_products(k, totals, activations + offset, k.select(is_listed, entry.view(f32).load(1), 0.0))
-            position.value += is_listed.astype(i64) * _PAIR
+            entry = k.binding(1, I32) + position.value
+            is_listed = (position.value < stop) & (entry.load(0).astype(I64) == offset)
+            _add_products(k, totals, activations + offset, k.select(is_listed, entry.view(F32).load(1), 0.0))
+            position.value += is_listed.astype(I64) * _PAIR
 
     def _store_transposed(self, k: Builder, sums: Pointer, first: Index, end: Index) -> None:
-        lanes, clamp = k.target.lanes(f32), self.numerics.clamper(k)
+        lanes, clamp = k.target.lanes(F32), self.numerics.clamper(k)
         out = self.epilogue.bind(k, 2, k.extent(self.columns)).hoisted(lanes)
         with self._each_vector_of_rows(k) as (place, rows):
             writers = [out.starting_at(row) for row in rows]
@@ -121,7 +120,7 @@ class SparseProduct(Kernel):
                     writer.store(clamp(values), 0, column)
 
 
-def _add_products(k: Builder, totals: Sequence[Variable[Value]], activations: Pointer, weight: Value) -> None:
-    lanes = k.target.lanes(f32)
+def _add_products(k: Builder, totals: Sequence[Variable[Vector]], activations: Pointer, weight: Vector) -> None:
+    lanes = k.target.lanes(F32)
     for vector, total in enumerate(totals):
         total.value = k.fma(activations.load(vector * lanes, lanes), weight, total.value)

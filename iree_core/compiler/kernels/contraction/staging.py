@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, i8, u8
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.frozen import frozen
+from iree_core.dtypes import I8, U8, DType
 
 SLACK_BYTES = 256
 """Staging writes whole vectors and tiles read whole words, so a staged region is followed by this much room."""
@@ -31,9 +31,9 @@ class Staging:
     @property
     def shift(self) -> int:
         """How much larger a staged value is than its source, `subtract` aside."""
-        return {(i8, u8): 128, (u8, i8): -128}.get((self.source, self.staged), 0)
+        return {(I8, U8): 128, (U8, I8): -128}.get((self.source, self.staged), 0)
 
-    def convert(self, k: Builder, value: Value) -> Value:
+    def convert(self, k: Builder, value: Vector) -> Vector:
         value = value.astype(self.staged)
         if self.shift:
             return value ^ 0x80
@@ -46,7 +46,7 @@ class Staging:
             target.store(offset, self.convert(k, source.load(offset, lanes, live)), live if exact else None)
 
     def copy_region(
-        self, k: Builder, image: Pointer, target: Pointer, lines: Span, elements: Span, padding: Value, *, exact: bool
+        self, k: Builder, image: Pointer, target: Pointer, lines: Span, elements: Span, padding: Vector, *, exact: bool
     ) -> None:
         """Converts a rectangle to consecutive lines. `padding` is the source value that stands for zero."""
         lanes = k.target.lanes(self.staged)

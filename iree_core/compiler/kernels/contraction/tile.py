@@ -15,29 +15,28 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32, i64, u8
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.formats import Format
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F32, I8, I16, I32, I64, U8, Array, DType
 
 WORD_BYTES = 4
 
 _Count = TypeVar("_Count", int, Index)
 
-Sums: TypeAlias = list[list[Value]]
+Sums: TypeAlias = list[list[Vector]]
 """For each row of a tile, one value for each of its `widths`, of each panel in turn."""
 
 
 class Product(enum.Enum):
     """The types of the activations and the weights that are multiplied."""
 
-    FLOAT = (f32, f32)
-    UNSIGNED_QUADS = (u8, i8)
-    SIGNED_QUADS = (i8, i8)
-    PAIRS = (i16, i16)
+    FLOAT = (F32, F32)
+    UNSIGNED_QUADS = (U8, I8)
+    SIGNED_QUADS = (I8, I8)
+    PAIRS = (I16, I16)
 
     @staticmethod
     def for_bytes(target: Target) -> Product:
@@ -58,7 +57,7 @@ class Product(enum.Enum):
     @property
     def word(self) -> DType:
         """The type of the sums, and the one as which words are loaded."""
-        return f32 if self is Product.FLOAT else i32
+        return F32 if self is Product.FLOAT else I32
 
     @property
     def per_word(self) -> int:
@@ -68,11 +67,11 @@ class Product(enum.Enum):
         """How many words hold `length` values."""
         return (length + (self.per_word - 1)) // self.per_word
 
-    def multiply_add(self, k: Builder, total: Value, activations: Value, weights: Value) -> Value:
+    def multiply_add(self, k: Builder, total: Vector, activations: Vector, weights: Vector) -> Vector:
         if self is Product.FLOAT:
             return k.fma(activations, weights, total)
-        if total.dtype == i64:  # A pair of products may be 2**31, but never -2**31.
-            return total + ((k.dot_pairs(None, activations, weights) - 1).astype(i64) + 1)
+        if total.dtype == I64:  # A pair of products may be 2**31, but never -2**31.
+            return total + ((k.dot_pairs(None, activations, weights) - 1).astype(I64) + 1)
         dot = k.dot_pairs if self is Product.PAIRS else k.dot_quads
         return dot(total, activations.view(self.activations), weights.view(self.weights))
 
@@ -112,7 +111,7 @@ def fetcher(k: Builder, ahead: Lookahead | None, steps: int) -> Callable[[], Non
     """What to call once for every so many `steps`."""
     if ahead is None:
         return lambda: None
-    position, stride = k.variable(ahead.start.view(u8)), ahead.step_bytes * steps
+    position, stride = k.variable(ahead.start.view(U8)), ahead.step_bytes * steps
 
     def fetch() -> None:
         position.value.prefetch(level=2)
@@ -127,14 +126,14 @@ class Reader:
     def __init__(self, k: Builder, tile: Tile, panels: Sequence[Pointer]) -> None:
         self._tile, self._word = tile, tile.product.word
         self._decoders = [tile.format.decoder(k, start, tile.product.weights, tile.operand_lanes) for start in panels]
-        self._cursors = [k.variable(start.view(i32) + tile.format.leading_rows * tile.columns) for start in panels]
+        self._cursors = [k.variable(start.view(I32) + tile.format.leading_rows * tile.columns) for start in panels]
 
-    def steps(self, count: int) -> Iterator[list[Value]]:
+    def steps(self, count: int) -> Iterator[list[Vector]]:
         """The words of the next `count` steps, which are whole cells. Whoever takes them all has passed them."""
         yield from self.peek(count)
         self.skip(count)
 
-    def peek(self, count: int) -> Iterator[list[Value]]:
+    def peek(self, count: int) -> Iterator[list[Vector]]:
         tile = self._tile
         if tile.streams:
             self.prefetch(count, tile.streams, level=2)
@@ -148,7 +147,7 @@ class Reader:
         """As many bytes as `count` steps have, so many bytes ahead."""
         for cursor in self._cursors:
             for offset in range(0, self._tile.words(count) * WORD_BYTES, LINE_BYTES):
-                cursor.value.view(u8).prefetch(offset + distance, level)
+                cursor.value.view(U8).prefetch(offset + distance, level)
 
     def hide_positions(self, k: Builder) -> None:
         """Or LLVM counts the addresses of the weights back from those that are fetched ahead, out of a load's reach."""
@@ -215,7 +214,7 @@ class Tile:
         cell_bits = self.format.steps * self.product.per_word * self.format.bits(self.product.weights)
         return steps // self.format.steps * (self.columns * cell_bits // (8 * WORD_BYTES))
 
-    def load_columns(self, words: Pointer) -> list[Value]:
+    def load_columns(self, words: Pointer) -> list[Vector]:
         """One element for each column of a panel."""
         return [words.load(first, lanes) for first, lanes in self.vectors]
 
@@ -239,7 +238,7 @@ class Tile:
         reader = Reader(k, self, [weights] if isinstance(weights, Pointer) else weights)
         if not self.format.gain_bits:
             return self.multiply(k, initial, rows, reader, depth, ahead)
-        sums = self.multiply(k, self.zeros(k, i32), rows, reader, depth, ahead)
+        sums = self.multiply(k, self.zeros(k, I32), rows, reader, depth, ahead)
         return [
             [start + (total >> self.format.gain_bits) for start, total in zip(starts, totals, strict=True)]
             for starts, totals in zip(initial, sums, strict=True)
@@ -262,7 +261,7 @@ class Tile:
                         total.value = product.multiply_add(k, total.value, k.slice(word, 0, column.lanes), column)
         return [[total.value for total in row] for row in sums]
 
-    def broadcast(self, k: Builder, row: Pointer, step: int) -> Value:
+    def broadcast(self, k: Builder, row: Pointer, step: int) -> Vector:
         word = k.broadcast(row.view(self.product.word).load(step), self.widths[0])
         return k.opaque(word) if len(set(self.widths)) > 1 else word  # Or LLVM broadcasts a scalar to each width.
 
@@ -281,17 +280,17 @@ class ShortSumTile(Tile):
         sums = [[k.variable(value) for value in row] for row in initial]
         fetch = fetcher(k, ahead, 1)
         with depth.runs(k) as run, k.loop(run, run + depth.length, self.step_words * WORD_BYTES) as offset:
-            shorts = [[k.constant(0, i16, 2 * total.lanes) for total in row] for row in initial]
+            shorts = [[k.constant(0, I16, 2 * total.lanes) for total in row] for row in initial]
             for step, columns in enumerate(weights.steps(self.step_words)):
                 fetch()
                 for row, partial in zip(rows, shorts, strict=True):
                     word = self.broadcast(k, row + offset, step)
                     for position, column in enumerate(columns):
-                        products = k.multiply_byte_pairs(k.slice(word, 0, column.lanes).view(u8), column.view(i8))
+                        products = k.multiply_byte_pairs(k.slice(word, 0, column.lanes).view(U8), column.view(I8))
                         partial[position] = k.opaque(partial[position] + products) if step else products
             for totals, partial in zip(sums, shorts, strict=True):
                 for total, short in zip(totals, partial, strict=True):
-                    total.value = k.dot_pairs(total.value, short, k.constant(1, i16, short.lanes))
+                    total.value = k.dot_pairs(total.value, short, k.constant(1, I16, short.lanes))
         return [[total.value for total in row] for row in sums]
 
 

@@ -8,13 +8,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.dtypes import i32
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.contraction import matrix_unit
 from iree_core.compiler.kernels.contraction.instructions import Instruction
 from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, Product, ShortSumTile, Tile
+from iree_core.dtypes import I32
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.
 _MOST_VECTORS = 4
@@ -65,7 +65,7 @@ class Problem(NamedTuple):
 def choose_packing(target: Target, problem: Problem, *, along_depth: bool = False) -> Tile:
     """The shape of the panels. It suits many rows whatever their number is, so that all variants share the weights."""
     problem = problem._replace(rows=_MANY_ROWS)
-    lanes = target.lanes(i32)
+    lanes = target.lanes(I32)
     if fits_matrix_unit(target, problem):
         return problem.instruction.tile(1, (lanes,) * min(math.ceil(problem.columns / lanes), matrix_unit.HALVES))
     candidates = [tile for widths in _panel_shapes(target, problem) for tile in _tiles(target, problem, widths)]
@@ -89,7 +89,7 @@ def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
 
 
 def fits_matrix_unit(target: Target, problem: Problem) -> bool:
-    is_large = problem.columns >= target.lanes(i32) and problem.runs * problem.length >= _LEAST_MATRIX_UNIT_DEPTH
+    is_large = problem.columns >= target.lanes(I32) and problem.runs * problem.length >= _LEAST_MATRIX_UNIT_DEPTH
     is_bytes = problem.instruction.product is Product.UNSIGNED_QUADS and not problem.has_totals
     return target.has_matrix_unit and is_bytes and is_large
 
@@ -104,7 +104,7 @@ def _cheapest(target: Target, problem: Problem, candidates: list[Tile]) -> Tile:
 
 def cost(target: Target, problem: Problem, tile: Tile) -> float:
     """The time for the whole problem, in issue slots."""
-    lanes = target.lanes(i32)
+    lanes = target.lanes(I32)
     if isinstance(tile, DepthTile):
         sums = tile.rows * tile.columns
         step = max(sums * max(tile.lanes / lanes, 0.6), _LATENCY) + 3 * _LOAD * (tile.rows + tile.columns)
@@ -145,11 +145,11 @@ def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes
 def _usual_shape(target: Target) -> tuple[int, tuple[int, ...]]:
     """The rows and widths of a tile. Seven divides most feature maps; rows that stay in registers must be few."""
     rows, vectors = (4, 4) if target.multiplies_by_lane else (7, 2) if target.registers > 16 else (6, 2)
-    return rows, (target.lanes(i32),) * vectors
+    return rows, (target.lanes(I32),) * vectors
 
 
 def _panel_shapes(target: Target, problem: Problem) -> Iterator[tuple[int, ...]]:
-    lanes = target.lanes(i32)
+    lanes = target.lanes(I32)
     shapes: list[tuple[int, ...]] = [(_NARROWEST_VECTOR,)]
     for count in range(1, 1 + _MOST_VECTORS):
         shapes.append((lanes,) * count)
@@ -174,7 +174,7 @@ def _depth_tile_rows(target: Target, problem: Problem) -> int:
 
 def _depth_tiles(target: Target, problem: Problem) -> Iterator[Tile]:
     rows = _depth_tile_rows(target, problem)
-    for lanes in dict.fromkeys((target.lanes(i32), max(target.lanes(i32) // 2, _NARROWEST_VECTOR))):
+    for lanes in dict.fromkeys((target.lanes(I32), max(target.lanes(I32) // 2, _NARROWEST_VECTOR))):
         yield DepthTile(problem.instruction.product, rows, (problem.columns,), lanes=lanes)
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import operator
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, f64, i32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.elementary_double import exp
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.detection.boxes import overlap
 from iree_core.compiler.kernels.detection.heap import ENTRY_BYTES, Heap
 from iree_core.compiler.kernels.detection.tournament import OUT, Tournament
+from iree_core.dtypes import F32, F64, I32, DType
 
 BOXES_PER_WORKGROUP = 512
 _KEPT_FIELDS = 5  # Four corners and the class.
@@ -31,8 +31,8 @@ class Rows:
     def row(self, k: Builder, binding: int, box: Index) -> Pointer:
         return k.binding(binding, self.dtype) + (box * self.stride + self.start)
 
-    def real(self, stored: Value) -> Value:
-        return stored if self.dtype == f32 else (stored.astype(f32) - float(self.zero_point)) * self.scale
+    def real(self, stored: Vector) -> Vector:
+        return stored if self.dtype == F32 else (stored.astype(F32) - float(self.zero_point)) * self.scale
 
     @property
     def width(self) -> int:
@@ -58,7 +58,7 @@ class Candidates(Kernel):
             else:
                 self._enter(k, box, self._largest(k, row))
 
-    def _largest(self, k: Builder, row: Pointer) -> Value:
+    def _largest(self, k: Builder, row: Pointer) -> Vector:
         """The last vector may overlap the one before, so that none needs a mask."""
         width = self.predictions.width
         lanes = min(k.target.lanes(row.dtype), 1 << (width.bit_length() - 1))
@@ -67,9 +67,9 @@ class Candidates(Kernel):
             largest.value = k.max(largest.value, row.load(start, lanes))
         return k.reduce(largest.value, k.max)
 
-    def _enter(self, k: Builder, position: Index, stored: Value) -> None:
+    def _enter(self, k: Builder, position: Index, stored: Vector) -> None:
         score = self.predictions.real(stored)
-        k.binding(1, f32).store(position, k.select(score >= self.threshold, score, OUT))
+        k.binding(1, F32).store(position, k.select(score >= self.threshold, score, OUT))
 
 
 @frozen
@@ -95,22 +95,22 @@ class PickDetections(Kernel):
         return self.boxes * (1 if self.per_class is None else self.predictions.width)
 
     def scratch_bytes(self, lanes: int) -> int:
-        return _KEPT_FIELDS * (self.detections + lanes) * f32.itemsize + self.predictions.width * ENTRY_BYTES
+        return _KEPT_FIELDS * (self.detections + lanes) * F32.itemsize + self.predictions.width * ENTRY_BYTES
 
     def emit(self, k: Builder) -> None:
         if self.checks_boxes:
             with k.loop(self.boxes) as index:
                 k.fail_if(operator.gt(*k.split(self._decode(k, index), 2)))
-        lanes, count = k.target.lanes(f32), k.variable(0)
-        kept = [k.scratch(f32) + field * (self.detections + lanes) for field in range(_KEPT_FIELDS)]
+        lanes, count = k.target.lanes(F32), k.variable(0)
+        kept = [k.scratch(F32) + field * (self.detections + lanes) for field in range(_KEPT_FIELDS)]
         with k.loop(0, self.detections, lanes) as start:
             for field in kept:  # Boxes without area overlap nothing.
-                field.store(start, k.constant(_NO_CLASS, f32, lanes))
-        tournament = Tournament(k, k.binding(3, f32), self.candidates)
+                field.store(start, k.constant(_NO_CLASS, F32, lanes))
+        tournament = Tournament(k, k.binding(3, F32), self.candidates)
         with k.while_(lambda: (count.value < self.detections) & (tournament.best() > OUT)):
             score, (group, box) = tournament.best(), divmod(k.value(tournament.take_best()), self.boxes)
             decoded = self._decode(k, box)
-            fields = [*k.split(decoded, 1), group.astype(f32)]
+            fields = [*k.split(decoded, 1), group.astype(F32)]
             with k.if_(self._is_wanted(k, fields, kept, count.value)):
                 for field, value in zip(kept, fields, strict=True):
                     field.store(count.value, value)
@@ -119,30 +119,30 @@ class PickDetections(Kernel):
                 else:
                     _report(k, count.value, decoded, group, score)
                 count.value += 1
-        k.binding(7, f32).store(0, count.value.astype(f32))
+        k.binding(7, F32).store(0, count.value.astype(F32))
 
-    def _decode(self, k: Builder, box: Index) -> Value:
-        encoding = self.encodings.real(self.encodings.row(k, 0, box).load(0, 4)).astype(f64)
-        anchor = self.anchors.real(self.anchors.row(k, 2, box).load(0, 4)).astype(f64)
-        (shift, growth), (middle, size) = k.split(encoding / k.vector(self.scales, f64), 2), k.split(anchor, 2)
-        centre, half = (shift * size + middle).astype(f32), (0.5 * exp(k, growth) * size).astype(f32)
+    def _decode(self, k: Builder, box: Index) -> Vector:
+        encoding = self.encodings.real(self.encodings.row(k, 0, box).load(0, 4)).astype(F64)
+        anchor = self.anchors.real(self.anchors.row(k, 2, box).load(0, 4)).astype(F64)
+        (shift, growth), (middle, size) = k.split(encoding / k.vector(self.scales, F64), 2), k.split(anchor, 2)
+        centre, half = (shift * size + middle).astype(F32), (0.5 * exp(k, growth) * size).astype(F32)
         return k.concat([centre - half, centre + half])
 
-    def _is_wanted(self, k: Builder, fields: list[Value], kept: list[Pointer], count: Value) -> Value:
-        lanes, (*corners, group) = k.target.lanes(f32), fields
-        suppressed, peers = k.variable(k.value(False)), k.variable(k.constant(0, i32, lanes))
+    def _is_wanted(self, k: Builder, fields: list[Vector], kept: list[Pointer], count: Vector) -> Vector:
+        lanes, (*corners, group) = k.target.lanes(F32), fields
+        suppressed, peers = k.variable(k.value(False)), k.variable(k.constant(0, I32, lanes))
         with k.loop(0, count, lanes) as start:
             *others, groups = (field.load(start, lanes) for field in kept)
             suppressed.value |= k.any((groups == group) & (overlap(k, others, corners) > self.overlap_threshold))
-            peers.value += (groups == group).astype(i32)
+            peers.value += (groups == group).astype(I32)
         if self.per_class is None:
             return ~suppressed.value
         return ~suppressed.value & (k.reduce(peers.value, operator.add) < self.per_class)
 
-    def _report_best_classes(self, k: Builder, slot: Value, corners: Value, box: Value) -> None:
+    def _report_best_classes(self, k: Builder, slot: Vector, corners: Vector, box: Vector) -> None:
         """Sorts as `std::partial_sort` does: the worst of the best so far is on top of a heap."""
         row, count = self.predictions.row(k, 1, box), min(self.classes_per_detection, self.predictions.width)
-        heap = Heap(k, k.scratch(f32) + _KEPT_FIELDS * (self.detections + k.target.lanes(f32)), count)
+        heap = Heap(k, k.scratch(F32) + _KEPT_FIELDS * (self.detections + k.target.lanes(F32)), count)
         with k.loop(count) as label:
             heap[label] = -self.predictions.real(row.load(label)), label
         if count > 1:
@@ -157,7 +157,7 @@ class PickDetections(Kernel):
             _report(k, slot + place, corners, owner, -key)
 
 
-def _report(k: Builder, slot: Value, corners: Value, label: Value, score: Value) -> None:
-    k.binding(4, f32).store(4 * slot, corners)
-    k.binding(5, f32).store(slot, label.astype(f32))
-    k.binding(6, f32).store(slot, score)
+def _report(k: Builder, slot: Vector, corners: Vector, label: Vector, score: Vector) -> None:
+    k.binding(4, F32).store(4 * slot, corners)
+    k.binding(5, F32).store(slot, label.astype(F32))
+    k.binding(6, F32).store(slot, score)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder
-from iree_core.compiler.codegen.dtypes import f32, i32, i64
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.detection.boxes import overlap
 from iree_core.compiler.kernels.detection.heap import Heap
 from iree_core.compiler.kernels.detection.suppression import box_corners
+from iree_core.dtypes import F32, I32, I64
 
 
 @frozen
@@ -22,13 +22,13 @@ class SuppressClass(Kernel):
 
     def emit(self, k: Builder) -> None:
         boxes, per_place, classes, count = map(k.extent, (self.boxes, self.boxes_per_place, self.classes, self.count))
-        overlap_threshold, score_threshold = (k.binding(index, f32).load() for index in (2, 3))
+        overlap_threshold, score_threshold = (k.binding(index, F32).load() for index in (2, 3))
         label, image = k.workgroup(0), k.workgroup(1)
-        scores = k.binding(1, f32) + (image * boxes * classes + label)
-        indices = k.binding(4, i32) + (image * classes + label) * count
+        scores = k.binding(1, F32) + (image * boxes * classes + label)
+        indices = k.binding(4, I32) + (image * classes + label) * count
         first_box = image * boxes * per_place + k.min(label, per_place - 1)
 
-        queue = Heap(k, k.scratch(i32))
+        queue = Heap(k, k.scratch(I32))
         with k.loop(boxes) as index, k.if_((score := scores.load(index * classes)) > score_threshold):
             queue.push(score, index)
         kept = k.variable(0)
@@ -41,8 +41,8 @@ class SuppressClass(Kernel):
             )
             with k.while_(lambda: (rival.value > 0) & ~is_hidden.value):
                 rival.value -= 1
-                other = box_corners(k, first_box + indices.load(rival.value).astype(i64) * per_place)
+                other = box_corners(k, first_box + indices.load(rival.value).astype(I64) * per_place)
                 is_hidden.value = overlap(k, corners, other) > overlap_threshold
             with k.if_(~is_hidden.value):
-                indices.store(kept.value, box.astype(i32))
+                indices.store(kept.value, box.astype(I32))
                 kept.value += 1

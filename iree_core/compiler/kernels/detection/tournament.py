@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
+from iree_core.dtypes import F32, I32, I64
 
 OUT = -math.inf
 """The score of what does not compete."""
@@ -22,7 +22,7 @@ def _level_sizes(count: int) -> list[int]:
 
 
 def tournament_bytes(count: int) -> int:
-    return (sum(_level_sizes(count)[1:]) * _FAN + 1) * f32.itemsize
+    return (sum(_level_sizes(count)[1:]) * _FAN + 1) * F32.itemsize
 
 
 class Tournament:
@@ -33,11 +33,11 @@ class Tournament:
         for size, groups in itertools.pairwise(_level_sizes(count)):
             self._levels.append(self._levels[-1] + groups * _FAN)
             children, parents = self._levels[-2:]
-            children.store(size, k.constant(OUT, f32, _FAN), groups * _FAN - size)
+            children.store(size, k.constant(OUT, F32, _FAN), groups * _FAN - size)
             with k.loop(groups) as group:
                 self._replay(children, parents, group)
 
-    def best(self) -> Value:
+    def best(self) -> Vector:
         return self._levels[-1].load()
 
     def take_best(self) -> Index:
@@ -46,8 +46,8 @@ class Tournament:
         path: list[Index] = [0]
         for level in reversed(self._levels[:-1]):
             hits = level.load(path[-1] * _FAN, _FAN) == best
-            path.append(path[-1] * _FAN + k.reduce(k.select(hits, k.iota(_FAN, i32), _FAN - 1), k.min).astype(i64))
-        self._levels[0].store(path[-1], k.constant(OUT, f32))
+            path.append(path[-1] * _FAN + k.reduce(k.select(hits, k.iota(_FAN, I32), _FAN - 1), k.min).astype(I64))
+        self._levels[0].store(path[-1], k.constant(OUT, F32))
         for (children, parents), group in zip(itertools.pairwise(self._levels), reversed(path[:-1]), strict=True):
             self._replay(children, parents, group)
         return path[-1]

@@ -1,1 +1,1 @@
-"""Fused elementwise programs, and the kernel that maps one over tensors."""
+"""Fused elementwise recipes, and the kernel that maps one over tensors."""

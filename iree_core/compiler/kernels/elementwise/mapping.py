@@ -1,4 +1,4 @@
-"""The kernel that maps a program over broadcast tensors."""
+"""The kernel that maps a recipe over broadcast tensors."""
 
 from __future__ import annotations
 
@@ -6,33 +6,33 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32, u8
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.elementwise.program import Evaluator, Program, cost_of
+from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe, cost_of
+from iree_core.dtypes import F32, U8
 
 _HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.
 _HEAVIEST_IN_PAIRS = 32
 _TRIVIAL = 3
-_LEAST_FETCHING = 8  # In a longer program, the CPU does not look far enough ahead to hide a miss.
+_LEAST_FETCHING = 8  # In a longer recipe, the CPU does not look far enough ahead to hide a miss.
 _BYTES_AHEAD = 2048
 _FEWEST_PACKED_LANES = 16
 
 
-def vector_lanes(program: Program, target: Target) -> int:
-    narrowest = min(dtype.itemsize for dtype in (program.dtype, *program.operands))
-    lookups = sum(step.kind == "lookup" for step in program.steps)
-    light = sum(cost_of(step.kind) for step in program.steps if step.kind not in ("lookup", "cast")) < _HEAVY
-    if target.has_many_narrow_registers and program.cost <= _HEAVIEST_IN_PAIRS and not (light and narrowest < 4):
-        return 2 * target.lanes(f32)  # Two chains of dependent instructions, for the small cores that issue in order.
+def vector_lanes(recipe: Recipe, target: Target) -> int:
+    narrowest = min(dtype.itemsize for dtype in (recipe.dtype, *recipe.operands))
+    lookups = sum(step.kind == "lookup" for step in recipe.steps)
+    light = sum(cost_of(step.kind) for step in recipe.steps if step.kind not in ("lookup", "cast")) < _HEAVY
+    if target.has_many_narrow_registers and recipe.cost <= _HEAVIEST_IN_PAIRS and not (light and narrowest < 4):
+        return 2 * target.lanes(F32)  # Two chains of dependent instructions, for the small cores that issue in order.
     # A lookup costs the same for a whole register of bytes. So does narrowing, where no masked store does it.
-    packs = program.steps[-1].kind.startswith("pack")
-    if light and (lookups or packs or not target.has_masks or program.cost <= _TRIVIAL):
-        return target.vector_bytes // min(narrowest, f32.itemsize)
-    return target.lanes(f32)
+    packs = recipe.steps[-1].kind.startswith("pack")
+    if light and (lookups or packs or not target.has_masks or recipe.cost <= _TRIVIAL):
+        return target.vector_bytes // min(narrowest, F32.itemsize)
+    return target.lanes(F32)
 
 
 class Placement(NamedTuple):
@@ -50,7 +50,7 @@ class Map(Kernel):
     (columns, rows, planes). Columns are static only if rows are short; a vector then holds several if it can.
     """
 
-    program: Program
+    recipe: Recipe
     extents: tuple[Extent, ...]
     varies: tuple[tuple[bool, ...], ...]  # For each operand and axis: False where it is broadcast.
     blocks: tuple[Extent, Extent, Extent]
@@ -59,8 +59,8 @@ class Map(Kernel):
 
     def emit(self, k: Builder) -> None:
         *outer, rows, columns = extents = [k.extent(extent) for extent in self.extents]
-        tensors = [k.binding(index, dtype) for index, dtype in enumerate(self.program.operands)]
-        tensors.append(k.binding(len(tensors) + self.program.has_parameters, self.program.dtype))
+        tensors = [k.binding(index, dtype) for index, dtype in enumerate(self.recipe.operands)]
+        tensors.append(k.binding(len(tensors) + self.recipe.has_parameters, self.recipe.dtype))
         plane = _Plane(k, self, rows, columns)
         if self.placements:
             tensors = [tensor + k.extent(place.offset) for tensor, place in zip(tensors, self.placements, strict=True)]
@@ -90,15 +90,15 @@ class Map(Kernel):
 class _Plane:
     def __init__(self, k: Builder, spec: Map, rows: Index, columns: Index) -> None:
         self._k, self._spec, self._rows, self._columns = k, spec, rows, columns
-        self._lanes = vector_lanes(spec.program, k.target)
+        self._lanes = vector_lanes(spec.recipe, k.target)
         packed_lanes = max(self._lanes, _FEWEST_PACKED_LANES)
         self.packs_rows = isinstance(columns, int) and 2 * columns <= packed_lanes and not spec.placements
         self._lanes = packed_lanes if self.packs_rows else self._lanes
-        self._evaluator = Evaluator(k, spec.program, parameters=len(spec.program.operands))
+        self._evaluator = Evaluator(k, spec.recipe, parameters=len(spec.recipe.operands))
         self._parameters = self._evaluator.load_parameters(self._lanes)
         self._varies = [varies[-2:] for varies in spec.varies]
 
-    def _store(self, result: Pointer, operands: Sequence[Value], live: Index) -> None:
+    def _store(self, result: Pointer, operands: Sequence[Vector], live: Index) -> None:
         value = self._evaluator.evaluate(operands, live, self._parameters)
         result.store(0, value.astype(result.dtype), live)
 
@@ -118,13 +118,13 @@ class _Plane:
                     line.load(column, width, live) if isinstance(line, Pointer) else k.slice(line, 0, width)
                     for line in lines
                 ]
-                if self._spec.program.cost >= _LEAST_FETCHING:
+                if self._spec.recipe.cost >= _LEAST_FETCHING:
                     for line in (*lines, result_line):
                         if isinstance(line, Pointer):
                             _fetch_ahead(line + column, width)
                 self._store(result_line + column, operands, live)
 
-            always_masked = k.target.has_masks and self._spec.program.cost >= _HEAVY and isinstance(stop, Value)
+            always_masked = k.target.has_masks and self._spec.recipe.cost >= _HEAVY and isinstance(stop, Vector)
             if self._spec.whole_vectors or always_masked:
                 with k.loop(start, stop, lanes) as column:
                     emit_vector(column, lanes if self._spec.whole_vectors else stop - column)
@@ -161,7 +161,7 @@ class _Plane:
 
 def _fetch_ahead(start: Pointer, lanes: int) -> None:
     for offset in range(0, lanes * start.dtype.itemsize, LINE_BYTES):
-        start.view(u8).prefetch(offset + _BYTES_AHEAD)
+        start.view(U8).prefetch(offset + _BYTES_AHEAD)
 
 
 def _dense_strides(extents: Sequence[Index], varies: Sequence[bool]) -> list[Index]:

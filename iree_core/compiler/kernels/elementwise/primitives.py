@@ -1,4 +1,4 @@
-"""The steps that elementwise programs are made of."""
+"""The steps that elementwise recipes are made of."""
 
 from __future__ import annotations
 
@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from iree_core.compiler.codegen import elementary
-from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import f32, f64, i8, i32, i64, u8
+from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.kernels.elementwise import subnormals
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F32, F64, I8, I32, I64, U8, Array
 
 _QUOTIENT_MASK = -1 << 25  # Leaves 28 bits of a float64, so that its product with a float32 is exact.
 
 
 class Primitive(NamedTuple):
-    emit: Callable[..., Value]
+    emit: Callable[..., Vector]
     cost: int = 1  # Roughly, in vector instructions.
     fold: Callable[..., Array] | None = None  # Gives the very same bits at compile time.
 
@@ -32,20 +31,20 @@ def _exact(predicate: Callable[[Any, Any], Any]) -> Primitive:
     return Primitive(lambda k, a, b: subnormals.compare(k, predicate, a, b), 8, predicate)
 
 
-def _gelu_tanh(k: Builder, x: Value) -> Value:
+def _gelu_tanh(k: Builder, x: Vector) -> Vector:
     gain = 2 * math.sqrt(2 / math.pi)  # (1 + tanh(y)) / 2 is the sigmoid of 2y.
     return x / elementary.one_plus_exp_of_negated(k, x * k.fma(x * x, 0.044715 * gain, gain))
 
 
-def _sign(k: Builder, x: Value) -> Value:
+def _sign(k: Builder, x: Vector) -> Vector:
     return k.select(x != x, x, k.select(subnormals.is_nonzero(x), k.copysign(1.0, x), 0.0))
 
 
-def _complex_parts(k: Builder, pairs: Value) -> list[Value]:
-    return k.deinterleave(pairs.view(f32), 2)
+def _complex_parts(k: Builder, pairs: Vector) -> list[Vector]:
+    return k.deinterleave(pairs.view(F32), 2)
 
 
-def _magnitude(k: Builder, pairs: Value) -> Value:
+def _magnitude(k: Builder, pairs: Vector) -> Vector:
     real, imaginary = _complex_parts(k, pairs)
     size = abs(real) + abs(imaginary)
     huge, tiny = size > 2.0**60, size < 2.0**-60  # Their squares would leave the range of float32.
@@ -54,7 +53,7 @@ def _magnitude(k: Builder, pairs: Value) -> Value:
     return k.sqrt(k.fma(real, real, imaginary * imaginary)) * k.select(huge, 2.0**80, k.select(tiny, 2.0**-80, 1.0))
 
 
-def _integer_power(k: Builder, base: Value, exponent: Value) -> Value:
+def _integer_power(k: Builder, base: Vector, exponent: Vector) -> Vector:
     result, square, rest = k.variable(k.constant(1, base.dtype, base.lanes)), k.variable(base), k.variable(exponent)
     with k.while_(lambda: k.any(rest.value > 0)):
         result.value *= k.select((rest.value & 1) != 0, square.value, 1)
@@ -63,21 +62,21 @@ def _integer_power(k: Builder, base: Value, exponent: Value) -> Value:
     return result.value
 
 
-def _integer_modulo(k: Builder, a: Value, b: Value) -> Value:
+def _integer_modulo(k: Builder, a: Vector, b: Vector) -> Vector:
     return a % k.select((b == 0) | (b == -1), 1, b)  # Either could trap, even in a lane that is not live.
 
 
-def _long_division(k: Builder, a: Value, b: Value, *, floors: bool) -> Value:
+def _long_division(k: Builder, a: Vector, b: Vector, *, floors: bool) -> Vector:
     """For integers that a float64 cannot hold."""
     divisor = k.select((b == 0) | (b == -1), 1, b)
     return k.select(b == -1, -a, a // divisor if floors else a.truncated_quotient(divisor))
 
 
-def _float_modulo(k: Builder, a: Value, b: Value) -> Value:
+def _float_modulo(k: Builder, a: Vector, b: Vector) -> Vector:
     """Exact, by long division. The remainder has the sign of the divisor."""
     rest, divisor = k.variable(subnormals.to_double(k, a)), subnormals.to_double(k, b)
     with k.while_(lambda: k.any(abs(rest.value) >= abs(divisor))):
-        digits = k.trunc(((rest.value / divisor).view(i64) & _QUOTIENT_MASK).view(f64))
+        digits = k.trunc(((rest.value / divisor).view(I64) & _QUOTIENT_MASK).view(F64))
         rest.value = k.select(abs(rest.value) < abs(divisor), rest.value, rest.value - digits * divisor)
     signed = subnormals.to_single(k, k.select((rest.value < 0) ^ (divisor < 0), rest.value + divisor, rest.value))
     return k.select(b != b, b, k.select(rest.value == 0, k.copysign(0.0, a), signed))
@@ -109,20 +108,20 @@ PRIMITIVES = {
     "exactly_equal": _exact(operator.eq),
     "exactly_not_equal": _exact(operator.ne),
     "is_nonzero": Primitive(lambda k, x: subnormals.is_nonzero(x), 2, lambda x: x != 0),
-    "to_double": Primitive(subnormals.to_double, 6, lambda x: x.astype(f64)),
-    "to_single": Primitive(subnormals.to_single, 8, lambda x: x.astype(f32)),
+    "to_double": Primitive(subnormals.to_double, 6, lambda x: x.astype(F64)),
+    "to_single": Primitive(subnormals.to_single, 8, lambda x: x.astype(F32)),
     "sign": Primitive(_sign, 5),
     "select": Primitive(Builder.select, 1, np.where),
     "at_most": Primitive(Builder.min, 1, np.minimum),
     "at_least": Primitive(Builder.max, 1, np.maximum),
-    "wide_mul": Primitive(lambda k, a, b: a.astype(i64) * b.astype(i64), 4, lambda a, b: a.astype(i64) * b),
-    "round_to_int": Primitive(Builder.round_to_int, 1, lambda x: np.rint(x).astype(i32)),
+    "wide_mul": Primitive(lambda k, a, b: a.astype(I64) * b.astype(I64), 4, lambda a, b: a.astype(I64) * b),
+    "round_to_int": Primitive(Builder.round_to_int, 1, lambda x: np.rint(x).astype(I32)),
     "round": Primitive(Builder.round),
     "round_away": Primitive(Builder.round_away, 3),
     "floor": Primitive(Builder.floor),
     "ceil": Primitive(Builder.ceil),
-    "pack_int8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, i8), 2),
-    "pack_uint8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, u8), 2),
+    "pack_int8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, I8), 2),
+    "pack_uint8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, U8), 2),
     "sqrt": Primitive(Builder.sqrt, 8),
     "rsqrt": Primitive(Builder.reciprocal_sqrt, 8),
     "hard_swish": Primitive(lambda k, x: x * k.clamp(k.fma(x, 1 / 6, 0.5), 0.0, 1.0), 4),

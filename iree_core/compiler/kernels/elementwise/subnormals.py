@@ -6,35 +6,35 @@ from collections.abc import Callable
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import f32, f64, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Vector
+from iree_core.dtypes import F32, F64, I32, I64
 
-_SMALLEST_NORMAL = float(np.finfo(f32).smallest_normal)
-_SMALLEST_SUBNORMAL = float(np.finfo(f32).smallest_subnormal)
-
-
-def magnitude_bits(x: Value) -> Value:
-    return abs(x).view(i32 if x.dtype == f32 else i64)
+_SMALLEST_NORMAL = float(np.finfo(F32).smallest_normal)
+_SMALLEST_SUBNORMAL = float(np.finfo(F32).smallest_subnormal)
 
 
-def is_nonzero(x: Value) -> Value:
-    return magnitude_bits(x) != 0 if x.dtype in (f32, f64) else x != 0
+def magnitude_bits(x: Vector) -> Vector:
+    return abs(x).view(I32 if x.dtype == F32 else I64)
 
 
-def compare(k: Builder, predicate: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
-    def ordered(x: Value) -> Value:
+def is_nonzero(x: Vector) -> Vector:
+    return magnitude_bits(x) != 0 if x.dtype in (F32, F64) else x != 0
+
+
+def compare(k: Builder, predicate: Callable[[Vector, Vector], Vector], a: Vector, b: Vector) -> Vector:
+    def ordered(x: Vector) -> Vector:
         magnitude = magnitude_bits(x)
         return k.select(x.view(magnitude.dtype) < 0, -magnitude, magnitude)
 
     return k.select(a == b, predicate(ordered(a), ordered(b)), predicate(a, b))
 
 
-def to_double(k: Builder, x: Value) -> Value:
-    wide = x.astype(f64)
-    return k.select(x == 0, k.copysign(magnitude_bits(x).astype(f64) * _SMALLEST_SUBNORMAL, wide), wide)
+def to_double(k: Builder, x: Vector) -> Vector:
+    wide = x.astype(F64)
+    return k.select(x == 0, k.copysign(magnitude_bits(x).astype(F64) * _SMALLEST_SUBNORMAL, wide), wide)
 
 
-def to_single(k: Builder, x: Value) -> Value:
-    narrow, is_subnormal = x.astype(f32), abs(x) < _SMALLEST_NORMAL
+def to_single(k: Builder, x: Vector) -> Vector:
+    narrow, is_subnormal = x.astype(F32), abs(x) < _SMALLEST_NORMAL
     steps = k.round(k.select(is_subnormal, abs(x), 0.0) * (1 / _SMALLEST_SUBNORMAL))
-    return k.select(is_subnormal, k.copysign(steps.astype(i32).view(f32), narrow), narrow)
+    return k.select(is_subnormal, k.copysign(steps.astype(I32).view(F32), narrow), narrow)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i8, i32, i64, integer_type, u8, u64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.lookup import lookup_bytes
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import copy_run, nest, share
+from iree_core.dtypes import F32, I8, I32, I64, U8, U64, DType, integer_type
 
 
 def _checked_index(k: Builder, indices: Pointer, position: Index, extent: Index) -> Index:
-    index = indices.load(position).astype(i64)
-    k.fail_if(index.view(u64) >= k.value(extent).view(u64))  # Negative ones look huge.
+    index = indices.load(position).astype(I64)
+    k.fail_if(index.view(U64) >= k.value(extent).view(U64))  # Negative ones look huge.
     return index
 
 
@@ -50,8 +50,8 @@ class GatherBytes(Kernel):
     count: Extent
 
     def emit(self, k: Builder) -> None:
-        table, indices, out = (k.binding(index, u8) for index in range(3))
-        lanes = k.target.lanes(u8)
+        table, indices, out = (k.binding(index, U8) for index in range(3))
+        lanes = k.target.lanes(U8)
         start, count = share(k, k.extent(self.count), lanes)
         for offset, live in k.chunks(count, lanes, start):
             out.store(offset, lookup_bytes(k, table, indices.load(offset, lanes, live)), live)
@@ -71,24 +71,24 @@ class GatherScaledRows(Kernel):
 
     def emit(self, k: Builder) -> None:
         table, indices, scales, out = (
-            k.binding(index, dtype) for index, dtype in enumerate((i8, i32, self.scale_type, f32))
+            k.binding(index, dtype) for index, dtype in enumerate((I8, I32, self.scale_type, F32))
         )
-        lanes, size = k.target.lanes(f32), k.extent(self.block_size)
+        lanes, size = k.target.lanes(F32), k.extent(self.block_size)
         start, count = share(k, k.extent(self.picks))
         with k.loop(start, start + count) as pick:
             row = _checked_index(k, indices, pick, k.extent(self.rows))
             with k.loop(self.blocks) as block:
                 taken = row * self.blocks + block
-                scale = scales.broadcast(taken if self.has_row_scales else 0, lanes).astype(f32)
+                scale = scales.broadcast(taken if self.has_row_scales else 0, lanes).astype(F32)
                 target = out + (pick * self.blocks + block) * size
                 for offset, live in k.chunks(size, lanes):
                     target.store(offset, self._load(k, table, taken * size + offset, lanes, live) * scale, live)
 
-    def _load(self, k: Builder, table: Pointer, offset: Index, lanes: int, live: Index) -> Value:
+    def _load(self, k: Builder, table: Pointer, offset: Index, lanes: int, live: Index) -> Vector:
         if not self.has_nibbles:
-            return table.load(offset, lanes, live).astype(f32)
-        pairs = table.load(offset // 2, lanes // 2, live // 2).astype(i32)
-        return k.interleave([(pairs << 28) >> 28, pairs >> 4]).astype(f32)
+            return table.load(offset, lanes, live).astype(F32)
+        pairs = table.load(offset // 2, lanes // 2, live // 2).astype(I32)
+        return k.interleave([(pairs << 28) >> 28, pairs >> 4]).astype(F32)
 
 
 @frozen
@@ -106,7 +106,7 @@ class MarkIndices(Kernel):
         indices, value, out = k.binding(0, self.index_type), k.binding(1, dtype).load(), k.binding(2, dtype)
         depth, inner = k.extent(self.depth), k.extent(self.inner)
         with nest(k, [k.extent(self.outer), inner]) as (row, column):
-            index = indices.load(row * inner + column).astype(i32).astype(i64)
+            index = indices.load(row * inner + column).astype(I32).astype(I64)
             with k.if_((index >= 0) & (index < depth)):
                 out.store((row * depth + index) * inner + column, value)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 
 _MOST_UNROLLED_VECTORS = 4
 
@@ -34,11 +34,11 @@ def copy_run(k: Builder, source: Pointer, target: Pointer, count: Index) -> None
     _write_run(k, target, count, source.load)
 
 
-def fill_run(k: Builder, value: Value, target: Pointer, count: Index) -> None:
+def fill_run(k: Builder, value: Vector, target: Pointer, count: Index) -> None:
     _write_run(k, target, count, lambda offset, lanes, live: k.broadcast(value, lanes))
 
 
-def _write_run(k: Builder, target: Pointer, count: Index, read: Callable[[Index, int, Index | None], Value]) -> None:
+def _write_run(k: Builder, target: Pointer, count: Index, read: Callable[[Index, int, Index | None], Vector]) -> None:
     lanes = k.target.lanes(target.dtype)
     if not isinstance(count, int):
         for offset, live in k.chunks(count, lanes):

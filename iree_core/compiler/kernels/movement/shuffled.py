@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import integer_type
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import nest, offset_of, share
+from iree_core.dtypes import integer_type
 
 _SHUFFLE_BLOCK_BYTES = 16
 
@@ -77,7 +77,7 @@ class ShuffledCopy(Kernel):
             Column(stream, offset + row * self.streams[stream].step)
             for row, (stream, offset) in itertools.product(range(rows), self.columns)
         ]
-        vectors: list[Value] = []
+        vectors: list[Vector] = []
         places: dict[Column, tuple[int, int]] = {}
         for stream, source in enumerate(sources):
             offsets = sorted({column.offset for column in wanted if column.stream == stream})
@@ -102,7 +102,7 @@ def _covering_loads(offsets: Sequence[int], lanes: int) -> list[tuple[int, int]]
     return loads
 
 
-def _assemble(k: Builder, vectors: Sequence[Value], picks: Sequence[tuple[int, int]], lanes: int) -> Value:
+def _assemble(k: Builder, vectors: Sequence[Vector], picks: Sequence[tuple[int, int]], lanes: int) -> Vector:
     """The vector whose lanes are `picks`, each the number of a vector and of a lane in it."""
     by_vector: defaultdict[int, dict[int, int]] = defaultdict(dict)
     for place, (vector, lane) in enumerate(picks):

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.dtypes import DType, i64, integer_type, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import copy_run, fill_run, nest, offset_of, share
 from iree_core.compiler.ops.indexing import Overrun
+from iree_core.dtypes import I64, U8, DType, integer_type
 
 _Number = TypeVar("_Number", covariant=True)
 _WIDEST_TILE = 16
@@ -49,9 +49,9 @@ class StridedCopy(Kernel):
     moves: tuple[Move, ...]
 
     def emit(self, k: Builder) -> None:
-        target = k.binding(1 + max(move.binding for move in self.moves), u8)
+        target = k.binding(1 + max(move.binding for move in self.moves), U8)
         for move in self.moves:
-            _emit_move(k, move, k.binding(move.binding, u8), target)
+            _emit_move(k, move, k.binding(move.binding, U8), target)
 
 
 class Placement(NamedTuple):
@@ -76,13 +76,13 @@ class WindowCopy(Kernel):
     places_target: bool
 
     def emit(self, k: Builder) -> None:
-        source, target = k.binding(0, u8), k.binding(2, u8)
+        source, target = k.binding(0, U8), k.binding(2, U8)
         corner = [self._start(k, placement) for placement in self.placements]
         shift = offset_of(corner, [k.extent(placement.stride) for placement in self.placements]) * self.itemsize
         _emit_move(k, self.move, *((source, target + shift) if self.places_target else (source + shift, target)))
 
     def _start(self, k: Builder, placement: Placement) -> Index:
-        start = k.binding(1, self.index_type).load(placement.element).astype(i64) + placement.offset
+        start = k.binding(1, self.index_type).load(placement.element).astype(I64) + placement.offset
         extent = k.extent(placement.extent)
         last = extent - k.extent(placement.size)
         if self.overrun == "clamp":

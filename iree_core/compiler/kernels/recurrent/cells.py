@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32, i8, i16, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.recurrent import fixed_point
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
+from iree_core.dtypes import F32, I8, I16, I32, I64
 
 FORGET, CANDIDATE, OUTPUT, ADMIT = range(4)
 PEEPHOLE, NORM_SCALE, NORM_BIAS = range(3)
@@ -26,14 +26,14 @@ _NORM_EPSILON = 1e-8
 _NORM_FRACTION_BITS = 10
 _CLAMPS = {"relu": (0.0, float("inf")), "relu_n1_to_1": (-1.0, 1.0), "relu6": (0.0, 6.0)}
 
-_Normalizer = Callable[[Value, Value, Value], Value]  # Of sums, their scales and their biases.
+_Normalizer = Callable[[Vector, Vector, Vector], Vector]  # Of sums, their scales and their biases.
 
 
-def activate(k: Builder, name: str, x: Value) -> Value:
+def activate(k: Builder, name: str, x: Vector) -> Vector:
     if name == "tanh":
         return elementary.tanh(k, x)
     if name == "sign_bit":
-        return (x.view(i32) < 0).astype(f32)
+        return (x.view(I32) < 0).astype(F32)
     return k.clamp(x, *_CLAMPS[name]) if name in _CLAMPS else x
 
 
@@ -52,7 +52,7 @@ class Cell:
         """Updates the cell state, if there is one, and stores the output."""
         raise NotImplementedError
 
-    def finish_projection(self, k: Builder, sums: Value) -> Value:
+    def finish_projection(self, k: Builder, sums: Vector) -> Vector:
         raise NotImplementedError
 
     @contextmanager
@@ -93,7 +93,7 @@ class LstmCell(Cell):
         return step.vectors + (gate * VECTORS_PER_GATE + kind) * self.units
 
     def _complete_sums(self, k: Builder, step: Step, gate: int) -> None:
-        sums, lanes = step.sums + gate * self.units, k.target.lanes(i32)
+        sums, lanes = step.sums + gate * self.units, k.target.lanes(I32)
         if self.peephole and gate != CANDIDATE:
             for unit, live in k.chunks(self.units, lanes):
                 weights, cell = self._vector(step, gate, PEEPHOLE).load(unit, lanes, live), step.cell.load(unit, lanes)
@@ -108,13 +108,13 @@ class LstmCell(Cell):
         """Measures the sums of a gate."""
         raise NotImplementedError
 
-    def _add_peephole(self, k: Builder, gate: int, sums: Value, weights: Value, cell: Value) -> Value:
+    def _add_peephole(self, k: Builder, gate: int, sums: Vector, weights: Vector, cell: Vector) -> Vector:
         raise NotImplementedError
 
-    def _new_cell(self, k: Builder, cell: Value, gates: dict[int, Value]) -> Value:
+    def _new_cell(self, k: Builder, cell: Vector, gates: dict[int, Vector]) -> Vector:
         raise NotImplementedError
 
-    def _output(self, k: Builder, cell: Value, gate_sums: Value) -> Value:
+    def _output(self, k: Builder, cell: Vector, gate_sums: Vector) -> Vector:
         raise NotImplementedError
 
 
@@ -124,11 +124,11 @@ class FloatLstmCell(LstmCell):
     cell_clip: float
     projection_clip: float
 
-    def finish_projection(self, k: Builder, sums: Value) -> Value:
+    def finish_projection(self, k: Builder, sums: Vector) -> Vector:
         return _clip(k, sums, self.projection_clip)
 
     def _normalizer(self, k: Builder, gate: int, sums: Pointer, lanes: int) -> _Normalizer:
-        total, squares = (k.variable(k.constant(0, f32, lanes)) for _ in range(2))
+        total, squares = (k.variable(k.constant(0, F32, lanes)) for _ in range(2))
         for unit, live in k.chunks(self.units, lanes):
             total.value += sums.load(unit, lanes, live)
         mean = k.reduce(total.value, operator.add) / self.units
@@ -138,19 +138,19 @@ class FloatLstmCell(LstmCell):
         factor = 1.0 / k.sqrt(k.reduce(squares.value, operator.add) / self.units + _NORM_EPSILON)
         return lambda x, scale, bias: k.fma((x - mean) * factor, scale, bias)
 
-    def _add_peephole(self, k: Builder, gate: int, sums: Value, weights: Value, cell: Value) -> Value:
+    def _add_peephole(self, k: Builder, gate: int, sums: Vector, weights: Vector, cell: Vector) -> Vector:
         return k.fma(weights, cell, sums)
 
-    def _new_cell(self, k: Builder, cell: Value, gates: dict[int, Value]) -> Value:
+    def _new_cell(self, k: Builder, cell: Vector, gates: dict[int, Vector]) -> Vector:
         forget = elementary.sigmoid(k, gates[FORGET])
         admit = 1.0 - forget if self.coupled else elementary.sigmoid(k, gates[ADMIT])
         return _clip(k, k.fma(admit, activate(k, self.activation, gates[CANDIDATE]), forget * cell), self.cell_clip)
 
-    def _output(self, k: Builder, cell: Value, gate_sums: Value) -> Value:
+    def _output(self, k: Builder, cell: Vector, gate_sums: Vector) -> Vector:
         return elementary.sigmoid(k, gate_sums) * activate(k, self.activation, cell)
 
 
-def _clip(k: Builder, x: Value, limit: float) -> Value:
+def _clip(k: Builder, x: Vector, limit: float) -> Vector:
     return k.clamp(x, -limit, limit) if limit > 0 else x
 
 
@@ -166,47 +166,47 @@ class IntegerLstmCell(LstmCell):
     projection_zero_point: Extent
     projection_range: tuple[Extent, Extent]
 
-    def finish_projection(self, k: Builder, sums: Value) -> Value:
-        return _clamp(k, sums.astype(i32) + word(k, self.projection_zero_point), self.projection_range).astype(i8)
+    def finish_projection(self, k: Builder, sums: Vector) -> Vector:
+        return _clamp(k, sums.astype(I32) + word(k, self.projection_zero_point), self.projection_range).astype(I8)
 
     def _normalizer(self, k: Builder, gate: int, sums: Pointer, lanes: int) -> _Normalizer:
         bits = _NORM_FRACTION_BITS
-        total, squares = (k.variable(k.constant(0, i64, lanes)) for _ in range(2))
+        total, squares = (k.variable(k.constant(0, I64, lanes)) for _ in range(2))
         for unit, live in k.chunks(self.units, lanes):
             values = sums.load(unit, lanes, live)
-            total.value += values.astype(i64)
-            squares.value += _product(values, values).astype(i64)
+            total.value += values.astype(I64)
+            squares.value += _product(values, values).astype(I64)
         mean = (k.reduce(total.value, operator.add) << bits).truncated_quotient(self.units)
         mean_square = k.reduce(squares.value, operator.add) * (4**bits // self.units)
-        variance = ((mean_square - mean * mean) >> (2 * bits)).astype(i32)
+        variance = ((mean_square - mean * mean) >> (2 * bits)).astype(I32)
         inverse = fixed_point.inverse_sqrt(k, k.select(variance < 1, word(k, self.least_variances[gate]), variance))
 
-        def normalize(x: Value, scale: Value, bias: Value) -> Value:
-            weighted = inverse.apply(k, (x.astype(i32) << bits) - mean.astype(i32)) * scale + bias
-            return k.saturate(self.norm_factors[gate].apply(k, fixed_point.rounding_shift(k, weighted, bits)), i16)
+        def normalize(x: Vector, scale: Vector, bias: Vector) -> Vector:
+            weighted = inverse.apply(k, (x.astype(I32) << bits) - mean.astype(I32)) * scale + bias
+            return k.saturate(self.norm_factors[gate].apply(k, fixed_point.rounding_shift(k, weighted, bits)), I16)
 
         return normalize
 
-    def _add_peephole(self, k: Builder, gate: int, sums: Value, weights: Value, cell: Value) -> Value:
-        return k.saturate(sums.astype(i32) + self.peephole_factors[gate].apply(k, _product(weights, cell)), i16)
+    def _add_peephole(self, k: Builder, gate: int, sums: Vector, weights: Vector, cell: Vector) -> Vector:
+        return k.saturate(sums.astype(I32) + self.peephole_factors[gate].apply(k, _product(weights, cell)), I16)
 
-    def _new_cell(self, k: Builder, cell: Value, gates: dict[int, Value]) -> Value:
+    def _new_cell(self, k: Builder, cell: Vector, gates: dict[int, Vector]) -> Vector:
         forget = fixed_point.logistic(k, gates[FORGET], _GATE_INTEGER_BITS)
         admit = fixed_point.ONE - forget if self.coupled else fixed_point.logistic(k, gates[ADMIT], _GATE_INTEGER_BITS)
         candidate = fixed_point.tanh(k, gates[CANDIDATE], _GATE_INTEGER_BITS)
         kept = fixed_point.rounding_shift(k, _product(forget, cell), 15)
         added = fixed_point.rounding_shift(k, _product(admit, candidate), 15 + self.cell_integer_bits)
-        return _clamp(k, kept + added, self.cell_range).astype(i16)
+        return _clamp(k, kept + added, self.cell_range).astype(I16)
 
-    def _output(self, k: Builder, cell: Value, gate_sums: Value) -> Value:
+    def _output(self, k: Builder, cell: Vector, gate_sums: Vector) -> Vector:
         gate = fixed_point.logistic(k, gate_sums, _GATE_INTEGER_BITS)
         scaled = self.output_factor.apply(k, _product(gate, fixed_point.tanh(k, cell, self.cell_integer_bits)))
-        return k.saturate(scaled + word(k, self.output_zero_point), i8)
+        return k.saturate(scaled + word(k, self.output_zero_point), I8)
 
 
-def _product(a: Value, b: Value) -> Value:
-    return a.astype(i32) * b.astype(i32)
+def _product(a: Vector, b: Vector) -> Vector:
+    return a.astype(I32) * b.astype(I32)
 
 
-def _clamp(k: Builder, x: Value, bounds: tuple[Extent, Extent]) -> Value:
+def _clamp(k: Builder, x: Vector, bounds: tuple[Extent, Extent]) -> Vector:
     return k.clamp(x, word(k, bounds[0]), word(k, bounds[1]))

@@ -8,25 +8,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, f64, i8, i16, i32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.recurrent.fixed_point import Factor
+from iree_core.dtypes import F32, F64, I8, I16, I32, DType
 
 
 @frozen
 class Form:
     header_rows: ClassVar[int]
-    values: ClassVar[DType] = f32
-    sums: ClassVar[DType] = f32
-    vectors: ClassVar[DType] = f32  # Weights that are applied element by element.
+    values: ClassVar[DType] = F32
+    sums: ClassVar[DType] = F32
+    vectors: ClassVar[DType] = F32  # Weights that are applied element by element.
 
     def stage(self, k: Builder, source: Pointer, row: Pointer, depth: Index) -> None:
         """Converts `source` to what a tile multiplies. A few words before `row` are free for notes."""
         raise NotImplementedError
 
-    def finish(self, k: Builder, total: Value, header: Sequence[Value], row: Pointer) -> Value:
+    def finish(self, k: Builder, total: Vector, header: Sequence[Vector], row: Pointer) -> Vector:
         """A sum of products, scaled and with its bias: float32 or int32 lanes."""
         raise NotImplementedError
 
@@ -37,8 +37,8 @@ class Floating(Form):
 
     header_rows = 1
 
-    def finish(self, k: Builder, total: Value, header: Sequence[Value], row: Pointer) -> Value:
-        return total + header[0].view(f32)
+    def finish(self, k: Builder, total: Vector, header: Sequence[Vector], row: Pointer) -> Vector:
+        return total + header[0].view(F32)
 
 
 @frozen
@@ -53,38 +53,38 @@ class Hybrid(Form):
     asymmetric: bool
 
     def stage(self, k: Builder, source: Pointer, row: Pointer, depth: Index) -> None:
-        lanes = k.target.lanes(f32)
-        low, high = (k.variable(k.constant(0, f32, lanes)) for _ in range(2))
+        lanes = k.target.lanes(F32)
+        low, high = (k.variable(k.constant(0, F32, lanes)) for _ in range(2))
         for offset, live in k.chunks(depth, lanes):
             x = source.load(offset, lanes, live)
             low.value, high.value = k.min(x, low.value), k.max(x, high.value)
         choose = _range_of_row if self.asymmetric else _range_around_zero
         scale, factor, zero_point = choose(k, low.value, high.value)
-        row.view(f32).store(self._SCALE_AT, scale)
-        row.view(i32).store(self._ZERO_POINT_AT, zero_point.astype(i32) + self.staging.shift)
+        row.view(F32).store(self._SCALE_AT, scale)
+        row.view(I32).store(self._ZERO_POINT_AT, zero_point.astype(I32) + self.staging.shift)
         for offset, live in k.chunks(depth, lanes):
             steps = k.round_away(source.load(offset, lanes, live) * factor + zero_point)
-            row.store(offset, self.staging.convert(k, k.saturate(k.round_to_int(steps), i8)))
+            row.store(offset, self.staging.convert(k, k.saturate(k.round_to_int(steps), I8)))
 
-    def finish(self, k: Builder, total: Value, header: Sequence[Value], row: Pointer) -> Value:
+    def finish(self, k: Builder, total: Vector, header: Sequence[Vector], row: Pointer) -> Vector:
         weight_sums, scales, biases = header
-        centred = total - weight_sums * row.view(i32).load(self._ZERO_POINT_AT)
-        return k.fma(centred.astype(f32), scales.view(f32) * row.view(f32).load(self._SCALE_AT), biases.view(f32))
+        centred = total - weight_sums * row.view(I32).load(self._ZERO_POINT_AT)
+        return k.fma(centred.astype(F32), scales.view(F32) * row.view(F32).load(self._SCALE_AT), biases.view(F32))
 
 
-def _range_around_zero(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Value]:
+def _range_around_zero(k: Builder, low: Vector, high: Vector) -> tuple[Vector, Vector, Vector]:
     """The scale, the steps per unit and the zero point, from the extremes of each lane."""
     reach = k.reduce(k.max(-low, high), k.max)
     reach = k.select(reach == 0, 127.0, reach)
-    return reach / 127.0, 127.0 / reach, k.constant(0, f32)
+    return reach / 127.0, 127.0 / reach, k.constant(0, F32)
 
 
-def _range_of_row(k: Builder, low: Value, high: Value) -> tuple[Value, Value, Value]:
-    low, high = k.reduce(low, k.min).astype(f64), k.reduce(high, k.max).astype(f64)
+def _range_of_row(k: Builder, low: Vector, high: Vector) -> tuple[Vector, Vector, Vector]:
+    low, high = k.reduce(low, k.min).astype(F64), k.reduce(high, k.max).astype(F64)
     step = k.select(low == high, 1.0, (high - low) / 255.0)
     zero_point = k.select(128.0 - low / step < 127.0 + high / step, -128.0 - low / step, 127.0 - high / step)
-    scale = step.astype(f32)
-    return scale, 1.0 / scale, k.select(zero_point > -128.0, k.round_away(zero_point), -128.0).astype(f32)
+    scale = step.astype(F32)
+    return scale, 1.0 / scale, k.select(zero_point > -128.0, k.round_away(zero_point), -128.0).astype(F32)
 
 
 @frozen
@@ -92,14 +92,14 @@ class Integer(Form):
     """Header: the bias less the share of the zero point, and the three words of a `Factor`."""
 
     header_rows = 4
-    values = i8
-    sums = i16
-    vectors = i32
+    values = I8
+    sums = I16
+    vectors = I32
 
     staging: Staging
 
     def stage(self, k: Builder, source: Pointer, row: Pointer, depth: Index) -> None:
         self.staging.copy(k, source, row, depth)
 
-    def finish(self, k: Builder, total: Value, header: Sequence[Value], row: Pointer) -> Value:
+    def finish(self, k: Builder, total: Vector, header: Sequence[Vector], row: Pointer) -> Vector:
         return Factor(*header[1:]).apply(k, total + header[0])

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32, i32, u8
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.tile import Depth, Product, Sums, Tile
 from iree_core.compiler.kernels.recurrent.forms import Form
+from iree_core.dtypes import F32, I32, U8
 
 ROOM = 64
 """Rows in scratch memory start at multiples of so many bytes, and are followed by at least as many spare ones."""
@@ -49,26 +49,26 @@ class Matrix:
         pointers, depth = [rows(row) for row in range(tile.rows)], Depth(k.extent(self.depth))
         sums = tile.accumulate(k, tile.zeros(k, word), pointers, panel + form.header_rows * tile.columns, depth)
         for row, first, total in self._each_vector(k, sums):
-            header = [panel.view(i32).load(at * tile.columns + first, total.lanes) for at in range(form.header_rows)]
+            header = [panel.view(I32).load(at * tile.columns + first, total.lanes) for at in range(form.header_rows)]
             value, column = form.finish(k, total, header, rows(row)), index * tile.columns + first
             if addends:
                 value += addends(row).load(column, value.lanes).astype(value.dtype)
-            results(row).store(column, value if form.sums == f32 else k.saturate(value, form.sums))
+            results(row).store(column, value if form.sums == F32 else k.saturate(value, form.sums))
 
-    def _each_vector(self, k: Builder, sums: Sums) -> Iterator[tuple[Index, Index, Value]]:
+    def _each_vector(self, k: Builder, sums: Sums) -> Iterator[tuple[Index, Index, Vector]]:
         """(row, first column, sums). Scaling takes much code, so a large integer tile goes through a loop."""
         tile = self.tile
         if tile.product is Product.FLOAT or tile.rows * len(tile.widths) <= _MOST_UNROLLED_VECTORS:
             yield from _vectors(tile, sums)
             return
-        spilled, lanes = k.stack(i32, tile.rows * tile.columns), tile.widths[0]
+        spilled, lanes = k.stack(I32, tile.rows * tile.columns), tile.widths[0]
         for number, start, total in _vectors(tile, sums):
             spilled.store(number * tile.columns + start, total)
         with k.loop(tile.rows) as row, k.loop(0, tile.columns, lanes) as first:
             yield row, first, spilled.load(row * tile.columns + first, lanes)
 
 
-def _vectors(tile: Tile, sums: Sequence[Sequence[Value]]) -> Iterator[tuple[int, int, Value]]:
+def _vectors(tile: Tile, sums: Sequence[Sequence[Vector]]) -> Iterator[tuple[int, int, Vector]]:
     for row, totals in enumerate(sums):
         for (first, _), total in zip(tile.vectors, totals, strict=True):
             yield row, first, total
@@ -98,6 +98,6 @@ class ProjectInputs(Kernel):
         def results(row: Index) -> Pointer:
             return k.binding(2, form.sums) + (first_row + row) * k.extent(self.pitch)
 
-        rows, first_panel = matrix.stage(k, source, k.scratch(u8)), k.workgroup(1) * share
+        rows, first_panel = matrix.stage(k, source, k.scratch(U8)), k.workgroup(1) * share
         with k.loop(first_panel, k.min(first_panel + share, k.extent(matrix.panels))) as index:
-            matrix.multiply(k, rows, k.binding(1, u8), index, results, results if self.accumulates else None)
+            matrix.multiply(k, rows, k.binding(1, U8), index, results, results if self.accumulates else None)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.dtypes import DType, u8
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.recurrent.cells import Cell, LstmCell, Step
 from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, RowAt
+from iree_core.dtypes import U8, DType
 
 _INPUT_SUMS, _WEIGHTS, _PROJECTION, _VECTORS, _STATE = range(5)
 
@@ -60,7 +60,7 @@ class Recurrence(Kernel):
         form, sizes = self.weights.form, self._region_bytes
 
         def region(start: int, dtype: DType) -> RowAt:
-            return lambda row: (k.scratch(u8) + (row * sum(sizes) + start)).view(dtype)
+            return lambda row: (k.scratch(U8) + (row * sum(sizes) + start)).view(dtype)
 
         return list(map(region, itertools.accumulate(sizes, initial=0), (form.sums, form.values) * 2))
 
@@ -101,10 +101,10 @@ class Recurrence(Kernel):
         self, k: Builder, matrix: Matrix, binding: int, step: Index, source: RowAt, sums: RowAt, addends: RowAt | None
     ) -> None:
         """Every other step takes the panels backwards, and so starts with those that the cache still holds."""
-        rows, panels = matrix.stage(k, source, k.scratch(u8) + self.scratch_bytes), k.extent(matrix.panels)
+        rows, panels = matrix.stage(k, source, k.scratch(U8) + self.scratch_bytes), k.extent(matrix.panels)
         with k.loop(panels) as number:
             index = k.select((step & 1) == 0, number, panels - 1 - number)
-            matrix.multiply(k, rows, k.binding(binding, u8), index, sums, addends)
+            matrix.multiply(k, rows, k.binding(binding, U8), index, sums, addends)
 
 
 def _copy(k: Builder, source: Pointer, target: Pointer, count: int) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 
-from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i8, i16, i32
+from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.recurrent.cells import activate
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
+from iree_core.dtypes import F32, I8, I16, I32, DType
 
 
 @frozen
@@ -28,7 +28,7 @@ class FilterMemory(Kernel):
     zero_point: Extent
 
     def emit(self, k: Builder) -> None:
-        stored, summed, result = (i16, i32, i8) if self.rescaling else (f32, f32, f32)
+        stored, summed, result = (I16, I32, I8) if self.rescaling else (F32, F32, F32)
         units, span, batch = k.extent(self.units), self.rank * self.taps, k.workgroup()
         features = k.binding(0, stored) + batch * k.extent(self.pitch)
         old, new = (k.binding(binding, stored) + batch * units * span for binding in (1, 5))
@@ -40,7 +40,7 @@ class FilterMemory(Kernel):
                 for tap, live in k.chunks(self.taps, lanes):
                     at, older = number * self.taps + tap, self.taps - 1 - tap
                     kept = old.load(at + 1, lanes, older)
-                    values = k.select(k.iota(lanes) == k.value(older).astype(i32), features.load(number), kept)
+                    values = k.select(k.iota(lanes) == k.value(older).astype(I32), features.load(number), kept)
                     new.store(at, values, live)
                     total.value += values.astype(summed) * k.binding(2, stored).load(at, lanes, live).astype(summed)
             sums.store(unit, k.reduce(total.value, operator.add))
@@ -53,7 +53,7 @@ class FilterMemory(Kernel):
             total = k.scratch(summed).load(unit, lanes) + k.binding(3, summed).load(unit, lanes, units - unit)
             output.store(unit, self._finish(k, total), units - unit)
 
-    def _finish(self, k: Builder, total: Value) -> Value:
+    def _finish(self, k: Builder, total: Vector) -> Vector:
         if self.rescaling is None:
             return activate(k, self.activation, total)
-        return k.saturate(self.rescaling.apply(k, total) + word(k, self.zero_point), i8)
+        return k.saturate(self.rescaling.apply(k, total) + word(k, self.zero_point), I8)

@@ -7,12 +7,12 @@ import operator
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import DType
+from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.kernels.reduction.lines import Line, Term
+from iree_core.dtypes import DType
 
 
-def fold(line: Line, kind: str, term: Term, dtype: DType, *, skips_nans: bool = False) -> Value:
+def fold(line: Line, kind: str, term: Term, dtype: DType, *, skips_nans: bool = False) -> Vector:
     """The "sum", "product", "max" or "min" of terms of `dtype`."""
     k = line.k
     if kind == "sum" and dtype.kind == "f":
@@ -26,14 +26,14 @@ def fold(line: Line, kind: str, term: Term, dtype: DType, *, skips_nans: bool = 
         return line.fold(term, pick, k.constant(bound, dtype))
     beats, worst = (operator.gt, -math.inf) if kind == "max" else (operator.lt, math.inf)
 
-    def better(best: Value, new: Value) -> Value:
-        wins: Value = beats(new, best)
+    def better(best: Vector, new: Vector) -> Vector:
+        wins: Vector = beats(new, best)
         return k.select(wins if skips_nans else wins | (new != new), new, best)
 
     return line.fold(term, better, k.constant(worst, dtype))
 
 
-def narrow(k: Builder, whole: Value, zero_point: int, dtype: DType) -> Value:
+def narrow(k: Builder, whole: Vector, zero_point: int, dtype: DType) -> Vector:
     """Stored values from whole numbers of steps, held as floats."""
     limits = np.iinfo(dtype)
     return (k.clamp(whole + float(zero_point), float(limits.min), float(limits.max))).astype(dtype)

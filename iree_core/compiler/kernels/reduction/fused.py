@@ -6,13 +6,13 @@ import enum
 import functools
 from collections.abc import Sequence
 
-from iree_core.compiler.codegen.builder import Builder, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32
+from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.elementwise.program import Evaluator, Program
+from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe
 from iree_core.compiler.kernels.reduction.folds import fold
 from iree_core.compiler.kernels.reduction.lines import Line, Lines, Step
+from iree_core.dtypes import F32
 
 
 class Source(enum.Enum):
@@ -27,13 +27,13 @@ class Source(enum.Enum):
 
 @frozen
 class Pass:
-    """`kind` is a reduction of the program's values, "summary" if it runs once per row, or "store".
+    """`kind` is a reduction of the recipe's values, "summary" if it runs once per row, or "store".
 
-    Each operand is a source and the number of its binding or pass. `parameters` is the binding of the program's own.
+    Each operand is a source and the number of its binding or pass. `parameters` is the binding of the recipe's own.
     """
 
     kind: str
-    program: Program
+    recipe: Recipe
     operands: tuple[tuple[Source, int], ...]
     parameters: int
 
@@ -47,9 +47,9 @@ class RowFusionKernel(Kernel):
     result: int
 
     def emit(self, k: Builder) -> None:
-        bindings = [k.binding(index, f32) for index in range(self.result + 1)]
+        bindings = [k.binding(index, F32) for index in range(self.result + 1)]
         for line in self.lines.walk(k):
-            summaries: list[Value] = []
+            summaries: list[Vector] = []
             for current in self.passes:
                 evaluate = _Evaluation(line, current, bindings, summaries, self.lines.lanes)
                 if current.kind == "store":
@@ -61,25 +61,25 @@ class RowFusionKernel(Kernel):
                 elif current.kind == "summary":
                     summaries.append(evaluate(None))
                 elif current.kind == "mean":
-                    depth = k.value(k.extent(self.lines.depth)).astype(f32)
-                    summaries.append(fold(line, "sum", evaluate, f32) / depth)
+                    depth = k.value(k.extent(self.lines.depth)).astype(F32)
+                    summaries.append(fold(line, "sum", evaluate, F32) / depth)
                 else:
-                    summaries.append(fold(line, current.kind, evaluate, f32))
+                    summaries.append(fold(line, current.kind, evaluate, F32))
             if self.passes[-1].kind != "store":
                 line.store_summary(bindings[-1], summaries[-1])
 
 
 class _Evaluation:
-    """Runs the program of one pass at any step. What is the same for all steps is loaded once."""
+    """Runs the recipe of one pass at any step. What is the same for all steps is loaded once."""
 
     def __init__(
-        self, line: Line, current: Pass, bindings: Sequence[Pointer], summaries: Sequence[Value], lanes: int
+        self, line: Line, current: Pass, bindings: Sequence[Pointer], summaries: Sequence[Vector], lanes: int
     ) -> None:
-        evaluator = Evaluator(line.k, current.program, current.parameters)
+        evaluator = Evaluator(line.k, current.recipe, current.parameters)
         lanes = line.lanes if current.kind == "summary" else lanes
         self._evaluate = functools.partial(evaluator.evaluate, live=lanes, loaded=evaluator.load_parameters(lanes))
         self._operands, self._bindings = current.operands, bindings
-        self._invariant: dict[tuple[Source, int], Value] = {}
+        self._invariant: dict[tuple[Source, int], Vector] = {}
         for source, number in current.operands:
             if source is Source.PASS:
                 self._invariant[source, number] = summaries[number]
@@ -89,10 +89,10 @@ class _Evaluation:
                 self._invariant[source, number] = bindings[number].load()
         self._invariant = {key: line.k.broadcast(value, lanes) for key, value in self._invariant.items()}
 
-    def __call__(self, step: Step | None) -> Value:
+    def __call__(self, step: Step | None) -> Vector:
         return self._evaluate([self._read(step, *operand) for operand in self._operands])
 
-    def _read(self, step: Step | None, source: Source, number: int) -> Value:
+    def _read(self, step: Step | None, source: Source, number: int) -> Vector:
         if step is None or (source, number) in self._invariant:
             return self._invariant[source, number]
         return (step.load if source is Source.ELEMENTS else step.load_parameter)(self._bindings[number])

@@ -14,14 +14,14 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
+from iree_core.dtypes import DType
 
-Combine: TypeAlias = Callable[[Value, Value], Value]
-Term: TypeAlias = Callable[["Step"], Value]
+Combine: TypeAlias = Callable[[Vector, Vector], Vector]
+Term: TypeAlias = Callable[["Step"], Vector]
 
 _BLOCK_STEPS = 1024
 
@@ -32,20 +32,20 @@ class Step:
     def __init__(self, k: Builder, offset: Index, position: Index, lanes: int, live: Index) -> None:
         self.k, self.offset, self.position, self.lanes, self.live = k, offset, position, lanes, live
 
-    def load(self, tensor: Pointer) -> Value:
+    def load(self, tensor: Pointer) -> Vector:
         return tensor.load(self.offset, self.lanes, self.live)
 
-    def store(self, tensor: Pointer, value: Value) -> None:
+    def store(self, tensor: Pointer, value: Vector) -> None:
         tensor.store(self.offset, value, self.live)
 
-    def load_parameter(self, vector: Pointer) -> Value:
+    def load_parameter(self, vector: Pointer) -> Vector:
         """Reads a vector that has one element for each position."""
         return vector.broadcast(self.position, self.lanes)
 
     def fetch_next_line(self, tensor: Pointer) -> None:
         """For a late pass over a line, during which memory would be idle."""
 
-    def positions(self, dtype: DType) -> Value:
+    def positions(self, dtype: DType) -> Vector:
         return self.k.broadcast(self.k.value(self.position).astype(dtype), self.lanes)
 
 
@@ -58,18 +58,18 @@ class Line:
     def steps(self) -> Iterator[Step]:
         raise NotImplementedError
 
-    def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+    def fold(self, term: Term, combine: Combine, identity: Vector) -> Vector:
         """Combines the terms of all steps, in an order that only the shape decides."""
         raise NotImplementedError
 
-    def fold_in_blocks(self, term: Term, combine: Combine, identity: Value) -> Value:
+    def fold_in_blocks(self, term: Term, combine: Combine, identity: Vector) -> Vector:
         """For float sums, which stop growing once the total dwarfs each term."""
         return self.fold(term, combine, identity)
 
-    def load_summary(self, tensor: Pointer) -> Value:
+    def load_summary(self, tensor: Pointer) -> Vector:
         return tensor.load(self.offset, self.lanes, self.live)
 
-    def store_summary(self, tensor: Pointer, value: Value) -> None:
+    def store_summary(self, tensor: Pointer, value: Vector) -> None:
         tensor.store(self.offset, value, self.live)
 
 
@@ -110,10 +110,10 @@ class _RowStep(Step):
         for lane in range(0, self.lanes, LINE_BYTES // tensor.dtype.itemsize):
             tensor.prefetch(self.offset + self.depth + lane)
 
-    def load_parameter(self, vector: Pointer) -> Value:
+    def load_parameter(self, vector: Pointer) -> Vector:
         return vector.load(self.position, self.lanes, self.live)
 
-    def positions(self, dtype: DType) -> Value:
+    def positions(self, dtype: DType) -> Vector:
         return self.k.iota(self.lanes, dtype) + super().positions(dtype)
 
 
@@ -131,19 +131,19 @@ class _Row(Line):
             step.depth = self._depth
             yield step
 
-    def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+    def fold(self, term: Term, combine: Combine, identity: Vector) -> Vector:
         return self._fold_range(term, combine, identity, 0, self._depth)
 
-    def fold_in_blocks(self, term: Term, combine: Combine, identity: Value) -> Value:
+    def fold_in_blocks(self, term: Term, combine: Combine, identity: Vector) -> Vector:
         fold_range = functools.partial(self._fold_range, term, combine, identity)
         return _in_blocks(self.k, fold_range, combine, identity, self._depth, _BLOCK_STEPS * self._width)
 
-    def _fold_range(self, term: Term, combine: Combine, identity: Value, first: Index, count: Index) -> Value:
+    def _fold_range(self, term: Term, combine: Combine, identity: Vector, first: Index, count: Index) -> Vector:
         k = self.k
         total = k.variable(k.broadcast(identity, self._width))
         for step in self._steps(first, count):
             value = term(step)
-            if isinstance(step.live, Value) or step.live < step.lanes:
+            if isinstance(step.live, Vector) or step.live < step.lanes:
                 value = k.select(k.lane_mask(step.lanes, step.live), value, identity)
             total.value = combine(total.value, value)
         return k.reduce(total.value, combine)
@@ -167,18 +167,18 @@ class _Block(Line):
     def __init__(self, k: Builder, row: Index, depth: int, lanes: int, live: Index) -> None:
         super().__init__(k, row, lanes, live)
         self._depth = depth
-        self._stored: dict[Pointer, dict[int, Value]] = {}
+        self._stored: dict[Pointer, dict[int, Vector]] = {}
         self._columns = functools.cache(self._load_columns)
 
-    def _load_columns(self, tensor: Pointer) -> list[Value]:
+    def _load_columns(self, tensor: Pointer) -> list[Vector]:
         depth = self._depth
         return self.k.deinterleave(tensor.load(self.offset * depth, self.lanes * depth, self.live * depth), depth)
 
-    def read(self, tensor: Pointer, column: int) -> Value:
+    def read(self, tensor: Pointer, column: int) -> Vector:
         stored = self._stored.get(tensor, {})
         return stored[column] if column in stored else self._columns(tensor)[column]
 
-    def write(self, tensor: Pointer, column: int, value: Value) -> None:
+    def write(self, tensor: Pointer, column: int, value: Vector) -> None:
         self._stored.setdefault(tensor, {})[column] = value
 
     def flush(self) -> None:
@@ -189,7 +189,7 @@ class _Block(Line):
     def steps(self) -> Iterator[Step]:
         return (_BlockStep(self, column) for column in range(self._depth))
 
-    def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+    def fold(self, term: Term, combine: Combine, identity: Vector) -> Vector:
         return functools.reduce(combine, map(term, self.steps()), self.k.broadcast(identity, self.lanes))
 
 
@@ -198,10 +198,10 @@ class _BlockStep(Step):
         super().__init__(block.k, block.offset, column, block.lanes, block.live)
         self._block, self._column = block, column
 
-    def load(self, tensor: Pointer) -> Value:
+    def load(self, tensor: Pointer) -> Vector:
         return self._block.read(tensor, self._column)
 
-    def store(self, tensor: Pointer, value: Value) -> None:
+    def store(self, tensor: Pointer, value: Vector) -> None:
         self._block.write(tensor, self._column, value)
 
 
@@ -247,15 +247,15 @@ class Column(Line):
         with self.k.loop(self.depth) as position:
             yield self.step(position)
 
-    def fold(self, term: Term, combine: Combine, identity: Value) -> Value:
+    def fold(self, term: Term, combine: Combine, identity: Vector) -> Vector:
         return self._fold_range(term, combine, identity, 0, self.depth)
 
-    def fold_in_blocks(self, term: Term, combine: Combine, identity: Value) -> Value:
+    def fold_in_blocks(self, term: Term, combine: Combine, identity: Vector) -> Vector:
         fold_range = functools.partial(self._fold_range, term, combine, identity)
         start = self.k.broadcast(identity, self.lanes)
         return _in_blocks(self.k, fold_range, combine, start, self.depth, _BLOCK_STEPS * self._ways)
 
-    def _fold_range(self, term: Term, combine: Combine, identity: Value, first: Index, count: Index) -> Value:
+    def _fold_range(self, term: Term, combine: Combine, identity: Vector, first: Index, count: Index) -> Vector:
         k = self.k
         totals = [k.variable(k.broadcast(identity, self.lanes)) for _ in range(self._ways)]
         unrolled = first + (count - count % self._ways)
@@ -269,8 +269,8 @@ class Column(Line):
 
 
 def _in_blocks(
-    k: Builder, fold_range: Callable[[Index, Index], Value], combine: Combine, start: Value, depth: Index, block: int
-) -> Value:
+    k: Builder, fold_range: Callable[[Index, Index], Vector], combine: Combine, start: Vector, depth: Index, block: int
+) -> Vector:
     if isinstance(depth, int) and depth <= block:
         return fold_range(0, depth)
     total = k.variable(start)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.builder import Builder, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold, narrow
 from iree_core.compiler.kernels.reduction.lines import Columns, Line, Lines
+from iree_core.dtypes import F32, I32, I64, DType
 
 _LOW_HALF = 2**32 - 1
 
@@ -38,37 +38,37 @@ class ReduceKernel(Kernel):
         x, out = k.binding(0, self.source), k.binding(1, self.result)
         kind = "sum" if self.kind == "mean" else self.kind
         for line in self.lines.walk(k):
-            if kind == "sum" and self.source == self.result == i64:
+            if kind == "sum" and self.source == self.result == I64:
                 line.store_summary(out, self._sum_in_halves(k, line, x))
                 continue
             total = fold(line, kind, lambda step: step.load(x).astype(self.accumulator), self.accumulator)
             line.store_summary(out, self._finish(k, total).astype(self.result))
 
-    def _finish(self, k: Builder, total: Value) -> Value:
+    def _finish(self, k: Builder, total: Vector) -> Vector:
         count = k.value(k.extent(self.count))
         if quantized := self.requantization:
-            steps = (total - count.astype(total.dtype) * quantized.source_zero_point).astype(f32)
-            scale = quantized.scale / k.max(count, 1).astype(f32) if self.kind == "mean" else quantized.scale
+            steps = (total - count.astype(total.dtype) * quantized.source_zero_point).astype(F32)
+            scale = quantized.scale / k.max(count, 1).astype(F32) if self.kind == "mean" else quantized.scale
             stored = k.round(k.fma(steps, scale, float(quantized.zero_point)))
             return narrow(k, k.select(count > 0, stored, 0.0) if self.kind == "mean" else stored, 0, self.result)
         if self.boolean:
             return k.min(total, 1)  # The least of no bytes is 255.
         if self.kind == "mean":
-            return total / count.astype(f32) if total.dtype == f32 else total.truncated_quotient(k.max(count, 1))
+            return total / count.astype(F32) if total.dtype == F32 else total.truncated_quotient(k.max(count, 1))
         return k.saturate(total, self.result) if self.kind == "sum" and self.result.kind in "iu" else total
 
-    def _sum_in_halves(self, k: Builder, line: Line, x: Pointer) -> Value:
+    def _sum_in_halves(self, k: Builder, line: Line, x: Pointer) -> Vector:
         """A sum of int64 values needs more bits, so their halves are summed apart."""
-        low = fold(line, "sum", lambda step: step.load(x) & _LOW_HALF, i64)
-        high = fold(line, "sum", lambda step: step.load(x) >> 32, i64) + (low >> 32)
+        low = fold(line, "sum", lambda step: step.load(x) & _LOW_HALF, I64)
+        high = fold(line, "sum", lambda step: step.load(x) >> 32, I64) + (low >> 32)
         low &= _LOW_HALF
         if self.kind == "sum":
-            fitted = k.saturate(high, i32).astype(i64)
+            fitted = k.saturate(high, I32).astype(I64)
             return (fitted << 32) | k.select(high == fitted, low, ~(high >> 63) & _LOW_HALF)
         count = k.max(k.value(k.extent(self.count)), 1)
         rest = ((high % count) << 32) | low
         floor = ((high // count) << 32) + rest // count
-        return floor + ((floor < 0) & (rest % count != 0)).astype(i64)
+        return floor + ((floor < 0) & (rest % count != 0)).astype(I64)
 
 
 @frozen

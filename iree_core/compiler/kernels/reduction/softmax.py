@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from iree_core.compiler.codegen import elementary
-from iree_core.compiler.codegen.builder import Builder, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i16, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold, narrow
 from iree_core.compiler.kernels.reduction.lines import Line, Lines, Step
+from iree_core.dtypes import F32, I16, I32, I64, DType
 
 
 @frozen
@@ -30,32 +30,32 @@ class SoftmaxKernel(Kernel):
             self._emit_line(k, line, k.binding(0, self.source), k.binding(1, self.result))
 
     def _emit_line(self, k: Builder, line: Line, x: Pointer, out: Pointer) -> None:
-        largest = fold(line, "max", lambda step: step.load(x).astype(f32), f32, skips_nans=True)
-        keeps_powers = self.result == f32 and not self.logarithmic
+        largest = fold(line, "max", lambda step: step.load(x).astype(F32), F32, skips_nans=True)
+        keeps_powers = self.result == F32 and not self.logarithmic
 
-        def exponent(step: Step) -> Value:
-            difference = step.load(x).astype(f32) - largest
+        def exponent(step: Step) -> Vector:
+            difference = step.load(x).astype(F32) - largest
             return difference if self.beta == 1 else difference * self.beta
 
-        def power(step: Step) -> Value:
+        def power(step: Step) -> Vector:
             value = elementary.exp_nonpositive(k, exponent(step))
             if keeps_powers:
                 step.store(out, value)
             return value
 
-        total = fold(line, "sum", power, f32)
+        total = fold(line, "sum", power, F32)
         if self.logarithmic:
             log_total = elementary.log(k, total)
             for step in line.steps():
                 value = exponent(step) - log_total
-                step.store(out, value if self.result == f32 else self._stored(k, k.round(value / self.result_scale)))
+                step.store(out, value if self.result == F32 else self._stored(k, k.round(value / self.result_scale)))
             return
         factor = 1.0 / (total * self.result_scale)
         for step in line.steps():
             value = (step.load(out) if keeps_powers else power(step)) * factor
             step.store(out, self._stored(k, value if self.result.kind == "f" else k.floor(value + 0.5)))
 
-    def _stored(self, k: Builder, value: Value) -> Value:
+    def _stored(self, k: Builder, value: Vector) -> Vector:
         if self.result.kind == "f":
             return value.astype(self.result)
         return narrow(k, value, self.result_zero_point, self.result)
@@ -76,34 +76,34 @@ class Int16SoftmaxKernel(Kernel):
 
     def emit(self, k: Builder) -> None:
         for line in self.lines.walk(k):
-            self._emit_line(k, line, k.binding(0, i16), k.binding(1, i16))
+            self._emit_line(k, line, k.binding(0, I16), k.binding(1, I16))
 
     def _emit_line(self, k: Builder, line: Line, x: Pointer, out: Pointer) -> None:
-        largest = fold(line, "max", lambda step: step.load(x), i16).astype(i32)
+        largest = fold(line, "max", lambda step: step.load(x), I16).astype(I32)
 
-        def power(step: Step) -> Value:
-            value = _interpolate(k, self.exp_table, 32767 - self._rescale(k, largest - step.load(x).astype(i32)))
-            step.store(out, value.astype(i16))
+        def power(step: Step) -> Vector:
+            value = _interpolate(k, self.exp_table, 32767 - self._rescale(k, largest - step.load(x).astype(I32)))
+            step.store(out, value.astype(I16))
             return value
 
-        total = k.max(fold(line, "sum", power, i32), 2)
+        total = k.max(fold(line, "sum", power, I32), 2)
         zeros = k.leading_zeros(total)
         mantissa = (((total << (zeros - 1)) >> 13) + 1) >> 1
         inverse = _interpolate(k, self.inverse_table, mantissa - (3 << 15))
         for step in line.steps():
-            doubled = (step.load(out).astype(i32) * inverse) >> (30 - zeros)
-            step.store(out, k.saturate((doubled + 1) >> 1, i16))
+            doubled = (step.load(out).astype(I32) * inverse) >> (30 - zeros)
+            step.store(out, k.saturate((doubled + 1) >> 1, I16))
 
-    def _rescale(self, k: Builder, distance: Value) -> Value:
+    def _rescale(self, k: Builder, distance: Vector) -> Vector:
         """The two roundings of a quantised multiplier, as they act on `-distance`."""
         left, right = max(self.shift, 0), max(-self.shift, 0)
-        high = ((distance.astype(i64) << left) * self.multiplier + (2**30 - 1)) >> 31
-        return k.min((high + ((1 << right) >> 1)) >> right, 65535).astype(i32)
+        high = ((distance.astype(I64) << left) * self.multiplier + (2**30 - 1)) >> 31
+        return k.min((high + ((1 << right) >> 1)) >> right, 65535).astype(I32)
 
 
-def _interpolate(k: Builder, table: bytes, x: Value) -> Value:
-    samples = np.frombuffer(table, i16)
-    bases_and_slopes = k.table(np.stack([samples[:-1], np.diff(samples)], axis=1).view(i32))
+def _interpolate(k: Builder, table: bytes, x: Vector) -> Vector:
+    samples = np.frombuffer(table, I16)
+    bases_and_slopes = k.table(np.stack([samples[:-1], np.diff(samples)], axis=1).view(I32))
     x = k.clamp(x, -32768, 32767)
     entry = bases_and_slopes.gather((x >> 7) + 256)
     return ((entry << 16) >> 16) + (((entry >> 16) * (x & 127) + 64) >> 7)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import share
+from iree_core.dtypes import F32, I32, I64
 
 
 @frozen
@@ -20,27 +20,27 @@ class Bilinear(Kernel):
 
     def emit(self, k: Builder) -> None:
         batch, height, width, channels = map(k.extent, self.images)
-        fill = k.binding(4, f32).broadcast(0, self.lanes)
+        fill = k.binding(4, F32).broadcast(0, self.lanes)
         start, count = share(k, k.extent(self.places))
         with k.loop(start, start + count) as place:
-            number = k.binding(1, i32).load(place).astype(i64)
+            number = k.binding(1, I32).load(place).astype(I64)
             k.fail_if((number < 0) | (number >= batch))
-            y, x = (k.binding(index, f32).load(place) for index in (2, 3))
-            out = k.binding(5, f32) + place * channels
+            y, x = (k.binding(index, F32).load(place) for index in (2, 3))
+            out = k.binding(5, F32) + place * channels
             with k.if_(self._is_near(k, y, height) & self._is_near(k, x, width)):
-                self._blend(k, k.binding(0, f32) + number * height * width * channels, y, x, fill, out)
+                self._blend(k, k.binding(0, F32) + number * height * width * channels, y, x, fill, out)
             with k.else_():
                 for offset, live in k.chunks(channels, self.lanes):
                     out.store(offset, fill, live)
 
-    def _is_near(self, k: Builder, at: Value, extent: Index) -> Value:
+    def _is_near(self, k: Builder, at: Vector, extent: Index) -> Vector:
         if self.fades:
-            return (at > -1) & (at < k.value(extent).astype(f32))
-        return (at >= 0) & (at <= k.value(extent - 1).astype(f32))
+            return (at > -1) & (at < k.value(extent).astype(F32))
+        return (at >= 0) & (at <= k.value(extent - 1).astype(F32))
 
-    def _blend(self, k: Builder, image: Pointer, y: Value, x: Value, fill: Value, out: Pointer) -> None:
+    def _blend(self, k: Builder, image: Pointer, y: Vector, x: Vector, fill: Vector, out: Pointer) -> None:
         _, height, width, channels = map(k.extent, self.images)
-        rows, columns = ([side(at).astype(i64) for side in (k.floor, k.ceil)] for at in (y, x))
+        rows, columns = ([side(at).astype(I64) for side in (k.floor, k.ceil)] for at in (y, x))
         down, across = (k.broadcast(at - k.floor(at), self.lanes) for at in (y, x))
         corners = []
         for row in rows:

@@ -6,12 +6,12 @@ row is then a blend of two such staged rows, in whole vectors however few the ch
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i32, i64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.resize.sampling import Sampling, Taps
+from iree_core.dtypes import F32, I32, I64, DType
 
 STAGED_ROWS = 2
 TAP_TABLES = len(Taps._fields)
@@ -39,16 +39,16 @@ class ResizeKernel(Kernel):
 
     def emit(self, k: Builder) -> None:
         staged, pitch = k.scratch(self.sampling.staged_dtype(self.dtype)), k.extent(self.row_pitch)
-        tables = self._tabulate_columns(k, (staged + STAGED_ROWS * pitch).view(i32))
+        tables = self._tabulate_columns(k, (staged + STAGED_ROWS * pitch).view(I32))
         source_height, height = k.extent(self.source_size[0]), k.extent(self.size[0])
         # The two input rows of an output row differ in parity, so parity picks the place of a staged row.
-        held = k.stack(i64, STAGED_ROWS)
-        held.store(0, k.constant(-1, i64, STAGED_ROWS))
+        held = k.stack(I64, STAGED_ROWS)
+        held.store(0, k.constant(-1, I64, STAGED_ROWS))
         first = k.workgroup() * k.extent(self.band)
         with k.loop(first, k.min(first + k.extent(self.band), k.extent(self.rows))) as row:
             image, y = divmod(k.value(row), height)
-            taps = self.sampling.taps(k, *(k.value(n).astype(i32) for n in (y, source_height, height)))
-            top, bottom = (image * source_height + tap.astype(i64) for tap in (taps.low, taps.high))
+            taps = self.sampling.taps(k, *(k.value(n).astype(I32) for n in (y, source_height, height)))
+            top, bottom = (image * source_height + tap.astype(I64) for tap in (taps.low, taps.high))
             with k.loop(top, bottom + 1) as needed, k.if_(held.load(needed & 1) != needed):
                 held.store(needed & 1, k.value(needed))
                 self._stage(k, needed, tables, staged + (needed & 1) * pitch)
@@ -58,11 +58,11 @@ class ResizeKernel(Kernel):
         lows, highs, weights = (memory + table * k.extent(self.table_pitch) for table in range(TAP_TABLES))
         weights = weights.view(self.sampling.weight_dtype)
         source, target, channels = (
-            k.value(k.extent(n)).astype(i32) for n in (self.source_size[1], self.size[1], self.channels)
+            k.value(k.extent(n)).astype(I32) for n in (self.source_size[1], self.size[1], self.channels)
         )
-        lanes = k.target.lanes(i32)
+        lanes = k.target.lanes(I32)
         with k.loop(0, k.extent(self.size[1]), lanes) as column:
-            taps = self.sampling.taps(k, k.iota(lanes) + k.value(column).astype(i32), source, target)
+            taps = self.sampling.taps(k, k.iota(lanes) + k.value(column).astype(I32), source, target)
             lows.store(column, taps.low * channels)
             if self.sampling.blends:
                 highs.store(column, taps.high * channels)
@@ -81,7 +81,7 @@ class ResizeKernel(Kernel):
                     value = self.sampling.across(k, value, right.load(channel, lanes, live), weight)
                 pixel.store(channel, value)  # The next pixel overwrites any excess.
 
-    def _finish(self, k: Builder, row: Index, top: Pointer, bottom: Pointer, weight: Value) -> None:
+    def _finish(self, k: Builder, row: Index, top: Pointer, bottom: Pointer, weight: Vector) -> None:
         width, channels = k.extent(self.size[1]), k.extent(self.channels)
         out = self.epilogue.bind(k, first_binding=1, channels=channels).hoisted()
         if self.epilogue.is_identity and not self.sampling.blends:
@@ -90,13 +90,13 @@ class ResizeKernel(Kernel):
                 out.result.view(self.dtype).store(row * width * channels + offset, top.load(offset, lanes), live)
             return
 
-        def blend(offset: Index, lanes: int) -> Value:
+        def blend(offset: Index, lanes: int) -> Vector:
             if self.sampling.blends:
                 return self.sampling.down(k, top.load(offset, lanes), bottom.load(offset, lanes), weight)
-            return top.load(offset, lanes).astype(f32 if self.dtype == f32 else i32)
+            return top.load(offset, lanes).astype(F32 if self.dtype == F32 else I32)
 
         if self.epilogue.is_flat:
-            lanes, start = k.target.lanes(f32), row * width * channels
+            lanes, start = k.target.lanes(F32), row * width * channels
             for offset, live in k.chunks(width * channels, lanes):
                 out.store(blend(offset, lanes), 0, start + offset, live)
             return

@@ -1,29 +1,34 @@
 """Depthwise convolution.
 
-A workgroup takes one stripe of output rows. For each vector of channels it walks along the stripe, loads every input
-once, and adds its products to the sums of all the outputs whose windows cover it. Those sums stay in registers.
+A workgroup takes one stripe of output rows, a few columns at a time, and each such tile through all its channels.
+Nothing is carried from one tile to the next, so no sum moves between registers and no product is wasted on the way in.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple, TypeAlias
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import i32, i64, u64
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.contraction.numerics import Numerics
+from iree_core.compiler.kernels.contraction.numerics import Numerics, Rows
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Tile
+from iree_core.compiler.kernels.contraction.tile import Depth, Product, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.stripe import Stripe
 from iree_core.compiler.ops.window import Window
+from iree_core.dtypes import I16, I32, I64, U8, U64, DType
 
-_SPARE_REGISTERS = 4
+_SPARE_REGISTERS = 7
+_MOST_WINDOW_REGISTERS = 12
 _MOST_TAPS = 176  # They are unrolled. So many products of int16 and int8 cannot overflow either.
+
+_Column: TypeAlias = Mapping[int, Vector]
+"""The words of one column of inputs, by their origins."""
 
 
 def can_slide(windows: Sequence[Window]) -> bool:
@@ -31,7 +36,7 @@ def can_slide(windows: Sequence[Window]) -> bool:
     return small and all(1 in (window.stride, window.dilation) for window in windows)
 
 
-class Lines(NamedTuple):
+class _Lines(NamedTuple):
     """Where a stripe's rows are."""
 
     inputs: dict[int, Pointer]  # By the stripe's numbering.
@@ -54,6 +59,7 @@ class Depthwise(Kernel):
     staging: Staging
     numerics: Numerics
     epilogue: Epilogue
+    columns: int  # Of a tile.
 
     @property
     def lag(self) -> int:
@@ -74,18 +80,96 @@ class Depthwise(Kernel):
             self._emit_stripe(k, top)
 
     def _emit_stripe(self, k: Builder, top: Index) -> None:
-        raise NotImplementedError
+        block, part = divmod(k.workgroup(0), k.extent(self.channel_parts))
+        first, stop = self.width.share(k, block)
+        lines, lanes, channels = self._lines(k, top, first, stop), self.channels.lanes, k.extent(self.channels.total)
+        tile, dilation = Tile(self.stripe.product, 1, (lanes,)), k.extent(self.width.dilation)
+        terms = self.numerics.row_terms(k, tile, Rows((), Depth(0), (k.workgroup(2),)))
+        out = self.epilogue.bind(k, 2 + self.numerics.bindings, channels).hoisted(lanes)
+        writers = [out.starting_at(pixel) for pixel in lines.outputs]
+        panels, header = k.binding(1 + self.numerics.bindings, tile.product.word), self.numerics.header_rows * lanes
+        panel_words = header + self._weight_words * lanes * self.stripe.word.itemsize // I32.itemsize
+        filler = None if tile.product is Product.FLOAT else self._filler(k)
+        with (
+            k.loop(1 if self.width.dilation == 1 else k.min(dilation, stop - first)) as phase,
+            k.loop(first + phase, stop, self.columns * dilation) as left,
+            self.channels.vectors(k, part) as (vector, channel),
+            ExitStack() as further_outputs,
+        ):
+            panel = k.opaque(panels + vector * panel_words)
+            start, finish = self._start_and_finish(k, tile, terms, panel)
+            sums = _Sums(k, self, start, (panel + header).view(self.stripe.word))
+            x, offset = left, left * channels + channel
+            for output, totals in enumerate(self._outputs(k, lines, left, channel, sums, filler), 1):
+                for writer, total in reversed(list(zip(writers, totals, strict=True))):
+                    result = finish(total)
+                    result = k.saturate(result, self.staging.source) if self.numerics.saturates else result
+                    writer.store(result, x, channel, self.channels.live, offset)
+                if output < self.columns:
+                    x, offset = x + dilation, k.opaque(offset + dilation * channels)
+                    further_outputs.enter_context(k.if_(x < stop))
+
+    def _outputs(
+        self, k: Builder, lines: _Lines, left: Index, channel: Index, sums: _Sums, filler: Vector | None
+    ) -> Iterator[list[Vector]]:
+        """Takes in a tile's columns of inputs, and yields the sums of each column of outputs as soon as it can."""
+        width, element_bytes = self.width, self.staging.source.itemsize
+        pixel_bytes = k.extent(self.channels.total) * element_bytes
+        offset, previous = width.first_input(k, left) * pixel_bytes + channel * element_bytes, 0
+        windows = [range(first, first + width.taps) for first in range(0, self.columns * width.stride, width.stride)]
+        for column in sorted(set().union(*windows)):
+            if column:
+                offset += (column - previous) * k.extent(width.dilation) * pixel_bytes
+            offset, previous = k.opaque(offset), column
+            taps = {output: window.index(column) for output, window in enumerate(windows) if column in window}
+            inside = _is_inside(k, offset, k.extent(width.size) * pixel_bytes)
+            sums.begin([output for output, tap in taps.items() if tap == 0])
+            if filler is None:
+                with k.if_(inside):
+                    sums.take(self._load_column(k, lines, offset), taps)
+            else:
+                held = {origin: k.variable(filler) for origin in self.stripe.words}
+                with k.if_(inside):
+                    for origin, word in self._load_column(k, lines, offset).items():
+                        held[origin].value = word
+                sums.take({origin: word.value for origin, word in held.items()}, taps)
+            yield from (sums.end(output) for output, tap in taps.items() if tap == width.taps - 1)
+
+    def _load_column(self, k: Builder, lines: _Lines, byte_offset: Index) -> _Column:
+        pixels = {
+            row: (line.view(U8) + byte_offset).view(line.dtype).load(0, self.channels.lanes, self.channels.live)
+            for row, line in lines.inputs.items()
+        }
+        if self.stripe.product is Product.FLOAT:
+            return pixels
+        if self.stripe.per_word == 1:
+            return {row: self.staging.convert(k, values) for row, values in pixels.items()}
+        if not k.target.has_many_narrow_registers:
+            return {
+                origin: self.staging.convert(k, k.interleave([pixels[row] for row in rows])).view(I32)
+                for origin, rows in self.stripe.words.items()
+            }
+        # In two rounds of zips, of which neighbouring words share the first. LLVM would look each word up in a table.
+        halves = dict.fromkeys((rows[at], rows[at + 1]) for rows in self.stripe.words.values() for at in (0, 2))
+        pairs = {
+            rows: k.opaque(self.staging.convert(k, k.interleave([pixels[row] for row in rows]))).view(I16)
+            for rows in halves
+        }
+        return {
+            origin: k.interleave([pairs[a, b], pairs[c, d]]).view(I32)
+            for origin, (a, b, c, d) in self.stripe.words.items()
+        }
 
     def _start_and_finish(
         self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer
-    ) -> tuple[Value, Callable[[Value], Value]]:
+    ) -> tuple[Vector, Callable[[Vector], Vector]]:
         (start,) = self.numerics.starter(k, tile, terms, panel)(0)
         finish = self.numerics.finisher(k, tile, terms, panel)
-        if start.dtype == i64:  # The products of one window fit 32 bits.
-            return k.constant(0, i32, start.lanes), lambda total: finish(0, [start + total.astype(i64)])[0]
+        if start.dtype == I64:  # The products of one window fit 32 bits.
+            return k.constant(0, I32, start.lanes), lambda total: finish(0, [start + total.astype(I64)])[0]
         return start, lambda total: finish(0, [total])[0]
 
-    def _lines(self, k: Builder, top: Index, first: Index, stop: Index) -> Lines:
+    def _lines(self, k: Builder, top: Index, first: Index, stop: Index) -> _Lines:
         """Rows past the end stand for the last one. They are stored before it, so that it overwrites them."""
         height, dilation = k.extent(self.height.size), k.extent(self.height.dilation)
         outputs, pitch = k.extent(self.height.outputs), k.extent(self.width.size) * k.extent(self.channels.total)
@@ -99,8 +183,8 @@ class Depthwise(Kernel):
         if (meets_padding := (ys[0] < 0) | (ys[max(ys)] >= height)) is not False:
             with k.if_(meets_padding):
                 self._fill_padding(k, padding, first, stop)
-            inputs = {row: inputs[row].where(is_inside(k, y, height), padding) for row, y in ys.items()}
-        return Lines(inputs, [row * k.extent(self.width.outputs) for row in rows])
+            inputs = {row: inputs[row].where(_is_inside(k, y, height), padding) for row, y in ys.items()}
+        return _Lines(inputs, [row * k.extent(self.width.outputs) for row in rows])
 
     def _fill_padding(self, k: Builder, row: Pointer, first: Index, stop: Index) -> None:
         width, channels, lanes = self.width, k.extent(self.channels.total), k.target.lanes(row.dtype)
@@ -110,11 +194,64 @@ class Depthwise(Kernel):
         with k.loop(left * channels, k.min(right, k.extent(width.size)) * channels, lanes) as offset:
             row.store(offset, filler)
 
-    def _filler(self, k: Builder) -> Value:
+    def _filler(self, k: Builder) -> Vector:
         """The word of integers that stands for padding."""
         padding = self.staging.convert(k, self.numerics.padding(k, self.staging.source))
         return k.broadcast(padding, self.channels.lanes * self.stripe.per_word).view(self.stripe.word)
 
 
-def is_inside(k: Builder, position: Index, size: Index) -> Value:
-    return k.value(position).astype(u64) < k.value(size).astype(u64)
+def _is_inside(k: Builder, position: Index, size: Index) -> Vector:
+    return k.value(position).astype(U64) < k.value(size).astype(U64)
+
+
+class _Sums:
+    """The sums of a tile's outputs, numbered by column.
+
+    Integer inputs wait in registers, if they fit, until a window is complete: then more products share a widening
+    addition, and none is spent on an output past the edge.
+    """
+
+    def __init__(self, k: Builder, kernel: Depthwise, start: Vector, weights: Pointer) -> None:
+        self._k, self._stripe, self._start = k, kernel.stripe, start
+        self._totals: dict[int, list[Variable[Vector]]] = {}
+        self._waiting: dict[int, dict[int, _Column]] = {}
+        stripe, lanes, taps = kernel.stripe, kernel.channels.lanes, kernel.width.taps
+
+        def registers(vectors: int, dtype: DType) -> int:
+            return vectors * math.ceil(lanes / k.target.lanes(dtype))
+
+        window = registers(taps * len(stripe.words), stripe.word)
+        self._waits = stripe.product is not Product.FLOAT and window <= _MOST_WINDOW_REGISTERS
+        in_use = window if self._waits else registers(min(kernel.lag + 1, kernel.columns) * stripe.rows, I32)
+        count = taps * len(stripe.first_taps)
+        self._weight: Callable[[int], Vector] = lambda index: weights.load(index * lanes, lanes)
+        if registers(count, stripe.word) + in_use + _SPARE_REGISTERS <= k.target.registers:
+            self._weight = [self._weight(index) for index in range(count)].__getitem__
+
+    def begin(self, outputs: list[int]) -> None:
+        for output in outputs:
+            self._totals[output] = [self._k.variable(self._start) for _ in range(self._stripe.rows)]
+            self._waiting[output] = {}
+
+    def take(self, column: _Column, taps: Mapping[int, int]) -> None:
+        """`taps` says which of each output's taps meets the column."""
+        for output, tap in taps.items():
+            self._waiting[output][tap] = column
+            if not self._waits:
+                self._add_waiting(output)
+
+    def end(self, output: int) -> list[Vector]:
+        self._add_waiting(output)
+        return [total.value for total in self._totals.pop(output)]
+
+    def _add_waiting(self, output: int) -> None:
+        stripe, columns, self._waiting[output] = self._stripe, self._waiting[output], {}
+        weights = {
+            (tap, first_tap): self._weight(tap * len(stripe.first_taps) + position)
+            for tap in columns
+            for position, first_tap in enumerate(stripe.first_taps)
+        }
+        for row, total in enumerate(self._totals[output]):
+            terms = [term for term in stripe.terms if term.row == row]
+            factors = [(columns[tap][term.origin], weights[tap, term.first_tap]) for tap in columns for term in terms]
+            total.value = stripe.add_products(self._k, total.value, factors)

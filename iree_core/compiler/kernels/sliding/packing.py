@@ -10,13 +10,12 @@ import itertools
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder
-from iree_core.compiler.codegen.dtypes import f32, i32
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.encoding import Encoded
 from iree_core.compiler.kernels.sliding.geometry import Channels
 from iree_core.compiler.kernels.sliding.stripe import Stripe
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F32, I32, Array
 
 
 def pack_panels(encoded: Encoded, stripe: Stripe, columns: int, lanes: int) -> Array:
@@ -27,7 +26,7 @@ def pack_panels(encoded: Encoded, stripe: Stripe, columns: int, lanes: int) -> A
 
     def by_vector(table: Array) -> Array:
         vectors = np.pad(table, ((0, max(lanes - channels, 0)), (0, 0)))[np.add.outer(firsts, np.arange(lanes))]
-        return np.ascontiguousarray(vectors.transpose(0, 2, 1)).reshape(len(firsts), -1).view(i32)
+        return np.ascontiguousarray(vectors.transpose(0, 2, 1)).reshape(len(firsts), -1).view(I32)
 
     return np.hstack([by_vector(encoded.weights.header), by_vector(stripe.arrange(filters).reshape(channels, -1))])
 
@@ -43,9 +42,9 @@ class PackFilters(Kernel):
     def emit(self, k: Builder) -> None:
         lanes, live, total = self.channels.lanes, self.channels.live, k.extent(self.channels.total)
         with self.channels.vectors(k, k.workgroup()) as (vector, channel):
-            panel = k.binding(2, f32) + vector * (1 + self.rows * self.columns) * lanes
-            panel.store(0, k.binding(1, f32).load(channel, lanes, live))
+            panel = k.binding(2, F32) + vector * (1 + self.rows * self.columns) * lanes
+            panel.store(0, k.binding(1, F32).load(channel, lanes, live))
             for word, (column, row) in enumerate(itertools.product(range(self.columns), range(self.rows)), 1):
                 panel.store(
-                    word * lanes, k.binding(0, f32).load((row * self.columns + column) * total + channel, lanes, live)
+                    word * lanes, k.binding(0, F32).load((row * self.columns + column) * total + channel, lanes, live)
                 )

@@ -8,13 +8,13 @@ import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, f32, i32, u32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.ops.pooling import PoolKind
+from iree_core.dtypes import F32, I32, U32, DType
 
 
 class _Place(NamedTuple):
@@ -43,7 +43,7 @@ class _Pooling(Kernel):
             positions = [first + tap for tap in range(axis.taps)]
             return [k.clamp(at, 0, k.extent(axis.size) - 1) for at in positions] if self.padded else positions
 
-        def is_inside(axis: Axis, first: Index) -> Value:
+        def is_inside(axis: Axis, first: Index) -> Vector:
             return k.value((first >= 0) & (first + axis.taps <= k.extent(axis.size)))
 
         with k.loop(*height.share(k, k.workgroup(1))) as y:
@@ -67,7 +67,7 @@ class _Pooling(Kernel):
     def _pooled(self, k: Builder, binding: int, dtype: DType, place: _Place) -> Pointer:
         return k.binding(binding, dtype) + (place.pixel * k.extent(self.channels.total) + place.channel)
 
-    def _load(self, source: Pointer) -> Value:
+    def _load(self, source: Pointer) -> Vector:
         return source.load(0, self.channels.lanes, self.channels.live)
 
 
@@ -90,8 +90,8 @@ class Pool(_Pooling):
     def emit(self, k: Builder) -> None:
         x, lanes, live = k.binding(0, self.dtype), self.channels.lanes, self.channels.live
         out = self.epilogue.bind(k, 1, k.extent(self.channels.total)).hoisted(lanes)
-        wide = f32 if self.dtype == f32 else i32
-        low, high = (k.value(k.extent(bound)).astype(i32).view(wide) for bound in self.bounds)
+        wide = F32 if self.dtype == F32 else I32
+        low, high = (k.value(k.extent(bound)).astype(I32).view(wide) for bound in self.bounds)
         start = k.broadcast(low.astype(self.dtype), lanes) if self.kind == "max" else k.constant(0, wide, lanes)
         for place in self._places(k):
             total, count = self._fold(k, x + place.channel, place, start)
@@ -102,7 +102,7 @@ class Pool(_Pooling):
             else:
                 out.store(k.min(total.astype(wide), high), place.pixel, place.channel, live)
 
-    def _fold(self, k: Builder, x: Pointer, place: _Place, start: Value) -> tuple[Value, Index]:
+    def _fold(self, k: Builder, x: Pointer, place: _Place, start: Vector) -> tuple[Vector, Index]:
         """The maximum or the sum over a window, and the number of its pixels."""
         total = k.variable(start)
         if self.taps is None and (place.is_whole or self.kind == "max"):
@@ -125,18 +125,18 @@ class Pool(_Pooling):
             total.value = k.max(total.value, partial.value) if self.kind == "max" else total.value + partial.value
         return total.value, (bottom - top) * (right - left)
 
-    def _combine(self, k: Builder, total: Value, pixel: Value) -> Value:
+    def _combine(self, k: Builder, total: Vector, pixel: Vector) -> Vector:
         if self.kind == "max":
             return k.max(total, pixel)
         return k.fma(pixel, pixel, total) if self.kind == "l2" else total + pixel.astype(total.dtype)
 
-    def _mean(self, k: Builder, total: Value, count: Index) -> Value:
+    def _mean(self, k: Builder, total: Vector, count: Index) -> Vector:
         divisor = k.value(count).astype(self.quotient)
-        if self.dtype == f32:
+        if self.dtype == F32:
             mean = total * (1.0 / divisor)
             return k.sqrt(mean) if self.kind == "l2" else mean
         exact = total.astype(self.quotient)
-        return ((exact + k.copysign(k.value(count // 2).astype(self.quotient), exact)) / divisor).astype(i32)
+        return ((exact + k.copysign(k.value(count // 2).astype(self.quotient), exact)) / divisor).astype(I32)
 
 
 @frozen
@@ -145,12 +145,12 @@ class ArgmaxPool(_Pooling):
 
     def emit(self, k: Builder) -> None:
         for place in self._places(k):
-            best, *others = (self._load(k.binding(0, f32) + place.channel + tap) for tap in place.taps)
-            index = k.constant(0, u32, best.lanes)
+            best, *others = (self._load(k.binding(0, F32) + place.channel + tap) for tap in place.taps)
+            index = k.constant(0, U32, best.lanes)
             for number, pixel in enumerate(others, 1):
                 index, best = k.select(pixel > best, number, index), k.max(best, pixel)
-            self._pooled(k, 1, f32, place).store(0, best, self.channels.live)
-            self._pooled(k, 2, u32, place).store(0, index, self.channels.live)
+            self._pooled(k, 1, F32, place).store(0, best, self.channels.live)
+            self._pooled(k, 2, U32, place).store(0, index, self.channels.live)
 
 
 @frozen
@@ -159,7 +159,7 @@ class Unpool(_Pooling):
 
     def emit(self, k: Builder) -> None:
         for place in self._places(k):
-            value, index = self._load(self._pooled(k, 0, f32, place)), self._load(self._pooled(k, 1, u32, place))
+            value, index = self._load(self._pooled(k, 0, F32, place)), self._load(self._pooled(k, 1, U32, place))
             k.fail_if(index >= len(place.taps))
             for number, tap in enumerate(place.taps):
-                k.binding(2, f32).store(place.channel + tap, k.select(index == number, value, 0), self.channels.live)
+                k.binding(2, F32).store(place.channel + tap, k.select(index == number, value, 0), self.channels.live)

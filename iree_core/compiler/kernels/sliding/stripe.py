@@ -14,11 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Value
-from iree_core.compiler.codegen.dtypes import DType, i8, i16, i32
+from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.tile import Product
-from iree_core.vmla.types import Array
+from iree_core.dtypes import I8, I16, I32, Array, DType
 
 
 class Term(NamedTuple):
@@ -83,7 +82,7 @@ class Stripe:
         taps = np.add.outer(self.first_taps, np.arange(per_word)) + per_word
         return np.ascontiguousarray(padded.transpose(0, 2, 1)[:, :, taps]).view(self.word)[..., 0]
 
-    def add_products(self, k: Builder, total: Value, factors: Sequence[tuple[Value, Value]]) -> Value:
+    def add_products(self, k: Builder, total: Vector, factors: Sequence[tuple[Vector, Vector]]) -> Vector:
         """Of words of inputs and of weights."""
         for inputs, weights in factors:
             total = self.product.multiply_add(k, total, inputs, weights)
@@ -105,9 +104,9 @@ class PlanarStripe(Stripe):
     def word(self) -> DType:
         return self.product.weights
 
-    def add_products(self, k: Builder, total: Value, factors: Sequence[tuple[Value, Value]]) -> Value:
-        wide, together = (i16, 2) if self.word == i8 else (i32, 1)
+    def add_products(self, k: Builder, total: Vector, factors: Sequence[tuple[Vector, Vector]]) -> Vector:
+        wide, together = (I16, 2) if self.word == I8 else (I32, 1)
         products = [inputs.astype(wide) * weights.astype(wide) for inputs, weights in factors]
         for first in range(0, len(products), together):
-            total += functools.reduce(operator.add, products[first : first + together]).astype(i32)
+            total += functools.reduce(operator.add, products[first : first + together]).astype(I32)
         return total

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.dtypes import f32, i16
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.kernels.sliding.geometry import lanes_for
 from iree_core.compiler.kernels.sliding.stripe import PlanarStripe, Stripe
 from iree_core.compiler.ops.window import Window
+from iree_core.dtypes import F32, I16
 
 _WORKGROUPS = 8
 _LEAST_WORKGROUP_PRODUCTS = 1 << 16
@@ -66,11 +66,11 @@ def choose_plan(target: Target, problem: Problem) -> Plan:
 
 def _tile(target: Target, problem: Problem) -> tuple[Stripe, int, int]:
     """The stripe, the lanes and the columns."""
-    is_float, lanes, kind = problem.product is Product.FLOAT, target.lanes(f32), Stripe
+    is_float, lanes, kind = problem.product is Product.FLOAT, target.lanes(F32), Stripe
     if target.has_many_narrow_registers:
         most = _NARROW_TILE
         if not is_float:
-            lanes = target.lanes(i16)  # They fill a register on their way to or from 32 bits.
+            lanes = target.lanes(I16)  # They fill a register on their way to or from 32 bits.
             is_dotted = problem.product is Product.SIGNED_QUADS and target.dot_product is DotProduct.SDOT
             kind = Stripe if is_dotted else PlanarStripe
     else:

@@ -14,15 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value, Variable
-from iree_core.compiler.codegen.dtypes import f32, i32, i64, u8
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Lookahead, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.winograd import safety
 from iree_core.compiler.kernels.winograd.transforms import Transforms
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F32, I32, I64, U8, Array
 
 _HEADER_ROWS = 3
 _COORDINATES = 3  # Of a result: its image, line and pixel.
@@ -55,7 +54,7 @@ def pack(transforms: Transforms, tile: Tile, weights: Array, bias: Array | None,
     """
     channels, *_, depth = weights.shape
     panels, steps = math.ceil(channels / tile.columns), depth + -depth % tile.unroll
-    packed = np.zeros((panels, _HEADER_ROWS + (transforms.points + transforms.taps) * steps, tile.columns), f32)
+    packed = np.zeros((panels, _HEADER_ROWS + (transforms.points + transforms.taps) * steps, tile.columns), F32)
     matrix = np.kron(transforms.down.filter_matrix(), transforms.across.filter_matrix())
     for panel, first in zip(packed, range(0, channels, tile.columns), strict=True):
         filters = weights[first : first + tile.columns].transpose(1, 2, 3, 0).astype(np.float64, order="C")
@@ -112,30 +111,30 @@ class Winograd(Kernel):
     def emit(self, k: Builder) -> None:
         tile, points = self.tile, self.transforms.points
         (first, last), depth = self.patches.bounds(k, 0), sum(map(k.extent, self.depths))
-        inputs = k.scratch(f32)
+        inputs = k.scratch(F32)
         products = inputs + points * k.extent(self.point_stride)
         tile_stride = ((depth + self._lanes - 1) & -self._lanes) * tile.rows
         most_results = points * k.extent(self.patches.per_workgroup)
-        unsafe = (products + most_results * tile.columns).view(i32)
+        unsafe = (products + most_results * tile.columns).view(I32)
         safe_bits, unsafe_count = k.variable(0), k.variable(0)  # A workgroup has fewer than 64 patches.
         with k.loop(last - first) as patch, k.if_(self._list_unsafe(k, first + patch, unsafe, unsafe_count)):
             safe_bits.value |= 1 << k.value(patch)
             whole_tiles = k.value(patch).truncated_quotient(tile.rows)
             target = inputs + (whole_tiles * tile_stride + (patch - whole_tiles * tile.rows) * self._lanes)
             self._transform_inputs(k, first + patch, target)
-        zeros = (unsafe + most_results * _COORDINATES).view(f32)
+        zeros = (unsafe + most_results * _COORDINATES).view(F32)
         with k.if_(unsafe_count.value > 0), k.loop(0, depth, self._lanes) as channel:
-            zeros.store(channel, k.constant(0, f32, self._lanes))
+            zeros.store(channel, k.constant(0, F32, self._lanes))
 
         steps = (depth + tile.unroll - 1) & -tile.unroll
         step_bytes = tile.columns * WORD_BYTES // ((last - first + tile.rows - 1) // tile.rows)
         with k.loop(*self.panels.bounds(k, 1)) as index:
             panel_rows = _HEADER_ROWS + (points + self.transforms.taps) * steps
-            panel = k.binding(len(self.depths), f32) + index * panel_rows * tile.columns
+            panel = k.binding(len(self.depths), F32) + index * panel_rows * tile.columns
             with k.loop(points) as point:
                 weights = panel + (_HEADER_ROWS + point * steps) * tile.columns
                 rows = k.variable(inputs + point * k.extent(self.point_stride))
-                following = k.variable((weights + steps * tile.columns).view(u8))  # Each tile fetches its share.
+                following = k.variable((weights + steps * tile.columns).view(U8))  # Each tile fetches its share.
                 with k.loop(0, last - first, tile.rows) as patch:
                     target = products + (patch * points * tile.columns + point * self._lanes)
                     with k.if_((safe_bits.value >> patch) & ((1 << tile.rows) - 1) != 0):
@@ -150,7 +149,7 @@ class Winograd(Kernel):
                 sums = self._sum_directly(k, listed, count, zeros, panel, steps)
                 self._finish_direct_sums(k, listed, count, sums, panel, index * tile.columns)
 
-    def _locate(self, k: Builder, patch: Index) -> tuple[Value, Value, Value]:
+    def _locate(self, k: Builder, patch: Index) -> tuple[Vector, Vector, Vector]:
         """The image, and the line and pixel of the first output."""
         down, across = k.extent(self.height.patches), k.extent(self.width.patches)
         strip = k.value(patch).truncated_quotient(across)
@@ -158,30 +157,30 @@ class Winograd(Kernel):
         lines, pixels = (transform.outputs for transform in self.transforms)
         return image, (strip - image * down) * lines, (patch - strip * across) * pixels
 
-    def _list_unsafe(self, k: Builder, patch: Index, unsafe: Pointer, count: Variable[Value]) -> Value:
+    def _list_unsafe(self, k: Builder, patch: Index, unsafe: Pointer, count: Variable[Vector]) -> Vector:
         """Appends the coordinates of the patch's unsafe results. Gives whether it has any other."""
         (image, top, left), (down, across), before = self._locate(k, patch), self.transforms, count.value
         lines, line_stride = k.extent(self.height.measured), k.extent(self.width.measured) * safety.MEASURES
-        measures = k.binding(len(self.depths) + 1, f32) + ((image * lines + top) * line_stride + left * safety.MEASURES)
-        factors = k.binding(len(self.depths) + 2, f32)
+        measures = k.binding(len(self.depths) + 1, F32) + ((image * lines + top) * line_stride + left * safety.MEASURES)
+        factors = k.binding(len(self.depths) + 2, F32)
         flags = safety.unsafe_windows(k, self.transforms, self.counted_taps, measures, line_stride, factors)
         height = k.min(k.extent(self.height.outputs) - top, down.outputs)
         width, lanes = k.min(k.extent(self.width.outputs) - left, across.outputs), flags[0].lanes
         in_image = (each & k.broadcast(k.value(line < height), lanes) for line, each in enumerate(flags))
         with k.if_(k.any(functools.reduce(operator.or_, in_image) & k.lane_mask(lanes, width))):
-            stored = k.stack(i32, len(flags) * lanes)
+            stored = k.stack(I32, len(flags) * lanes)
             for line, each in enumerate(flags):
-                stored.store(line * lanes, each.astype(i32))
+                stored.store(line * lanes, each.astype(I32))
             with k.loop(height) as y, k.loop(width) as x, k.if_(stored.load(y * lanes + x) != 0):
                 for axis, coordinate in enumerate((image, top + y, left + x)):
-                    unsafe.store(count.value * _COORDINATES + axis, coordinate.astype(i32))
+                    unsafe.store(count.value * _COORDINATES + axis, coordinate.astype(I32))
                 count.value += 1
         return count.value - before < height * width
 
     def _transform_inputs(self, k: Builder, patch: Index, first_target: Pointer) -> None:
         (down, across), lanes = self.transforms, self._lanes
         height, width = k.extent(self.height.inputs), k.extent(self.width.inputs)
-        halfway, zeros = k.stack(f32, self.transforms.points * lanes), k.table(np.zeros(lanes, f32))
+        halfway, zeros = k.stack(F32, self.transforms.points * lanes), k.table(np.zeros(lanes, F32))
         image, top, left = self._locate(k, patch)
         top, left = top - k.extent(self.height.before), left - k.extent(self.width.before)
         target = k.variable(first_target)
@@ -213,11 +212,11 @@ class Winograd(Kernel):
                 start.store(line * across.size * stride, value)
 
     def _input(self, k: Builder, index: Index) -> tuple[Pointer, Index]:
-        x, depth = k.binding(0, f32), k.extent(self.depths[0])
+        x, depth = k.binding(0, F32), k.extent(self.depths[0])
         for other in range(1, len(self.depths)):
             is_chosen = k.value(index == other)
             x, depth = (
-                k.binding(other, f32).where(is_chosen, x),
+                k.binding(other, F32).where(is_chosen, x),
                 k.select(is_chosen, k.extent(self.depths[other]), depth),
             )
         return x, depth
@@ -226,7 +225,7 @@ class Winograd(Kernel):
         self, k: Builder, inputs: Pointer, weights: Pointer, steps: Index, products: Pointer, ahead: Lookahead | None
     ) -> None:
         tile, lanes = self.tile, self._lanes
-        totals = [[k.variable(zero) for zero in row] for row in tile.zeros(k, f32)]
+        totals = [[k.variable(zero) for zero in row] for row in tile.zeros(k, F32)]
         with k.loop(0, steps, lanes) as step:
             first_row, panel = k.opaque(inputs + step * tile.rows), k.opaque(weights + step * tile.columns)
             sums = tile.accumulate(
@@ -249,8 +248,8 @@ class Winograd(Kernel):
         """Gives `[result][column]` for a tile of the listed results, in which the last one repeats."""
         (down, across), tile, lanes = self.transforms, self.tile, self._lanes
         height, width = k.extent(self.height.inputs), k.extent(self.width.inputs)
-        totals = [[k.variable(zero) for zero in row] for row in tile.zeros(k, f32)]
-        offsets, sums = k.stack(i64, tile.rows), k.stack(f32, tile.rows * tile.columns)
+        totals = [[k.variable(zero) for zero in row] for row in tile.zeros(k, F32)]
+        offsets, sums = k.stack(I64, tile.rows), k.stack(F32, tile.rows * tile.columns)
         with k.loop(down.taps) as tap_line, k.loop(across.taps) as tap_pixel:
             with k.loop(tile.rows) as row:
                 image, line, pixel = _coordinates(listed, k.min(row, count - 1))
@@ -283,16 +282,16 @@ class Winograd(Kernel):
             image, line, pixel = _coordinates(listed, row)
             store(sums.load(row * self.tile.columns + first, self._lanes), (image * height + line) * width + pixel)
 
-    def _add_products(self, k: Builder, total: Value, x: Value, weights: Value) -> Value:
+    def _add_products(self, k: Builder, total: Vector, x: Vector, weights: Vector) -> Vector:
         added = k.fma(x, weights, total)
-        return k.select(weights.view(i32) == int(safety.GAP.view(i32)), total, added) if self.has_gaps else added
+        return k.select(weights.view(I32) == int(safety.GAP.view(I32)), total, added) if self.has_gaps else added
 
     def _finish(self, k: Builder, products: Pointer, panel: Pointer, patch: Index, channel: Index) -> None:
         """Unsafe results are stored too, and overwritten later."""
         (down, across), lanes = self.transforms, self._lanes
         height, width = k.extent(self.height.outputs), k.extent(self.width.outputs)
         image, top, left = self._locate(k, patch)
-        halfway = k.stack(f32, down.outputs * across.size * lanes)
+        halfway = k.stack(F32, down.outputs * across.size * lanes)
         with self._vectors(k, panel, channel) as (first, store):
             with k.loop(across.size) as column:
                 source = k.opaque(products + (first * self.transforms.points + column * lanes))
@@ -309,7 +308,7 @@ class Winograd(Kernel):
     @contextmanager
     def _vectors(
         self, k: Builder, panel: Pointer, channel: Index
-    ) -> Iterator[tuple[Index, Callable[[Value, Index], None]]]:
+    ) -> Iterator[tuple[Index, Callable[[Vector, Index], None]]]:
         """Loops over a panel's vectors. Gives the first column of each, and what stores its sums for a pixel."""
         lanes, channels = self._lanes, k.extent(self.channels)
         with k.loop(0, k.min(channels - channel, self.tile.columns), lanes) as first:
@@ -319,10 +318,10 @@ class Winograd(Kernel):
             yield first, lambda sums, pixel: writer.store(k.clamp(sums + bias, low, high), pixel, channel + first, live)
 
 
-def _coordinates(listed: Pointer, number: Index) -> list[Value]:
-    return [listed.load(number * _COORDINATES + axis).astype(i64) for axis in range(_COORDINATES)]
+def _coordinates(listed: Pointer, number: Index) -> list[Vector]:
+    return [listed.load(number * _COORDINATES + axis).astype(I64) for axis in range(_COORDINATES)]
 
 
-def _is_below(k: Builder, index: Index, count: Index) -> Value:
+def _is_below(k: Builder, index: Index, count: Index) -> Vector:
     """Whether `0 <= index < count`, in one comparison."""
     return k.value(index).view(np.uint64) < k.value(count).view(np.uint64)

@@ -23,12 +23,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import f32, i32
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.winograd.transforms import Transforms
-from iree_core.vmla.types import Array
+from iree_core.dtypes import F32, I32, Array
 
 GAP = np.float32(-0.0)
 """Stands in a filter where it has no tap. Unlike a weight of zero, it does not pass a NaN on."""
@@ -56,7 +55,7 @@ class Bounds(NamedTuple):
 
 
 def is_gap(weights: Array) -> Array:
-    return np.asarray(weights.view(i32) == GAP.view(i32))
+    return np.asarray(weights.view(I32) == GAP.view(I32))
 
 
 def bounds_of(weights: Array, points: int, *, has_gaps: bool) -> Bounds | None:
@@ -74,7 +73,7 @@ def bounds_of(weights: Array, points: int, *, has_gaps: bool) -> Bounds | None:
     scales = np.maximum(np.sqrt(shares / shares.max()), np.float32(_LEAST_CHANNEL_SCALE))
 
     squares /= scales**2
-    sizes = np.sqrt(squares.sum(axis=1) / (math.prod(weights.shape[1:3]) * is_read.sum()), dtype=f32)
+    sizes = np.sqrt(squares.sum(axis=1) / (math.prod(weights.shape[1:3]) * is_read.sum()), dtype=F32)
     spread = np.sqrt(squares.max(axis=1) / points) / sizes
     magnitudes /= scales
     counted = magnitudes[:, taps[0].start : taps[0].stop, taps[1].start : taps[1].stop]
@@ -85,7 +84,7 @@ def bounds_of(weights: Array, points: int, *, has_gaps: bool) -> Bounds | None:
     usual_sum, usual_patch = _USUAL_DENSITY * math.sqrt(counted.shape[1]), math.sqrt(points / math.prod(map(len, taps)))
     usual_own = max(level * usual_sum - shortfall for level, shortfall in zip(_LEVELS, shortfalls, strict=True))
     return (
-        Bounds(taps, scales, np.array([*shortfalls, least_own], f32)) if usual_own > least_own * usual_patch else None
+        Bounds(taps, scales, np.array([*shortfalls, least_own], F32)) if usual_own > least_own * usual_patch else None
     )
 
 
@@ -109,7 +108,7 @@ def _largest_norm(rows: Array) -> float:
 
 def unsafe_windows(
     k: Builder, transforms: Transforms, taps: Taps, measures: Pointer, line_stride: Index, factors: Pointer
-) -> list[Value]:
+) -> list[Vector]:
     """For each line of results of the patch whose first pixel has `measures`, a flag in each of the first lanes."""
     down, across = transforms
     lines = [measures + line * line_stride for line in range(down.size)]
@@ -129,7 +128,7 @@ def unsafe_windows(
     return flags
 
 
-def _total(values: list[Value]) -> Value:
+def _total(values: list[Vector]) -> Vector:
     return functools.reduce(operator.add, values)
 
 
@@ -156,21 +155,21 @@ class MeasurePixels(Kernel):
 
     def emit(self, k: Builder) -> None:
         (top, height, lines), (left, width, pixels) = (map(k.extent, axis) for axis in (self.height, self.width))
-        lanes, first = k.target.lanes(f32), k.workgroup(0) * k.extent(self.lines)
+        lanes, first = k.target.lanes(F32), k.workgroup(0) * k.extent(self.lines)
         with k.loop(first, k.min(first + k.extent(self.lines), lines)) as line:
-            measures = k.binding(len(self.depths) + 1, f32) + (k.workgroup(1) * lines + line) * pixels * MEASURES
+            measures = k.binding(len(self.depths) + 1, F32) + (k.workgroup(1) * lines + line) * pixels * MEASURES
             for offset, live in k.chunks(pixels * MEASURES, lanes):
-                measures.store(offset, k.constant(0, f32, lanes), live)
+                measures.store(offset, k.constant(0, F32, lanes), live)
             with k.if_((line >= top) & (line < top + height)), k.loop(0, width, lanes // MEASURES) as pixel:
                 start = (k.workgroup(1) * height + line - top) * width
                 group = [start + k.min(pixel + index, width - 1) for index in range(lanes // MEASURES)]
                 measures.store((left + pixel) * MEASURES, self._measure(k, group), (width - pixel) * MEASURES)
 
-    def _measure(self, k: Builder, pixels: Sequence[Index]) -> Value:
-        lanes, scales = k.target.lanes(f32), k.binding(len(self.depths), f32)
-        totals = [[k.variable(k.constant(0, f32, lanes)) for _ in range(MEASURES)] for _ in pixels]
+    def _measure(self, k: Builder, pixels: Sequence[Index]) -> Vector:
+        lanes, scales = k.target.lanes(F32), k.binding(len(self.depths), F32)
+        totals = [[k.variable(k.constant(0, F32, lanes)) for _ in range(MEASURES)] for _ in pixels]
         for index, depth in enumerate(map(k.extent, self.depths)):
-            starts = [k.binding(index, f32) + pixel * depth for pixel in pixels]
+            starts = [k.binding(index, F32) + pixel * depth for pixel in pixels]
             with k.loop(0, depth, lanes) as channel:
                 live = depth - channel if self.ragged else None
                 scale = scales.load(channel, lanes, live)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Value
+from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.frozen import frozen
-from iree_core.vmla.types import Array
+from iree_core.dtypes import Array
 
 # By the size of a patch. These round several times less than the customary 1 and 2, and their product saves multiplies.
 _RADII = {4: (1.0,), 6: (2 / 3, 3 / 2)}
@@ -47,11 +47,11 @@ class Transform:
         ]
         return np.array([*rows, np.arange(self.taps) == self.taps - 1])
 
-    def to_points(self, k: Builder, patch: Sequence[Value]) -> list[Value]:
+    def to_points(self, k: Builder, patch: Sequence[Vector]) -> list[Vector]:
         if self.size == 1:
             return list(patch)
 
-        def vanishing_at(radii: Iterable[float], first: int) -> Value:
+        def vanishing_at(radii: Iterable[float], first: int) -> Vector:
             coefficients = np.atleast_1d(np.poly([radius**2 for radius in radii]))[::-1]
             return _combine(k, zip(coefficients.tolist(), patch[first::2], strict=False))
 
@@ -62,7 +62,7 @@ class Transform:
             values += [_combine(k, [(1.0, even), (sign * radius, odd)]) for sign in (1, -1)]
         return [*values, vanishing_at(self._radii, 1)]
 
-    def from_points(self, k: Builder, products: Sequence[Value]) -> list[Value]:
+    def from_points(self, k: Builder, products: Sequence[Vector]) -> list[Vector]:
         if self.size == 1:
             return list(products)
         at_zero, *paired, at_infinity = products
@@ -91,7 +91,7 @@ class Transforms(NamedTuple):
         return self.down.taps * self.across.taps
 
 
-def _combine(k: Builder, terms: Iterable[tuple[float, Value]]) -> Value:
+def _combine(k: Builder, terms: Iterable[tuple[float, Vector]]) -> Vector:
     """The weighted sum, with no multiplications by one."""
     (weight, total), *others = sorted(terms, key=lambda term: not math.isclose(term[0], 1))
     if not math.isclose(weight, 1):

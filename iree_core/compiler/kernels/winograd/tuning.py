@@ -8,11 +8,11 @@ import operator
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.dtypes import f32
 from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.kernels.contraction import instructions
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Tile
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform, Transforms
+from iree_core.dtypes import F32
 
 # Costs, in issue slots of one full multiply-add.
 _INPUT_POINT = 5.0
@@ -74,7 +74,7 @@ def gaining_equivalents(target: Target, problem: Problem, equivalents: Mapping[P
     if direct <= _LEAST_SAVING:
         return []
     costs = {
-        other: _cheapest(target, other)[0] + copied * _COPIED_VECTOR / target.lanes(f32)
+        other: _cheapest(target, other)[0] + copied * _COPIED_VECTOR / target.lanes(F32)
         for other, copied in equivalents.items()
     }
     ranked = sorted(costs, key=costs.__getitem__)
@@ -93,7 +93,7 @@ def _cheapest(target: Target, problem: Problem) -> tuple[float, Plan | None]:
 
 def _direct_cost(target: Target, problem: Problem) -> float:
     channels, steps = problem.channels, math.prod(problem.taps) * problem.depth
-    vectors = channels / target.lanes(f32)
+    vectors = channels / target.lanes(F32)
     if channels > _MOST_UNPADDED_CHANNELS:
         vectors = math.ceil(2 * vectors) / 2
     pixels = problem.images * problem.height * problem.width
@@ -110,7 +110,7 @@ def _tiles(target: Target) -> list[Tile]:
     else:
         shapes = [(6, 2) if target.has_fma else (5, 2), (4, 2), (8, 1)]
     instruction = instructions.for_floats(target)
-    return [instruction.tile(rows, (target.lanes(f32),) * vectors, _UNROLL) for rows, vectors in shapes]
+    return [instruction.tile(rows, (target.lanes(F32),) * vectors, _UNROLL) for rows, vectors in shapes]
 
 
 def _transforms(taps: tuple[int, int]) -> Iterator[Transforms]:
@@ -133,7 +133,7 @@ def _plans(target: Target, problem: Problem) -> Iterator[Plan]:
 
 def _cost(target: Target, problem: Problem, plan: Plan) -> float:
     """The time on one core, plus half of what several would spend idle."""
-    transforms, tile, lanes = plan.transforms, plan.tile, target.lanes(f32)
+    transforms, tile, lanes = plan.transforms, plan.tile, target.lanes(F32)
     patches, panels, vectors = problem.patches(transforms), math.ceil(problem.channels / tile.columns), len(tile.widths)
     down, across = math.ceil(patches / plan.patches), math.ceil(panels / plan.panels)
 

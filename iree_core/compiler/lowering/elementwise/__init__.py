@@ -1,1 +1,1 @@
-"""Turns elementwise nodes into programs, and dispatches those that stand alone."""
+"""Turns elementwise nodes into recipes, and dispatches those that stand alone."""

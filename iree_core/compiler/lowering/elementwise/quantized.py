@@ -12,10 +12,11 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.lowering.elementwise.terms import Term, apply, constant, every_value, select
 from iree_core.compiler.ops import elementwise as ops
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds
+from iree_core.dtypes import BOOL, F32, I16, I32, I64, Array
 from iree_core.vmla.call import Call, run_kernel
 from iree_core.vmla.fixed_point import activation_range, quantize_multiplier
 from iree_core.vmla.kernels.elementwise import unary
-from iree_core.vmla.types import BOOL, F32, I16, I32, I64, Array, Tensor
+from iree_core.vmla.types import Tensor
 
 _ADD_MULTIPLIER_BITS = 20
 _LARGEST_SHIFT_WITH_ROOM = 21  # Up to here a sum has room for the shifted zero point.

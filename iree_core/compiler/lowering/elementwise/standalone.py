@@ -29,10 +29,10 @@ def lower_elementwise(site: Site, node: Node, op: Elementwise | Chain) -> bool:
     if isinstance(op, Elementwise) and not is_compilable(node):
         return False
     translation, result = translate(node, cheap_lookups=site.target.has_byte_tables), node.output
-    program = translation.program
+    recipe = translation.recipe
     if not translation.operands:
         return False
-    if len(program.steps) == 1 and translation.operands[0][0].type.nbytes == result.type.nbytes:
+    if len(recipe.steps) == 1 and translation.operands[0][0].type.nbytes == result.type.nbytes:
         site.copy(translation.operands[0][0], result)
         return True
 
@@ -54,14 +54,14 @@ def dispatch_map(
     site: Site, node: Node, translation: Translation, walk: Walk, reads: Sequence[Value], target: Value
 ) -> None:
     """`reads` hold the operands, and `target` the result of the elementwise `node`."""
-    program, result = translation.program, node.output
+    recipe, result = translation.recipe, node.output
     *outer, rows, columns = walk.extents
-    lanes = vector_lanes(program, site.target)
+    lanes = vector_lanes(recipe, site.target)
     short = rows != 1 and isinstance(columns, int) and columns < _SHORT_ROW_VECTORS * lanes and columns % lanes != 0
     grid = columns, rows, dims.product(outer)
     blocks = _blocks(grid)
     kernel = Map(
-        program,
+        recipe,
         (*map(Pushed, outer), _pushed_unless_one(rows), columns if short else Pushed(columns)),
         walk.varies,
         (Pushed(blocks[0]), Pushed(blocks[1]), Pushed(blocks[2])),
@@ -69,7 +69,7 @@ def dispatch_map(
         placements=walk.placements,
     )
     traffic = dims.total(value.type.nbytes for value, _ in translation.operands) + result.type.nbytes
-    instructions = result.size * program.cost // site.target.lanes("float32")
+    instructions = result.size * recipe.cost // site.target.lanes("float32")
     like_result = [
         value for value in reads if (value.size, value.dtype.itemsize) == (result.size, result.dtype.itemsize)
     ]

@@ -1,4 +1,4 @@
-"""Expressions over tensors, from which programs are made. What is known at compile time is computed then."""
+"""Expressions over tensors, from which recipes are made. What is known at compile time is computed then."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ import numpy as np
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.elementwise.primitives import PRIMITIVES
-from iree_core.compiler.kernels.elementwise.program import cost_of
-from iree_core.vmla.types import BOOL, I32, U8, U16, Array, DType
+from iree_core.compiler.kernels.elementwise.recipe import cost_of
+from iree_core.dtypes import BOOL, I32, U8, U16, Array, DType
 
 Operand: TypeAlias = "Term | float"
 
@@ -28,7 +28,7 @@ class Samples(NamedTuple):
 
 @dataclass(eq=False)
 class Term:
-    """A step of a program. Python numbers mix in as literals, which become part of the code."""
+    """A step of a recipe. Python numbers mix in as literals, which become part of the code."""
 
     kind: str
     dtype: DType

@@ -1,4 +1,4 @@
-"""From an elementwise node or a chain to its program."""
+"""From an elementwise node or a chain to its recipe."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.kernels.elementwise.program import Program, Step, cost_of
+from iree_core.compiler.kernels.elementwise.recipe import Recipe, Step, cost_of
 from iree_core.compiler.kernels.epilogue import working_dtype
 from iree_core.compiler.lowering.elementwise.formulas import formula
 from iree_core.compiler.lowering.elementwise.terms import Term, constant, tabulated
@@ -17,7 +17,7 @@ from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.fused import elementwise_parts, operand_shapes
 from iree_core.compiler.schedule.storage import View
-from iree_core.vmla.types import C64, I8, U8, U64, Array
+from iree_core.dtypes import C64, I8, U8, U64, Array
 
 _LARGEST_FOLDED_CONSTANT = 4096  # Folding widens the elements, which costs more than it saves on a large one.
 _TABLE_ALIGNMENT = 64
@@ -25,12 +25,12 @@ _CHEAP_LOOKUP_COST = 5
 
 
 class Translation(NamedTuple):
-    program: Program
+    recipe: Recipe
     operands: list[tuple[Value, Shape]]
     parameters: Array
 
     def parameter_views(self, site: Site) -> list[View]:
-        return [site.constant(self.parameters)] if self.program.has_parameters else []
+        return [site.constant(self.parameters)] if self.recipe.has_parameters else []
 
 
 def translate(node: Node, produced: Value | None = None, cheap_lookups: bool = False) -> Translation:
@@ -89,8 +89,8 @@ class _Assembler:
         if (number := self.add(term)) != len(self._steps) - 1:
             self._steps.append(Step("cast", term.dtype, (number,)))
         operands = tuple(step.dtype for step in self._steps if step.kind == "operand")
-        program = Program(tuple(self._steps), operands, result.dtype)
-        return Translation(program, self._operands, np.frombuffer(bytes(self._parameters), U8))
+        recipe = Recipe(tuple(self._steps), operands, result.dtype)
+        return Translation(recipe, self._operands, np.frombuffer(bytes(self._parameters), U8))
 
     def _step(self, term: Term) -> Step:
         arguments = tuple(self._numbers[argument] for argument in term.arguments)

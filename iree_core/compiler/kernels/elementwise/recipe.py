@@ -1,7 +1,7 @@
-"""Straight-line programs over vectors.
+"""Straight-line recipes over vectors.
 
 What differs between layers of one kind (scales, zero points, tables) is read from a block of parameters, so those
-layers have equal programs and share their kernels.
+layers have equal recipes and share their kernels.
 """
 
 from __future__ import annotations
@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Value
-from iree_core.compiler.codegen.dtypes import DType, u8
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.lookup import lookup_bytes
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.primitives import PRIMITIVES
+from iree_core.dtypes import U8, DType
 
 _OTHER_COSTS = {"operand": 0, "literal": 0, "parameter": 0, "cast": 1, "lookup": 13, "require": 2}
 
@@ -39,7 +39,7 @@ class Step(NamedTuple):
 
 
 @frozen
-class Program:
+class Recipe:
     """The last step is the result, which is stored as `dtype`."""
 
     steps: tuple[Step, ...]
@@ -56,19 +56,19 @@ class Program:
 
 
 class Evaluator:
-    """Emits a program. `parameters` is the number of the binding that holds them, if it has any."""
+    """Emits a recipe. `parameters` is the number of the binding that holds them, if it has any."""
 
-    def __init__(self, k: Builder, program: Program, parameters: int) -> None:
-        self._k, self._program, self._parameters = k, program, parameters
+    def __init__(self, k: Builder, recipe: Recipe, parameters: int) -> None:
+        self._k, self._recipe, self._parameters = k, recipe, parameters
 
-    def load_parameters(self, lanes: int) -> dict[Step, Value]:
+    def load_parameters(self, lanes: int) -> dict[Step, Vector]:
         """For `evaluate`, which otherwise loads them each time."""
-        return {step: self._emit(step, [], lanes, lanes) for step in self._program.steps if step.kind == "parameter"}
+        return {step: self._emit(step, [], lanes, lanes) for step in self._recipe.steps if step.kind == "parameter"}
 
-    def evaluate(self, operands: Sequence[Value], live: Index, loaded: Mapping[Step, Value]) -> Value:
+    def evaluate(self, operands: Sequence[Vector], live: Index, loaded: Mapping[Step, Vector]) -> Vector:
         lanes = max(operand.lanes for operand in operands)
-        values: list[Value] = []
-        for step in self._program.steps:
+        values: list[Vector] = []
+        for step in self._recipe.steps:
             if step.kind == "operand":
                 values.append(self._k.broadcast(operands[step.immediate], lanes))
             elif step in loaded and loaded[step].lanes >= lanes:
@@ -78,9 +78,9 @@ class Evaluator:
         return values[-1]
 
     def _data(self, step: Step) -> Pointer:
-        return (self._k.binding(self._parameters, u8) + step.immediate).view(step.dtype)
+        return (self._k.binding(self._parameters, U8) + step.immediate).view(step.dtype)
 
-    def _emit(self, step: Step, arguments: Sequence[Value], lanes: int, live: Index) -> Value:
+    def _emit(self, step: Step, arguments: Sequence[Vector], lanes: int, live: Index) -> Vector:
         k = self._k
         match step.kind:
             case "literal":
