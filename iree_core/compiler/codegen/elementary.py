@@ -7,13 +7,14 @@ The polynomials are minimax fits of the relative error, lowest degree first, exc
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from iree_core.compiler.codegen.builder import Builder, Vector
-from iree_core.dtypes import F32, F64, I32, I64, U32
+from iree_core.compiler.codegen.builder import Builder, Operand, Vector
+from iree_core.dtypes import F32, F64, I32, I64, U32, Array
 
 _LN2_HIGH = 0.693359375  # Few enough bits for exact products with an exponent.
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -45,16 +46,28 @@ _LARGE_ANGLE = 4096.0
 _PI_PIECES = (201 / 2**6, 2029 / 2**21, 1297 / 2**33, math.pi - 201 / 2**6 - 2029 / 2**21 - 1297 / 2**33)
 
 _TABLE_BITS = 5
+_NORMAL_STEP = 11 / 64
 _EXP_BETWEEN_ENTRIES = (1.0, 1.0000147, 0.5000008)
 _FRACTIONS = np.arange(2**_TABLE_BITS) / 2**_TABLE_BITS
 _MANTISSA_CORRECTIONS = np.rint((2**_FRACTIONS - 1 - _FRACTIONS) * 2**_MANTISSA_BITS).astype(I32)
 
 
-def polynomial(k: Builder, x: Vector, coefficients: Sequence[float]) -> Vector:
-    total = k.constant(coefficients[-1], x.dtype, x.lanes)
+def polynomial(k: Builder, x: Vector, coefficients: Sequence[Operand]) -> Vector:
+    _, total = k.unify(x, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = k.fma(total, x, coefficient)
     return total
+
+
+def _has_tables(k: Builder, x: Vector) -> bool:
+    """Whether one instruction picks among 32 words for each lane."""
+    return k.target.lanes(F32) == x.lanes == 16
+
+
+def _entries(k: Builder, table: Array, index: Vector) -> Vector:
+    """Only the lowest bits of `index` count."""
+    low, high = (k.vector(half, I32) for half in np.split(table.view(I32), 2))
+    return k.intrinsic("x86.avx512.vpermi2var.d.512", I32, 16, low, index.view(I32), high).view(table.dtype)
 
 
 def _reduce_exponent(k: Builder, x: Vector) -> tuple[Vector, Vector]:
@@ -84,16 +97,14 @@ def _exp_factors(k: Builder, x: Vector, gain: float) -> tuple[Vector, Vector]:
     if not k.target.has_fma:
         r, shifted = _reduce_exponent(k, x * gain)
         return _exp_near_zero(k, r), _power_of_two(shifted)
-    # Where one instruction indexes 32 floats, a table of 2**(i / 32) leaves less for the polynomial to do.
-    index_bits = _TABLE_BITS if k.target.lanes(F32) == x.lanes == 16 else 0
+    index_bits = _TABLE_BITS if _has_tables(k, x) else 0  # Those of 2**(i / 32) leave less for the polynomial to do.
     magic = 1.5 * 2 ** (_MANTISSA_BITS - index_bits) + 127
     shifted = k.fma(x, gain * math.log2(math.e), magic)
     r = k.fma(shifted - magic, -math.log(2) / gain, x)
     coefficients = _EXP_BETWEEN_ENTRIES if index_bits else (1.0, 1.0, *_EXP_TAIL)
     scale = shifted.view(I32) << (_MANTISSA_BITS - index_bits)
     if index_bits:
-        low, high = (k.vector(half, I32) for half in np.split(_MANTISSA_CORRECTIONS, 2))
-        scale += k.intrinsic("x86.avx512.vpermi2var.d.512", I32, 16, low, shifted.view(I32), high)
+        scale += _entries(k, _MANTISSA_CORRECTIONS, shifted)
     return polynomial(k, r, [c * gain**degree for degree, c in enumerate(coefficients)]), scale.view(F32)
 
 
@@ -135,8 +146,30 @@ def erf(k: Builder, x: Vector) -> Vector:
     return k.clamp(x * _even_rational(k, x, _ERF_LIMIT, _ERF_NUMERATOR, _ERF_DENOMINATOR), -1.0, 1.0)
 
 
+@functools.cache
+def _normal_tail_cubics() -> Array:
+    """`[degree][i]`: the distribution's mass beyond `i * _NORMAL_STEP + r`, as a cubic in r. The last is zero."""
+    nodes = np.cos(np.pi * (np.arange(4) + 0.5) / 4) * _NORMAL_STEP / 2
+    cubics = np.zeros((4, 2**_TABLE_BITS), F32)
+    for piece in range(2**_TABLE_BITS - 1):
+        offsets = nodes if piece else np.arange(4) * _NORMAL_STEP / 6  # So that zero gives exactly a half.
+        masses = [math.erfc((piece * _NORMAL_STEP + offset) / math.sqrt(2)) / 2 for offset in offsets]
+        cubics[:, piece] = np.linalg.solve(np.vander(offsets, increasing=True), masses)
+    return cubics
+
+
+def _normal_cdf_in_pieces(k: Builder, x: Vector) -> Vector:
+    magic, size = 1.5 * 2**_MANTISSA_BITS, k.min(abs(x), (2**_TABLE_BITS - 1) * _NORMAL_STEP)
+    piece = k.fma(size, 1 / _NORMAL_STEP, magic)
+    r = k.fma(piece - magic, -_NORMAL_STEP, size)
+    tail = polynomial(k, r, [_entries(k, coefficients, piece) for coefficients in _normal_tail_cubics()])
+    return k.select(x < 0, tail, 1.0 - tail)
+
+
 def normal_cdf(k: Builder, x: Vector) -> Vector:
     """(1 + erf(x / sqrt(2))) / 2, with a small absolute error."""
+    if _has_tables(k, x):
+        return _normal_cdf_in_pieces(k, x)
     numerator = [c / 2**degree / math.sqrt(8) for degree, c in enumerate(_ERF_NUMERATOR)]
     denominator = [c / 2**degree for degree, c in enumerate(_ERF_DENOMINATOR)]
     return k.clamp(k.fma(x, _even_rational(k, x, _ERF_LIMIT * math.sqrt(2), numerator, denominator), 0.5), 0.0, 1.0)

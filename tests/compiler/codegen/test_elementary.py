@@ -64,3 +64,11 @@ def test_zero_is_exact(apply, name, expected):
 def test_saturation_is_exact(apply, name, low):
     x = np.array([-np.inf, -100, 100, np.inf], np.float32)
     assert apply(getattr(elementary, name), np.float32, x).tolist() == [low, low, 1, 1]
+
+
+def test_the_normal_distribution_has_a_small_absolute_error(apply):
+    x = np.concatenate([np.linspace(-7, 7, 50001, dtype=np.float32), np.zeros(1, np.float32)])
+    exact = np.vectorize(math.erfc)(-x.astype(np.float64) / math.sqrt(2)) / 2
+    found = apply(elementary.normal_cdf, np.float32, x)
+    assert abs(found - exact).max() < 3e-7
+    assert found[-1] == 0.5
