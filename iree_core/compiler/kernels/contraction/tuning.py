@@ -32,6 +32,7 @@ _NARROW_VECTOR = 0.75  # Of the CPUs with AVX-512, only some take two of them in
 _FINISH_VECTOR = 2.5
 _FINISH_TILE = 12
 _FOLD_VECTOR = 3.0
+_MATRIX_UNIT_GAIN = 6
 _UNUSUAL_TILE = 1.04  # Another tile shape is another kernel to compile, so it has to gain at least this.
 _UNUSUAL_LANE_TILE = 1.1  # Its loop is longer.
 
@@ -194,10 +195,12 @@ def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, mo
     """Keeps a workgroup's weights and rows in cache, and makes enough workgroups to share between threads."""
     tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / (tile.span * tile.columns))
     row_bytes = max(problem.runs * problem.steps, 1) * WORD_BYTES
-    total = cost(target, problem, tile) * matrices
+    total, cache_bytes = cost(target, problem, tile) * matrices, target.l2_bytes // 4
+    if tile.rows == matrix_unit.MatrixUnitContraction.tile_rows:
+        total, cache_bytes = total / _MATRIX_UNIT_GAIN, cache_bytes // 2  # It waits for what was not fetched ahead.
     wanted = max(min(most, total / least_cost) for most, least_cost in _WORKGROUP_COSTS.items()) / matrices
     wanted = 2 ** math.floor(math.log2(max(wanted, 1)))  # Few workgroups must divide evenly between threads.
-    across = math.ceil(panels / max(target.l2_bytes // 4 // (row_bytes * tile.span * tile.columns), 1))
+    across = math.ceil(panels / max(cache_bytes // (row_bytes * tile.span * tile.columns), 1))
     down = math.ceil(tiles / max(most_rows // tile.rows, 1))
     while across * down < wanted and (across < panels or down < tiles):
         # Each workgroup reads its rows and its weights once, so it is best when they are equally many.
