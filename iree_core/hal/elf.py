@@ -17,7 +17,7 @@ DYNAMIC_ENTRY = Struct("<qQ")
 RELOCATION = Struct("<QIIq")
 """address, type, symbol, addend"""
 
-ET_REL, ET_DYN = 1, 3
+ET_DYN = 3
 EM_X86_64, EM_AARCH64 = 62, 183
 PT_LOAD, PT_DYNAMIC, PT_GNU_STACK = 1, 2, 0x6474E551
 PF_X, PF_W, PF_R = 1, 2, 4

@@ -146,10 +146,6 @@ class FunctionBuilder:
         with self.if_(condition):
             self.fail(status, message, *values)
 
-    def fail_unless(self, condition: Argument, status: Status, message: str, *values: Argument) -> None:
-        with self.unless(condition):
-            self.fail(status, message, *values)
-
     def place(self, label: Label) -> None:
         if label.position is not None:
             raise ValueError("the label is already placed")

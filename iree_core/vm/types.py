@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from enum import Enum
 
 
@@ -46,7 +45,3 @@ def parse_convention(convention: str) -> tuple[tuple[Type, ...], tuple[Type, ...
         raise ValueError(f"{convention!r} is no calling convention; expected one like 'rI_r' or 'v_v'")
     parameters, results = (tuple(map(Type, side.strip("v"))) for side in sides)
     return parameters, results
-
-
-def format_convention(parameters: Iterable[Type], results: Iterable[Type]) -> str:
-    return "_".join("".join(each.value for each in side) or "v" for side in (parameters, results))

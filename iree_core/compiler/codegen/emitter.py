@@ -118,13 +118,6 @@ class Emitter:
         instruction = f"extractelement {vector.llvm.typed}, {self.value(index).llvm.typed}"
         return self.wrap(self.ir.compute(llvm_type(vector.dtype), instruction), vector.dtype)
 
-    def with_lane(self, vector: Vector, index: Index, scalar: Vector) -> Vector:
-        """A copy of `vector` with one lane replaced."""
-        if vector.lanes == 1:
-            return scalar
-        operands = listed([vector.llvm, scalar.llvm, self.value(index).llvm])
-        return vector.like(self.ir.compute(vector.llvm.type, f"insertelement {operands}"))
-
     @overload
     def select(self, condition: Vector, chosen: Operand, otherwise: Operand) -> Vector: ...
     @overload

@@ -46,9 +46,6 @@ class Links:
     def users(self, value: Value) -> list[Node]:
         return list(dict.fromkeys(self._users[value]))
 
-    def is_output(self, value: Value) -> bool:
-        return value in self._outputs
-
     def only_used_by(self, value: Value, *nodes: Node) -> bool:
         """Whether nothing else needs `value`, the graph's outputs included."""
         return value not in self._outputs and all(user in nodes for user in self._users[value])
