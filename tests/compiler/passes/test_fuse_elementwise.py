@@ -202,4 +202,4 @@ def test_long_chains_are_split():
 def test_a_function_of_one_byte_becomes_one_table():
     n = Net("int8")
     (chain,) = n.check(n.op("ADD", swish(n, n.input()), n.constant(())), target=Target.host()).entry.graph.nodes
-    assert [step.kind for step in translate(chain).program.steps if step.kind != "cast"] == ["operand", "lookup"]
+    assert [step.kind for step in translate(chain).recipe.steps if step.kind != "cast"] == ["operand", "lookup"]
