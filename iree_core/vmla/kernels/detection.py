@@ -18,6 +18,19 @@ def box_overlaps(box: Array, others: Array) -> Array:
     return np.where((area <= 0) | (areas <= 0), np.float32(0), shared / (area + areas - shared))
 
 
+def upright(boxes: Array) -> Array:
+    """With the smaller corner first."""
+    return np.concatenate([np.minimum(boxes[..., :2], boxes[..., 2:]), np.maximum(boxes[..., :2], boxes[..., 2:])], -1)
+
+
+def queue_above(scores: Array, threshold: Array) -> list[heap.Entry]:
+    """A heap of the boxes that pass, added in their order, which decides ties."""
+    queue: list[heap.Entry] = []
+    for box in np.flatnonzero(scores > threshold).tolist():
+        heap.push(queue, (float(scores[box]), box))
+    return queue
+
+
 def _real(x: Array, tensor: Tensor) -> Array:
     return x if x.dtype == F32 else (x.astype(F32) - np.float32(tensor.zero_point)) * np.float32(tensor.scale)
 
@@ -94,10 +107,7 @@ def suppress_boxes(
 ) -> list[Array]:
     if sigma < 0:
         raise KernelError(f"Invalid sigma value for soft NMS: {sigma}")
-    boxes = np.hstack([np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])])
-    queue: list[heap.Entry] = []
-    for box in np.flatnonzero(scores > score_threshold).tolist():
-        heap.push(queue, (float(scores[box]), box))
+    boxes, queue = upright(boxes), queue_above(scores, score_threshold)
     indices, kept_scores, compared = np.zeros(count, I32), np.zeros(count, F32), np.zeros(len(boxes), I32)
     kept, limit = 0, min(count, len(queue))
     while queue and kept < limit:

@@ -9,23 +9,17 @@ import numpy as np
 from iree_core.dtypes import I32, Array
 from iree_core.vmla import heap
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.kernels.detection import box_overlaps
-
-
-def _upright(boxes: Array) -> Array:
-    return np.concatenate([np.minimum(boxes[..., :2], boxes[..., 2:]), np.maximum(boxes[..., :2], boxes[..., 2:])], -1)
+from iree_core.vmla.kernels.detection import box_overlaps, queue_above, upright
 
 
 @kernel
 def per_class(
     call: Call, boxes: Array, scores: Array, overlap_threshold: Array, score_threshold: Array, *, count: int
 ) -> Array:
-    boxes, kept = _upright(boxes), np.full(call.result.shape, -1, I32)
+    boxes, kept = upright(boxes), np.full(call.result.shape, -1, I32)
     for image, label in np.ndindex(kept.shape[:2]):
         own, chosen = boxes[image, :, min(label, boxes.shape[2] - 1)], list[int]()
-        queue: list[heap.Entry] = []
-        for box in np.flatnonzero(scores[image, :, label] > score_threshold).tolist():
-            heap.push(queue, (float(scores[image, box, label]), box))
+        queue = queue_above(scores[image, :, label], score_threshold)
         while queue and len(chosen) < count:
             _, box = heap.pop(queue)
             if not (box_overlaps(own[box], own[chosen]) > overlap_threshold).any():
@@ -49,7 +43,7 @@ def select(
     """Of equal scores the first wins. With a positive sigma, overlaps lower a score and suppress nothing."""
     if not (has_overlaps or 0 <= overlap_threshold <= 1) or sigma < 0:
         raise KernelError(f"the IoU threshold {overlap_threshold} is not in [0, 1], or the sigma {sigma} is negative")
-    boxes, chosen, kept_scores = boxes if has_overlaps else _upright(boxes), list[int](), []
+    boxes, chosen, kept_scores = boxes if has_overlaps else upright(boxes), list[int](), []
     queue = sorted((-scores[box], box, 0) for box in np.flatnonzero(scores > score_threshold).tolist())
     while queue and len(chosen) < limit:
         negated, box, compared = heapq.heappop(queue)
