@@ -83,6 +83,11 @@ class Packed:
             else self.tile
         )
 
+    def split(self, target: Target, matrices: int, most_rows: int) -> tuning.Split:
+        return tuning.choose_split(
+            target, self.problem, self.tile, matrices, most_rows, on_matrix_unit=self.on_matrix_unit
+        )
+
     def extent(self, dim: Dim) -> Extent:
         """A size of the layer: part of the kernel where that pays, and otherwise pushed, so that layers share it."""
         return dim if self.is_specialized else Pushed(dim)

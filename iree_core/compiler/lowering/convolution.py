@@ -12,7 +12,7 @@ from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.kernels.contraction import rows, tuning
+from iree_core.compiler.kernels.contraction import rows
 from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.numerics import Rounding
 from iree_core.compiler.kernels.contraction.preparation import StageImages
@@ -183,7 +183,7 @@ def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep
     x, result = node.operands[0], node.output
     target, images, channels = site.target, x.shape[0], site.static(x.shape[3])
     matrices = max(dims.estimate(images), 1)
-    split = tuning.choose_split(target, packed.problem, packed.tile, matrices, rows.MOST_WINDOW_ROWS)
+    split = packed.split(target, matrices, rows.MOST_WINDOW_ROWS)
     staged: Dim | None = None
     lines, pixels = _block_shape(sweep, split.rows, packed.tile.rows)
     if sweep.padded or not (packed.reads_in_place or packed.on_matrix_unit):

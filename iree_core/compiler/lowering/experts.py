@@ -9,7 +9,6 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.types import Element
-from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES
 from iree_core.compiler.kernels.experts import RECORD_WORDS, Routed, SortRoutes
@@ -38,7 +37,7 @@ def lower_expert_product(site: Site, node: Node, op: ExpertProduct, tail: Tail) 
     # A block that is not full is the last of its expert.
     most_blocks = dims.minimum(routes, experts + routes // _BLOCK_ROWS)
     table = _table_of_routes(site, chosen, experts, most_blocks)
-    split = tuning.choose_split(site.target, packed.problem, packed.tile, typical(most_blocks), _BLOCK_ROWS)
+    split = packed.split(site.target, typical(most_blocks), _BLOCK_ROWS)
     blocks = Blocks(
         Routed(packed.extent(packed.depth), Pushed(op.routes_per_row), Pushed(most_blocks)),
         per_matrix=most_blocks,

@@ -108,7 +108,7 @@ def _multiply(
     row_bytes = typical(depth) * packed.staging.staged.itemsize
     room = site.target.l2_bytes // (2 if tuning.decodes_slowly(site.target, packed.tile) else 4)
     most_rows = min(math.ceil(room / row_bytes), _MOST_ROWS)
-    split = tuning.choose_split(site.target, packed.problem, packed.tile, max(dims.estimate(matrices), 1), most_rows)
+    split = packed.split(site.target, max(dims.estimate(matrices), 1), most_rows)
     if not dims.is_static(rows):  # A single row takes several panels at once, and would repeat those that it lacks.
         span = tuning.choose_tile(site.target, packed.problem._replace(rows=1), packed.tile.packing).span
         split = split._replace(panels=math.ceil(split.panels / span) * span)

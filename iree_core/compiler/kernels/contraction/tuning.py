@@ -191,12 +191,14 @@ class Split(NamedTuple):
     panels: int
 
 
-def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, most_rows: int) -> Split:
+def choose_split(
+    target: Target, problem: Problem, tile: Tile, matrices: int, most_rows: int, *, on_matrix_unit: bool
+) -> Split:
     """Keeps a workgroup's weights and rows in cache, and makes enough workgroups to share between threads."""
     tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / (tile.span * tile.columns))
     row_bytes = max(problem.runs * problem.steps, 1) * WORD_BYTES
     total, cache_bytes = cost(target, problem, tile) * matrices, target.l2_bytes // 4
-    if tile.rows == matrix_unit.MatrixUnitContraction.tile_rows:
+    if on_matrix_unit:
         total, cache_bytes = total / _MATRIX_UNIT_GAIN, cache_bytes // 2  # It waits for what was not fetched ahead.
     wanted = max(min(most, total / least_cost) for most, least_cost in _WORKGROUP_COSTS.items()) / matrices
     wanted = 2 ** math.floor(math.log2(max(wanted, 1)))  # Few workgroups must divide evenly between threads.
