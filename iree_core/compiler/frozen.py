@@ -33,9 +33,10 @@ def frozen_with_keywords(cls: type[_T]) -> type[_T]:
 def _make(cls: type[_T], kw_only: bool) -> type[_T]:
     cls.__doc__ = cls.__doc__ or cls.__name__  # Or one is made from the signature.
     made: Any = dataclasses.dataclass(init=False, eq=False, repr=False, kw_only=kw_only)(cls)
-    names = [field.name for field in dataclasses.fields(made)]
+    fields = dataclasses.fields(made)
+    names = [field.name for field in fields]
     key = operator.attrgetter("__class__", *names)
-    made.__init__ = _initializer(dataclasses.fields(made))
+    made.__init__ = _initializer(fields)
     made.__eq__ = lambda self, other: key(self) == key(other) if type(other) is type(self) else NotImplemented
     made.__hash__ = lambda self: hash(key(self))
     if "__repr__" not in vars(cls):
