@@ -14,7 +14,7 @@ FAST_PATH = Extension(
     include_dirs=["iree_core/hal/native", numpy.get_include()],
     extra_compile_args=["-std=gnu11", "-O2", "-g0", "-Wall", "-fvisibility=hidden"],
 )
-EXEC_HOOK = "tflite_shim/launch/tflite_shim_exec.pth"
+EXEC_HOOK = "tflite_shim/commands/launch/tflite_shim_exec.pth"
 
 
 class BuildPython(build_py):

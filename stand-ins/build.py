@@ -1,6 +1,7 @@
 """Builds the stand-ins: distributions that have the names of TFLite's, and whose modules are tflite-shim's.
 
-Their modules come from the table in tflite_shim/aliases.py. `python stand-ins/build.py FOLDER` builds every version.
+Their modules come from the table in tflite_shim/api/aliases.py.
+`python stand-ins/build.py FOLDER` builds every version.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from pathlib import Path
 from flit_core import buildapi
 
 ROOT = Path(__file__).resolve().parents[1]
-ALIASES = runpy.run_path(str(ROOT / "tflite_shim/aliases.py"))
+ALIASES = runpy.run_path(str(ROOT / "tflite_shim/api/aliases.py"))
 
 # A wheel has one version, so each release that a project may pin gets a wheel of its own.
 OLDER_RELEASES = {

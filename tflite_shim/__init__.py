@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tflite_shim.api.python_operators import register_operator, unregister_operator
 from tflite_shim.interpreter import (
     Delegate,
     Interpreter,
@@ -10,13 +11,12 @@ from tflite_shim.interpreter import (
     SignatureRunner,
     load_delegate,
 )
-from tflite_shim.python_operators import register_operator, unregister_operator
 from tflite_shim.runtime import forks
 
 if TYPE_CHECKING:
-    from tflite_shim.aliases import install
-    from tflite_shim.comparison.compare import compare
-    from tflite_shim.comparison.report import LayerReport, OutputReport, Report
+    from tflite_shim.api.aliases import install
+    from tflite_shim.commands.comparison.compare import compare
+    from tflite_shim.commands.comparison.report import LayerReport, OutputReport, Report
 
 __all__ = [
     "Delegate",
@@ -35,11 +35,11 @@ __all__ = [
 ]
 
 _IMPORTED_ON_USE = {
-    "LayerReport": "comparison.report",
-    "OutputReport": "comparison.report",
-    "Report": "comparison.report",
-    "compare": "comparison.compare",
-    "install": "aliases",
+    "LayerReport": "commands.comparison.report",
+    "OutputReport": "commands.comparison.report",
+    "Report": "commands.comparison.report",
+    "compare": "commands.comparison.compare",
+    "install": "api.aliases",
 }
 
 if not TYPE_CHECKING:

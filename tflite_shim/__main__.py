@@ -2,6 +2,6 @@
 
 import sys
 
-from tflite_shim.cli import main
+from tflite_shim.commands.cli import main
 
 sys.exit(main())

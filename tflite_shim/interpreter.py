@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tflite_shim.delegates import Delegate, load_delegate
+from tflite_shim.api.delegates import Delegate, load_delegate
 from tflite_shim.runtime import forks
 from tflite_shim.runtime.inspection.details import Details
 from tflite_shim.runtime.loading.program import Program, load_content, load_path

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tflite_shim.accelerator_options import (
+from tflite_shim.api.accelerator_options import (
     GpuOptions,
     IntelOpenVinoGraphBackend,
     IntelOpenVinoOptions,

@@ -19,12 +19,12 @@ import numpy as np
 
 import tflite_shim
 from tflite_shim import interpreter
-from tflite_shim.inputs.ports import Ports
-from tflite_shim.measurement.driver import Driver
-from tflite_shim.measurement.oracle import Oracle
-from tflite_shim.measurement.startup import measure_startup
-from tflite_shim.measurement.steps import step_for
-from tflite_shim.measurement.timing import race
+from tflite_shim.commands.inputs.ports import Ports
+from tflite_shim.commands.measurement.driver import Driver
+from tflite_shim.commands.measurement.oracle import Oracle
+from tflite_shim.commands.measurement.startup import measure_startup
+from tflite_shim.commands.measurement.steps import step_for
+from tflite_shim.commands.measurement.timing import race
 
 ROW, LEFT, PLOT, TOP = 18, 260, 480, 46
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tflite_shim import Interpreter
-from tflite_shim.cli import main
+from tflite_shim.commands.cli import main
 
 MODELS = Path(__file__).resolve().parent.parent / "models"
 

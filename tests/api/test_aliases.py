@@ -47,12 +47,12 @@ def test_the_rest_of_an_installed_package_stays(python):
 def test_nothing_loads_until_it_is_asked_for(python):
     source = """
         import sys, tflite_shim
-        assert "tflite_shim.aliases" not in sys.modules
+        assert "tflite_shim.api.aliases" not in sys.modules
         before = set(sys.modules)
         tflite_shim.install(as_tensorflow=True)
         print(*(name for name in set(sys.modules) - before if not name.startswith(("importlib", "__future__"))))
     """
-    assert python(source) == "tflite_shim.aliases"
+    assert python(source) == "tflite_shim.api.aliases"
 
 
 def test_a_module_that_was_already_imported_is_replaced(python):

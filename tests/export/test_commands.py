@@ -7,7 +7,7 @@ import pytest
 from tests.support import export_models
 from tests.support.export_models import DIGITS
 from tflite_shim import Interpreter
-from tflite_shim.cli import main
+from tflite_shim.commands.cli import main
 
 
 def command(*words):

@@ -14,8 +14,8 @@ from tests.flex.examples import CHECKPOINTED, CHECKPOINTS
 from tests.support.builder import ModelBuilder
 from tests.support.flex import flex, flex_variable
 from tflite_shim import Interpreter
-from tflite_shim.cli import main
-from tflite_shim.comparison.cases import plan_cases
+from tflite_shim.commands.cli import main
+from tflite_shim.commands.comparison.cases import plan_cases
 
 FORMATS = {"slices": (".ckpt", [".ckpt"]), "bundle": ("", [".index", ".data-00000-of-00001"])}
 VARIABLES = {"kernel": (2, 3), "bias": (3,), "step": ()}

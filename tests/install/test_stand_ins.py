@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from tflite_shim.aliases import MODULES, VERSIONS
+from tflite_shim.api.aliases import MODULES, VERSIONS
 
 FOLDER = Path(__file__).parents[2] / "stand-ins"
 NAMES = ["tflite-runtime", "ai-edge-litert"]

@@ -12,8 +12,8 @@ from iree_core.compiler.codegen.target import Target
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import Trailer, write_module
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source
-from tflite_shim.metadata.attachments import Attachments
-from tflite_shim.metadata.storage import keep_metadata
+from tflite_shim.file.metadata.attachments import Attachments
+from tflite_shim.file.metadata.storage import keep_metadata
 
 
 def compile_to_file(

@@ -15,10 +15,10 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.inference import Checker, Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
+from tflite_shim.api.python_operators import PythonOperator
 from tflite_shim.file.custom_options import read_custom_options
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.registry import Converter
-from tflite_shim.python_operators import PythonOperator
 
 
 @frozen

@@ -8,10 +8,10 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
 from iree_core.compiler.pipeline import compile_module
 from iree_core.vm.module import Module
+from tflite_shim.api.python_operators import registered
 from tflite_shim.file.records import Model
 from tflite_shim.importer.entry import Request, import_entry
 from tflite_shim.importer.python_operators import python_converters, shape_rule_results
-from tflite_shim.python_operators import registered
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.interface import Axes, Entry, Shape, Shapes
 

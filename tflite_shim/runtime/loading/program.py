@@ -18,7 +18,7 @@ from iree_core.hal.cpu import host_architecture, host_features
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import MAGIC, is_module_file, load_module, write_module
 from tflite_shim import cache
-from tflite_shim.python_operators import registered
+from tflite_shim.api.python_operators import registered
 from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes

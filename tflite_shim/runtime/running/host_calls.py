@@ -15,7 +15,7 @@ from iree_core.vm.native import NativeFunction, NativeModule
 from iree_core.vmla import module as vmla
 from iree_core.vmla.call import Call, KernelError
 from iree_core.vmla.site import CallSite
-from tflite_shim.python_operators import PythonOperator, registered
+from tflite_shim.api.python_operators import PythonOperator, registered
 from tflite_shim.runtime import forks
 
 

@@ -1,0 +1,1 @@
+"""What stands behind the promised modules at the top of the package."""

@@ -1,0 +1,73 @@
+"""The `tflite-shim` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tflite_shim.commands.cli.subcommands import COMMANDS, load_command
+from tflite_shim.commands.cli.terminal import USAGE_ERROR, USER_ERRORS, Terminal
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        Terminal().error(f"{message}; see '{self.prog} --help'")
+        self.exit(USAGE_ERROR)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *unused: object, **also_unused: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"tflite-shim {version('tflite-shim')}")
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    # Importing only the command that runs keeps the others out of its start-up time.
+    parser = _build_parser([words[0]] if words and words[0] in COMMANDS else COMMANDS)
+    arguments, terminal = parser.parse_args(words), Terminal()
+    if arguments.command is None:
+        parser.print_help()
+        return USAGE_ERROR
+    command = load_command(arguments.command)
+    try:
+        status = int(command.execute(arguments, terminal))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit complains.
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except USER_ERRORS as error:
+        terminal.error(error)
+        return USAGE_ERROR
+    return status
+
+
+def _build_parser(names: Sequence[str]) -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="tflite-shim",
+        description="Runs .tflite models on compiled kernels, and checks them against TFLite.",
+        epilog="example:\n  tflite-shim compare model.tflite",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name in names:
+        command = load_command(name)
+        command.add_arguments(
+            commands.add_parser(
+                name,
+                help=command.SUMMARY,
+                description=command.__doc__,
+                epilog=f"example:\n  {command.EXAMPLE}",
+                formatter_class=argparse.RawDescriptionHelpFormatter,
+            )
+        )
+    return parser

@@ -1,0 +1,142 @@
+"""All that commands print. Text from a model is never markup or an escape sequence."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import json
+import math
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from iree_core.progress import listening
+from tflite_shim.commands.comparison.wording import printable
+
+USAGE_ERROR = 2
+USER_ERRORS = (ValueError, RuntimeError, OSError, MemoryError, ImportError)
+_STYLES = {"ok": "green", "weak": "yellow", "differs": "bold red"}
+_UNLIMITED_WIDTH = 10_000
+
+
+class Terminal:
+    def __init__(self) -> None:
+        if reconfigure := getattr(sys.stdout, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+        self._out = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+        self._err = Console(stderr=True)
+
+    @property
+    def width(self) -> int:
+        """The terminal's, or in a pipe that of COLUMNS, or 80."""
+        return shutil.get_terminal_size().columns
+
+    def line(self, text: str = "", style: str = "") -> None:
+        self._out.print(Text(printable(text), style), soft_wrap=True)
+
+    def paragraph(self, text: str, indent: int = 0) -> None:
+        """Wrapped to the width. Its later lines are indented further."""
+        first, later = " " * indent, " " * (indent + 2)
+        for line in textwrap.wrap(text, self.width, initial_indent=first, subsequent_indent=later):
+            self.line(line)
+
+    def text(self, text: str) -> None:
+        print("\n".join(printable(line.expandtabs()) for line in text.split("\n")))
+
+    def note(self, text: str) -> None:
+        self._err.print(Text(f"note: {printable(text)}", "yellow"), soft_wrap=True)
+
+    def error(self, error: BaseException | str) -> None:
+        """One line, whatever the message."""
+        text = str(error)
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            text = f"{error.filename}: {error.strerror}"
+        elif isinstance(error, ImportError):
+            text = f"this needs a package that is not installed: {text}"
+        self._err.print(Text(f"tflite-shim: error: {printable(' '.join(text.split()))}", "red"), soft_wrap=True)
+
+    def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+        """The first `text_columns` are aligned left, and figures right."""
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for position, column in enumerate(columns):
+            table.add_column(Text(column), justify="left" if position < text_columns else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(printable(str(cell)), _STYLES.get(str(cell), "")) for cell in row))
+        self._out.print(table)
+
+    def records(self, columns: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> None:
+        """A table, or a paragraph for each row where the terminal is too narrow for that."""
+        width = sum(max(map(len, column)) + 2 for column in zip(columns, *rows, strict=True))
+        if width <= self._out.width:
+            return self.table(columns, rows, text_columns)
+        for title, *cells, result in rows:
+            self._out.print(Text.assemble(f"  {printable(title)}: ", (result, _STYLES.get(result, ""))), soft_wrap=True)
+            figures = (f"{name} {cell}" for name, cell in zip(columns[1:], cells, strict=False) if cell)
+            self._out.print(Padding(Text(printable(" \u00b7 ".join(figures))), (0, 0, 0, 4), expand=False))
+
+    def json(self, value: object) -> None:
+        print(_indented(_plain(value)))
+
+    @contextlib.contextmanager
+    def progress(self, message: str) -> Iterator[Callable[[str], None]]:
+        """Shows a spinner on a terminal, and nothing in a pipe. The function adds what is being done now.
+
+        While the compiler works, its stage follows.
+        """
+        if not sys.stderr.isatty():
+            yield lambda detail: None
+            return
+        parts = {"message": message, "detail": "", "stage": ""}
+
+        def show(part: str, text: str) -> None:
+            parts[part] = text
+            status.update(Text(printable(": ".join(filter(None, parts.values())))))
+
+        status = self._err.status(Text(printable(message)), refresh_per_second=4)
+        with status, listening(functools.partial(show, "stage")):
+            yield functools.partial(show, "detail")
+
+
+def _indented(value: object, margin: str = "") -> str:
+    """JSON in which a tensor takes one line, and not one for each of its million numbers."""
+    inner = margin + "  "
+    match value:
+        case dict() if value:
+            items, ends = [f"{json.dumps(str(key))}: {_indented(item, inner)}" for key, item in value.items()], "{}"
+        case [dict(), *_] | [[dict(), *_], *_]:
+            items, ends = [_indented(item, inner) for item in value], "[]"
+        case _:
+            return json.dumps(value, allow_nan=False)
+    lines = ",\n".join(inner + item for item in items)
+    return f"{ends[0]}\n{lines}\n{margin}{ends[1]}"
+
+
+def _plain(value: object) -> object:
+    """JSON has no infinity or NaN, so those become strings that `float` reads."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _plain(dataclasses.asdict(value))
+    match value:
+        case np.ndarray() if value.dtype.kind in "biuf" and np.isfinite(value).all():
+            return value.tolist()
+        case np.ndarray() | np.generic():
+            return _plain(value.tolist())
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case bytes():
+            return value.decode(errors="backslashreplace")
+        case complex():
+            return _plain([value.real, value.imag])
+        case float() if not math.isfinite(value):
+            return str(value)
+    return value

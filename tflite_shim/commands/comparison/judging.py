@@ -1,0 +1,119 @@
+"""Decides whether one output matches.
+
+TFLite's kernel sets disagree with each other, by many steps on deep quantised models. An output passes if it is as
+near to one of them as twice their largest distance from each other, or within what rounding explains.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.dtypes import Array
+from tflite_shim.commands.comparison import metrics
+from tflite_shim.commands.comparison.metrics import Distance
+from tflite_shim.commands.comparison.report import OutputReport
+from tflite_shim.commands.inputs.quantization import dequantize, is_quantized
+from tflite_shim.file.records import Subgraph
+from tflite_shim.runtime.inspection.details import Details
+
+_SPREAD_FACTOR = 2
+
+
+class Tolerance(NamedTuple):
+    """A user's own bound on each element, in real values: atol + rtol * |TFLite's|."""
+
+    atol: float
+    rtol: float
+
+
+class Sample(NamedTuple):
+    """One invoke's value of an output: ours, and that of each kernel set."""
+
+    ours: Array
+    theirs: Mapping[str, Array]
+
+
+class Judge:
+    """Knows what one output may differ by, from all of TFLite's values for it. Distances are in stored units."""
+
+    def __init__(
+        self, details: Details, graph: Subgraph | None, samples: Sequence[Sample], tolerance: Tolerance | None
+    ) -> None:
+        self._details, self._tolerance = details, tolerance
+        self._unit = details["quantization"][0] if is_quantized(details) else 1.0
+        self._step = 1.0 if is_quantized(details) else dequantization_step(graph, details["index"])
+        pairs = (pair for sample in samples for pair in itertools.combinations(sample.theirs.values(), 2))
+        spreads = [found for found in itertools.starmap(metrics.distance, pairs) if math.isfinite(found.largest)]
+        self._spread = Distance(*np.max([Distance(0.0, 0.0), *spreads], axis=0).tolist())
+        floor = max(metrics.rounding_floor(value, self._step) for sample in samples for value in sample.theirs.values())
+        self._allowed = Distance(*(max(floor, _SPREAD_FACTOR * spread) for spread in self._spread))
+
+    def report(
+        self, name: str, signature: str | None, shapes: tuple[tuple[int, ...], ...], samples: Sequence[Sample]
+    ) -> OutputReport:
+        nearest = [min(sample.theirs, key=lambda key: self._miss(sample, key)) for sample in samples]
+        sample, kernel_set = max(zip(samples, nearest, strict=True), key=lambda pair: self._miss(*pair))
+        ours, theirs = sample.ours, sample.theirs[kernel_set]
+        error = metrics.distance(ours, theirs)
+        cosine = top_k = None
+        if metrics.is_numeric_pair(ours, theirs) and (ours.dtype.kind in "fc" or self._step):
+            real = self._real(ours), self._real(theirs)
+            cosine, top_k = metrics.cosine(*real), metrics.top_k_agreement(*real)
+        allowed = self._allowed.largest * self._unit if self._tolerance is None else self._bounds(theirs).max(initial=0)
+        return OutputReport(
+            name=name,
+            signature=signature,
+            input_shapes=shapes,
+            shape=ours.shape,
+            dtype="string" if ours.dtype.kind in "SO" else ours.dtype.name,
+            kernel_set=kernel_set,
+            max_error=error.largest * self._unit,
+            rms_error=error.rms * self._unit,
+            steps=error.largest / self._step if self._step else None,
+            cosine=cosine,
+            top_k_agreement=top_k,
+            spread=self._spread.largest * self._unit,
+            allowed=float(allowed),
+            passed=not self._miss(sample, kernel_set)[0],
+            weak=self._tolerance is None and self._is_weak(theirs),
+        )
+
+    def _miss(self, sample: Sample, kernel_set: str) -> tuple[bool, float]:
+        """Whether we are too far from that kernel set, and how far."""
+        theirs = sample.theirs[kernel_set]
+        if self._tolerance is not None:
+            gaps = metrics.gaps(sample.ours, theirs) * self._unit
+            return bool(np.any(gaps > self._bounds(theirs))), float(gaps.max(initial=0))
+        error = metrics.distance(sample.ours, theirs)
+        return error.largest > self._allowed.largest or error.rms > self._allowed.rms, error.largest
+
+    def _bounds(self, theirs: Array) -> Array:
+        atol, rtol = self._tolerance or (0, 0)
+        return np.asarray(atol + rtol * metrics.magnitudes(self._real(theirs)))
+
+    def _real(self, stored: Array) -> Array:
+        return dequantize(stored, self._details) if stored.dtype.kind in "iuf" else stored
+
+    def _is_weak(self, theirs: Array) -> bool:
+        """Whether a constant would pass as well."""
+        if not self._spread.largest or theirs.dtype.kind not in "iuf" or not theirs.size:
+            return False
+        constant = np.full_like(theirs, np.median(theirs) if theirs.size > 1 else 0)
+        error = metrics.distance(constant, theirs)
+        return error.largest <= _SPREAD_FACTOR * self._spread.largest and error.rms <= _SPREAD_FACTOR * self._spread.rms
+
+
+def dequantization_step(graph: Subgraph | None, index: int) -> float:
+    """The scale of the integers that a float tensor is made from, or zero."""
+    if graph is None:
+        return 0.0
+    for operator in graph.operators:
+        if operator.name == "DEQUANTIZE" and index in operator.outputs and operator.inputs:
+            quantization = graph.tensors[operator.inputs[0]].quantization
+            return float(quantization.scales.max(initial=0)) if quantization else 0.0
+    return 0.0
