@@ -20,7 +20,7 @@ from iree_core.vm.errors import VmError
 from tests.support.builder import ModelBuilder, Out, single_op
 from tests.support.differential import assert_outputs, check
 from tests.support.modules import Compiled
-from tflite_shim import pywrap_genai_ops
+from tflite_shim.api import pywrap_genai_ops
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
 
