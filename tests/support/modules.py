@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from iree_core.compiler.codegen.target import Target
-from iree_core.compiler.pipeline import compile_module
+from iree_core.compiler.pipeline import compile_module, plan
 from iree_core.hal import module as hal
 from iree_core.hal.buffers import Buffer
 from iree_core.hal.device import Device
@@ -71,6 +71,11 @@ class Compiled:
             ref.value if value.type.on_host else ref.array(value.dtype, self.shape("output", position)).copy()
             for position, (ref, value) in enumerate(zip(self.outputs, self.entry.graph.outputs, strict=True))
         ]
+
+
+def plan_for(target_name, data, request=None):
+    """Makes the compiler's choices for a target that need not run here. A cost model chooses otherwise on each CPU."""
+    return plan(import_entry(read_model(data), request or Request()), Target.named(target_name))
 
 
 def _refs(on_host):

@@ -14,7 +14,7 @@ from tests.support.builder import ModelBuilder
 from tests.support.contractions import runnable_targets
 from tests.support.differential import LiteRT, assert_outputs, check
 from tests.support.emulation import run_dispatches
-from tests.support.modules import Compiled
+from tests.support.modules import Compiled, plan_for
 from tests.support.raw_kernels import EMULATED_TARGETS
 from tflite_shim import Interpreter
 
@@ -120,9 +120,12 @@ def test_other_filters(kernels, taps):
     ids=str,
 )
 def test_wide_filters_are_folded_into_channels(kernels, shape, channels, options):
-    check(*layers(shape, channels, **options), reference_oracle=None, **TOLERANCE)
+    data, feeds = layers(shape, channels, **options)
+    plan_for("x86-64-v3", data)
     (kernel,) = kernels
     assert kernel.depths[0].dim > shape[3]
+    for target in runnable_targets():
+        check(data, feeds, reference_oracle=None, target=target, **TOLERANCE)
 
 
 @pytest.mark.parametrize(("taps", "padding"), [((10, 4), "SAME"), ((7, 3), "VALID")], ids=str)
