@@ -1,6 +1,6 @@
 """`dataclass(frozen=True)` at a tenth of the cost, which is a fifth of a small model's first start.
 
-That compiles six methods for each class. Here none is compiled, and the type checker forbids assignments.
+That compiles six methods for each class. Here none is compiled.
 """
 
 from __future__ import annotations
@@ -36,12 +36,17 @@ def _make(cls: type[_T], kw_only: bool) -> type[_T]:
     fields = dataclasses.fields(made)
     names = [field.name for field in fields]
     key = operator.attrgetter("__class__", *names)
+    made.__setattr__ = made.__delattr__ = _refuse_change
     made.__init__ = _initializer(fields)
     made.__eq__ = lambda self, other: key(self) == key(other) if type(other) is type(self) else NotImplemented
     made.__hash__ = lambda self: hash(key(self))
     if "__repr__" not in vars(cls):
         made.__repr__ = lambda self: f"{type(self).__name__}({', '.join(f'{n}={getattr(self, n)!r}' for n in names)})"
     return cls
+
+
+def _refuse_change(self: object, name: str, *_: object) -> None:
+    raise dataclasses.FrozenInstanceError(f"cannot change {name} of a {type(self).__name__}")
 
 
 def _initializer(fields: tuple[dataclasses.Field[Any], ...]) -> Callable[..., None]:
@@ -51,8 +56,10 @@ def _initializer(fields: tuple[dataclasses.Field[Any], ...]) -> Callable[..., No
 
     def initialize(self: object, /, *values: object, **named: object) -> None:
         given = dict(zip(positional, values, strict=False), **named)
-        self.__dict__ = defaults | given
-        if len(given) != len(values) + len(named) or self.__dict__.keys() != names:
+        held = self.__dict__
+        held |= defaults
+        held |= given
+        if len(given) != len(values) + len(named) or held.keys() != names:
             raise TypeError(f"{type(self).__name__} takes {sorted(names)}, not {len(values)} values and {[*named]}")
 
     return initialize

@@ -15,7 +15,7 @@ from iree_core.compiler.ir.op import Op
 from iree_core.compiler.passes.dead_code import remove_dead_nodes
 from iree_core.compiler.passes.verification import check_types, verify
 
-_MAX_SWEEPS = 16
+_SPARE_SWEEPS = 16
 _T = TypeVar("_T")
 
 verifies_graphs = False
@@ -113,17 +113,20 @@ def run_stage(root: Graph, rules: Sequence[Rule]) -> None:
     """Runs until none of the rules applies. At each node, the first that does wins."""
     remove_dead_nodes(root)
     for graph in list(root.walk()):
-        for _ in range(_MAX_SWEEPS):
-            if not _sweep(graph, rules, graph.captures() if verifies_graphs and graph is not root else []):
-                break
+        # A rule that works against the order of execution gets past one node in each sweep.
+        sweeps_left = len(graph.nodes) + _SPARE_SWEEPS
+        while applied := _sweep(graph, rules, graph.captures() if verifies_graphs and graph is not root else []):
+            if not (sweeps_left := sweeps_left - 1):
+                raise BrokenRule(f"internal error: the rewrite rules {', '.join(sorted(applied))} never settle")
 
 
-def _sweep(graph: Graph, rules: Sequence[Rule], outer: Sequence[Value]) -> bool:
+def _sweep(graph: Graph, rules: Sequence[Rule], outer: Sequence[Value]) -> set[str]:
+    """Offers each node to the rules once, and gives the names of those that applied."""
     kinds = {type(node.op) for node in graph.nodes}
     rules_of = {kind: [rule for rule in rules if issubclass(kind, rule.roots)] for kind in kinds}
     if not any(rules_of.values()):
-        return False
-    links, nodes, changed = Links(graph), list[Node](), False
+        return set()
+    links, nodes, applied = Links(graph), list[Node](), set[str]()
     for position, node in enumerate(graph.nodes):
         for rule in rules_of[type(node.op)] if node in links else ():
             try:
@@ -136,12 +139,12 @@ def _sweep(graph: Graph, rules: Sequence[Rule], outer: Sequence[Value]) -> bool:
             except CompileError as error:
                 place = f" at {node.origin.name} {node.origin.node}" if node.origin else ""
                 raise BrokenRule(f"internal error: the rewrite rule {rule.name} went wrong{place}: {error}") from error
-            changed = True
+            applied.add(rule.name)
             break
         else:
             nodes.append(node)
     graph.nodes = [node for node in nodes if node in links]
-    return changed
+    return applied
 
 
 def _apply(rule: Rule, links: Links, node: Node) -> list[Node] | None:

@@ -97,3 +97,41 @@ def hide_a_wrong_type_in_parts(links, node):
 def test_a_broken_graph_names_the_rule_that_broke_it(rule, fault):
     with pytest.raises(BrokenRule, match=f"the rewrite rule {rule.name} went wrong.*{fault}"):
         run_stage(graph(), [rule])
+
+
+@rewrite(Transpose)
+def start_again(links, node):
+    return dataclasses.replace(node)
+
+
+def test_rules_that_never_settle_are_named():
+    with pytest.raises(BrokenRule, match="start_again never settle"):
+        run_stage(graph(), [start_again])
+
+
+@rewrite(Unary)
+def lift_negation(links, node):
+    """Moves it one node towards the input in each sweep."""
+    source = links.producer(node.operands[0])
+    if node.op != NEGATE or source is None:
+        return None
+    new = Replacement(node)
+    return new.ending_in(source.op, new.add(NEGATE, *source.inputs))
+
+
+def test_a_rule_may_take_a_sweep_for_each_node():
+    b = GraphBuilder()
+    x = b.input(TensorType(F32, (3, 3)))
+    for _ in range(40):
+        x = b.add(Transpose((1, 0)), x)
+    b.graph.outputs = [b.add(NEGATE, x)]
+    run_stage(b.graph, [lift_negation])
+    assert [node.op for node in b.graph.nodes] == [NEGATE, *[Transpose((1, 0))] * 40]
+
+
+def test_an_operator_cannot_be_changed():
+    op = Transpose((1, 0))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        op.permutation = (0, 1)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        del op.permutation
