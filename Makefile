@@ -7,7 +7,7 @@ WHEEL_TOOLS := $(VENV)-wheels
 NATIVE := setup.py iree_core/hal/native/build.py $(wildcard */*/native/*.[ch])
 KERNEL_TESTS := tests/operators tests/compiler/kernels tests/compiler/passes tests/compiler/test_random_graphs.py
 
-.PHONY: demo test test-x86 test-aarch64 test-llvmlite fuzz lint wheels clean
+.PHONY: demo test test-x86 test-aarch64 test-llvmlite kernel-diff fuzz lint wheels clean
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/python tools/demo.py
@@ -31,6 +31,10 @@ test-llvmlite: $(VENV)/dev.stamp
 	  test -d $$folder || $(BIN)/python -m pip install -q --target $$folder "llvmlite==$$release.*"; \
 	  PYTHONPATH=$$folder $(BIN)/python -m pytest -q -n auto --one-in 3 $(KERNEL_TESTS) $(ARGS); \
 	done
+
+# Which kernels differ from those of a commit, on every target. ARGS="--help" tells more.
+kernel-diff: $(VENV)/dev.stamp
+	$(BIN)/python -m tools.kernel_diff $(ARGS)
 
 fuzz: $(VENV)/dev.stamp
 	$(BIN)/python -m pip install -q atheris
