@@ -1,8 +1,6 @@
 import contextlib
 import gzip
-import io
 import tarfile
-import zipfile
 
 import flatbuffers
 import pytest
@@ -70,21 +68,12 @@ def test_shared_offsets_cannot_multiply_the_work():
         read_model(bytes(builder.Output()))
 
 
-def zip_archive():
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("model.tflite"), b"model")
-    return stream.getvalue()
-
-
 LOOKALIKES = {
     "empty": b"",
     "truncated to 4 bytes": b"\x1c\0\0\0",
     "truncated or damaged": b"\x1c\0\0\0TFL3",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n",
     "HTML page": b"\n\n<!DOCTYPE html>\n<html lang='en'>",
-    "zip archive": zip_archive(),
-    ".task bundle": b"\0\0" + zip_archive(),
     "gzip archive": gzip.compress(b"model", mtime=0),
     "tar archive": tarfile.TarInfo("model.tflite").tobuf(),
     "ONNX model": b"\x08\x07\x12\x07pytorch\x1a\x032.1",

@@ -14,6 +14,7 @@ from iree_core.vm.module_format import Trailer, write_module
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source
 from tflite_shim.file.metadata.attachments import Attachments
 from tflite_shim.file.metadata.storage import keep_metadata
+from tflite_shim.file.paths import outer_file
 
 
 def compile_to_file(
@@ -24,7 +25,7 @@ def compile_to_file(
     content, parsed = read_source(model)
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write '{output}': there is no folder '{path.parent}'.")
-    if path.exists() and (not path.is_file() or path.samefile(model)):
+    if path.exists() and (not path.is_file() or path.samefile(outer_file(model))):
         raise ValueError(f"Cannot write '{output}': it is {'the model' if path.is_file() else 'not a regular file'}.")
     module = compile_standalone(parsed, cpu, dynamic)
     keep_metadata(parsed, module)

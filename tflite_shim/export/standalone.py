@@ -11,19 +11,19 @@ from iree_core.compiler.pipeline import LibraryBuilder, build_library, emit_modu
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import is_module_file
 from tflite_shim.export.coverage import plan_variants
+from tflite_shim.file.paths import open_model
 from tflite_shim.file.reader import read_model
 from tflite_shim.file.records import Model
 from tflite_shim.file.versions import check_operator_versions
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.interface import Entry, Interface, TensorInfo
-from tflite_shim.runtime.loading.model_file import open_model
 
 DynamicAxes = Iterable[tuple[str | int, int]]
 """Pairs of an input and an axis. An input is a tensor's name, a name in a signature, or a position."""
 
 
 def read_source(path: str | os.PathLike[str]) -> tuple[bytes, Model]:
-    with open_model(os.fspath(path)) as stream:
+    with open_model(path) as stream:
         content = stream.read()
     if is_module_file(content):
         raise ValueError(f"'{path}' is already a compiled module. Give the .tflite file that it was made from.")

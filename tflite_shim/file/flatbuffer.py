@@ -27,7 +27,7 @@ class Flatbuffer:
     A fixed-size read past the end raises `struct.error`; every other fault raises MalformedError.
     """
 
-    def __init__(self, data: bytes | mmap.mmap) -> None:
+    def __init__(self, data: bytes | mmap.mmap | memoryview) -> None:
         self._data = data
         self._view = memoryview(data)
         self._size = len(data)
@@ -97,7 +97,7 @@ class Flatbuffer:
         self._spend(count)
         if start + count == self._size or self._data[start + count]:
             raise MalformedError(f"the string at byte {start} has no terminator")
-        return self._data[start : start + count].decode(errors="replace")
+        return str(self._data[start : start + count], errors="replace")
 
     def _vector(self, field: int, item_size: int) -> tuple[int, int]:
         header = self.table(field)

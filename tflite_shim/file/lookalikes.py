@@ -4,14 +4,10 @@ import codecs
 
 _HEAD_SIZE = 4096
 _SMALLEST_HEADER = 8
-_ZIP = "a zip archive, such as a MediaPipe .task bundle or a .keras or PyTorch file; extract or convert the model"
 
 # Position, bytes found there, format.
 _MAGIC_NUMBERS = (
     (0, b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull` to fetch the model"),
-    (0, b"PK\x03\x04", _ZIP),
-    (2, b"PK\x03\x04", _ZIP),  # Bundles are padded so that the models inside are aligned.
-    (4, b"PK\x03\x04", _ZIP),
     (0, b"\x1f\x8b", "a gzip archive; extract the model first"),
     (0, b"BZh", "a bzip2 archive; extract the model first"),
     (0, b"\xfd7zXZ\0", "an xz archive; extract the model first"),
@@ -20,7 +16,6 @@ _MAGIC_NUMBERS = (
     (0, b"\x89HDF\r\n\x1a\n", "an HDF5 (Keras .h5) file; convert it to .tflite first"),
     (0, b"\x08\x01\x12", "a TensorFlow SavedModel; convert it to .tflite first"),
     (0, b"GGUF", "a GGUF model"),
-    (0, b"LITERTLM", "a LiteRT-LM bundle; extract the model first"),
     (0, b"\x89PNG", "a PNG image"),
     (0, b"\xff\xd8\xff", "a JPEG image"),
     (0, b"\x93NUMPY", "a NumPy array"),

@@ -12,14 +12,15 @@ from tflite_shim.file.metadata.attachments import Attachments
 from tflite_shim.file.metadata.records import Anchors, Metadata, TensorMetadata
 from tflite_shim.file.metadata.storage import stored_metadata
 from tflite_shim.file.metadata.tensors import TensorReader, ignoring_damage
+from tflite_shim.file.paths import open_model
 
 _IDENTIFIER = b"M001"
 _DETECTOR_ENTRY = "DETECTOR_METADATA"  # MediaPipe's object_detector_metadata_schema.fbs.
 
 
 def read_metadata(path: str, inputs: Sequence[int], outputs: Sequence[int], note: Callable[[str], None]) -> Metadata:
-    """`path` is a .tflite or .tfsm file, whose main graph has the tensors `inputs` and `outputs`."""
-    with open(path, "rb") as stream:
+    """`path` names a model or a module, whose main graph has the tensors `inputs` and `outputs`."""
+    with open_model(path) as stream:
         attachments, found = Attachments.of(stream, note), Metadata()
         with ignoring_damage("the model's metadata, which is damaged", note):
             if (content := stored_metadata(stream)) is not None:

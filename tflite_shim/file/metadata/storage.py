@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import mmap
 from typing import IO, Any
 
 from iree_core.vm.buffers import VmBuffer
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import is_module_file, load_module
 from tflite_shim.file.flatbuffer import Flatbuffer
+from tflite_shim.file.paths import map_model
 from tflite_shim.file.records import Model
 
 _MODEL_ENTRY = "TFLITE_METADATA"
@@ -23,7 +23,7 @@ def keep_metadata(model: Model, module: Module) -> None:
 
 def stored_metadata(stream: IO[bytes]) -> bytes | None:
     """The file is mapped and its graphs are skipped, since a large model would cost seconds and its size in memory."""
-    content: Any = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    content: Any = map_model(stream)
     return _in_module(load_module(content)) if is_module_file(content) else _in_model(Flatbuffer(content))
 
 

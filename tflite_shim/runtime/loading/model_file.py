@@ -12,13 +12,13 @@ from typing import IO
 import xxhash
 
 from tflite_shim import cache
+from tflite_shim.file.paths import is_model, open_model, read_head
 
 LARGE = 1 << 20
 """From this size on, files are mapped from the cache instead of being held in memory."""
 
 _CHUNK = 1 << 17
 _CHECKED_AT_ONCE = 32 << 20
-_IDENTIFIER, _IDENTIFIER_OFFSET = b"TFL3", 4
 
 Content = bytes | mmap.mmap
 
@@ -38,12 +38,12 @@ class ModelFile:
 
     @classmethod
     def read(cls, stream: IO[bytes]) -> ModelFile:
-        status = os.fstat(stream.fileno())
-        private = not status.st_mode & stat.S_IROTH
-        if status.st_size >= LARGE and os.pread(stream.fileno(), len(_IDENTIFIER), _IDENTIFIER_OFFSET) == _IDENTIFIER:
+        """The stream is from `open_model`, and may be only a part of its file."""
+        private, size = not os.fstat(stream.fileno()).st_mode & stat.S_IROTH, _size(stream)
+        if size >= LARGE and is_model(read_head(stream)):
             digest = _digest_while(stream, lambda _: None)
             copy = map_entry(digest + cache.MODEL)
-            if copy is None or len(copy) != status.st_size:
+            if copy is None or len(copy) != size:
                 copy = _copy_to_cache(stream, digest, private)
             if copy is not None:
                 return cls(digest, copy, os.path.abspath(stream.name), private=private)
@@ -87,19 +87,6 @@ def add_to_checksum(checksum: xxhash.xxh3_64 | xxhash.xxh3_128, content: Content
                 content.madvise(mmap.MADV_DONTNEED)  # Much of it, such as an embedding table, may never be used.
 
 
-def open_model(path: str | bytes) -> IO[bytes]:
-    shown = os.fsdecode(path)
-    try:
-        # Without O_NONBLOCK, opening a pipe would wait for a writer.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except OSError as error:
-        raise ValueError(f"Could not open '{shown}': {error.strerror}.") from None
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise ValueError(f"Mmap of '{shown}' failed: it is not a regular file.")
-    return open(path, "rb", buffering=0, opener=lambda *_: descriptor)
-
-
 def map_entry(name: str, least_mapped: int = LARGE) -> Content | None:
     """A cache entry. Small ones are read, because each mapping takes up a file descriptor."""
     stream = cache.open_entry(name)
@@ -116,7 +103,8 @@ def map_entry(name: str, least_mapped: int = LARGE) -> Content | None:
 
 def read_aligned(stream: IO[bytes]) -> mmap.mmap:
     """A private copy of a file that starts on a page, so that the weights in it can be used where they lie."""
-    copy = mmap.mmap(-1, os.fstat(stream.fileno()).st_size, mmap.MAP_PRIVATE)
+    copy = mmap.mmap(-1, _size(stream), mmap.MAP_PRIVATE)
+    stream.seek(0)
     while chunk := stream.read(min(_CHUNK, len(copy) - copy.tell())):
         copy.write(chunk)
     return copy
@@ -127,10 +115,14 @@ def _copy_to_cache(stream: IO[bytes], digest: str, private: bool) -> Content | N
         if _digest_while(stream, copy.write) != digest:
             raise OSError(errno.EAGAIN, "the model's file changed while it was being read")
 
-    size = os.fstat(stream.fileno()).st_size
+    size = _size(stream)
     cache.write_entry(digest + cache.MODEL, write, size=size, private=private)
     copy = map_entry(digest + cache.MODEL)
     return copy if copy is not None and len(copy) == size else None
+
+
+def _size(stream: IO[bytes]) -> int:
+    return stream.seek(0, os.SEEK_END)
 
 
 def _digest_while(stream: IO[bytes], consume: Callable[[bytes], object]) -> str:

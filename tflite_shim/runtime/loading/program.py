@@ -8,7 +8,6 @@ import functools
 import gc
 import json
 import mmap
-import os
 from collections.abc import Callable, Container, Iterator
 from typing import IO, TYPE_CHECKING
 
@@ -16,14 +15,15 @@ import numpy as np
 
 from iree_core.hal.cpu import host_architecture, host_features
 from iree_core.vm.module import Module
-from iree_core.vm.module_format import MAGIC, is_module_file, load_module, write_module
+from iree_core.vm.module_format import is_module_file, load_module, write_module
 from tflite_shim import cache
 from tflite_shim.api.python_operators import registered
+from tflite_shim.file.paths import model_in, open_model, read_head
 from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
 from tflite_shim.runtime.loading.keys import build_key, key
-from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, open_model, read_aligned
+from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, read_aligned
 from tflite_shim.runtime.loading.weights import Pack, PackWriter, open_pack
 
 if TYPE_CHECKING:
@@ -221,12 +221,13 @@ class ModuleProgram(Program):
 
 def load_path(path: str | bytes, reference: bool) -> Program:
     with open_model(path) as stream:
-        if is_module_file(os.pread(stream.fileno(), len(MAGIC), 0)):
+        if is_module_file(read_head(stream)):
             return ModuleProgram(read_aligned(stream), reference)
         return ModelProgram(ModelFile.read(stream), reference)
 
 
 def load_content(content: bytes, reference: bool) -> Program:
+    content = model_in(content)
     if is_module_file(content):
         return ModuleProgram(content, reference)
     return ModelProgram(ModelFile.of(content), reference)
