@@ -7,8 +7,8 @@ takes, and where each type runs, is found by compiling an example.
 import json
 from pathlib import Path
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import compile_module
 from tests.flex.examples import EXAMPLES as FLEX_EXAMPLES
 from tests.flex.examples import load_answers

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 from iree_core import progress
 from iree_core.compiler.codegen.kernel import Kernel
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.emit.entry_points import wrap_entry_point
 from iree_core.compiler.emit.resources import Resources, WeightStore
 from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.ir.graph import Graph
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, FullyConnected, TransposedConv
 from iree_core.compiler.passes.dead_code import remove_dead_nodes
 from iree_core.compiler.passes.rewrite import run_stage
@@ -27,8 +27,8 @@ LibraryBuilder = Callable[[Sequence[Kernel], Target], bytes]
 @progress.stage("generating code")
 def build_library(kernels: Sequence[Kernel], target: Target) -> bytes:
     """Generates the kernels' machine code and links it. Only this step needs LLVM."""
-    from iree_core.compiler.codegen.library import link_library
-    from iree_core.compiler.codegen.llvm import compile_ir, compile_kernels
+    from iree_core.compiler.backend.library import link_library
+    from iree_core.compiler.backend.llvm import compile_ir, compile_kernels
 
     tags = [type(kernel).__name__ for kernel in kernels]
     objects = compile_kernels(kernels, target)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.passes import (
     attention,
     audio,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from iree_core.vm.module_format import write_module
 from tests.support import api_models as models
 from tests.support.api_models import CONSTANT, HIDDEN, run, sample

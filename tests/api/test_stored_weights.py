@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from tests.support.api_models import run, sample
 from tests.support.builder import Blocks, ModelBuilder
 from tests.support.contractions import runnable_targets

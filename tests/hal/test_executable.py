@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from llvmlite import binding
 
-from iree_core.compiler.codegen import library as library_module
-from iree_core.compiler.codegen.library import link_library
+from iree_core.compiler.backend import library as library_module
+from iree_core.compiler.backend.library import link_library
 from iree_core.hal.cpu import host_architecture, host_features, host_fingerprint
 from iree_core.hal.executable import Executable
 from iree_core.vm.errors import VmError

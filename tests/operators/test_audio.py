@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.machine.target import Target
 from iree_core.vm.errors import VmError
 from tests.support.builder import Const, Out, single_op
 from tests.support.differential import check

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import compile_module
 from tests.support.builder import ModelBuilder
 from tests.support.contractions import matrix, runnable_targets

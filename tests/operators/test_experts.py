@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import compile_module
 from iree_core.dtypes import pack_nibbles
 from iree_core.vm.errors import VmError

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tflite_shim
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from iree_core.compiler.schedule.commands import Copy
 from iree_core.compiler.schedule.in_place import outputs_in_place

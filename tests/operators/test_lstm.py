@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import compile_module
 from iree_core.vm.errors import VmError
 from tests.support.builder import Const, Feed, Out, Variable, single_op

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.machine.target import Target
 from iree_core.vm.errors import VmError
 from tests.support.builder import Const, Feed, Out, single_op
 from tests.support.differential import BUILTIN, check

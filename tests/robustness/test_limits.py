@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from iree_core.compiler import limits
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from tests.support.builder import Const, ModelBuilder, Out, single_op
 from tests.support.modules import Compiled

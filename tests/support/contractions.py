@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from tests.support.builder import Blocks, Const, Feed, Out, single_op
 
 ARITHMETICS = ("float32", "int8", "uint8", "int16", "dynamic")

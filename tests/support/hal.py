@@ -7,8 +7,8 @@ from pathlib import Path
 
 from llvmlite import binding
 
+from iree_core.compiler.backend.library import link_library
 from iree_core.compiler.codegen.dialect import create_context
-from iree_core.compiler.codegen.library import link_library
 from iree_core.hal import native
 from iree_core.hal.cpu import host_architecture
 from iree_core.hal.recorder import Binding, Recorder

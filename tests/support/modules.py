@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import compile_module, plan
 from iree_core.hal import module as hal
 from iree_core.hal.buffers import Buffer

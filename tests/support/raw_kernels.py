@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 from llvmlite import binding
 
-from iree_core.compiler.codegen.llvm import compile_kernels, kernel_symbol
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.backend.llvm import compile_kernels, kernel_symbol
+from iree_core.compiler.machine.target import Target
 
 ALL_TARGETS = [
     Target.named(name)

@@ -57,7 +57,7 @@ def dump(interpreter: Interpreter, main: Ports, stage: str) -> Iterator[str]:
 
         yield from (f"# {entry.name}\n{format_graph(entry.graph)}" for entry in entries)
     else:
-        from iree_core.compiler.codegen.llvm import kernel_assembly, kernel_ir
+        from iree_core.compiler.backend.llvm import kernel_assembly, kernel_ir
 
         yield from ((kernel_ir if stage == "llvm" else kernel_assembly)(*pair) for pair in kernels)
 
@@ -67,7 +67,7 @@ def _planned(interpreter: Interpreter, main: Ports) -> tuple[Module, list[Any], 
     program = interpreter._interpreter.program
     if isinstance(program, ModuleProgram):
         return program.module, [], []
-    from iree_core.compiler.codegen.target import Target
+    from iree_core.compiler.machine.target import Target
     from iree_core.compiler.pipeline import compile_module
     from tflite_shim.runtime.loading.compilation import import_variant
 

@@ -11,9 +11,9 @@ import itertools
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from iree_core.compiler.schedule.scheduler import Schedule
 from tflite_shim.file.records import Model

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from iree_core.compiler.codegen.kernel import Kernel
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.emit.c import write_c_module, write_c_runtime
 from iree_core.compiler.emit.c.syntax import identifier
+from iree_core.compiler.machine.target import Target
 from iree_core.hal import native
 from tflite_shim.export import description
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source
@@ -89,8 +89,8 @@ class _ExportedModel:
 
     def write_kernels(self, folder: Path) -> list[Path]:
         """A kernel's symbol follows from its code, so models that share one write the same file."""
-        from iree_core.compiler.codegen.library import library_object
-        from iree_core.compiler.codegen.llvm import compile_ir, compile_kernels
+        from iree_core.compiler.backend.library import library_object
+        from iree_core.compiler.backend.llvm import compile_ir, compile_kernels
 
         target, query = self._target, description.query_symbol(self.prefix)
         objects = compile_kernels(self._kernels, target)

@@ -8,7 +8,7 @@ import os
 import warnings
 from pathlib import Path
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import Trailer, write_module
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterable
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import LibraryBuilder, build_library, emit_module
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import is_module_file

@@ -10,11 +10,11 @@ from unittest import mock
 import numpy as np
 import xxhash
 
+from iree_core.compiler.backend.llvm import kernel_ir
 from iree_core.compiler.codegen.kernel import Kernel
-from iree_core.compiler.codegen.llvm import kernel_ir
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import compile_module
 from iree_core.compiler.registry import load_package
 from iree_core.vm.disassembler import disassemble

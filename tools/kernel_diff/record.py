@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from iree_core.compiler.backend.llvm import kernel_ir, kernel_symbol
 from iree_core.compiler.codegen.kernel import Kernel
-from iree_core.compiler.codegen.llvm import kernel_ir, kernel_symbol
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.entry import EntryPoint
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from iree_core.compiler.schedule.commands import Dispatch
 from iree_core.compiler.schedule.steps import Segment, accesses, walk_steps

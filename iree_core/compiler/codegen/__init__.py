@@ -1,1 +1,1 @@
-"""Machine code for kernels: targets, the kernel builder, LLVM and the linker."""
+"""The builder in which kernel generators write LLVM text, for any instruction set."""

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from iree_core.compiler.codegen import neon
 from iree_core.compiler.codegen.lanes import Lanes
-from iree_core.compiler.codegen.target import DotProduct
 from iree_core.compiler.codegen.values import Index, Operand, Vector
+from iree_core.compiler.machine.target import DotProduct
 from iree_core.dtypes import F32, I8, I16, I32, U8, DType, integer_type
 
 _PACKED_BLOCK = 16

@@ -27,8 +27,8 @@ from iree_core.compiler.codegen.llvm_text import (
     byte_array,
 )
 from iree_core.compiler.codegen.pointers import Pointer, lane_mask
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.codegen.values import Condition, Index, Operand, Vector
+from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import F32, I32, I64, U8, U32
 
 __all__ = ["Builder", "Condition", "Index", "Operand", "Pointer", "Variable", "Vector"]

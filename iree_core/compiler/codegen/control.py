@@ -14,8 +14,8 @@ from iree_core.compiler.codegen.llvm_text import (
     Phi,
     Term,
 )
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.codegen.values import Condition, Index, Operand, Vector
+from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import I32
 
 

@@ -19,8 +19,8 @@ from iree_core.compiler.codegen.llvm_text import (
     listed,
 )
 from iree_core.compiler.codegen.llvm_types import llvm_constant, llvm_type, mangled
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.codegen.values import Condition, Index, Operand, Vector
+from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import F32, I32, I64, DType
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.kernel import Extent, Pushed
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node
@@ -21,6 +20,7 @@ from iree_core.compiler.kernels.contraction import instructions
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, Tile
 from iree_core.compiler.kernels.contraction.tuning import nanoseconds
 from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.attention import Attention, Masking, Stack
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32

@@ -10,7 +10,6 @@ import numpy as np
 
 from iree_core.compiler.codegen.kernel import Extent, Pushed
 from iree_core.compiler.codegen.pointers import LINE_BYTES
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -31,6 +30,7 @@ from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F16, F32, I8, I32, Array, DType
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Generic, NamedTuple, TypeVar
 
 from iree_core.compiler.codegen.kernel import Pushed
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.kernels.reduction.lines import Columns, Lines, LongRows, ShortRows
+from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import DType
 
 _WORKGROUPS = 16

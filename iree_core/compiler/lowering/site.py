@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from iree_core.compiler.codegen.kernel import Kernel, extract_push_constants
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.checks import Assumptions
 from iree_core.compiler.ir.contents import Contents
@@ -16,6 +15,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.lowering import OPS_BY_MODULE
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill
 from iree_core.compiler.schedule.storage import Storage, View
 from iree_core.dtypes import Array

@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from iree_core.compiler.codegen.kernel import Pushed
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.contraction import encoding, sparse, tuning
@@ -15,6 +14,7 @@ from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import F32, Array
 
 _BLOCK_VECTORS = (14, 8, 7, 5)

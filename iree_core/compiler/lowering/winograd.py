@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 
 from iree_core.compiler.codegen.kernel import Pushed
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
@@ -15,6 +14,7 @@ from iree_core.compiler.kernels.winograd import kernel, safety, tuning
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue, tail_of
 from iree_core.compiler.lowering.extents import typical, usual_pixels
 from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
 from iree_core.compiler.ops.fused import ConvOfConcat, producer_of
 from iree_core.compiler.schedule.storage import View

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.checks import Check, CompileError, DependsOnData, Message
 from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.ir.dims import Expr
@@ -17,6 +16,7 @@ from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.lowering.site import Derived, Site, lowerings_of
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops import core
 from iree_core.compiler.schedule import control_flow
 from iree_core.compiler.schedule.commands import Copy

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.kernels.sliding.depthwise import can_slide
 from iree_core.compiler.lowering.convolution import has_kernel_per_phase
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
 from iree_core.compiler.ops.indexing import Gather
 from iree_core.compiler.ops.movement import Broadcast, Concat, Pad, Slice, Transpose

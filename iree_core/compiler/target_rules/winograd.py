@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Graph, Node, Value
@@ -17,6 +16,7 @@ from iree_core.compiler.kernels.winograd.safety import GAP
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES
 from iree_core.compiler.lowering.extents import usual_pixels
 from iree_core.compiler.lowering.winograd import bounds_for, plan_for, problem_of
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
 from iree_core.compiler.ops.fused import ConvOfConcat, WithEpilogue, producer_of
 from iree_core.compiler.ops.movement import Concat, Pad, Slice

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.llvm import kernel_assembly
+from iree_core.compiler.backend.llvm import kernel_assembly
 from tests.support.raw_kernels import EMULATED_TARGETS, NATIVE_TARGETS, Snippet, load
 
 LIBRARY_CALL = re.compile(r"^\s+(callq?|bl)\s", re.MULTILINE)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from iree_core.compiler.codegen.llvm import kernel_assembly
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.backend.llvm import kernel_assembly
+from iree_core.compiler.machine.target import Target
 from tests.support.raw_kernels import Snippet
 
 

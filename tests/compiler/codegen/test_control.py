@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from iree_core.compiler.codegen.kernel import PushConstant
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from tests.support.raw_kernels import load
 
 

@@ -4,8 +4,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.library import QUERY_SYMBOL, library_object, link_library
-from iree_core.compiler.codegen.object_file import LinkError
+from iree_core.compiler.backend.library import QUERY_SYMBOL, library_object, link_library
+from iree_core.compiler.machine.relocations import LinkError
 from iree_core.hal import native
 from iree_core.hal.buffers import Buffer
 from iree_core.hal.commands import CommandBuffer

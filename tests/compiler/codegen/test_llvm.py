@@ -4,10 +4,10 @@ import sys
 import numpy as np
 import pytest
 
+from iree_core.compiler.backend.llvm import compile_ir, compile_kernels, kernel_assembly, kernel_ir
 from iree_core.compiler.codegen.kernel import Kernel
-from iree_core.compiler.codegen.llvm import compile_ir, compile_kernels, kernel_assembly, kernel_ir
-from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.frozen import frozen
+from iree_core.compiler.machine.target import DotProduct, Target
 from tests.support.raw_kernels import Snippet
 
 
@@ -41,7 +41,7 @@ def test_unknown_targets_are_refused(name):
 
 
 def test_naming_a_target_does_not_load_llvm():
-    script = "import sys; from iree_core.compiler.codegen.target import Target; Target.named('x86-64-v3'); "
+    script = "import sys; from iree_core.compiler.machine.target import Target; Target.named('x86-64-v3'); "
     subprocess.run([sys.executable, "-c", script + "assert 'llvmlite' not in sys.modules"], check=True)
 
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from tests.support.builder import Blocks, Const, Feed, Out, single_op
 from tests.support.contractions import ARITHMETICS, Operands, convolution, runnable_targets
 from tests.support.differential import check

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.llvm import kernel_assembly
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.backend.llvm import kernel_assembly
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from tests.support.builder import Blocks, Const, Feed, ModelBuilder, Out, single_op
 from tests.support.contractions import ARITHMETICS, Operands, convolution, matrix

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.kernels.contraction.sparse import SparseProduct
 from iree_core.compiler.lowering import matmul
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from tests.support.builder import ModelBuilder
 from tests.support.contractions import runnable_targets

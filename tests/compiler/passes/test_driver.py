@@ -7,11 +7,11 @@ import pkgutil
 import pytest
 
 from iree_core.compiler import passes, target_rules
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.builder import GraphBuilder
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.elementwise import Unary
 from iree_core.compiler.ops.fused import Chain
 from iree_core.compiler.ops.movement import Transpose

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.lowering.elementwise.translation import translate
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from iree_core.compiler.schedule.steps import Segment, walk_steps
 from tests.support.builder import ModelBuilder

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.core import While
 from iree_core.compiler.schedule.commands import Copy, Label
 from iree_core.compiler.schedule.scheduler import schedule_entry

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from tests.support.builder import ModelBuilder, single_op
 from tests.support.differential import BUILTIN, check
 from tests.support.layers import random_layer, resized_feeds

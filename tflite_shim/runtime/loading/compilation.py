@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.emit.resources import WeightStore
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import compile_module
 from iree_core.vm.module import Module
 from tflite_shim.api.python_operators import registered

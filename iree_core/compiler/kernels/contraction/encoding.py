@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from iree_core.compiler.codegen.kernel import Extent, Pushed
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.kernels.contraction import instructions
@@ -28,6 +27,7 @@ from iree_core.compiler.kernels.contraction.numerics import (
 from iree_core.compiler.kernels.contraction.packing import Weights, column_sums, signed
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tile import Product
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds
 from iree_core.dtypes import F16, F32, I8, I16, I32, I64, NIBBLES, U8, Array, pack_nibbles, unpack_nibbles
 from iree_core.vmla import fixed_point

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.frozen import frozen, frozen_with_keywords
 from iree_core.compiler.kernels.contraction.formats import Format, Nibbles, RaisedNibbles, SignedNibbles
 from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile, MatrixTile, WideningTile
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, ShortSumTile, Tile
+from iree_core.compiler.machine.target import DotProduct, Target
 from iree_core.dtypes import I8, U8, Array
 
 _SHORTEST_MATRIX_RUN = 16  # Below this, bringing the sums back into rows costs what `smmla` saves.

@@ -17,9 +17,9 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.pointers import LINE_BYTES
-from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.formats import Format
+from iree_core.compiler.machine.target import DotProduct, Target
 from iree_core.dtypes import F32, I8, I16, I32, I64, U8, Array, DType
 
 WORD_BYTES = 4

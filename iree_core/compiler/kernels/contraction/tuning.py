@@ -8,12 +8,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.contraction import matrix_unit
 from iree_core.compiler.kernels.contraction.instructions import Instruction
 from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, Product, ShortSumTile, Tile
+from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import I32
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Extent, Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe, cost_of
+from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import F32, U8
 
 _HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index
 from iree_core.compiler.codegen.kernel import Extent, Pushed
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import Window
 
 _NARROWEST_VECTOR = 4

@@ -6,10 +6,10 @@ import math
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.pointers import LINE_BYTES
-from iree_core.compiler.codegen.target import DotProduct, Target
 from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.kernels.sliding.geometry import lanes_for
 from iree_core.compiler.kernels.sliding.stripe import PlanarStripe, Stripe
+from iree_core.compiler.machine.target import DotProduct, Target
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import F32, I16
 

@@ -8,10 +8,10 @@ import operator
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.target import Target
 from iree_core.compiler.kernels.contraction import instructions
 from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Tile
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform, Transforms
+from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import F32
 
 # Costs, in issue slots of one full multiply-add.

@@ -9,8 +9,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping
 
-from iree_core.compiler.codegen.object_file import SYMBOL, LinkError, ObjectFile, Section, Symbol
-from iree_core.compiler.codegen.relocations import ABSOLUTE_64, PAGE_ADDRESS, apply_relocation
+from iree_core.compiler.backend.object_file import SYMBOL, ObjectFile, Section, Symbol
+from iree_core.compiler.machine.relocations import ABSOLUTE_64, PAGE_ADDRESS, LinkError, apply_relocation
 from iree_core.hal import elf
 
 # The largest page that systems of each kind use.

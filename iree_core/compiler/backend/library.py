@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Sequence
 
-from iree_core.compiler.codegen.linker import link
+from iree_core.compiler.backend.linker import link
 from iree_core.compiler.codegen.llvm_text import (
     POINTER,
     ModuleText,
@@ -14,7 +14,7 @@ from iree_core.compiler.codegen.llvm_text import (
     global_name,
     listed,
 )
-from iree_core.compiler.codegen.object_file import LinkError
+from iree_core.compiler.machine.relocations import LinkError
 from iree_core.hal.executable import LIBRARY_VERSION
 
 QUERY_SYMBOL = "hal_executable_library_query"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.object_file import LinkError
 from iree_core.hal import elf
 
 ABSOLUTE_64 = {elf.EM_X86_64: 1, elf.EM_AARCH64: 257}
@@ -13,6 +12,10 @@ ABSOLUTE_64 = {elf.EM_X86_64: 1, elf.EM_AARCH64: 257}
 
 PAGE_ADDRESS = 275
 """The kind that AArch64's `adrp` has."""
+
+
+class LinkError(RuntimeError):
+    """Generated code that cannot be made into a self-contained library."""
 
 
 class _Rule(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from struct import Struct
 from typing import NamedTuple
 
+from iree_core.compiler.machine.relocations import LinkError
 from iree_core.hal import elf
 
 SYMBOL = Struct("<IBBHQQ")
@@ -14,10 +15,6 @@ SYMBOL = Struct("<IBBHQQ")
 _SECTION_HEADER = Struct("<IIQQQQIIQQ")
 _SHT_SYMTAB, _SHT_RELA, _SHT_NOBITS = 2, 4, 8
 _SHF_WRITE, _SHF_ALLOC, _SHF_EXECINSTR = 1, 2, 4
-
-
-class LinkError(RuntimeError):
-    """Generated code that cannot be made into a self-contained library."""
 
 
 class Symbol(NamedTuple):

@@ -19,7 +19,7 @@ from iree_core import progress
 from iree_core.compiler.codegen.builder import Builder
 from iree_core.compiler.codegen.dialect import create_context
 from iree_core.compiler.codegen.kernel import Kernel
-from iree_core.compiler.codegen.target import Target
+from iree_core.compiler.machine.target import Target
 from iree_core.hal.device import Device
 
 _CACHED_KERNELS = 2048

@@ -1,0 +1,1 @@
+"""Runs LLVM on the kernels, and links their machine code into a library."""

@@ -1,0 +1,1 @@
+"""All that depends on the instruction set or the CPU."""
