@@ -21,9 +21,9 @@ import tflite_shim
 from tflite_shim import interpreter
 from tflite_shim.commands.inputs.ports import Ports
 from tflite_shim.commands.measurement.driver import Driver
+from tflite_shim.commands.measurement.invocations import invocation_for
 from tflite_shim.commands.measurement.oracle import Oracle
 from tflite_shim.commands.measurement.startup import measure_startup
-from tflite_shim.commands.measurement.steps import step_for
 from tflite_shim.commands.measurement.timing import race
 
 ROW, LEFT, PLOT, TOP = 18, 260, 480, 46
@@ -52,11 +52,11 @@ def measure(model: Path, oracle: Oracle, arguments: argparse.Namespace) -> float
     ours.load(path, threads)
     oracle.call(Driver.load, path, threads)
     ports = Ports.of(ours.interpreter).resized(shapes)
-    step = step_for(ports, ports.feeds(np.random.default_rng(0)))
-    timed = race(ours, oracle, step, arguments.seconds)
+    invocation = invocation_for(ports, ports.feeds(np.random.default_rng(0)))
+    timed = race(ours, oracle, invocation, arguments.seconds)
     cells = [model.stem, f"{timed.ours.p50_ms:.3g}", f"{timed.tflite.p50_ms:.3g}", f"{timed.speedup:.2f}"]
     if arguments.startup:
-        mine, theirs = (measure_startup(module, path, threads, step) for module in ("tflite_shim", oracle.module))
+        mine, theirs = (measure_startup(module, path, threads, invocation) for module in ("tflite_shim", oracle.module))
         cells += [f"{mine.first_ms:.0f}", f"{mine.warm_ms:.0f} / {theirs.warm_ms:.0f}"]
         cells += [f"{mine.peak_mib:.0f} / {theirs.peak_mib:.0f}"]
     print_row(cells)

@@ -11,7 +11,7 @@ from tflite_shim.commands.inputs.labels import Labels
 from tflite_shim.commands.inputs.layout import Layout
 from tflite_shim.commands.inputs.scaling import AROUND_ZERO
 from tflite_shim.commands.results.drawing import draw
-from tflite_shim.commands.results.evidence import KINDS, Output, Request, Scene
+from tflite_shim.commands.results.evidence import KINDS, Output, Query, Scene
 from tflite_shim.commands.results.interpretation import interpret
 from tflite_shim.file.metadata.records import BoxFormat, Normalization, TensorMetadata
 
@@ -37,8 +37,8 @@ SCENES = st.sampled_from(
         Scene(1, None, None, None, None, None),
     ]
 )
-REQUESTS = st.builds(
-    Request,
+QUERIES = st.builds(
+    Query,
     kind=st.none() | st.sampled_from(KINDS),
     labels=st.none() | st.integers(1, 4).map(lambda count: Labels("abcd"[:count])),
     label_offset=st.sampled_from([None, None, -1]),
@@ -51,8 +51,8 @@ REFUSALS = ("no output can be read as", "labels, but the outputs have", "labels 
 
 
 @settings(max_examples=400)
-@given(st.lists(st.tuples(TENSORS, METADATA), min_size=1, max_size=4), SCENES, REQUESTS)
-def test_any_outputs_give_results_or_one_of_our_refusals(tensors, scene, request):
+@given(st.lists(st.tuples(TENSORS, METADATA), min_size=1, max_size=4), SCENES, QUERIES)
+def test_any_outputs_give_results_or_one_of_our_refusals(tensors, scene, query):
     outputs = [
         Output(f"y{index}", {"index": index, "dtype": values.dtype.type, "quantization": (0, 0)}, values, metadata)
         for index, (values, metadata) in enumerate(tensors)
@@ -60,7 +60,7 @@ def test_any_outputs_give_results_or_one_of_our_refusals(tensors, scene, request
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         try:
-            picture = draw(interpret(outputs, scene, request), scene)
+            picture = draw(interpret(outputs, scene, query), scene)
         except ValueError as error:
             assert any(refusal in str(error) for refusal in REFUSALS), error
         else:

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tflite_shim.commands.cli.subcommands import COMMANDS, load_command
-from tflite_shim.commands.cli.terminal import USAGE_ERROR, USER_ERRORS, Terminal
+from tflite_shim.commands.cli.terminal import USAGE_ERROR, Terminal
+from tflite_shim.commands.errors import USER_ERRORS
 
 
 class _Parser(argparse.ArgumentParser):

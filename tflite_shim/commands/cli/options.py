@@ -16,8 +16,8 @@ from tflite_shim.commands.comparison.families import families
 from tflite_shim.commands.inputs.audio import USUAL_SAMPLE_RATE
 from tflite_shim.commands.inputs.files import Preprocessing, Supplied, read_inputs, split_item
 from tflite_shim.commands.inputs.ports import Ports
-from tflite_shim.commands.measurement.driver import Driver, Step
-from tflite_shim.commands.measurement.steps import step_for
+from tflite_shim.commands.measurement.driver import Driver, Invocation
+from tflite_shim.commands.measurement.invocations import invocation_for
 from tflite_shim.file.metadata.reader import read_metadata
 from tflite_shim.file.metadata.records import Metadata
 
@@ -29,7 +29,7 @@ _DIMS = re.compile(r"\[?(\d+(?:\s*[,x]\s*\d+)*)?\]?")
 class Invoke(NamedTuple):
     driver: Driver
     ports: Ports
-    step: Step
+    invocation: Invocation
     metadata: Metadata
     supplied: Supplied
 
@@ -69,7 +69,7 @@ def load_invoke(arguments: argparse.Namespace, terminal: Terminal, signature: st
     metadata = metadata_for(arguments.model, driver.interpreter, ports, terminal)
     supplied = supplied_inputs(arguments, ports, metadata, terminal)
     feeds = ports.feeds(np.random.default_rng(arguments.seed), supplied.arrays)
-    return Invoke(driver, ports, step_for(ports, feeds), metadata, supplied)
+    return Invoke(driver, ports, invocation_for(ports, feeds), metadata, supplied)
 
 
 def resized(ports: Ports, shapes: Shapes) -> Ports:

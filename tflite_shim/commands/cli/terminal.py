@@ -21,9 +21,9 @@ from rich.text import Text
 
 from iree_core.progress import listening
 from tflite_shim.commands.comparison.wording import printable
+from tflite_shim.commands.errors import error_text
 
 USAGE_ERROR = 2
-USER_ERRORS = (ValueError, RuntimeError, OSError, MemoryError, ImportError)
 _STYLES = {"ok": "green", "weak": "yellow", "differs": "bold red"}
 _UNLIMITED_WIDTH = 10_000
 
@@ -56,13 +56,7 @@ class Terminal:
         self._err.print(Text(f"note: {printable(text)}", "yellow"), soft_wrap=True)
 
     def error(self, error: BaseException | str) -> None:
-        """One line, whatever the message."""
-        text = str(error)
-        if isinstance(error, OSError) and error.filename and error.strerror:
-            text = f"{error.filename}: {error.strerror}"
-        elif isinstance(error, ImportError):
-            text = f"this needs a package that is not installed: {text}"
-        self._err.print(Text(f"tflite-shim: error: {printable(' '.join(text.split()))}", "red"), soft_wrap=True)
+        self._err.print(Text(f"tflite-shim: error: {printable(error_text(error))}", "red"), soft_wrap=True)
 
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
         """The first `text_columns` are aligned left, and figures right."""

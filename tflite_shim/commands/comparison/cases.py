@@ -10,8 +10,8 @@ import numpy as np
 
 from iree_core.dtypes import Array
 from tflite_shim.commands.inputs.ports import PerInput, Ports
-from tflite_shim.commands.measurement.driver import Step
-from tflite_shim.commands.measurement.steps import step_for
+from tflite_shim.commands.measurement.driver import Invocation
+from tflite_shim.commands.measurement.invocations import invocation_for
 from tflite_shim.interpreter import Interpreter
 
 
@@ -19,11 +19,11 @@ class Case(NamedTuple):
     """Consecutive invokes of one entry point at one set of shapes."""
 
     ports: Ports
-    steps: list[Step]
+    invocations: list[Invocation]
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
-        return tuple(value.shape for value in self.steps[0].inputs.values())
+        return tuple(value.shape for value in self.invocations[0].inputs.values())
 
 
 def plan_cases(
@@ -49,14 +49,14 @@ def plan_cases(
     for wanted in shapes or [()]:
         ports = first.resized(wanted)
         feeds = [ports.feeds(rng, inputs) for _ in range(invokes)]
-        yield Case(ports, [step_for(ports, each) for each in feeds])
+        yield Case(ports, [invocation_for(ports, each) for each in feeds])
     shares_inputs = any(ports.subgraph == 0 for ports in others)
     indices = [details["index"] for details in first.inputs]
     last = [dict(zip(indices, each, strict=True)) if shares_inputs else {} for each in feeds]
     del feeds
     for ports in others:
         if ports.outputs or ports.subgraph != 0:
-            yield Case(ports, [step_for(ports, ports.feeds(rng, _kept(ports, known))) for known in last])
+            yield Case(ports, [invocation_for(ports, ports.feeds(rng, _kept(ports, known))) for known in last])
 
 
 def _kept(ports: Ports, known: Mapping[int, Array]) -> dict[int, Array]:

@@ -19,7 +19,7 @@ from tflite_shim.commands.comparison.families import families
 from tflite_shim.commands.comparison.judging import Judge, Sample, Tolerance
 from tflite_shim.commands.comparison.report import LayerReport, OutputReport, Report, Verdict
 from tflite_shim.commands.inputs.ports import PerInput
-from tflite_shim.commands.measurement.driver import Driver, Step
+from tflite_shim.commands.measurement.driver import Driver, Invocation
 from tflite_shim.commands.measurement.oracle import Oracle, OracleCrash, OracleError
 from tflite_shim.commands.measurement.profiles import dispatch_times, profile
 from tflite_shim.commands.measurement.timing import Race, race
@@ -32,7 +32,7 @@ _PROFILE_RUNS = 5
 _WORST_FIRST = ("mismatch", "inconclusive", "match")
 
 Answers = list[list[Array] | None]
-"""The outputs of each step of each case, in order."""
+"""The outputs of each invocation of each case, in order."""
 
 
 def compare(
@@ -93,7 +93,7 @@ class _Answered(NamedTuple):
     """The first invoke of a case that TFLite could run, and the first kernel set that did."""
 
     subgraph: int
-    step: Step
+    invocation: Invocation
     kernel_set: str
 
 
@@ -133,10 +133,10 @@ class _Comparison:
         from tflite_shim.commands.comparison.layers import compare_layers, computed_tensors
 
         layers: tuple[LayerReport, ...] = ()
-        subgraph, step, kernel_set = self.answered[0]
+        subgraph, invocation, kernel_set = self.answered[0]
         try:
             self.oracle.call(Driver.load, self.source, 1, kernel_set, keep_tensors=True)
-            self.oracle.call(Driver.run, step)
+            self.oracle.call(Driver.run, invocation)
             theirs = self.oracle.call(Driver.tensors, computed_tensors(model.subgraphs[subgraph]), subgraph)
         except OracleError as error:
             self.notes.append(f"The layers were not checked, because TFLite could not keep its tensors: {error}")
@@ -148,35 +148,35 @@ class _Comparison:
 
     def measure_speed(self, report: Report) -> Report:
         compared = {output.signature for output in report.outputs}
-        first, *others = (each for each in self.answered if each.step.signature in compared)
+        first, *others = (each for each in self.answered if each.invocation.signature in compared)
         speed = self._race(first)
-        dispatches = dispatch_times(profile(self.ours, first.step, _PROFILE_RUNS), _PROFILE_RUNS)
-        signatures = {each.step.signature: each for each in (*others, first) if each.step.signature}
+        dispatches = dispatch_times(profile(self.ours, first.invocation, _PROFILE_RUNS), _PROFILE_RUNS)
+        signatures = {each.invocation.signature: each for each in (*others, first) if each.invocation.signature}
         keys = [key for key in dict.fromkeys(output.signature for output in report.outputs) if key in signatures]
         speeds = {key: speed if signatures[key] is first else self._race(signatures[key]) for key in keys if keys[1:]}
         return dataclasses.replace(report, speed=speed, dispatches=tuple(dispatches), signature_speeds=speeds)
 
     def _race(self, answered: _Answered) -> Race:
-        self.progress(f"timing {answered.step.signature or ''}".strip())
+        self.progress(f"timing {answered.invocation.signature or ''}".strip())
         try:
             self.oracle.call(Driver.load, self.source, self.threads, answered.kernel_set)
-            return race(self.ours, self.oracle, answered.step, _RACE_SECONDS)
+            return race(self.ours, self.oracle, answered.invocation, _RACE_SECONDS)
         except OracleError as error:
             self.notes.append(f"TFLite could not be timed: {error}")
-            return race(self.ours, None, answered.step, _RACE_SECONDS)
+            return race(self.ours, None, answered.invocation, _RACE_SECONDS)
 
     def _check_group(self, cases: list[Case], tolerance: Tolerance | None) -> tuple[Verdict, list[OutputReport]]:
-        steps = [step for case in cases for step in case.steps]
+        invocations = [invocation for case in cases for invocation in case.invocations]
         key = cases[0].ports.signature
         subject = "the model" if key is None else f"signature {key}"
-        theirs, crashed = self._ask_tflite(steps, subject)
+        theirs, crashed = self._ask_tflite(invocations, subject)
         if theirs:
             kernel_set = KERNEL_SETS[next(iter(theirs))]
-            self.answered += [_Answered(case.ports.subgraph, case.steps[0], kernel_set) for case in cases]
+            self.answered += [_Answered(case.ports.subgraph, case.invocations[0], kernel_set) for case in cases]
         self.progress(f"compiling and running {subject}")
         try:
             self.ours.load(self.path, self.threads)
-            ours = [self.ours.run(step) for step in steps]
+            ours = [self.ours.run(invocation) for invocation in invocations]
         except (RuntimeError, ValueError) as error:
             if not theirs and not crashed:
                 what = self.path if key is None else f"{subject} of {self.path}"
@@ -188,14 +188,14 @@ class _Comparison:
         outputs = list(_judge_outputs(cases, ours, theirs, tolerance))
         return "match" if all(each.passed for each in outputs) else "mismatch", outputs
 
-    def _ask_tflite(self, steps: Sequence[Step], subject: str) -> tuple[dict[str, Answers], bool]:
+    def _ask_tflite(self, invocations: Sequence[Invocation], subject: str) -> tuple[dict[str, Answers], bool]:
         """The answers of each kernel set that has any, and whether one crashed."""
         answers, crashed = {}, False
         for name, kernel_set in KERNEL_SETS.items():
             self.progress(f"running {subject} on TFLite's {name} kernels")
             try:
                 self.oracle.call(Driver.load, self.source, 1, kernel_set)
-                answers[name] = [self.oracle.call(Driver.run, step) for step in steps]
+                answers[name] = [self.oracle.call(Driver.run, invocation) for invocation in invocations]
             except OracleError as error:
                 crashed |= isinstance(error, OracleCrash)
                 self.notes.append(f"TFLite's {name} kernels gave no answer: {error}")
@@ -211,9 +211,9 @@ def _judge_outputs(
 ) -> Iterator[OutputReport]:
     by_case: defaultdict[tuple[int, int], list[Sample]] = defaultdict(list)
     by_tensor: defaultdict[tuple[int, int], list[Sample]] = defaultdict(list)
-    numbers = (number for number, case in enumerate(cases) for _ in case.steps)
-    for step, (number, values) in enumerate(zip(numbers, ours, strict=True)):
-        answered = {name: found for name, answers in theirs.items() if (found := answers[step]) is not None}
+    numbers = (number for number, case in enumerate(cases) for _ in case.invocations)
+    for invocation, (number, values) in enumerate(zip(numbers, ours, strict=True)):
+        answered = {name: found for name, answers in theirs.items() if (found := answers[invocation]) is not None}
         for position, details in enumerate(cases[number].ports.outputs if answered and values else ()):
             sample = Sample((values or [])[position], {name: found[position] for name, found in answered.items()})
             by_case[number, position].append(sample)

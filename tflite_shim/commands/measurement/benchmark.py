@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from tflite_shim.commands.measurement.driver import Driver, Step
+from tflite_shim.commands.measurement.driver import Driver, Invocation
 from tflite_shim.commands.measurement.oracle import NoOracle, Oracle, OracleCrash, OracleError
 from tflite_shim.commands.measurement.startup import Startup, measure_startup
 from tflite_shim.commands.measurement.timing import Race, race
@@ -31,13 +31,13 @@ def benchmark(
     oracle: Oracle | NoOracle,
     model: str,
     threads: int,
-    step: Step,
+    invocation: Invocation,
     seconds: float,
     progress: Callable[[str], None],
 ) -> Benchmark:
     """`ours` has the model loaded."""
     progress("compiling")
-    ours.run(step)
+    ours.run(invocation)
     progress("timing")
     latency, theirs, note = None, None, None
     program = ours.interpreter._interpreter.program
@@ -49,32 +49,32 @@ def benchmark(
         try:
             oracle.call(Driver.load, model, threads)
             needs_genai = any(name.startswith("odml.update_") for name in program.interface.custom_operators)
-            latency = race(ours, oracle, step, seconds)
-            theirs = measure_startup(oracle.module, model, threads, step, needs_genai=needs_genai)
+            latency = race(ours, oracle, invocation, seconds)
+            theirs = measure_startup(oracle.module, model, threads, invocation, needs_genai=needs_genai)
         except RuntimeError as error:
             note = f"TFLite could not run the model: {error}"
-    latency = latency or race(ours, None, step, seconds)
+    latency = latency or race(ours, None, invocation, seconds)
     progress("starting new processes")
-    startup = measure_startup("tflite_shim", model, threads, step)
-    shapes = tuple(value.shape for value in step.inputs.values())
+    startup = measure_startup("tflite_shim", model, threads, invocation)
+    shapes = tuple(value.shape for value in invocation.inputs.values())
     name = oracle.name if isinstance(oracle, Oracle) else None
-    return Benchmark(model, shapes, threads, name, latency, startup, theirs, note, step.signature)
+    return Benchmark(model, shapes, threads, name, latency, startup, theirs, note, invocation.signature)
 
 
 def race_signatures(
-    ours: Driver, oracle: Oracle | None, steps: Iterable[Step], seconds: float, note: Callable[[str], None]
+    ours: Driver, oracle: Oracle | None, invocations: Iterable[Invocation], seconds: float, note: Callable[[str], None]
 ) -> dict[str, Race]:
     """The latency of each signature that runs. Both sides have the model loaded."""
     races = {}
-    for step in steps:
-        key = str(step.signature)
+    for invocation in invocations:
+        key = str(invocation.signature)
         try:
             try:
-                races[key] = race(ours, oracle, step, seconds)
+                races[key] = race(ours, oracle, invocation, seconds)
             except OracleError as error:
                 note(f"TFLite could not run signature {key}: {error}")
                 oracle = None if isinstance(error, OracleCrash) else oracle  # A new process has no model loaded.
-                races[key] = race(ours, None, step, seconds)
+                races[key] = race(ours, None, invocation, seconds)
         except (RuntimeError, ValueError) as error:
             note(f"signature {key} cannot run on seeded inputs: {error}")
     return races

@@ -1,4 +1,4 @@
-"""Drives any module that has TFLite's `Interpreter`, so that both sides run the very same steps."""
+"""Drives any module that has TFLite's `Interpreter`, so that both sides run the very same calls."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from iree_core.dtypes import Array
 _LEAST_CALLS = 3
 
 
-class Step(NamedTuple):
+class Invocation(NamedTuple):
     """One invoke. `inputs` and `outputs` are tensor indices, or names if there is a signature."""
 
     signature: str | None
@@ -49,19 +49,19 @@ class Driver:
             experimental_preserve_all_tensors=keep_tensors,
         )
 
-    def run(self, step: Step) -> list[Array] | None:
-        """The step's outputs, or None where TFLite will not give them: from a signature, if one is empty."""
-        if step.signature is None:
-            self._allocate(step)
-            self._invoke(step)
-            return [self._read(index) for index in step.outputs]
+    def run(self, invocation: Invocation) -> list[Array] | None:
+        """The invocation's outputs, or None where TFLite will not give them: from a signature, if one is empty."""
+        if invocation.signature is None:
+            self._allocate(invocation)
+            self._invoke(invocation)
+            return [self._read(index) for index in invocation.outputs]
         try:
-            values = self.interpreter.get_signature_runner(step.signature)(**step.inputs)
+            values = self.interpreter.get_signature_runner(invocation.signature)(**invocation.inputs)
         except ValueError as error:
             if "Invalid tensor size" in str(error):
                 return None
             raise
-        return [np.asarray(values[name]) for name in step.outputs]
+        return [np.asarray(values[name]) for name in invocation.outputs]
 
     def tensors(self, indices: Sequence[int], subgraph: int) -> dict[int, Array]:
         """Those of the tensors that can be read."""
@@ -72,31 +72,31 @@ class Driver:
                 found[index] = np.asarray(value)
         return found
 
-    def time(self, step: Step, seconds: float, calls: int = _LEAST_CALLS) -> list[float]:
+    def time(self, invocation: Invocation, seconds: float, calls: int = _LEAST_CALLS) -> list[float]:
         """The seconds of each round of set, invoke and get: at least `calls` of them, over at least `seconds`."""
-        outputs = self.run(step) or ()
-        readable = [index for index, value in zip(step.outputs, outputs, strict=False) if value.size]
-        runner = step.signature and self.interpreter.get_signature_runner(step.signature)
+        outputs = self.run(invocation) or ()
+        readable = [index for index, value in zip(invocation.outputs, outputs, strict=False) if value.size]
+        runner = invocation.signature and self.interpreter.get_signature_runner(invocation.signature)
         times: list[float] = []
         end = time.perf_counter() + seconds
         while (start := time.perf_counter()) < end or len(times) < calls:
             if runner:
-                runner(**step.inputs)
+                runner(**invocation.inputs)
             else:
-                self._invoke(step)
+                self._invoke(invocation)
                 for index in readable:
                     self.interpreter.get_tensor(index)
             times.append(time.perf_counter() - start)
         return times
 
-    def _allocate(self, step: Step) -> None:
-        for index, value in step.inputs.items():
+    def _allocate(self, invocation: Invocation) -> None:
+        for index, value in invocation.inputs.items():
             if value.ndim:  # On AArch64, LiteRT crashes when it resizes to a scalar.
                 self.interpreter.resize_tensor_input(index, value.shape)
         self.interpreter.allocate_tensors()
 
-    def _invoke(self, step: Step) -> None:
-        for index, value in step.inputs.items():
+    def _invoke(self, invocation: Invocation) -> None:
+        for index, value in invocation.inputs.items():
             self.interpreter.set_tensor(index, value)
         self.interpreter.invoke()
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iree_core.hal.profiling import CommandTiming
-from tflite_shim.commands.measurement.driver import Driver, Step
+from tflite_shim.commands.measurement.driver import Driver, Invocation
 
 _NODE_NUMBER = re.compile(r" \d+$")
 
@@ -25,11 +25,11 @@ class DispatchTime:
     on_numpy: bool
 
 
-def profile(driver: Driver, step: Step, runs: int) -> list[CommandTiming]:
-    driver.run(step)
+def profile(driver: Driver, invocation: Invocation, runs: int) -> list[CommandTiming]:
+    driver.run(invocation)
     with driver.interpreter._interpreter.profiling() as collected:
         for _ in range(runs):
-            driver.run(step)
+            driver.run(invocation)
     timings: list[CommandTiming] = collected.commands
     return timings
 

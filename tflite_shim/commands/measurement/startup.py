@@ -9,7 +9,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-from tflite_shim.commands.measurement.driver import Step
+from tflite_shim.commands.measurement.driver import Invocation
 from tflite_shim.commands.measurement.oracle import child_environment
 
 _RUNS = 3
@@ -47,9 +47,11 @@ class Startup:
     peak_mib: float
 
 
-def measure_startup(module: str, path: str, threads: int, step: Step, *, needs_genai: bool = False) -> Startup:
+def measure_startup(
+    module: str, path: str, threads: int, invocation: Invocation, *, needs_genai: bool = False
+) -> Startup:
     """The warm figures are the best of a few runs."""
-    request = pickle.dumps((module, path, threads, step.signature, step.inputs, needs_genai))
+    request = pickle.dumps((module, path, threads, invocation.signature, invocation.inputs, needs_genai))
     with tempfile.TemporaryDirectory() as cache:
         (first, _), *warm = [_launch(request, cache) for _ in range(1 + _RUNS)]
     return Startup(first, min(ms for ms, _ in warm), min(mib for _, mib in warm))

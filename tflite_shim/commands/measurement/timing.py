@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tflite_shim.commands.measurement.driver import Driver, Step
+from tflite_shim.commands.measurement.driver import Driver, Invocation
 from tflite_shim.commands.measurement.oracle import Oracle
 
 _ROUNDS = 7
@@ -40,14 +40,14 @@ class Race:
     speedup: float | None
 
 
-def race(ours: Driver, oracle: Oracle | None, step: Step, seconds: float) -> Race:
+def race(ours: Driver, oracle: Oracle | None, invocation: Invocation, seconds: float) -> Race:
     """Both sides must have their model loaded. Each runs for about `seconds`."""
     mine, theirs = [], []
     for _ in range(_ROUNDS):
-        mine.append(ours.time(step, seconds / _ROUNDS))
+        mine.append(ours.time(invocation, seconds / _ROUNDS))
         if oracle is not None:
             time.sleep(_SETTLE_SECONDS)
-            theirs.append(oracle.call(Driver.time, step, seconds / _ROUNDS))
+            theirs.append(oracle.call(Driver.time, invocation, seconds / _ROUNDS))
             time.sleep(_SETTLE_SECONDS)
     if not theirs:
         return Race(Latency.of(mine), None, None)

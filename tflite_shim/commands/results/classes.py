@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tflite_shim.commands.results.calibration import calibrated
-from tflite_shim.commands.results.evidence import Output, Request, label_of
+from tflite_shim.commands.results.evidence import Output, Query, label_of
 from tflite_shim.commands.results.records import Choice, Classes
 
 USUAL_TOP = 5
@@ -19,13 +19,13 @@ def class_count(output: Output) -> int:
     return int(shape[1] if len(shape) == 4 and shape[2:] == (1, 1) else shape[-1])
 
 
-def read_scores(output: Output, names: Mapping[int, str], request: Request) -> Classes:
+def read_scores(output: Output, names: Mapping[int, str], query: Query) -> Classes:
     count = class_count(output)
     scores = calibrated(output.real.reshape(-1, count), np.arange(count), output.metadata.calibration)
     rows = []
     for row in scores:
-        best = np.argsort(-row, kind="stable")[: request.top or USUAL_TOP]
-        kept = best if request.threshold is None else best[row[best] >= request.threshold]
+        best = np.argsort(-row, kind="stable")[: query.top or USUAL_TOP]
+        kept = best if query.threshold is None else best[row[best] >= query.threshold]
         rows.append([Choice(index, label_of(index, names), float(row[index])) for index in kept.tolist()])
     return Classes((output.name,), rows)
 

@@ -9,7 +9,7 @@ import numpy as np
 from tflite_shim.commands.inputs.labels import Labels
 from tflite_shim.commands.results.calibration import calibrated
 from tflite_shim.commands.results.detectors import Candidates, Detector
-from tflite_shim.commands.results.evidence import LARGEST_CLASS, Request, Scene, is_background, label_of
+from tflite_shim.commands.results.evidence import LARGEST_CLASS, Query, Scene, is_background, label_of
 from tflite_shim.commands.results.records import Box, Detection, Detections
 
 USUAL_THRESHOLD = 0.5
@@ -17,9 +17,9 @@ USUAL_THRESHOLD = 0.5
 _SIZE_WITHOUT_A_PICTURE = (1000, 1000)
 
 
-def read_detections(detector: Detector, scene: Scene, request: Request) -> Iterator[Detections]:
-    names, size = _names(detector, request), _size(scene)
-    thresholds = request.threshold, detector.of_scores.threshold, USUAL_THRESHOLD
+def read_detections(detector: Detector, scene: Scene, query: Query) -> Iterator[Detections]:
+    names, size = _names(detector, query), _size(scene)
+    thresholds = query.threshold, detector.of_scores.threshold, USUAL_THRESHOLD
     threshold = next(each for each in thresholds if each is not None)
     for item, candidates in enumerate(detector.items):
         found = sorted(_objects(candidates, detector, names, size), key=lambda each: -each.score)
@@ -28,7 +28,7 @@ def read_detections(detector: Detector, scene: Scene, request: Request) -> Itera
             item,
             *size,
             threshold,
-            detections=[each for each in found if each.score >= threshold][: request.top],
+            detections=[each for each in found if each.score >= threshold][: query.top],
             best_rejected=next((each for each in found if each.score < threshold), None),
         )
 
@@ -51,24 +51,24 @@ def _size(scene: Scene) -> tuple[int, int]:
     return (scene.layout.width, scene.layout.height) if scene.layout else _SIZE_WITHOUT_A_PICTURE
 
 
-def _names(detector: Detector, request: Request) -> dict[int, str]:
+def _names(detector: Detector, query: Query) -> dict[int, str]:
     count, own = detector.class_count, detector.of_classes.labels
-    if request.labels:
-        if (names := _fitted(request.labels, count, request)) is not None:
+    if query.labels:
+        if (names := _fitted(query.labels, count, query)) is not None:
             return names
-        request.note(
-            f"the labels are not used: there are {len(request.labels)}, and the detector has {count} classes; "
+        query.note(
+            f"the labels are not used: there are {len(query.labels)}, and the detector has {count} classes; "
             "--label-offset says which class the first label names"
         )
     if not own:
         return {}
-    return _fitted(Labels(own), count, request) or Labels(own).by_class(None) or {}
+    return _fitted(Labels(own), count, query) or Labels(own).by_class(None) or {}
 
 
-def _fitted(labels: Labels, count: int | None, request: Request) -> dict[int, str] | None:
+def _fitted(labels: Labels, count: int | None, query: Query) -> dict[int, str] | None:
     """Training lists start with the background, or count from 1 to leave room for it. Detectors leave it out."""
-    if request.label_offset is not None:
-        return labels.by_class(count, request.label_offset)
+    if query.label_offset is not None:
+        return labels.by_class(count, query.label_offset)
     as_written = labels.by_class(None) or {}
     has_background = is_background(as_written.get(0, "")) and count in (None, len(labels) - 1)
     counts_from_one = min(as_written, default=0) == 1 and count is None
@@ -76,5 +76,5 @@ def _fitted(labels: Labels, count: int | None, request: Request) -> dict[int, st
         return labels.by_class(count)
     shifted = {number - 1: name for number, name in as_written.items()}
     if count is None:
-        request.note(f"class 0 is taken to be {label_of(0, shifted)!r}; --label-offset gives the first label's class")
+        query.note(f"class 0 is taken to be {label_of(0, shifted)!r}; --label-offset gives the first label's class")
     return shifted

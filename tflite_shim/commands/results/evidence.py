@@ -66,7 +66,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Request:
+class Query:
     """What the user asked for. `kind` is one of KINDS, or None to find it."""
 
     kind: str | None

@@ -9,7 +9,7 @@ import numpy as np
 from iree_core.dtypes import Array
 from tflite_shim.commands.inputs.quantization import is_quantized
 from tflite_shim.commands.inputs.scaling import AROUND_ZERO, PIXELS, WHITE, ZERO_TO_ONE, onto, range_text
-from tflite_shim.commands.results.evidence import Request, Scene
+from tflite_shim.commands.results.evidence import Query, Scene
 from tflite_shim.commands.results.maps import Map
 from tflite_shim.commands.results.records import OutputImage
 from tflite_shim.file.metadata.records import Normalization
@@ -25,18 +25,18 @@ def has_picture_range(found: Map, scene: Scene) -> bool:
     return bool(_stated_scalings(found) or _likely_scalings(found, scene))
 
 
-def read_picture(found: Map, scene: Scene, request: Request) -> Iterator[OutputImage]:
+def read_picture(found: Map, scene: Scene, query: Query) -> Iterator[OutputImage]:
     name, stated = found.output.name, found.output.metadata
     scaling = next(iter(_stated_scalings(found)), None)
     if scaling is None and (stated.normalization or stated.value_range):
         values = f"goes from {found.values.min():.3g} to {found.values.max():.3g}"
         advice = ". It may be wrong about the input too: --mean 0 --std 1 gives plain pixels"
         advice = advice if scene.picture and scene.picture.scaling != PIXELS else ""
-        request.note(f"output {name!r} {values}, which is not what the model's metadata says{advice}")
+        query.note(f"output {name!r} {values}, which is not what the model's metadata says{advice}")
     if scaling is None:
         scaling = next(iter(_likely_scalings(found, scene)), None) or _stretching(found.values)
-        if request.wants_picture:
-            request.note(f"the scaling of output {name!r} is a guess: {range_text(scaling)}")
+        if query.wants_picture:
+            query.note(f"the scaling of output {name!r} is a guess: {range_text(scaling)}")
     pixels = np.rint(np.clip(np.nan_to_num(_levels(found.values, scaling)), 0, WHITE)).astype(np.uint8)
     for item, picture in enumerate(pixels):
         height, width, channels = picture.shape

@@ -16,9 +16,9 @@ from tflite_shim.commands.comparison.wording import duration_text, shape_text
 from tflite_shim.commands.inputs.ports import Ports
 from tflite_shim.commands.measurement import profiles
 from tflite_shim.commands.measurement.benchmark import Benchmark, benchmark, race_signatures
-from tflite_shim.commands.measurement.driver import Driver, Step
+from tflite_shim.commands.measurement.driver import Driver, Invocation
+from tflite_shim.commands.measurement.invocations import invocation_for
 from tflite_shim.commands.measurement.oracle import NoOracle, Oracle
-from tflite_shim.commands.measurement.steps import step_for
 from tflite_shim.commands.measurement.timing import Race
 from tflite_shim.interpreter import Interpreter
 
@@ -39,18 +39,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
     options.protect_files(arguments, [arguments.model], [arguments.trace])
     keys = _signatures_to_time(arguments)
-    driver, _, step, *_ = options.load_invoke(arguments, terminal, keys[0] if keys else None)
+    driver, _, invocation, *_ = options.load_invoke(arguments, terminal, keys[0] if keys else None)
     with terminal.progress(arguments.model) as progress, contextlib.ExitStack() as stack:
         try:
             oracle: Oracle | NoOracle = stack.enter_context(Oracle())
         except NoOracle as absence:
             oracle = absence
-        result = benchmark(driver, oracle, arguments.model, arguments.threads, step, arguments.seconds, progress)
+        result = benchmark(driver, oracle, arguments.model, arguments.threads, invocation, arguments.seconds, progress)
         runs = min(result.latency.ours.calls, _MOST_PROFILED_RUNS)
-        timings = profiles.profile(driver, step, runs) if arguments.profile or arguments.trace else []
-        steps = _seeded_steps(driver, keys[1:], arguments.seed, progress)
+        timings = profiles.profile(driver, invocation, runs) if arguments.profile or arguments.trace else []
+        invocations = _seeded_invocations(driver, keys[1:], arguments.seed, progress)
         rival = oracle if isinstance(oracle, Oracle) and result.latency.tflite else None
-        others = race_signatures(driver, rival, steps, arguments.seconds, terminal.note)
+        others = race_signatures(driver, rival, invocations, arguments.seconds, terminal.note)
     signatures = {keys[0]: result.latency, **others} if keys else {}
     if arguments.trace:
         arguments.trace.write_text(json.dumps(profiles.chrome_trace(timings)))
@@ -79,11 +79,13 @@ def _signatures_to_time(arguments: argparse.Namespace) -> list[str]:
     return sorted(ports, key=lambda key: (ports[key].may_use_files, ports[key].subgraph)) if len(ports) > 1 else []
 
 
-def _seeded_steps(driver: Driver, keys: Sequence[str], seed: int, progress: Callable[[str], None]) -> Iterator[Step]:
+def _seeded_invocations(
+    driver: Driver, keys: Sequence[str], seed: int, progress: Callable[[str], None]
+) -> Iterator[Invocation]:
     for key in keys:
         progress(f"compiling and timing {key}")
         ports = Ports.of(driver.interpreter, key)
-        yield step_for(ports, ports.feeds(np.random.default_rng(seed)))
+        yield invocation_for(ports, ports.feeds(np.random.default_rng(seed)))
 
 
 def _print_figures(result: Benchmark, terminal: Terminal) -> None:

@@ -9,11 +9,13 @@ import argparse
 import dataclasses
 
 from tflite_shim.commands.cli import options
-from tflite_shim.commands.cli.terminal import USAGE_ERROR, USER_ERRORS, Terminal
+from tflite_shim.commands.cli.terminal import USAGE_ERROR, Terminal
 from tflite_shim.commands.comparison import wording
 from tflite_shim.commands.comparison.compare import compare
+from tflite_shim.commands.comparison.models import find_models
 from tflite_shim.commands.comparison.page import render_page
 from tflite_shim.commands.comparison.report import Report
+from tflite_shim.commands.errors import USER_ERRORS
 from tflite_shim.commands.inputs.ports import Ports
 from tflite_shim.commands.measurement.oracle import NoOracle
 from tflite_shim.interpreter import Interpreter
@@ -25,7 +27,7 @@ _VERDICT_STYLES = {"match": "bold green", "mismatch": "bold red", "inconclusive"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("models", metavar="MODEL", nargs="+", help=".tflite files, or compiled .tfsm modules")
+    add("models", metavar="MODEL", nargs="+", help=".tflite files, .tfsm modules, bundles, or folders of them")
     options.add_inputs(parser)
     add("--shape", type=options.parse_shapes, action="append", default=[], help=f"{options.SHAPE_HELP}; repeatable")
     add("--signature", metavar="KEY", help="compare only this signature, and give it the inputs and shapes")
@@ -40,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
+    arguments.models = [model for path in arguments.models for model in find_models(path)]
     options.protect_files(arguments, [*arguments.models, arguments.against], [arguments.html])
     reports = []
     for model in arguments.models:

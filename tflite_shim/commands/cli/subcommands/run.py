@@ -19,7 +19,7 @@ from tflite_shim.commands.cli.terminal import Terminal
 from tflite_shim.commands.inputs.labels import read_labels
 from tflite_shim.commands.results.classes import USUAL_TOP
 from tflite_shim.commands.results.detections import USUAL_THRESHOLD
-from tflite_shim.commands.results.evidence import KINDS, Output, Request
+from tflite_shim.commands.results.evidence import KINDS, Output, Query
 from tflite_shim.commands.results.gathering import gather_outputs, gather_scene
 from tflite_shim.commands.results.interpretation import interpret
 from tflite_shim.commands.results.records import Classes, OutputImage, Result
@@ -49,21 +49,21 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
     options.protect_files(arguments, [arguments.model, arguments.labels], [arguments.output, arguments.image])
     if arguments.image:
         drawing.format_of(arguments.image)
-    request = _request(arguments, terminal)
+    query = _query(arguments, terminal)
     invoke = options.load_invoke(arguments, terminal)
     with terminal.progress("compiling and running"):
-        values = invoke.driver.run(invoke.step) or []
+        values = invoke.driver.run(invoke.invocation) or []
     outputs = gather_outputs(invoke.ports, values, invoke.metadata)
     if arguments.output:
         _save(arguments.output, outputs)
-    scene = gather_scene(invoke.ports, list(invoke.step.inputs.values()), invoke.supplied, invoke.metadata)
-    results = interpret(outputs, scene, request)
+    scene = gather_scene(invoke.ports, list(invoke.invocation.inputs.values()), invoke.supplied, invoke.metadata)
+    results = interpret(outputs, scene, query)
     if arguments.image:
         drawing.save(drawing.draw(results, scene), arguments.image)
     if arguments.json:
         terminal.json(_report(arguments.model, results, outputs))
         return 0
-    if results and invoke.step.inputs and not arguments.input:
+    if results and invoke.invocation.inputs and not arguments.input:
         terminal.note("these results are for random values; --input gives the model a file")
     print_findings(results, outputs, terminal)
     if arguments.image:
@@ -73,8 +73,8 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
     return 0
 
 
-def _request(arguments: argparse.Namespace, terminal: Terminal) -> Request:
-    return Request(
+def _query(arguments: argparse.Namespace, terminal: Terminal) -> Query:
+    return Query(
         kind=arguments.kind,
         labels=read_labels(arguments.labels) if arguments.labels else None,
         label_offset=arguments.label_offset,

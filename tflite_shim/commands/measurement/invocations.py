@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from iree_core.dtypes import Array
 from tflite_shim.commands.inputs.ports import Ports
-from tflite_shim.commands.measurement.driver import Step
+from tflite_shim.commands.measurement.driver import Invocation
 
 
-def step_for(ports: Ports, feeds: Sequence[Array]) -> Step:
+def invocation_for(ports: Ports, feeds: Sequence[Array]) -> Invocation:
     key = "index" if ports.signature is None else "name"
     inputs = {details[key]: feed for details, feed in zip(ports.inputs, feeds, strict=True)}
-    return Step(ports.signature, inputs, tuple(details[key] for details in ports.outputs))
+    return Invocation(ports.signature, inputs, tuple(details[key] for details in ports.outputs))
