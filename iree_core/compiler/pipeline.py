@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
 from iree_core import progress
@@ -10,9 +9,7 @@ from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.emit.entry_points import wrap_entry_point
 from iree_core.compiler.emit.resources import Resources, WeightStore
 from iree_core.compiler.ir.entry import EntryPoint
-from iree_core.compiler.ir.graph import Graph
 from iree_core.compiler.machine.target import Target
-from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, FullyConnected, TransposedConv
 from iree_core.compiler.passes.dead_code import remove_dead_nodes
 from iree_core.compiler.passes.rewrite import run_stage
 from iree_core.compiler.rule_order import stages
@@ -39,10 +36,7 @@ def build_library(kernels: Sequence[Kernel], target: Target) -> bytes:
 def plan(entry: EntryPoint, target: Target | None) -> Schedule:
     """Rewrites the entry's graph in place and schedules it. Without a target it stays as it is and runs on NumPy."""
     if target is not None:
-        target = dataclasses.replace(target, direct_sums=_amplifies_rounding(entry.graph))
-        ops = (node.op for region in entry.graph.walk() for node in region.nodes)
-        has_convolutions = any(isinstance(op, Conv | DepthwiseConv | TransposedConv) for op in ops)
-        for rules in stages(target, has_convolutions=has_convolutions):
+        for rules in stages(target, entry.graph):
             run_stage(entry.graph, rules)
     remove_dead_nodes(entry.graph)
     schedule = schedule_entry(entry, target)
@@ -75,12 +69,3 @@ def emit_module(
         wrap_entry_point(schedule, resources)
     resources.finish(library_builder(list(resources.kernels), target) if target and resources.kernels else None)
     return module.build()
-
-
-def _amplifies_rounding(graph: Graph) -> bool:
-    """Quantising at run time turns a last-bit difference into a whole step, and deep models amplify that.
-
-    TFLite's kernel sets mostly differ by as much themselves. On these layers they agree exactly, so we must too.
-    """
-    ops = (node.op for region in graph.walk() for node in region.nodes)
-    return any(isinstance(op, Conv | FullyConnected) and op.always_symmetric for op in ops)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from iree_core.compiler.ir.graph import Graph
 from iree_core.compiler.machine.target import Target
+from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
 from iree_core.compiler.passes import (
     attention,
     audio,
@@ -20,7 +22,7 @@ from iree_core.compiler.passes.rewrite import Rule
 from iree_core.compiler.target_rules import fuse_elementwise, fuse_rows, fuse_views, pooling
 
 
-def stages(target: Target, *, has_convolutions: bool = True) -> list[list[Rule]]:
+def stages(target: Target, graph: Graph) -> list[list[Rule]]:
     """Each stage runs until none of its rules applies, before the next begins."""
     simplify = [
         contraction.stack_frames_as_channels,
@@ -68,14 +70,16 @@ def stages(target: Target, *, has_convolutions: bool = True) -> list[list[Rule]]
     # A concatenation takes its chains first, so that it also gets the views that they share.
     join = [fuse_views.compute_into_concat]
     view = [fuse_views.compute_through_views]
-    if has_convolutions:  # These rules import the kernels that they choose among.
+    ops = [node.op for region in graph.walk() for node in region.nodes]
+    if any(isinstance(op, Conv | DepthwiseConv | TransposedConv) for op in ops):
+        # These rules import the kernels that they choose among.
         from iree_core.compiler.target_rules import convolution, winograd
 
         simplify = [convolution.compute_phases_as_channels.given(target), *simplify]
         simplify.append(convolution.choose_kind_of_convolution)
         recognize += [
             convolution.join_narrow_groups.given(target),
-            winograd.keep_sums_direct.given(target),
+            winograd.keep_sums_direct.given(winograd.amplify_rounding(ops)),
             winograd.fold_wide_filters_into_channels.given(target),
             winograd.stack_bands_of_tall_filters.given(target),
         ]

@@ -58,8 +58,9 @@ def _run(dispatch, bindings, target):
         with k.loop(counts[2]) as z, k.loop(counts[1]) as y, k.loop(counts[0]) as x:
             k.workgroup = lambda axis=0: k.value((x, y, z)[axis])
             k.workgroup_count = lambda axis=0: k.value(counts[axis])
-            k.scratch = lambda dtype: k.binding(len(bindings), dtype)
+            k.scratch = lambda dtype: k.binding("scratch", dtype)
             dispatch.kernel.emit(k)
 
     scratch = np.full(dispatch.scratch, _STALE, U8)
-    assert load(emit_all_workgroups, target)(*bindings, scratch, push=dispatch.constants) == 0
+    run = load(emit_all_workgroups, target, bindings=(*dispatch.kernel.bindings, "scratch"))
+    assert run(*bindings, scratch, push=dispatch.constants) == 0

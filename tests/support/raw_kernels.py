@@ -39,6 +39,7 @@ NEON_TARGETS = [target for target in map(Target.named, EMULATED_CPUS) if CAN_EMU
 @dataclass(frozen=True)
 class Snippet:
     emit: Callable
+    bindings: tuple = tuple(range(16))  # Numbers name the arrays of a test.
 
     def __repr__(self):
         return "Snippet"
@@ -54,9 +55,9 @@ def guarded(array):
     return copy
 
 
-def load(emit, target):
+def load(emit, target, **fields):
     """Compile `emit(k)` into a function of arrays, which it updates, and push constants. It returns the status."""
-    ((symbol, code),) = compile_kernels([Snippet(emit)], target)
+    ((symbol, code),) = compile_kernels([Snippet(emit, **fields)], target)
     if CAN_EMULATE and target.name in EMULATED_CPUS:
         return functools.partial(_run_emulated, EMULATED_CPUS[target.name], code)
     machine = binding.Target.from_default_triple().create_target_machine()

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from iree_core.compiler.backend.linker import link
 from iree_core.compiler.codegen.llvm_text import (
     POINTER,
+    LlvmValue,
     ModuleText,
-    Term,
     byte_array,
     global_name,
     listed,
@@ -19,7 +19,7 @@ from iree_core.hal.executable import LIBRARY_VERSION
 
 QUERY_SYMBOL = "hal_executable_library_query"
 
-_NULL = Term(POINTER, "null")
+_NULL = LlvmValue(POINTER, "null")
 _NO_SANITIZER = 0
 
 
@@ -57,11 +57,11 @@ def library_object(
     module = ModuleText(target_triple, query_symbol, POINTER, ["i32"], "nounwind")
 
     @functools.cache
-    def text(content: str) -> Term:
+    def text(content: str) -> LlvmValue:
         return module.store_constant(byte_array(content.encode(errors="replace") + b"\0"))
 
-    def table(pointers: Sequence[Term]) -> Term:
-        return module.store_constant(Term(f"[{len(pointers)} x {POINTER}]", f"[{listed(pointers)}]"))
+    def table(pointers: Sequence[LlvmValue]) -> LlvmValue:
+        return module.store_constant(LlvmValue(f"[{len(pointers)} x {POINTER}]", f"[{listed(pointers)}]"))
 
     header = _struct(_word(LIBRARY_VERSION), _word(_NO_SANITIZER), text(name), text(",".join(sorted(features))))
     library = _struct(
@@ -78,9 +78,9 @@ def library_object(
     return compile(str(module))
 
 
-def _word(number: int) -> Term:
-    return Term("i32", str(number))
+def _word(number: int) -> LlvmValue:
+    return LlvmValue("i32", str(number))
 
 
-def _struct(*fields: Term) -> Term:
-    return Term(f"{{{', '.join(field.type for field in fields)}}}", f"{{{listed(fields)}}}")
+def _struct(*fields: LlvmValue) -> LlvmValue:
+    return LlvmValue(f"{{{', '.join(field.type for field in fields)}}}", f"{{{listed(fields)}}}")

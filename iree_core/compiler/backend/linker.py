@@ -10,14 +10,11 @@ import struct
 from collections.abc import Mapping
 
 from iree_core.compiler.backend.object_file import SYMBOL, ObjectFile, Section, Symbol
-from iree_core.compiler.machine.relocations import ABSOLUTE_64, PAGE_ADDRESS, LinkError, apply_relocation
+from iree_core.compiler.machine.relocations import ABSOLUTE_64, PAGE_SIZES, LinkError, apply_relocation, erratum_gap
 from iree_core.hal import elf
 
-# The largest page that systems of each kind use.
-_PAGE_SIZES = {elf.EM_X86_64: 4 << 10, elf.EM_AARCH64: 64 << 10}
 # A kernel's loops then sit in cache lines the same way, whatever it is linked with.
 _CODE_ALIGNMENT = 64
-_ERRATUM_PAGE, _ERRATUM_BYTES = 4 << 10, 8
 _SEGMENT_COUNT = 4
 _DYNAMIC_ENTRY_COUNT = 9
 _GLOBAL_FUNCTION = 0x12
@@ -25,10 +22,10 @@ _GLOBAL_FUNCTION = 0x12
 
 def link(objects: Mapping[str, bytes], exported: str) -> bytes:
     """Link objects, given by the symbol that each provides to the others. An object may be given more than once."""
-    return _Linker(objects, exported).link()
+    return Linker(objects, exported).link()
 
 
-class _Linker:
+class Linker:
     """Builds the memory image; the file is the image without the gap between its segments."""
 
     def __init__(self, objects: Mapping[str, bytes], exported: str) -> None:
@@ -37,9 +34,9 @@ class _Linker:
         self._names = {file: name for name, file in self._providers.items()}
         self._exported = exported
         self._machine = self._providers[exported].machine
-        if self._machine not in _PAGE_SIZES or any(file.machine != self._machine for file in self._names):
-            raise LinkError("the objects must all be for x86-64, or all for AArch64")
-        self._page_size = _PAGE_SIZES[self._machine]
+        if self._machine not in PAGE_SIZES or any(file.machine != self._machine for file in self._names):
+            raise LinkError("the objects must all be for one architecture that has a target")
+        self._page_size = PAGE_SIZES[self._machine]
         self._image = bytearray(elf.FILE_HEADER.size + _SEGMENT_COUNT * elf.SEGMENT_HEADER.size)
         self._addresses: dict[tuple[ObjectFile, int], int] = {}
 
@@ -96,20 +93,9 @@ class _Linker:
                     )
                 if section.executable == executable:
                     alignment = max(section.alignment, _CODE_ALIGNMENT) if executable else section.alignment
-                    self._image += bytes(self._erratum_gap(section, self._append(b"", alignment), alignment))
+                    places = [(each.kind, each.offset) for each in section.relocations]
+                    self._image += bytes(erratum_gap(self._machine, places, self._append(b"", alignment), alignment))
                     self._addresses[file, index] = self._append(section.content, alignment)
-
-    def _erratum_gap(self, section: Section, address: int, alignment: int) -> int:
-        """How much later a section must start, so that no `adrp` is among the last two instructions of 4 KiB.
-
-        There, by its erratum 843419, a Cortex-A53 may give a wrong address to a load that follows.
-        """
-        is_arm = self._machine == elf.EM_AARCH64
-        offsets = [each.offset for each in section.relocations if is_arm and each.kind == PAGE_ADDRESS]
-        for gap in range(0, _ERRATUM_PAGE, alignment):
-            if all((address + gap + offset) % _ERRATUM_PAGE < _ERRATUM_PAGE - _ERRATUM_BYTES for offset in offsets):
-                return gap
-        raise LinkError(f"cannot place {section.name} clear of the Cortex-A53's erratum 843419")
 
     def _relocate(self) -> bytes:
         """Apply every relocation, and return the table of those that the loader must finish."""

@@ -16,9 +16,9 @@ from llvmlite import binding
 from llvmlite.binding import ffi
 
 from iree_core import progress
-from iree_core.compiler.codegen.builder import Builder
 from iree_core.compiler.codegen.dialect import create_context
 from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.machine.builders import builder_for
 from iree_core.compiler.machine.target import Target
 from iree_core.hal.device import Device
 
@@ -89,7 +89,7 @@ def kernel_symbol(kernel: Kernel) -> str:
 
 
 def kernel_ir(kernel: Kernel, target: Target) -> str:
-    k = Builder(kernel_symbol(kernel), target)
+    k = builder_for(target, kernel_symbol(kernel), kernel.bindings)
     kernel.emit(k)
     return k.finish()
 
@@ -140,8 +140,8 @@ def _set_up_llvm() -> None:
 
 def _create_machine(target: Target) -> binding.TargetMachine:
     return binding.Target.from_triple(target.triple).create_target_machine(
-        cpu="x86-64" if target.is_x86 else "generic",
-        features=",".join(f"+{feature}" for feature in sorted(target.features | target.workarounds)),
+        cpu=target.llvm_cpu,
+        features=",".join(f"+{feature}" for feature in sorted(target.llvm_features)),
         reloc="pic",
         codemodel="small",
     )

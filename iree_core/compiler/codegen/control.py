@@ -8,12 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, overload
 
 from iree_core.compiler.codegen.emitter import Emitter
-from iree_core.compiler.codegen.llvm_text import (
-    Block,
-    ModuleText,
-    Phi,
-    Term,
-)
+from iree_core.compiler.codegen.llvm_text import Block, LlvmValue, ModuleText, Phi
 from iree_core.compiler.codegen.values import Condition, Index, Operand, Vector
 from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import I32
@@ -23,13 +18,13 @@ class Storable(Protocol):
     """What a variable can hold: a value or a pointer."""
 
     @property
-    def llvm(self) -> Term: ...
+    def llvm(self) -> LlvmValue: ...
 
-    def like(self, llvm: Term) -> Any: ...
+    def like(self, llvm: LlvmValue) -> Any: ...
 
 
 T = TypeVar("T", bound=Storable)
-_Snapshot: TypeAlias = "dict[Variable[Any], Term]"
+_Snapshot: TypeAlias = "dict[Variable[Any], LlvmValue]"
 
 
 class Variable(Generic[T]):
@@ -39,7 +34,7 @@ class Variable(Generic[T]):
         self._flow = flow
         self._initial = initial
         self._depth = len(flow.regions)
-        self.current: Term = initial.llvm
+        self.current: LlvmValue = initial.llvm
 
     def _enter_open_regions(self) -> None:
         for region in self._flow.regions[self._depth :]:

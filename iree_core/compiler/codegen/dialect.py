@@ -9,10 +9,7 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from iree_core.compiler.codegen.llvm_text import (
-    ModuleText,
-    Term,
-)
+from iree_core.compiler.codegen.llvm_text import LlvmValue
 
 if TYPE_CHECKING:
     from llvmlite import binding
@@ -36,22 +33,21 @@ def create_context() -> binding.ContextRef:
     return context.ContextRef(create(True) if create.argtypes else create())
 
 
-def splat_text(scalar: Term, lanes: int) -> str:
+def splat_text(scalar: LlvmValue, lanes: int) -> str:
     """A vector constant with `scalar` in every lane."""
     if llvm_version() >= _SPLAT_CONSTANTS_SINCE:
         return f"splat ({scalar.typed})"
     return f"<{', '.join([scalar.typed] * lanes)}>"
 
 
-def intrinsic_arguments(module: ModuleText, name: str, arguments: Sequence[Term]) -> Sequence[Term]:
+def has_new_intrinsics() -> bool:
+    """Whether intrinsics take operands in their true types, and masked accesses no alignment."""
+    return llvm_version() >= _NEW_INTRINSIC_SIGNATURES_SINCE
+
+
+def intrinsic_arguments(name: str, arguments: Sequence[LlvmValue]) -> Sequence[LlvmValue]:
     """The arguments of the intrinsic `llvm.<name>`, as this LLVM takes them."""
-    if llvm_version() >= _NEW_INTRINSIC_SIGNATURES_SINCE:
+    if has_new_intrinsics() or not name.startswith("masked."):
         return arguments
-    if name.startswith("masked."):
-        after_address = 2 if name.startswith(("masked.store", "masked.scatter")) else 1
-        alignment = Term("i32", "1")
-        return [*arguments[:after_address], alignment, *arguments[after_address:]]
-    if name.startswith("x86.") and ".vpdp" in name:
-        total, *factors = arguments
-        return [total, *(module.cast("bitcast", factor, total.type) for factor in factors)]
-    return arguments
+    after_address = 2 if name.startswith(("masked.store", "masked.scatter")) else 1
+    return [*arguments[:after_address], LlvmValue("i32", "1"), *arguments[after_address:]]

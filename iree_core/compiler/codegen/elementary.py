@@ -59,17 +59,6 @@ def polynomial(k: Builder, x: Vector, coefficients: Sequence[Operand]) -> Vector
     return total
 
 
-def _has_tables(k: Builder, x: Vector) -> bool:
-    """Whether one instruction picks among 32 words for each lane."""
-    return k.target.lanes(F32) == x.lanes == 16
-
-
-def _entries(k: Builder, table: Array, index: Vector) -> Vector:
-    """Only the lowest bits of `index` count."""
-    low, high = (k.vector(half, I32) for half in np.split(table.view(I32), 2))
-    return k.intrinsic("x86.avx512.vpermi2var.d.512", I32, 16, low, index.view(I32), high).view(table.dtype)
-
-
 def _reduce_exponent(k: Builder, x: Vector) -> tuple[Vector, Vector]:
     """Write x as n log(2) + r. Returns r, and n plus the magic number."""
     shifted = k.fma(x, math.log2(math.e), _EXPONENT_MAGIC)
@@ -97,14 +86,16 @@ def _exp_factors(k: Builder, x: Vector, gain: float) -> tuple[Vector, Vector]:
     if not k.target.has_fma:
         r, shifted = _reduce_exponent(k, x * gain)
         return _exp_near_zero(k, r), _power_of_two(shifted)
-    index_bits = _TABLE_BITS if _has_tables(k, x) else 0  # Those of 2**(i / 32) leave less for the polynomial to do.
+    index_bits = (
+        _TABLE_BITS if k.looks_up_words(x.lanes) else 0
+    )  # Those of 2**(i / 32) leave less for the polynomial to do.
     magic = 1.5 * 2 ** (_MANTISSA_BITS - index_bits) + 127
     shifted = k.fma(x, gain * math.log2(math.e), magic)
     r = k.fma(shifted - magic, -math.log(2) / gain, x)
     coefficients = _EXP_BETWEEN_ENTRIES if index_bits else (1.0, 1.0, *_EXP_TAIL)
     scale = shifted.view(I32) << (_MANTISSA_BITS - index_bits)
     if index_bits:
-        scale += _entries(k, _MANTISSA_CORRECTIONS, shifted)
+        scale += k.lookup_words(_MANTISSA_CORRECTIONS, shifted)
     return polynomial(k, r, [c * gain**degree for degree, c in enumerate(coefficients)]), scale.view(F32)
 
 
@@ -162,13 +153,13 @@ def _normal_cdf_in_pieces(k: Builder, x: Vector) -> Vector:
     magic, size = 1.5 * 2**_MANTISSA_BITS, k.min(abs(x), (2**_TABLE_BITS - 1) * _NORMAL_STEP)
     piece = k.fma(size, 1 / _NORMAL_STEP, magic)
     r = k.fma(piece - magic, -_NORMAL_STEP, size)
-    tail = polynomial(k, r, [_entries(k, coefficients, piece) for coefficients in _normal_tail_cubics()])
+    tail = polynomial(k, r, [k.lookup_words(coefficients, piece) for coefficients in _normal_tail_cubics()])
     return k.select(x < 0, tail, 1.0 - tail)
 
 
 def normal_cdf(k: Builder, x: Vector) -> Vector:
     """(1 + erf(x / sqrt(2))) / 2, with a small absolute error."""
-    if _has_tables(k, x):
+    if k.looks_up_words(x.lanes):
         return _normal_cdf_in_pieces(k, x)
     numerator = [c / 2**degree / math.sqrt(8) for degree, c in enumerate(_ERF_NUMERATOR)]
     denominator = [c / 2**degree for degree, c in enumerate(_ERF_DENOMINATOR)]

@@ -14,8 +14,8 @@ from iree_core.compiler.codegen.llvm_text import (
     POINTER,
     VOID,
     Block,
+    LlvmValue,
     ModuleText,
-    Term,
     listed,
 )
 from iree_core.compiler.codegen.llvm_types import llvm_constant, llvm_type, mangled
@@ -32,16 +32,16 @@ class Emitter:
         attributes = f'nounwind "tune-cpu"="{target.cpu}" "prefer-vector-width"="512"'
         self.ir = ModuleText(target.triple, symbol, llvm_type(I32), [POINTER, POINTER], attributes)
         self._constants: dict[tuple[str, DType, int], Vector] = {}
-        self._emitted: dict[tuple[Block, str], Term] = {}
+        self._emitted: dict[tuple[Block, str], LlvmValue] = {}
 
-    def once(self, kind: str, instruction: str) -> Term:
+    def once(self, kind: str, instruction: str) -> LlvmValue:
         """Emit a pure instruction unless this block has it already. Generators repeat a sixth of theirs."""
         key = (self.ir.block, instruction)
         if (found := self._emitted.get(key)) is None:
             found = self._emitted[key] = self.ir.compute(kind, instruction)
         return found
 
-    def wrap(self, llvm: Term, dtype: DType, lanes: int = 1) -> Vector:
+    def wrap(self, llvm: LlvmValue, dtype: DType, lanes: int = 1) -> Vector:
         return Vector(self, llvm, dtype, lanes)
 
     def constant(self, number: float, dtype: DTypeLike, lanes: int = 1) -> Vector:
@@ -58,7 +58,7 @@ class Emitter:
         elements = [llvm_constant(number, dtype) for number in np.ravel(numbers).tolist()]
         if len(elements) == 1:
             return self.wrap(elements[0], dtype)
-        return self.wrap(Term(llvm_type(dtype, len(elements)), f"<{listed(elements)}>"), dtype, len(elements))
+        return self.wrap(LlvmValue(llvm_type(dtype, len(elements)), f"<{listed(elements)}>"), dtype, len(elements))
 
     def iota(self, lanes: int, dtype: DTypeLike = I32) -> Vector:
         """The vector 0, 1, 2, ..."""
@@ -79,6 +79,10 @@ class Emitter:
         if scalar.lanes != 1:
             raise TypeError(f"cannot broadcast {scalar} to {lanes} lanes")
         return self.shuffle(scalar, [0] * lanes)
+
+    def convert(self, value: Vector, dtype: DType) -> Vector:
+        """See `Vector.astype`."""
+        raise NotImplementedError
 
     def unify(self, *operands: Operand) -> list[Vector]:
         """Bring operands to one type and number of lanes."""
@@ -105,7 +109,7 @@ class Emitter:
         instruction = f"shufflevector {left.typed}, {right}, {_shuffle_mask(tuple(indices))}"
         return self.wrap(self.once(llvm_type(first.dtype, len(indices)), instruction), first.dtype, len(indices))
 
-    def _as_vector(self, value: Vector) -> Term:
+    def _as_vector(self, value: Vector) -> LlvmValue:
         if value.lanes > 1:
             return value.llvm
         kind = f"<1 x {value.llvm.type}>"
@@ -133,15 +137,15 @@ class Emitter:
             a, b = self.broadcast(a, condition.lanes), self.broadcast(b, condition.lanes)
         return a.like(self.ir.select(condition.llvm, a.llvm, b.llvm))
 
-    def call(self, name: str, result: str, arguments: Sequence[Term]) -> Term:
+    def call(self, name: str, result: str, arguments: Sequence[LlvmValue]) -> LlvmValue:
         """Call the intrinsic `llvm.<name>`."""
         return self.ir.compute(result, self._call_text(name, result, arguments))
 
-    def call_for_effect(self, name: str, arguments: Sequence[Term]) -> None:
+    def call_for_effect(self, name: str, arguments: Sequence[LlvmValue]) -> None:
         self.ir.perform(self._call_text(name, VOID, arguments))
 
-    def _call_text(self, name: str, result: str, arguments: Sequence[Term]) -> str:
-        arguments = intrinsic_arguments(self.ir, name, arguments)
+    def _call_text(self, name: str, result: str, arguments: Sequence[LlvmValue]) -> str:
+        arguments = intrinsic_arguments(name, arguments)
         function = self.ir.declare(f"@llvm.{name}", result, (argument.type for argument in arguments))
         return f"call {result} {function.text}({listed(arguments)})"
 

@@ -2,36 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeAlias
-
-from iree_core.compiler.frozen import frozen
+from iree_core.compiler.codegen.builder import Builder
+from iree_core.compiler.codegen.extents import PushConstant, Pushed
+from iree_core.compiler.frozen import frozen_with_keywords
 from iree_core.compiler.ir.dims import Dim, Expr
 from iree_core.compiler.ir.fields import replace_leaves
 
-if TYPE_CHECKING:
-    from iree_core.compiler.codegen.builder import Builder
 
-
-@frozen
-class Pushed:
-    """An extent that is passed at run time even if it is static, so that layers share one kernel."""
-
-    dim: Dim
-
-
-@frozen
-class PushConstant:
-    """Stands for a symbolic or pushed extent in the kernel that is compiled."""
-
-    index: int
-
-
-Extent: TypeAlias = int | Expr | Pushed | PushConstant
-
-
-@frozen
+@frozen_with_keywords
 class Kernel:
     """The specification of one entry point. Equal specifications share their code."""
+
+    bindings: tuple[str, ...] = ()  # Their names, in order. The dispatch fills them in.
 
     def emit(self, k: Builder) -> None:
         """Emits the work of one workgroup."""

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from iree_core.compiler.codegen.emitter import Emitter
 from iree_core.compiler.codegen.llvm_types import llvm_type
 from iree_core.compiler.codegen.values import Vector
-from iree_core.dtypes import I64
+from iree_core.dtypes import I64, DType
 
-_BLOCK_BYTES = 16  # Wide x86 vectors shuffle cheaply only within blocks of this size, or by whole blocks.
+_BLOCK_BYTES = 16  # Wide vectors shuffle cheaply only within blocks of this size, or by whole blocks.
 
 
 class Lanes(Emitter):
@@ -78,6 +78,10 @@ class Lanes(Emitter):
         for _ in range(block.bit_length() - 1):
             rows = [self.shuffle(rows[row], mask, rows[row + half]) for row in range(half) for mask in (low, high)]
         return rows
+
+    def shuffled_lanes(self, dtype: DType) -> int:
+        """The most lanes that one cheap instruction puts in any order."""
+        return self.target.lanes(dtype)
 
     def reduce(self, vector: Vector, combine: Callable[[Vector, Vector], Vector], lanes: int = 1) -> Vector:
         """Fold a vector in halves down to `lanes` lanes, as in `k.reduce(v, k.max)` or `k.reduce(v, operator.add)`."""

@@ -12,8 +12,8 @@ POINTER = "ptr"
 VOID = "void"
 
 
-class Term:
-    """A register, a constant or the address of a global. Terms compare by identity."""
+class LlvmValue:
+    """A register, a constant or the address of a global. They compare by identity."""
 
     __slots__ = ("text", "type", "typed")
 
@@ -21,13 +21,13 @@ class Term:
         self.type, self.text, self.typed = kind, text, f"{kind} {text}"
 
 
-class Phi(Term):
+class Phi(LlvmValue):
     __slots__ = ("incoming",)
 
-    incoming: list[tuple[Term, Block]]
+    incoming: list[tuple[LlvmValue, Block]]
 
     def definition(self) -> str:
-        sources = ", ".join(f"[{term.text}, %{block.label}]" for term, block in self.incoming)
+        sources = ", ".join(f"[{value.text}, %{block.label}]" for value, block in self.incoming)
         return f"{self.text} = phi {self.type} {sources}"
 
 
@@ -45,12 +45,12 @@ def vector_type(element: str, lanes: int) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
-def listed(terms: Iterable[Term]) -> str:
-    return ", ".join([term.typed for term in terms])
+def listed(values: Iterable[LlvmValue]) -> str:
+    return ", ".join([value.typed for value in values])
 
 
-def byte_array(content: bytes) -> Term:
-    return Term(f"[{len(content)} x i8]", f'c"{_escaped(content)}"')
+def byte_array(content: bytes) -> LlvmValue:
+    return LlvmValue(f"[{len(content)} x i8]", f'c"{_escaped(content)}"')
 
 
 def global_name(name: str) -> str:
@@ -65,7 +65,7 @@ class ModuleText:
     """A module that defines one function. Instructions go to the end of `block`."""
 
     def __init__(self, triple: str, name: str, result: str, parameters: Sequence[str], attributes: str) -> None:
-        self.arguments = [Term(kind, f"%argument{position}") for position, kind in enumerate(parameters)]
+        self.arguments = [LlvmValue(kind, f"%argument{position}") for position, kind in enumerate(parameters)]
         self._triple = triple
         self._signature = f"{result} {global_name(name)}({listed(self.arguments)}) {attributes}"
         self._globals: dict[str, str] = {}
@@ -80,47 +80,47 @@ class ModuleText:
             lines.append("\n  ".join([f"{block.label}:", *body]))
         return "\n".join([*lines, "}\n"])
 
-    def declare(self, name: str, result: str, parameters: Iterable[str]) -> Term:
+    def declare(self, name: str, result: str, parameters: Iterable[str]) -> LlvmValue:
         """A function that is defined elsewhere. `name` starts with its @."""
         if name not in self._globals:
             self._globals[name] = f"declare {result} {name}({', '.join(parameters)})"
-        return Term(POINTER, name)
+        return LlvmValue(POINTER, name)
 
-    def store_constant(self, content: Term, alignment: int | None = None) -> Term:
+    def store_constant(self, content: LlvmValue, alignment: int | None = None) -> LlvmValue:
         """The address of private, read-only data."""
         name = f"@constant{len(self._globals)}"
         self._globals[name] = f"{name} = private constant {content.typed}{f', align {alignment}' if alignment else ''}"
-        return Term(POINTER, name)
+        return LlvmValue(POINTER, name)
 
     def new_block(self) -> Block:
         self._blocks.append(Block(f"block{len(self._blocks)}"))
         return self._blocks[-1]
 
-    def compute(self, kind: str, instruction: str) -> Term:
+    def compute(self, kind: str, instruction: str) -> LlvmValue:
         """Adds an instruction that has a result."""
         self._registers += 1
-        result = Term(kind, f"%v{self._registers}")
+        result = LlvmValue(kind, f"%v{self._registers}")
         self.block.lines.append(f"{result.text} = {instruction}")
         return result
 
     def perform(self, instruction: str) -> None:
         self.block.lines.append(instruction)
 
-    def phi(self, block: Block, *incoming: tuple[Term, Block]) -> Phi:
+    def phi(self, block: Block, *incoming: tuple[LlvmValue, Block]) -> Phi:
         self._registers += 1
         phi = Phi(incoming[0][0].type, f"%v{self._registers}")
         phi.incoming = list(incoming)
         block.phis.append(phi)
         return phi
 
-    def cast(self, opcode: str, term: Term, kind: str) -> Term:
-        return term if term.type == kind else self.compute(kind, f"{opcode} {term.typed} to {kind}")
+    def cast(self, opcode: str, value: LlvmValue, kind: str) -> LlvmValue:
+        return value if value.type == kind else self.compute(kind, f"{opcode} {value.typed} to {kind}")
 
-    def select(self, condition: Term, chosen: Term, otherwise: Term) -> Term:
+    def select(self, condition: LlvmValue, chosen: LlvmValue, otherwise: LlvmValue) -> LlvmValue:
         return self.compute(chosen.type, f"select {condition.typed}, {chosen.typed}, {otherwise.typed}")
 
     def jump(self, target: Block) -> None:
         self.perform(f"br label %{target.label}")
 
-    def branch(self, condition: Term, taken: Block, otherwise: Block) -> None:
+    def branch(self, condition: LlvmValue, taken: Block, otherwise: Block) -> None:
         self.perform(f"br {condition.typed}, label %{taken.label}, label %{otherwise.label}")

@@ -8,10 +8,7 @@ import struct
 import numpy as np
 
 from iree_core.compiler.codegen.dialect import splat_text
-from iree_core.compiler.codegen.llvm_text import (
-    Term,
-    vector_type,
-)
+from iree_core.compiler.codegen.llvm_text import LlvmValue, vector_type
 from iree_core.dtypes import BOOL, F16, F32, F64, U16, DType
 
 
@@ -35,7 +32,7 @@ def mangled(dtype: DType, lanes: int) -> str:
     return element if lanes == 1 else f"v{lanes}{element}"
 
 
-def llvm_constant(number: float, dtype: DType, lanes: int = 1) -> Term:
+def llvm_constant(number: float, dtype: DType, lanes: int = 1) -> LlvmValue:
     """`number` in every lane. Integers wrap to the width of the type."""
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
@@ -46,5 +43,5 @@ def llvm_constant(number: float, dtype: DType, lanes: int = 1) -> Term:
         raise TypeError(f"{number} is not a value of type {dtype}")
     else:
         text = str(int(number) % (2 if dtype == BOOL else 1 << 8 * dtype.itemsize))
-    scalar = Term(llvm_type(dtype), text)
-    return scalar if lanes == 1 else Term(llvm_type(dtype, lanes), splat_text(scalar, lanes))
+    scalar = LlvmValue(llvm_type(dtype), text)
+    return scalar if lanes == 1 else LlvmValue(llvm_type(dtype, lanes), splat_text(scalar, lanes))

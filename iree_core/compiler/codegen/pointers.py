@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from iree_core.compiler.codegen.llvm_text import (
-    POINTER,
-    Term,
-    vector_type,
-)
+from iree_core.compiler.codegen.arithmetic import Arithmetic
+from iree_core.compiler.codegen.control import ControlFlow
+from iree_core.compiler.codegen.llvm_text import POINTER, LlvmValue, byte_array, vector_type
 from iree_core.compiler.codegen.llvm_types import llvm_type, mangled
 from iree_core.compiler.codegen.values import Index, Vector
-from iree_core.dtypes import BOOL, I8, I32, I64, U8, DType
-
-if TYPE_CHECKING:
-    from iree_core.compiler.codegen.builder import Builder
+from iree_core.compiler.machine.target import Target
+from iree_core.dtypes import BOOL, I8, I32, I64, U8, Array, DType
 
 _MOST_BRANCHING_LANES = 4  # LLVM expands a masked access that the target lacks into one branch per lane.
 
@@ -34,7 +30,7 @@ class Pointer:
 
     __slots__ = ("dtype", "k", "llvm")
 
-    def __init__(self, k: Builder, llvm: Term, dtype: DType) -> None:
+    def __init__(self, k: Memory, llvm: LlvmValue, dtype: DType) -> None:
         self.k = k
         self.llvm = llvm
         self.dtype = dtype
@@ -42,7 +38,7 @@ class Pointer:
     def __repr__(self) -> str:
         return f"<pointer to {self.dtype}>"
 
-    def like(self, llvm: Term) -> Pointer:
+    def like(self, llvm: LlvmValue) -> Pointer:
         return Pointer(self.k, llvm, self.dtype)
 
     def view(self, dtype: DTypeLike) -> Pointer:
@@ -61,7 +57,7 @@ class Pointer:
         """This address if a scalar condition holds."""
         return self.like(self.k.ir.select(condition.llvm, self.llvm, otherwise.llvm))
 
-    def _address(self, offset: Vector) -> Term:
+    def _address(self, offset: Vector) -> LlvmValue:
         element = llvm_type(U8 if self.dtype == BOOL else self.dtype)
         instruction = f"getelementptr {element}, {self.llvm.typed}, {offset.llvm.typed}"
         return self.k.once(vector_type(POINTER, offset.lanes), instruction)
@@ -84,6 +80,10 @@ class Pointer:
         if not isinstance(live, Vector):
             return k.pad(k.concat([source.load(start, size) for start, size in _pieces(live)]), lanes)
         return source._load_through_stack(zeros, live)
+
+    def load_each(self, lanes: Sequence[int]) -> list[Vector]:
+        """Consecutive vectors, of so many lanes each."""
+        return [self.load(sum(lanes[:position]), count) for position, count in enumerate(lanes)]
 
     def store(self, offset: Index, value: Vector, live: Index | None = None) -> None:
         """Write the live lanes of `value` to consecutive elements."""
@@ -111,7 +111,7 @@ class Pointer:
             return False
         if not isinstance(live, Vector):
             return target.has_masks and live > 0 and int(live).bit_count() > 1
-        has_word_masks = "avx2" in target.features and self.dtype.itemsize >= 4
+        has_word_masks = target.has_word_masks and self.dtype.itemsize >= 4
         return target.has_masks or has_word_masks or live.lanes > 1 or lanes <= _MOST_BRANCHING_LANES
 
     def _run_time_pieces(self, lanes: int, live: Vector) -> Iterator[tuple[Vector, int]]:
@@ -163,14 +163,51 @@ class Pointer:
         self.k.call_for_effect("prefetch.p0", [(self + offset).llvm, read, locality, data])
 
 
-def lane_mask(k: Builder, lanes: int, live: Index) -> Vector:
-    if not isinstance(live, Vector):
-        return k.vector(np.arange(lanes) < live, BOOL)
-    if live.dtype == BOOL:
-        return k.broadcast(live, lanes)
-    if k.target.lanes(I32) < lanes <= np.iinfo(I8).max:
-        return k.iota(lanes, I8) < k.clamp(live, 0, lanes).astype(I8)
-    return k.iota(lanes) < live.astype(I32)
+class Memory(ControlFlow, Arithmetic):
+    """The part of the builder that pointers work with. What a kernel sets up once goes into its prologue."""
+
+    def __init__(self, symbol: str, target: Target) -> None:
+        super().__init__(symbol, target)
+        self._prologue = self.ir.block
+        self._body = self.ir.block = self.ir.new_block()
+        self._tables: dict[bytes, LlvmValue] = {}
+
+    def finish(self) -> str:
+        """End the kernel with success, and give its module."""
+        self.ir.perform("ret i32 0")
+        with self._in_prologue():
+            self.ir.jump(self._body)
+        return str(self.ir)
+
+    @contextmanager
+    def _in_prologue(self) -> Iterator[None]:
+        current, self.ir.block = self.ir.block, self._prologue
+        yield
+        self.ir.block = current
+
+    def stack(self, dtype: DTypeLike, count: int) -> Pointer:
+        """Room for a few elements, aligned for vectors and not initialised."""
+        dtype = np.dtype(dtype)
+        with self._in_prologue():
+            slot = self.ir.compute(POINTER, f"alloca [{count * dtype.itemsize} x i8], align {self.target.vector_bytes}")
+        return Pointer(self, slot, dtype)
+
+    def table(self, elements: Array) -> Pointer:
+        """Read-only data stored with the kernel."""
+        data = elements.tobytes()
+        if data not in self._tables:
+            self._tables[data] = self.ir.store_constant(byte_array(data), self.target.vector_bytes)
+        return Pointer(self, self._tables[data], elements.dtype)
+
+    def lane_mask(self, lanes: int, live: Index) -> Vector:
+        """A boolean vector whose first `live` lanes are set."""
+        if not isinstance(live, Vector):
+            return self.vector(np.arange(lanes) < live, BOOL)
+        if live.dtype == BOOL:
+            return self.broadcast(live, lanes)
+        if self.target.lanes(I32) < lanes <= np.iinfo(I8).max:
+            return self.iota(lanes, I8) < self.clamp(live, 0, lanes).astype(I8)
+        return self.iota(lanes) < live.astype(I32)
 
 
 def _pieces(count: int) -> Iterator[tuple[int, int]]:

@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from iree_core.compiler.codegen import conversions
-from iree_core.compiler.codegen.llvm_text import (
-    Term,
-)
+from iree_core.compiler.codegen.llvm_text import LlvmValue
 from iree_core.compiler.codegen.llvm_types import llvm_type
 from iree_core.dtypes import BOOL, F16, DType
 
@@ -37,7 +34,7 @@ class Vector:
     __array_ufunc__ = None  # Makes NumPy scalars defer to the reflected operators.
     __hash__ = object.__hash__
 
-    def __init__(self, emitter: Emitter, llvm: Term, dtype: DType, lanes: int) -> None:
+    def __init__(self, emitter: Emitter, llvm: LlvmValue, dtype: DType, lanes: int) -> None:
         self.emitter = emitter
         self.llvm = llvm
         self.dtype = dtype
@@ -49,13 +46,13 @@ class Vector:
     def __bool__(self) -> bool:
         raise TypeError("this value is only known at run time: use if_ or select")
 
-    def like(self, llvm: Term) -> Vector:
+    def like(self, llvm: LlvmValue) -> Vector:
         """Wrap an LLVM value of the same type as this one."""
         return Vector(self.emitter, llvm, self.dtype, self.lanes)
 
     def astype(self, dtype: DTypeLike) -> Vector:
         """Convert each lane as C does: integers wrap, and floats, which must fit, round toward zero."""
-        return conversions.convert(self, np.dtype(dtype))
+        return self.emitter.convert(self, np.dtype(dtype))
 
     def view(self, dtype: DTypeLike) -> Vector:
         """The same bits as another type; the number of lanes changes with the element size."""

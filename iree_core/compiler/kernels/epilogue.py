@@ -6,9 +6,9 @@ import copy
 import enum
 
 from iree_core.compiler.codegen.builder import Builder, Index, Vector
-from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe, Step
+from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe, RecipeStep
 from iree_core.dtypes import F16, F32, I32, DType
 
 
@@ -44,7 +44,7 @@ class Epilogue:
     @staticmethod
     def identity(dtype: DType) -> Epilogue:
         working = working_dtype(dtype)
-        return Epilogue(Recipe((Step("operand", working),), (working,), dtype))
+        return Epilogue(Recipe((RecipeStep("operand", working),), (working,), dtype))
 
     @property
     def dtype(self) -> DType:
@@ -65,28 +65,22 @@ class Epilogue:
         """Whether it does not care where rows end, so that a vector may run across them."""
         return all(layout in (Layout.SCALAR, Layout.FULL) for layout in self.layouts)
 
-    @property
-    def bindings(self) -> int:
-        """How many bindings it reads."""
-        return len(self.layouts) + self.recipe.has_parameters
-
-    def bind(self, k: Builder, first_binding: int, channels: Index, result_binding: int | None = None) -> Writer:
-        """What it reads is bound from `first_binding` on. Unless told otherwise, the result follows."""
-        result = first_binding + self.bindings if result_binding is None else result_binding
-        return Writer(k, self, first_binding, channels, result)
+    def bind(self, k: Builder, channels: Index) -> Writer:
+        """Its bindings are the operands from "operand1" on, the "parameters" and the "result"."""
+        return Writer(k, self, channels)
 
 
 class Writer:
     """Finishes vectors of results: float32, or int32 lanes that already hold valid quantised values."""
 
-    def __init__(self, k: Builder, epilogue: Epilogue, first_binding: int, channels: Index, result: int) -> None:
-        self._k, self._epilogue, self._first_binding, self._channels = k, epilogue, first_binding, channels
-        self._evaluator = Evaluator(k, epilogue.recipe, parameters=first_binding + len(epilogue.layouts))
-        self._loaded: dict[Step, Vector] = {}
+    def __init__(self, k: Builder, epilogue: Epilogue, channels: Index) -> None:
+        self._k, self._epilogue, self._channels = k, epilogue, channels
+        self._evaluator = Evaluator(k, epilogue.recipe)
+        self._loaded: dict[RecipeStep, Vector] = {}
         self._row: Index = 0
         self._channel: Index = 0
         self._offset: Index = 0
-        self.result = k.binding(result, epilogue.dtype)
+        self.result = k.binding("result", epilogue.dtype)
 
     def hoisted(self, lanes: int | None = None) -> Writer:
         """A writer whose scalar parameters are loaded here, once, instead of for each vector."""
@@ -116,16 +110,16 @@ class Writer:
         """Starts to fetch the line of the result at that position, and those of the operands of its shape."""
         offset, dtypes = row * self._channels + channel, self._epilogue.recipe.operands
         self.result.prefetch(offset)
-        for index, layout in enumerate(self._epilogue.layouts):
+        for index, layout in enumerate(self._epilogue.layouts, 1):
             if layout is Layout.FULL:
-                self._k.binding(self._first_binding + index, dtypes[index + 1]).prefetch(self._offset + offset)
+                self._k.binding(f"operand{index}", dtypes[index]).prefetch(self._offset + offset)
 
     def _apply(self, value: Vector, row: Index, channel: Index, offset: Index, live: Index | None) -> Vector:
         k, lanes, dtypes = self._k, value.lanes, self._epilogue.recipe.operands
         live, row, channel = lanes if live is None else live, self._row + row, self._channel + channel
         operands = [value.astype(dtypes[0])]
-        for index, layout in enumerate(self._epilogue.layouts):
-            source = k.binding(self._first_binding + index, dtypes[index + 1])
+        for index, layout in enumerate(self._epilogue.layouts, 1):
+            source = k.binding(f"operand{index}", dtypes[index])
             if isinstance(layout, PaddedLayout):
                 width = k.extent(layout.channels)
                 operands.append(source.load(row * width + channel, lanes, width - channel))

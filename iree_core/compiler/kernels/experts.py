@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from typing import ClassVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.rows import Block
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Depth
+from iree_core.compiler.machine.tile import Depth
 from iree_core.dtypes import I32, I64
 
 
@@ -30,7 +30,7 @@ RECORD_WORDS = len(_Field)
 
 @frozen
 class SortRoutes(Kernel):
-    """A counting sort. Bindings: the expert of each route, and the table. Scratch: a word for each expert."""
+    """A counting sort of the routes by their chosen experts. Scratch holds a word for each expert."""
 
     routes: Extent
     experts: Extent
@@ -38,7 +38,7 @@ class SortRoutes(Kernel):
     most_blocks: Extent
 
     def emit(self, k: Builder) -> None:
-        chosen, table, cursors = k.binding(0, I32), k.binding(1, I32), k.scratch(I32)
+        chosen, table, cursors = k.binding("chosen", I32), k.binding("routes", I32), k.scratch(I32)
         routes, experts = k.extent(self.routes), k.extent(self.experts)
         with k.loop(experts) as expert:
             cursors.store(expert, k.constant(0, I32))
@@ -75,16 +75,14 @@ class SortRoutes(Kernel):
 
 @frozen
 class Routed:
-    """The rows of a contraction, as the table of routes lists them. The table is bound after the activations."""
-
-    bindings: ClassVar[int] = 1
+    """The rows of a contraction, as the table of routes lists them."""
 
     length: Extent
     routes_per_row: Extent
     most_blocks: Extent
 
     def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Callable[[], Vector], tile_rows: int) -> Block:
-        table, length = k.binding(1, I32), k.extent(self.length)
+        table, length = k.binding("routes", I32), k.extent(self.length)
         expert, first, count = (table.load(k.workgroup(1) * RECORD_WORDS + field.value).astype(I64) for field in _Field)
         routes = table + (k.extent(self.most_blocks) * RECORD_WORDS + first)
 
@@ -107,4 +105,13 @@ class Routed:
         def activations(index: Index, rows: int) -> list[Pointer]:
             return [(staged if staging else source)(index + row) for row in range(rows)]
 
-        return Block(count, Depth(length), activations, route, input_row, x, weight_set=expert, repeats=True)
+        return Block(
+            count,
+            depth=Depth(length),
+            activations=activations,
+            output_row=route,
+            input_row=input_row,
+            following=x,
+            weight_set=expert,
+            repeats=True,
+        )

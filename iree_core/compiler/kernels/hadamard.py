@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import F32
 
@@ -16,7 +17,7 @@ _VECTORS_AT_ONCE = 8  # So three stages cost one pass over memory.
 
 @frozen
 class Butterflies(Kernel):
-    """Bindings: the input and the result, which may be the same. A workgroup takes whole transforms."""
+    """The source and the result may be the same. A workgroup takes whole transforms."""
 
     size: int
     elements: Extent
@@ -26,7 +27,7 @@ class Butterflies(Kernel):
         lanes, share = k.target.lanes(F32), k.extent(self.per_workgroup)
         first = k.workgroup(0) * share
         count = k.min(k.extent(self.elements) - first, share)
-        x, result = k.binding(0, F32) + first, k.binding(1, F32) + first
+        x, result = k.binding("source", F32) + first, k.binding("result", F32) + first
         if self.size <= lanes:
             for offset, live in k.chunks(count, lanes):
                 result.store(offset, self._within_vector(k, x.load(offset, lanes, live)) * self._factor, live)

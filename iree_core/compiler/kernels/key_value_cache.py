@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import F32, I32, I64
 
@@ -17,10 +18,10 @@ class _CacheKernel(Kernel):
 
 @frozen
 class WriteAtPositions(_CacheKernel):
-    """Bindings: the entries, their positions, and the cache, which already holds the other entries."""
+    """The cache already holds the other entries."""
 
     def emit(self, k: Builder) -> None:
-        entries, positions, cache = k.binding(0, F32), k.binding(1, I32), k.binding(2, F32)
+        entries, positions, cache = k.binding("entries", F32), k.binding("positions", I32), k.binding("cache", F32)
         count, capacity, width = map(k.extent, (self.count, self.capacity, self.width))
         end, previous = k.variable(k.value(count)), k.variable(-1)
         with k.loop(count) as index:
@@ -34,11 +35,11 @@ class WriteAtPositions(_CacheKernel):
 
 @frozen
 class AppendToWindow(_CacheKernel):
-    """Bindings: the entries, their positions, the position of the cache's first slot, and the cache."""
+    """The origin is the position of the cache's first slot."""
 
     def emit(self, k: Builder) -> None:
-        entries, cache = k.binding(0, F32), k.binding(3, F32)
-        position, origin = k.binding(1, I64).load(0), k.binding(2, I64).load(0)
+        entries, cache = k.binding("entries", F32), k.binding("cache", F32)
+        position, origin = k.binding("positions", I64).load(0), k.binding("origin", I64).load(0)
         count, capacity, width = map(k.extent, (self.count, self.capacity, self.width))
         k.fail_if(position < origin)
         slot = k.min(position - origin, capacity - count)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder, Index, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import I64, U8, DType
 
 
 @frozen
 class ScatterSlices(Kernel):
-    """Bindings: updates, indices, the initial value and the result. One workgroup keeps the updates in order."""
+    """One workgroup keeps the updates in order."""
 
     dtype: DType
     index_dtype: DType
@@ -22,8 +23,12 @@ class ScatterSlices(Kernel):
     size: Extent
 
     def emit(self, k: Builder) -> None:
-        updates, result, lanes = k.binding(0, self.dtype), k.binding(3, self.dtype), k.target.lanes(self.dtype)
-        initial, width = k.binding(2, self.dtype).broadcast(0, lanes), k.extent(self.slice_size)
+        updates, result, lanes = (
+            k.binding("updates", self.dtype),
+            k.binding("result", self.dtype),
+            k.target.lanes(self.dtype),
+        )
+        initial, width = k.binding("initial", self.dtype).broadcast(0, lanes), k.extent(self.slice_size)
         for offset, live in k.chunks(k.extent(self.size), lanes):
             result.store(offset, initial, live)
         lanes = 1 if self.slice_size == 1 else lanes
@@ -37,7 +42,7 @@ class ScatterSlices(Kernel):
                     target.store(offset, self._combine(k, held, update), live)
 
     def _locate(self, k: Builder, row: Index) -> tuple[Vector, Vector, Vector]:
-        indices = k.binding(1, self.index_dtype) + row * len(self.indexed)
+        indices = k.binding("indices", self.index_dtype) + row * len(self.indexed)
         position, is_negative, is_beyond = k.value(0), k.value(False), k.value(False)
         for axis, extent in enumerate(map(k.extent, self.indexed)):
             index = indices.load(axis).astype(I64)
@@ -60,7 +65,7 @@ class ScatterSlices(Kernel):
 
 @frozen
 class WriteDiagonals(Kernel):
-    """Bindings: the diagonals, and the matrices, which already hold their other elements."""
+    """The matrices of the result already hold their other elements."""
 
     dtype: DType
     matrices: Extent
@@ -68,7 +73,7 @@ class WriteDiagonals(Kernel):
     columns: Extent
 
     def emit(self, k: Builder) -> None:
-        diagonals, result = k.binding(0, self.dtype), k.binding(1, self.dtype)
+        diagonals, result = k.binding("diagonals", self.dtype), k.binding("result", self.dtype)
         rows, columns = k.extent(self.rows), k.extent(self.columns)
         length = k.min(rows, columns)
         with k.loop(k.extent(self.matrices)) as matrix, k.loop(length) as step:
@@ -77,7 +82,7 @@ class WriteDiagonals(Kernel):
 
 @frozen
 class ReverseSequences(Kernel):
-    """Bindings: the input, the lengths and the result. Axes 1 and 3 of `shape` are the batch and the sequence."""
+    """Axes 1 and 3 of `shape` are the batch and the sequence."""
 
     length_dtype: DType
     shape: tuple[Extent, Extent, Extent, Extent]
@@ -92,9 +97,11 @@ class ReverseSequences(Kernel):
         offset = k.variable(0)
         with k.loop(outer), k.loop(first) as major, k.loop(middle), k.loop(second) as minor:
             batch, step = (major, minor) if self.is_batch_first else (minor, major)
-            length = k.binding(1, self.length_dtype).load(batch).astype(I64)
+            length = k.binding("lengths", self.length_dtype).load(batch).astype(I64)
             k.fail_if(length > steps)
-            source = k.binding(0, U8) + (offset.value + k.select(length > step, length - 1 - 2 * step, 0) * step_bytes)
+            source = k.binding("source", U8) + (
+                offset.value + k.select(length > step, length - 1 - 2 * step, 0) * step_bytes
+            )
             for start, live in k.chunks(width, lanes):
-                k.binding(2, U8).store(offset.value + start, source.load(start, lanes, live), live)
+                k.binding("result", U8).store(offset.value + start, source.load(start, lanes, live), live)
             offset.value += width

@@ -8,19 +8,21 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.extents import Extent, Pushed
+from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
-from iree_core.compiler.ir.graph import Node
-from iree_core.compiler.kernels.attention.base import KEY_BLOCK, AttentionKernel, Matrices, Queries
+from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.attention.base import KEY_BLOCK, OPERANDS, AttentionKernel, Matrices, Queries
 from iree_core.compiler.kernels.attention.blocks import SLACK_ROWS, BlockAttention
 from iree_core.compiler.kernels.attention.few import MOST_QUERIES, FewQueryAttention, scratch_floats
 from iree_core.compiler.kernels.attention.visibility import HIDDEN, FindVisibleKeys, list_words
-from iree_core.compiler.kernels.contraction import instructions
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Product, Tile
 from iree_core.compiler.kernels.contraction.tuning import nanoseconds
 from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.machine import instructions
+from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.machine.target import Target
+from iree_core.compiler.machine.tile import Tile
 from iree_core.compiler.ops.attention import Attention, Masking, Stack
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32
@@ -68,7 +70,7 @@ class _Share(NamedTuple):
 def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., AttentionKernel], share: _Share) -> None:
     queries, stacks = Queries(Pushed(share.first), Pushed(share.end), share.width), tuple(map(_matrices, op.stacks))
     workgroups = dims.ceil_div(share.end - share.first, share.width), op.heads
-    lists: list[View] = []
+    reads = dict[str, Value | View](zip(OPERANDS, node.operands, strict=False))
     words = None
     if op.masking and _may_hide_blocks(op, op.masking):
         words = Pushed(list_words(op.keys))
@@ -76,10 +78,16 @@ def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., Attenti
 
         def find() -> tuple[View, ...]:
             found = site.temporary(dims.product(workgroups) * list_words(op.keys) * WORD_BYTES)
-            site.dispatch(finder, [node.operands[3]], [found], workgroups, scratch=(op.keys + KEY_BLOCK) * WORD_BYTES)
+            site.dispatch(
+                finder,
+                workgroups,
+                reads={"mask": node.operands[3]},
+                writes={"visible": found},
+                scratch=(op.keys + KEY_BLOCK) * WORD_BYTES,
+            )
             return (found,)
 
-        lists += site.derived(node.operands[3], (finder, op.heads), find)
+        (reads["visible"],) = site.derived(node.operands[3], (finder, op.heads), find)
     kernel = make(
         queries,
         Pushed(op.keys),
@@ -97,9 +105,9 @@ def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., Attenti
     work = scores * (kernel.depth + kernel.value_depth)
     site.dispatch(
         kernel,
-        [*node.operands, *lists],
-        node.outputs,
         workgroups,
+        reads=reads,
+        writes={"result": node.output},
         scratch=share.scratch * WORD_BYTES,
         work=work,
         cost=nanoseconds(Product.FLOAT, work, scores * _SOFTMAX_COST, work if share.width <= MOST_QUERIES else 0),
@@ -143,5 +151,5 @@ def _tiles(target: Target, queries: Dim, value_depth: int) -> tuple[Tile, Tile]:
     widths = (lanes,) * (1 if isinstance(queries, int) and queries <= lanes else 2)
     rows = 8 if target.registers > 16 or len(widths) == 1 else 6 if target.has_fma else 5
     even_rows = math.ceil(value_depth / math.ceil(value_depth / rows))
-    instruction = instructions.for_floats(target)
+    instruction = instructions.choose(target, Use.FLOATS)
     return instruction.tile(rows, widths), instruction.tile(even_rows, widths)

@@ -9,7 +9,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.audio.cepstrum import Cepstra
 from iree_core.compiler.kernels.audio.fourier import ColumnSpectra, Spectra
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.audio import Mfcc, RealFourier, Spectrogram
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F64, Array
@@ -26,18 +26,20 @@ def lower_real_fourier(site: Site, node: Node, op: RealFourier) -> bool:
         return False
     matrices, stride, window = dims.product(x.shape[:-2]), x.shape[-2] * x.shape[-1], np.ones(samples)
     if height == 1:  # What TensorFlow's `rfft` and `stft` become.
-        kernel = Spectra(width, samples, matrices, stride, 0, "complex")
+        kernel = Spectra(width, samples, matrices, stride, signal_stride=0, form="complex")
         _dispatch_spectra(site, x, node.output, kernel, window, matrices, signals=1)
         return True
     second, lanes = ColumnSpectra(height, rows, width // 2 + 1), site.target.lanes(F64)
     between = site.temporary(matrices * rows * second.columns * 2 * F64.itemsize)
-    first = Spectra(width, samples, rows, x.shape[-1], stride, "complex", F64)
+    first = Spectra(
+        width, samples, frames=rows, frame_stride=x.shape[-1], signal_stride=stride, form="complex", dtype=F64
+    )
     _dispatch_spectra(site, x, between, first, window, rows, matrices)
     site.dispatch(
         second,
-        [between, *map(site.constant, second.tables())],
-        node.outputs,
         (dims.ceil_div(second.columns, lanes), matrices),
+        reads={"source": between, **named("roots order", map(site.constant, second.tables()))},
+        writes={"result": node.output},
         scratch=second.scratch_bytes(lanes),
         cost=matrices * height * width * _NS_PER_SAMPLE,
     )
@@ -49,8 +51,23 @@ def lower_spectrogram(site: Site, node: Node, op: Spectrogram) -> bool:
     if op.length > _LONGEST_FRAME:
         return False
     (x,), (signals, frames, _) = node.operands, node.output.shape
-    kernel = Spectra(op.length, op.window, frames, op.stride, x.shape[1], "power" if op.squared else "magnitude")
-    _dispatch_spectra(site, x, node.output, kernel, np.hanning(op.window + 1)[:-1], frames, signals)
+    kernel = Spectra(
+        op.length,
+        samples=op.window,
+        frames=frames,
+        frame_stride=op.stride,
+        signal_stride=x.shape[1],
+        form="power" if op.squared else "magnitude",
+    )
+    _dispatch_spectra(
+        site,
+        x,
+        result=node.output,
+        kernel=kernel,
+        window=np.hanning(op.window + 1)[:-1],
+        frames=frames,
+        signals=signals,
+    )
     return True
 
 
@@ -60,9 +77,9 @@ def _dispatch_spectra(
     lanes = site.target.lanes(F64)
     site.dispatch(
         kernel,
-        [x, *map(site.constant, kernel.tables(window, lanes))],
-        [result],
         (dims.ceil_div(frames, lanes), signals),
+        reads={"source": x, **named("window roots order", map(site.constant, kernel.tables(window, lanes)))},
+        writes={"result": result},
         scratch=kernel.scratch_bytes(lanes),
         cost=frames * signals * kernel.length * _NS_PER_SAMPLE,
     )
@@ -77,9 +94,9 @@ def lower_mfcc(site: Site, node: Node, op: Mfcc) -> bool:
     kernel = Cepstra(frames, bins, op.lowest_frequency, op.highest_frequency, op.channels, op.coefficients)
     site.dispatch(
         kernel,
-        [*node.operands, site.constant(kernel.cosines())],
-        node.outputs,
         [dims.ceil_div(frames, lanes)],
+        reads={**named("powers rate", node.operands), "cosines": site.constant(kernel.cosines())},
+        writes={"result": node.output},
         scratch=kernel.scratch_bytes(lanes),
         cost=x.size * _NS_PER_SAMPLE,
         failure="the sample rate is not positive",

@@ -3,41 +3,43 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.codegen.pointers import LINE_BYTES
+from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.contraction import encoding, tuning
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
-from iree_core.compiler.kernels.contraction.formats import Halves
+from iree_core.compiler.kernels.contraction.gathering import GatheringContraction, row_pitch
 from iree_core.compiler.kernels.contraction.kernel import Contraction, Expansion, Fetching, Panels
-from iree_core.compiler.kernels.contraction.matrix_unit import MatrixUnitContraction, fetches_for, row_pitch
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Wide
 from iree_core.compiler.kernels.contraction.packing import SLACK_STEPS
 from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
 from iree_core.compiler.kernels.contraction.rows import Matrix, RowLayout
 from iree_core.compiler.kernels.contraction.run_time_packing import TRANSPOSED_STEPS, PackWeights
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, ShortSumTile, Tile
 from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.extents import typical
-from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.lowering.site import Bindings, Site, named
+from iree_core.compiler.machine.formats import Halves
 from iree_core.compiler.machine.target import Target
+from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F16, F32, I8, I32, Array, DType
 
 _QUANTIZED_PER_WORKGROUP = 8192
 _FEWEST_FUSED_COLUMNS = 8
 _FEW_RESULTS = 64
-_FEWEST_MATRIX_UNIT_ROWS = 10
 _FEWEST_EXPANDING_TILES = 4
 
 
@@ -55,7 +57,6 @@ class Packed:
     depth: Dim
     panel_words: Dim
     leading_words: int
-    on_matrix_unit: bool = False
 
     @property
     def panel_count(self) -> Dim:
@@ -71,22 +72,20 @@ class Packed:
         return is_unchanged and not sums_rows and (has_whole_steps or self.staging.staged == F32)
 
     @property
+    def gathers_rows(self) -> bool:
+        """Whether the kernel copies each tile's rows, and converts them on the way."""
+        return isinstance(self.tile, BlockTile)
+
+    @property
     def is_specialized(self) -> bool:
-        is_fixed = dims.is_static(self.columns, self.depth) and not self.on_matrix_unit
-        return is_fixed and tuning.deserves_own_kernel(self.problem, self.tile)
+        return dims.is_static(self.columns, self.depth) and tuning.deserves_own_kernel(self.problem, self.tile)
 
     @property
     def unrolled_tile(self) -> Tile:
-        return (
-            tuning.unrolled(self.problem, self.tile)
-            if dims.is_static(self.depth) and not self.on_matrix_unit
-            else self.tile
-        )
+        return tuning.unrolled(self.problem, self.tile) if dims.is_static(self.depth) else self.tile
 
     def split(self, target: Target, matrices: int, most_rows: int) -> tuning.Split:
-        return tuning.choose_split(
-            target, self.problem, self.tile, matrices, most_rows, on_matrix_unit=self.on_matrix_unit
-        )
+        return tuning.choose_split(target, self.problem, self.tile, matrices, most_rows)
 
     def extent(self, dim: Dim) -> Extent:
         """A size of the layer: part of the kernel where that pays, and otherwise pushed, so that layers share it."""
@@ -99,7 +98,14 @@ class Packed:
         if isinstance(columns, int) and columns < self.tile.columns:
             return Panels(columns, 1, words, leading, per_workgroup=1, overlap=False)
         count, overlap = extent(self.panel_count), isinstance(columns, int)
-        return Panels(extent(columns), count, words, leading, extent(per_workgroup), overlap)
+        return Panels(
+            columns=extent(columns),
+            count=count,
+            words=words,
+            leading_words=leading,
+            per_workgroup=extent(per_workgroup),
+            overlap=overlap,
+        )
 
 
 def pack_constant(
@@ -120,30 +126,27 @@ def pack_constant(
         return None
     (total, runs, _), length = weights.shape, encoded.weights.length
     has_totals = scales is not None or isinstance(encoded.numerics, Wide)
-    problem = Problem(encoded.instruction, rows, total // sets, runs, length, has_totals)
-    along_depth = not has_totals and encoded.instruction.kind is not ShortSumTile
-    packing = tuning.choose_packing(target, problem._replace(rows=0), along_depth=along_depth)
+    problem = Problem(encoded.instruction, rows, columns=total // sets, runs=runs, length=length, has_totals=has_totals)
+    packing = tuning.choose_packing(target, problem._replace(rows=0), along_depth=not has_totals)
     if isinstance(packing, DepthTile):
         encoded = encoded.plain()
     tile = tuning.choose_tile(target, problem, replace(packing, format=encoded.format))
     # Large matrices are halves for any number of rows, so that all signatures and sizes share them.
     is_read_once = rows <= tile.rows or (runs == 1 and weights.size * F32.itemsize > target.l2_bytes // 2)
-    if is_read_once and type(tile) is encoded.instruction.kind and _are_halves(target, weights):
+    if is_read_once and not isinstance(tile, DepthTile) and _are_halves(target, weights):
         tile = replace(tile, format=Halves())
-    on_matrix_unit = rows >= _FEWEST_MATRIX_UNIT_ROWS and tuning.fits_matrix_unit(target, problem)
     stored = encoded.weights._replace(sets=sets, interleaved=interleaved)
     return Packed(
-        site.constant(stored.packed(tile)),
-        problem,
-        replace(tile, rows=MatrixUnitContraction.tile_rows, span=1, streams=0) if on_matrix_unit else tile,
-        encoded.staging,
-        encoded.numerics,
-        layer.result.dtype,
+        view=site.constant(stored.packed(tile)),
+        problem=problem,
+        tile=tile,
+        staging=encoded.staging,
+        numerics=encoded.numerics,
+        result=layer.result.dtype,
         columns=total // sets,
         depth=runs * length,
         panel_words=stored.panel_words(tile),
         leading_words=stored.leading_words(tile),
-        on_matrix_unit=on_matrix_unit,
     )
 
 
@@ -175,11 +178,13 @@ def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | 
     instruction, staging, conversion, numerics, scaling = encoded
     header: list[Extent | None] = [0 if bias is None else None]
     header += [Pushed(row.view(I32).item()) if row.size == 1 else None for row in scaling]
-    reads = [site.view(value) for value in (weights.value, bias) if value is not None]
-    reads += [site.constant(row) for row in scaling if row.size > 1]
+    reads = {"source": site.view(weights.value)} | ({"header0": site.view(bias)} if bias else {})
+    reads |= {f"header{number}": site.constant(row) for number, row in enumerate(scaling, 1) if row.size > 1}
 
     length, has_totals = typical(weights.depth // weights.runs), isinstance(numerics, Wide)
-    problem = Problem(instruction, rows, typical(weights.columns), weights.runs, length, has_totals)
+    problem = Problem(
+        instruction, rows, columns=typical(weights.columns), runs=weights.runs, length=length, has_totals=has_totals
+    )
     tile = tuning.choose_tile(site.target, problem, tuning.choose_packing(site.target, problem._replace(rows=0)))
     steps = dims.round_up(dims.ceil_div(weights.depth, instruction.product.per_word), TRANSPOSED_STEPS)
     words, count = (len(header) + steps) * tile.columns, dims.ceil_div(weights.columns, tile.columns)
@@ -187,24 +192,31 @@ def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | 
     packed = Packed(
         view,
         problem,
-        tile,
-        staging,
-        numerics,
-        layer.result.dtype,
-        weights.columns,
-        weights.depth,
-        words,
+        tile=tile,
+        staging=staging,
+        numerics=numerics,
+        result=layer.result.dtype,
+        columns=weights.columns,
+        depth=weights.depth,
+        panel_words=words,
         leading_words=len(header) * tile.columns,
     )
-    kernel = PackWeights(tile, packed.panels(1), Pushed(weights.depth), weights.transposed, conversion, tuple(header))
-    site.dispatch(kernel, reads, [view], (count, 1, weights.count))
+    kernel = PackWeights(
+        tile,
+        panels=packed.panels(1),
+        depth=Pushed(weights.depth),
+        transposed=weights.transposed,
+        conversion=conversion,
+        header=tuple(header),
+    )
+    site.dispatch(kernel, (count, 1, weights.count), reads=reads, writes={"result": view})
     return packed
 
 
 class Activations(NamedTuple):
     """The bindings that hold a kernel's activations: the values, and the ranges of dynamically quantised ones."""
 
-    views: tuple[View, ...]
+    views: Bindings
     dtype: DType
 
 
@@ -213,17 +225,17 @@ def activations(
 ) -> Activations:
     """Quantises `x`, as `rows` of `length`, if the weights call for that: to int8, or else `staged` for a tile."""
     if not isinstance(packed.numerics, Dequantized):
-        return Activations((site.view(x),), x.dtype)
+        return Activations({"source": site.view(x)}, x.dtype)
     block = math.ceil(_QUANTIZED_PER_WORKGROUP / typical(length))
     staging = packed.staging if staged else Staging(I8, I8)
     kernel = QuantizeRows(Pushed(rows), Pushed(length), Pushed(block), packed.numerics.symmetric, staging)
 
     def quantize() -> tuple[View, ...]:
         views = site.temporary(x.size * staging.staged.itemsize + SLACK_BYTES), site.temporary(rows * 2 * WORD_BYTES)
-        site.dispatch(kernel, [x], views, (dims.ceil_div(rows, block),))
+        site.dispatch(kernel, (dims.ceil_div(rows, block),), reads={"source": x}, writes=named("result ranges", views))
         return views
 
-    return Activations(site.derived(x, kernel, quantize), staging.staged)
+    return Activations(named("source ranges", site.derived(x, kernel, quantize)), staging.staged)
 
 
 class Blocks(NamedTuple):
@@ -270,39 +282,37 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         scratch = dims.round_up(blocks.staged * packed.staging.staged.itemsize + SLACK_BYTES, LINE_BYTES)
     run_steps, expansion = tile.padded_steps(problem.length), None
     has_many_tiles = min(blocks.block_rows, problem.rows) >= _FEWEST_EXPANDING_TILES * tile.rows
-    if not tile.format.is_plain and (packed.on_matrix_unit or (has_many_tiles and not tile.format.decodes_cheaply)):
+    if not tile.format.is_plain and (packed.gathers_rows or (has_many_tiles and not tile.format.decodes_cheaply)):
         expansion = Expansion(Pushed(scratch), Pushed(problem.runs * run_steps))
         scratch += (blocks.panels * problem.runs * run_steps + SLACK_STEPS) * tile.columns * WORD_BYTES
-    kind: type[Contraction] = Contraction
-    fields: dict[str, Any] = {}
-    if packed.on_matrix_unit:
+    make: Callable[..., Contraction] = Contraction
+    if isinstance(tile, BlockTile):
         pitch, scratch = row_pitch(run_steps * WORD_BYTES, problem.runs), dims.round_up(scratch, LINE_BYTES)
-        kind, fields = MatrixUnitContraction, {"gathered": Pushed(scratch), "pitch": Pushed(pitch)}
-        fields["fetches"] = Pushed(fetches_for(math.ceil(min(blocks.block_rows, problem.rows) / tile.rows)))
+        fetches = tile.fetches_for(math.ceil(min(blocks.block_rows, problem.rows) / tile.rows))
+        make = partial(GatheringContraction, gathered=Pushed(scratch), pitch=Pushed(pitch), fetches=Pushed(fetches))
         scratch += tile.rows * pitch + SLACK_BYTES
     has_any_rows = blocks.has_any_rows or (isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix))
-    kernel = kind(
-        blocks.layout,
-        source.dtype,
-        None if blocks.staged is None else packed.staging,
-        tile,
-        packed.panels(blocks.panels),
-        packed.numerics,
-        packed.result,
-        tail.epilogue,
-        _fetching(packed, blocks, source),
+    kernel = make(
+        layout=blocks.layout,
+        source=source.dtype,
+        staging=None if blocks.staged is None else packed.staging,
+        tile=tile,
+        panels=packed.panels(blocks.panels),
+        numerics=packed.numerics,
+        result=packed.result,
+        epilogue=tail.epilogue,
+        fetching=_fetching(packed, blocks, source),
         groups=Pushed(groups) if groups > 1 else 1,
         single_row=tuning.choose_tile(site.target, problem._replace(rows=1), tile.packing) if has_any_rows else None,
         expansion=expansion,
-        **fields,
     )
     results = blocks.rows * packed.columns * groups
     work, finishing = results * packed.depth, results * (1 + tail.epilogue.cost // 4)
     site.dispatch(
         kernel,
-        [*source.views, packed.view, *tail.reads],
-        [tail.result],
         (dims.ceil_div(packed.panel_count, blocks.panels), blocks.per_matrix, blocks.matrices),
+        reads={**source.views, "weights": packed.view, **tail.reads},
+        writes={"result": tail.result},
         scratch=scratch,
         work=work,
         cost=tuning.nanoseconds(packed.tile.product, work, finishing, packed.view.length),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
@@ -46,7 +46,15 @@ class _Axis(NamedTuple):
     @staticmethod
     def of(window: Window, size: Dim, outputs: Dim, output_step: Dim) -> _Axis:
         dilation = window.dilation if window.size > 1 else 1
-        return _Axis(size, outputs, window.size, window.stride, dilation, window.before, output_step)
+        return _Axis(
+            size,
+            outputs,
+            taps=window.size,
+            stride=window.stride,
+            dilation=dilation,
+            before=window.before,
+            output_step=output_step,
+        )
 
     def reach(self, outputs: Dim) -> Dim:
         """How many inputs lie under so many consecutive outputs."""
@@ -112,7 +120,7 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     elif groups == 1 and (x.dtype.kind == "f" or sweep.run_pixels * depth % 2 == 0):  # Runs are whole words.
         taps = height.taps * width.taps
         runs = taps // sweep.run_pixels
-        matrices = Matrices(weights, 1, taps * depth, weights.shape[0], True, runs)
+        matrices = Matrices(weights, count=1, depth=taps * depth, columns=weights.shape[0], transposed=True, runs=runs)
         packed = contraction.pack_at_run_time(site, layer, matrices, bias, sweep.pixels)
     if packed is not None:
         _convolve(site, _activations(site, x, packed), node, packed, sweep, tail)
@@ -164,7 +172,7 @@ def _phases(window: Window, size: Dim, outputs: Dim, output_step: Dim) -> list[_
         first = (phase - window.before) % stride
         count = dims.maximum(dims.ceil_div(outputs - first, stride), 0)
         before = len(taps) - 1 - (first + window.before) // stride
-        axis = _Axis(size, count, len(taps), 1, 1, before, stride * output_step)
+        axis = _Axis(size, count, taps=len(taps), stride=1, dilation=1, before=before, output_step=stride * output_step)
         if not len(taps):  # The stride passes the filter. Any tap that sees only padding leaves the bias.
             axis, taps = axis._replace(size=0, taps=1, before=0), np.array([0])
         inside = (
@@ -186,7 +194,7 @@ def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep
     split = packed.split(target, matrices, rows.MOST_WINDOW_ROWS)
     staged: Dim | None = None
     lines, pixels = _block_shape(sweep, split.rows, packed.tile.rows)
-    if sweep.padded or not (packed.reads_in_place or packed.on_matrix_unit):
+    if sweep.padded or not (packed.reads_in_place or packed.gathers_rows):
         staged = sweep.height.reach(lines) * sweep.width.reach(pixels) * channels
         if dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2:
             (source, sweep), staged = _stage_images(site, source, images, channels, packed, sweep), None
@@ -194,18 +202,25 @@ def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep
     height, width = sweep.height, sweep.width
     across, run = dims.ceil_div(width.outputs, pixels), sweep.run_pixels * channels // sweep.groups
     layout = rows.Window(
-        _window_axis(height, lines, packed.extent(height.taps)),
-        _window_axis(width, pixels, 1 if sweep.run_pixels == width.taps else packed.extent(width.taps)),
-        Pushed(across),
-        packed.extent(channels),
-        packed.extent(run),
-        packed.extent(sweep.run_pixels),
-        Pushed(sweep.first_output),
-        Pushed(result.shape[1] * result.shape[2]),
+        height=_window_axis(height, lines, packed.extent(height.taps)),
+        width=_window_axis(width, pixels, 1 if sweep.run_pixels == width.taps else packed.extent(width.taps)),
+        blocks_across=Pushed(across),
+        channels=packed.extent(channels),
+        run=packed.extent(run),
+        run_pixels=packed.extent(sweep.run_pixels),
+        first_output=Pushed(sweep.first_output),
+        image_outputs=Pushed(result.shape[1] * result.shape[2]),
     )
     per_image, total = dims.ceil_div(height.outputs, lines) * across, images * height.outputs * width.outputs
     blocks = Blocks(
-        layout, per_image, images, split.panels, staged, lines * pixels, height.stride * width.stride * channels, total
+        layout,
+        per_image,
+        matrices=images,
+        panels=split.panels,
+        staged=staged,
+        block_rows=lines * pixels,
+        row_inputs=height.stride * width.stride * channels,
+        rows=total,
     )
     contraction.dispatch(site, source, packed, blocks, tail, sweep.groups)
 
@@ -226,7 +241,16 @@ def _block_shape(sweep: _Sweep, wanted: int, tile_rows: int) -> tuple[int, int]:
 
 def _window_axis(axis: _Axis, block: int, taps: Extent) -> rows.WindowAxis:
     size, outputs, _, stride, dilation, before, output_step = map(Pushed, axis)
-    return rows.WindowAxis(size, outputs, Pushed(block), taps, stride, dilation, before, output_step)
+    return rows.WindowAxis(
+        size,
+        outputs,
+        block=Pushed(block),
+        taps=taps,
+        stride=stride,
+        dilation=dilation,
+        before=before,
+        output_step=output_step,
+    )
 
 
 def _stage_images(
@@ -242,6 +266,8 @@ def _stage_images(
         (Pushed(-height.before), Pushed(lines), Pushed(height.size)),
         (Pushed(-width.before * channels), Pushed(pixels * channels), Pushed(width.size * channels)),
     )
-    site.dispatch(kernel, source.views, [copy], (1, lines, images), narrow=[lines * pixels * channels])
+    site.dispatch(
+        kernel, (1, lines, images), reads=source.views, writes={"result": copy}, narrow=[lines * pixels * channels]
+    )
     sweep = sweep._replace(height=height._replace(size=lines, before=0), width=width._replace(size=pixels, before=0))
-    return Activations((copy, *source.views[1:]), staging.staged), sweep
+    return Activations({**source.views, "source": copy}, staging.staged), sweep

@@ -6,19 +6,19 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.movement.shuffled import Column, ShuffledCopy, Stream
 from iree_core.compiler.kernels.movement.strided import Axis, Move, StridedCopy
-from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.lowering.site import Site, numbered
 from iree_core.compiler.ops.layouts import dot, strides_of
 from iree_core.compiler.schedule.storage import View
 
 _BYTES_PER_WORKGROUP = 32 << 10
 _MOST_WORKGROUPS = 64
-_MOST_MOVES = 16  # For one kernel, which bounds its size and its bindings.
+_MOST_MOVES = 16  # For one kernel, which bounds its size and its sources.
 _UNITS = (8, 4, 2, 1)
 # Shuffling pays while rows are short, and while most of what is loaded is wanted.
 _WIDEST_SHUFFLED_ROW = 8
@@ -85,15 +85,22 @@ def copy_boxes(site: Site, boxes: Sequence[Box], target: Value) -> None:
         sources = list(dict.fromkeys(box.source for box in batch))
         shuffled = _shuffled_copy(batch, sources, workgroups) if len(batch) == len(boxes) else None
         kernel = shuffled or StridedCopy(tuple(as_move(box, sources.index(box.source), workgroups) for box in batch))
-        site.dispatch(kernel, sources, [target], [workgroups])
+        site.dispatch(kernel, [workgroups], reads=numbered("source", sources), writes={"result": target})
 
 
-def as_move(box: Box, binding: int, workgroups: Dim) -> Move:
+def as_move(box: Box, source: int, workgroups: Dim) -> Move:
     unit, (box,) = _in_widest_units([box])
     axes = box.axes or (Axis(1, 1, 1),)
     shared = shared_axis([axis.extent // axis.granule for axis in axes], workgroups)
     # Slices that differ only in where they start, as the parts of a split do, share their kernel.
-    return Move(binding, unit, Pushed(box.source_offset), Pushed(box.target_offset), axes, shared)
+    return Move(
+        source,
+        unit,
+        source_offset=Pushed(box.source_offset),
+        target_offset=Pushed(box.target_offset),
+        axes=axes,
+        shared_axis=shared,
+    )
 
 
 def _merged(axes: Iterable[Axis[Dim]]) -> tuple[Axis[Dim], ...]:
@@ -153,8 +160,8 @@ def _shuffled_copy(boxes: Sequence[Box], sources: Sequence[Value], workgroups: D
             # Nearby elements share their loads; distant ones, such as the planes of an image, are streams apart.
             near = [index * _is_near(axis.source) for index, axis in zip(position, inner, strict=True)]
             offset, within = (dot(part, (axis.source for axis in inner)) for part in (position, near))
-            binding = sources.index(box.source)
-            stream = Stream(binding, Pushed(box.source_offset + offset - within), tuple(strides), dims.estimate(step))
+            source = sources.index(box.source)
+            stream = Stream(source, Pushed(box.source_offset + offset - within), tuple(strides), dims.estimate(step))
             if stream not in streams[first:]:
                 streams.append(stream)
             place = dims.estimate(box.target_offset + dot(position, (axis.target for axis in inner)))

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction import encoding
@@ -36,11 +36,21 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
         return False
     (images, rows, columns, _), (vertical, horizontal) = result.shape, op.windows
     depth = site.static(x.shape[3])
-    problem = tuning.Problem(encoded.product, typical(rows), typical(columns), depth, vertical, horizontal)
-    plan = tuning.choose_plan(site.target, problem)
-    channels, parts = Channels.of(depth, plan.lanes, plan.vectors), math.ceil(depth / (plan.lanes * plan.vectors))
+    sizes = tuning.DepthwiseSizes(
+        encoded.instruction,
+        rows=typical(rows),
+        columns=typical(columns),
+        channels=depth,
+        vertical=vertical,
+        horizontal=horizontal,
+    )
+    striping = tuning.choose_striping(site.target, sizes)
+    channels, parts = (
+        Channels.of(depth, striping.lanes, striping.vectors),
+        math.ceil(depth / (striping.lanes * striping.vectors)),
+    )
     if _is_constant(node):
-        panels = site.constant(pack_panels(encoded, plan.stripe, horizontal.size, plan.lanes))
+        panels = site.constant(pack_panels(encoded, striping.stripe, horizontal.size, striping.lanes))
     else:
         panels = _pack_at_run_time(site, node, PackFilters(vertical.size, horizontal.size, channels), parts)
 
@@ -48,19 +58,28 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
     if rows == columns == 1:
         height, width = map(Axis.single, op.windows, x.shape[1:])
     else:
-        height, width = map(Axis.of, op.windows, x.shape[1:], (rows, columns), (plan.stripe.rows, plan.columns))
-    arithmetic = encoded.staging, encoded.numerics, tail.epilogue
-    kernel = Depthwise(height, width, channels, Pushed(parts), plan.stripe, *arithmetic, plan.tile_columns)
+        height, width = map(Axis.of, op.windows, x.shape[1:], (rows, columns), (striping.stripe.rows, striping.columns))
+    kernel = Depthwise(
+        height,
+        width,
+        channels=channels,
+        channel_parts=Pushed(parts),
+        stripe=striping.stripe,
+        staging=encoded.staging,
+        numerics=encoded.numerics,
+        epilogue=tail.epilogue,
+        columns=striping.tile_columns,
+    )
     phases = 1 if vertical.dilation == 1 else dims.minimum(vertical.dilation, rows)
-    stripes = dims.ceil_div(rows, plan.stripe.rows * vertical.dilation) * phases
+    stripes = dims.ceil_div(rows, striping.stripe.rows * vertical.dilation) * phases
     site.dispatch(
         kernel,
-        [*source.views, panels, *tail.reads],
-        [tail.result],
-        (parts * dims.ceil_div(columns, plan.columns), stripes, images),
+        (parts * dims.ceil_div(columns, striping.columns), stripes, images),
+        reads={**source.views, "weights": panels, **tail.reads},
+        writes={"result": tail.result},
         scratch=x.shape[2] * depth * source.dtype.itemsize + site.target.vector_bytes,
-        work=result.size * problem.taps,
-        cost=result.size * (problem.taps + _FINISH_COST) // _PRODUCTS_PER_NS,
+        work=result.size * sizes.taps,
+        cost=result.size * (sizes.taps + _FINISH_COST) // _PRODUCTS_PER_NS,
     )
     return True
 
@@ -87,5 +106,5 @@ def _pack_at_run_time(site: Site, node: Node, kernel: PackFilters, parts: int) -
     panels = site.temporary(
         dims.round_up(depth, kernel.channels.lanes) * (1 + kernel.rows * kernel.columns) * F32.itemsize
     )
-    site.dispatch(kernel, [node.operands[1], bias], [panels], (parts,))
+    site.dispatch(kernel, (parts,), reads={"weights": node.operands[1], "bias": bias}, writes={"result": panels})
     return panels

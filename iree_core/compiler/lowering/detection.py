@@ -7,7 +7,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.detection.anchored import BOXES_PER_WORKGROUP, Candidates, PickDetections, Rows
 from iree_core.compiler.kernels.detection.suppression import WORK_BYTES_PER_BOX, Suppress
 from iree_core.compiler.kernels.detection.tournament import OUT, tournament_bytes
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.detection import Detect, SuppressBoxes
 from iree_core.dtypes import F32
 
@@ -36,16 +36,20 @@ def lower_detect(site: Site, node: Node, op: Detect) -> bool:
     tournament = site.temporary(tournament_bytes(pick.candidates))
     site.dispatch(
         Candidates(scores, boxes, op.score_threshold, by_class=op.per_class is not None),
-        [predictions],
-        [tournament],
         [dims.ceil_div(boxes, BOXES_PER_WORKGROUP)],
+        reads={"predictions": predictions},
+        writes={"tournament": tournament},
         cost=pick.candidates * _NS_PER_CANDIDATE,
     )
     for result in node.outputs[:3]:
         site.fill(result, 0)
     scratch = pick.scratch_bytes(site.target.lanes(F32))
     site.dispatch(
-        pick, node.operands, [tournament, *node.outputs], scratch=scratch, failure="a box has a negative size"
+        pick,
+        reads=named("encodings predictions anchors", node.operands),
+        writes={"tournament": tournament, **named("corners classes scores count", node.outputs)},
+        scratch=scratch,
+        failure="a box has a negative size",
     )
     return True
 
@@ -67,5 +71,10 @@ def lower_suppress_boxes(site: Site, node: Node, op: SuppressBoxes) -> bool:
         site.fill(result, 0)
     work = site.temporary(boxes * WORK_BYTES_PER_BOX)
     failure = "Invalid sigma value for soft NMS: it is negative"
-    site.dispatch(Suppress(boxes, op.count), node.operands, [*node.outputs, work], failure=failure)
+    site.dispatch(
+        Suppress(boxes, op.count),
+        reads=named("corners scores overlap_threshold score_threshold sigma", node.operands),
+        writes=named("indices kept_scores count work", [*node.outputs, work]),
+        failure=failure,
+    )
     return True

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
@@ -16,11 +13,10 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.kernels.epilogue import Epilogue, Layout, PaddedLayout
 from iree_core.compiler.lowering.elementwise.translation import translate
-from iree_core.compiler.lowering.site import Site, load_lowerings, lowering
+from iree_core.compiler.lowering.site import Bindings, Site, load_lowerings, lowering
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.fused import WithEpilogue, producer_of, trimmed
 from iree_core.compiler.ops.movement import Pad
-from iree_core.compiler.schedule.storage import View
 
 
 @frozen
@@ -28,20 +24,8 @@ class Tail:
     """An epilogue with what it reads, and the value to write in place of the producer's own result."""
 
     epilogue: Epilogue
-    reads: tuple[Value | View, ...]
+    reads: Bindings
     result: Value
-
-    def widened(self, site: Site, rows: int) -> Tail | None:
-        """For a kernel that treats so many rows as one. None if an operand stands in the way."""
-        reads = list(self.reads)
-        for index, layout in enumerate(self.epilogue.layouts):
-            if layout in (Layout.SCALAR, Layout.FULL):
-                continue
-            operand = reads[index]
-            if layout is not Layout.PER_CHANNEL or isinstance(operand, View) or operand.constant is None:
-                return None
-            reads[index] = Value.of(np.tile(operand.constant.ravel(), rows))
-        return dataclasses.replace(self, reads=tuple(reads))
 
 
 _L = TypeVar("_L", bound=Callable[[Site, Node, Any, Tail], bool])
@@ -91,7 +75,7 @@ def layout_of(shape: Shape, result: Shape, channels: Dim) -> Layout | None:
 def tail_of(site: Site, node: Node) -> Tail:
     """The epilogue of a fused node, or the identity for a plain one."""
     if not isinstance(node.op, WithEpilogue):
-        return Tail(Epilogue.identity(node.output.dtype), (), node.output)
+        return Tail(Epilogue.identity(node.output.dtype), {}, node.output)
     producer, *between, consumer = node.parts
     produced = [producer, *(part for part in between if isinstance(part.op, Reshape))][-1].output
     unpadded = {part.output: part.operands[0] for part in between if isinstance(part.op, Pad)}
@@ -105,6 +89,6 @@ def tail_of(site: Site, node: Node) -> Tail:
         if layout is Layout.FULL:
             site.guard(dims.equal(dims.product(shape), node.output.size))
         layouts.append(PaddedLayout(Pushed(unpadded[value].shape[-1])) if value in unpadded else layout)
-    reads = [unpadded.get(value, value) for value, _ in translation.operands[1:]]
+    reads = {f"operand{index}": unpadded.get(x, x) for index, (x, _) in enumerate(translation.operands) if index}
     epilogue = Epilogue(translation.recipe, tuple(layouts))
-    return Tail(epilogue, (*reads, *translation.parameter_views(site)), node.output)
+    return Tail(epilogue, {**reads, **translation.parameter_binding(site)}, node.output)

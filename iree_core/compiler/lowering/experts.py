@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
+from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.kernels.contraction.encoding import Layer
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES
 from iree_core.compiler.kernels.experts import RECORD_WORDS, Routed, SortRoutes
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Activations, Blocks, Packed
@@ -49,7 +49,7 @@ def lower_expert_product(site: Site, node: Node, op: ExpertProduct, tail: Tail) 
         rows=routes,
         has_any_rows=rows > 1,
     )
-    contraction.dispatch(site, Activations((site.view(x), table), F32), packed, blocks, tail)
+    contraction.dispatch(site, Activations({"source": x, "routes": table}, F32), packed, blocks, tail)
     return True
 
 
@@ -69,7 +69,9 @@ def _pack(site: Site, node: Node, experts: int, rows: int) -> Packed | None:
             element, block_scales = Element(I8, Quantization(tuple(block_scales[:, 0].tolist()), (0,))), None
     layer = Layer(x.type, element, node.output.type, weight_only=True)
     columns = weights.constant.reshape(-1, 1, weights.constant.shape[-1])
-    return contraction.pack_constant(site, layer, columns, None, rows, experts, block_scales, interleaved=True)
+    return contraction.pack_constant(
+        site, layer, columns, bias=None, rows=rows, sets=experts, scales=block_scales, interleaved=True
+    )
 
 
 def _table_of_routes(site: Site, chosen: Value, experts: int, most_blocks: Dim) -> View:
@@ -79,7 +81,9 @@ def _table_of_routes(site: Site, chosen: Value, experts: int, most_blocks: Dim) 
     def sort() -> tuple[View, ...]:
         table = site.temporary((most_blocks * RECORD_WORDS + chosen.size) * WORD_BYTES)
         failure = "an expert index is out of range"
-        site.dispatch(kernel, [chosen], [table], scratch=experts * WORD_BYTES, failure=failure)
+        site.dispatch(
+            kernel, reads={"chosen": chosen}, writes={"routes": table}, scratch=experts * WORD_BYTES, failure=failure
+        )
         return (table,)
 
     return site.derived(chosen, kernel, sort)[0]

@@ -12,7 +12,7 @@ from iree_core.compiler.kernels.movement.strided import Placement, WindowCopy
 from iree_core.compiler.lowering import copy_plans
 from iree_core.compiler.lowering.copy_plans import Box, axes_of, workgroups_for
 from iree_core.compiler.lowering.movement import fill
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.core import FromDims
 from iree_core.compiler.ops.indexing import (
     DynamicSlice,
@@ -35,7 +35,12 @@ def lower_gather(site: Site, node: Node, op: Gather) -> bool:
     x, indices = node.operands
     if indices.dtype == U8 and x.shape == (256,) and x.dtype.itemsize == 1:
         workgroups = workgroups_for(indices.size)
-        site.dispatch(indexed.GatherBytes(indices.size), [x, indices], [node.output], [workgroups])
+        site.dispatch(
+            indexed.GatherBytes(indices.size),
+            [workgroups],
+            reads={"table": x, "indices": indices},
+            writes={"result": node.output},
+        )
         return True
     loops = (x.shape[: op.batch_dims], x.shape[op.batch_dims : op.axis], indices.shape[op.batch_dims :])
     _gather_runs(site, node, loops, x.shape[op.axis :], 1, _GATHER_FAILURE)
@@ -58,8 +63,22 @@ def _gather_runs(site: Site, node: Node, loops: Sequence[Shape], table: Shape, d
     unit, workgroups = copy_plans.widest_unit([run_bytes]), workgroups_for(node.output.type.nbytes)
     extents = (batches, tables, picks)
     shared = copy_plans.shared_axis(extents, workgroups)
-    kernel = indexed.GatherRuns(unit, indices.dtype, extents, table[:depth], run_bytes // unit, shared)
-    site.dispatch(kernel, [x, indices], [node.output], [workgroups], cost=_cost(node.output), failure=failure)
+    kernel = indexed.GatherRuns(
+        unit,
+        index_type=indices.dtype,
+        extents=extents,
+        table_shape=table[:depth],
+        run=run_bytes // unit,
+        shared_axis=shared,
+    )
+    site.dispatch(
+        kernel,
+        [workgroups],
+        reads={"source": x, "indices": indices},
+        writes={"result": node.output},
+        cost=_cost(node.output),
+        failure=failure,
+    )
 
 
 def _cost(written: Value) -> Dim:
@@ -77,10 +96,23 @@ def lower_scaled_gather(site: Site, node: Node, op: ScaledGather) -> bool:
         return False
     has_row_scales = scales.shape != (1, 1)
     kernel = indexed.GatherScaledRows(
-        indices.size, rows, blocks, columns // blocks, has_row_scales, scales.dtype, table.dtype == NIBBLES
+        picks=indices.size,
+        rows=rows,
+        blocks=blocks,
+        block_size=columns // blocks,
+        has_row_scales=has_row_scales,
+        scale_type=scales.dtype,
+        has_nibbles=table.dtype == NIBBLES,
     )
     workgroups = workgroups_for(result.type.nbytes)
-    site.dispatch(kernel, node.operands, [result], [workgroups], cost=_cost(result), failure=_GATHER_FAILURE)
+    site.dispatch(
+        kernel,
+        [workgroups],
+        reads=named("table indices scales", node.operands),
+        writes={"result": result},
+        cost=_cost(result),
+        failure=_GATHER_FAILURE,
+    )
     return True
 
 
@@ -113,9 +145,23 @@ def _copy_window(
     window = box.source if is_update else result
     workgroups = workgroups_for(window.type.nbytes)
     move = copy_plans.as_move(box, 0, workgroups)
-    kernel = WindowCopy(move, result.dtype.itemsize, indices.dtype, placements, op.overrun, is_update)
+    kernel = WindowCopy(
+        move,
+        result.dtype.itemsize,
+        index_type=indices.dtype,
+        placements=placements,
+        overrun=op.overrun,
+        places_target=is_update,
+    )
     failure = "slice index out of bounds"
-    site.dispatch(kernel, [box.source, indices], [result], [workgroups], cost=_cost(window), failure=failure)
+    site.dispatch(
+        kernel,
+        [workgroups],
+        reads={"source": box.source, "indices": indices},
+        writes={"result": result},
+        cost=_cost(window),
+        failure=failure,
+    )
 
 
 @lowering(OneHot)
@@ -124,7 +170,7 @@ def lower_one_hot(site: Site, node: Node, op: OneHot) -> bool:
     fill(site, off, node.output)
     outer, inner = dims.product(indices.shape[: op.axis]), dims.product(indices.shape[op.axis :])
     kernel = indexed.MarkIndices(on.dtype.itemsize, indices.dtype, outer, op.depth, inner)
-    site.dispatch(kernel, [indices, on], [node.output])
+    site.dispatch(kernel, reads={"indices": indices, "value": on}, writes={"result": node.output})
     return True
 
 
@@ -133,7 +179,9 @@ def lower_iota(site: Site, node: Node, op: Iota) -> bool:
     bounds = (dim for dim in (op.start, op.step) if _may_exceed_push_constant(node.output, dim))
     if not all(site.guard(dims.less(dims.maximum(dim, -dim), _WORD // 2)) for dim in bounds):
         return False
-    site.dispatch(indexed.Progression(node.output.dtype, op.start, op.step, op.count), [], [node.output])
+    site.dispatch(
+        indexed.Progression(node.output.dtype, op.start, op.step, op.count), reads={}, writes={"result": node.output}
+    )
     return True
 
 
@@ -143,7 +191,7 @@ def lower_from_dims(site: Site, node: Node, op: FromDims) -> bool:
     if any(_may_exceed_push_constant(node.output, value) for value in values):
         halves = (((value + _WORD // 2) % _WORD - _WORD // 2, value // _WORD) for value in values)
         dtype, values = I32, tuple(half for pair in halves for half in pair)
-    site.dispatch(indexed.StoreIntegers(dtype, values), [], [node.output])
+    site.dispatch(indexed.StoreIntegers(dtype, values), reads={}, writes={"result": node.output})
     return True
 
 

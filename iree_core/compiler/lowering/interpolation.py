@@ -5,7 +5,7 @@ from __future__ import annotations
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.resize.interpolation import Bilinear
 from iree_core.compiler.lowering.copy_plans import workgroups_for
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.interpolation import Interpolate
 
 _FEW_LANES = 4
@@ -19,9 +19,9 @@ def lower_interpolate(site: Site, node: Node, op: Interpolate) -> bool:
     lanes = _FEW_LANES if is_narrow else site.target.lanes("float32")
     site.dispatch(
         Bilinear((batch, height, width, channels), places, op.fades, lanes),
-        node.operands,
-        node.outputs,
         [workgroups_for(node.output.type.nbytes)],
+        reads=named("images numbers ys xs fill", node.operands),
+        writes={"result": node.output},
         cost=places * _NS_PER_PLACE + node.output.size // _ELEMENTS_PER_NS,
         failure="the number of an image is out of range",
     )

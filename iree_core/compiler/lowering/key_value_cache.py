@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.key_value_cache import AppendToWindow, WriteAtPositions
@@ -12,8 +12,8 @@ from iree_core.compiler.ops.key_value_cache import AppendEntries, WriteEntries
 
 @lowering(WriteEntries, AppendEntries)
 def lower_cache_update(site: Site, node: Node, op: WriteEntries | AppendEntries) -> bool:
-    cache, entries, *where = node.operands
-    sizes = Pushed(entries.shape[1]), Pushed(cache.shape[1]), Pushed(dims.product(cache.shape[2:]))
+    cache, *operands = node.operands
+    sizes = Pushed(operands[0].shape[1]), Pushed(cache.shape[1]), Pushed(dims.product(cache.shape[2:]))
     kernel, failure = (
         (WriteAtPositions(*sizes), "a position lies outside the cache")
         if isinstance(op, WriteEntries)
@@ -21,6 +21,10 @@ def lower_cache_update(site: Site, node: Node, op: WriteEntries | AppendEntries)
     )
     site.copy(cache, node.output)
     site.dispatch(
-        kernel, [entries, *where], node.outputs, cost=entries.size // site.target.vector_bytes, failure=failure
+        kernel,
+        reads=dict(zip(("entries", "positions", "origin"), operands, strict=False)),
+        writes={"cache": node.output},
+        cost=operands[0].size // site.target.vector_bytes,
+        failure=failure,
     )
     return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Generic, NamedTuple, TypeVar
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.kernels.reduction.lines import Columns, Lines, LongRows, ShortRows
@@ -65,13 +65,34 @@ def plan_columns(target: Target, extents: Extents, dtype: DType) -> Walk[Columns
     if not isinstance(inner, int) or inner % register:
         lanes = fitting_lanes(inner, 2 * register)
         ways = _INDEPENDENT_REGISTERS // dims.ceil_div(lanes, register)
-        return Walk(Columns(outer, share, depth, lanes, inner, inner, False, dims.estimate(ways)), workgroups)
+        return Walk(
+            Columns(
+                outer,
+                share,
+                depth=depth,
+                lanes=lanes,
+                inner=inner,
+                width=inner,
+                whole_vectors=False,
+                ways=dims.estimate(ways),
+            ),
+            workgroups,
+        )
     registers = next(count for count in (_INDEPENDENT_REGISTERS, 2, 1) if inner % (count * register) == 0)
     lanes = registers * register
     least = _LEAST_ELEMENTS_PER_WORKGROUP // max(dims.estimate(depth), 1)
     width = dims.round_up(max(inner * dims.estimate(workgroups) // _WORKGROUPS, least, 1), lanes)
     ways = _INDEPENDENT_REGISTERS // registers
-    lines = Columns(outer, share, Pushed(depth), lanes, Pushed(inner), Pushed(width), True, ways)
+    lines = Columns(
+        outer,
+        share,
+        depth=Pushed(depth),
+        lanes=lanes,
+        inner=Pushed(inner),
+        width=Pushed(width),
+        whole_vectors=True,
+        ways=ways,
+    )
     return Walk(lines, workgroups, dims.ceil_div(inner, width))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
@@ -106,7 +106,7 @@ def _multiply(
     depth, matrices = packed.depth, dims.product(axis[0] for axis in batch)
     source = contraction.activations(site, x, packed, dims.product(x.shape[:-1]), depth, staged=True)
     row_bytes = typical(depth) * packed.staging.staged.itemsize
-    room = site.target.l2_bytes // (2 if tuning.decodes_slowly(site.target, packed.tile) else 4)
+    room = site.target.l2_bytes // (2 if tuning.decodes_slowly(packed.problem, packed.tile) else 4)
     most_rows = min(math.ceil(room / row_bytes), _MOST_ROWS)
     split = packed.split(site.target, max(dims.estimate(matrices), 1), most_rows)
     if not dims.is_static(rows):  # A single row takes several panels at once, and would repeat those that it lacks.
@@ -117,9 +117,16 @@ def _multiply(
         extents[0], packed.extent(depth), extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch)
     )
     is_ready = isinstance(packed.numerics, Dequantized) or packed.reads_in_place
-    # The matrix unit's kernel converts rows itself, but its tile of one row does not.
-    staged = None if is_ready or (packed.on_matrix_unit and dims.is_static(rows)) else split.rows * depth
+    # A tile of one row never gathers.
+    staged = None if is_ready or (packed.gathers_rows and dims.is_static(rows)) else split.rows * depth
     blocks = Blocks(
-        layout, dims.ceil_div(rows, split.rows), matrices, split.panels, staged, split.rows, depth, rows * matrices
+        layout,
+        per_matrix=dims.ceil_div(rows, split.rows),
+        matrices=matrices,
+        panels=split.panels,
+        staged=staged,
+        block_rows=split.rows,
+        row_inputs=depth,
+        rows=rows * matrices,
     )
     contraction.dispatch(site, source, packed, blocks, tail)

@@ -31,9 +31,23 @@ def lower_softmax(site: Site, node: Node, op: Softmax | LogSoftmax) -> bool:
         # LiteRT pays no heed to the zero point of a uint8 softmax.
         zero_point = 0 if result.dtype == U8 and isinstance(op, Softmax) else result.zero_point
         logarithmic = isinstance(op, LogSoftmax)
-        kernel = SoftmaxKernel(walk.lines, logarithmic, beta, x.dtype, result.dtype, result.scale or 1.0, zero_point)
+        kernel = SoftmaxKernel(
+            walk.lines,
+            logarithmic,
+            beta=beta,
+            source=x.dtype,
+            result=result.dtype,
+            result_scale=result.scale or 1.0,
+            result_zero_point=zero_point,
+        )
     if kernel is not None:
-        site.dispatch(kernel, node.operands, node.outputs, walk.workgroups, cost=x.size // _SOFTMAX_ELEMENTS_PER_NS)
+        site.dispatch(
+            kernel,
+            walk.workgroups,
+            reads={"source": node.operands[0]},
+            writes={"result": node.output},
+            cost=x.size // _SOFTMAX_ELEMENTS_PER_NS,
+        )
     return kernel is not None
 
 
@@ -50,7 +64,7 @@ def lower_l2_normalize(site: Site, node: Node, op: L2Normalize) -> bool:
     x = node.operands[0].type
     walk = plan_lines(site.target, Extents.of_rows(x.shape), F32)
     kernel = L2NormalizeKernel(walk.lines, x.dtype, x.zero_point, node.output.type.zero_point)
-    site.dispatch(kernel, node.operands, node.outputs, walk.workgroups)
+    site.dispatch(kernel, walk.workgroups, reads={"source": node.operands[0]}, writes={"result": node.output})
     return True
 
 
@@ -61,5 +75,7 @@ def lower_local_response(site: Site, node: Node, op: LocalResponseNormalize) -> 
     walk = plan_long_rows(Extents.of_rows(x.shape), site.target.lanes(F32))
     kernel = LocalResponseKernel(walk.lines, min(op.radius, depth), op.bias, op.alpha, op.beta)
     scratch = (depth + 2 * kernel.radius + walk.lines.lanes) * F32.itemsize
-    site.dispatch(kernel, [x], node.outputs, walk.workgroups, scratch=scratch, cost=x.size)
+    site.dispatch(
+        kernel, walk.workgroups, reads={"source": x}, writes={"result": node.output}, scratch=scratch, cost=x.size
+    )
     return True

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
@@ -18,7 +18,7 @@ from iree_core.compiler.kernels.sliding import pooling
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels, lanes_for
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.pooling import MaxPoolWithArgmax, MaxUnpool, Pool
 from iree_core.compiler.ops.window import Bounds, Window
 from iree_core.dtypes import F32, F64, I32
@@ -78,7 +78,7 @@ def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
         height, width = (_looped(axis) for axis in (height, width))
     bounds, quotient = _stored_bounds(op.bounds, result.type), F32 if largest_sum < _EXACT_IN_FLOAT32 else F64
     kernel = pooling.Pool(height, width, channels, padded, op.kind, x.dtype, sizes, bounds, quotient, tail.epilogue)
-    site.dispatch(kernel, [x, *tail.reads], [tail.result], workgroups)
+    site.dispatch(kernel, workgroups, reads={"source": x, **tail.reads}, writes={"result": tail.result})
     return True
 
 
@@ -92,7 +92,12 @@ def lower_argmax_pool(site: Site, node: Node, op: MaxPoolWithArgmax) -> bool:
     if math.prod(window.size for window in op.windows) > _MOST_INDEXED_TAPS:
         return False
     grid = _grid(site, node.operands[0], node.output, op.windows, site.target.lanes(F32))
-    site.dispatch(pooling.ArgmaxPool(*grid.fields), node.operands, node.outputs, grid.workgroups)
+    site.dispatch(
+        pooling.ArgmaxPool(*grid.fields),
+        grid.workgroups,
+        reads={"source": node.operands[0]},
+        writes=named("result taps", node.outputs),
+    )
     return True
 
 
@@ -102,5 +107,11 @@ def lower_unpool(site: Site, node: Node, op: MaxUnpool) -> bool:
         return False
     grid = _grid(site, node.output, node.operands[0], [Window(size, size) for size in op.size], site.target.lanes(F32))
     failure = "an index is outside a window of {} by {}".format(*op.size)
-    site.dispatch(pooling.Unpool(*grid.fields), node.operands, node.outputs, grid.workgroups, failure=failure)
+    site.dispatch(
+        pooling.Unpool(*grid.fields),
+        grid.workgroups,
+        reads=named("source taps", node.operands),
+        writes={"result": node.output},
+        failure=failure,
+    )
     return True

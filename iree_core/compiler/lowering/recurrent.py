@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
@@ -19,7 +19,7 @@ from iree_core.compiler.kernels.recurrent.matrix import ROOM
 from iree_core.compiler.kernels.recurrent.recurrence import Recurrence, Walk
 from iree_core.compiler.kernels.recurrent.svdf import FilterMemory
 from iree_core.compiler.lowering.recurrent_products import Part, constant, even_share, pack, project_inputs, rescaling
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, named, numbered
 from iree_core.compiler.ops.recurrent import Lstm, Rnn, Sequential, Svdf
 from iree_core.dtypes import F32, I8, I32, Array, DType
 from iree_core.vmla.recurrent import (
@@ -67,7 +67,7 @@ def lower_lstm(site: Site, node: Node, op: Lstm) -> bool:
         unprojected = replace(x.type, quant=Quantization((scale,), (zero_point,)))
         cell = _integer_cell(node, op, gates, structure, unprojected)
     last = (unprojected, Part(projection, projection_bias, hidden.type.scale)) if projection else None
-    _walk(site, node, op, cell, gates, [quant.scale for quant in op.intermediates], last)
+    _walk(site, node, op, cell, gates, scales=[quant.scale for quant in op.intermediates], projection=last)
     return True
 
 
@@ -107,11 +107,22 @@ def lower_svdf(site: Site, node: Node, op: Svdf) -> bool:
     factor = rescaling(product_factor(memory.type.scale, taps.type.scale, result.scale)) if is_integer else None
     site.dispatch(
         FilterMemory(
-            Pushed(units), op.rank, length, Pushed(sums.pitch), op.activation, factor, Pushed(result.zero_point)
+            units=Pushed(units),
+            rank=op.rank,
+            taps=length,
+            pitch=Pushed(sums.pitch),
+            activation=op.activation,
+            rescaling=factor,
+            zero_point=Pushed(result.zero_point),
         ),
-        [sums.view, memory, site.constant(_as_stored(taps)), bias or site.constant(np.zeros(units, I32))],
-        node.outputs,
         (x.shape[0],),
+        reads={
+            "features": sums.view,
+            "memory": memory,
+            "taps": site.constant(_as_stored(taps)),
+            "bias": bias or site.constant(np.zeros(units, I32)),
+        },
+        writes=named("result new_memory", node.outputs),
         scratch=units * I32.itemsize + ROOM,
         work=memory.size,
     )
@@ -166,20 +177,27 @@ def _walk(
         width=recurrent.depth,
         columns=max(packed.columns for packed in matrices),
         pitch=Pushed(sums.pitch),
-        walk=Walk(Pushed(batch), Pushed(steps), Pushed(first), Pushed(step_stride), Pushed(sequence_stride), passes),
+        walk=Walk(
+            sequences=Pushed(batch),
+            steps=Pushed(steps),
+            first=Pushed(first),
+            step_stride=Pushed(step_stride),
+            sequence_stride=Pushed(sequence_stride),
+            passes=passes,
+        ),
     )
     products = passes * steps * batch
     site.dispatch(
         kernel,
-        [
-            sums.view,
-            recurrent.view,
-            matrices[-1].view,
-            site.constant(_vectors(gates, recurrent.matrix.form.vectors)),
-            *state,
-        ],
-        node.outputs,
         (dims.ceil_div(batch, rows),),
+        reads={
+            "input_sums": sums.view,
+            "weights": recurrent.view,
+            "projection": matrices[-1].view,
+            "vectors": site.constant(_vectors(gates, recurrent.matrix.form.vectors)),
+            **numbered("state", state),
+        },
+        writes={"result": node.outputs[0], **numbered("new_state", node.outputs[1:])},
         scratch=kernel.scratch_bytes + max(packed.staged_bytes for packed in matrices),
         work=products * sum(packed.depth * packed.columns for packed in matrices),
         cost=dims.total(packed.nanoseconds(products) for packed in matrices),

@@ -9,23 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
+from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.fields import replace_leaves
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
-from iree_core.compiler.kernels.contraction import instructions, tuning
-from iree_core.compiler.kernels.contraction.formats import Bytes
-from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile
+from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.packing import Weights
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling
 from iree_core.compiler.kernels.recurrent.forms import Floating, Form, Hybrid, Integer
 from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, ProjectInputs
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.machine import instructions
+from iree_core.compiler.machine.formats import Bytes
+from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32, I8, I32, Array
 from iree_core.vmla.fixed_point import quantize_multiplier
@@ -93,8 +94,7 @@ def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric
     """Stacks constant weights that multiply the elements of `x`, so many `rows` at a time."""
     weights = np.concatenate([constant(part.weights) for part in parts])
     target, (columns, depth) = site.target, weights.shape
-    is_float = weights.dtype == F32
-    instruction = instructions.for_floats(target) if is_float else instructions.for_bytes(target, weights, depth)
+    instruction = instructions.choose(target, Use.FLOATS if weights.dtype == F32 else Use.BYTES, weights, depth)
     product = instruction.product
     staging = Staging(I8, product.activations)
     form = Floating() if weights.dtype == F32 else Integer(staging) if x.dtype == I8 else Hybrid(staging, asymmetric)
@@ -105,16 +105,14 @@ def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric
     while instruction.registers_per_row and instruction.registers(rows, fitting) > target.registers:
         fitting -= 1
     vectors = even_share(math.ceil(columns / lanes), _MOST_VECTORS if rows == 1 else min(fitting, _MOST_SHARED_VECTORS))
-    tile = instruction.tile(rows, (lanes,) * vectors)
+    tile = instruction.tile(rows, (lanes,) * vectors).unrolled_for(depth)
     if weights.dtype != product.weights and weights.nbytes > site.target.l1_bytes // 2:
         tile = replace(tile, format=Bytes())
-    if isinstance(tile, LaneTile):
-        tile = tile.unrolled_for(depth)
     panels = math.ceil(columns / tile.columns)
     padding = ((0, panels * tile.columns - columns), (0, 0))
     stored = Weights(np.pad(weights, padding)[:, None], np.pad(header, padding))
     staged = 0 if product is Product.FLOAT else (depth * product.activations.itemsize // ROOM + 3) * ROOM
-    matrix = Matrix(form, tile, depth, panels, stored.panel_words(tile), staged)
+    matrix = Matrix(form, tile, depth, panels, panel_words=stored.panel_words(tile), staged_bytes=staged)
     return Packed(matrix, site.constant(stored.packed(tile)), depth, panels, rows * staged)
 
 
@@ -153,9 +151,9 @@ def project_inputs(
         share = math.ceil(packed.panels / groups)
         site.dispatch(
             ProjectInputs(packed.shared, Pushed(rows), Pushed(pitch), Pushed(share), number > 0),
-            [x, packed.view],
-            [sums],
             (tiles, math.ceil(packed.panels / share)),
+            reads={"source": x, "weights": packed.view},
+            writes={"result": sums},
             scratch=packed.staged_bytes,
             work=rows * packed.depth * packed.columns,
             cost=packed.nanoseconds(rows),

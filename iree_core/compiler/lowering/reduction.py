@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node
@@ -15,7 +15,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.kernels.reduction.reduce import CumulativeSumKernel, ReduceKernel, Requantization
 from iree_core.compiler.kernels.reduction.selection import GROUPS_PER_RESULT, ArgExtremeKernel, TopKKernel
 from iree_core.compiler.lowering.lines import Extents, plan_columns, plan_lines, plan_long_rows
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.reduction import QUANTIZED_TYPES, ArgExtreme, CumulativeSum, Reduce, TopK
 from iree_core.dtypes import BOOL, F16, F32, I32, I64, U8, U16, U32, DType
 
@@ -38,7 +38,7 @@ def lower_reduce(site: Site, node: Node, op: Reduce) -> bool:
         partial = site.temporary(extents.outer * extents.inner * accumulator.itemsize)
         walk = plan_lines(site.target, extents, accumulator, light=True)
         kernel = ReduceKernel(walk.lines, "sum" if op.kind == "mean" else op.kind, dtype, accumulator, accumulator)
-        site.dispatch(kernel, [source], [partial], walk.workgroups)
+        site.dispatch(kernel, walk.workgroups, reads={"source": source}, writes={"result": partial})
         source, dtype = partial, accumulator
 
     requantization = None
@@ -46,9 +46,16 @@ def lower_reduce(site: Site, node: Node, op: Reduce) -> bool:
         requantization = Requantization(x.scale / result.scale, x.zero_point, result.zero_point)
     walk = plan_lines(site.target, last_pass, accumulator, light=True)
     kernel = ReduceKernel(
-        walk.lines, op.kind, dtype, accumulator, _storage(x.dtype), Pushed(count), requantization, x.dtype == BOOL
+        walk.lines,
+        op.kind,
+        source=dtype,
+        accumulator=accumulator,
+        result=_storage(x.dtype),
+        count=Pushed(count),
+        requantization=requantization,
+        boolean=x.dtype == BOOL,
     )
-    site.dispatch(kernel, [source], [node.output], walk.workgroups)
+    site.dispatch(kernel, walk.workgroups, reads={"source": source}, writes={"result": node.output})
     return True
 
 
@@ -94,7 +101,7 @@ def lower_arg_extreme(site: Site, node: Node, op: ArgExtreme) -> bool:
     key = _key_type(extents.depth) if x.dtype.itemsize == 1 else None
     walk = plan_lines(site.target, extents, I32 if key is None else key)
     kernel = ArgExtremeKernel(walk.lines, op.largest, _storage(x.dtype), node.output.dtype, key)
-    site.dispatch(kernel, [x], [node.output], walk.workgroups, cost=x.size // 4)
+    site.dispatch(kernel, walk.workgroups, reads={"source": x}, writes={"result": node.output}, cost=x.size // 4)
     return True
 
 
@@ -110,7 +117,10 @@ def lower_cumulative_sum(site: Site, node: Node, op: CumulativeSum) -> bool:
         return False
     walk = plan_columns(site.target, Extents.around(x.shape, op.axis, op.axis + 1), x.dtype)
     site.dispatch(
-        CumulativeSumKernel(walk.lines, x.dtype, op.exclusive, op.reverse), [x], node.outputs, walk.workgroups
+        CumulativeSumKernel(walk.lines, x.dtype, op.exclusive, op.reverse),
+        walk.workgroups,
+        reads={"source": x},
+        writes={"result": node.output},
     )
     return True
 
@@ -123,5 +133,12 @@ def lower_top_k(site: Site, node: Node, op: TopK) -> bool:
     walk = plan_long_rows(Extents.of_rows(x.shape), site.target.lanes(I32))
     kernel = TopKKernel(walk.lines, op.count, x.dtype, node.outputs[1].dtype)
     scratch = (op.count + 1) * I64.itemsize + (GROUPS_PER_RESULT * op.count + walk.lines.lanes) * I32.itemsize
-    site.dispatch(kernel, [x], node.outputs, walk.workgroups, scratch=scratch, cost=x.size * _TOP_K_NS_PER_ELEMENT)
+    site.dispatch(
+        kernel,
+        walk.workgroups,
+        reads={"source": x},
+        writes=named("values positions", node.outputs),
+        scratch=scratch,
+        cost=x.size * _TOP_K_NS_PER_ELEMENT,
+    )
     return True

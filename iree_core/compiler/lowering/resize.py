@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.resize.kernel import STAGED_ROWS, TAP_TABLES, ResizeKernel
@@ -55,7 +55,13 @@ def lower_resize(site: Site, node: Node, op: Resize, tail: Tail) -> bool:
         epilogue=tail.epilogue,
     )
     scratch = STAGED_ROWS * row_pitch * staged.itemsize + TAP_TABLES * table_pitch * I32.itemsize
-    site.dispatch(kernel, [x, *tail.reads], [tail.result], [dims.ceil_div(rows, band)], scratch=scratch)
+    site.dispatch(
+        kernel,
+        [dims.ceil_div(rows, band)],
+        reads={"source": x, **tail.reads},
+        writes={"result": tail.result},
+        scratch=scratch,
+    )
     return True
 
 

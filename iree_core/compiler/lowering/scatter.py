@@ -5,7 +5,7 @@ from __future__ import annotations
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.scatter import ReverseSequences, ScatterSlices, WriteDiagonals
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.scatter import ReverseSequence, Scatter, SetDiagonal
 
 
@@ -23,7 +23,12 @@ def lower_scatter(site: Site, node: Node, op: Scatter) -> bool:
         slice_size=dims.product(op.shape[depth:]),
         size=node.output.size,
     )
-    site.dispatch(kernel, node.operands, node.outputs, failure="index out of bounds")
+    site.dispatch(
+        kernel,
+        reads=named("updates indices initial", node.operands),
+        writes={"result": node.output},
+        failure="index out of bounds",
+    )
     return True
 
 
@@ -31,7 +36,11 @@ def lower_scatter(site: Site, node: Node, op: Scatter) -> bool:
 def lower_set_diagonal(site: Site, node: Node, op: SetDiagonal) -> bool:
     x, diagonals = node.operands
     site.copy(x, node.output)
-    site.dispatch(WriteDiagonals(x.dtype, dims.product(x.shape[:-2]), *x.shape[-2:]), [diagonals], node.outputs)
+    site.dispatch(
+        WriteDiagonals(x.dtype, dims.product(x.shape[:-2]), *x.shape[-2:]),
+        reads={"diagonals": diagonals},
+        writes={"result": node.output},
+    )
     return True
 
 
@@ -44,5 +53,10 @@ def lower_reverse_sequence(site: Site, node: Node, op: ReverseSequence) -> bool:
     )
     shape = (outer, x.shape[first], middle, x.shape[second])
     kernel = ReverseSequences(lengths.dtype, shape, op.batch_axis == first, x.dtype.itemsize, inner)
-    site.dispatch(kernel, node.operands, node.outputs, failure="a sequence length exceeds the extent")
+    site.dispatch(
+        kernel,
+        reads=named("source lengths", node.operands),
+        writes={"result": node.output},
+        failure="a sequence length exceeds the extent",
+    )
     return True

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from iree_core.compiler.codegen.kernel import Kernel, extract_push_constants
@@ -24,7 +25,17 @@ from iree_core.dtypes import Array
 _MULTIPLY_ADDS_PER_NS = 32
 _BYTES_PER_NS = 32
 
+Bindings = Mapping[str, Value | View]
 Derived = dict[Hashable, tuple[View, ...]]
+
+
+def named(names: str, values: Iterable[Value | View]) -> dict[str, Value | View]:
+    """Bindings with one of the words in `names` for each value."""
+    return dict(zip(names.split(), values, strict=True))
+
+
+def numbered(stem: str, values: Iterable[Value | View]) -> dict[str, Value | View]:
+    return {f"{stem}{number}": value for number, value in enumerate(values)}
 
 
 class Site:
@@ -91,10 +102,10 @@ class Site:
     def dispatch(
         self,
         kernel: Kernel,
-        reads: Sequence[Value | View],
-        writes: Sequence[Value | View],
         workgroups: Sequence[Dim] = (),
         *,
+        reads: Bindings,
+        writes: Bindings,
         scratch: Dim = 0,
         work: Dim = 0,
         cost: Dim | None = None,
@@ -102,18 +113,19 @@ class Site:
         overwritable: Sequence[Value] = (),
         narrow: Sequence[Dim] = (),
     ) -> None:
-        """Runs `kernel` over up to three axes of workgroups, with `reads` and then `writes` as its bindings.
+        """Runs `kernel` over up to three axes of workgroups, with `reads` and `writes` bound to their names.
 
         A kernel may read what it writes. `scratch` is bytes per worker, `work` multiply-adds, `cost` single-core
         nanoseconds where work and bytes mislead, and `failure` what a non-zero return means.
         The result may take the place of a read that is `overwritable`, if nothing needs that afterwards.
         `narrow` sizes, which kernels work out in 32 bits, are refused like push constants if they do not fit.
         """
-        inputs, outputs = tuple(map(self.view, reads)), tuple(map(self.view, writes))
+        assert not reads.keys() & writes.keys(), f"{type(kernel).__name__} has two bindings of one name"
+        inputs, outputs = tuple(map(self.view, reads.values())), tuple(map(self.view, writes.values()))
         if cost is None:
             traffic = dims.total(view.length for view in inputs + outputs)
             cost = (work * _BYTES_PER_NS // _MULTIPLY_ADDS_PER_NS + traffic) // _BYTES_PER_NS
-        specification, constants = extract_push_constants(kernel)
+        specification, constants = extract_push_constants(replace(kernel, bindings=(*reads, *writes)))
         self.commands.append(
             Dispatch(
                 inputs,

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
+from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.contraction import encoding, sparse, tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
-from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.machine.target import Target
@@ -44,13 +44,19 @@ def lower_if_sparse(site: Site, layer: Layer, x: Value, weights: Array, bias: Ar
     biases = np.zeros(columns, F32) if bias is None else np.resize(bias.astype(F32), columns)
     packed, work = site.constant(sparse.pack(weights, biases, block_rows)), rows * int(np.count_nonzero(weights))
     kernel = sparse.SparseProduct(
-        vectors, Pushed(rows), Pushed(depth), Pushed(columns), Pushed(share), encoding.floating(layer), tail.epilogue
+        vectors,
+        rows=Pushed(rows),
+        depth=Pushed(depth),
+        columns=Pushed(columns),
+        columns_per_workgroup=Pushed(share),
+        numerics=encoding.floating(layer),
+        epilogue=tail.epilogue,
     )
     site.dispatch(
         kernel,
-        [x, packed, *tail.reads],
-        [tail.result],
         (math.ceil(columns / share), dims.ceil_div(rows, block_rows)),
+        reads={"source": x, "weights": packed, **tail.reads},
+        writes={"result": tail.result},
         scratch=(depth + share) * block_rows * F32.itemsize,
         work=work,
         cost=tuning.nanoseconds(Product.FLOAT, work, 2 * rows * (depth + columns), packed.length),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.detection.heap import ENTRY_BYTES
 from iree_core.compiler.kernels.detection.per_class import SuppressClass
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.suppression import SuppressPerClass
 
 _NS_PER_CANDIDATE = 2
@@ -18,9 +18,9 @@ def lower_suppress_per_class(site: Site, node: Node, op: SuppressPerClass) -> bo
     site.fill(node.output, -1)
     site.dispatch(
         SuppressClass(boxes, corners.shape[2], classes, op.count),
-        node.operands,
-        node.outputs,
         (classes, images),
+        reads=named("corners scores overlap_threshold score_threshold", node.operands),
+        writes={"result": node.output},
         scratch=boxes * ENTRY_BYTES,
         cost=scores.size * _NS_PER_CANDIDATE,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
@@ -13,7 +13,7 @@ from iree_core.compiler.kernels.contraction.tuning import nanoseconds
 from iree_core.compiler.kernels.winograd import kernel, safety, tuning
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue, tail_of
 from iree_core.compiler.lowering.extents import typical, usual_pixels
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, numbered
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
 from iree_core.compiler.ops.fused import ConvOfConcat, producer_of
@@ -34,29 +34,24 @@ def lower_conv_of_concat(site: Site, node: Node, op: ConvOfConcat) -> bool:
     return _convolve(site, concat.operands, producer_of(fused), tail_of(site, fused))
 
 
-def plan_for(target: Target, node: Node) -> tuning.Plan | None:
+def tiling_for(target: Target, node: Node) -> tuning.Tiling | None:
     """None unless the node is a convolution that gains."""
-    op, problem = node.op, problem_of(target, node)
-    if problem is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
+    op, sizes = node.op, sizes_of(node)
+    if sizes is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
         return None
-    return (tuning.fastest_plan if isinstance(op, ConvWithGaps) else tuning.choose_plan)(target, problem)
+    return (tuning.fastest_tiling if isinstance(op, ConvWithGaps) else tuning.choose_tiling)(target, sizes)
 
 
-def bounds_for(node: Node, plan: tuning.Plan) -> safety.Bounds | None:
+def bounds_for(node: Node, tiling: tuning.Tiling) -> safety.Bounds | None:
     """None if the weights are such that few patches would be safe."""
     weights = node.operands[1].constant
     assert weights is not None
-    return safety.bounds_of(weights, plan.transforms.points, has_gaps=isinstance(node.op, ConvWithGaps))
+    return safety.bounds_of(weights, tiling.transforms.points, has_gaps=isinstance(node.op, ConvWithGaps))
 
 
-def problem_of(target: Target, node: Node) -> tuning.Problem | None:
+def sizes_of(node: Node) -> tuning.ConvSizes | None:
     """The sizes of a dense float convolution of images with constant weights. None if it may not be transformed."""
-    if (
-        target.direct_sums
-        or not isinstance(node.op, Conv)
-        or isinstance(node.op, DirectConv)
-        or len(node.op.windows) != 2
-    ):
+    if not isinstance(node.op, Conv) or isinstance(node.op, DirectConv) or len(node.op.windows) != 2:
         return None
     x, weights, *_ = node.operands
     if not x.dtype == weights.dtype == F32 or any(value.constant is None for value in node.operands[1:]):
@@ -64,16 +59,16 @@ def problem_of(target: Target, node: Node) -> tuning.Problem | None:
     channels, *taps, depth = weights.type.static_shape
     if x.size == 0 or weights.size == 0 or x.shape[3] != depth:
         return None
-    return tuning.Problem(*usual_pixels(node.output), channels, (taps[0], taps[1]), depth)
+    return tuning.ConvSizes(*usual_pixels(node.output), channels, (taps[0], taps[1]), depth)
 
 
 def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> bool:
     """The channels of the convolution's input are those of all `sources`."""
-    op, (x, weights, bias), plan = node.op, node.inputs, plan_for(site.target, node)
+    op, (x, weights, bias), tiling = node.op, node.inputs, tiling_for(site.target, node)
     assert isinstance(op, Conv) and x is not None and weights is not None
-    if plan is None or weights.constant is None or (bounds := bounds_for(node, plan)) is None:
+    if tiling is None or weights.constant is None or (bounds := bounds_for(node, tiling)) is None:
         return False
-    transforms, tile, result = plan.transforms, plan.tile, node.output
+    transforms, tile, result = tiling.transforms, tiling.tile, node.output
     (channels, *_, depth), lanes = weights.constant.shape, tile.widths[0]
     packed = site.constant(kernel.pack(transforms, tile, weights.constant, bias.constant if bias else None, op.bounds))
 
@@ -91,13 +86,13 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
     specification = kernel.Winograd(
         transforms,
         tile,
-        kernel.Axis(*map(Pushed, (x.shape[1], result.shape[1], op.windows[0].before, down, lines))),
-        kernel.Axis(*map(Pushed, (x.shape[2], result.shape[2], op.windows[1].before, across, pixels))),
-        tuple(Pushed(source.shape[3]) for source in sources),
-        Pushed(channels),
-        kernel.Share(Pushed(patches), Pushed(plan.patches)),
-        kernel.Share(Pushed(panels), Pushed(plan.panels)),
-        Pushed(kernel.point_stride(plan.patches, depth, lanes)),
+        height=kernel.Axis(*map(Pushed, (x.shape[1], result.shape[1], op.windows[0].before, down, lines))),
+        width=kernel.Axis(*map(Pushed, (x.shape[2], result.shape[2], op.windows[1].before, across, pixels))),
+        depths=tuple(Pushed(source.shape[3]) for source in sources),
+        channels=Pushed(channels),
+        patches=kernel.Share(Pushed(patches), Pushed(tiling.patches)),
+        panels=kernel.Share(Pushed(panels), Pushed(tiling.panels)),
+        point_stride=Pushed(kernel.point_stride(tiling.patches, depth, lanes)),
         ragged_inputs=depth % lanes != 0,
         ragged_results=channels % lanes != 0,
         epilogue=tail.epilogue,
@@ -108,10 +103,16 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
     work = patches * transforms.points * depth * channels
     site.dispatch(
         specification,
-        [*sources, packed, measures, site.constant(bounds.factors), *tail.reads],
-        [tail.result],
-        (dims.ceil_div(patches, plan.patches), math.ceil(panels / plan.panels)),
-        scratch=kernel.scratch_bytes(transforms, tile, plan.patches, depth),
+        (dims.ceil_div(patches, tiling.patches), math.ceil(panels / tiling.panels)),
+        reads={
+            **numbered("source", sources),
+            "weights": packed,
+            "measures": measures,
+            "factors": site.constant(bounds.factors),
+            **tail.reads,
+        },
+        writes={"result": tail.result},
+        scratch=kernel.scratch_bytes(transforms, tile, tiling.patches, depth),
         work=work,
         cost=nanoseconds(tile.product, work, patches * transforms.points * (depth + channels), packed.length),
     )
@@ -129,6 +130,6 @@ def _measure(site: Site, sources: Sequence[Value], node: Node, channel_scales: A
     depths, depth = tuple(Pushed(source.shape[3]) for source in sources), len(channel_scales)
     lines = math.ceil(_MEASURED_PER_WORKGROUP / (typical(extents[1]) * depth))
     specification = safety.MeasurePixels(height, width, depths, Pushed(lines), depth % site.target.lanes(F32) != 0)
-    reads: list[Value | View] = [*sources, site.constant(channel_scales)]
-    site.dispatch(specification, reads, [measures], (dims.ceil_div(padded[0], lines), images))
+    reads = {**numbered("source", sources), "scales": site.constant(channel_scales)}
+    site.dispatch(specification, (dims.ceil_div(padded[0], lines), images), reads=reads, writes={"measures": measures})
     return measures

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from iree_core.hal import elf
@@ -10,8 +10,11 @@ from iree_core.hal import elf
 ABSOLUTE_64 = {elf.EM_X86_64: 1, elf.EM_AARCH64: 257}
 """The one kind whose value is not known before the library is loaded."""
 
-PAGE_ADDRESS = 275
-"""The kind that AArch64's `adrp` has."""
+PAGE_SIZES = {elf.EM_X86_64: 4 << 10, elf.EM_AARCH64: 64 << 10}
+"""The largest that systems of each kind use."""
+
+_PAGE_ADDRESS = 275  # The kind that AArch64's `adrp` has.
+_ERRATUM_PAGE, _ERRATUM_BYTES = 4 << 10, 8
 
 
 class LinkError(RuntimeError):
@@ -64,7 +67,7 @@ _RULES = {
         261: _WORD,  # PREL32
         273: _Rule(_instructions, ((5, 19),)),  # LD_PREL_LO19
         274: _Rule(_distance, _ADR_FIELDS),  # ADR_PREL_LO21
-        PAGE_ADDRESS: _Rule(_pages, _ADR_FIELDS),  # ADR_PREL_PG_HI21
+        _PAGE_ADDRESS: _Rule(_pages, _ADR_FIELDS),  # ADR_PREL_PG_HI21
         277: _within_page(0),  # ADD_ABS_LO12_NC
         278: _within_page(0),  # LDST8_ABS_LO12_NC
         282: _Rule(_instructions, ((0, 26),)),  # JUMP26
@@ -75,6 +78,19 @@ _RULES = {
         299: _within_page(4),  # LDST128_ABS_LO12_NC
     },
 }
+
+
+def erratum_gap(machine: int, places: Sequence[tuple[int, int]], address: int, alignment: int) -> int:
+    """How much later a section must start, given the kind and the offset of each of its relocations.
+
+    By its erratum 843419, a Cortex-A53 may give a wrong address to a load that follows an `adrp` among the last two
+    instructions of 4 KiB.
+    """
+    offsets = [offset for kind, offset in places if (machine, kind) == (elf.EM_AARCH64, _PAGE_ADDRESS)]
+    for gap in range(0, _ERRATUM_PAGE, alignment):
+        if all((address + gap + offset) % _ERRATUM_PAGE < _ERRATUM_PAGE - _ERRATUM_BYTES for offset in offsets):
+            return gap
+    raise LinkError("cannot place a kernel clear of the Cortex-A53's erratum 843419")
 
 
 def apply_relocation(image: bytearray, machine: int, kind: int, place: int, target: int) -> None:

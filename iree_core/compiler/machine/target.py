@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import os
 import platform
@@ -29,15 +28,6 @@ _LEVELS = {
 TARGET_NAMES = ("host", *_LEVELS)
 
 
-class DotProduct(enum.Enum):
-    """The best instruction for summing integer products into 32-bit lanes."""
-
-    PAIRS = "int16 x int16, two per lane"
-    VNNI = "uint8 x int8, four per lane"
-    SDOT = "int8 x int8, four per lane"
-    WIDENING = "int8 x int8 into int16, and then two of those per lane"
-
-
 @frozen
 class Target:
     """A CPU to generate code for. Only `features` decide which instructions appear; `cpu` merely tunes."""
@@ -48,7 +38,6 @@ class Target:
     features: frozenset[str]
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
-    direct_sums: bool = False  # Convolutions must add their products as TFLite does, even where that is slower.
 
     @staticmethod
     def host() -> Target:
@@ -105,6 +94,11 @@ class Target:
         return "avx512bw" in self.features
 
     @property
+    def has_word_masks(self) -> bool:
+        """The same for elements of 32 bits or more."""
+        return "avx2" in self.features
+
+    @property
     def has_byte_tables(self) -> bool:
         """Whether a few instructions look up a whole vector of bytes in a table of 256."""
         return "avx512vbmi" in self.features or not self.is_x86
@@ -115,61 +109,19 @@ class Target:
         return "f16c" in self.features or not self.is_x86
 
     @property
-    def multiplies_by_lane(self) -> bool:
-        """Whether a multiply-add can take one lane of a register as an operand, which saves a broadcast."""
-        return "neon" in self.features
-
-    @property
-    def multiplies_pairs(self) -> bool:
-        """Whether one instruction sums the products of two int16 in each lane."""
-        return "sse4.2" in self.features
-
-    @property
-    def multiplies_byte_matrices(self) -> bool:
-        """Whether one instruction multiplies two rows of eight int8 with two such columns."""
-        return self.features >= {"dotprod", "i8mm"}
-
-    @property
-    def narrows_by_halves(self) -> bool:
-        """Whether integers are narrowed one halving at a time, and conversions cost twice as much as additions."""
-        return "neon" in self.features
-
-    @property
-    def has_scaled_addresses(self) -> bool:
-        """Whether the address of a vector may be a base, an index of elements and a constant, all at once."""
-        return "neon" not in self.features
-
-    @property
-    def prefetches_weights(self) -> bool:
-        """Whether weights must be fetched from the second cache level into the first. Newer cores foresee that."""
-        return self._is_early_arm
-
-    @property
-    def prefetches_results(self) -> bool:
-        """Whether it pays to fetch the lines that will be stored to. Arm's cores write whole lines without reading."""
-        return "neon" not in self.features
-
-    @property
-    def has_matrix_unit(self) -> bool:
-        return self.features >= {"amx-int8", "avx512vnni"}
-
-    @property
-    def dot_product(self) -> DotProduct:
-        if self.features & {"avx512vnni", "avxvnni"}:
-            return DotProduct.VNNI
-        if "dotprod" in self.features:
-            return DotProduct.SDOT
-        return DotProduct.PAIRS if self.multiplies_pairs else DotProduct.WIDENING
-
-    @property
-    def workarounds(self) -> frozenset[str]:
-        """LLVM's features that avoid the errata of CPUs which may run this code."""
-        return frozenset({"fix-cortex-a53-835769"} if self._is_early_arm else ())
-
-    @property
-    def _is_early_arm(self) -> bool:
+    def is_early_arm(self) -> bool:
         """Whether this may be a Cortex-A53 or A72, as in a Raspberry Pi 3 or 4."""
         return "neon" in self.features and "dotprod" not in self.features
+
+    @property
+    def llvm_cpu(self) -> str:
+        """One that brings no features of its own."""
+        return "x86-64" if self.is_x86 else "generic"
+
+    @property
+    def llvm_features(self) -> frozenset[str]:
+        """With those that avoid the errata of CPUs which may run this code."""
+        return self.features.union(["fix-cortex-a53-835769"] if self.is_early_arm else [])
 
     def lanes(self, dtype: DTypeLike) -> int:
         """How many elements fill a vector register."""

@@ -200,17 +200,17 @@ def fuse_attention(links: Links, node: Node) -> Node | None:
         if not (scores.mask and position == 3):
             stacks[position] = stack.with_parts(group, 0 if position in (1, 2) else rows * stack.row_stride)
     attention = Attention(
-        dims.product(batch) * group,
-        rows,
-        weights.shape[-1],
-        queries.shape[-2 if by_query else -1],
-        value_depth,
-        tuple(stacks),
-        scores.scale * math.prod(operand.scale for operand in operands[:2]),
-        scores.beta,
-        operands[2].scale,
-        scores.masking,
-        scores.cap,
+        heads=dims.product(batch) * group,
+        queries=rows,
+        keys=weights.shape[-1],
+        depth=queries.shape[-2 if by_query else -1],
+        value_depth=value_depth,
+        stacks=tuple(stacks),
+        scale=scores.scale * math.prod(operand.scale for operand in operands[:2]),
+        beta=scores.beta,
+        value_scale=operands[2].scale,
+        masking=scores.masking,
+        cap=scores.cap,
     )
     return fuse(attention, [operand.source for operand in operands], parts)
 

@@ -15,7 +15,7 @@ _MOST_SLOTS_TRIED = 256  # Keeps planning linear when thousands of tensors live 
 _LEAST_SHARED_BYTES = 16 << 10  # Threads do not share the work on smaller tensors.
 
 
-class Request(NamedTuple):
+class Lease(NamedTuple):
     """Bytes that are needed from step `first` to step `last`, both included."""
 
     size: Dim
@@ -23,29 +23,29 @@ class Request(NamedTuple):
     last: int
 
 
-def plan_arena(requests: Sequence[Request]) -> tuple[list[Dim], Dim]:
-    """The offset of each request, and the arena's size.
+def plan_arena(leases: Sequence[Lease]) -> tuple[list[Dim], Dim]:
+    """The offset of each lease, and the arena's size.
 
-    Requests that never live together share a slot as large as the largest, so the plan holds for all symbolic sizes.
+    Leases that never live together share a slot as large as the largest, so the plan holds for all symbolic sizes.
     """
-    largest_first = sorted(range(len(requests)), key=lambda index: -dims.estimate(requests[index].size, 1 << 20))
-    offsets: list[Dim] = [0] * len(requests)
+    largest_first = sorted(range(len(leases)), key=lambda index: -dims.estimate(leases[index].size, 1 << 20))
+    offsets: list[Dim] = [0] * len(leases)
     end: Dim = 0
-    for static in (True, False):  # Static requests keep static offsets.
-        chosen = [index for index in largest_first if dims.is_static(requests[index].size) == static]
-        for slot in _slots(requests, chosen):
-            room = functools.reduce(dims.maximum, dict.fromkeys(requests[index].size for index in slot))
+    for static in (True, False):  # Static leases keep static offsets.
+        chosen = [index for index in largest_first if dims.is_static(leases[index].size) == static]
+        for slot in _slots(leases, chosen):
+            room = functools.reduce(dims.maximum, dict.fromkeys(leases[index].size for index in slot))
             for index in slot:
-                offsets[index] = end + _margin(room, requests[index].size)
+                offsets[index] = end + _margin(room, leases[index].size)
             end += dims.round_up(room, ALIGNMENT)
     return offsets, end
 
 
-def _slots(requests: Sequence[Request], indices: Sequence[int]) -> list[list[int]]:
-    """Puts each request in the first slot that is free for its whole life."""
+def _slots(leases: Sequence[Lease], indices: Sequence[int]) -> list[list[int]]:
+    """Puts each lease in the first slot that is free for its whole life."""
     slots: list[list[tuple[int, int, int]]] = []  # The first step, last step and index of each tenant, in order.
     for index in indices:
-        _, first, last = requests[index]
+        _, first, last = leases[index]
         for slot in slots[-_MOST_SLOTS_TRIED:]:
             place = bisect.bisect_left(slot, (last + 1,))
             if place == 0 or slot[place - 1][1] < first:

@@ -29,7 +29,7 @@ def add_loop(scheduler: Scheduler, node: Node) -> None:
         scheduler.add_graph(condition)
         flag = scheduler.view(condition.outputs[0])
     with scheduler.block(node.symbols) as step:
-        updates = CarriedUpdates(scheduler, body)
+        updates = CarriedUpdates(body, scheduler.views, step)
         scheduler.add_graph(body, updates)
         _carry(scheduler, node, body.outputs, carried, updates.whole)
     if _only_commands(test, step):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.schedule.arena import Request, plan_arena
+from iree_core.compiler.schedule.arena import Lease, plan_arena
 from iree_core.compiler.schedule.commands import Dispatch, Jump, Label
 from iree_core.compiler.schedule.steps import Block, Segment, Step, accesses, walk_steps
 from iree_core.compiler.schedule.storage import Kind, Storage, View
@@ -23,7 +23,7 @@ def plan_memory(root: Block) -> None:
         if isinstance(segment, Segment):
             lives = {storage: life for storage, life in _lifetimes(segment).items() if storage in local}
             _reuse_in_place(segment, lives)
-            offsets, size = plan_arena([Request(storage.size, *life) for storage, life in lives.items()])
+            offsets, size = plan_arena([Lease(storage.size, *life) for storage, life in lives.items()])
             arena = Storage(size) if dims.hint(size) is None else shared
             arena.size = dims.maximum(arena.size, size)
             for storage, offset in zip(lives, offsets, strict=True):

@@ -4,30 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ops.indexing import DynamicUpdateSlice
 from iree_core.compiler.ops.movement import Pad
 from iree_core.compiler.schedule.commands import Copy, Fill
-from iree_core.compiler.schedule.steps import Resize
+from iree_core.compiler.schedule.steps import Block, Resize
 from iree_core.compiler.schedule.storage import Storage, View
-
-if TYPE_CHECKING:
-    from iree_core.compiler.schedule.scheduler import Scheduler
 
 
 class CarriedUpdates:
     """Follows, node by node, until when the contents of each carried storage are needed."""
 
-    def __init__(self, scheduler: Scheduler, body: Graph) -> None:
-        self._scheduler = scheduler
+    def __init__(self, body: Graph, views: dict[Value, View], steps: Block) -> None:
+        """It adds to the scheduler's `views`, and to the `steps` of the body."""
+        self._views, self._steps = views, steps
         self._last_uses: dict[Value, float] = {
             value: position for position, node in enumerate(body.nodes) for value in node.uses()
         }
         self._last_uses.update(dict.fromkeys(body.outputs, math.inf))
-        carried = (scheduler.view(value).storage for value in body.inputs)
+        carried = (views[value].storage for value in body.inputs)
         self._needed_until: dict[Storage, float] = {storage: 0 for storage in carried if not storage.on_host}
         self.whole = {storage: storage.whole() for storage in self._needed_until}
         """The present range of each, which may have been lengthened."""
@@ -36,7 +33,7 @@ class CarriedUpdates:
     def note(self, values: Iterable[Value]) -> None:
         """Any value may turn out to be a view of a carried storage."""
         for value in values:
-            storage = self._scheduler.view(value).storage
+            storage = self._views[value].storage
             if storage in self._needed_until:
                 self._needed_until[storage] = max(self._needed_until[storage], self._last_uses.get(value, 0))
 
@@ -44,7 +41,7 @@ class CarriedUpdates:
         """Gives the node's result the bytes of its operand, if it can have them. True if that was all to do."""
         if not isinstance(node.op, DynamicUpdateSlice | Pad) or node.output.type.on_host:
             return False
-        views = self._scheduler.views
+        views = self._views
         old, *others = (views.get(value) for value in node.operands)
         if old is None or old != self.whole.get(old.storage) or self._needed_until[old.storage] > position:
             return False
@@ -64,8 +61,8 @@ class CarriedUpdates:
         kept = new.slice(0, saved.length)
         added = new.slice(old.length, new.length - old.length)
         resize = Resize(old.storage, new.length)
-        self._scheduler.steps += [Copy((kept,), (saved,)), resize, Copy((saved,), (kept,)), Fill((), (added,), byte=0)]
-        self._scheduler.views[result], self.whole[old.storage] = new, new
+        self._steps += [Copy((kept,), (saved,)), resize, Copy((saved,), (kept,)), Fill((), (added,), byte=0)]
+        self._views[result], self.whole[old.storage] = new, new
 
 
 def _appends_zeros(node: Node, op: Pad) -> bool:

@@ -11,13 +11,14 @@ import numpy as np
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Graph, Node, Value
+from iree_core.compiler.ir.op import Op
 from iree_core.compiler.kernels.winograd import tuning
 from iree_core.compiler.kernels.winograd.safety import GAP
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES
 from iree_core.compiler.lowering.extents import usual_pixels
-from iree_core.compiler.lowering.winograd import bounds_for, plan_for, problem_of
+from iree_core.compiler.lowering.winograd import bounds_for, sizes_of, tiling_for
 from iree_core.compiler.machine.target import Target
-from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
+from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv, FullyConnected
 from iree_core.compiler.ops.fused import ConvOfConcat, WithEpilogue, producer_of
 from iree_core.compiler.ops.movement import Concat, Pad, Slice
 from iree_core.compiler.ops.window import Window
@@ -65,31 +66,39 @@ class _Cells(NamedTuple):
             spread[output, :, :, start : start + self.window.span : self.window.dilation] = weights
         return spread.reshape(self.outputs * channels, rows, self.taps, self.inputs * depth)
 
-    def copied(self, problem: tuning.Problem) -> int:
+    def copied(self, sizes: tuning.ConvSizes) -> int:
         """About how many elements must be copied because a line is no whole number of cells."""
-        pixels = problem.images * problem.height * problem.width if problem.width % self.outputs else 0
-        return pixels * (problem.channels + self.window.stride * problem.depth)
+        pixels = sizes.images * sizes.height * sizes.width if sizes.width % self.outputs else 0
+        return pixels * (sizes.channels + self.window.stride * sizes.depth)
 
 
-def _smallest_cells(window: Window, before: int, problem: tuning.Problem) -> Iterator[_Cells]:
+def _smallest_cells(window: Window, before: int, sizes: tuning.ConvSizes) -> Iterator[_Cells]:
     """For each number of taps that a patch can hold, with and without copies."""
     seen = set()
     for outputs in range(1, _MOST_CELL_OUTPUTS + 1):
         cells = _Cells(window, before, outputs)
-        kind = cells.taps, cells.copied(problem)
-        fits = cells.inputs * problem.depth * outputs * problem.channels <= _MOST_CELL_WEIGHTS
+        kind = cells.taps, cells.copied(sizes)
+        fits = cells.inputs * sizes.depth * outputs * sizes.channels <= _MOST_CELL_WEIGHTS
         if cells.taps < max(PATCH_SIZES) and kind not in seen and (fits or cells.inputs == 1):
             seen.add(kind)
             yield cells
 
 
+def amplify_rounding(ops: Iterable[Op]) -> bool:
+    """Quantising at run time turns a last-bit difference into a whole step, and deep models amplify that.
+
+    TFLite's kernel sets mostly differ by as much themselves. On these layers they agree exactly, so we must too.
+    """
+    return any(isinstance(op, Conv | FullyConnected) and op.always_symmetric for op in ops)
+
+
 @rewrite(Conv)
-def keep_sums_direct(target: Target, links: Links, node: Node) -> Node | None:
+def keep_sums_direct(everywhere: bool, links: Links, node: Node) -> Node | None:
     """Winograd's rounding varies with a window's place in its patch, which would break ties and cross thresholds."""
     op = node.op
-    if problem_of(target, node) is None or not isinstance(op, Conv) or isinstance(op, ConvWithGaps):
+    if sizes_of(node) is None or not isinstance(op, Conv) or isinstance(op, ConvWithGaps):
         return None
-    if all(window.size == 1 for window in op.windows) or not noise.is_magnified(links, node.output):
+    if all(window.size == 1 for window in op.windows) or not (everywhere or noise.is_magnified(links, node.output)):
         return None
     return Node(DirectConv(op.windows, op.bounds), node.inputs, node.outputs)
 
@@ -97,8 +106,8 @@ def keep_sums_direct(target: Target, links: Links, node: Node) -> Node | None:
 @rewrite(Conv)
 def fold_wide_filters_into_channels(target: Target, links: Links, node: Node) -> list[Node] | None:
     """A wide filter is a narrow one over cells of several pixels, whose channels lie in memory like those of one."""
-    op, problem = node.op, problem_of(target, node)
-    if problem is None or not isinstance(op, Conv):
+    op, sizes = node.op, sizes_of(node)
+    if sizes is None or not isinstance(op, Conv):
         return None
     down, across = op.windows
     if down.stride != 1 or down.dilation != 1 or across.size <= _MOST_PLAIN_TAPS:
@@ -106,16 +115,16 @@ def fold_wide_filters_into_channels(target: Target, links: Links, node: Node) ->
     if not isinstance(across.before, int) or across.before < 0:
         return None
     options = {
-        problem._replace(
-            width=-(-problem.width // cells.outputs),
-            channels=problem.channels * cells.outputs,
+        sizes._replace(
+            width=-(-sizes.width // cells.outputs),
+            channels=sizes.channels * cells.outputs,
             taps=(down.size, cells.taps),
-            depth=problem.depth * cells.inputs,
+            depth=sizes.depth * cells.inputs,
         ): cells
-        for cells in _smallest_cells(across, across.before, problem)
+        for cells in _smallest_cells(across, across.before, sizes)
     }
-    copies = {option: cells.copied(problem) for option, cells in options.items()}
-    ranked = (options[option] for option in tuning.gaining_equivalents(target, problem, copies))
+    copies = {option: cells.copied(sizes) for option, cells in options.items()}
+    ranked = (options[option] for option in tuning.gaining_equivalents(target, sizes, copies))
     better_than_plain = itertools.takewhile(lambda cells: cells.inputs > 1, ranked)
     return _first_transformed(target, (_convolve_cells(node, op, cells) for cells in better_than_plain))
 
@@ -150,20 +159,20 @@ def _convolve_cells(node: Node, op: Conv, cells: _Cells) -> list[Node]:
 @rewrite(Conv)
 def stack_bands_of_tall_filters(target: Target, links: Links, node: Node) -> list[Node] | None:
     """A tall filter is a short one over shifted copies of the image, which lie side by side as channels."""
-    op, problem = node.op, problem_of(target, node)
-    if problem is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
+    op, sizes = node.op, sizes_of(node)
+    if sizes is None or not isinstance(op, Conv) or any(w.stride != 1 or w.dilation != 1 for w in op.windows):
         return None
-    rows, columns = problem.taps
+    rows, columns = sizes.taps
     if dims.bounds(op.windows[0].before)[0] < 0:  # A crop.
         return None
-    if not max(PATCH_SIZES) <= rows <= _MOST_BANDED_ROWS or problem.depth < target.lanes(F32):
+    if not max(PATCH_SIZES) <= rows <= _MOST_BANDED_ROWS or sizes.depth < target.lanes(F32):
         return None
     options = (
-        problem._replace(taps=(taps, columns), depth=-(-rows // taps) * problem.depth)
+        sizes._replace(taps=(taps, columns), depth=-(-rows // taps) * sizes.depth)
         for taps in range(_MOST_PLAIN_TAPS, max(PATCH_SIZES))
     )
     copies = {option: 2 * option.images * option.height * option.width * option.depth for option in options}
-    ranked = tuning.gaining_equivalents(target, problem, copies)
+    ranked = tuning.gaining_equivalents(target, sizes, copies)
     return _first_transformed(target, (_convolve_bands(node, op, option.taps[0]) for option in ranked))
 
 
@@ -192,7 +201,7 @@ def _first_transformed(target: Target, candidates: Iterable[list[Node]]) -> list
     """The first whose convolution Winograd's kernel will take."""
     for nodes in candidates:
         (conv,) = (node for node in nodes if isinstance(node.op, ConvWithGaps))
-        if (plan := plan_for(target, conv)) and bounds_for(conv, plan):
+        if (tiling := tiling_for(target, conv)) and bounds_for(conv, tiling):
             return nodes
     return None
 
@@ -214,6 +223,6 @@ def convolve_operands_of_concat(target: Target, links: Links, node: Node) -> Nod
     if not links.only_used_by(concat.output, node) or any(concat.output in part.inputs for part in node.parts[1:]):
         return None
     depths, lanes = [value.shape[3] for value in concat.operands], target.lanes(F32)
-    if any(depth % lanes != 0 for depth in depths[:-1]) or plan_for(target, conv) is None:
+    if any(depth % lanes != 0 for depth in depths[:-1]) or tiling_for(target, conv) is None:
         return None
     return fuse(ConvOfConcat(), Graph(nodes=[concat, node]).captures(), [concat, node])

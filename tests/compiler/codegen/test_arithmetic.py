@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from iree_core.compiler.backend.llvm import kernel_assembly
+from iree_core.compiler.codegen.products import Product
+from iree_core.compiler.machine.instructions import multipliers
 from iree_core.compiler.machine.target import Target
 from tests.support.raw_kernels import Snippet
 
@@ -47,17 +49,16 @@ def test_float16_conversions(apply):
         assert_array_equal(apply(lambda k, v: v.astype(np.float16), np.float16, floats), floats.astype(np.float16))
 
 
-@pytest.mark.parametrize("first, second", [(np.uint8, np.int8), (np.int8, np.int8), (np.int16, np.int16)])
+@pytest.mark.parametrize("product", [product for product in Product if product.word == np.int32])
 @pytest.mark.parametrize("lanes", [2, 16])
-def test_dot_products(apply, first, second, lanes):
-    group = 4 // np.dtype(first).itemsize
-    total, a, b = integers(np.int32, 32), integers(first, 32 * group, 1), integers(second, 32 * group, 2)
-
-    def dot(k, t, x, y):
-        return (k.dot_quads if group == 4 else k.dot_pairs)(t, x.view(first), y.view(second))
-
-    expected = total + (a.astype(np.int32) * b).reshape(-1, group).sum(1, dtype=np.int32)
-    assert_array_equal(apply(dot, np.int32, total, a.view(np.int32), b.view(np.int32), lanes=lanes), expected)
+def test_dot_products(apply, target, product, lanes):
+    if product not in multipliers(target):
+        pytest.skip("the target has no such instruction")
+    total = integers(np.int32, 32)
+    a, b = (integers(dtype, 32 * product.per_word, seed) for seed, dtype in enumerate(product.value[:2], 1))
+    expected = total + (a.astype(np.int32) * b).reshape(32, -1).sum(1, dtype=np.int32)
+    words = total, a.view(np.int32), b.view(np.int32)
+    assert_array_equal(apply(lambda k, *each: k.multiply_add(product, *each), np.int32, *words, lanes=lanes), expected)
 
 
 @pytest.mark.parametrize(

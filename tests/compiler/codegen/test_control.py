@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.kernel import PushConstant
+from iree_core.compiler.codegen.extents import PushConstant
 from iree_core.compiler.machine.target import Target
 from tests.support.raw_kernels import load
 

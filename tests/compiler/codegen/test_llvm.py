@@ -7,7 +7,7 @@ import pytest
 from iree_core.compiler.backend.llvm import compile_ir, compile_kernels, kernel_assembly, kernel_ir
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.machine.target import DotProduct, Target
+from iree_core.compiler.machine.target import Target
 from tests.support.raw_kernels import Snippet
 
 
@@ -17,21 +17,26 @@ class FillWith(Kernel):
 
     def emit(self, k):
         with k.loop(100) as index:
-            k.binding(0, np.int32).store(index, k.constant(self.number, np.int32))
+            k.binding("result", np.int32).store(index, k.constant(self.number, np.int32))
 
 
 def test_kernels_compiled_together_equal_those_compiled_alone():
-    kernels, target = [FillWith(number % 12) for number in range(16)], Target.host()
+    kernels, target = [FillWith(number % 12, bindings=("result",)) for number in range(16)], Target.host()
     compiled = compile_kernels(kernels, target)
     assert len({symbol for symbol, _ in compiled}) == 12
     assert all(symbol.startswith("fill_with_") for symbol, _ in compiled)
     assert [code for _, code in compiled] == [compile_ir(kernel_ir(kernel, target), target) for kernel in kernels]
 
 
+def test_a_binding_that_the_dispatch_lacks_is_named():
+    with pytest.raises(LookupError, match=r"needs 'result'.*\['out'\]"):
+        kernel_ir(FillWith(1, bindings=("out",)), Target.host())
+
+
 def test_the_environment_overrides_the_host(monkeypatch):
     monkeypatch.setenv("TFLITE_SHIM_TARGET", "aarch64+dotprod")
     target = Target.host()
-    assert (target.lanes(np.float32), target.registers, target.dot_product) == (4, 32, DotProduct.SDOT)
+    assert (target.lanes(np.float32), target.registers, target.features) == (4, 32, {"neon", "dotprod"})
 
 
 @pytest.mark.parametrize("name", ["x86-64-v1", "aarch64+avxvnni"])

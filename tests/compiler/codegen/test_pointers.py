@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from iree_core.compiler.codegen.kernel import PushConstant
-from iree_core.compiler.codegen.lookup import lookup_bytes
+from iree_core.compiler.codegen.extents import PushConstant
 from tests.support.raw_kernels import load
 
 
@@ -36,7 +35,7 @@ def test_gather_reads_a_table(apply, dtype):
 @pytest.mark.parametrize("lanes", [1, 8, 64])
 def test_byte_lookup(apply, lanes):
     table, indices = np.random.default_rng(0).permutation(256).astype(np.uint8), np.arange(256).astype(np.int8)
-    actual = apply(lambda k, i: lookup_bytes(k, k.table(table), i), np.uint8, indices, lanes=lanes)
+    actual = apply(lambda k, i: k.lookup_bytes(k.table(table), i), np.uint8, indices, lanes=lanes)
     np.testing.assert_array_equal(actual, table)
 
 

@@ -9,9 +9,10 @@ import pytest
 from iree_core.compiler import passes, target_rules
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.builder import GraphBuilder
-from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.machine.target import Target
+from iree_core.compiler.ops.contraction import Conv
 from iree_core.compiler.ops.elementwise import Unary
 from iree_core.compiler.ops.fused import Chain
 from iree_core.compiler.ops.movement import Transpose
@@ -31,7 +32,8 @@ def test_each_rule_is_listed_once():
         for module in pkgutil.iter_modules(package.__path__)
     ]
     defined = [name for module in modules for name, value in vars(module).items() if isinstance(value, Rule)]
-    assert sorted(rule.name for stage in stages(Target.host()) for rule in stage) == sorted(defined)
+    graph = Graph(nodes=[Node(Conv(()), (), ())])
+    assert sorted(rule.name for stage in stages(Target.host(), graph) for rule in stage) == sorted(defined)
 
 
 def graph(rows=2):

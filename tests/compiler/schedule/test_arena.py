@@ -4,23 +4,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.schedule.arena import ALIGNMENT, Request, plan_arena
+from iree_core.compiler.schedule.arena import ALIGNMENT, Lease, plan_arena
 
-requests = st.lists(
+leases = st.lists(
     st.tuples(st.integers(0, 500) | st.integers(0, 90_000), st.integers(0, 2), st.integers(0, 12), st.integers(0, 5)),
     max_size=20,
 )
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
-@given(requests, st.integers(0, 9), st.integers(0, 9))
+@given(leases, st.integers(0, 9), st.integers(0, 9))
 def test_requests_that_live_together_never_overlap(rows, n, m):
     factors = [1, dims.symbol("n", n), dims.symbol("m", m)]
-    wanted = [Request(size * factors[factor], first, first + span) for size, factor, first, span in rows]
+    wanted = [Lease(size * factors[factor], first, first + span) for size, factor, first, span in rows]
     offsets, size = plan_arena(wanted)
-    ranges = [
-        (dims.hint(at), dims.hint(at + request.size), request) for at, request in zip(offsets, wanted, strict=True)
-    ]
+    ranges = [(dims.hint(at), dims.hint(at + lease.size), lease) for at, lease in zip(offsets, wanted, strict=True)]
     assert all(start % ALIGNMENT == 0 and stop <= dims.hint(size) for start, stop, _ in ranges)
     for (start, stop, a), (other_start, other_stop, b) in itertools.combinations(ranges, 2):
         if a.first <= b.last and b.first <= a.last:
@@ -30,8 +28,8 @@ def test_requests_that_live_together_never_overlap(rows, n, m):
 def test_a_chain_needs_room_for_two():
     n = dims.symbol("n", 3)
     for size in (640, n * 640):
-        assert plan_arena([Request(size, step, step + 1) for step in range(5000)])[1] == 2 * size
+        assert plan_arena([Lease(size, step, step + 1) for step in range(5000)])[1] == 2 * size
 
 
 def test_large_tensors_in_one_slot_share_their_middle():
-    assert plan_arena([Request(1 << 20, 0, 0), Request(1 << 19, 1, 1)]) == ([0, 1 << 18], 1 << 20)
+    assert plan_arena([Lease(1 << 20, 0, 0), Lease(1 << 19, 1, 1)]) == ([0, 1 << 18], 1 << 20)

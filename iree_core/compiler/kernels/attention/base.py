@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ops.attention import Masking
 from iree_core.dtypes import F32, I32, I64, U8, DType
 
 KEY_BLOCK = 16
+OPERANDS = ("queries", "keys", "values", "mask")
 
 
 class Matrix(NamedTuple):
@@ -67,8 +69,8 @@ class Queries(NamedTuple):
 class AttentionKernel(Kernel):
     """The fields are those of `Attention`. Workgroup axis 0 picks queries, and axis 1 the head.
 
-    Bindings: its operands, the lists of visible keys if they have `list_words`, and the result. The rows of the
-    queries, the mask and the result are consecutive elements.
+    Lists of visible keys are bound if it has `list_words`. The rows of the queries, the mask and the result are
+    consecutive elements.
     """
 
     queries: Queries
@@ -83,15 +85,14 @@ class AttentionKernel(Kernel):
     cap: float | None
     list_words: Extent | None
 
-    def matrix(self, k: Builder, binding: int, dtype: DType = F32) -> Matrix:
-        return self.stacks[binding].select(k, k.binding(binding, dtype), k.workgroup(1))
+    def stack(self, name: str) -> Matrices:
+        return self.stacks[-1 if name == "result" else OPERANDS.index(name)]
 
-    def result(self, k: Builder) -> Matrix:
-        binding = len(self.stacks) - (self.list_words is None)
-        return self.stacks[-1].select(k, k.binding(binding, F32), k.workgroup(1))
+    def matrix(self, k: Builder, name: str, dtype: DType = F32) -> Matrix:
+        return self.stack(name).select(k, k.binding(name, dtype), k.workgroup(1))
 
     def mask(self, k: Builder) -> Matrix | None:
-        return self.masking and self.matrix(k, 3, F32 if self.masking.mode == "add" else U8)
+        return self.masking and self.matrix(k, "mask", F32 if self.masking.mode == "add" else U8)
 
     @contextmanager
     def visible_keys(self, k: Builder) -> Iterator[tuple[Index, Index]]:
@@ -100,7 +101,7 @@ class AttentionKernel(Kernel):
             yield 0, k.extent(self.keys)
             return
         workgroup = k.workgroup(1) * k.workgroup_count(0) + k.workgroup(0)
-        found = k.binding(len(self.stacks) - 1, I32) + workgroup * k.extent(self.list_words)
+        found = k.binding("visible", I32) + workgroup * k.extent(self.list_words)
         with k.loop(0, found.load(0).astype(I64), 2) as bound:
             yield found.load(bound + 1).astype(I64), found.load(bound + 2).astype(I64)
 

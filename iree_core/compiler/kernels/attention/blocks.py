@@ -12,8 +12,7 @@ from dataclasses import replace
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.attention.base import AttentionKernel, Matrix
-from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile
-from iree_core.compiler.kernels.contraction.tile import Depth, Sums, Tile
+from iree_core.compiler.machine.tile import Depth, Sums, Tile
 from iree_core.dtypes import F32
 
 SLACK_ROWS = 16
@@ -36,7 +35,7 @@ class BlockAttention(AttentionKernel):
     def emit(self, k: Builder) -> None:
         tile, width = self.value_tile, self.key_tile.columns
         channels, scores = k.scratch(F32), k.scratch(F32) + self.channel_rows * width
-        self._load_transposed(k, self.matrix(k, 0), 0, self.depth, channels, self.scale)
+        self._load_transposed(k, self.matrix(k, "queries"), 0, self.depth, channels, self.scale)
         largest = self._score(k, channels, scores)
 
         with k.loop(0, (self.value_depth + tile.rows) * width, tile.widths[0]) as offset:
@@ -53,18 +52,27 @@ class BlockAttention(AttentionKernel):
         factors = k.stack(F32, width)
         for (first, _), total in zip(tile.vectors, totals, strict=True):
             factors.store(first, self.factor(k, total.value))
-        self._store_transposed(k, channels, factors, self.result(k))
+        self._store_transposed(k, channels, factors, self.matrix(k, "result"))
 
     def _score(self, k: Builder, queries: Pointer, scores: Pointer) -> list[Vector]:
         """Stores the masked scores and gives the largest of each query."""
-        tile, mask, matrix = self.key_tile, self.mask(k), self.matrix(k, 1)
-        is_shared = mask is not None and self.stacks[3].row_stride == 0
+        tile, mask, matrix = self.key_tile, self.mask(k), self.matrix(k, "keys")
+        is_shared = mask is not None and self.stack("mask").row_stride == 0
         largest = [k.variable(k.constant(-math.inf, F32, lanes)) for lanes in tile.widths]
         with self.visible_keys(k) as (start, end):
             if mask is not None and not is_shared:
                 self._load_transposed(k, mask, start, end, scores)
             with k.loop(start, end, tile.rows) as first_key:
-                products = _multiply(k, tile, tile.zeros(k, F32), matrix, first_key, end, self.depth, queries)
+                products = _multiply(
+                    k,
+                    tile,
+                    initial=tile.zeros(k, F32),
+                    matrix=matrix,
+                    first=first_key,
+                    end=end,
+                    length=self.depth,
+                    panel=queries,
+                )
                 # Rows past the last key repeat it, so all are masked before any is stored.
                 finished = []
                 for row, sums in enumerate(products):
@@ -83,13 +91,15 @@ class BlockAttention(AttentionKernel):
         return [top.value for top in largest]
 
     def _weigh_values(self, k: Builder, first_key: Index, count: Index, powers: Pointer, sums: Pointer) -> None:
-        tile, values = self.value_tile, self.matrix(k, 2)
+        tile, values = self.value_tile, self.matrix(k, "values")
         by_channel = values._replace(start=values.row(first_key)).transposed()
         with k.loop(0, self.value_depth, tile.rows) as channel:
             places = [sums + (channel + row) * tile.columns for row in range(tile.rows)]
             earlier = [tile.load_columns(place) for place in places]
             for place, totals in zip(
-                places, _multiply(k, tile, earlier, by_channel, channel, self.value_depth, count, powers), strict=True
+                places,
+                _multiply(k, tile, earlier, by_channel, channel, end=self.value_depth, length=count, panel=powers),
+                strict=True,
             ):
                 for (first, _), total in zip(tile.vectors, totals, strict=True):
                     place.store(first, total)
@@ -126,17 +136,14 @@ def _multiply(
     """Adds one tile of the matrix's rows, in which the last one repeats, times the panel."""
     starts = [k.opaque(matrix.row(k.min(first + row, end - 1))) for row in range(tile.rows)]
     if isinstance(matrix.column_stride, int) and matrix.column_stride == 1:
-        most = tile.round_words if isinstance(tile, LaneTile) else 2
-        unroll = math.gcd(length, most) if isinstance(length, int) else 1
+        unroll = math.gcd(length, max(tile.round_words, 2)) if isinstance(length, int) else 1
         return replace(tile, unroll=unroll).accumulate(k, initial, starts, panel, Depth(length))
     are_adjacent = isinstance(matrix.row_stride, int) and matrix.row_stride == 1
     are_whole = isinstance(end, int) and end % tile.rows == 0
     sums = [[k.variable(value) for value in row] for row in initial]
     with k.loop(length) as step:
         columns, offset = tile.load_columns(panel + step * tile.columns), k.opaque(step * matrix.column_stride)
-        values: Iterator[Vector] = (start.broadcast(offset, tile.widths[0]) for start in starts)
-        if isinstance(tile, LaneTile) and are_adjacent and are_whole:
-            values = tile.broadcast_each(k, starts[0] + offset)
+        values = tile.broadcast_each(k, starts, offset, adjacent=are_adjacent and are_whole)
         for value, totals in zip(values, sums, strict=True):
             for total, column in zip(totals, columns, strict=True):
                 total.value = k.fma(value, column, total.value)

@@ -38,7 +38,7 @@ class FewQueryAttention(AttentionKernel):
         scores = [k.scratch(F32) + (count * query_pitch + number * score_pitch) for number in range(count)]
         factors, lanes = k.stack(F32, count), _lanes_for(k, self.depth)
         with k.loop(count) as number:
-            source = self.matrix(k, 0).row(self.queries.member(k, number))
+            source = self.matrix(k, "queries").row(self.queries.member(k, number))
             for channel, live in k.chunks(self.depth, lanes):
                 queries[0].store(number * query_pitch + channel, source.load(channel, lanes, live) * self.scale)
         self._score(k, queries, scores)
@@ -51,28 +51,36 @@ class FewQueryAttention(AttentionKernel):
         return min(1 << (fitting.bit_length() - 1), _MOST_SUMS_OF_A_QUERY)
 
     def _score(self, k: Builder, queries: Sequence[Pointer], scores: Sequence[Pointer]) -> None:
-        matrix, at_once = self.matrix(k, 1), self._sums_of_a_query(k)
+        matrix, at_once = self.matrix(k, "keys"), self._sums_of_a_query(k)
         with self.visible_keys(k) as (start, end):
-            if self.stacks[1].column_stride == 1 or self.depth == 1:
+            if self.stack("keys").column_stride == 1 or self.depth == 1:
                 with k.loop(start, end, at_once) as key:
                     self._fetch(k, key, at_once)
                     lanes = _lanes_for(k, self.depth)
-                    sums = _dot_rows(k, queries, matrix, key, end, at_once, lanes, k.chunks(self.depth, lanes))
+                    sums = _dot_rows(k, queries, matrix, key, end, at_once, lanes, chunks=k.chunks(self.depth, lanes))
                     for target, found in zip(scores, sums, strict=True):
                         target.store(key, found)
                 return
             for key, live in k.chunks(end - start, KEY_BLOCK, start):
                 self._fetch(k, key, KEY_BLOCK)
                 columns = matrix.transposed()._replace(start=matrix.start + key)
-                sums = _combine_rows(k, queries, columns, _range(k, self.depth), KEY_BLOCK, live, k.target.lanes(F32))
+                sums = _combine_rows(
+                    k,
+                    queries,
+                    columns,
+                    rows=_range(k, self.depth),
+                    width=KEY_BLOCK,
+                    live=live,
+                    lanes=k.target.lanes(F32),
+                )
                 for target, found in zip(scores, sums, strict=True):
                     target.store(key, found)
 
     def _fetch(self, k: Builder, key: Index, count: int) -> None:
         """Starts to read so many keys' share of the values, and of later keys. No CPU foresees such short runs."""
-        for binding, depth, first in ((1, self.depth, key + _KEYS_AHEAD), (2, self.value_depth, key)):
+        for binding, depth, first in (("keys", self.depth, key + _KEYS_AHEAD), ("values", self.value_depth, key)):
             matrix = self.matrix(k, binding)
-            if self.stacks[binding].column_stride == 1:
+            if self.stack(binding).column_stride == 1:
                 with k.loop(count) as row:
                     for offset in range(0, depth, _LINE_FLOATS):
                         matrix.row(first + row).prefetch(offset, level=2)
@@ -100,24 +108,35 @@ class FewQueryAttention(AttentionKernel):
         return self.factor(k, k.reduce(total.value, operator.add))
 
     def _weigh_values(self, k: Builder, powers: Sequence[Pointer], factors: Pointer) -> None:
-        values, at_once = self.matrix(k, 2), self._sums_of_a_query(k)
-        results = [self.result(k).row(self.queries.member(k, number)) for number in range(self.queries.width)]
+        values, at_once = self.matrix(k, "values"), self._sums_of_a_query(k)
+        results = [self.matrix(k, "result").row(self.queries.member(k, number)) for number in range(self.queries.width)]
 
         def store(sums: Sequence[Vector], channel: Index, live: Index) -> None:
             for number, (result, total) in enumerate(zip(results, sums, strict=True)):
                 result.store(channel, total * factors.load(number), live)
 
-        if self.stacks[2].column_stride == 1 or self.value_depth == 1:
+        if self.stack("values").column_stride == 1 or self.value_depth == 1:
             lanes = _lanes_for(k, self.value_depth)
             for channel, live in k.chunks(self.value_depth, at_once * lanes):
                 assert isinstance(live, int)
                 part, width = values._replace(start=values.start + channel), -(-live // lanes) * lanes
-                store(_combine_rows(k, powers, part, self._each_key(k), width, live, lanes), channel, live)
+                store(
+                    _combine_rows(k, powers, part, rows=self._each_key(k), width=width, live=live, lanes=lanes),
+                    channel,
+                    live,
+                )
             return
         lanes = k.target.lanes(F32)
         with k.loop(0, self.value_depth, at_once) as channel:
             sums = _dot_rows(
-                k, powers, values.transposed(), channel, self.value_depth, at_once, lanes, self._key_chunks(k, lanes)
+                k,
+                powers,
+                matrix=values.transposed(),
+                first=channel,
+                end=self.value_depth,
+                count=at_once,
+                lanes=lanes,
+                chunks=self._key_chunks(k, lanes),
             )
             store(sums, channel, at_once if self.value_depth % at_once == 0 else self.value_depth - channel)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from iree_core.compiler.codegen.builder import Builder, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.attention.base import KEY_BLOCK, Matrices, Queries
@@ -25,7 +26,7 @@ def list_words(keys: Dim) -> Dim:
 
 @frozen
 class FindVisibleKeys(Kernel):
-    """Bindings: the mask, and a list of `words` for each workgroup. Scratch holds a float for each key."""
+    """Writes a list of `words` for each workgroup. Scratch holds a float for each key."""
 
     queries: Queries
     keys: Extent
@@ -35,7 +36,7 @@ class FindVisibleKeys(Kernel):
 
     def emit(self, k: Builder) -> None:
         keys, levels = k.extent(self.keys), k.scratch(F32)
-        mask = self.mask.select(k, k.binding(0, F32 if self.masking.mode == "add" else U8), k.workgroup(1))
+        mask = self.mask.select(k, k.binding("mask", F32 if self.masking.mode == "add" else U8), k.workgroup(1))
         with k.loop(0, keys, KEY_BLOCK) as key:
             levels.store(key, k.constant(-math.inf, F32, KEY_BLOCK))
         needs_all = k.variable(False)
@@ -48,7 +49,9 @@ class FindVisibleKeys(Kernel):
                 highest.value = k.max(highest.value, level)
             needs_all.value |= ~k.any(highest.value > _PLAINLY_VISIBLE)
 
-        found = k.binding(1, I32) + (k.workgroup(1) * k.workgroup_count(0) + k.workgroup(0)) * k.extent(self.words)
+        found = k.binding("visible", I32) + (k.workgroup(1) * k.workgroup_count(0) + k.workgroup(0)) * k.extent(
+            self.words
+        )
         count = k.variable(0)
         with k.loop(0, keys, KEY_BLOCK) as key:
             is_visible = needs_all.value | k.any(levels.load(key, KEY_BLOCK) > HIDDEN)

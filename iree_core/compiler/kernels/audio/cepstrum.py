@@ -8,7 +8,8 @@ import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.codegen.elementary_double import log
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.audio.frames import Columns, Frames
 from iree_core.dtypes import F32, F64, I32, I64, Array
@@ -20,7 +21,7 @@ _SUMS_AT_ONCE = 8
 
 @frozen
 class Cepstra(Kernel):
-    """Bindings: the squared spectra, the sample rate, the `cosines` and the result.
+    """From squared spectra and the sample rate.
 
     The rate is data, so each workgroup lays out the filters anew, which costs little beside applying them.
     """
@@ -49,13 +50,13 @@ class Cepstra(Kernel):
         results = Columns(powers.after(self.bins + lanes), lanes)
         positions = results.after(self.coefficients + lanes).view(F64)
 
-        rate = k.binding(1, I32).load()
+        rate = k.binding("rate", I32).load()
         k.fail_if(rate <= 0)
         bin_width = 0.5 * rate.astype(F64) / (self.bins - 1.0)
         first = k.min(1.5 + float(self.lowest_frequency) / bin_width, self.bins).astype(I64)
         last = k.min(float(self.highest_frequency) / bin_width, self.bins).astype(I64)
         self._place_bins(k, bin_width, positions)
-        for index, column in frames.load(k.binding(0, F32), self.bins, self.bins):
+        for index, column in frames.load(k.binding("powers", F32), self.bins, self.bins):
             powers[index] = column
         with k.loop(self.channels + 2) as channel:
             energies[channel] = k.constant(0, F64, lanes)
@@ -69,7 +70,7 @@ class Cepstra(Kernel):
             # LiteRT gives zeros when the spectrum ends below the highest frequency.
             energies[channel] = k.select(last < self.bins, log(k, k.max(energies[channel], _SMALLEST_ENERGY)), 0.0)
         self._cosine_transform(k, energies, results)
-        frames.store(k.binding(3, F32), results, self.coefficients)
+        frames.store(k.binding("result", F32), results, self.coefficients)
 
     def _place_bins(self, k: Builder, bin_width: Vector, positions: Pointer) -> None:
         """Each bin's place on the mel scale, on which the channels peak at 1, 2 and so on."""
@@ -81,7 +82,7 @@ class Cepstra(Kernel):
             positions.store(start, (mel - low) * ((self.channels + 1) / (high - low)))
 
     def _cosine_transform(self, k: Builder, energies: Columns, results: Columns) -> None:
-        zero, cosines = k.constant(0, F64, k.target.lanes(F64)), k.binding(2, F64)
+        zero, cosines = k.constant(0, F64, k.target.lanes(F64)), k.binding("cosines", F64)
         for start, live in k.chunks(self.coefficients, _SUMS_AT_ONCE):
             assert isinstance(live, int)
             sums = [k.variable(zero) for _ in range(live)]

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.audio.butterflies import Complex, bit_reversal, root, roots_of_unity, transform
 from iree_core.compiler.kernels.audio.frames import Columns, Frames
@@ -16,7 +17,7 @@ from iree_core.dtypes import F32, F64, I32, I64, Array, DType
 
 @frozen
 class Spectra(Kernel):
-    """Bindings: the signals, the `tables` and the result. The workgroups are (groups of frames, signals).
+    """The workgroups are (groups of frames, signals).
 
     Each frame has `samples` samples, and is padded with zeros to `length`, a power of two.
     """
@@ -47,21 +48,21 @@ class Spectra(Kernel):
 
     def emit(self, k: Builder) -> None:
         count = k.extent(self.frames)
-        frames, window, roots = Frames(k, count), k.binding(1, F64), k.binding(2, F64)
+        frames, window, roots = Frames(k, count), k.binding("window", F64), k.binding("roots", F64)
         points = Columns(k.scratch(F64), frames.lanes)
         results = Columns(points.after(self.length + frames.lanes).view(self.dtype), frames.lanes)
-        signal = k.binding(0, F32) + k.workgroup(1) * k.extent(self.signal_stride)
+        signal = k.binding("source", F32) + k.workgroup(1) * k.extent(self.signal_stride)
         for position, column in frames.load(signal, k.extent(self.frame_stride), self.samples):
             points[position] = column.astype(F64) * window.load(position)
         with k.loop(self.samples, self.length) as position:
             points[position] = k.constant(0, F64, frames.lanes)
         transform(k, points, self._points, roots, self.length)
         self._untangle(k, points, roots, results)
-        frames.store(k.binding(4, self.dtype) + k.workgroup(1) * count * self._row, results, self._row)
+        frames.store(k.binding("result", self.dtype) + k.workgroup(1) * count * self._row, results, self._row)
 
     def _untangle(self, k: Builder, points: Columns, roots: Pointer, results: Columns) -> None:
         """Separates the spectra of the even and the odd samples, and joins them into two mirrored bins."""
-        order = k.binding(3, I32)
+        order = k.binding("order", I32)
         with k.loop(self._points // 2 + 1) as index:
             mirror = self._points - index
             low, high = (Complex.at(points, order.load(at).astype(I64)) for at in (index, mirror % self._points))
@@ -82,7 +83,7 @@ class Spectra(Kernel):
 class ColumnSpectra(Kernel):
     """The second half of a transform of matrices: from `rows` precise complex rows to `length` rounded ones.
 
-    Bindings: the rows, the `tables` and the result. The workgroups are (groups of columns, matrices).
+    The workgroups are (groups of columns, matrices).
     """
 
     length: int
@@ -98,13 +99,13 @@ class ColumnSpectra(Kernel):
     def emit(self, k: Builder) -> None:
         lanes, width = k.target.lanes(F64), 2 * self.columns
         start, points = k.workgroup() * 2 * lanes, Columns(k.scratch(F64), lanes)
-        source = k.binding(0, F64) + (k.workgroup(1) * self.rows * width + start)
-        target = k.binding(3, F32) + (k.workgroup(1) * self.length * width + start)
+        source = k.binding("source", F64) + (k.workgroup(1) * self.rows * width + start)
+        target = k.binding("result", F32) + (k.workgroup(1) * self.length * width + start)
         with k.loop(self.rows) as row:
             Complex(*k.deinterleave(source.load(row * width, 2 * lanes, width - start), 2)).store(points, row)
         with k.loop(2 * self.rows, 2 * self.length) as position:
             points[position] = k.constant(0, F64, lanes)
-        transform(k, points, self.length, k.binding(1, F64), self.length)
+        transform(k, points, self.length, k.binding("roots", F64), self.length)
         with k.loop(self.length) as row:
-            point = Complex.at(points, k.binding(2, I32).load(row).astype(I64))
+            point = Complex.at(points, k.binding("order", I32).load(row).astype(I64))
             target.store(row * width, k.interleave([part.astype(F32) for part in point]), width - start)

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.extents import Extent, Pushed
+from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.types import Element, TensorType
-from iree_core.compiler.kernels.contraction import instructions
-from iree_core.compiler.kernels.contraction.formats import Bytes, Format, OffsetBytes, RaisedNibbles
-from iree_core.compiler.kernels.contraction.instructions import Instruction
 from iree_core.compiler.kernels.contraction.numerics import (
     Blocks,
     Dequantized,
@@ -26,7 +24,10 @@ from iree_core.compiler.kernels.contraction.numerics import (
 )
 from iree_core.compiler.kernels.contraction.packing import Weights, column_sums, signed
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Product
+from iree_core.compiler.machine import instructions
+from iree_core.compiler.machine.builders import builder_type
+from iree_core.compiler.machine.formats import Bytes, Format, OffsetBytes, RaisedNibbles
+from iree_core.compiler.machine.instructions import Instruction, Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds
 from iree_core.dtypes import F16, F32, I8, I16, I32, I64, NIBBLES, U8, Array, pack_nibbles, unpack_nibbles
@@ -84,7 +85,7 @@ def encode(
     bias = np.zeros(len(weights), layer.x.dtype) if bias is None else bias.reshape(-1)
     if layer.x.dtype == weights.dtype == F32 or (layer.x.dtype == weights.dtype == F16 and not layer.centered):
         stored = Weights(weights, _header(weights, bias.astype(F32)))
-        return Encoded(instructions.for_floats(target), Staging(layer.x.dtype, F32), floating(layer), stored)
+        return Encoded(instructions.choose(target, Use.FLOATS), Staging(layer.x.dtype, F32), floating(layer), stored)
     if not layer.centered:
         weights = _narrowest(target, layer, weights)
     if layer.x.dtype == F32 and weights.dtype in (I8, NIBBLES):
@@ -112,17 +113,17 @@ def encode_at_run_time(target: Target, layer: Layer, *, has_bias: bool) -> RunTi
     source, weights = layer.x.dtype, layer.weights.dtype
     if source == weights == F32 or (source == weights == F16 and not has_bias):
         return RunTimeEncoding(
-            instructions.for_floats(target), Staging(source, F32), Staging(weights, F32), floating(layer), []
+            instructions.choose(target, Use.FLOATS), Staging(source, F32), Staging(weights, F32), floating(layer), []
         )
     zero_point, *others = _weight_zero_points(layer)
     if source in (I8, U8) and not others:
         stagings = Staging(source, I16, Pushed(layer.x.zero_point)), Staging(weights, I16, Pushed(zero_point))
         numerics = requantized(layer, is_bounded=_is_bounded(target, layer))
-        return RunTimeEncoding(instructions.for_pairs(target), *stagings, numerics, [output_scales(layer)])
+        return RunTimeEncoding(instructions.choose(target, Use.SHORTS), *stagings, numerics, [output_scales(layer)])
     if source == I16 and not has_bias and (found := _wide(layer, in_blocks=False)):
         header = [np.zeros(1, I32), *found[1]]
         return RunTimeEncoding(
-            instructions.for_pairs(target), Staging(I16, I16), Staging(weights, I16), found[0], header
+            instructions.choose(target, Use.SHORTS), Staging(I16, I16), Staging(weights, I16), found[0], header
         )
     return None
 
@@ -147,7 +148,7 @@ def requantized(layer: Layer, *, is_bounded: bool, weight_zero_point: int = 0) -
 
 def _is_bounded(target: Target, layer: Layer, weights: Array | None = None, bias: Array | None = None) -> bool:
     scales = abs(output_scales(layer)).astype(np.float64)
-    if not target.narrows_by_halves:
+    if builder_type(target).rounded_type == I32:
         return bool(scales.max() <= _LARGEST_SAFE_SCALE)
     if weights is None or bias is None:
         return False
@@ -192,10 +193,10 @@ def _narrowest(target: Target, layer: Layer, weights: Array) -> Array:
 
 def _for_bytes(target: Target, layer: Layer, weights: Array, block: int | None = None) -> Instruction:
     if layer.centered:
-        return instructions.for_channels(target, weights)
+        return instructions.choose(target, Use.CHANNELS, weights)
     if weights.dtype == NIBBLES:
-        return instructions.for_nibbles(target, block or 2 * weights.shape[2])
-    return instructions.for_bytes(target, weights, block or weights.shape[2])
+        return instructions.choose(target, Use.NIBBLES, weights, block or 2 * weights.shape[2])
+    return instructions.choose(target, Use.BYTES, weights, block or weights.shape[2])
 
 
 def _format(instruction: Instruction, weights: Array, block: int | None = None) -> Format:
@@ -213,7 +214,7 @@ def _encode_quantized(target: Target, layer: Layer, weights: Array, bias: Array)
         return None
     zero_point -= 128 if weights.dtype == U8 else 0
     instruction = (
-        instructions.for_pairs(target) if layer.centered and zero_point else _for_bytes(target, layer, weights)
+        instructions.choose(target, Use.SHORTS) if layer.centered and zero_point else _for_bytes(target, layer, weights)
     )
     staging = Staging(layer.x.dtype, instruction.product.activations)
     input_zero_point = layer.x.zero_point + staging.shift
@@ -251,7 +252,7 @@ def _encode_wide(target: Target, layer: Layer, weights: Array, bias: Array) -> E
     largest_sum = np.abs(bias.astype(np.float64)).max() + 2 * weights[0].size * np.iinfo(I16).min ** 2
     if (found := _wide(layer, in_blocks=weights.dtype != I16)) is None or largest_sum >= Wide.largest_sum:
         return None
-    (numerics, scaling), instruction = found, instructions.for_pairs(target)
+    (numerics, scaling), instruction = found, instructions.choose(target, Use.SHORTS)
     header = _header(weights, *bias.astype(I64).view(I32).reshape(-1, 2).T, *scaling)
     return Encoded(instruction, Staging(I16, I16), numerics, Weights(weights, header), _format(instruction, weights))
 
@@ -282,7 +283,7 @@ def _encode_dynamic(target: Target, layer: Layer, weights: Array, bias: Array, s
 def _encode_weight_only(
     target: Target, layer: Layer, weights: Array, bias: Array, scales: Array | None
 ) -> Encoded | None:
-    (blocks, scales), instruction = _blocks(target, weights, scales), instructions.for_floats(target)
+    (blocks, scales), instruction = _blocks(target, weights, scales), instructions.choose(target, Use.FLOATS)
     numerics = ScaledWeights(blocks, bounds=_pushed_bounds(*layer.bounds))
     stored = Weights(weights, _header(weights, bias.astype(F32), _weight_scales(layer)), block_scales=scales)
     if layer.weights.quant is None or _weight_zero_points(layer) == {0}:

@@ -9,20 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
+from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.contraction.formats import Format
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Panel, Rows
 from iree_core.compiler.kernels.contraction.rows import Block, RowLayout
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Lookahead, Reader, Sums, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.compiler.machine.costs import costs_of
+from iree_core.compiler.machine.formats import Format
+from iree_core.compiler.machine.tile import Lookahead, Reader, Sums, Tile
 from iree_core.dtypes import I32, U8, DType
 
 _MOST_UNROLLED_COST = 100
 _MOST_SINGLE_ROWS = 2
-_TILES_AHEAD = 2  # How early the lines of the result are fetched.
 
 
 @frozen
@@ -76,7 +78,7 @@ class Share(NamedTuple):
 
 @frozen
 class Contraction(Kernel):
-    """Bindings: the activations, those of `numerics` and `layout`, the weights, those of `epilogue`, the result.
+    """Multiplies the rows of a source with panels of weights.
 
     Workgroup axis 0 picks a range of panels. Each of several `groups` has its own share of a pixel's channels.
     Tiles overlap at the edges and store some results twice, so the result must not take the place of an operand.
@@ -96,7 +98,7 @@ class Contraction(Kernel):
     expansion: Expansion | None = None
 
     def emit(self, k: Builder) -> None:
-        x = k.binding(0, self.source)
+        x = k.binding("source", self.source)
         block = self.layout.open(k, x, self.staging, lambda: self.numerics.padding(k, self.source), self._fewest_rows)
         with k.loop(k.extent(self.groups)) as group:
             share, tiled = self._share(k, block, group), block.count
@@ -112,10 +114,6 @@ class Contraction(Kernel):
                 self._emit_tiles(k, block, share, tiled)
 
     @property
-    def _weights_binding(self) -> int:
-        return 1 + self.numerics.bindings + self.layout.bindings
-
-    @property
     def _fewest_rows(self) -> int:
         """That `_emit_tiles` can take."""
         return self.tile.rows
@@ -129,7 +127,7 @@ class Contraction(Kernel):
     def _share(self, k: Builder, block: Block, group: Index) -> Share:
         count, per_workgroup = k.extent(self.panels.count), k.extent(self.panels.per_workgroup)
         earlier = (block.weight_set * k.extent(self.groups) + group) * count
-        panels = k.binding(self._weights_binding, self.tile.product.word) + earlier * k.extent(self.panels.words)
+        panels = k.binding("weights", self.tile.product.word) + earlier * k.extent(self.panels.words)
         if self.panels.count == self.panels.per_workgroup:
             return Share(group, panels, 0, count)
         first = k.workgroup(0) * per_workgroup
@@ -185,22 +183,23 @@ class Contraction(Kernel):
     def _storer(self, k: Builder, block: Block, share: Share, index: Index) -> Callable[[list[Vector], Index], None]:
         """What stores the results of one panel for a row of the block."""
         tile, columns = self.tile, k.extent(self.panels.columns)
-        writer = self.epilogue.bind(k, self._weights_binding + 1, k.extent(self.groups) * columns)
-        writer = writer.hoisted(tile.columns if k.target.narrows_by_halves else tile.widths[0])
+        writer = self.epilogue.bind(k, k.extent(self.groups) * columns)
+        writer = writer.hoisted(sum(tile.widths[: k.rounded_together]))
         column, live = self.panels.place(k, index, tile.columns)
         column += share.group * columns
-        prefetches = tile.rows > 1 and k.target.prefetches_results
+        costs = costs_of(k.target)
+        rows_ahead = costs.results_ahead * tile.rows if tile.rows > 1 else 0
 
         def store(values: list[Vector], position: Index) -> None:
             row, start, first, out = block.output_row(position), column, 0, writer
-            if not k.target.has_scaled_addresses:
+            if costs.indexed_store:
                 row, start, out = 0, 0, writer.starting_at(row, column)
             if self.epilogue.is_identity and self.result.itemsize < WORD_BYTES <= values[0].dtype.itemsize:
                 values = _joined(k, values)
             for value in values:
                 limited = k.clamp(value, *_limits(self.result)) if self.numerics.saturates else value
-                if prefetches and first * self.epilogue.dtype.itemsize % LINE_BYTES == 0:
-                    out.prefetch(row, start + first + _TILES_AHEAD * tile.rows * columns)
+                if rows_ahead and first * self.epilogue.dtype.itemsize % LINE_BYTES == 0:
+                    out.prefetch(row, start + first + rows_ahead * columns)
                 out.store(limited, row, start + first, live - first, offset=None if out is writer else first)
                 first += value.lanes
 

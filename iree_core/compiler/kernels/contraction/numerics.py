@@ -8,17 +8,17 @@ from __future__ import annotations
 import enum
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen, frozen_with_keywords
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Lookahead, Reader, Sums, Tile
-from iree_core.dtypes import F32, F64, I8, I16, I32, I64, DType
+from iree_core.compiler.machine.tile import Depth, Lookahead, Reader, Sums, Tile
+from iree_core.dtypes import F32, F64, I8, I32, I64, DType
 
 _MOST_UNROLLED_STEPS = 8
 _FLOAT64_EXPONENT = 0x7FF << 52
@@ -49,7 +49,6 @@ class Panel(NamedTuple):
 @frozen
 class Numerics:
     header_rows: ClassVar[int]
-    bindings: ClassVar[int] = 0  # How many it reads, right after the activations.
 
     @property
     def term_words(self) -> int:
@@ -176,7 +175,7 @@ class Requantized(_Clamped):
         with rows.depth.runs(k) as run, k.loop(0, length, lanes) as offset:
             ones = k.select(k.lane_mask(lanes, length - offset), k.constant(1, I8), 0)
             for row, total in zip(rows.pointers, sums, strict=True):
-                total.value = product.multiply_add(k, total.value, row.load(run + offset, lanes), ones)
+                total.value = k.multiply_add(product, total.value, row.load(run + offset, lanes), ones)
         totals = k.reduce_each([total.value for total in sums], operator.add)
         whole = k.slice(totals, 0, 1 << (tile.rows - 1).bit_length())
         terms.store(0, whole * k.value(k.extent(self.weight_zero_point)).astype(I32))
@@ -190,19 +189,9 @@ class Requantized(_Clamped):
                 term = terms.load(row)
                 sums = [total - term for total in sums]
             scaled = (total.astype(F32) * scale for total, scale in zip(sums, scales, strict=True))
-            if k.target.narrows_by_halves:
-                return [k.round_to_shorts(run) + zero_point.astype(I16) for run in _in_runs(k, [*map(clamp, scaled)])]
-            return [k.round_to_int(clamp(value)) + zero_point for value in scaled]
+            return k.round_and_offset(map(clamp, scaled), zero_point)
 
         return finish
-
-
-def _in_runs(k: Builder, values: Sequence[Vector]) -> Iterator[Vector]:
-    """Joins vectors by powers of two, so that each halving of their lanes fills registers."""
-    while values:
-        count = min(1 << len(values).bit_length() - 1, WORD_BYTES)
-        yield k.concat(values[:count])
-        values = values[count:]
 
 
 class Blocks(NamedTuple):
@@ -260,7 +249,7 @@ def _sum_scaled_blocks(
             cursor.value += tile.columns
         return lambda vector, total, part: k.fma(part.astype(F32), scales[vector], total)
 
-    return _sum_blocks(k, tile, rows, panels, blocks.size, initial, add_next_block, ahead)
+    return _sum_blocks(k, tile, rows, panels, block=blocks.size, initial=initial, add=add_next_block, ahead=ahead)
 
 
 @frozen
@@ -285,7 +274,9 @@ class ScaledWeights(_Clamped):
     ) -> Sums:
         if self.blocks is None:
             return super().multiply(k, tile, rows, terms, panels, ahead)
-        return _sum_scaled_blocks(k, tile, rows, panels, self.header_rows, self.blocks, tile.zeros(k, F32), ahead)
+        return _sum_scaled_blocks(
+            k, tile, rows, panels, self.header_rows, self.blocks, initial=tile.zeros(k, F32), ahead=ahead
+        )
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         biases, scales, clamp = _header(tile, panel, 0, F32), _header(tile, panel, 1, F32), self.clamper(k)
@@ -336,7 +327,9 @@ class Wide(Numerics):
         def add(vector: int, total: Vector, part: Vector) -> Vector:
             return total + part.astype(I64)
 
-        return _sum_blocks(k, tile, rows, panels, self.block, self.start(k, tile, terms, panels), lambda: add, None)
+        return _sum_blocks(
+            k, tile, rows, panels, self.block, initial=self.start(k, tile, terms, panels), add=lambda: add, ahead=None
+        )
 
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         if self.rounding is not Rounding.SHORT:
@@ -372,7 +365,6 @@ class Dequantized(_Clamped):
     """
 
     header_rows = 3
-    bindings = 1
 
     shift: int
     blocks: Blocks | None = None
@@ -380,7 +372,7 @@ class Dequantized(_Clamped):
 
     def _range(self, k: Builder, index: Index) -> Pointer:
         """The scale, and then the zero point."""
-        return k.binding(1, I32) + 2 * index
+        return k.binding("ranges", I32) + 2 * index
 
     def padding(self, k: Builder, dtype: DType) -> Vector:
         return self._range(k, k.workgroup(2)).load(1).astype(dtype)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.ir.contents import Contents
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Tile
+from iree_core.compiler.machine.tile import Tile
 from iree_core.dtypes import F32, I8, I32, I64, NIBBLES, U8, Array, integer_type
 
 SLACK_STEPS = 16

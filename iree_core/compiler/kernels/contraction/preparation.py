@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Numerics
@@ -17,7 +18,7 @@ _LOW, _HIGH = -128.0, 127.0
 class StageImages(Kernel):
     """Stages whole images, one line (workgroup axis 1) of one image (axis 2) at a time.
 
-    `lines` and `elements` are the fields of a `Span`. Bindings: the images, those of `numerics`, and the copy.
+    `lines` and `elements` are the fields of a `Span`.
     """
 
     staging: Staging
@@ -27,8 +28,8 @@ class StageImages(Kernel):
 
     def emit(self, k: Builder) -> None:
         lines, elements = Span(*map(k.extent, self.lines)), Span(*map(k.extent, self.elements))
-        image = k.binding(0, self.staging.source) + k.workgroup(2) * lines.size * elements.size
-        target = k.binding(1 + self.numerics.bindings, self.staging.staged)
+        image = k.binding("source", self.staging.source) + k.workgroup(2) * lines.size * elements.size
+        target = k.binding("result", self.staging.staged)
         target += (k.workgroup(2) * lines.count + k.workgroup(1)) * elements.count
         line = Span(lines.first + k.workgroup(1), 1, lines.size)
         padding = self.numerics.padding(k, self.staging.source)
@@ -39,7 +40,7 @@ class StageImages(Kernel):
 class QuantizeRows(Kernel):
     """Quantises each row to int8 over its own range, which always includes zero.
 
-    Bindings: the floats, the integers, and for each row a float32 scale and an int32 zero point.
+    The range of a row is a float32 scale and an int32 zero point.
     """
 
     rows: Extent
@@ -49,19 +50,22 @@ class QuantizeRows(Kernel):
     staging: Staging  # From int8 to what is stored.
 
     def emit(self, k: Builder) -> None:
-        length, block, lanes = k.extent(self.length), k.extent(self.block), 2 * k.target.lanes(F32)
-        lanes = k.target.lanes(I8) if k.target.narrows_by_halves else lanes
+        length, block = k.extent(self.length), k.extent(self.block)
+        lanes = max(k.rounded_together, 2) * k.target.lanes(F32)
         first = k.workgroup() * block
         with k.loop(first, k.min(first + block, k.extent(self.rows))) as row:
-            x, quantized = k.binding(0, F32) + row * length, k.binding(1, self.staging.staged) + row * length
+            x, quantized = (
+                k.binding("source", F32) + row * length,
+                k.binding("result", self.staging.staged) + row * length,
+            )
             low, high = (k.variable(k.constant(0, F32, lanes)) for _ in range(2))
             for offset, live in k.chunks(length, lanes):
                 values = x.load(offset, lanes, live)
                 low.value, high.value = k.min(values, low.value), k.max(values, high.value)
             choose = _choose_symmetric_range if self.symmetric else _choose_range
             factor, scale, zero_point = choose(k, k.reduce(low.value, k.min), k.reduce(high.value, k.max))
-            k.binding(2, F32).store(2 * row, scale)
-            k.binding(2, I32).store(2 * row + 1, zero_point)
+            k.binding("ranges", F32).store(2 * row, scale)
+            k.binding("ranges", I32).store(2 * row + 1, zero_point)
             for offset, live in k.chunks(length, lanes):
                 for line in range(0, lanes, LINE_BYTES // F32.itemsize):  # Memory is otherwise idle in this pass.
                     x.prefetch(length + offset + line)

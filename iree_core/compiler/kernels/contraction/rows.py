@@ -8,13 +8,13 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.staging import Span, Staging
-from iree_core.compiler.kernels.contraction.tile import Depth, Level
+from iree_core.compiler.machine.tile import Depth, Level
 from iree_core.dtypes import I32, I64
 
 MOST_WINDOW_ROWS = 1024
@@ -41,8 +41,6 @@ class Block:
 
 
 class RowLayout(Protocol):
-    bindings: ClassVar[int]  # How many it reads, after those of the numerics.
-
     def open(
         self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Vector], tile_rows: int, /
     ) -> Block: ...
@@ -59,8 +57,6 @@ class BatchAxis(NamedTuple):
 @frozen
 class Matrix:
     """`rows` consecutive rows of `length` elements, `block` to a workgroup."""
-
-    bindings: ClassVar[int] = 0
 
     rows: Extent
     length: Extent
@@ -90,12 +86,12 @@ class Matrix:
         first_output = first + (k.workgroup(2) * rows if self.batch else 0)
         return Block(
             count,
-            Depth(length),
-            activations,
-            lambda row: first_output + row,
-            lambda row: first_input + row,
-            following,
-            weight_set,
+            depth=Depth(length),
+            activations=activations,
+            output_row=lambda row: first_output + row,
+            input_row=lambda row: first_input + row,
+            following=following,
+            weight_set=weight_set,
         )
 
     def _operand_matrices(self, k: Builder) -> tuple[Index, Index]:
@@ -143,8 +139,6 @@ class _Stretch:
 class Window:
     """One row for each position of a window over NHWC images. Without staging, it must stay inside the image."""
 
-    bindings: ClassVar[int] = 0
-
     height: WindowAxis
     width: WindowAxis
     blocks_across: Extent
@@ -177,11 +171,11 @@ class Window:
         )
         return Block(
             count,
-            Depth(k.extent(self.run), levels),
-            lambda index, count: [source + (offsets + index).load(row) for row in range(count)],
-            lambda index: output_rows.load(index).astype(I64),
-            lambda _: k.workgroup(2),
-            image + (lines.first + lines.count) * elements.size,
+            depth=Depth(k.extent(self.run), levels),
+            activations=lambda index, count: [source + (offsets + index).load(row) for row in range(count)],
+            output_row=lambda index: output_rows.load(index).astype(I64),
+            input_row=lambda _: k.workgroup(2),
+            following=image + (lines.first + lines.count) * elements.size,
             repeats=True,
         )
 

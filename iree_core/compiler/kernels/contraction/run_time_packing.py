@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.kernel import Panels
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Tile
+from iree_core.compiler.machine.tile import Tile
 from iree_core.dtypes import I32
 
 TRANSPOSED_STEPS = 8
@@ -20,7 +21,7 @@ TRANSPOSED_STEPS = 8
 class PackWeights(Kernel):
     """Packs one panel (workgroup axis 0) of one matrix (axis 2), which is `[depth][column]` or `transposed`.
 
-    Each row of the `header` is one word for all columns or, if None, the next binding after the matrices.
+    Each row of the `header` is one word for all columns or, if None, a binding.
     """
 
     tile: Tile
@@ -32,14 +33,16 @@ class PackWeights(Kernel):
 
     def emit(self, k: Builder) -> None:
         tile, panels = self.tile, self.panels
-        matrix = k.binding(0, self.conversion.source) + k.workgroup(2) * k.extent(self.depth) * k.extent(panels.columns)
-        panel = k.binding(1 + self.header.count(None), I32)
+        matrix = k.binding("source", self.conversion.source) + k.workgroup(2) * k.extent(self.depth) * k.extent(
+            panels.columns
+        )
+        panel = k.binding("result", I32)
         panel += (k.workgroup(2) * k.extent(panels.count) + k.workgroup(0)) * k.extent(panels.words)
         column, live = panels.place(k, k.workgroup(0), tile.columns)
         for row, word in enumerate(self.header):
             for first, lanes in tile.vectors:
                 if word is None:
-                    words = k.binding(self.header[: row + 1].count(None), I32).load(column + first, lanes, live - first)
+                    words = k.binding(f"header{row}", I32).load(column + first, lanes, live - first)
                 else:
                     words = k.broadcast(k.value(k.extent(word)).astype(I32), lanes)
                 panel.store(row * tile.columns + first, words)

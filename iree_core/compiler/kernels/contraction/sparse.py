@@ -12,7 +12,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Floating
 from iree_core.compiler.kernels.epilogue import Epilogue
@@ -35,7 +36,7 @@ def pack(weights: Array, bias: Array, block_rows: int) -> Array:
 
 @frozen
 class SparseProduct(Kernel):
-    """Bindings: the activations, the packed weights, those of `epilogue`, and the result.
+    """Multiplies a source with weights that `pack` has laid out.
 
     Workgroup axis 0 picks a range of columns, and axis 1 a block of rows. The depth and each range fill a vector at
     least. Scratch holds a block's activations, `[depth][row]`, and then its sums, `[column][row]`.
@@ -57,7 +58,7 @@ class SparseProduct(Kernel):
         sums = activations + (k.extent(self.depth) - first) * block_rows
         for is_finite in k.branches(self._load_transposed(k, activations)):
             with k.loop(first, end) as column:
-                header = k.binding(1, I32) + column * _PAIR
+                header = k.binding("weights", I32) + column * _PAIR
                 totals = [k.variable(header.view(F32).broadcast(1, lanes)) for _ in range(self.vectors)]
                 entries = header.load(0).astype(I64), header.load(_PAIR).astype(I64)
                 (self._add_entries if is_finite else self._add_all_steps)(k, totals, activations, *entries)
@@ -78,7 +79,7 @@ class SparseProduct(Kernel):
         lanes, depth = k.target.lanes(F32), k.extent(self.depth)
         probe = k.variable(k.constant(0, F32, lanes))
         with self._each_vector_of_rows(k) as (place, rows):
-            sources = [k.opaque(k.binding(0, F32) + row * depth) for row in rows]
+            sources = [k.opaque(k.binding("source", F32) + row * depth) for row in rows]
             with k.loop(0, depth, lanes) as wanted:
                 step = k.min(wanted, depth - lanes)
                 square = [source.load(step, lanes) for source in sources]
@@ -91,7 +92,7 @@ class SparseProduct(Kernel):
     def _add_entries(
         self, k: Builder, totals: Sequence[Variable[Vector]], activations: Pointer, start: Vector, stop: Vector
     ) -> None:
-        entry = k.variable(k.binding(1, I32) + start)
+        entry = k.variable(k.binding("weights", I32) + start)
         with k.loop(start, stop, _PAIR):
             _add_products(k, totals, activations + entry.value.load(0), entry.value.view(F32).load(1))
             entry.value += _PAIR
@@ -102,14 +103,14 @@ class SparseProduct(Kernel):
         """Zero times an infinity or a NaN is NaN, so the zeros count after all."""
         position, block_rows = k.variable(start), self.vectors * k.target.lanes(F32)
         with k.loop(0, k.extent(self.depth) * block_rows, block_rows) as offset:
-            entry = k.binding(1, I32) + position.value
+            entry = k.binding("weights", I32) + position.value
             is_listed = (position.value < stop) & (entry.load(0).astype(I64) == offset)
             _add_products(k, totals, activations + offset, k.select(is_listed, entry.view(F32).load(1), 0.0))
             position.value += is_listed.astype(I64) * _PAIR
 
     def _store_transposed(self, k: Builder, sums: Pointer, first: Index, end: Index) -> None:
         lanes, clamp = k.target.lanes(F32), self.numerics.clamper(k)
-        out = self.epilogue.bind(k, 2, k.extent(self.columns)).hoisted(lanes)
+        out = self.epilogue.bind(k, k.extent(self.columns)).hoisted(lanes)
         with self._each_vector_of_rows(k) as (place, rows):
             writers = [out.starting_at(row) for row in rows]
             with k.loop(first, end, lanes) as wanted:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import I8, U8, DType
 

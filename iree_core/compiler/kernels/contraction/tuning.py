@@ -8,12 +8,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.ir.dims import Dim
-from iree_core.compiler.kernels.contraction import matrix_unit
-from iree_core.compiler.kernels.contraction.instructions import Instruction
-from iree_core.compiler.kernels.contraction.neon_tiles import LaneTile
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, DepthTile, Product, ShortSumTile, Tile
+from iree_core.compiler.machine import instructions
+from iree_core.compiler.machine.costs import costs_of
+from iree_core.compiler.machine.instructions import Instruction
 from iree_core.compiler.machine.target import Target
+from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
 from iree_core.dtypes import I32
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.
@@ -21,20 +22,15 @@ _MOST_VECTORS = 4
 _MOST_SPANNED_PANELS = 4
 _MANY_ROWS = 840  # Every height of a tile divides this.
 _STREAM_DISTANCE = 2048
-_LEAST_MATRIX_UNIT_DEPTH = 48
 _NARROWEST_VECTOR = 4
 _MOST_DEPTH_TILE_COLUMNS = 4
 
 # Costs, in issue slots of one full multiply-add.
 _LATENCY = 6
 _LOAD = 0.15
-_NARROW_VECTOR = 0.75  # Of the CPUs with AVX-512, only some take two of them in place of a full one.
 _FINISH_VECTOR = 2.5
 _FINISH_TILE = 12
 _FOLD_VECTOR = 3.0
-_MATRIX_UNIT_GAIN = 6
-_UNUSUAL_TILE = 1.04  # Another tile shape is another kernel to compile, so it has to gain at least this.
-_UNUSUAL_LANE_TILE = 1.1  # Its loop is longer.
 
 _MOST_SHALLOW_STEPS = 32
 _LEAST_SHALLOW_ROWS = 512
@@ -67,10 +63,10 @@ def choose_packing(target: Target, problem: Problem, *, along_depth: bool = Fals
     """The shape of the panels. It suits many rows whatever their number is, so that all variants share the weights."""
     problem = problem._replace(rows=_MANY_ROWS)
     lanes = target.lanes(I32)
-    if fits_matrix_unit(target, problem):
-        return problem.instruction.tile(1, (lanes,) * min(math.ceil(problem.columns / lanes), matrix_unit.HALVES))
+    if (unit := _unit_for(target, problem)) and unit.block:
+        return unit.tile(1, (lanes,) * min(math.ceil(problem.columns / lanes), unit.block.vectors)).packing
     candidates = [tile for widths in _panel_shapes(target, problem) for tile in _tiles(target, problem, widths)]
-    if along_depth and problem.columns <= _MOST_DEPTH_TILE_COLUMNS:
+    if along_depth and problem.instruction.multiply_add and problem.columns <= _MOST_DEPTH_TILE_COLUMNS:
         candidates += _depth_tiles(target, problem)
     return _cheapest(target, problem, candidates).packing
 
@@ -80,6 +76,8 @@ def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
     """The cheapest tile for weights that are packed so."""
     if isinstance(packing, DepthTile):
         return dataclasses.replace(packing, rows=_depth_tile_rows(target, problem))
+    if (unit := _unit_for(target, problem)) and unit.block:
+        return dataclasses.replace(unit.tile(unit.block.rows, packing.widths), format=packing.format)
     best = _cheapest(target, problem, list(_tiles(target, problem, packing.widths)))
     panels = math.ceil(problem.columns / best.columns)
     wanted = problem.instruction.fewest_sums // (best.rows * len(best.widths)) if problem.rows == best.rows else 1
@@ -89,14 +87,16 @@ def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
     return dataclasses.replace(packing, rows=best.rows, span=span, streams=_STREAM_DISTANCE if is_streamed else 0)
 
 
-def fits_matrix_unit(target: Target, problem: Problem) -> bool:
-    is_large = problem.columns >= target.lanes(I32) and problem.runs * problem.length >= _LEAST_MATRIX_UNIT_DEPTH
-    is_bytes = problem.instruction.product is Product.UNSIGNED_QUADS and not problem.has_totals
-    return target.has_matrix_unit and is_bytes and is_large
+def _unit_for(target: Target, problem: Problem) -> Instruction | None:
+    if problem.has_totals:
+        return None
+    product, depth = problem.instruction.product, problem.runs * problem.length
+    return instructions.choose_unit(target, product, rows=problem.rows, columns=problem.columns, depth=depth)
 
 
 def _cheapest(target: Target, problem: Problem, candidates: list[Tile]) -> Tile:
-    usual, unusual = _usual_shape(target), _UNUSUAL_LANE_TILE if target.multiplies_by_lane else _UNUSUAL_TILE
+    (rows, vectors), unusual = costs_of(target).usual_tile, costs_of(target).unusual_tile
+    usual = rows, (target.lanes(I32),) * vectors
     return min(
         candidates,
         key=lambda tile: cost(target, problem, tile) * (1 if (tile.rows, tile.widths) == usual else unusual),
@@ -111,7 +111,7 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
         step = max(sums * max(tile.lanes / lanes, 0.6), _LATENCY) + 3 * _LOAD * (tile.rows + tile.columns)
         steps, finish = math.ceil(problem.steps / tile.lanes), _FOLD_VECTOR * sums
     else:
-        narrow = _NARROW_VECTOR if target.has_masks else 1.0
+        narrow = costs_of(target).narrow_vector
         vectors = sum(1.0 if width == lanes else narrow for width in tile.widths)
         loads = tile.rows + len(tile.widths)
         rows = tile.rows + -tile.rows % problem.instruction.rows_at_once + problem.instruction.decoding
@@ -123,15 +123,17 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
 
 def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
     """Whether a tile does so little that addresses and loop counts must be constants."""
+    if isinstance(tile, BlockTile):
+        return False
     is_shallow = len(tile.widths) == 1 and problem.runs * problem.steps <= _MOST_SHALLOW_STEPS
     return isinstance(tile, DepthTile) or (is_shallow and problem.rows >= _LEAST_SHALLOW_ROWS)
 
 
 def unrolled(problem: Problem, tile: Tile) -> Tile:
     """For runs that are known to be as long as the problem's. Only small tiles feel the cost of their loop."""
-    if isinstance(tile, LaneTile) and not problem.has_totals:
+    if tile.round_words > 1 and not problem.has_totals:
         return tile.unrolled_for(problem.length)
-    if tile.step_words > 1 or tile.rows == 1 or problem.has_totals:
+    if tile.step_words > 1 or tile.rows == 1 or problem.has_totals or isinstance(tile, BlockTile):
         return tile
     is_small = tile.rows * tile.columns <= _SMALL_TILE_RESULTS
     most = _MOST_UNROLLED_STEPS if deserves_own_kernel(problem, tile) else 1 + is_small
@@ -141,12 +143,6 @@ def unrolled(problem: Problem, tile: Tile) -> Tile:
 def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Dim) -> Dim:
     """Roughly what one core takes."""
     return (multiply_adds // product.per_word + 4 * results + weight_bytes) // _WORDS_PER_NS
-
-
-def _usual_shape(target: Target) -> tuple[int, tuple[int, ...]]:
-    """The rows and widths of a tile. Seven divides most feature maps; rows that stay in registers must be few."""
-    rows, vectors = (4, 4) if target.multiplies_by_lane else (7, 2) if target.registers > 16 else (6, 2)
-    return rows, (target.lanes(I32),) * vectors
 
 
 def _panel_shapes(target: Target, problem: Problem) -> Iterator[tuple[int, ...]]:
@@ -162,10 +158,8 @@ def _panel_shapes(target: Target, problem: Problem) -> Iterator[tuple[int, ...]]
 def _tiles(target: Target, problem: Problem, widths: tuple[int, ...]) -> Iterator[Tile]:
     """Those whose operands fit the registers."""
     instruction = problem.instruction
-    # Short sums never share registers with their totals, which wait in memory.
-    has_totals = problem.has_totals and instruction.kind is not ShortSumTile
     for rows in range(min(_MOST_ROWS, problem.rows), 0, -1):
-        if instruction.registers(rows, len(widths), 2 if has_totals else 1) <= target.registers:
+        if instruction.registers(rows, len(widths), has_totals=problem.has_totals) <= target.registers:
             yield instruction.tile(rows, widths)
 
 
@@ -179,9 +173,9 @@ def _depth_tiles(target: Target, problem: Problem) -> Iterator[Tile]:
         yield DepthTile(problem.instruction.product, rows, (problem.columns,), lanes=lanes)
 
 
-def decodes_slowly(target: Target, tile: Tile) -> bool:
+def decodes_slowly(problem: Problem, tile: Tile) -> bool:
     """Whether a workgroup should have many rows, because it takes long to widen its weights to floats."""
-    return target.narrows_by_halves and tile.product is Product.FLOAT and not tile.format.is_plain
+    return problem.instruction.decodes_slowly and not tile.format.is_plain
 
 
 class Split(NamedTuple):
@@ -191,15 +185,13 @@ class Split(NamedTuple):
     panels: int
 
 
-def choose_split(
-    target: Target, problem: Problem, tile: Tile, matrices: int, most_rows: int, *, on_matrix_unit: bool
-) -> Split:
+def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, most_rows: int) -> Split:
     """Keeps a workgroup's weights and rows in cache, and makes enough workgroups to share between threads."""
     tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / (tile.span * tile.columns))
     row_bytes = max(problem.runs * problem.steps, 1) * WORD_BYTES
     total, cache_bytes = cost(target, problem, tile) * matrices, target.l2_bytes // 4
-    if on_matrix_unit:
-        total, cache_bytes = total / _MATRIX_UNIT_GAIN, cache_bytes // 2  # It waits for what was not fetched ahead.
+    if isinstance(tile, BlockTile) and (unit := _unit_for(target, problem)):
+        total, cache_bytes = total / unit.gain, cache_bytes // 2  # It waits for what was not fetched ahead.
     wanted = max(min(most, total / least_cost) for most, least_cost in _WORKGROUP_COSTS.items()) / matrices
     wanted = 2 ** math.floor(math.log2(max(wanted, 1)))  # Few workgroups must divide evenly between threads.
     across = math.ceil(panels / max(cache_bytes // (row_bytes * tile.span * tile.columns), 1))
@@ -207,7 +199,7 @@ def choose_split(
     while across * down < wanted and (across < panels or down < tiles):
         # Each workgroup reads its rows and its weights once, so it is best when they are equally many.
         if across < panels and (
-            down == tiles or decodes_slowly(target, tile) or problem.columns / across > 2 * problem.rows / down
+            down == tiles or decodes_slowly(problem, tile) or problem.columns / across > 2 * problem.rows / down
         ):
             across += 1
         else:

@@ -28,7 +28,7 @@ class Rows:
     stride: int
     start: int = 0
 
-    def row(self, k: Builder, binding: int, box: Index) -> Pointer:
+    def row(self, k: Builder, binding: str, box: Index) -> Pointer:
         return k.binding(binding, self.dtype) + (box * self.stride + self.start)
 
     def real(self, stored: Vector) -> Vector:
@@ -51,7 +51,7 @@ class Candidates(Kernel):
     def emit(self, k: Builder) -> None:
         first = k.workgroup() * BOXES_PER_WORKGROUP
         with k.loop(first, k.min(first + BOXES_PER_WORKGROUP, self.boxes)) as box:
-            row = self.predictions.row(k, 0, box)
+            row = self.predictions.row(k, "predictions", box)
             if self.by_class:
                 with k.loop(self.predictions.width) as label:
                     self._enter(k, label * self.boxes + box, row.load(label))
@@ -69,12 +69,12 @@ class Candidates(Kernel):
 
     def _enter(self, k: Builder, position: Index, stored: Vector) -> None:
         score = self.predictions.real(stored)
-        k.binding(1, F32).store(position, k.select(score >= self.threshold, score, OUT))
+        k.binding("tournament", F32).store(position, k.select(score >= self.threshold, score, OUT))
 
 
 @frozen
 class PickDetections(Kernel):
-    """Bindings: encodings, predictions, anchors, the tournament, and the four results, which start as zeros.
+    """Its four results start as zeros.
 
     Taking the candidates of all classes in one order picks what suppressing each class and then merging them would.
     """
@@ -106,7 +106,7 @@ class PickDetections(Kernel):
         with k.loop(0, self.detections, lanes) as start:
             for field in kept:  # Boxes without area overlap nothing.
                 field.store(start, k.constant(_NO_CLASS, F32, lanes))
-        tournament = Tournament(k, k.binding(3, F32), self.candidates)
+        tournament = Tournament(k, k.binding("tournament", F32), self.candidates)
         with k.while_(lambda: (count.value < self.detections) & (tournament.best() > OUT)):
             score, (group, box) = tournament.best(), divmod(k.value(tournament.take_best()), self.boxes)
             decoded = self._decode(k, box)
@@ -119,11 +119,11 @@ class PickDetections(Kernel):
                 else:
                     _report(k, count.value, decoded, group, score)
                 count.value += 1
-        k.binding(7, F32).store(0, count.value.astype(F32))
+        k.binding("count", F32).store(0, count.value.astype(F32))
 
     def _decode(self, k: Builder, box: Index) -> Vector:
-        encoding = self.encodings.real(self.encodings.row(k, 0, box).load(0, 4)).astype(F64)
-        anchor = self.anchors.real(self.anchors.row(k, 2, box).load(0, 4)).astype(F64)
+        encoding = self.encodings.real(self.encodings.row(k, "encodings", box).load(0, 4)).astype(F64)
+        anchor = self.anchors.real(self.anchors.row(k, "anchors", box).load(0, 4)).astype(F64)
         (shift, growth), (middle, size) = k.split(encoding / k.vector(self.scales, F64), 2), k.split(anchor, 2)
         centre, half = (shift * size + middle).astype(F32), (0.5 * exp(k, growth) * size).astype(F32)
         return k.concat([centre - half, centre + half])
@@ -141,7 +141,10 @@ class PickDetections(Kernel):
 
     def _report_best_classes(self, k: Builder, slot: Vector, corners: Vector, box: Vector) -> None:
         """Sorts as `std::partial_sort` does: the worst of the best so far is on top of a heap."""
-        row, count = self.predictions.row(k, 1, box), min(self.classes_per_detection, self.predictions.width)
+        row, count = (
+            self.predictions.row(k, "predictions", box),
+            min(self.classes_per_detection, self.predictions.width),
+        )
         heap = Heap(k, k.scratch(F32) + _KEPT_FIELDS * (self.detections + k.target.lanes(F32)), count)
         with k.loop(count) as label:
             heap[label] = -self.predictions.real(row.load(label)), label
@@ -158,6 +161,6 @@ class PickDetections(Kernel):
 
 
 def _report(k: Builder, slot: Vector, corners: Vector, label: Vector, score: Vector) -> None:
-    k.binding(4, F32).store(4 * slot, corners)
-    k.binding(5, F32).store(slot, label.astype(F32))
-    k.binding(6, F32).store(slot, score)
+    k.binding("corners", F32).store(4 * slot, corners)
+    k.binding("classes", F32).store(slot, label.astype(F32))
+    k.binding("scores", F32).store(slot, score)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.detection.boxes import overlap
 from iree_core.compiler.kernels.detection.heap import Heap
@@ -13,7 +14,7 @@ from iree_core.dtypes import F32, I32, I64
 
 @frozen
 class SuppressClass(Kernel):
-    """Bindings: the operands of `SuppressPerClass`, and its result, which starts as -1. A workgroup takes one class."""
+    """Runs `SuppressPerClass`, whose result starts as -1. A workgroup takes one class."""
 
     boxes: Extent
     boxes_per_place: Extent
@@ -22,10 +23,12 @@ class SuppressClass(Kernel):
 
     def emit(self, k: Builder) -> None:
         boxes, per_place, classes, count = map(k.extent, (self.boxes, self.boxes_per_place, self.classes, self.count))
-        overlap_threshold, score_threshold = (k.binding(index, F32).load() for index in (2, 3))
+        overlap_threshold, score_threshold = (
+            k.binding(f"{kind}_threshold", F32).load() for kind in ("overlap", "score")
+        )
         label, image = k.workgroup(0), k.workgroup(1)
-        scores = k.binding(1, F32) + (image * boxes * classes + label)
-        indices = k.binding(4, I32) + (image * classes + label) * count
+        scores = k.binding("scores", F32) + (image * boxes * classes + label)
+        indices = k.binding("result", I32) + (image * classes + label) * count
         first_box = image * boxes * per_place + k.min(label, per_place - 1)
 
         queue = Heap(k, k.scratch(I32))

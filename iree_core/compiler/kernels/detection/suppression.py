@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.detection.boxes import overlap
 from iree_core.compiler.kernels.detection.heap import ENTRY_BYTES, Heap
@@ -15,20 +16,23 @@ WORK_BYTES_PER_BOX = ENTRY_BYTES + I32.itemsize
 
 @frozen
 class Suppress(Kernel):
-    """Bindings: the operands of `SuppressBoxes`, its results, which start as zeros, and working memory."""
+    """Runs `SuppressBoxes`, whose results start as zeros."""
 
     boxes: Extent
     count: Extent
 
     def emit(self, k: Builder) -> None:
-        overlap_threshold, score_threshold, sigma = (k.binding(index, F32).load() for index in (2, 3, 4))
-        indices, kept_scores, boxes = k.binding(5, I32), k.binding(6, F32), k.extent(self.boxes)
+        overlap_threshold, score_threshold = (
+            k.binding(f"{kind}_threshold", F32).load() for kind in ("overlap", "score")
+        )
+        sigma = k.binding("sigma", F32).load()
+        indices, kept_scores, boxes = k.binding("indices", I32), k.binding("kept_scores", F32), k.extent(self.boxes)
         k.fail_if(sigma < 0)
-        compared = k.binding(8, I32)  # How many kept boxes each box has met.
+        compared = k.binding("work", I32)  # How many kept boxes each box has met.
         queue = Heap(k, compared + boxes)
         with k.loop(boxes) as index:
             compared.store(index, k.constant(0, I32))
-            with k.if_((score := k.binding(1, F32).load(index)) > score_threshold):
+            with k.if_((score := k.binding("scores", F32).load(index)) > score_threshold):
                 queue.push(score, index)
         limit, kept = k.min(queue.size.value, k.extent(self.count)), k.variable(0)
         with k.while_(lambda: (kept.value < limit) & (queue.size.value > 0)):
@@ -48,9 +52,9 @@ class Suppress(Kernel):
                     kept_scores.store(kept.value, score)
                     kept.value += 1
                 queue.push(lowered.value, box)  # LiteRT queues even a box that it has just kept.
-        k.binding(7, I32).store(0, kept.value.astype(I32))
+        k.binding("count", I32).store(0, kept.value.astype(I32))
 
 
 def box_corners(k: Builder, box: Vector) -> list[Vector]:
-    first, second = k.split(k.binding(0, F32).load(4 * box, 4), 2)
+    first, second = k.split(k.binding("corners", F32).load(4 * box, 4), 2)
     return [*k.split(k.min(first, second), 1), *k.split(k.max(first, second), 1)]

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe, cost_of
@@ -44,7 +45,7 @@ class Placement(NamedTuple):
 
 @frozen
 class Map(Kernel):
-    """Bindings: the operands, the parameters if there are any, and the result, whose shape is `extents`.
+    """Applies a recipe to its operands, for a result whose shape is `extents`.
 
     The last two axes are rows and columns, and all before them number planes. Workgroups take `blocks` of
     (columns, rows, planes). Columns are static only if rows are short; a vector then holds several if it can.
@@ -59,8 +60,8 @@ class Map(Kernel):
 
     def emit(self, k: Builder) -> None:
         *outer, rows, columns = extents = [k.extent(extent) for extent in self.extents]
-        tensors = [k.binding(index, dtype) for index, dtype in enumerate(self.recipe.operands)]
-        tensors.append(k.binding(len(tensors) + self.recipe.has_parameters, self.recipe.dtype))
+        tensors = [k.binding(f"operand{index}", dtype) for index, dtype in enumerate(self.recipe.operands)]
+        tensors.append(k.binding("result", self.recipe.dtype))
         plane = _Plane(k, self, rows, columns)
         if self.placements:
             tensors = [tensor + k.extent(place.offset) for tensor, place in zip(tensors, self.placements, strict=True)]
@@ -94,7 +95,7 @@ class _Plane:
         packed_lanes = max(self._lanes, _FEWEST_PACKED_LANES)
         self.packs_rows = isinstance(columns, int) and 2 * columns <= packed_lanes and not spec.placements
         self._lanes = packed_lanes if self.packs_rows else self._lanes
-        self._evaluator = Evaluator(k, spec.recipe, parameters=len(spec.recipe.operands))
+        self._evaluator = Evaluator(k, spec.recipe)
         self._parameters = self._evaluator.load_parameters(self._lanes)
         self._varies = [varies[-2:] for varies in spec.varies]
 

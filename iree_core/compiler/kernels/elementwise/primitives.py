@@ -27,6 +27,11 @@ def _operator(function: Callable[..., Any], cost: int = 1) -> Primitive:
     return Primitive(lambda k, *values: function(*values), cost, function)
 
 
+def _method(name: str, cost: int = 1, fold: Callable[..., Array] | None = None) -> Primitive:
+    """Of the builder, which each instruction set may override."""
+    return Primitive(lambda k, *values: getattr(k, name)(*values), cost, fold)
+
+
 def _exact(predicate: Callable[[Any, Any], Any]) -> Primitive:
     return Primitive(lambda k, a, b: subnormals.compare(k, predicate, a, b), 8, predicate)
 
@@ -111,19 +116,19 @@ PRIMITIVES = {
     "to_double": Primitive(subnormals.to_double, 6, lambda x: x.astype(F64)),
     "to_single": Primitive(subnormals.to_single, 8, lambda x: x.astype(F32)),
     "sign": Primitive(_sign, 5),
-    "select": Primitive(Builder.select, 1, np.where),
-    "at_most": Primitive(Builder.min, 1, np.minimum),
-    "at_least": Primitive(Builder.max, 1, np.maximum),
+    "select": _method("select", 1, np.where),
+    "at_most": _method("min", 1, np.minimum),
+    "at_least": _method("max", 1, np.maximum),
     "wide_mul": Primitive(lambda k, a, b: a.astype(I64) * b.astype(I64), 4, lambda a, b: a.astype(I64) * b),
-    "round_to_int": Primitive(Builder.round_to_int, 1, lambda x: np.rint(x).astype(I32)),
-    "round": Primitive(Builder.round),
-    "round_away": Primitive(Builder.round_away, 3),
-    "floor": Primitive(Builder.floor),
-    "ceil": Primitive(Builder.ceil),
+    "round_to_int": _method("round_to_int", 1, lambda x: np.rint(x).astype(I32)),
+    "round": _method("round"),
+    "round_away": _method("round_away", 3),
+    "floor": _method("floor"),
+    "ceil": _method("ceil"),
     "pack_int8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, I8), 2),
     "pack_uint8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, U8), 2),
-    "sqrt": Primitive(Builder.sqrt, 8),
-    "rsqrt": Primitive(Builder.reciprocal_sqrt, 8),
+    "sqrt": _method("sqrt", 8),
+    "rsqrt": _method("reciprocal_sqrt", 8),
     "hard_swish": Primitive(lambda k, x: x * k.clamp(k.fma(x, 1 / 6, 0.5), 0.0, 1.0), 4),
     "elu": Primitive(lambda k, x: k.select(x < 0, elementary.expm1_nonpositive(k, x), x), 18),
     "erf": Primitive(elementary.erf, 20),

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.lookup import lookup_bytes
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.primitives import PRIMITIVES
 from iree_core.dtypes import U8, DType
@@ -24,7 +23,7 @@ def cost_of(kind: str) -> int:
     return _OTHER_COSTS[kind] if kind in _OTHER_COSTS else PRIMITIVES[kind].cost
 
 
-class Step(NamedTuple):
+class RecipeStep(NamedTuple):
     """A primitive applied to earlier steps, or one of these kinds:
 
     - `operand` number `immediate`; a `literal` with these bits; the `parameter` at this byte offset;
@@ -42,7 +41,7 @@ class Step(NamedTuple):
 class Recipe:
     """The last step is the result, which is stored as `dtype`."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[RecipeStep, ...]
     operands: tuple[DType, ...]
     dtype: DType
 
@@ -56,16 +55,16 @@ class Recipe:
 
 
 class Evaluator:
-    """Emits a recipe. `parameters` is the number of the binding that holds them, if it has any."""
+    """Emits a recipe. `parameters` is the binding that holds them, if it has any."""
 
-    def __init__(self, k: Builder, recipe: Recipe, parameters: int) -> None:
+    def __init__(self, k: Builder, recipe: Recipe, parameters: str = "parameters") -> None:
         self._k, self._recipe, self._parameters = k, recipe, parameters
 
-    def load_parameters(self, lanes: int) -> dict[Step, Vector]:
+    def load_parameters(self, lanes: int) -> dict[RecipeStep, Vector]:
         """For `evaluate`, which otherwise loads them each time."""
         return {step: self._emit(step, [], lanes, lanes) for step in self._recipe.steps if step.kind == "parameter"}
 
-    def evaluate(self, operands: Sequence[Vector], live: Index, loaded: Mapping[Step, Vector]) -> Vector:
+    def evaluate(self, operands: Sequence[Vector], live: Index, loaded: Mapping[RecipeStep, Vector]) -> Vector:
         lanes = max(operand.lanes for operand in operands)
         values: list[Vector] = []
         for step in self._recipe.steps:
@@ -77,10 +76,10 @@ class Evaluator:
                 values.append(self._emit(step, [values[index] for index in step.arguments], lanes, live))
         return values[-1]
 
-    def _data(self, step: Step) -> Pointer:
+    def _data(self, step: RecipeStep) -> Pointer:
         return (self._k.binding(self._parameters, U8) + step.immediate).view(step.dtype)
 
-    def _emit(self, step: Step, arguments: Sequence[Vector], lanes: int, live: Index) -> Vector:
+    def _emit(self, step: RecipeStep, arguments: Sequence[Vector], lanes: int, live: Index) -> Vector:
         k = self._k
         match step.kind:
             case "literal":
@@ -91,7 +90,7 @@ class Evaluator:
             case "cast":
                 return arguments[0].astype(step.dtype)
             case "lookup" if step.dtype.itemsize == 1:
-                return lookup_bytes(k, self._data(step), arguments[0])
+                return k.lookup_bytes(self._data(step), arguments[0])
             case "lookup":
                 return self._data(step).gather(arguments[0])
             case "require":

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
-from iree_core.compiler.codegen.lookup import lookup_bytes
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import copy_run, nest, share
 from iree_core.dtypes import F32, I8, I32, I64, U8, U64, DType, integer_type
@@ -18,7 +18,7 @@ def _checked_index(k: Builder, indices: Pointer, position: Index, extent: Index)
 
 @frozen
 class GatherRuns(Kernel):
-    """`out[b, t, i] = x[b, t, *indices[b, i]]` for runs of `run` units. Bindings: x, indices, out."""
+    """`out[b, t, i] = x[b, t, *indices[b, i]]` for runs of `run` units."""
 
     unit: int
     index_type: DType
@@ -29,7 +29,7 @@ class GatherRuns(Kernel):
 
     def emit(self, k: Builder) -> None:
         dtype, run = integer_type(self.unit), k.extent(self.run)
-        x, indices, out = k.binding(0, dtype), k.binding(1, self.index_type), k.binding(2, dtype)
+        x, indices, out = k.binding("source", dtype), k.binding("indices", self.index_type), k.binding("result", dtype)
         _, tables, picks = counts = [k.extent(extent) for extent in self.extents]
         corner: list[Index] = [0, 0, 0]
         if (axis := self.shared_axis) is not None:
@@ -45,21 +45,21 @@ class GatherRuns(Kernel):
 
 @frozen
 class GatherBytes(Kernel):
-    """Looks bytes up in a table of 256. Bindings: table, indices, out."""
+    """Looks bytes up in a table of 256."""
 
     count: Extent
 
     def emit(self, k: Builder) -> None:
-        table, indices, out = (k.binding(index, U8) for index in range(3))
+        table, indices, out = (k.binding(name, U8) for name in ("table", "indices", "result"))
         lanes = k.target.lanes(U8)
         start, count = share(k, k.extent(self.count), lanes)
         for offset, live in k.chunks(count, lanes, start):
-            out.store(offset, lookup_bytes(k, table, indices.load(offset, lanes, live)), live)
+            out.store(offset, k.lookup_bytes(table, indices.load(offset, lanes, live)), live)
 
 
 @frozen
 class GatherScaledRows(Kernel):
-    """Bindings: an int8 or int4 table, int32 indices, the scales and the float32 rows."""
+    """Makes float32 rows of those of an int8 or int4 table."""
 
     picks: Extent
     rows: Extent
@@ -70,9 +70,8 @@ class GatherScaledRows(Kernel):
     has_nibbles: bool
 
     def emit(self, k: Builder) -> None:
-        table, indices, scales, out = (
-            k.binding(index, dtype) for index, dtype in enumerate((I8, I32, self.scale_type, F32))
-        )
+        table, indices = k.binding("table", I8), k.binding("indices", I32)
+        scales, out = k.binding("scales", self.scale_type), k.binding("result", F32)
         lanes, size = k.target.lanes(F32), k.extent(self.block_size)
         start, count = share(k, k.extent(self.picks))
         with k.loop(start, start + count) as pick:
@@ -93,7 +92,7 @@ class GatherScaledRows(Kernel):
 
 @frozen
 class MarkIndices(Kernel):
-    """Sets `out[o, indices[o, i], i]`, where that exists. Bindings: indices, the value, out."""
+    """Sets `out[o, indices[o, i], i]`, where that exists."""
 
     unit: int
     index_type: DType
@@ -103,7 +102,11 @@ class MarkIndices(Kernel):
 
     def emit(self, k: Builder) -> None:
         dtype = integer_type(self.unit)
-        indices, value, out = k.binding(0, self.index_type), k.binding(1, dtype).load(), k.binding(2, dtype)
+        indices, value, out = (
+            k.binding("indices", self.index_type),
+            k.binding("value", dtype).load(),
+            k.binding("result", dtype),
+        )
         depth, inner = k.extent(self.depth), k.extent(self.inner)
         with nest(k, [k.extent(self.outer), inner]) as (row, column):
             index = indices.load(row * inner + column).astype(I32).astype(I64)
@@ -119,7 +122,7 @@ class Progression(Kernel):
     count: Extent
 
     def emit(self, k: Builder) -> None:
-        out, lanes = k.binding(0, self.dtype), k.target.lanes(self.dtype)
+        out, lanes = k.binding("result", self.dtype), k.target.lanes(self.dtype)
         start, step = (k.value(k.extent(field)).astype(self.dtype) for field in (self.start, self.step))
         for offset, live in k.chunks(k.extent(self.count), lanes):
             out.store(offset, (k.iota(lanes, self.dtype) + k.value(offset).astype(self.dtype)) * step + start, live)
@@ -132,4 +135,4 @@ class StoreIntegers(Kernel):
 
     def emit(self, k: Builder) -> None:
         for position, value in enumerate(self.values):
-            k.binding(0, self.dtype).store(position, k.value(k.extent(value)).astype(self.dtype))
+            k.binding("result", self.dtype).store(position, k.value(k.extent(value)).astype(self.dtype))

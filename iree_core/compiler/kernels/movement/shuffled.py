@@ -9,18 +9,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import nest, offset_of, share
 from iree_core.dtypes import integer_type
-
-_SHUFFLE_BLOCK_BYTES = 16
 
 
 class Stream(NamedTuple):
     """Where some of the columns come from. It advances by `strides` along the outer axes and by `step` each row."""
 
-    binding: int
+    source: int
     offset: Extent
     strides: tuple[Extent, ...]
     step: int
@@ -33,7 +32,7 @@ class Column(NamedTuple):
 
 @frozen
 class ShuffledCopy(Kernel):
-    """Writes a dense target of shape `[*extents, len(columns)]`. Bindings: the sources, then the target."""
+    """Writes a dense target of shape `[*extents, len(columns)]`."""
 
     unit: int
     extents: tuple[Extent, ...]
@@ -47,19 +46,17 @@ class ShuffledCopy(Kernel):
         target_strides: list[Index] = [width]
         for count in reversed(counts[1:]):
             target_strides.insert(0, target_strides[0] * count)
-        # Without a shuffle across the whole register, narrow elements move best within one block of it.
-        is_blocked = self.unit < 4 and "avx512vbmi" not in k.target.features
-        lanes = _SHUFFLE_BLOCK_BYTES // self.unit if is_blocked else k.target.lanes(dtype)
+        lanes = k.shuffled_lanes(dtype)
         block = lanes // math.gcd(lanes, width)
         corner: list[Index] = [0] * len(counts)
         if (axis := self.shared_axis) is not None:
             corner[axis], counts[axis] = share(k, counts[axis], block if axis == len(counts) - 1 else 1)
         with nest(k, counts[:-1]) as position:
             first = [start + index for start, index in zip(corner, [*position, 0], strict=True)]
-            target = k.binding(1 + max(stream.binding for stream in self.streams), dtype)
+            target = k.binding("result", dtype)
             target += offset_of(first, target_strides)
             sources = [
-                k.binding(stream.binding, dtype)
+                k.binding(f"source{stream.source}", dtype)
                 + (k.extent(stream.offset) + offset_of(first, [*map(k.extent, stream.strides), stream.step]))
                 for stream in self.streams
             ]

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import copy_run, fill_run, nest, offset_of, share
 from iree_core.compiler.ops.indexing import Overrun
@@ -32,9 +33,9 @@ class Axis(Generic[_Number]):
 
 
 class Move(NamedTuple):
-    """A box of elements, `unit` bytes each, that goes from a binding to the target."""
+    """A box of elements, `unit` bytes each, that goes from one of the sources to the target."""
 
-    binding: int
+    source: int
     unit: int
     source_offset: Extent
     target_offset: Extent
@@ -44,14 +45,12 @@ class Move(NamedTuple):
 
 @frozen
 class StridedCopy(Kernel):
-    """Bindings: the sources, then the target."""
-
     moves: tuple[Move, ...]
 
     def emit(self, k: Builder) -> None:
-        target = k.binding(1 + max(move.binding for move in self.moves), U8)
+        target = k.binding("result", U8)
         for move in self.moves:
-            _emit_move(k, move, k.binding(move.binding, U8), target)
+            _emit_move(k, move, k.binding(f"source{move.source}", U8), target)
 
 
 class Placement(NamedTuple):
@@ -66,7 +65,7 @@ class Placement(NamedTuple):
 
 @frozen
 class WindowCopy(Kernel):
-    """A move from or to a window whose place a tensor holds. Bindings: the source, the indices and the target."""
+    """A move from or to a window whose place a tensor holds."""
 
     move: Move
     itemsize: int
@@ -76,13 +75,13 @@ class WindowCopy(Kernel):
     places_target: bool
 
     def emit(self, k: Builder) -> None:
-        source, target = k.binding(0, U8), k.binding(2, U8)
+        source, target = k.binding("source", U8), k.binding("result", U8)
         corner = [self._start(k, placement) for placement in self.placements]
         shift = offset_of(corner, [k.extent(placement.stride) for placement in self.placements]) * self.itemsize
         _emit_move(k, self.move, *((source, target + shift) if self.places_target else (source + shift, target)))
 
     def _start(self, k: Builder, placement: Placement) -> Index:
-        start = k.binding(1, self.index_type).load(placement.element).astype(I64) + placement.offset
+        start = k.binding("indices", self.index_type).load(placement.element).astype(I64) + placement.offset
         extent = k.extent(placement.extent)
         last = extent - k.extent(placement.size)
         if self.overrun == "clamp":

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.recurrent import fixed_point
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
@@ -37,7 +37,7 @@ def activate(k: Builder, name: str, x: Vector) -> Vector:
     return k.clamp(x, *_CLAMPS[name]) if name in _CLAMPS else x
 
 
-class Step(NamedTuple):
+class CellMemory(NamedTuple):
     sums: Pointer  # [gate][unit]
     cell: Pointer
     output: Pointer
@@ -48,7 +48,7 @@ class Step(NamedTuple):
 class Cell:
     units: int
 
-    def advance(self, k: Builder, step: Step) -> None:
+    def advance(self, k: Builder, memory: CellMemory) -> None:
         """Updates the cell state, if there is one, and stores the output."""
         raise NotImplementedError
 
@@ -56,8 +56,8 @@ class Cell:
         raise NotImplementedError
 
     @contextmanager
-    def _each_vector(self, k: Builder, step: Step) -> Iterator[tuple[Index, int]]:
-        lanes = k.target.lanes(step.sums.dtype)
+    def _each_vector(self, k: Builder, memory: CellMemory) -> Iterator[tuple[Index, int]]:
+        lanes = k.target.lanes(memory.sums.dtype)
         with k.loop(0, self.units, lanes) as unit:
             yield unit, lanes
 
@@ -66,9 +66,9 @@ class Cell:
 class PlainCell(Cell):
     activation: str
 
-    def advance(self, k: Builder, step: Step) -> None:
-        with self._each_vector(k, step) as (unit, lanes):
-            step.output.store(unit, activate(k, self.activation, step.sums.load(unit, lanes)))
+    def advance(self, k: Builder, memory: CellMemory) -> None:
+        with self._each_vector(k, memory) as (unit, lanes):
+            memory.output.store(unit, activate(k, self.activation, memory.sums.load(unit, lanes)))
 
 
 @frozen
@@ -77,31 +77,34 @@ class LstmCell(Cell):
     peephole: bool
     normalized: bool
 
-    def advance(self, k: Builder, step: Step) -> None:
+    def advance(self, k: Builder, memory: CellMemory) -> None:
         early = (FORGET, CANDIDATE) if self.coupled else (FORGET, CANDIDATE, ADMIT)
         for gate in early:
-            self._complete_sums(k, step, gate)
-        with self._each_vector(k, step) as (unit, lanes):
-            gates = {gate: step.sums.load(gate * self.units + unit, lanes) for gate in early}
-            step.cell.store(unit, self._new_cell(k, step.cell.load(unit, lanes), gates))
-        self._complete_sums(k, step, OUTPUT)
-        with self._each_vector(k, step) as (unit, lanes):
-            gate_sums = step.sums.load(OUTPUT * self.units + unit, lanes)
-            step.output.store(unit, self._output(k, step.cell.load(unit, lanes), gate_sums))
+            self._complete_sums(k, memory, gate)
+        with self._each_vector(k, memory) as (unit, lanes):
+            gates = {gate: memory.sums.load(gate * self.units + unit, lanes) for gate in early}
+            memory.cell.store(unit, self._new_cell(k, memory.cell.load(unit, lanes), gates))
+        self._complete_sums(k, memory, OUTPUT)
+        with self._each_vector(k, memory) as (unit, lanes):
+            gate_sums = memory.sums.load(OUTPUT * self.units + unit, lanes)
+            memory.output.store(unit, self._output(k, memory.cell.load(unit, lanes), gate_sums))
 
-    def _vector(self, step: Step, gate: int, kind: int) -> Pointer:
-        return step.vectors + (gate * VECTORS_PER_GATE + kind) * self.units
+    def _vector(self, memory: CellMemory, gate: int, kind: int) -> Pointer:
+        return memory.vectors + (gate * VECTORS_PER_GATE + kind) * self.units
 
-    def _complete_sums(self, k: Builder, step: Step, gate: int) -> None:
-        sums, lanes = step.sums + gate * self.units, k.target.lanes(I32)
+    def _complete_sums(self, k: Builder, memory: CellMemory, gate: int) -> None:
+        sums, lanes = memory.sums + gate * self.units, k.target.lanes(I32)
         if self.peephole and gate != CANDIDATE:
             for unit, live in k.chunks(self.units, lanes):
-                weights, cell = self._vector(step, gate, PEEPHOLE).load(unit, lanes, live), step.cell.load(unit, lanes)
+                weights, cell = (
+                    self._vector(memory, gate, PEEPHOLE).load(unit, lanes, live),
+                    memory.cell.load(unit, lanes),
+                )
                 sums.store(unit, self._add_peephole(k, gate, sums.load(unit, lanes), weights, cell), live)
         if self.normalized:
             normalize = self._normalizer(k, gate, sums, lanes)
             for unit, live in k.chunks(self.units, lanes):
-                scale, bias = (self._vector(step, gate, at).load(unit, lanes, live) for at in (NORM_SCALE, NORM_BIAS))
+                scale, bias = (self._vector(memory, gate, at).load(unit, lanes, live) for at in (NORM_SCALE, NORM_BIAS))
                 sums.store(unit, normalize(sums.load(unit, lanes), scale, bias), live)
 
     def _normalizer(self, k: Builder, gate: int, sums: Pointer, lanes: int) -> _Normalizer:

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Vector
-from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import I32, I64
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.contraction.tile import Depth, Product, Sums, Tile
 from iree_core.compiler.kernels.recurrent.forms import Form
+from iree_core.compiler.machine.tile import Depth, Sums, Tile
 from iree_core.dtypes import F32, I32, U8
 
 ROOM = 64
@@ -78,8 +80,7 @@ def _vectors(tile: Tile, sums: Sequence[Sequence[Vector]]) -> Iterator[tuple[int
 class ProjectInputs(Kernel):
     """Multiplies one tile of rows (workgroup axis 0) with one range of panels (axis 1).
 
-    Bindings: the rows, the weights, and the results, which have room for whole tiles and are added to if it
-    `accumulates`.
+    The result has room for whole tiles, and is added to if it `accumulates`.
     """
 
     matrix: Matrix
@@ -93,11 +94,13 @@ class ProjectInputs(Kernel):
         first_row, share = k.workgroup(0) * matrix.tile.rows, k.extent(self.panels_per_workgroup)
 
         def source(row: Index) -> Pointer:
-            return k.binding(0, form.values) + k.min(first_row + row, k.extent(self.rows) - 1) * k.extent(matrix.depth)
+            return k.binding("source", form.values) + k.min(first_row + row, k.extent(self.rows) - 1) * k.extent(
+                matrix.depth
+            )
 
         def results(row: Index) -> Pointer:
-            return k.binding(2, form.sums) + (first_row + row) * k.extent(self.pitch)
+            return k.binding("result", form.sums) + (first_row + row) * k.extent(self.pitch)
 
         rows, first_panel = matrix.stage(k, source, k.scratch(U8)), k.workgroup(1) * share
         with k.loop(first_panel, k.min(first_panel + share, k.extent(matrix.panels))) as index:
-            matrix.multiply(k, rows, k.binding(1, U8), index, results, results if self.accumulates else None)
+            matrix.multiply(k, rows, k.binding("weights", U8), index, results, results if self.accumulates else None)

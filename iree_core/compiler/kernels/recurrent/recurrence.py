@@ -5,13 +5,12 @@ from __future__ import annotations
 import itertools
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.recurrent.cells import Cell, LstmCell, Step
+from iree_core.compiler.kernels.recurrent.cells import Cell, CellMemory, LstmCell
 from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, RowAt
 from iree_core.dtypes import U8, DType
-
-_INPUT_SUMS, _WEIGHTS, _PROJECTION, _VECTORS, _STATE = range(5)
 
 
 @frozen
@@ -33,8 +32,7 @@ class Walk:
 class Recurrence(Kernel):
     """Each workgroup takes as many sequences as its tile has rows through all steps, with the state in scratch memory.
 
-    Bindings: the sums of the inputs, the recurrent weights, the projection, the cell's vectors and the state; then
-    the output and the new state. The state is the last output and, for an LSTM, the cell.
+    The state is the last output and, for an LSTM, the cell.
     """
 
     cell: Cell
@@ -68,37 +66,37 @@ class Recurrence(Kernel):
         form, rows = self.weights.form, self.weights.tile.rows
         sums, hidden, cell, unprojected = self._regions(k)
         states = [(hidden, self.width), (cell, self.cell.units)][: 1 + isinstance(self.cell, LstmCell)]
-        output = k.binding(_STATE + len(states), form.values)
+        output = k.binding("result", form.values)
 
         def sequence(row: Index) -> Index:
             """The last workgroup may have rows to spare, which repeat the last sequence."""
             return k.min(k.workgroup() * rows + row, k.extent(self.walk.sequences) - 1)
 
         with k.loop(rows) as row:
-            for binding, (region, size) in enumerate(states, _STATE):
-                _copy(k, k.binding(binding, region(row).dtype) + sequence(row) * size, region(row), size)
+            for index, (region, size) in enumerate(states):
+                _copy(k, k.binding(f"state{index}", region(row).dtype) + sequence(row) * size, region(row), size)
         with k.loop(k.extent(self.walk.passes)), k.loop(k.extent(self.walk.steps)) as step:
 
             def input_sums(row: Index) -> Pointer:
-                return k.binding(_INPUT_SUMS, form.sums) + self.walk.row(k, step, sequence(row)) * k.extent(self.pitch)
+                return k.binding("input_sums", form.sums) + self.walk.row(k, step, sequence(row)) * k.extent(self.pitch)
 
-            self._multiply(k, self.weights, _WEIGHTS, step, hidden, sums, input_sums)
+            self._multiply(k, self.weights, "weights", step, hidden, sums, input_sums)
             with k.loop(rows) as row:
                 target = unprojected(row) if self.projection else hidden(row)
-                self.cell.advance(k, Step(sums(row), cell(row), target, k.binding(_VECTORS, form.vectors)))
+                self.cell.advance(k, CellMemory(sums(row), cell(row), target, k.binding("vectors", form.vectors)))
             if self.projection:
-                self._multiply(k, self.projection, _PROJECTION, step, unprojected, sums, None)
+                self._multiply(k, self.projection, "projection", step, unprojected, sums, None)
                 lanes = k.target.lanes(form.sums)
                 with k.loop(rows) as row, k.loop(0, self.width, lanes) as column:
                     hidden(row).store(column, self.cell.finish_projection(k, sums(row).load(column, lanes)))
             with k.loop(rows) as row:
                 _copy(k, hidden(row), output + self.walk.row(k, step, sequence(row)) * self.width, self.width)
         with k.loop(rows) as row:
-            for binding, (region, size) in enumerate(states, _STATE + len(states) + 1):
-                _copy(k, region(row), k.binding(binding, region(row).dtype) + sequence(row) * size, size)
+            for index, (region, size) in enumerate(states):
+                _copy(k, region(row), k.binding(f"new_state{index}", region(row).dtype) + sequence(row) * size, size)
 
     def _multiply(
-        self, k: Builder, matrix: Matrix, binding: int, step: Index, source: RowAt, sums: RowAt, addends: RowAt | None
+        self, k: Builder, matrix: Matrix, binding: str, step: Index, source: RowAt, sums: RowAt, addends: RowAt | None
     ) -> None:
         """Every other step takes the panels backwards, and so starts with those that the cache still holds."""
         rows, panels = matrix.stage(k, source, k.scratch(U8) + self.scratch_bytes), k.extent(matrix.panels)

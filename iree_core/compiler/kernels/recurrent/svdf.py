@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 
 from iree_core.compiler.codegen.builder import Builder, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.recurrent.cells import activate
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
@@ -14,10 +15,7 @@ from iree_core.dtypes import F32, I8, I16, I32, DType
 
 @frozen
 class FilterMemory(Kernel):
-    """Takes one batch row per workgroup, with room for one word per unit, and a vector more, in scratch memory.
-
-    Bindings: the features, the memory, the time weights and the bias; then the output and the new memory.
-    """
+    """Takes one batch row per workgroup, with room for one word per unit, and a vector more, in scratch memory."""
 
     units: Extent
     rank: int
@@ -30,8 +28,8 @@ class FilterMemory(Kernel):
     def emit(self, k: Builder) -> None:
         stored, summed, result = (I16, I32, I8) if self.rescaling else (F32, F32, F32)
         units, span, batch = k.extent(self.units), self.rank * self.taps, k.workgroup()
-        features = k.binding(0, stored) + batch * k.extent(self.pitch)
-        old, new = (k.binding(binding, stored) + batch * units * span for binding in (1, 5))
+        features = k.binding("features", stored) + batch * k.extent(self.pitch)
+        old, new = (k.binding(binding, stored) + batch * units * span for binding in ("memory", "new_memory"))
         lanes = min(k.target.lanes(summed), max(1 << (self.taps - 1).bit_length(), 4))
         sums = k.scratch(summed)
         with k.loop(units) as unit:
@@ -42,15 +40,17 @@ class FilterMemory(Kernel):
                     kept = old.load(at + 1, lanes, older)
                     values = k.select(k.iota(lanes) == k.value(older).astype(I32), features.load(number), kept)
                     new.store(at, values, live)
-                    total.value += values.astype(summed) * k.binding(2, stored).load(at, lanes, live).astype(summed)
+                    total.value += values.astype(summed) * k.binding("taps", stored).load(at, lanes, live).astype(
+                        summed
+                    )
             sums.store(unit, k.reduce(total.value, operator.add))
         self._store_outputs(k, summed, result)
 
     def _store_outputs(self, k: Builder, summed: DType, result: DType) -> None:
         units, lanes = k.extent(self.units), k.target.lanes(summed)
-        output = k.binding(4, result) + k.workgroup() * units
+        output = k.binding("result", result) + k.workgroup() * units
         with k.loop(0, units, lanes) as unit:
-            total = k.scratch(summed).load(unit, lanes) + k.binding(3, summed).load(unit, lanes, units - unit)
+            total = k.scratch(summed).load(unit, lanes) + k.binding("bias", summed).load(unit, lanes, units - unit)
             output.store(unit, self._finish(k, total), units - unit)
 
     def _finish(self, k: Builder, total: Vector) -> Vector:

@@ -8,11 +8,11 @@ import operator
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Vector
-from iree_core.compiler.kernels.reduction.lines import Line, Term
+from iree_core.compiler.kernels.reduction.lines import Line, StepValue
 from iree_core.dtypes import DType
 
 
-def fold(line: Line, kind: str, term: Term, dtype: DType, *, skips_nans: bool = False) -> Vector:
+def fold(line: Line, kind: str, term: StepValue, dtype: DType, *, skips_nans: bool = False) -> Vector:
     """The "sum", "product", "max" or "min" of terms of `dtype`."""
     k = line.k
     if kind == "sum" and dtype.kind == "f":

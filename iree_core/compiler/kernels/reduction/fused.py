@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe
 from iree_core.compiler.kernels.reduction.folds import fold
-from iree_core.compiler.kernels.reduction.lines import Line, Lines, Step
+from iree_core.compiler.kernels.reduction.lines import Line, Lines, LineStep
 from iree_core.dtypes import F32
 
 
@@ -29,70 +29,69 @@ class Source(enum.Enum):
 class Pass:
     """`kind` is a reduction of the recipe's values, "summary" if it runs once per row, or "store".
 
-    Each operand is a source and the number of its binding or pass. `parameters` is the binding of the recipe's own.
+    Each operand is a source and the name of its binding or pass. The recipe's parameters are bound to `name`.
     """
 
+    name: str
     kind: str
     recipe: Recipe
-    operands: tuple[tuple[Source, int], ...]
-    parameters: int
+    operands: tuple[tuple[Source, str], ...]
 
 
 @frozen
 class RowFusionKernel(Kernel):
-    """The last pass makes the result, which is binding number `result`."""
+    """The last pass makes the result."""
 
     lines: Lines
     passes: tuple[Pass, ...]
-    result: int
 
     def emit(self, k: Builder) -> None:
-        bindings = [k.binding(index, F32) for index in range(self.result + 1)]
+        bindings = {name: k.binding(name, F32) for name in self.bindings}
         for line in self.lines.walk(k):
-            summaries: list[Vector] = []
+            summaries: dict[str, Vector] = {}
             for current in self.passes:
                 evaluate = _Evaluation(line, current, bindings, summaries, self.lines.lanes)
                 if current.kind == "store":
-                    whole = {number for source, number in current.operands if source is Source.ELEMENTS}
+                    whole = {name for source, name in current.operands if source is Source.ELEMENTS}
                     for step in line.steps():
-                        for number in (*sorted(whole), self.result):
-                            step.fetch_next_line(bindings[number])
-                        step.store(bindings[-1], evaluate(step))
+                        for name in (name for name in self.bindings if name in whole or name == "result"):
+                            step.fetch_next_line(bindings[name])
+                        step.store(bindings["result"], evaluate(step))
                 elif current.kind == "summary":
-                    summaries.append(evaluate(None))
+                    summaries[current.name] = evaluate(None)
                 elif current.kind == "mean":
                     depth = k.value(k.extent(self.lines.depth)).astype(F32)
-                    summaries.append(fold(line, "sum", evaluate, F32) / depth)
+                    summaries[current.name] = fold(line, "sum", evaluate, F32) / depth
                 else:
-                    summaries.append(fold(line, current.kind, evaluate, F32))
+                    summaries[current.name] = fold(line, current.kind, evaluate, F32)
             if self.passes[-1].kind != "store":
-                line.store_summary(bindings[-1], summaries[-1])
+                line.store_summary(bindings["result"], summaries[self.passes[-1].name])
 
 
 class _Evaluation:
     """Runs the recipe of one pass at any step. What is the same for all steps is loaded once."""
 
     def __init__(
-        self, line: Line, current: Pass, bindings: Sequence[Pointer], summaries: Sequence[Vector], lanes: int
+        self, line: Line, current: Pass, bindings: Mapping[str, Pointer], summaries: Mapping[str, Vector], lanes: int
     ) -> None:
-        evaluator = Evaluator(line.k, current.recipe, current.parameters)
+        evaluator = Evaluator(line.k, current.recipe, current.name)
         lanes = line.lanes if current.kind == "summary" else lanes
         self._evaluate = functools.partial(evaluator.evaluate, live=lanes, loaded=evaluator.load_parameters(lanes))
         self._operands, self._bindings = current.operands, bindings
-        self._invariant: dict[tuple[Source, int], Vector] = {}
-        for source, number in current.operands:
+        self._invariant: dict[tuple[Source, str], Vector] = {}
+        for source, name in current.operands:
             if source is Source.PASS:
-                self._invariant[source, number] = summaries[number]
+                self._invariant[source, name] = summaries[name]
             elif source is Source.PER_ROW:
-                self._invariant[source, number] = line.load_summary(bindings[number])
+                self._invariant[source, name] = line.load_summary(bindings[name])
             elif source is Source.SCALAR:
-                self._invariant[source, number] = bindings[number].load()
+                self._invariant[source, name] = bindings[name].load()
         self._invariant = {key: line.k.broadcast(value, lanes) for key, value in self._invariant.items()}
 
-    def __call__(self, step: Step | None) -> Vector:
+    def __call__(self, step: LineStep | None) -> Vector:
         return self._evaluate([self._read(step, *operand) for operand in self._operands])
 
-    def _read(self, step: Step | None, source: Source, number: int) -> Vector:
-        if step is None or (source, number) in self._invariant:
-            return self._invariant[source, number]
-        return (step.load if source is Source.ELEMENTS else step.load_parameter)(self._bindings[number])
+    def _read(self, step: LineStep | None, source: Source, name: str) -> Vector:
+        if step is None or (source, name) in self._invariant:
+            return self._invariant[source, name]
+        return (step.load if source is Source.ELEMENTS else step.load_parameter)(self._bindings[name])

@@ -15,18 +15,18 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent
+from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import DType
 
 Combine: TypeAlias = Callable[[Vector, Vector], Vector]
-Term: TypeAlias = Callable[["Step"], Vector]
+StepValue: TypeAlias = Callable[["LineStep"], Vector]
 
 _BLOCK_STEPS = 1024
 
 
-class Step:
+class LineStep:
     """One vector of a line, at `position` along the depth. Each lane belongs to a line of its own."""
 
     def __init__(self, k: Builder, offset: Index, position: Index, lanes: int, live: Index) -> None:
@@ -55,14 +55,14 @@ class Line:
     def __init__(self, k: Builder, offset: Index, lanes: int, live: Index) -> None:
         self.k, self.offset, self.lanes, self.live = k, offset, lanes, live
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[LineStep]:
         raise NotImplementedError
 
-    def fold(self, term: Term, combine: Combine, identity: Vector) -> Vector:
+    def fold(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
         """Combines the terms of all steps, in an order that only the shape decides."""
         raise NotImplementedError
 
-    def fold_in_blocks(self, term: Term, combine: Combine, identity: Vector) -> Vector:
+    def fold_in_blocks(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
         """For float sums, which stop growing once the total dwarfs each term."""
         return self.fold(term, combine, identity)
 
@@ -103,7 +103,7 @@ class LongRows(Lines):
             yield _Row(k, start + index, k.extent(self.depth), self.lanes)
 
 
-class _RowStep(Step):
+class _RowStep(LineStep):
     depth: Index
 
     def fetch_next_line(self, tensor: Pointer) -> None:
@@ -122,23 +122,23 @@ class _Row(Line):
         super().__init__(k, row, 1, 1)
         self._start, self._depth, self._width = row * depth, depth, width
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[LineStep]:
         return self._steps(0, self._depth)
 
-    def _steps(self, first: Index, count: Index) -> Iterator[Step]:
+    def _steps(self, first: Index, count: Index) -> Iterator[LineStep]:
         for position, live in self.k.chunks(count, self._width, first):
             step = _RowStep(self.k, self._start + position, position, self._width, live)
             step.depth = self._depth
             yield step
 
-    def fold(self, term: Term, combine: Combine, identity: Vector) -> Vector:
+    def fold(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
         return self._fold_range(term, combine, identity, 0, self._depth)
 
-    def fold_in_blocks(self, term: Term, combine: Combine, identity: Vector) -> Vector:
+    def fold_in_blocks(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
         fold_range = functools.partial(self._fold_range, term, combine, identity)
         return _in_blocks(self.k, fold_range, combine, identity, self._depth, _BLOCK_STEPS * self._width)
 
-    def _fold_range(self, term: Term, combine: Combine, identity: Vector, first: Index, count: Index) -> Vector:
+    def _fold_range(self, term: StepValue, combine: Combine, identity: Vector, first: Index, count: Index) -> Vector:
         k = self.k
         total = k.variable(k.broadcast(identity, self._width))
         for step in self._steps(first, count):
@@ -186,14 +186,14 @@ class _Block(Line):
             rows = self.k.interleave([columns[column] for column in range(self._depth)])
             tensor.store(self.offset * self._depth, rows, self.live * self._depth)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[LineStep]:
         return (_BlockStep(self, column) for column in range(self._depth))
 
-    def fold(self, term: Term, combine: Combine, identity: Vector) -> Vector:
+    def fold(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
         return functools.reduce(combine, map(term, self.steps()), self.k.broadcast(identity, self.lanes))
 
 
-class _BlockStep(Step):
+class _BlockStep(LineStep):
     def __init__(self, block: _Block, column: int) -> None:
         super().__init__(block.k, block.offset, column, block.lanes, block.live)
         self._block, self._column = block, column
@@ -240,22 +240,22 @@ class Column(Line):
         self.depth = k.extent(lines.depth)
         self._start, self._stride, self._ways = start, k.extent(lines.inner), lines.ways
 
-    def step(self, position: Index) -> Step:
-        return Step(self.k, self._start + position * self._stride, position, self.lanes, self.live)
+    def step(self, position: Index) -> LineStep:
+        return LineStep(self.k, self._start + position * self._stride, position, self.lanes, self.live)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[LineStep]:
         with self.k.loop(self.depth) as position:
             yield self.step(position)
 
-    def fold(self, term: Term, combine: Combine, identity: Vector) -> Vector:
+    def fold(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
         return self._fold_range(term, combine, identity, 0, self.depth)
 
-    def fold_in_blocks(self, term: Term, combine: Combine, identity: Vector) -> Vector:
+    def fold_in_blocks(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
         fold_range = functools.partial(self._fold_range, term, combine, identity)
         start = self.k.broadcast(identity, self.lanes)
         return _in_blocks(self.k, fold_range, combine, start, self.depth, _BLOCK_STEPS * self._ways)
 
-    def _fold_range(self, term: Term, combine: Combine, identity: Vector, first: Index, count: Index) -> Vector:
+    def _fold_range(self, term: StepValue, combine: Combine, identity: Vector, first: Index, count: Index) -> Vector:
         k = self.k
         totals = [k.variable(k.broadcast(identity, self.lanes)) for _ in range(self._ways)]
         unrolled = first + (count - count % self._ways)

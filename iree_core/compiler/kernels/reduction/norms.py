@@ -1,4 +1,4 @@
-"""L2 and local response normalisation. Binding 0 is the input and binding 1 the result."""
+"""L2 and local response normalisation."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold, narrow
-from iree_core.compiler.kernels.reduction.lines import Lines, LongRows, Step
+from iree_core.compiler.kernels.reduction.lines import Lines, LineStep, LongRows
 from iree_core.dtypes import F32, DType
 
 _SMALLEST_NORM = 1e-6
@@ -22,12 +22,12 @@ class L2NormalizeKernel(Kernel):
     result_zero_point: int
 
     def emit(self, k: Builder) -> None:
-        x, out = k.binding(0, self.dtype), k.binding(1, self.dtype)
+        x, out = k.binding("source", self.dtype), k.binding("result", self.dtype)
 
-        def element(step: Step) -> Vector:
+        def element(step: LineStep) -> Vector:
             return step.load(x).astype(F32) - float(self.source_zero_point)
 
-        def square(step: Step) -> Vector:
+        def square(step: LineStep) -> Vector:
             value = element(step)
             return value * value
 
@@ -52,7 +52,7 @@ class LocalResponseKernel(Kernel):
     beta: float
 
     def emit(self, k: Builder) -> None:
-        x, out, squares = k.binding(0, F32), k.binding(1, F32), k.scratch(F32)
+        x, out, squares = k.binding("source", F32), k.binding("result", F32), k.scratch(F32)
         lanes = self.rows.lanes
         with k.loop(k.extent(self.rows.depth) + 2 * self.radius + lanes) as index:
             squares.store(index, k.constant(0, F32))

@@ -1,9 +1,10 @@
-"""Reductions and running sums. Binding 0 is the input and binding 1 the result."""
+"""Reductions and running sums."""
 
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold, narrow
 from iree_core.compiler.kernels.reduction.lines import Columns, Line, Lines
@@ -35,7 +36,7 @@ class ReduceKernel(Kernel):
     boolean: bool = False
 
     def emit(self, k: Builder) -> None:
-        x, out = k.binding(0, self.source), k.binding(1, self.result)
+        x, out = k.binding("source", self.source), k.binding("result", self.result)
         kind = "sum" if self.kind == "mean" else self.kind
         for line in self.lines.walk(k):
             if kind == "sum" and self.source == self.result == I64:
@@ -79,7 +80,7 @@ class CumulativeSumKernel(Kernel):
     reverse: bool
 
     def emit(self, k: Builder) -> None:
-        x, out = k.binding(0, self.dtype), k.binding(1, self.dtype)
+        x, out = k.binding("source", self.dtype), k.binding("result", self.dtype)
         for line in self.lines.walk(k):
             total = k.variable(k.constant(0, self.dtype, line.lanes))
             with k.loop(line.depth) as index:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import operator
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold
-from iree_core.compiler.kernels.reduction.lines import Line, Lines, LongRows, Step
+from iree_core.compiler.kernels.reduction.lines import Line, Lines, LineStep, LongRows
 from iree_core.dtypes import F32, I8, I32, I64, U8, DType
 
 GROUPS_PER_RESULT = 3
@@ -28,7 +29,7 @@ class ArgExtremeKernel(Kernel):
     key: DType | None
 
     def emit(self, k: Builder) -> None:
-        x, out = k.binding(0, self.source), k.binding(1, self.result)
+        x, out = k.binding("source", self.source), k.binding("result", self.result)
         for line in self.lines.walk(k):
             found = self._in_two_passes(k, line, x) if self.key is None else self._by_key(line, x, self.key)
             line.store_summary(out, found.astype(self.result))
@@ -37,7 +38,7 @@ class ArgExtremeKernel(Kernel):
         position_bits = 8 * (dtype.itemsize - 1)
         best_first = (0x80 if self.source == I8 else 0) ^ (0xFF if self.largest else 0)
 
-        def key(step: Step) -> Vector:
+        def key(step: LineStep) -> Vector:
             return (step.load(x).view(U8).astype(dtype) << position_bits) ^ (
                 step.positions(dtype) | best_first << position_bits
             )
@@ -45,7 +46,7 @@ class ArgExtremeKernel(Kernel):
         return fold(line, "min", key, dtype) & ((1 << position_bits) - 1)
 
     def _in_two_passes(self, k: Builder, line: Line, x: Pointer) -> Vector:
-        def rank(step: Step) -> Vector:
+        def rank(step: LineStep) -> Vector:
             values = step.load(x)
             return _rank(k, values if self.largest else -values) if self.source == F32 else values
 
@@ -57,7 +58,7 @@ class ArgExtremeKernel(Kernel):
 
 @frozen
 class TopKKernel(Kernel):
-    """Bindings: input, values, positions. The scratch memory holds `count + 1` int64 keys, then an int32 per group.
+    """The scratch memory holds `count + 1` int64 keys, then an int32 per group.
 
     A key has the rank of a value in its high half and the inverted position in its low half, so no two are equal.
     The best keys so far form a heap with the worst of them at its root.
@@ -70,10 +71,10 @@ class TopKKernel(Kernel):
 
     def emit(self, k: Builder) -> None:
         depth, count, heap = k.extent(self.rows.depth), k.extent(self.count), k.scratch(I64)
-        values, positions = k.binding(1, self.dtype), k.binding(2, self.index_dtype)
+        values, positions = k.binding("values", self.dtype), k.binding("positions", self.index_dtype)
         start, rows = self.rows.own_range(k)
         with k.if_(count > 0), k.loop(start, start + rows) as row:
-            x = k.binding(0, self.dtype) + row * depth
+            x = k.binding("source", self.dtype) + row * depth
             floor = self._least_rank_needed(k, x, count).astype(I64) << 32
             with k.loop(count + 1) as slot:
                 heap.store(slot, floor)

@@ -1,4 +1,4 @@
-"""Softmax and its logarithm. Binding 0 is the input and binding 1 the result."""
+"""Softmax and its logarithm."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold, narrow
-from iree_core.compiler.kernels.reduction.lines import Line, Lines, Step
+from iree_core.compiler.kernels.reduction.lines import Line, Lines, LineStep
 from iree_core.dtypes import F32, I16, I32, I64, DType
 
 
@@ -27,17 +27,17 @@ class SoftmaxKernel(Kernel):
 
     def emit(self, k: Builder) -> None:
         for line in self.lines.walk(k):
-            self._emit_line(k, line, k.binding(0, self.source), k.binding(1, self.result))
+            self._emit_line(k, line, k.binding("source", self.source), k.binding("result", self.result))
 
     def _emit_line(self, k: Builder, line: Line, x: Pointer, out: Pointer) -> None:
         largest = fold(line, "max", lambda step: step.load(x).astype(F32), F32, skips_nans=True)
         keeps_powers = self.result == F32 and not self.logarithmic
 
-        def exponent(step: Step) -> Vector:
+        def exponent(step: LineStep) -> Vector:
             difference = step.load(x).astype(F32) - largest
             return difference if self.beta == 1 else difference * self.beta
 
-        def power(step: Step) -> Vector:
+        def power(step: LineStep) -> Vector:
             value = elementary.exp_nonpositive(k, exponent(step))
             if keeps_powers:
                 step.store(out, value)
@@ -76,12 +76,12 @@ class Int16SoftmaxKernel(Kernel):
 
     def emit(self, k: Builder) -> None:
         for line in self.lines.walk(k):
-            self._emit_line(k, line, k.binding(0, I16), k.binding(1, I16))
+            self._emit_line(k, line, k.binding("source", I16), k.binding("result", I16))
 
     def _emit_line(self, k: Builder, line: Line, x: Pointer, out: Pointer) -> None:
         largest = fold(line, "max", lambda step: step.load(x), I16).astype(I32)
 
-        def power(step: Step) -> Vector:
+        def power(step: LineStep) -> Vector:
             value = _interpolate(k, self.exp_table, 32767 - self._rescale(k, largest - step.load(x).astype(I32)))
             step.store(out, value.astype(I16))
             return value

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import share
 from iree_core.dtypes import F32, I32, I64
@@ -11,7 +12,7 @@ from iree_core.dtypes import F32, I32, I64
 
 @frozen
 class Bilinear(Kernel):
-    """The bindings are the operands of `Interpolate`, and its result."""
+    """Runs `Interpolate`."""
 
     images: tuple[Extent, Extent, Extent, Extent]
     places: Extent
@@ -20,15 +21,15 @@ class Bilinear(Kernel):
 
     def emit(self, k: Builder) -> None:
         batch, height, width, channels = map(k.extent, self.images)
-        fill = k.binding(4, F32).broadcast(0, self.lanes)
+        fill = k.binding("fill", F32).broadcast(0, self.lanes)
         start, count = share(k, k.extent(self.places))
         with k.loop(start, start + count) as place:
-            number = k.binding(1, I32).load(place).astype(I64)
+            number = k.binding("numbers", I32).load(place).astype(I64)
             k.fail_if((number < 0) | (number >= batch))
-            y, x = (k.binding(index, F32).load(place) for index in (2, 3))
-            out = k.binding(5, F32) + place * channels
+            y, x = (k.binding(name, F32).load(place) for name in ("ys", "xs"))
+            out = k.binding("result", F32) + place * channels
             with k.if_(self._is_near(k, y, height) & self._is_near(k, x, width)):
-                self._blend(k, k.binding(0, F32) + number * height * width * channels, y, x, fill, out)
+                self._blend(k, k.binding("images", F32) + number * height * width * channels, y, x, fill, out)
             with k.else_():
                 for offset, live in k.chunks(channels, self.lanes):
                     out.store(offset, fill, live)

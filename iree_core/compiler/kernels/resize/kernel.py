@@ -7,7 +7,8 @@ row is then a blend of two such staged rows, in whole vectors however few the ch
 from __future__ import annotations
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.resize.sampling import Sampling, Taps
@@ -19,7 +20,7 @@ TAP_TABLES = len(Taps._fields)
 
 @frozen
 class ResizeKernel(Kernel):
-    """Binding 0 is the input. Each workgroup makes `band` of the `rows` output rows of the whole batch.
+    """Each workgroup makes `band` of the `rows` output rows of the whole batch.
 
     The scratch memory holds the staged rows, `row_pitch` elements apart, and then the tables of taps along the width,
     `table_pitch` words apart. Both pitches leave room for a whole vector past the end.
@@ -71,7 +72,7 @@ class ResizeKernel(Kernel):
 
     def _stage(self, k: Builder, source_row: Index, tables: list[Pointer], staged: Pointer) -> None:
         channels, lanes = k.extent(self.channels), self.pixel_lanes
-        x = k.binding(0, self.dtype) + source_row * (k.extent(self.source_size[1]) * channels)
+        x = k.binding("source", self.dtype) + source_row * (k.extent(self.source_size[1]) * channels)
         with k.loop(k.extent(self.size[1])) as column:
             low, high, weight = (table.load(column) for table in tables)
             left, right, pixel, weight = x + low, x + high, staged + column * channels, k.broadcast(weight, lanes)
@@ -83,7 +84,7 @@ class ResizeKernel(Kernel):
 
     def _finish(self, k: Builder, row: Index, top: Pointer, bottom: Pointer, weight: Vector) -> None:
         width, channels = k.extent(self.size[1]), k.extent(self.channels)
-        out = self.epilogue.bind(k, first_binding=1, channels=channels).hoisted()
+        out = self.epilogue.bind(k, channels).hoisted()
         if self.epilogue.is_identity and not self.sampling.blends:
             lanes = k.target.lanes(self.dtype)
             for offset, live in k.chunks(width * channels, lanes):

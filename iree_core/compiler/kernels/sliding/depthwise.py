@@ -12,14 +12,16 @@ from contextlib import ExitStack
 from typing import NamedTuple, TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Rows
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.contraction.tile import Depth, Product, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.stripe import Stripe
+from iree_core.compiler.machine.tile import Depth, Tile
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import I16, I32, I64, U8, U64, DType
 
@@ -45,7 +47,7 @@ class _Lines(NamedTuple):
 
 @frozen
 class Depthwise(Kernel):
-    """Bindings: the images, those of `numerics`, one panel of weights for each vector, and those of `epilogue`.
+    """The weights have one panel for each vector of channels.
 
     Workgroup axis 0 picks channels and columns, axis 1 the stripe, and axis 2 the image. The scratch memory holds a
     row of padding.
@@ -85,9 +87,9 @@ class Depthwise(Kernel):
         lines, lanes, channels = self._lines(k, top, first, stop), self.channels.lanes, k.extent(self.channels.total)
         tile, dilation = Tile(self.stripe.product, 1, (lanes,)), k.extent(self.width.dilation)
         terms = self.numerics.row_terms(k, tile, Rows((), Depth(0), (k.workgroup(2),)))
-        out = self.epilogue.bind(k, 2 + self.numerics.bindings, channels).hoisted(lanes)
+        out = self.epilogue.bind(k, channels).hoisted(lanes)
         writers = [out.starting_at(pixel) for pixel in lines.outputs]
-        panels, header = k.binding(1 + self.numerics.bindings, tile.product.word), self.numerics.header_rows * lanes
+        panels, header = k.binding("weights", tile.product.word), self.numerics.header_rows * lanes
         panel_words = header + self._weight_words * lanes * self.stripe.word.itemsize // I32.itemsize
         filler = None if tile.product is Product.FLOAT else self._filler(k)
         with (
@@ -176,7 +178,7 @@ class Depthwise(Kernel):
         last = top + (outputs - 1 - top) // dilation * dilation
         rows = [k.workgroup(2) * outputs + k.min(top + row * dilation, last) for row in range(self.stripe.rows)]
 
-        image = k.binding(0, self.staging.source) + k.workgroup(2) * height * pitch
+        image = k.binding("source", self.staging.source) + k.workgroup(2) * height * pitch
         padding = k.scratch(image.dtype)
         ys = {row: self.height.first_input(k, top) + row * dilation for row in self.stripe.input_rows}
         inputs = {row: image + y * pitch for row, y in ys.items()}

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index
-from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import Window

@@ -33,7 +33,7 @@ def pack_panels(encoded: Encoded, stripe: Stripe, columns: int, lanes: int) -> A
 
 @frozen
 class PackFilters(Kernel):
-    """For floats that are only known at run time. Bindings: the weights, the bias, and the panels."""
+    """For floats that are only known at run time."""
 
     rows: int
     columns: int
@@ -42,9 +42,10 @@ class PackFilters(Kernel):
     def emit(self, k: Builder) -> None:
         lanes, live, total = self.channels.lanes, self.channels.live, k.extent(self.channels.total)
         with self.channels.vectors(k, k.workgroup()) as (vector, channel):
-            panel = k.binding(2, F32) + vector * (1 + self.rows * self.columns) * lanes
-            panel.store(0, k.binding(1, F32).load(channel, lanes, live))
+            panel = k.binding("result", F32) + vector * (1 + self.rows * self.columns) * lanes
+            panel.store(0, k.binding("bias", F32).load(channel, lanes, live))
             for word, (column, row) in enumerate(itertools.product(range(self.columns), range(self.rows)), 1):
                 panel.store(
-                    word * lanes, k.binding(0, F32).load((row * self.columns + column) * total + channel, lanes, live)
+                    word * lanes,
+                    k.binding("weights", F32).load((row * self.columns + column) * total + channel, lanes, live),
                 )

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
@@ -58,13 +59,15 @@ class _Pooling(Kernel):
                     columns = [left + tap for tap in range(width.taps)] if is_whole else nearest(width, left)
                     taps = [row + column * channels for column, row in itertools.product(columns, rows)]
                     with self.channels.vectors(k, k.workgroup(0)) as (_, channel):
-                        yield _Place(first_pixel + x, channel, top, left, taps, is_whole)
+                        yield _Place(
+                            pixel=first_pixel + x, channel=channel, top=top, left=left, taps=taps, is_whole=is_whole
+                        )
 
     def _offset(self, k: Builder, row: Index, column: Index) -> Index:
         line = k.workgroup(2) * k.extent(self.height.size) + row
         return (line * k.extent(self.width.size) + column) * k.extent(self.channels.total)
 
-    def _pooled(self, k: Builder, binding: int, dtype: DType, place: _Place) -> Pointer:
+    def _pooled(self, k: Builder, binding: str, dtype: DType, place: _Place) -> Pointer:
         return k.binding(binding, dtype) + (place.pixel * k.extent(self.channels.total) + place.channel)
 
     def _load(self, source: Pointer) -> Vector:
@@ -73,7 +76,7 @@ class _Pooling(Kernel):
 
 @frozen
 class Pool(_Pooling):
-    """Bindings: the images, and those of `epilogue`.
+    """A maximum, a mean or a root mean square.
 
     With `taps`, loops run over the part of a window of that size that lies in the image. Without, the axes' windows
     are unrolled, but for sums that meet the padding. `bounds` are stored values, or the bits of floats.
@@ -88,8 +91,8 @@ class Pool(_Pooling):
     epilogue: Epilogue
 
     def emit(self, k: Builder) -> None:
-        x, lanes, live = k.binding(0, self.dtype), self.channels.lanes, self.channels.live
-        out = self.epilogue.bind(k, 1, k.extent(self.channels.total)).hoisted(lanes)
+        x, lanes, live = k.binding("source", self.dtype), self.channels.lanes, self.channels.live
+        out = self.epilogue.bind(k, k.extent(self.channels.total)).hoisted(lanes)
         wide = F32 if self.dtype == F32 else I32
         low, high = (k.value(k.extent(bound)).astype(I32).view(wide) for bound in self.bounds)
         start = k.broadcast(low.astype(self.dtype), lanes) if self.kind == "max" else k.constant(0, wide, lanes)
@@ -98,7 +101,7 @@ class Pool(_Pooling):
             if self.kind != "max":
                 out.store(k.clamp(self._mean(k, total, count), low, high), place.pixel, place.channel, live)
             elif self.epilogue.is_identity:  # Narrow integers need not be widened.
-                self._pooled(k, 1, self.dtype, place).store(0, k.min(total, high.astype(self.dtype)), live)
+                self._pooled(k, "result", self.dtype, place).store(0, k.min(total, high.astype(self.dtype)), live)
             else:
                 out.store(k.min(total.astype(wide), high), place.pixel, place.channel, live)
 
@@ -141,25 +144,30 @@ class Pool(_Pooling):
 
 @frozen
 class ArgmaxPool(_Pooling):
-    """Bindings: the images, the maxima, and the numbers of their taps."""
+    """Gives the maxima, and the numbers of their taps."""
 
     def emit(self, k: Builder) -> None:
         for place in self._places(k):
-            best, *others = (self._load(k.binding(0, F32) + place.channel + tap) for tap in place.taps)
+            best, *others = (self._load(k.binding("source", F32) + place.channel + tap) for tap in place.taps)
             index = k.constant(0, U32, best.lanes)
             for number, pixel in enumerate(others, 1):
                 index, best = k.select(pixel > best, number, index), k.max(best, pixel)
-            self._pooled(k, 1, F32, place).store(0, best, self.channels.live)
-            self._pooled(k, 2, U32, place).store(0, index, self.channels.live)
+            self._pooled(k, "result", F32, place).store(0, best, self.channels.live)
+            self._pooled(k, "taps", U32, place).store(0, index, self.channels.live)
 
 
 @frozen
 class Unpool(_Pooling):
-    """Bindings: the values, the numbers of their taps, and the images. It fails on a number that no tap has."""
+    """Puts each value at the tap with its number. It fails on a number that no tap has."""
 
     def emit(self, k: Builder) -> None:
         for place in self._places(k):
-            value, index = self._load(self._pooled(k, 0, F32, place)), self._load(self._pooled(k, 1, U32, place))
+            value, index = (
+                self._load(self._pooled(k, "source", F32, place)),
+                self._load(self._pooled(k, "taps", U32, place)),
+            )
             k.fail_if(index >= len(place.taps))
             for number, tap in enumerate(place.taps):
-                k.binding(2, F32).store(place.channel + tap, k.select(index == number, value, 0), self.channels.live)
+                k.binding("result", F32).store(
+                    place.channel + tap, k.select(index == number, value, 0), self.channels.live
+                )

@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Vector
+from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.contraction.tile import Product
 from iree_core.dtypes import I8, I16, I32, Array, DType
 
 
-class Term(NamedTuple):
+class Contribution(NamedTuple):
     """One multiply-add: the word that starts at input row `origin` contributes to output `row`."""
 
     row: int
@@ -47,14 +47,14 @@ class Stripe:
         return self.product.word
 
     @cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[Contribution]:
         """Words may overlap, where that saves multiply-adds."""
         spacings = [spacing for spacing in (4, 2, 1) if spacing <= self.per_word]
         return min(map(self._terms, spacings), key=lambda terms: len(terms) + 2 * len({t.origin for t in terms}))
 
-    def _terms(self, spacing: int) -> list[Term]:
+    def _terms(self, spacing: int) -> list[Contribution]:
         return [
-            Term(row, origin, origin - top)
+            Contribution(row, origin, origin - top)
             for row, top in enumerate(range(0, self.rows * self.stride, self.stride))
             for origin in range(top - top % spacing, top + self.taps, self.per_word)
         ]
@@ -85,7 +85,7 @@ class Stripe:
     def add_products(self, k: Builder, total: Vector, factors: Sequence[tuple[Vector, Vector]]) -> Vector:
         """Of words of inputs and of weights."""
         for inputs, weights in factors:
-            total = self.product.multiply_add(k, total, inputs, weights)
+            total = k.multiply_add(self.product, total, inputs, weights)
         return total
 
 

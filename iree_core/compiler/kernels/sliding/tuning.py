@@ -6,10 +6,11 @@ import math
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.pointers import LINE_BYTES
-from iree_core.compiler.kernels.contraction.tile import Product
+from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.kernels.sliding.geometry import lanes_for
 from iree_core.compiler.kernels.sliding.stripe import PlanarStripe, Stripe
-from iree_core.compiler.machine.target import DotProduct, Target
+from iree_core.compiler.machine.instructions import Instruction
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import F32, I16
 
@@ -29,10 +30,10 @@ class _Limits(NamedTuple):
 _NARROW_TILE, _INTEGER_TILE, _FLOAT_TILE = _Limits(2, 4, 100), _Limits(2, 6, 150), _Limits(4, 4, 200)
 
 
-class Problem(NamedTuple):
+class DepthwiseSizes(NamedTuple):
     """The sizes of one image of the result, which are estimates where they are symbolic."""
 
-    product: Product
+    instruction: Instruction
     rows: int
     columns: int
     channels: int
@@ -44,7 +45,7 @@ class Problem(NamedTuple):
         return self.vertical.size * self.horizontal.size
 
 
-class Plan(NamedTuple):
+class Striping(NamedTuple):
     stripe: Stripe
     lanes: int
     columns: int  # Per workgroup, like the next.
@@ -52,30 +53,29 @@ class Plan(NamedTuple):
     tile_columns: int
 
 
-def choose_plan(target: Target, problem: Problem) -> Plan:
+def choose_striping(target: Target, sizes: DepthwiseSizes) -> Striping:
     """Workgroups are stripes. Where there are too few, they divide further: by columns, and then by channels."""
-    stripe, lanes, tile_columns = _tile(target, problem)
-    products = problem.rows * problem.columns * problem.channels * problem.taps
-    wanted = min(_WORKGROUPS, products // _LEAST_WORKGROUP_PRODUCTS) // math.ceil(problem.rows / stripe.rows)
-    blocks = max(min(wanted, problem.columns // _LEAST_COLUMNS), math.ceil(problem.columns / _MOST_COLUMNS))
+    stripe, lanes, tile_columns = _tile(target, sizes)
+    products = sizes.rows * sizes.columns * sizes.channels * sizes.taps
+    wanted = min(_WORKGROUPS, products // _LEAST_WORKGROUP_PRODUCTS) // math.ceil(sizes.rows / stripe.rows)
+    blocks = max(min(wanted, sizes.columns // _LEAST_COLUMNS), math.ceil(sizes.columns / _MOST_COLUMNS))
     parts = max(wanted // blocks, 1)
     line = max(LINE_BYTES // lanes, 1)  # Workgroups should not write to the same cache lines.
-    vectors = math.ceil(problem.channels / (lanes * parts * line)) * line
-    return Plan(stripe, lanes, math.ceil(problem.columns / blocks), vectors, tile_columns)
+    vectors = math.ceil(sizes.channels / (lanes * parts * line)) * line
+    return Striping(stripe, lanes, math.ceil(sizes.columns / blocks), vectors, tile_columns)
 
 
-def _tile(target: Target, problem: Problem) -> tuple[Stripe, int, int]:
+def _tile(target: Target, sizes: DepthwiseSizes) -> tuple[Stripe, int, int]:
     """The stripe, the lanes and the columns."""
-    is_float, lanes, kind = problem.product is Product.FLOAT, target.lanes(F32), Stripe
+    product, kind = sizes.instruction.product, PlanarStripe if sizes.instruction.is_planar else Stripe
+    is_float, lanes = product is Product.FLOAT, target.lanes(F32)
     if target.has_many_narrow_registers:
         most = _NARROW_TILE
         if not is_float:
             lanes = target.lanes(I16)  # They fill a register on their way to or from 32 bits.
-            is_dotted = problem.product is Product.SIGNED_QUADS and target.dot_product is DotProduct.SDOT
-            kind = Stripe if is_dotted else PlanarStripe
     else:
         most = _INTEGER_TILE if not is_float else _FLOAT_TILE._replace(rows=4 if target.registers > 16 else 3)
-    rows = 1 if problem.taps > _MANY_TAPS else min(most.rows, problem.rows, max(most.products // problem.taps, 2))
-    columns = 1 if problem.columns == 1 else min(most.columns, max(most.products // (rows * problem.taps), 1))
-    stripe = kind(problem.product, rows, problem.vertical.size, problem.vertical.stride)
-    return stripe, lanes_for(target, problem.channels, lanes), columns
+    rows = 1 if sizes.taps > _MANY_TAPS else min(most.rows, sizes.rows, max(most.products // sizes.taps, 2))
+    columns = 1 if sizes.columns == 1 else min(most.columns, max(most.products // (rows * sizes.taps), 1))
+    stripe = kind(product, rows, sizes.vertical.size, sizes.vertical.stride)
+    return stripe, lanes_for(target, sizes.channels, lanes), columns

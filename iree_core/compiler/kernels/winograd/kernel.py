@@ -15,12 +15,14 @@ from typing import NamedTuple
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Depth, Lookahead, Tile
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.winograd import safety
 from iree_core.compiler.kernels.winograd.transforms import Transforms
+from iree_core.compiler.machine.tile import Depth, Lookahead, Tile
 from iree_core.dtypes import F32, I32, I64, U8, Array
 
 _HEADER_ROWS = 3
@@ -80,8 +82,7 @@ def scratch_bytes(transforms: Transforms, tile: Tile, patches: int, depth: int) 
 
 @frozen
 class Winograd(Kernel):
-    """Bindings: the inputs, whose channels follow each other, the packed weights, the measures of the pixels, the
-    factors of `safety.Bounds`, those of `epilogue`, and the result.
+    """The channels of its sources follow each other. It also reads their measures, and the factors of `Bounds`.
 
     Workgroup axis 0 picks patches, in whole tiles and counted through all images, and axis 1 panels. Scratch holds the
     transformed inputs, `[point][tile][vector of channels][row][lane]`, the products of one panel,
@@ -130,7 +131,7 @@ class Winograd(Kernel):
         step_bytes = tile.columns * WORD_BYTES // ((last - first + tile.rows - 1) // tile.rows)
         with k.loop(*self.panels.bounds(k, 1)) as index:
             panel_rows = _HEADER_ROWS + (points + self.transforms.taps) * steps
-            panel = k.binding(len(self.depths), F32) + index * panel_rows * tile.columns
+            panel = k.binding("weights", F32) + index * panel_rows * tile.columns
             with k.loop(points) as point:
                 weights = panel + (_HEADER_ROWS + point * steps) * tile.columns
                 rows = k.variable(inputs + point * k.extent(self.point_stride))
@@ -161,8 +162,8 @@ class Winograd(Kernel):
         """Appends the coordinates of the patch's unsafe results. Gives whether it has any other."""
         (image, top, left), (down, across), before = self._locate(k, patch), self.transforms, count.value
         lines, line_stride = k.extent(self.height.measured), k.extent(self.width.measured) * safety.MEASURES
-        measures = k.binding(len(self.depths) + 1, F32) + ((image * lines + top) * line_stride + left * safety.MEASURES)
-        factors = k.binding(len(self.depths) + 2, F32)
+        measures = k.binding("measures", F32) + ((image * lines + top) * line_stride + left * safety.MEASURES)
+        factors = k.binding("factors", F32)
         flags = safety.unsafe_windows(k, self.transforms, self.counted_taps, measures, line_stride, factors)
         height = k.min(k.extent(self.height.outputs) - top, down.outputs)
         width, lanes = k.min(k.extent(self.width.outputs) - left, across.outputs), flags[0].lanes
@@ -212,11 +213,11 @@ class Winograd(Kernel):
                 start.store(line * across.size * stride, value)
 
     def _input(self, k: Builder, index: Index) -> tuple[Pointer, Index]:
-        x, depth = k.binding(0, F32), k.extent(self.depths[0])
+        x, depth = k.binding("source0", F32), k.extent(self.depths[0])
         for other in range(1, len(self.depths)):
             is_chosen = k.value(index == other)
             x, depth = (
-                k.binding(other, F32).where(is_chosen, x),
+                k.binding(f"source{other}", F32).where(is_chosen, x),
                 k.select(is_chosen, k.extent(self.depths[other]), depth),
             )
         return x, depth
@@ -313,7 +314,7 @@ class Winograd(Kernel):
         lanes, channels = self._lanes, k.extent(self.channels)
         with k.loop(0, k.min(channels - channel, self.tile.columns), lanes) as first:
             bias, low, high = (panel.load(first + row * self.tile.columns, lanes) for row in range(_HEADER_ROWS))
-            writer = self.epilogue.bind(k, len(self.depths) + 3, channels).hoisted(lanes)
+            writer = self.epilogue.bind(k, channels).hoisted(lanes)
             live = channels - channel - first if self.ragged_results else None
             yield first, lambda sums, pixel: writer.store(k.clamp(sums + bias, low, high), pixel, channel + first, live)
 

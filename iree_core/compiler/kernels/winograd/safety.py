@@ -24,7 +24,8 @@ from typing import NamedTuple
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.compiler.codegen.kernel import Extent, Kernel
+from iree_core.compiler.codegen.extents import Extent
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.winograd.transforms import Transforms
 from iree_core.dtypes import F32, I32, Array
@@ -142,7 +143,7 @@ class Padding(NamedTuple):
 
 @frozen
 class MeasurePixels(Kernel):
-    """Bindings: the inputs, whose channels follow each other, their scales, and the measures.
+    """The channels of its sources follow each other, and each has a scale.
 
     Workgroup axis 0 picks lines, and axis 1 the image.
     """
@@ -157,7 +158,7 @@ class MeasurePixels(Kernel):
         (top, height, lines), (left, width, pixels) = (map(k.extent, axis) for axis in (self.height, self.width))
         lanes, first = k.target.lanes(F32), k.workgroup(0) * k.extent(self.lines)
         with k.loop(first, k.min(first + k.extent(self.lines), lines)) as line:
-            measures = k.binding(len(self.depths) + 1, F32) + (k.workgroup(1) * lines + line) * pixels * MEASURES
+            measures = k.binding("measures", F32) + (k.workgroup(1) * lines + line) * pixels * MEASURES
             for offset, live in k.chunks(pixels * MEASURES, lanes):
                 measures.store(offset, k.constant(0, F32, lanes), live)
             with k.if_((line >= top) & (line < top + height)), k.loop(0, width, lanes // MEASURES) as pixel:
@@ -166,10 +167,10 @@ class MeasurePixels(Kernel):
                 measures.store((left + pixel) * MEASURES, self._measure(k, group), (width - pixel) * MEASURES)
 
     def _measure(self, k: Builder, pixels: Sequence[Index]) -> Vector:
-        lanes, scales = k.target.lanes(F32), k.binding(len(self.depths), F32)
+        lanes, scales = k.target.lanes(F32), k.binding("scales", F32)
         totals = [[k.variable(k.constant(0, F32, lanes)) for _ in range(MEASURES)] for _ in pixels]
         for index, depth in enumerate(map(k.extent, self.depths)):
-            starts = [k.binding(index, F32) + pixel * depth for pixel in pixels]
+            starts = [k.binding(f"source{index}", F32) + pixel * depth for pixel in pixels]
             with k.loop(0, depth, lanes) as channel:
                 live = depth - channel if self.ragged else None
                 scale = scales.load(channel, lanes, live)

@@ -8,10 +8,13 @@ import operator
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from iree_core.compiler.kernels.contraction import instructions
-from iree_core.compiler.kernels.contraction.tile import WORD_BYTES, Tile
+from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform, Transforms
+from iree_core.compiler.machine import instructions
+from iree_core.compiler.machine.costs import costs_of
+from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.machine.target import Target
+from iree_core.compiler.machine.tile import Tile
 from iree_core.dtypes import F32
 
 # Costs, in issue slots of one full multiply-add.
@@ -34,7 +37,7 @@ _MOST_TILES = 6
 _WORKGROUPS = 2  # So many equal ones should be able to run side by side.
 
 
-class Problem(NamedTuple):
+class ConvSizes(NamedTuple):
     """The sizes of a convolution's result and filter, which are estimates where they are symbolic."""
 
     images: int
@@ -49,28 +52,28 @@ class Problem(NamedTuple):
         return self.images * math.ceil(self.height / down.outputs) * math.ceil(self.width / across.outputs)
 
 
-class Plan(NamedTuple):
+class Tiling(NamedTuple):
     transforms: Transforms
     tile: Tile
     patches: int  # Per workgroup.
     panels: int
 
 
-def choose_plan(target: Target, problem: Problem) -> Plan | None:
+def choose_tiling(target: Target, sizes: ConvSizes) -> Tiling | None:
     """None if the direct method is about as fast."""
-    direct = _direct_cost(target, problem)
-    cost, plan = _cheapest(target, problem) if direct > _LEAST_SAVING else (math.inf, None)
-    return plan if _gains(direct, cost) else None
+    direct = _direct_cost(target, sizes)
+    cost, tiling = _cheapest(target, sizes) if direct > _LEAST_SAVING else (math.inf, None)
+    return tiling if _gains(direct, cost) else None
 
 
-def fastest_plan(target: Target, problem: Problem) -> Plan | None:
+def fastest_tiling(target: Target, sizes: ConvSizes) -> Tiling | None:
     """Whether or not it gains."""
-    return _cheapest(target, problem)[1]
+    return _cheapest(target, sizes)[1]
 
 
-def gaining_equivalents(target: Target, problem: Problem, equivalents: Mapping[Problem, int]) -> list[Problem]:
+def gaining_equivalents(target: Target, sizes: ConvSizes, equivalents: Mapping[ConvSizes, int]) -> list[ConvSizes]:
     """Those on which Winograd's algorithm gains, fastest first. Each comes with the elements that it copies."""
-    direct = _direct_cost(target, problem)
+    direct = _direct_cost(target, sizes)
     if direct <= _LEAST_SAVING:
         return []
     costs = {
@@ -78,7 +81,7 @@ def gaining_equivalents(target: Target, problem: Problem, equivalents: Mapping[P
         for other, copied in equivalents.items()
     }
     ranked = sorted(costs, key=costs.__getitem__)
-    return [other for other in ranked if _gains(direct, costs[other]) and choose_plan(target, other)]
+    return [other for other in ranked if _gains(direct, costs[other]) and choose_tiling(target, other)]
 
 
 def _gains(direct: float, cost: float) -> bool:
@@ -86,30 +89,25 @@ def _gains(direct: float, cost: float) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _cheapest(target: Target, problem: Problem) -> tuple[float, Plan | None]:
-    costs = ((_cost(target, problem, plan), plan) for plan in _plans(target, problem))
+def _cheapest(target: Target, sizes: ConvSizes) -> tuple[float, Tiling | None]:
+    costs = ((_cost(target, sizes, tiling), tiling) for tiling in _tilings(target, sizes))
     return min(costs, key=operator.itemgetter(0), default=(math.inf, None))
 
 
-def _direct_cost(target: Target, problem: Problem) -> float:
-    channels, steps = problem.channels, math.prod(problem.taps) * problem.depth
+def _direct_cost(target: Target, sizes: ConvSizes) -> float:
+    channels, steps = sizes.channels, math.prod(sizes.taps) * sizes.depth
     vectors = channels / target.lanes(F32)
     if channels > _MOST_UNPADDED_CHANNELS:
         vectors = math.ceil(2 * vectors) / 2
-    pixels = problem.images * problem.height * problem.width
+    pixels = sizes.images * sizes.height * sizes.width
     return steps * (pixels * vectors * (1 + _LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
 
 
 @functools.cache
 def _tiles(target: Target) -> list[Tile]:
     """The first is the usual one."""
-    if target.multiplies_by_lane:
-        shapes = [(4, 4), (8, 2), (8, 1)]
-    elif target.registers > 16:
-        shapes = [(8, 2), (7, 2), (4, 4), (8, 1), (8, 3)]
-    else:
-        shapes = [(6, 2) if target.has_fma else (5, 2), (4, 2), (8, 1)]
-    instruction = instructions.for_floats(target)
+    shapes = costs_of(target).patch_tiles
+    instruction = instructions.choose(target, Use.FLOATS)
     return [instruction.tile(rows, (target.lanes(F32),) * vectors, _UNROLL) for rows, vectors in shapes]
 
 
@@ -120,33 +118,33 @@ def _transforms(taps: tuple[int, int]) -> Iterator[Transforms]:
             yield Transforms(*(Transform(size if count > 1 else 1, count) for count in taps))
 
 
-def _plans(target: Target, problem: Problem) -> Iterator[Plan]:
-    for transforms in _transforms(problem.taps):
+def _tilings(target: Target, sizes: ConvSizes) -> Iterator[Tiling]:
+    for transforms in _transforms(sizes.taps):
         for tile in _tiles(target):
-            panels = math.ceil(problem.channels / tile.columns)
-            tile_bytes = transforms.points * tile.rows * (problem.depth + tile.columns) * WORD_BYTES
+            panels = math.ceil(sizes.channels / tile.columns)
+            tile_bytes = transforms.points * tile.rows * (sizes.depth + tile.columns) * WORD_BYTES
             most_tiles = min(max(target.l2_bytes // 2 // tile_bytes, 1), _MOST_TILES)
             for tiles in range(1, most_tiles + 1):
                 for share in dict.fromkeys((panels, math.ceil(panels / _WORKGROUPS))):
-                    yield Plan(transforms, tile, tiles * tile.rows, share)
+                    yield Tiling(transforms, tile, tiles * tile.rows, share)
 
 
-def _cost(target: Target, problem: Problem, plan: Plan) -> float:
+def _cost(target: Target, sizes: ConvSizes, tiling: Tiling) -> float:
     """The time on one core, plus half of what several would spend idle."""
-    transforms, tile, lanes = plan.transforms, plan.tile, target.lanes(F32)
-    patches, panels, vectors = problem.patches(transforms), math.ceil(problem.channels / tile.columns), len(tile.widths)
-    down, across = math.ceil(patches / plan.patches), math.ceil(panels / plan.panels)
+    transforms, tile, lanes = tiling.transforms, tiling.tile, target.lanes(F32)
+    patches, panels, vectors = sizes.patches(transforms), math.ceil(sizes.channels / tile.columns), len(tile.widths)
+    down, across = math.ceil(patches / tiling.patches), math.ceil(panels / tiling.panels)
 
     step = max(tile.rows * vectors, _LATENCY) + _LOAD * (tile.rows + vectors)
-    products = math.ceil(patches / tile.rows) * panels * problem.depth * step
-    inputs = patches * across * math.ceil(problem.depth / lanes) * _INPUT_POINT
-    outputs = patches * math.ceil(problem.channels / lanes) * _OUTPUT_POINT
-    weight_bytes = transforms.points * problem.depth * panels * tile.columns * WORD_BYTES
+    products = math.ceil(patches / tile.rows) * panels * sizes.depth * step
+    inputs = patches * across * math.ceil(sizes.depth / lanes) * _INPUT_POINT
+    outputs = patches * math.ceil(sizes.channels / lanes) * _OUTPUT_POINT
+    weight_bytes = transforms.points * sizes.depth * panels * tile.columns * WORD_BYTES
     rereads = (down - 1) * _REREAD_BYTE if weight_bytes > target.l2_bytes // 4 else 0
-    pixels = problem.images * problem.height * problem.width
-    safety = pixels * math.ceil(problem.depth / lanes) * _MEASURED_VECTOR + patches * _SAFETY_OF_PATCH
+    pixels = sizes.images * sizes.height * sizes.width
+    safety = pixels * math.ceil(sizes.depth / lanes) * _MEASURED_VECTOR + patches * _SAFETY_OF_PATCH
     total = transforms.points * (products + inputs + outputs) + safety + weight_bytes * (_WEIGHT_BYTE + rereads)
 
     rounds = math.ceil(down * across / _WORKGROUPS)
-    busiest = min(rounds * min(plan.patches / patches, 1) * plan.panels / panels, 1)
+    busiest = min(rounds * min(tiling.patches / patches, 1) * tiling.panels / panels, 1)
     return total * (1 + busiest * _WORKGROUPS) / 2 * (1 if tile == _tiles(target)[0] else _UNUSUAL_TILE)

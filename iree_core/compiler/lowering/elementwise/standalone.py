@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.kernel import Extent, Pushed
+from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.elementwise.mapping import Map, Placement, vector_lanes
 from iree_core.compiler.lowering.elementwise.formulas import is_compilable
 from iree_core.compiler.lowering.elementwise.translation import Translation, translate
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Site, lowering, numbered
 from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.failures import failure_of
 from iree_core.compiler.ops.fused import Chain
@@ -75,9 +75,9 @@ def dispatch_map(
     ]
     site.dispatch(
         kernel,
-        [*reads, *translation.parameter_views(site)],
-        [target],
         [dims.ceil_div(extent, block) for extent, block in zip(grid, blocks, strict=True)],
+        reads={**numbered("operand", reads), **translation.parameter_binding(site)},
+        writes={"result": target},
         cost=traffic // _BYTES_PER_NS + instructions // _INSTRUCTIONS_PER_NS,
         failure=failure_of(node) or "the kernel failed",
         overwritable=[] if walk.placements else like_result,

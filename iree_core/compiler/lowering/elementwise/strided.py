@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from iree_core.compiler.codegen.kernel import Pushed
+from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.elementwise.mapping import Placement

@@ -9,7 +9,7 @@ import numpy as np
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.kernels.elementwise.recipe import Recipe, Step, cost_of
+from iree_core.compiler.kernels.elementwise.recipe import Recipe, RecipeStep, cost_of
 from iree_core.compiler.kernels.epilogue import working_dtype
 from iree_core.compiler.lowering.elementwise.formulas import formula
 from iree_core.compiler.lowering.elementwise.terms import Term, constant, tabulated
@@ -29,8 +29,8 @@ class Translation(NamedTuple):
     operands: list[tuple[Value, Shape]]
     parameters: Array
 
-    def parameter_views(self, site: Site) -> list[View]:
-        return [site.constant(self.parameters)] if self.recipe.has_parameters else []
+    def parameter_binding(self, site: Site, name: str = "parameters") -> dict[str, View]:
+        return {name: site.constant(self.parameters)} if self.recipe.has_parameters else {}
 
 
 def translate(node: Node, produced: Value | None = None, cheap_lookups: bool = False) -> Translation:
@@ -69,7 +69,7 @@ def _read(value: Value, shape: Shape, in_working_lanes: bool) -> Term:
 
 class _Assembler:
     def __init__(self) -> None:
-        self._steps: list[Step] = []
+        self._steps: list[RecipeStep] = []
         self._numbers: dict[Term, int] = {}
         self._operands: list[tuple[Value, Shape]] = []
         self._parameters = bytearray()
@@ -87,28 +87,28 @@ class _Assembler:
 
     def finish(self, term: Term, result: Value) -> Translation:
         if (number := self.add(term)) != len(self._steps) - 1:
-            self._steps.append(Step("cast", term.dtype, (number,)))
+            self._steps.append(RecipeStep("cast", term.dtype, (number,)))
         operands = tuple(step.dtype for step in self._steps if step.kind == "operand")
         recipe = Recipe(tuple(self._steps), operands, result.dtype)
         return Translation(recipe, self._operands, np.frombuffer(bytes(self._parameters), U8))
 
-    def _step(self, term: Term) -> Step:
+    def _step(self, term: Term) -> RecipeStep:
         arguments = tuple(self._numbers[argument] for argument in term.arguments)
         if term.tensor is not None:
             return self._operand(term, *term.tensor)
         if term.data is None:
-            return Step(term.kind, term.dtype, arguments)
+            return RecipeStep(term.kind, term.dtype, arguments)
         if term.kind == "literal":
-            return Step("literal", term.dtype, immediate=int.from_bytes(term.data.tobytes(), "little"))
+            return RecipeStep("literal", term.dtype, immediate=int.from_bytes(term.data.tobytes(), "little"))
         if term.kind == "lookup":
-            return Step("lookup", term.dtype, arguments, self._place(term.data, _TABLE_ALIGNMENT))
+            return RecipeStep("lookup", term.dtype, arguments, self._place(term.data, _TABLE_ALIGNMENT))
         if term.data.ndim:
             return self._operand(term, Value.of(term.data), term.data.shape)
-        return Step("parameter", term.dtype, immediate=self._place(term.data, term.dtype.itemsize))
+        return RecipeStep("parameter", term.dtype, immediate=self._place(term.data, term.dtype.itemsize))
 
-    def _operand(self, term: Term, value: Value, shape: Shape) -> Step:
+    def _operand(self, term: Term, value: Value, shape: Shape) -> RecipeStep:
         self._operands.append((value, shape))
-        return Step("operand", term.dtype, immediate=len(self._operands) - 1)
+        return RecipeStep("operand", term.dtype, immediate=len(self._operands) - 1)
 
     def _place(self, data: Array, alignment: int) -> int:
         self._parameters += bytes(-len(self._parameters) % alignment) + data.tobytes()

@@ -46,7 +46,7 @@ class Format:
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
         """For the weights at `start`. A step's vectors have so many `lanes` of `operand` each."""
-        return lambda cells: iter([_load_each(cells.view(operand), lanes)])
+        return lambda cells: iter([cells.view(operand).load_each(lanes)])
 
 
 @frozen
@@ -60,7 +60,7 @@ class Halves(Format):
         return np.ascontiguousarray(weights, F16).view(U8)
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
-        return lambda cells: iter([[halves.astype(F32) for halves in _load_each(cells.view(F16), lanes)]])
+        return lambda cells: iter([[halves.astype(F32) for halves in cells.view(F16).load_each(lanes)]])
 
 
 @frozen
@@ -75,10 +75,7 @@ class Bytes(Format):
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
         def decode(cells: Pointer) -> Iterator[list[Vector]]:
-            if k.target.narrows_by_halves and operand == F32:
-                yield k.split(k.small_integers_as_floats(cells.view(I8).load(0, sum(lanes))), lanes[0])
-            else:
-                yield [values.astype(operand) for values in _load_each(cells.view(I8), lanes)]
+            yield k.load_widened(cells.view(I8), lanes, operand)
 
         return decode
 
@@ -90,7 +87,7 @@ class OffsetBytes(Bytes):
     leading_rows = 1
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
-        widened, zero_points = super().decoder(k, start, operand, lanes), _load_each(start.view(operand), lanes)
+        widened, zero_points = super().decoder(k, start, operand, lanes), start.view(operand).load_each(lanes)
         return lambda cells: (
             [values - zero_point for values, zero_point in zip(step, zero_points, strict=True)]
             for step in widened(cells)
@@ -113,15 +110,11 @@ class Nibbles(Format):
         working = integer_type(operand.itemsize)
 
         def decode(cells: Pointer) -> Iterator[list[Vector]]:
-            pairs = [values.astype(working) for values in _load_each(cells.view(U8), lanes)]
+            pairs = [values.astype(working) for values in cells.view(U8).load_each(lanes)]
             yield [((both & 15) - 8).astype(operand) for both in pairs]
             yield [((_high_half(both) & 15) - 8).astype(operand) for both in pairs]
 
-        def decode_as_bytes(cells: Pointer) -> Iterator[list[Vector]]:
-            both = cells.view(U8).load(0, sum(lanes))
-            return (k.split(k.small_integers_as_floats(half, less=8), lanes[0]) for half in (both & 15, both >> 4))
-
-        return decode_as_bytes if k.target.narrows_by_halves and operand == F32 else decode
+        return decode
 
 
 @frozen
@@ -138,7 +131,7 @@ class RaisedNibbles(Nibbles):
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
         def decode(cells: Pointer) -> Iterator[list[Vector]]:
-            pairs = _load_each(cells.view(I8), lanes)
+            pairs = cells.view(I8).load_each(lanes)
             yield [both << 4 for both in pairs]
             yield [both & _HIGH_NIBBLE for both in pairs]
 
@@ -153,15 +146,11 @@ class SignedNibbles(RaisedNibbles):
 
     def decoder(self, k: Builder, start: Pointer, operand: DType, lanes: Sequence[int]) -> Decoder:
         def decode(cells: Pointer) -> Iterator[list[Vector]]:
-            pairs = _load_each(cells.view(I8), lanes)
+            pairs = cells.view(I8).load_each(lanes)
             yield [(both << 4) >> 4 for both in pairs]
             yield [both >> 4 for both in pairs]
 
         return decode
-
-
-def _load_each(start: Pointer, lanes: Sequence[int]) -> list[Vector]:
-    return [start.load(sum(lanes[:position]), count) for position, count in enumerate(lanes)]
 
 
 def _high_half(both: Vector) -> Vector:

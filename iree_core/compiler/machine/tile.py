@@ -1,79 +1,30 @@
 """Register tiles: a few rows of activations times panels of packed weights.
 
-Everything is counted in 32-bit words, which hold one float, two int16 or four 8-bit values that follow each other
-along the summed axis. A step multiplies one word of each row with one word of each column. Each kind of tile is one
-way to do that with a target's instructions; `instructions` says which a target has.
+A step multiplies one word of each row with one word of each column. Each kind of tile is one way to do that;
+`instructions` says which a target has.
 """
 
 from __future__ import annotations
 
-import enum
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
+from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.pointers import LINE_BYTES
+from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.contraction.formats import Format
-from iree_core.compiler.machine.target import DotProduct, Target
-from iree_core.dtypes import F32, I8, I16, I32, I64, U8, Array, DType
-
-WORD_BYTES = 4
+from iree_core.compiler.machine.formats import Format
+from iree_core.dtypes import I32, U8, Array, DType
 
 _Count = TypeVar("_Count", int, Index)
 
 Sums: TypeAlias = list[list[Vector]]
 """For each row of a tile, one value for each of its `widths`, of each panel in turn."""
-
-
-class Product(enum.Enum):
-    """The types of the activations and the weights that are multiplied."""
-
-    FLOAT = (F32, F32)
-    UNSIGNED_QUADS = (U8, I8)
-    SIGNED_QUADS = (I8, I8)
-    PAIRS = (I16, I16)
-
-    @staticmethod
-    def for_bytes(target: Target) -> Product:
-        """The fastest exact way to multiply 8-bit integers into the lanes of one vector."""
-        others = {DotProduct.VNNI: Product.UNSIGNED_QUADS, DotProduct.PAIRS: Product.PAIRS}
-        return others.get(target.dot_product, Product.SIGNED_QUADS)
-
-    @property
-    def activations(self) -> DType:
-        dtype: DType = self.value[0]
-        return dtype
-
-    @property
-    def weights(self) -> DType:
-        dtype: DType = self.value[1]
-        return dtype
-
-    @property
-    def word(self) -> DType:
-        """The type of the sums, and the one as which words are loaded."""
-        return F32 if self is Product.FLOAT else I32
-
-    @property
-    def per_word(self) -> int:
-        return WORD_BYTES // self.activations.itemsize
-
-    def steps(self, length: Index) -> Index:
-        """How many words hold `length` values."""
-        return (length + (self.per_word - 1)) // self.per_word
-
-    def multiply_add(self, k: Builder, total: Vector, activations: Vector, weights: Vector) -> Vector:
-        if self is Product.FLOAT:
-            return k.fma(activations, weights, total)
-        if total.dtype == I64:  # A pair of products may be 2**31, but never -2**31.
-            return total + ((k.dot_pairs(None, activations, weights) - 1).astype(I64) + 1)
-        dot = k.dot_pairs if self is Product.PAIRS else k.dot_quads
-        return dot(total, activations.view(self.activations), weights.view(self.weights))
 
 
 @frozen
@@ -98,6 +49,15 @@ class Depth(NamedTuple):
             for level in self.levels:
                 offset = offset + loops.enter_context(k.loop(level.count)) * level.stride
             yield offset
+
+
+class EvenRows(NamedTuple):
+    """`live` rows of `size` bytes that lie `pitch` bytes apart. A cache line of zeros follows each."""
+
+    start: Pointer
+    live: Index
+    size: Index
+    pitch: Index
 
 
 class Lookahead(NamedTuple):
@@ -167,6 +127,7 @@ class Tile:
     Rows are read in multiples of `step_words`, so as many bytes past each run must be readable, and be no NaN.
     """
 
+    round_words: ClassVar[int] = 1  # Of each row, that one round of its loop should take.
     product: Product
     rows: int
     widths: tuple[int, ...]
@@ -204,6 +165,11 @@ class Tile:
     def packing(self) -> Tile:
         """The same for all tiles that read the same weights."""
         return replace(self, rows=1, unroll=1, span=1, streams=0)
+
+    def unrolled_for(self, length: int) -> Tile:
+        """With the longest rounds that divide runs of this `length`."""
+        groups, most = self.padded_steps(length) // self.step_words, max(self.round_words // self.step_words, 1)
+        return replace(self, unroll=max(count for count in range(1, most + 1) if groups % count == 0))
 
     def padded_steps(self, length: _Count) -> _Count:
         per_group = self.step_words * self.product.per_word
@@ -258,40 +224,39 @@ class Tile:
                 for row, totals in zip(rows, sums, strict=True):
                     word = self.broadcast(k, row + offset, step)
                     for total, column in zip(totals, columns, strict=True):
-                        total.value = product.multiply_add(k, total.value, k.slice(word, 0, column.lanes), column)
+                        total.value = k.multiply_add(product, total.value, k.slice(word, 0, column.lanes), column)
         return [[total.value for total in row] for row in sums]
 
     def broadcast(self, k: Builder, row: Pointer, step: int) -> Vector:
         word = k.broadcast(row.view(self.product.word).load(step), self.widths[0])
         return k.opaque(word) if len(set(self.widths)) > 1 else word  # Or LLVM broadcasts a scalar to each width.
 
+    def broadcast_each(self, k: Builder, rows: Sequence[Pointer], offset: Index, *, adjacent: bool) -> Iterator[Vector]:
+        """The word at `offset` of each row. They are `adjacent` if they follow each other in memory."""
+        return (row.broadcast(offset, self.widths[0]) for row in rows)
+
 
 @frozen
-class ShortSumTile(Tile):
-    """Bytes times 4-bit weights where there is no dot product of bytes. Their sums fit int16 for eight steps."""
+class BlockTile(Tile):
+    """For a unit that multiplies whole blocks in memory. It reads the panels of a plain `Tile`, and past their end."""
 
     @property
-    def step_words(self) -> int:
-        return 8
+    def packing(self) -> Tile:
+        return Tile(self.product, 1, self.widths, format=self.format)
 
-    def multiply(
-        self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
-    ) -> Sums:
-        sums = [[k.variable(value) for value in row] for row in initial]
-        fetch = fetcher(k, ahead, 1)
-        with depth.runs(k) as run, k.loop(run, run + depth.length, self.step_words * WORD_BYTES) as offset:
-            shorts = [[k.constant(0, I16, 2 * total.lanes) for total in row] for row in initial]
-            for step, columns in enumerate(weights.steps(self.step_words)):
-                fetch()
-                for row, partial in zip(rows, shorts, strict=True):
-                    word = self.broadcast(k, row + offset, step)
-                    for position, column in enumerate(columns):
-                        products = k.multiply_byte_pairs(k.slice(word, 0, column.lanes).view(U8), column.view(I8))
-                        partial[position] = k.opaque(partial[position] + products) if step else products
-            for totals, partial in zip(sums, shorts, strict=True):
-                for total, short in zip(totals, partial, strict=True):
-                    total.value = k.dot_pairs(total.value, short, k.constant(1, I16, short.lanes))
-        return [[total.value for total in row] for row in sums]
+    def in_use(self, k: Builder) -> AbstractContextManager[None]:
+        """Encloses all calls of `multiply_block`."""
+        raise NotImplementedError
+
+    def fetches_for(self, tiles: int) -> int:
+        """For each of the unit's steps, so that so many tiles between them fetch every line of a panel."""
+        raise NotImplementedError
+
+    def multiply_block(
+        self, k: Builder, rows: EvenRows, weights: Pointer, sums: Pointer, ahead: Lookahead | None, fetches: Extent
+    ) -> None:
+        """Stores `[row][column]` sums of the products with one panel."""
+        raise NotImplementedError
 
 
 @frozen
@@ -335,7 +300,7 @@ class DepthTile(Tile):
                 for row, totals in zip(rows, sums, strict=True):
                     words = (row + run).view(product.word).load(step, lanes, live)
                     for total, column in zip(totals, columns, strict=True):
-                        total.value = product.multiply_add(k, total.value, words, column)
+                        total.value = k.multiply_add(product, total.value, words, column)
                 cursor.value += self.columns * lanes
         folded = k.reduce_each([total.value for row in sums for total in row], operator.add)
         folded += k.concat([start for (start,) in initial])

@@ -6,20 +6,19 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from iree_core.compiler.codegen import neon
-from iree_core.compiler.codegen.builder import Builder, Pointer, Variable, Vector
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.contraction.tile import Depth, Lookahead, Reader, Sums, Tile, fetcher
+from iree_core.compiler.machine import neon
+from iree_core.compiler.machine.costs import costs_of
+from iree_core.compiler.machine.tile import Depth, Lookahead, Reader, Sums, Tile, fetcher
 from iree_core.dtypes import I16, U16, Array
 
 REGISTER_WORDS = 4
 
-_PREFETCH_DISTANCE = 448  # In bytes. XNNPACK takes it for the Cortex-A53 and A72.
 
 _Totals: TypeAlias = list[list[Variable[Vector]]]
 _Steps: TypeAlias = Iterator[list[Vector]]
@@ -29,12 +28,7 @@ _Steps: TypeAlias = Iterator[list[Vector]]
 class LaneTile(Tile):
     """`fmla` and `sdot` take one operand from any lane of a register. The weights are those of a plain `Tile`."""
 
-    round_words: ClassVar[int] = REGISTER_WORDS  # Of each row, in one round of its loop at most.
-
-    def unrolled_for(self, length: int) -> LaneTile:
-        """With the longest rounds that divide runs of this `length`."""
-        groups, most = self.padded_steps(length) // self.step_words, max(self.round_words // self.step_words, 1)
-        return replace(self, unroll=max(count for count in range(1, most + 1) if groups % count == 0))
+    round_words = REGISTER_WORDS
 
     def multiply(
         self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
@@ -46,15 +40,18 @@ class LaneTile(Tile):
         with depth.runs(k) as run, k.loop(run, run + length, steps * per_word) as offset:
             fetch()
             weights.hide_positions(k)
-            if k.target.prefetches_weights and self.rows > 1:
-                weights.prefetch(steps, _PREFETCH_DISTANCE, level=1)
+            if (distance := costs_of(k.target).weights_ahead) and self.rows > 1:
+                weights.prefetch(steps, distance, level=1)
             words = [(row + offset).view(self.product.word) for row in rows]
             self._add_products(k, sums, words, weights.peek(steps))
             weights.skip(steps)
         return [[total.value for total in row] for row in sums]
 
-    def broadcast_each(self, k: Builder, words: Pointer) -> Iterator[Vector]:
-        """One word for each row, where those follow each other."""
+    def broadcast_each(self, k: Builder, rows: Sequence[Pointer], offset: Index, *, adjacent: bool) -> Iterator[Vector]:
+        if not adjacent:
+            yield from super().broadcast_each(k, rows, offset, adjacent=False)
+            return
+        words = rows[0] + offset
         for first in range(0, self.rows, REGISTER_WORDS):
             count = min(self.rows - first, REGISTER_WORDS)
             held = k.opaque(words.load(first, REGISTER_WORDS, count))
@@ -70,7 +67,7 @@ class LaneTile(Tile):
                 for words, totals in zip(held, sums, strict=True):
                     word = k.shuffle(words, [lane] * REGISTER_WORDS)
                     for total, column in zip(totals, columns, strict=True):
-                        total.value = self.product.multiply_add(k, total.value, column, word)
+                        total.value = k.multiply_add(self.product, total.value, column, word)
             first += count
             if first < steps:
                 _settle(k, sums)
