@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -32,16 +31,6 @@ _VM_STATUS = {
     lib.HAL_KERNEL_FAILED: Status.INVALID_ARGUMENT,
     lib.HAL_KERNEL_FAULTED: Status.INTERNAL,
 }
-
-_forks = 0  # A run is marked with this, so that one in a thread that a fork left behind does not lock the child out.
-
-
-def _count_fork() -> None:
-    global _forks
-    _forks += 1
-
-
-os.register_at_fork(after_in_child=_count_fork)
 
 
 def replay_functions() -> list[int]:
@@ -95,11 +84,12 @@ class CommandBuffer:
         packed = parameters.tobytes()
         arguments = self.handle, packed, len(parameters), _join(regions), len(regions)
         # The executor refuses overlapping runs itself; this flag keeps `_regions` in step with what it has bound.
-        if self._executing == _forks:
+        generation = lib.hal_process_generation  # A run in a thread that a fork left behind does not count.
+        if self._executing == generation:
             raise _error(self.handle, _BUSY)
         previous, status = (self._parameters, self._regions), 0
         try:
-            self._executing = _forks
+            self._executing = generation
             self._parameters, self._regions = packed, regions
             profile = self.device.active_profile
             status = _execute(*arguments) if profile is None else profile.run(self, _execute, *arguments)

@@ -18,6 +18,11 @@ def host_features() -> frozenset[str]:
     return frozenset(str(ffi.string(lib.hal_cpu_features()), "ascii").split(","))
 
 
+def data_cache_bytes(level: int) -> int:
+    """The size of one core's data cache of this level, or 0 if the system does not tell."""
+    return int(lib.hal_data_cache_bytes(level))
+
+
 def host_fingerprint() -> str:
     """A short name, safe in a path, that hosts share if they can run the same code."""
     # Reducing by a prime is hash enough here, and needs no import.

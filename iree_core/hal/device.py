@@ -11,6 +11,12 @@ if TYPE_CHECKING:
     from iree_core.hal.profiling import Profile
 
 
+def process_generation_address() -> int:
+    """Where C code in another extension finds `hal_process_generation`, which changes in each forked child."""
+    lib.hal_watch_forks()
+    return int(ffi.cast("uintptr_t", ffi.addressof(lib, "hal_process_generation")))
+
+
 class Device:
     """A pool of `num_threads` threads, counting the caller, and never more than the process has CPUs.
 

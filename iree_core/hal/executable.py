@@ -19,7 +19,7 @@ class Executable:
 
     def __init__(self, content: Any) -> None:
         self._image = LoadedImage(content)
-        header = ffi.cast("hal_library_query", self._image.entry_address)(LIBRARY_VERSION)
+        header = lib.hal_query_library(ffi.cast("void*", self._image.entry_address), LIBRARY_VERSION)
         if not header or header.version != LIBRARY_VERSION:
             raise VmError(Status.FAILED_PRECONDITION, f"the executable does not offer ABI version {LIBRARY_VERSION}")
         self.library = ffi.cast("const hal_library_v0*", header)

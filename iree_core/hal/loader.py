@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import mmap
+import errno
 import os
 import struct
 from typing import Any
@@ -46,27 +46,33 @@ class LoadedImage:
         except KeyError:
             raise ValueError("a segment is missing") from None
         (data_start, _, data_size), (code_start, _, code_size) = data, code
-        code_page = code_start - code_start % mmap.PAGESIZE
+        code_page = code_start - code_start % lib.hal_page_size()
         end = code_start + code_size
         if data_start + data_size > code_page or not code_start <= entry < end or end > len(content) + _MAX_PADDING:
             raise ValueError("its segments are out of place")
 
-        self._pages = mmap.mmap(-1, end, flags=mmap.MAP_PRIVATE)
+        if not (start := ffi.cast("char*", lib.hal_reserve_pages(end))):
+            raise MemoryError(f"cannot allocate {end} bytes for the executable")
+        self._pages = ffi.gc(start, lambda pages, release=lib.hal_release_pages: release(pages, end))
+        _protect(start, end, lib.HAL_PAGES_WRITABLE)
+        image, base = memoryview(ffi.buffer(start, end)), int(ffi.cast("uintptr_t", start))
         for address, segment, size in data, code:
-            self._pages[address : address + size] = segment
-        start = ffi.from_buffer(self._pages)
-        base = int(ffi.cast("uintptr_t", start))
-        self._relocate(dict(elf.DYNAMIC_ENTRY.iter_unpack(dynamic[1])), machine, base)
-        error = lib.hal_seal_pages(start, code_page, False) or lib.hal_seal_pages(
-            start + code_page, end - code_page, True
-        )
-        if error:
-            raise VmError(Status.PERMISSION_DENIED, f"cannot make memory executable: {os.strerror(error)}")
+            image[address : address + size] = segment
+        _relocate(image, dict(elf.DYNAMIC_ENTRY.iter_unpack(dynamic[1])), machine, base)
+        _protect(start, code_page, lib.HAL_PAGES_READ_ONLY)
+        _protect(start + code_page, end - code_page, lib.HAL_PAGES_EXECUTABLE)
         self.entry_address: int = base + entry
 
-    def _relocate(self, dynamic: dict[int, int], machine: int, base: int) -> None:
-        table, size = dynamic.get(elf.DT_RELA, 0), dynamic.get(elf.DT_RELASZ, 0)
-        for address, kind, _, addend in elf.RELOCATION.iter_unpack(self._pages[table : table + size]):
-            if kind != elf.RELATIVE_RELOCATION[machine] or not 0 <= addend <= len(self._pages):
-                raise ValueError(f"a relocation of type {kind} cannot be applied")
-            _POINTER.pack_into(self._pages, address, base + addend)
+
+def _protect(start: Any, length: int, access: int) -> None:
+    if error := lib.hal_protect_pages(start, length, access):
+        status = Status.RESOURCE_EXHAUSTED if error == errno.ENOMEM else Status.PERMISSION_DENIED
+        raise VmError(status, f"cannot make memory executable: {os.strerror(error)}")
+
+
+def _relocate(image: memoryview, dynamic: dict[int, int], machine: int, base: int) -> None:
+    table, size = dynamic.get(elf.DT_RELA, 0), dynamic.get(elf.DT_RELASZ, 0)
+    for address, kind, _, addend in elf.RELOCATION.iter_unpack(bytes(image[table : table + size])):
+        if kind != elf.RELATIVE_RELOCATION[machine] or not 0 <= addend <= len(image):
+            raise ValueError(f"a relocation of type {kind} cannot be applied")
+        _POINTER.pack_into(image, address, base + addend)

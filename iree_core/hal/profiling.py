@@ -27,7 +27,7 @@ class CommandTiming:
     work: int = 0
     nanoseconds: int = 0
     spans: list[tuple[int, int]] = field(default_factory=list)
-    """The start, on the clock of `time.monotonic_ns`, and the duration of each call."""
+    """The start, on the clock of `Profile.now_ns`, and the duration of each call."""
     on_host: bool = False
     """It is no command, but a call of Python code."""
 
@@ -53,6 +53,11 @@ class Profile:
     def commands(self) -> list[CommandTiming]:
         """Every command that ran: command buffers in the order of their first runs, commands as recorded."""
         return list(self._timings.values())
+
+    @staticmethod
+    def now_ns() -> int:
+        """The executor's clock. None of Python's is the same on every system."""
+        return int(lib.hal_now_ns())
 
     def run(self, commands: CommandBuffer, start: Callable[..., int], *arguments: object) -> int:
         """Time the run that the executor's function `start` begins, and return its status."""

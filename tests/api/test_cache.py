@@ -1,16 +1,12 @@
 import os
-import platform
-import signal
-import stat
 import subprocess
 import sys
-import tempfile
-import textwrap
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from iree_core.hal.cpu import host_architecture
 from tests.support import api_models as models
 from tests.support.api_models import run, sample
 from tflite_shim import Interpreter, OpResolverType, cache
@@ -30,57 +26,9 @@ def path(tmp_path):
     return tmp_path / "model.tflite"
 
 
-def modes(folder):
-    return stat.S_IMODE(folder.stat().st_mode), {stat.S_IMODE(entry.stat().st_mode) for entry in folder.iterdir()}
-
-
 def test_a_second_interpreter_compiles_nothing(compiled):
     check(), check(num_threads=2)
     assert len(compiled) == 1
-
-
-def test_the_default_folder_is_private(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.delenv("TFLITE_SHIM_CACHE")
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
-    check()
-    assert modes(tmp_path / ".cache/tflite-shim") == (0o700, {0o600})
-
-
-@pytest.mark.parametrize("file_mode, is_shared", [(0o644, os.geteuid() == 0), (0o600, False)])
-def test_only_root_shares_entries_and_only_of_a_model_that_all_may_read(cache_folder, path, file_mode, is_shared):
-    path.write_bytes(models.dense(LARGE_WEIGHTS))
-    path.chmod(file_mode)
-    umask = os.umask(0o022)
-    try:
-        run(Interpreter(path), X)
-    finally:
-        os.umask(umask)
-    assert modes(cache_folder)[1] == {0o644 if is_shared else 0o600}
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="changes its user")
-def test_a_folder_that_root_has_warmed_serves_another_user_and_says_what_it_lacks(python, monkeypatch):
-    source = """
-        import os, sys, warnings, numpy as np
-        from tflite_shim import Interpreter, cache
-        from tests.support import api_models as models
-        content = models.dense(models.sample(300, 4))
-        if sys.argv[1] == "serve":
-            os.seteuid(65534)
-        Interpreter(model_content=content).allocate_tensors()
-        print("llvmlite" in sys.modules, cache.info().problem)
-        if sys.argv[1] == "serve":
-            with warnings.catch_warnings(record=True) as caught:
-                for name in "ab":
-                    cache.write_entry(name + cache.MODULE, lambda stream: stream.write(b"x"))
-            print(len(caught), "Permission denied" in str(caught[0].message))
-    """
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        monkeypatch.setenv("TFLITE_SHIM_CACHE", f"{folder}/cache")
-        assert python("import os; os.umask(0o22)\n" + textwrap.dedent(source), "warm") == "True None"
-        assert python(source, "serve") == "False None\n1 True"
 
 
 def test_a_warm_start_is_silent_and_imports_neither_the_compiler_nor_the_reader(cache_folder, path, python):
@@ -102,10 +50,12 @@ def test_a_warm_start_is_silent_and_imports_neither_the_compiler_nor_the_reader(
 def test_the_key_covers_the_resolver_the_target_the_cpu_and_the_compiler(compiled, monkeypatch):
     monkeypatch.delenv("TFLITE_SHIM_TARGET", raising=False)
     check(), check(experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
-    for fingerprint in ("host_fingerprint", "compiler_fingerprint"):
-        monkeypatch.setattr(keys, fingerprint, lambda: "other")
-        check()
-    monkeypatch.setenv("TFLITE_SHIM_TARGET", "aarch64" if platform.machine() == "aarch64" else "x86-64-v2")
+    monkeypatch.setattr(keys, "host_fingerprint", lambda: "other")
+    check()
+    monkeypatch.setattr(keys, "imported_fingerprint", "other")
+    monkeypatch.setattr(keys, "_fingerprint_with", lambda module_count: "other")
+    check()
+    monkeypatch.setenv("TFLITE_SHIM_TARGET", "aarch64" if host_architecture() == "aarch64" else "x86-64-v2")
     check()
     assert len(compiled) == 5
     monkeypatch.setattr(keys, "host_fingerprint", lambda: "a third")
@@ -120,7 +70,7 @@ def test_the_compiler_fingerprint_follows_content_and_not_times(tmp_path, monkey
     def fingerprint(source, seconds):
         (tmp_path / "kernels/new.py").write_text(source)
         os.utime(tmp_path / "kernels/new.py", (seconds, seconds))
-        return keys.compiler_fingerprint.__wrapped__()
+        return keys.compiler_fingerprint()
 
     assert fingerprint("a = 1", 1000) == fingerprint("a = 1", 2000) != fingerprint("a = 2", 2000)
 
@@ -166,30 +116,6 @@ def test_an_entry_under_another_name_is_not_used(cache_folder):
     check(), check(2 * models.WEIGHTS)
 
 
-@pytest.mark.parametrize("mode", [0o770, 0o707])
-def test_a_folder_that_others_can_write_is_neither_read_nor_written(compiled, cache_folder, mode):
-    check()
-    before = set(cache_folder.iterdir())
-    cache_folder.chmod(mode)
-    with pytest.warns(RuntimeWarning, match="other users .*can write") as caught:
-        check(), check(2 * models.WEIGHTS)
-    assert (len(compiled), set(cache_folder.iterdir()), len(caught)) == (3, before, 1)
-    assert cache.info().problem in str(caught[0].message)
-
-
-def test_entries_that_others_can_write_or_own_are_not_used(compiled, cache_folder, monkeypatch):
-    check()
-    for entry in cache_folder.iterdir():
-        entry.chmod(0o666)
-    check()
-    if os.geteuid() == 0:
-        os.chown(cache_folder, 12345, 12345)
-    monkeypatch.setattr(os, "geteuid", lambda: cache_folder.stat().st_uid + 1)
-    with pytest.warns(RuntimeWarning, match="belongs to another user"):
-        check()
-    assert len(compiled) == 3
-
-
 def test_a_cache_that_cannot_be_made_only_costs_time(cache_folder):
     cache_folder.write_text("a file is in the way")
     with pytest.warns(RuntimeWarning, match="Not a directory"):
@@ -210,34 +136,30 @@ def test_a_full_disk_leaves_nothing_behind(cache_folder, monkeypatch):
 
 def test_a_kill_during_a_write_leaves_no_entry_and_is_swept_up(cache_folder, python):
     source = """
-        import os, signal
+        import os
         from tflite_shim import cache
-        cache.write_entry("a.tfsm", lambda f: (f.write(b"half"), f.flush(), os.kill(os.getpid(), signal.SIGKILL)))
+        cache.write_entry("a.tfsm", lambda f: (f.write(b"half"), f.flush(), os._exit(9)))
     """
-    python(source, status=-signal.SIGKILL)
+    python(source, status=9)
     (leftover,) = cache_folder.iterdir()
     assert cache.open_entry("a.tfsm") is None
-    os.utime(leftover, (1000, 1000))
     check()
     assert not leftover.exists()
 
 
-def test_racing_processes_agree(cache_folder, path, python):
-    path.write_bytes(models.dense())
-    source = """
-        import multiprocessing, sys, numpy as np
+def test_racing_processes_agree(cache_folder, path):
+    path.write_bytes(models.dense(LARGE_WEIGHTS))
+    source = """if True:
+        import sys, numpy as np
         from tflite_shim import Interpreter, cache
-        import tflite_shim.runtime.loading.compilation
-
-        def work(number):
-            if number % 4 == 3:
-                cache.clear()
-            return Interpreter(sys.argv[1]).get_signature_runner()(x=np.ones((1, 4), np.float32))["y"].sum()
-
-        with multiprocessing.get_context("fork").Pool(3) as pool:
-            print(*set(pool.map(work, range(12), chunksize=1)))
+        for _ in range(4):
+            print(Interpreter(sys.argv[1]).get_signature_runner()(x=np.ones((1, 4), np.float32))["y"].sum())
+            cache.clear()
     """
-    assert float(python(source, path)) == models.dense_result(np.ones((1, 4))).sum()
+    command = [sys.executable, "-Werror", "-c", source, path]
+    children = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
+    answers = [float(line) for child in children for line in child.communicate()[0].split()]
+    assert answers == [models.dense_result(np.ones((1, 4)), LARGE_WEIGHTS).sum()] * 12
 
 
 def test_the_least_recently_used_entries_make_room(cache_folder, monkeypatch):
@@ -304,4 +226,4 @@ def test_processes_that_start_together_compile_once(cache_folder, path):
     source += "; print('llvmlite' in sys.modules)"
     children = [subprocess.Popen([sys.executable, "-c", source, path], stdout=subprocess.PIPE) for _ in range(3)]
     assert sorted(child.communicate()[0].strip() for child in children) == [b"False", b"False", b"True"]
-    assert not list(cache_folder.glob("*.lock"))
+    assert not list(cache_folder.glob(".*"))

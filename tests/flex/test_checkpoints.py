@@ -13,6 +13,7 @@ from iree_core.vmla.checkpoints import files
 from tests.flex.examples import CHECKPOINTED, CHECKPOINTS
 from tests.support.builder import ModelBuilder
 from tests.support.flex import flex, flex_variable
+from tests.support.systems import needs_modes, not_on_windows
 from tflite_shim import Interpreter
 from tflite_shim.commands.cli import main
 from tflite_shim.commands.comparison.cases import plan_cases
@@ -139,7 +140,7 @@ def test_any_damage_is_refused_or_harmless_and_leaves_the_variables(form, tmp_pa
             try:
                 call(interpreter, "restore", path)
             except RuntimeError as error:
-                assert f"Cannot restore the checkpoint '{path}': " in str(error)
+                assert f"Cannot restore the checkpoint {str(path)!r}: " in str(error)
                 assert_holds(interpreter, 2)
                 refused += 1
             else:  # Only padding, and a block that nobody reads.
@@ -173,7 +174,7 @@ def test_a_checkpoint_of_another_model_changes_no_variable(kind, last, message, 
     [
         ("missing/model", "No such file or directory"),
         ("folder", "it is not a regular file"),
-        ("pipe", "it is not a regular file"),
+        pytest.param("pipe", "it is not a regular file", marks=not_on_windows("pipes in folders")),
         ("", "the path names no file"),
         ("a\0b", "null"),
     ],
@@ -181,7 +182,7 @@ def test_a_checkpoint_of_another_model_changes_no_variable(kind, last, message, 
 def test_a_bad_path_names_its_fault(signature, path, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     os.mkdir("folder")
-    os.mkfifo("pipe")
+    getattr(os, "mkfifo", os.mkdir)("pipe")
     with pytest.raises(RuntimeError, match=f"Cannot {signature} the checkpoint .*{message}"):
         call(trainer(), signature, path)
     assert sorted(os.listdir()) == ["folder", "pipe"]
@@ -196,10 +197,10 @@ def test_an_interrupted_save_leaves_a_whole_checkpoint(form, moves, tmp_path, mo
         call(saver, "save", path)
         step(saver, 1)
 
-        def failing_replace(source, target, left=left):
+        def failing_replace(source, target, left=left, **folders):
             if next(left, None) is None:
                 raise OSError(28, "No space left on device")
-            replace(source, target)
+            replace(source, target, **folders)
 
         with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="No space left"):
             patch.setattr(os, "replace", failing_replace)
@@ -211,6 +212,7 @@ def test_an_interrupted_save_leaves_a_whole_checkpoint(form, moves, tmp_path, mo
         assert len(os.listdir(path.parent)) == len(FORMATS[form][1])
 
 
+@needs_modes
 def test_saving_keeps_a_link_and_the_permissions(tmp_path):
     shutil.copy(CHECKPOINTS / "ours.ckpt", tmp_path / "private")
     (tmp_path / "private").chmod(0o600)

@@ -1,5 +1,7 @@
+import ctypes
 import gc
 import os
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -7,15 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from iree_core.hal._native import lib
+from iree_core.hal import native
 from iree_core.hal.buffers import Buffer
 from iree_core.hal.commands import CommandBuffer
+from iree_core.hal.cpu import data_cache_bytes
 from iree_core.hal.device import Device
 from iree_core.hal.executable import Executable
 from iree_core.hal.recorder import Recorder
-from tests.support.hal import EXPENSIVE, Entry, one_dispatch, read_words, words
+from tests.support.hal import CC, EXPENSIVE, Entry, one_dispatch, read_words, words
+from tests.support.systems import LINUX, needs_fork, needs_proc, only_on_linux
 
-CPUS = min(len(os.sched_getaffinity(0)), lib.hal_cpu_quota(b"/proc/self/cgroup", b"/sys/fs/cgroup") or 2**31)
+CPUS = Device(2**20).num_threads
 needs_two_cpus = pytest.mark.skipif(CPUS < 2, reason="needs two CPUs")
 
 
@@ -41,7 +45,14 @@ def test_the_thread_count_is_between_one_and_the_cpu_count(requested, expected):
     assert Device(requested).num_threads == expected
 
 
+def test_the_system_tells_of_its_cpus_and_their_caches():
+    assert 1 <= CPUS <= (len(os.sched_getaffinity(0)) if LINUX else os.cpu_count())
+    sizes = [data_cache_bytes(level) for level in (1, 2)]
+    assert sizes == [0, 0] or 16 << 10 <= sizes[0] < sizes[1] <= 64 << 20
+
+
 @needs_two_cpus
+@needs_proc
 def test_workers_start_when_needed_sleep_when_idle_and_end_with_the_device(create):
     before = threads()
     cheap = create(one_dispatch(Entry.mark, (8, 1, 1), [], [words(0, 8)], cost=100), threads=2)
@@ -70,6 +81,7 @@ def test_independent_dispatches_run_at_the_same_time(create):
 
 
 @needs_two_cpus
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("child_runs", [True, False])
 def test_a_forked_child_gets_its_own_workers(create, child_runs):
@@ -113,6 +125,14 @@ def test_kernels_flush_denormals_and_the_caller_does_not(create, thread_count):
     assert (smallest_normal * np.float32(0.5)).view(np.uint32) == 1 << 22
 
 
+@pytest.fixture(scope="module")
+def cpu_quota(tmp_path_factory):
+    path = tmp_path_factory.mktemp("quota") / "quota.so"
+    subprocess.run([*CC, "-shared", "-fPIC", native.DIRECTORY / "system_linux_quota.c", "-o", path], check=True)
+    return ctypes.CDLL(path).hal_cpu_quota
+
+
+@only_on_linux("control groups")
 @pytest.mark.parametrize(
     "membership, files, cpus",
     [
@@ -126,8 +146,8 @@ def test_kernels_flush_denormals_and_the_caller_does_not(create, thread_count):
         ("damaged", {"cpu.max": ""}, 0),
     ],
 )
-def test_the_tightest_quota_of_any_control_group_counts(tmp_path, membership, files, cpus):
+def test_the_tightest_quota_of_any_control_group_counts(cpu_quota, tmp_path, membership, files, cpus):
     for name, text in {"membership": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert lib.hal_cpu_quota(bytes(tmp_path / "membership"), bytes(tmp_path)) == cpus
+    assert cpu_quota(bytes(tmp_path / "membership"), bytes(tmp_path)) == cpus

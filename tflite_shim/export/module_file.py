@@ -9,8 +9,10 @@ import warnings
 from pathlib import Path
 
 from iree_core.compiler.machine.target import Target
+from iree_core.system.drafts import real_path, replacing
+from iree_core.system.files import reachable
 from iree_core.vm.module import Module
-from iree_core.vm.module_format import Trailer, write_module
+from iree_core.vm.module_format import write_module
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source
 from tflite_shim.file.metadata.attachments import Attachments
 from tflite_shim.file.metadata.storage import keep_metadata
@@ -21,32 +23,23 @@ def compile_to_file(
     model: str | os.PathLike[str], output: str | os.PathLike[str], *, target: str = "host", dynamic: DynamicAxes = ()
 ) -> Module:
     """Compiles the .tflite file `model` for `Interpreter(output)`. A failure leaves `output` as it was."""
-    cpu, path = Target.named(target), Path(output).resolve()
+    cpu, path = Target.named(target), Path(real_path(output))
     content, parsed = read_source(model)
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write '{output}': there is no folder '{path.parent}'.")
-    if path.exists() and (not path.is_file() or path.samefile(outer_file(model))):
+    if path.exists() and (not path.is_file() or path.samefile(reachable(outer_file(model)))):
         raise ValueError(f"Cannot write '{output}': it is {'the model' if path.is_file() else 'not a regular file'}.")
     module = compile_standalone(parsed, cpu, dynamic)
     keep_metadata(parsed, module)
     attachments = Attachments.of(io.BytesIO(content), _warn)
-    _write_atomically(module, functools.partial(attachments.archive_at, note=_warn) if attachments else None, path)
+    trailer = functools.partial(attachments.archive_at, note=_warn) if attachments else None
+    try:
+        with replacing(path) as stream:
+            write_module(module, stream, trailer=trailer)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     return module
 
 
 def _warn(text: str) -> None:
     warnings.warn(text, stacklevel=1)
-
-
-def _write_atomically(module: Module, trailer: Trailer | None, path: Path) -> None:
-    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
-    try:
-        with partial.open("xb") as stream:
-            write_module(module, stream, trailer=trailer)
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)

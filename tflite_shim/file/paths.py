@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import io
-import mmap
 import os
-import stat
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING
+
+from iree_core.system.files import NotRegular, open_regular, reachable
+from iree_core.system.memory import map_file
 
 if TYPE_CHECKING:
     from tflite_shim.file.bundles.members import Member
@@ -91,7 +92,7 @@ def outer_file(path: ModelPath) -> str:
 def map_model(stream: IO[bytes]) -> memoryview:
     """The content of a stream from `open_model`, of which only the pages that are used get read."""
     if isinstance(stream, io.FileIO):
-        return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+        return memoryview(map_file(stream))
     from tflite_shim.file.bundles.sections import Section
 
     assert isinstance(stream, Section)
@@ -101,12 +102,12 @@ def map_model(stream: IO[bytes]) -> memoryview:
 def _split(path: str) -> tuple[str, list[str]]:
     """A file, and the names that follow it in the path."""
     file, inside = path, list[str]()
-    while not os.path.exists(file):
+    while not os.path.exists(reachable(file)):
         parent, name = os.path.split(file)
         if parent == file:
             break
         file, inside = parent, [name, *inside]
-    return (file, inside) if inside and os.path.isfile(file) else (path, [])
+    return (file, inside) if inside and os.path.isfile(reachable(file)) else (path, [])
 
 
 def _open_outermost(path: ModelPath) -> tuple[IO[bytes], list[str]]:
@@ -120,11 +121,8 @@ def _open_outermost(path: ModelPath) -> tuple[IO[bytes], list[str]]:
 
 def _open_file(path: str) -> IO[bytes]:
     try:
-        # Without O_NONBLOCK, opening a pipe would wait for a writer.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        return open_regular(path)
     except OSError as error:
         raise ValueError(f"Could not open '{path}': {error.strerror}.") from None
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise ValueError(f"Mmap of '{path}' failed: it is not a regular file.")
-    return open(path, "rb", buffering=0, opener=lambda *_: descriptor)
+    except NotRegular as error:
+        raise ValueError(f"Mmap of '{path}' failed: {error}.") from None

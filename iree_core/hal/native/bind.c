@@ -1,9 +1,9 @@
 // Resolves operands and checks ranges, so that running needs no checks and no allocation.
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "commands.h"
 #include "device.h"
+#include "system.h"
 
 // A fork and join takes a few hundred nanoseconds, and the operands have to travel to another core's cache.
 #define MIN_SHARED_COST_NS 3000
@@ -118,9 +118,9 @@ static hal_status bind_step(hal_commands* commands, hal_step* step, const int64_
 static hal_status reserve_scratch(hal_commands* commands, size_t needed) {
   size_t stride = (needed + HAL_CACHE_LINE - 1) / HAL_CACHE_LINE * HAL_CACHE_LINE;
   if (stride <= commands->scratch_stride) return HAL_OK;
-  char* scratch = aligned_alloc(HAL_CACHE_LINE, stride * hal_device_thread_count(commands->device));
+  char* scratch = hal_allocate_aligned(HAL_CACHE_LINE, stride * hal_device_thread_count(commands->device));
   if (!scratch) return hal_fail(commands, NULL, HAL_OUT_OF_MEMORY, "cannot allocate %zu bytes of scratch", needed);
-  free(commands->scratch);
+  hal_free_aligned(commands->scratch);
   commands->scratch = scratch;
   commands->scratch_stride = stride;
   for (size_t i = 0; i < commands->step_count; ++i) commands->steps[i].state.scratch = scratch;

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "system.h"
+
 static bool header_is_valid(const hal_recording_header* header, size_t length) {
   uint64_t expected = sizeof *header + (uint64_t)header->command_count * sizeof(hal_command) +
                       (uint64_t)header->binding_count * sizeof(hal_binding) +
@@ -131,7 +133,7 @@ hal_status hal_commands_create(hal_device* device, const hal_library_v0* library
 
 void hal_commands_destroy(hal_commands* commands) {
   if (!commands) return;
-  free(commands->scratch);
+  hal_free_aligned(commands->scratch);
   free(commands->constants);
   free(commands->lengths);
   free(commands->pointers);

@@ -1,10 +1,9 @@
-#include "platform.h"
-
 #include "cpu.h"
 
-#include <pthread.h>
 #include <stdint.h>
 #include <string.h>
+
+#include "system.h"
 
 static char feature_list[512];
 
@@ -16,8 +15,6 @@ static void add_feature(const char* name) {
 #if defined(__x86_64__)
 
 #include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 // The registers that describe features, named by CPUID leaf.
 enum { BASIC_ECX, BASIC_EDX, LEAF7_EBX, LEAF7_ECX, LEAF7_EDX, LEAF7_1_EAX, EXTENDED_ECX, REGISTER_COUNT };
@@ -41,11 +38,10 @@ static const struct {
 
 const char* hal_cpu_architecture(void) { return "x86_64"; }
 
-// Linux lets a process use the matrix unit only once it has asked, which fails if a signal stack is too small for it.
 static int may_use_matrix_unit(unsigned leaf7_edx, unsigned saved_state) {
-  enum { AMX_TILE = 1 << 24, AMX_INT8 = 1 << 25, TILES = 3 << 17, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+  enum { AMX_TILE = 1 << 24, AMX_INT8 = 1 << 25, TILES = 3 << 17 };
   if ((~leaf7_edx & (AMX_TILE | AMX_INT8)) || (~saved_state & TILES)) return 0;
-  return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+  return hal_request_matrix_unit();
 }
 
 static void detect_features(void) {
@@ -69,35 +65,21 @@ static void detect_features(void) {
 
 const char* hal_cpu_architecture(void) { return "aarch64"; }
 
-#ifdef __linux__
-#include <sys/auxv.h>
-
-// The bit numbers are the kernel's; old C libraries lack names for the newer ones.
-static const struct {
-  const char* name;
-  uint8_t word, bit;
-} optional_features[] = {
-    {"fullfp16", AT_HWCAP, 10},
-    {"dotprod", AT_HWCAP, 20},
-    {"i8mm", AT_HWCAP2, 13},
-    {"bf16", AT_HWCAP2, 14},
-};
-#endif
+static const char* const optional_features[HAL_ARM_FEATURE_COUNT] = {
+    [HAL_ARM_FP16] = "fullfp16", [HAL_ARM_DOTPROD] = "dotprod", [HAL_ARM_I8MM] = "i8mm", [HAL_ARM_BF16] = "bf16"};
 
 static void detect_features(void) {
   add_feature("fp-armv8");
   add_feature("neon");
-#ifdef __linux__
-  for (size_t i = 0; i < sizeof optional_features / sizeof *optional_features; ++i) {
-    if (getauxval(optional_features[i].word) >> optional_features[i].bit & 1) add_feature(optional_features[i].name);
+  for (hal_arm_feature feature = 0; feature < HAL_ARM_FEATURE_COUNT; ++feature) {
+    if (hal_has_arm_feature(feature)) add_feature(optional_features[feature]);
   }
-#endif
 }
 
 #endif
 
 const char* hal_cpu_features(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, detect_features);
+  static hal_once once = HAL_ONCE_INIT;
+  hal_call_once(&once, detect_features);
   return feature_list;
 }

@@ -1,18 +1,13 @@
 // The thread pool. The caller opens a gate, works, closes the gate and waits only for the workers that came through,
 // so a worker that is asleep, descheduled or could not be started costs nothing but its help.
-#include "platform.h"
+#include "device.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "device.h"
-#include "quota.h"
+#include "processor.h"
+#include "system.h"
 
 // Waking a thread takes tens of microseconds, so workers stay up across the serial stretches of a run.
 #define SLEEP_WITHIN_RUN_AFTER_NS 1000000
@@ -36,7 +31,7 @@ typedef struct {
   // Per task, the unclaimed items of this worker's share, as `begin << 32 | end`.
   _Alignas(HAL_CACHE_LINE) _Atomic uint64_t shares[HAL_MAX_TASKS];
   hal_device* device;
-  pthread_t thread;
+  hal_thread thread;
 } worker_state;
 
 struct hal_device {
@@ -54,16 +49,10 @@ struct hal_device {
   uint32_t started_in;                               // The process generation that has the threads, or 0.
   uint32_t thread_count;
   atomic_bool has_sleepers;
-  pthread_mutex_t sleep_mutex;
-  pthread_cond_t wake_up;
+  hal_monitor sleepers;
 
   worker_state workers[];
 };
-
-uint32_t hal_process_generation = 1;
-
-static void note_fork(void) { ++hal_process_generation; }
-static void watch_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
 
 typedef struct {
   uint32_t pauses;
@@ -76,7 +65,7 @@ static int64_t spin(spinner* state, int64_t yield_after_ns) {
   if (++state->pauses % PAUSES_PER_CLOCK_READ) return 0;
   int64_t now = hal_now_ns();
   if (!state->since) state->since = now;
-  if (now - state->since > yield_after_ns) sched_yield();
+  if (now - state->since > yield_after_ns) hal_yield();
   return now - state->since;
 }
 
@@ -111,20 +100,20 @@ static void work(hal_device* device, uint32_t worker) {
 }
 
 static void sleep_until_woken(hal_device* device, uint64_t last_job) {
-  pthread_mutex_lock(&device->sleep_mutex);
+  hal_monitor_enter(&device->sleepers);
   // The caller opens the gate and then reads this flag; we do the reverse, so one of us sees the other.
   atomic_store(&device->has_sleepers, true);
-  if ((atomic_load(&device->gate) & GATE_JOB) == last_job) pthread_cond_wait(&device->wake_up, &device->sleep_mutex);
-  pthread_mutex_unlock(&device->sleep_mutex);
+  if ((atomic_load(&device->gate) & GATE_JOB) == last_job) hal_monitor_wait(&device->sleepers);
+  hal_monitor_leave(&device->sleepers);
 }
 
 static void announce_job(hal_device* device, uint64_t flags) {
   atomic_fetch_add(&device->gate, GATE_JOB_ONE | flags);
   if (!atomic_load(&device->has_sleepers)) return;
-  pthread_mutex_lock(&device->sleep_mutex);
+  hal_monitor_enter(&device->sleepers);
   atomic_store(&device->has_sleepers, false);
-  pthread_mutex_unlock(&device->sleep_mutex);
-  pthread_cond_broadcast(&device->wake_up);
+  hal_monitor_leave(&device->sleepers);
+  hal_monitor_wake_all(&device->sleepers);
 }
 
 // Returns the gate once it shows another job than `last_job`.
@@ -140,7 +129,7 @@ static uint64_t await_job(hal_device* device, uint64_t last_job) {
   }
 }
 
-static void* worker_main(void* argument) {
+static void worker_main(void* argument) {
   worker_state* self = argument;
   hal_device* device = self->device;
   hal_set_float_mode(HAL_KERNEL_FLOAT_MODE);
@@ -154,29 +143,19 @@ static void* worker_main(void* argument) {
       break;
     }
   }
-  return NULL;
 }
 
 // Also runs in a forked child, where whatever the parent's threads left behind means nothing.
 static void start_workers(hal_device* device) {
   atomic_store(&device->gate, 0);
   atomic_store(&device->has_sleepers, false);
-  pthread_mutex_init(&device->sleep_mutex, NULL);
-  pthread_cond_init(&device->wake_up, NULL);
+  hal_monitor_init(&device->sleepers);
   device->started_in = hal_process_generation;
-
-  // Workers inherit this mask, which leaves the program's signals to its own threads.
-  sigset_t blocked, previous;
-  sigfillset(&blocked);
-  static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
-  for (size_t i = 0; i < sizeof faults / sizeof *faults; ++i) sigdelset(&blocked, faults[i]);
-  pthread_sigmask(SIG_SETMASK, &blocked, &previous);
   for (device->worker_count = 1; device->worker_count < device->thread_count; ++device->worker_count) {
     worker_state* worker = &device->workers[device->worker_count];
     worker->device = device;
-    if (pthread_create(&worker->thread, NULL, worker_main, worker) != 0) break;
+    if (!hal_thread_start(&worker->thread, worker_main, worker)) break;
   }
-  pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
 // Equal item counts give equal shares, so a worker tends to read what it wrote in the dispatch before.
@@ -234,24 +213,16 @@ void hal_device_run(hal_device* device, hal_job_function function, void* context
 
 uint32_t hal_useful_thread_count(int64_t requested) {
   if (requested <= 1) return 1;
-  long cpus = 0;
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cpus = CPU_COUNT(&allowed);
-#endif
-  if (cpus < 1) cpus = sysconf(_SC_NPROCESSORS_ONLN);
+  int64_t cpus = hal_usable_cpu_count();
   if (cpus < 1) cpus = 1;
-  int64_t quota = hal_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
-  if (quota && quota < cpus) cpus = quota;
   return (uint32_t)(requested < cpus ? requested : cpus);
 }
 
 hal_device* hal_device_create(uint32_t thread_count) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watch_forks);
+  hal_watch_forks();
   if (thread_count == 0) thread_count = 1;
   size_t size = sizeof(hal_device) + thread_count * sizeof(worker_state);
-  hal_device* device = aligned_alloc(HAL_CACHE_LINE, size);
+  hal_device* device = hal_allocate_aligned(HAL_CACHE_LINE, size);
   if (!device) return NULL;
   memset(device, 0, size);
   device->thread_count = thread_count;
@@ -263,12 +234,10 @@ void hal_device_destroy(hal_device* device) {
   if (device->started_in == hal_process_generation) {
     atomic_store(&device->stopping, true);
     announce_job(device, 0);
-    for (uint32_t worker = 1; worker < device->worker_count; ++worker)
-      pthread_join(device->workers[worker].thread, NULL);
-    pthread_cond_destroy(&device->wake_up);
-    pthread_mutex_destroy(&device->sleep_mutex);
+    for (uint32_t worker = 1; worker < device->worker_count; ++worker) hal_thread_join(&device->workers[worker].thread);
+    hal_monitor_destroy(&device->sleepers);
   }
-  free(device);
+  hal_free_aligned(device);
 }
 
 uint32_t hal_device_thread_count(const hal_device* device) { return device->thread_count; }

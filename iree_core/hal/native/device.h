@@ -21,7 +21,4 @@ void hal_device_rest(hal_device* device);
 
 uint32_t hal_device_thread_count(const hal_device* device);
 
-// Differs between a process and its forked children, which inherit the locks of threads but not the threads. Never 0.
-extern uint32_t hal_process_generation;
-
 #endif

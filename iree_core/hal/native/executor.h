@@ -1,4 +1,4 @@
-// The task executor: devices and command buffers. Plain C11 and POSIX threads; nothing here knows Python.
+// The task executor: devices and command buffers. Plain C11 over `system.h`; nothing here knows Python.
 #ifndef HAL_EXECUTOR_H
 #define HAL_EXECUTOR_H
 

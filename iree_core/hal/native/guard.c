@@ -3,18 +3,12 @@
 // Each dispatch runs twice, on the calling thread and on copies: first with every binding starting at a page
 // boundary, then with every binding ending at one. Only the second run's results are kept. Bindings that overlap a
 // written one share its copy, so in-place kernels behave as usual.
-#include "platform.h"
-
-#include <pthread.h>
-#include <setjmp.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "commands.h"
 #include "instruments.h"
+#include "pages.h"
 
 // Wide enough to catch an access that is off by whole rows, and a multiple of any page size.
 #define GUARD_BYTES ((size_t)4 << 20)
@@ -32,41 +26,14 @@ typedef struct {
 } island;
 
 typedef struct {
-  sigjmp_buf escape;
-  char* volatile address;
-} fault_trap;
+  hal_commands* commands;
+  const hal_step* step;
+  hal_status status;
+} trapped_run;
 
-static pthread_mutex_t handler_mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct sigaction previous_segv, previous_bus;
-static _Thread_local fault_trap* volatile active_trap;
-
-static void restore_handlers(void) {
-  sigaction(SIGSEGV, &previous_segv, NULL);
-  sigaction(SIGBUS, &previous_bus, NULL);
-}
-
-static void on_fault(int signal, siginfo_t* info, void* context) {
-  (void)signal;
-  (void)context;
-  if (active_trap) {
-    active_trap->address = info->si_addr;
-    siglongjmp(active_trap->escape, 1);
-  }
-  restore_handlers();  // Another thread's fault: it happens again on return, and goes where it belongs.
-}
-
-static hal_status run_trapped(hal_commands* commands, const hal_step* step, fault_trap* trap) {
-  struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO};
-  pthread_mutex_lock(&handler_mutex);
-  sigaction(SIGSEGV, &action, &previous_segv);
-  sigaction(SIGBUS, &action, &previous_bus);
-  active_trap = trap;
-  volatile hal_status status = HAL_KERNEL_FAULTED;
-  if (sigsetjmp(trap->escape, 1) == 0) status = hal_run_step(commands, step);
-  active_trap = NULL;
-  restore_handlers();
-  pthread_mutex_unlock(&handler_mutex);
-  return status;
+static void run_trapped(void* argument) {
+  trapped_run* run = argument;
+  run->status = hal_run_step(run->commands, run->step);
 }
 
 static bool must_share(const island* a, const island* b) {
@@ -105,20 +72,20 @@ static void plan_islands(const hal_step* step, island* islands) {
 }
 
 static bool map_island(island* self, bool flush_right) {
-  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  size_t page = hal_page_size();
   size_t length = self->end - self->begin;
   size_t accessible = (length + page - 1) / page * page;
   self->mapping_length = accessible + 2 * GUARD_BYTES;
-  char* mapping = mmap(NULL, self->mapping_length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return false;
+  char* mapping = hal_reserve_pages(self->mapping_length);
+  if (!mapping) return false;
   self->mapping = mapping;
   char* pages = mapping + GUARD_BYTES;
   self->copy = flush_right ? pages + accessible - length : pages;
   if (length == 0) return true;
-  if (mprotect(pages, accessible, PROT_READ | PROT_WRITE) != 0) return false;
+  if (hal_protect_pages(pages, accessible, HAL_PAGES_WRITABLE) != 0) return false;
   memset(pages, POISON, accessible);
   if (self->begin) memcpy(self->copy, (const void*)self->begin, length);
-  return self->writes || mprotect(pages, accessible, PROT_READ) == 0;
+  return self->writes || hal_protect_pages(pages, accessible, HAL_PAGES_READ_ONLY) == 0;
 }
 
 static hal_status report_fault(hal_commands* commands, const hal_step* step, const island* islands, char* address) {
@@ -156,15 +123,15 @@ static hal_status run_on_islands(hal_commands* commands, const hal_step* step, i
   guarded.state.binding_ptrs = pointers;
   guarded.state.scratch = islands[count].copy;
   guarded.shared_steps = 0;
-  fault_trap trap;
-  hal_status status = run_trapped(commands, &guarded, &trap);
-  if (status == HAL_KERNEL_FAULTED) return report_fault(commands, &guarded, islands, trap.address);
+  trapped_run run = {commands, &guarded, HAL_OK};
+  void* address;
+  if (hal_catch_fault(run_trapped, &run, &address)) return report_fault(commands, &guarded, islands, address);
 
   for (size_t i = 0; flush_right && i < count; ++i) {
     size_t length = step->state.binding_lengths[i];
     if (step->bindings[i].writes && length) memcpy(step->state.binding_ptrs[i], pointers[i], length);
   }
-  return status;
+  return run.status;
 }
 
 static hal_status run_guarded(void* context, hal_commands* commands, size_t index, const hal_step* step) {
@@ -179,7 +146,7 @@ static hal_status run_guarded(void* context, hal_commands* commands, size_t inde
     plan_islands(step, islands);
     status = run_on_islands(commands, step, islands, pointers, flush_right);
     for (size_t i = 0; i < island_count; ++i) {
-      if (islands[i].mapping) munmap(islands[i].mapping, islands[i].mapping_length);
+      if (islands[i].mapping) hal_release_pages(islands[i].mapping, islands[i].mapping_length);
     }
   }
   free(pointers);

@@ -9,7 +9,7 @@ typedef struct {
 } hal_total;
 
 typedef struct {
-  int64_t command, start, nanoseconds;  // `start` is on the monotonic clock.
+  int64_t command, start, nanoseconds;  // `start` is on the clock of `hal_now_ns`.
 } hal_span;
 
 typedef struct {

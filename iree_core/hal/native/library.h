@@ -5,6 +5,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Generated code has the calling convention of Linux on every system, so that one library serves them all.
+#ifdef _WIN64
+#define HAL_KERNEL_ABI __attribute__((sysv_abi))
+#else
+#define HAL_KERNEL_ABI
+#endif
+
 enum { HAL_LIBRARY_VERSION = 0 };
 enum { HAL_SCRATCH_ALIGNMENT = 64 };
 
@@ -20,7 +27,7 @@ typedef struct {
 } hal_dispatch_state_v0;
 
 // Runs one workgroup. Returns 0 on success.
-typedef int (*hal_entry_point_v0)(const hal_dispatch_state_v0* state, const uint32_t* workgroup_id);
+typedef int (HAL_KERNEL_ABI *hal_entry_point_v0)(const hal_dispatch_state_v0* state, const uint32_t* workgroup_id);
 
 // The same in every version, and the first member of every library.
 typedef struct {
@@ -41,6 +48,6 @@ typedef struct {
 } hal_library_v0;
 
 // Returns the newest form of the library that is no newer than `max_version`, or NULL.
-typedef const hal_library_header* (*hal_library_query)(uint32_t max_version);
+typedef const hal_library_header* (HAL_KERNEL_ABI *hal_library_query)(uint32_t max_version);
 
 #endif

@@ -1,10 +1,10 @@
 // Runs a bound command buffer.
-#include "platform.h"
-
 #include <string.h>
 
 #include "commands.h"
 #include "device.h"
+#include "processor.h"
+#include "system.h"
 
 // How long loops run before the caller gets a chance to handle signals.
 #define SUSPEND_AFTER_NS 20000000

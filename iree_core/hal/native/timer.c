@@ -1,7 +1,6 @@
-#include "platform.h"
-
 #include "commands.h"
 #include "instruments.h"
+#include "system.h"
 
 static hal_status run_timed(void* context, hal_commands* commands, size_t index, const hal_step* step) {
   hal_timings* timings = context;

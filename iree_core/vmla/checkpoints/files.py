@@ -1,78 +1,97 @@
-"""Checkpoints on disk. At every moment of saving, the path holds the whole old checkpoint or the whole new one."""
+"""Checkpoints on disk. At every moment of saving, the path holds the whole old checkpoint or a whole new one."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import os
-import secrets
-import stat
 from collections.abc import Iterable, Mapping
 
+import xxhash
+
 from iree_core.dtypes import Array
+from iree_core.system import locks
+from iree_core.system.drafts import Replacement, real_path, replacing
+from iree_core.system.files import Folder, make_folder, open_regular, reachable
 from iree_core.vmla.checkpoints.bundles import INDEX_SUFFIX, Bundle, bundle_pieces, data_suffix
 from iree_core.vmla.checkpoints.slices import SlicesFile, file_pieces
 
+_SPARE = 2  # While the data is replaced, the index names a copy of it, as the first of this many shards.
+
 
 def open_checkpoint(path: bytes, *, may_be_bundle: bool) -> Bundle | SlicesFile:
-    if may_be_bundle and os.path.exists(path + INDEX_SUFFIX):
-        return Bundle(functools.cache(lambda suffix: _read(path + suffix)))
+    if may_be_bundle and os.path.exists(reachable(path + INDEX_SUFFIX)):
+        return _open_bundle(path)
     return SlicesFile(_read(path))
 
 
 def save_slices(path: bytes, tensors: Mapping[bytes, Array]) -> None:
-    _replace(path, file_pieces(tensors))
+    with replacing(path) as stream:
+        stream.writelines(file_pieces(tensors))
 
 
 def save_bundle(prefix: bytes, tensors: Mapping[bytes, Array]) -> None:
-    """Two files cannot be replaced at once. So the index first turns to a copy of the new data under another name."""
+    """Two files cannot be replaced at once. So the index first turns to a copy of the new data under another name.
+
+    Savers write side by side, and take turns only to rename.
+    """
+    with contextlib.ExitStack() as stack:
+
+        def write(suffix: bytes, pieces: Iterable[bytes], like: bytes | None = None) -> Replacement:
+            replacement = stack.enter_context(Replacement(prefix + suffix, like))
+            replacement.stream.writelines(pieces)
+            replacement.sync()
+            return replacement
+
+        @functools.cache
+        def drafts(shards: int) -> list[Replacement]:
+            data, index = bundle_pieces(tensors, shards)
+            return [write(data_suffix(0, shards), data, like=prefix + data_suffix(0, 1)), write(INDEX_SUFFIX, index)]
+
+        def steps() -> list[Replacement]:
+            return [*drafts(_SPARE), *drafts(1)] if _has_one_shard(prefix) else drafts(1)
+
+        folder, name = os.path.split(real_path(prefix + INDEX_SUFFIX))
+        make_folder(folder, "usual")
+        steps()
+        # Some file systems ignore case.
+        with locks.exclusively(Folder(folder), xxhash.xxh3_64_hexdigest(os.fsencode(name.casefold())), "usual"):
+            for step in steps():
+                step.commit()
+            with contextlib.suppress(FileNotFoundError, PermissionError):  # On Windows, a reader may have it open.
+                os.remove(reachable(prefix + data_suffix(0, _SPARE)))
+
+
+def _has_one_shard(prefix: bytes) -> bool:
     try:
-        is_in_use = Bundle(lambda suffix: _read(prefix + suffix)).shards == 1
+        return Bundle(lambda suffix: _read(prefix + suffix)).shards == 1
     except (OSError, ValueError):
-        is_in_use = False
-    for shards in (2, 1) if is_in_use else (1,):
-        data, index = bundle_pieces(tensors, shards)
-        _replace(prefix + data_suffix(0, shards), data, like=prefix + data_suffix(0, 1))
-        _replace(prefix + INDEX_SUFFIX, index)
-    with contextlib.suppress(FileNotFoundError):
-        os.remove(prefix + data_suffix(0, 2))
+        return False
 
 
-def _require_regular(path: bytes) -> os.stat_result:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise ValueError("it is not a regular file")
-    return status
+def _open_bundle(prefix: bytes) -> Bundle:
+    """The index and the first file of data, both of one save, even while others are saving."""
+    contents: dict[bytes, bytes] = {}
+
+    def read(suffix: bytes) -> bytes:
+        if suffix not in contents:
+            contents[suffix] = _read(prefix + suffix)
+        return contents[suffix]
+
+    while True:
+        with contextlib.ExitStack() as stack:
+            index = stack.enter_context(open_regular(prefix + INDEX_SUFFIX))
+            contents[INDEX_SUFFIX] = index.readall()
+            bundle, data = Bundle(read), None
+            with contextlib.suppress(OSError):  # Reading a tensor reports that.
+                data = stack.enter_context(open_regular(prefix + data_suffix(0, bundle.shards)))
+            # No saver touches the data that the index names before it has replaced the index.
+            if os.path.samestat(os.fstat(index.fileno()), os.stat(reachable(prefix + INDEX_SUFFIX))):
+                if data:
+                    contents[data_suffix(0, bundle.shards)] = data.readall()
+                return bundle
 
 
 def _read(path: bytes) -> bytes:
-    _require_regular(path)
-    with open(path, "rb") as file:
-        return file.read()
-
-
-def _replace(path: bytes, pieces: Iterable[bytes], like: bytes | None = None) -> None:
-    """The new file keeps the permissions of the old, or of the one that it is to be `like`. A link is followed."""
-    path = os.path.realpath(path)
-    mode = stat.S_IMODE(_require_regular(like or path).st_mode) if os.path.exists(like or path) else None
-    folder = os.path.dirname(path)
-    temporary = os.path.join(folder, b".checkpoint-" + secrets.token_hex(8).encode())
-    try:
-        with open(temporary, "xb", opener=functools.partial(os.open, mode=0o666 if mode is None else mode)) as file:
-            if mode is not None:
-                with contextlib.suppress(OSError):  # Memory cards have no permissions.
-                    os.fchmod(file.fileno(), mode)
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.remove(temporary)
-        raise
-    with contextlib.suppress(OSError):  # Not every file system can make a folder's entries durable.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    with open_regular(path) as file:
+        return file.readall()

@@ -9,18 +9,18 @@ from __future__ import annotations
 
 import os
 import shutil
-import signal
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
+
+from iree_core.system import processes
 
 # Those two files spell these out too. Names that start with TFLITE_SHIM_ would change the cache's keys.
 _HOOK_VARIABLE = "_TFLITE_SHIM_HOOK"
 _TENSORFLOW_VARIABLE = "_TFLITE_SHIM_AS_TENSORFLOW"
 
 _HOOK = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook", "sitecustomize.py")
-_LONGEST_SHEBANG = 256
 
 
 def find_command(target: str) -> list[str]:
@@ -28,7 +28,7 @@ def find_command(target: str) -> list[str]:
     if os.path.exists(os.path.join(target, "__main__.py")):
         return [sys.executable, "--", target]
     if os.path.exists(target) and not os.path.isdir(target):
-        return [os.path.abspath(target)] if _is_other_program(target) else [sys.executable, "--", target]
+        return [os.path.abspath(target)] if processes.is_other_program(target) else [sys.executable, "--", target]
     # The second place serves a virtual environment that is not activated.
     command = shutil.which(target) or shutil.which(target, path=sysconfig.get_path("scripts"))
     if command is None:
@@ -42,20 +42,9 @@ def become(command: Sequence[str], *, as_tensorflow: bool = False) -> NoReturn:
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths)), _HOOK_VARIABLE: _HOOK}
     if as_tensorflow:
         environment[_TENSORFLOW_VARIABLE] = "1"
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execve(command[0], list(command), environment)
+    processes.become(command, environment)
 
 
 def without_aliases(environment: Mapping[str, str]) -> dict[str, str]:
     """The environment for a child process that must get the real TFLite."""
     return {name: value for name, value in environment.items() if name not in (_HOOK_VARIABLE, _TENSORFLOW_VARIABLE)}
-
-
-def _is_other_program(path: str) -> bool:
-    """Whether a file is a binary, or a script that names an interpreter other than Python."""
-    if path.endswith(".py") or not os.path.isfile(path) or not os.access(path, os.X_OK):
-        return False
-    with open(path, "rb") as file:
-        start = file.readline(_LONGEST_SHEBANG)
-    return start.startswith(b"\x7fELF") or (start.startswith(b"#!") and b"python" not in start)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 import io
-import mmap
 import zlib
 from typing import IO, TYPE_CHECKING, NamedTuple
+
+from iree_core.system.memory import map_file
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -64,7 +65,7 @@ class Section(io.RawIOBase):
         source = self.source
         if isinstance(source, io.BytesIO):
             return memoryview(source.getvalue())[self.start : self.start + self.size]
-        return memoryview(mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ))[self.start : self.start + self.size]
+        return memoryview(map_file(source))[self.start : self.start + self.size]
 
     def read(self, size: int | None = -1, /) -> bytes:
         rest = max(0, self.size - self._position)

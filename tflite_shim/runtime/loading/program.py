@@ -22,7 +22,7 @@ from tflite_shim.file.paths import model_in, open_model, read_head
 from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
-from tflite_shim.runtime.loading.keys import build_key, key
+from tflite_shim.runtime.loading.keys import build_key, key, still_builds
 from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, read_aligned
 from tflite_shim.runtime.loading.weights import Pack, PackWriter, open_pack
 
@@ -88,7 +88,8 @@ class ModelProgram(Program):
     def __init__(self, file: ModelFile, reference: bool, *, uses_cache: bool = True) -> None:
         self.file, self._reference, self._uses_cache = file, reference, uses_cache
         self._model: Model | None = None
-        self._prefix = f"{file.digest}-{build_key()}"
+        self._build = build_key()
+        self._prefix = f"{file.digest}-{self._build}"
         name = self._prefix + cache.MODULE
         description = self._load(name) or self._describe(name)
         self.interface = interface.decode(description.attributes[interface.ATTRIBUTE])
@@ -186,8 +187,8 @@ class ModelProgram(Program):
         self._keep(name, functools.partial(write_module, module, python_code=True), sum(map(len, module.rodata)))
 
     def _keep(self, name: str, write: Callable[[IO[bytes]], None], size: int) -> None:
-        if self._uses_cache:
-            cache.write_entry(name, write, size=size, private=self.file.private)
+        if self._uses_cache and still_builds(self._build):
+            cache.write_entry(name, write, size=size, is_public=self.file.is_public)
 
 
 class ModuleProgram(Program):

@@ -8,7 +8,6 @@ checksum that covers the pack's name too. Large tables that need no packing are 
 from __future__ import annotations
 
 import functools
-import mmap
 import struct
 import weakref
 from collections.abc import Callable
@@ -18,6 +17,7 @@ import numpy as np
 import xxhash
 
 from iree_core.hal.buffers import ALIGNMENT, Buffer
+from iree_core.system import memory
 from tflite_shim import cache
 from tflite_shim.runtime.loading.model_file import Content, ModelFile, add_to_checksum, map_entry
 
@@ -94,9 +94,9 @@ class PackWriter:
         size = self._new_size + len(self._new) * _INDEX_ROW.size + 2 * _NUMBER.size
         keep(name, functools.partial(self._write, name), size)
         if (pack := open_pack(name, self._model)) is None:
-            memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-            self._write(name, memory)
-            pack = _open_packs[name] = Pack(name, memory)
+            content = memory.allocate(size)
+            self._write(name, content)
+            pack = _open_packs[name] = Pack(name, content)
         return pack
 
     def _write(self, name: str, stream: Any) -> None:

@@ -1,15 +1,17 @@
 #include "lock.h"
 
-#include <pthread.h>
+#include <stdint.h>
 
-static unsigned long forks;
-
-static void count_fork(void) { ++forks; }
+// The executor's `hal_process_generation`.
+static const uint32_t* generation;
 
 int lock_watch_forks(void) {
-  if (pthread_atfork(NULL, NULL, count_fork) == 0) return 0;
-  PyErr_NoMemory();
-  return -1;
+  PyObject* device = PyImport_ImportModule("iree_core.hal.device");
+  PyObject* address = device ? PyObject_CallMethod(device, "process_generation_address", NULL) : NULL;
+  generation = address ? PyLong_AsVoidPtr(address) : NULL;
+  Py_XDECREF(address);
+  Py_XDECREF(device);
+  return generation ? 0 : -1;
 }
 
 // Other threads do not exist in a forked child. One may have been inside the old mutex, so that is left alone.
@@ -19,13 +21,13 @@ static bool recover_from_fork(Lock* lock, unsigned long thread) {
   if (lock->owner != thread) lock->depth = 0;
   if (lock->depth) PyThread_acquire_lock(fresh, NOWAIT_LOCK);
   lock->mutex = fresh;
-  lock->forks = forks;
+  lock->generation = *generation;
   return true;
 }
 
 bool lock_try_acquire(Lock* lock) {
   unsigned long thread = PyThread_get_thread_ident();
-  if (lock->forks != forks && !recover_from_fork(lock, thread)) return false;
+  if (lock->generation != *generation && !recover_from_fork(lock, thread)) return false;
   bool held = lock->depth && lock->owner == thread;
   if (!held && !PyThread_acquire_lock(lock->mutex, NOWAIT_LOCK)) return false;
   lock->owner = thread;
@@ -62,7 +64,7 @@ static PyObject* lock_exit(Lock* self, PyObject* const* Py_UNUSED(arguments), Py
 static PyObject* lock_new(PyTypeObject* type, PyObject* Py_UNUSED(arguments), PyObject* Py_UNUSED(keywords)) {
   Lock* self = (Lock*)type->tp_alloc(type, 0);
   if (!self) return NULL;
-  self->forks = forks;
+  self->generation = *generation;
   self->mutex = PyThread_allocate_lock();
   if (self->mutex) return (PyObject*)self;
   Py_DECREF(self);
@@ -70,7 +72,7 @@ static PyObject* lock_new(PyTypeObject* type, PyObject* Py_UNUSED(arguments), Py
 }
 
 static void lock_dealloc(Lock* self) {
-  if (self->mutex && self->forks == forks) PyThread_free_lock(self->mutex);
+  if (self->mutex && self->generation == *generation) PyThread_free_lock(self->mutex);
   Py_TYPE(self)->tp_free(self);
 }
 

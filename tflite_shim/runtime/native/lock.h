@@ -12,7 +12,7 @@ typedef struct {
   PyThread_type_lock mutex;
   unsigned long owner;
   unsigned long depth;
-  unsigned long forks;  // How many forks had led to the process that last used it.
+  unsigned long generation;  // That of the process that last used it.
 } Lock;
 
 extern PyTypeObject lock_type;

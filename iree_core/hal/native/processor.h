@@ -1,13 +1,8 @@
-// The few things that differ between CPUs and systems. Include it first: it selects the system's interfaces.
-#ifndef HAL_PLATFORM_H
-#define HAL_PLATFORM_H
-
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
+// The few instructions that differ between CPUs.
+#ifndef HAL_PROCESSOR_H
+#define HAL_PROCESSOR_H
 
 #include <stdint.h>
-#include <time.h>
 
 #if defined(__x86_64__)
 
@@ -36,22 +31,5 @@ static inline void hal_pause(void) { __asm__ volatile("isb"); }
 #else
 #error "The executor supports x86-64 and AArch64"
 #endif
-
-static inline int64_t hal_read_clock(clockid_t clock) {
-  struct timespec time;
-  clock_gettime(clock, &time);
-  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
-static inline int64_t hal_now_ns(void) { return hal_read_clock(CLOCK_MONOTONIC); }
-
-// Right to a few milliseconds, and cheap enough to read on every turn of a loop.
-static inline int64_t hal_rough_now_ns(void) {
-#ifdef CLOCK_MONOTONIC_COARSE
-  return hal_read_clock(CLOCK_MONOTONIC_COARSE);
-#else
-  return hal_now_ns();
-#endif
-}
 
 #endif

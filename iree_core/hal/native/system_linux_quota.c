@@ -1,11 +1,13 @@
-#include "platform.h"
-
-#include "quota.h"
+// The CPU time that control groups grant this process, as `docker run --cpus` and Kubernetes limits set it.
+#ifdef __linux__
+#define _GNU_SOURCE 1
 
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "system.h"
 
 // Reads up to two numbers. One that is missing, or is the word "max", keeps its value.
 static void read_numbers(const char* folder, const char* name, long long* first, long long* second) {
@@ -66,3 +68,5 @@ int64_t hal_cpu_quota(const char* membership, const char* root) {
   fclose(file);
   return quota;
 }
+
+#endif
