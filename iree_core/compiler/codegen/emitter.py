@@ -29,8 +29,7 @@ class Emitter:
 
     def __init__(self, symbol: str, target: Target) -> None:
         self.target = target
-        attributes = f'nounwind "tune-cpu"="{target.cpu}" "prefer-vector-width"="512"'
-        self.ir = ModuleText(target.triple, symbol, llvm_type(I32), [POINTER, POINTER], attributes)
+        self.ir = ModuleText(target.triple, symbol, llvm_type(I32), [POINTER, POINTER], target.function_attributes)
         self._constants: dict[tuple[str, DType, int], Vector] = {}
         self._emitted: dict[tuple[Block, str], LlvmValue] = {}
 

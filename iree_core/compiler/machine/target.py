@@ -109,19 +109,26 @@ class Target:
         return "f16c" in self.features or not self.is_x86
 
     @property
-    def is_early_arm(self) -> bool:
-        """Whether this may be a Cortex-A53 or A72, as in a Raspberry Pi 3 or 4."""
-        return "neon" in self.features and "dotprod" not in self.features
-
-    @property
     def llvm_cpu(self) -> str:
         """One that brings no features of its own."""
         return "x86-64" if self.is_x86 else "generic"
 
     @property
     def llvm_features(self) -> frozenset[str]:
-        """With those that avoid the errata of CPUs which may run this code."""
-        return self.features.union(["fix-cortex-a53-835769"] if self.is_early_arm else [])
+        """With those that suit the code to every system and CPU that may run it. On macOS, x18 is the system's."""
+        if self.is_x86:
+            return self.features
+        return self.features.union(["reserve-x18"], [] if "dotprod" in self.features else ["fix-cortex-a53-835769"])
+
+    @property
+    def function_attributes(self) -> str:
+        """The same on every system, so that one module file serves them all.
+
+        Windows grows a stack one page at a time, and may overwrite what lies below its pointer. Apple's ABI has x29
+        always address a frame record.
+        """
+        stack = 'noredzone "probe-stack"="inline-asm"' + ("" if self.is_x86 else ' "frame-pointer"="all"')
+        return f'nounwind {stack} "tune-cpu"="{self.cpu}" "prefer-vector-width"="512"'
 
     def lanes(self, dtype: DTypeLike) -> int:
         """How many elements fill a vector register."""
