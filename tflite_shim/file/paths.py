@@ -84,6 +84,13 @@ def model_paths(path: ModelPath) -> list[str]:
         return [model.path for model in models] if len(models) > 1 else [os.fsdecode(path)]
 
 
+def is_bundled(path: ModelPath) -> bool:
+    """Whether the path names a bundle or leads into one."""
+    stream, _ = _open_outermost(path)
+    with stream:
+        return is_bundle(read_head(stream))
+
+
 def outer_file(path: ModelPath) -> str:
     """The file on disk that a path names or leads into, or else the path."""
     return _split(os.fsdecode(path))[0]

@@ -20,6 +20,7 @@ from tflite_shim.commands.measurement.driver import Driver, Invocation
 from tflite_shim.commands.measurement.invocations import invocation_for
 from tflite_shim.file.metadata.reader import read_metadata
 from tflite_shim.file.metadata.records import Metadata
+from tflite_shim.file.paths import outer_file
 
 Shapes = list[tuple[str | None, tuple[int, ...]]]
 SHAPE_HELP = "input shapes such as 8,32,32,3; join those of several inputs with ':', each optionally NAME=SHAPE"
@@ -35,7 +36,9 @@ class Invoke(NamedTuple):
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .tflite file, or a compiled .tfsm module")
+    parser.add_argument(
+        "model", metavar="MODEL", help="a .tflite file, a compiled .tfsm module, or a model in a bundle"
+    )
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -99,7 +102,7 @@ def protect_files(
     arguments: argparse.Namespace, read: Sequence[str | Path | None], written: Sequence[Path | None]
 ) -> None:
     """Refuses to write over one of the files in `read`, or over an input file."""
-    sources = [Path(file) for file in read if file] + [split_item(item)[1] for item in arguments.input]
+    sources = [Path(outer_file(file)) for file in read if file] + [split_item(item)[1] for item in arguments.input]
     for target in written:
         if target and target.exists() and any(source.exists() and source.samefile(target) for source in sources):
             raise ValueError(f"{target} is read by this command, so it cannot be written too; choose another name")

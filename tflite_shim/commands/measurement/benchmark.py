@@ -9,6 +9,7 @@ from tflite_shim.commands.measurement.driver import Driver, Invocation
 from tflite_shim.commands.measurement.oracle import NoOracle, Oracle, OracleCrash, OracleError
 from tflite_shim.commands.measurement.startup import Startup, measure_startup
 from tflite_shim.commands.measurement.timing import Race, race
+from tflite_shim.file.paths import is_bundled
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ def benchmark(
             needs_genai = any(name.startswith("odml.update_") for name in program.interface.custom_operators)
             latency = race(ours, oracle, invocation, seconds)
             theirs = measure_startup(oracle.module, model, threads, invocation, needs_genai=needs_genai)
+            if is_bundled(model):
+                note = "TFLite opens no bundles, so its starts include receiving the model's bytes through a pipe."
         except RuntimeError as error:
             note = f"TFLite could not run the model: {error}"
     latency = latency or race(ours, None, invocation, seconds)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from iree_core.dtypes import Array
+from tflite_shim.file.paths import is_bundled, open_model
 
 _LEAST_CALLS = 3
 
@@ -33,6 +34,14 @@ def _with_genai_operators(module: ModuleType) -> Callable[..., Any]:
     return cast("Callable[..., Any]", module.Interpreter)
 
 
+def model_source(module: str, path: str) -> dict[str, Any]:
+    """The argument that gives the model to this module's `Interpreter`. TFLite's opens no bundles."""
+    if module.partition(".")[0] == "tflite_shim" or not is_bundled(path):
+        return {"model_path": path}
+    with open_model(path) as stream:
+        return {"model_content": stream.read()}
+
+
 class Driver:
     def __init__(self, module: ModuleType) -> None:
         self._module = module
@@ -43,7 +52,7 @@ class Driver:
         # LiteRT's cache updates need its registerer. That also adds a faulty attention kernel, which XNNPACK replaces.
         create = _with_genai_operators(self._module) if kernel_set == "AUTO" else self._module.Interpreter
         self.interpreter = create(
-            model_path=path,
+            **model_source(self._module.__name__, path),
             num_threads=threads,
             experimental_op_resolver_type=self._module.OpResolverType[kernel_set],
             experimental_preserve_all_tensors=keep_tensors,

@@ -9,7 +9,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-from tflite_shim.commands.measurement.driver import Invocation
+from tflite_shim.commands.measurement.driver import Invocation, model_source
 from tflite_shim.commands.measurement.oracle import child_environment
 
 _RUNS = 3
@@ -17,13 +17,13 @@ _RUNS = 3
 # It imports nothing of ours unless we are the module under test.
 _FIRST_RESULT = """
 import importlib, pickle, re, sys
-module, path, threads, signature, inputs, needs_genai = pickle.load(sys.stdin.buffer)
+module, source, threads, signature, inputs, needs_genai = pickle.load(sys.stdin.buffer)
 api = importlib.import_module(module)
 if needs_genai:
     registerer = importlib.import_module(api.__package__ + ".pywrap_genai_ops").GenAIOpsRegisterer
-    interpreter = api.InterpreterWithCustomOps([registerer], model_path=path, num_threads=threads)
+    interpreter = api.InterpreterWithCustomOps([registerer], **source, num_threads=threads)
 else:
-    interpreter = api.Interpreter(path, num_threads=threads)
+    interpreter = api.Interpreter(**source, num_threads=threads)
 if signature:
     interpreter.get_signature_runner(signature)(**inputs)
 else:
@@ -51,7 +51,9 @@ def measure_startup(
     module: str, path: str, threads: int, invocation: Invocation, *, needs_genai: bool = False
 ) -> Startup:
     """The warm figures are the best of a few runs."""
-    request = pickle.dumps((module, path, threads, invocation.signature, invocation.inputs, needs_genai))
+    request = pickle.dumps(
+        (module, model_source(module, path), threads, invocation.signature, invocation.inputs, needs_genai)
+    )
     with tempfile.TemporaryDirectory() as cache:
         (first, _), *warm = [_launch(request, cache) for _ in range(1 + _RUNS)]
     return Startup(first, min(ms for ms, _ in warm), min(mib for _, mib in warm))

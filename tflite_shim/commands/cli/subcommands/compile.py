@@ -12,7 +12,7 @@ EXAMPLE = "tflite-shim compile model.tflite -o model.tfsm --target aarch64"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .tflite file")
+    parser.add_argument("model", metavar="MODEL", help="a .tflite file, or a model in a bundle")
     parser.add_argument("-o", "--output", metavar="FILE", type=options.output_file, required=True, help="the module")
     ahead_of_time.add_arguments(parser)
 

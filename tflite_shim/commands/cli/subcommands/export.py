@@ -16,7 +16,7 @@ EXAMPLE = "tflite-shim export model.tflite -o library && make -C library"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("models", metavar="MODEL", nargs="+", help=".tflite files")
+    parser.add_argument("models", metavar="MODEL", nargs="+", help=".tflite files, or models in bundles")
     parser.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder, created if need be")
     ahead_of_time.add_arguments(parser)
 

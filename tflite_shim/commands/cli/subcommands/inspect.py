@@ -1,6 +1,6 @@
 """Shows a model's inputs, outputs, signatures, metadata and operators, and what is unsupported or runs on NumPy.
 
-It compiles no kernels, unless it is asked to dump their code.
+Of a bundle it lists the contents. It compiles no kernels, unless it is asked to dump their code.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from tflite_shim.commands.cli.metadata import print_metadata
 from tflite_shim.commands.cli.terminal import Terminal
 from tflite_shim.commands.comparison.families import families
 from tflite_shim.commands.inputs.ports import Ports
+from tflite_shim.file.paths import open_bundle
 from tflite_shim.interpreter import Interpreter
 
 SUMMARY = "describe a model"
@@ -30,22 +31,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
-    interpreter = Interpreter(arguments.model)
-    main = options.resized(Ports.of(interpreter), arguments.shape)
     report: dict[str, Any] = {"model": arguments.model}
-    metadata = options.metadata_for(arguments.model, interpreter, main, terminal)
-    with terminal.progress(arguments.model):
-        if arguments.dump:
-            report |= {"stage": arguments.dump, "text": "\n".join(inspection.dump(interpreter, main, arguments.dump))}
-        else:
-            report |= inspection.describe(interpreter, main, metadata)
+    with open_bundle(arguments.model) as bundle:
+        describes_model = bundle is None or len(bundle.models()) == 1 or arguments.dump or arguments.shape
+        if bundle:
+            report["contents"] = [
+                {"path": bundle.path_to(each), "kind": each.kind.value, "bytes": each.size} for each in bundle.walk()
+            ]
+    if describes_model:
+        report |= _describe(arguments, terminal)
     if arguments.json:
         terminal.json(report)
     elif arguments.dump:
         terminal.text(report["text"])
     else:
-        _print_description(report, terminal)
+        if "contents" in report:
+            _print_contents(report, terminal)
+        if describes_model:
+            _print_description(report, terminal)
     return 0
+
+
+def _describe(arguments: argparse.Namespace, terminal: Terminal) -> dict[str, Any]:
+    interpreter = Interpreter(arguments.model)
+    main = options.resized(Ports.of(interpreter), arguments.shape)
+    metadata = options.metadata_for(arguments.model, interpreter, main, terminal)
+    with terminal.progress(arguments.model):
+        if arguments.dump:
+            return {"stage": arguments.dump, "text": "\n".join(inspection.dump(interpreter, main, arguments.dump))}
+        return inspection.describe(interpreter, main, metadata)
+
+
+def _print_contents(report: Mapping[str, Any], terminal: Terminal) -> None:
+    models = [each["path"] for each in report["contents"] if each["kind"] == "model"]
+    terminal.line(f"{report['model']}: a bundle of {len(models)} model(s)", "bold")
+    rows = ([each["path"], each["kind"], f"{each['bytes']:,}"] for each in report["contents"])
+    terminal.table(["Path", "Kind", "Bytes"], rows, 2)
+    terminal.line()
+    if len(models) > 1:
+        terminal.line(f"A path leads to each, as in {report['model']}/{models[0]}")
 
 
 def _print_description(report: Mapping[str, Any], terminal: Terminal) -> None:
