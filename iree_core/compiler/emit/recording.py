@@ -24,15 +24,14 @@ class Recording:
         self.slots: dict[Storage | GlobalHandle, int] = {}  # A global holds constants.
         self._resources, self._recorder = resources, Recorder()
         self._labels = defaultdict[Label, hal_recorder.Label](self._recorder.new_label)
-        self._since_barrier: list[Dispatch] = []
-        for command in segment.commands:
-            self._record(command)
+        for job in jobs_of(segment):
+            for command in job:
+                self._record(command, barrier=command is job[0])
         self.blob = self._recorder.finish()
 
-    def _record(self, command: Command) -> None:
-        recorder, label = self._recorder, ", ".join(f"{origin.name} {origin.node}" for origin in command.origins)
+    def _record(self, command: Command, *, barrier: bool) -> None:
+        recorder, label = self._recorder, label_of(command)
         bindings = [self._binding(view, writes) for view, writes in accesses(command)]
-        barrier = self._needs_barrier(command)
         match command:
             case Dispatch():
                 origins = command.origins
@@ -59,16 +58,6 @@ class Recording:
             case Jump():
                 recorder.jump(self._labels[command.target])
 
-    def _needs_barrier(self, command: Command) -> bool:
-        """Whether the command must wait for those before it."""
-        earlier = self._since_barrier
-        if not isinstance(command, Dispatch):
-            earlier.clear()
-            return True
-        barrier = not 0 < len(earlier) < _MAX_CONCURRENT_DISPATCHES or any(_conflict(command, e) for e in earlier)
-        self._since_barrier = [command] if barrier else [*earlier, command]
-        return barrier
-
     def _operand(self, dim: Dim) -> Operand:
         return Parameter(self.parameters.setdefault(dim, len(self.parameters))) if isinstance(dim, Expr) else int(dim)
 
@@ -77,6 +66,23 @@ class Recording:
         holder, base = self._resources.place_of(view.storage) if is_constant else (view.storage, 0)
         slot = self.slots.setdefault(holder, len(self.slots))
         return Binding(slot, self._operand(base + view.offset), self._operand(view.length), writes)
+
+
+def jobs_of(segment: Segment) -> list[list[Command]]:
+    """The commands, in runs that need not wait for each other."""
+    jobs: list[list[Command]] = []
+    for command in segment.commands:
+        job = jobs[-1] if jobs else []
+        has_room = 0 < len(job) < _MAX_CONCURRENT_DISPATCHES and isinstance(job[0], Dispatch)
+        if has_room and isinstance(command, Dispatch) and not any(_conflict(command, other) for other in job):
+            job.append(command)
+        else:
+            jobs.append([command])
+    return jobs
+
+
+def label_of(command: Command) -> str:
+    return ", ".join(f"{origin.name} {origin.node}" for origin in command.origins)
 
 
 def _conflict(a: Command, b: Command) -> bool:

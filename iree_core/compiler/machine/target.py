@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
-import platform
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from iree_core.compiler.frozen import frozen
-from iree_core.hal.cpu import host_features
+from iree_core.hal.cpu import data_cache_bytes, host_architecture, host_features
 
 _X86_V2 = frozenset({"sse4.2", "popcnt"})
 _X86_V3 = _X86_V2 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2"}
@@ -143,24 +141,10 @@ def _detect_host() -> Target:
     for level, (required, optional) in _LEVELS.items():
         if required <= present:
             target = Target.named("+".join([level, *sorted(optional & present)]))
-            sizes = _data_cache_sizes()
             return replace(
                 target,
                 cpu=binding.get_host_cpu_name(),
-                l1_bytes=sizes.get(1, target.l1_bytes),
-                l2_bytes=sizes.get(2, target.l2_bytes),
+                l1_bytes=data_cache_bytes(1) or target.l1_bytes,
+                l2_bytes=data_cache_bytes(2) or target.l2_bytes,
             )
-    raise RuntimeError(f"cannot generate code for this {platform.machine()} CPU: x86-64-v2 or AArch64 is required")
-
-
-def _data_cache_sizes() -> dict[int, int]:
-    """Bytes by cache level, as far as the system tells."""
-    sizes = {}
-    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
-        try:
-            kind, level, size = ((cache / name).read_text().strip() for name in ("type", "level", "size"))
-            if kind != "Instruction" and (kibibytes := int(size.removesuffix("K"))):
-                sizes[int(level)] = kibibytes << 10
-        except (OSError, ValueError):
-            continue
-    return sizes
+    raise RuntimeError(f"cannot generate code for this {host_architecture()} CPU: x86-64-v2 or AArch64 is required")

@@ -18,8 +18,8 @@ def write_c_module(module: Module, prefix: str, directory: Path) -> Path:
     """
     emitter = ModuleEmitter(module, prefix)
     source = directory / f"{prefix}.c"
-    source.write_text(emitter.source())
-    source.with_suffix(".h").write_text(emitter.header())
+    source.write_text(emitter.source(), "utf-8", newline="\n")
+    source.with_suffix(".h").write_text(emitter.header(), "utf-8", newline="\n")
     with (directory / emitter.rodata_file_name).open("wb") as stream:
         stream.writelines(emitter.rodata_chunks())
     return source
