@@ -2,3 +2,8 @@
 
 Import what you need from `files`, `drafts`, `locks`, `memory`, `forks` and `processes`.
 """
+
+import sys
+
+NEEDS_PORTABLE_KERNELS = sys.platform != "linux"
+"""Windows needs stack probes and overwrites the red zone, and macOS overwrites the register x18."""

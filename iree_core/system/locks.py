@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from iree_core.system import forks
+from iree_core.system import forks, memory
 from iree_core.system.files import Audience, Folder
 
 PATIENCE_SECONDS = 5.0
@@ -113,7 +113,8 @@ def _beating(folder: Folder, name: str) -> Iterator[None]:
     thread = threading.Thread(target=beat, name="lock", daemon=True)
     try:
         with contextlib.suppress(RuntimeError):  # No thread starts while Python shuts down, or past a limit.
-            thread.start()
+            if memory.has_room_for_threads(2):  # The work itself comes first.
+                thread.start()
         yield
     finally:
         ended.set()

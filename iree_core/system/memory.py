@@ -12,6 +12,8 @@ from typing import IO, Any
 
 import numpy as np
 
+_THREAD_BYTES = 256 << 20  # A stack, the heap that glibc reserves for each thread, and something to work with.
+
 if sys.platform == "win32":
 
     def allocate(size: int) -> mmap.mmap:
@@ -83,6 +85,15 @@ def has_room(size: int) -> bool:
         except OSError:
             return False
     return True
+
+
+def require_room(size: int, purpose: str) -> None:
+    if not has_room(size):
+        raise MemoryError(f"{purpose} needs {size >> 20} MiB more, which the limit on this process's memory forbids")
+
+
+def has_room_for_threads(count: int) -> bool:
+    return has_room(count * _THREAD_BYTES)
 
 
 def _address(mapping: mmap.mmap) -> int:

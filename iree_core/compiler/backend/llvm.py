@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -21,9 +20,12 @@ from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.machine.builders import builder_for
 from iree_core.compiler.machine.target import Target
 from iree_core.hal.device import Device
+from iree_core.system import forks, memory
 
 _CACHED_KERNELS = 2048
 _MOST_THREADS = 4  # Building IR holds the GIL for about a third of a kernel's time, so more would only wait.
+# LLVM aborts the process when an allocation fails. It takes about 2 MiB, and 30 bytes for each character of IR.
+_LEAST_ROOM, _ROOM_PER_CHARACTER = 16 << 20, 100
 
 _idle_machines: dict[Target, list[binding.TargetMachine]] = {}
 # Threads take turns at everything before code generation. Were they to share the GIL instead, each short call into
@@ -36,7 +38,7 @@ def _renew_lock() -> None:
     _preparing = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+forks.in_each_child(_renew_lock)
 
 
 def compile_kernels(kernels: Sequence[Kernel], target: Target) -> list[tuple[str, bytes]]:
@@ -111,6 +113,7 @@ def _compile_kernel(kernel: Kernel, target: Target) -> tuple[str, bytes]:
 def _parsed(text: str, target: Target) -> Iterator[tuple[binding.TargetMachine, binding.ModuleRef]]:
     """A module in a context of its own, with a target machine that no other thread is using."""
     with _preparing:
+        memory.require_room(_LEAST_ROOM + _ROOM_PER_CHARACTER * len(text), "generating code")
         _set_up_llvm()
         idle = _idle_machines.setdefault(target, [])
         machine = idle.pop() if idle else _create_machine(target)
@@ -148,4 +151,5 @@ def _create_machine(target: Target) -> binding.TargetMachine:
 
 
 def _usable_cores() -> int:
-    return Device(_MOST_THREADS).num_threads
+    cores = Device(_MOST_THREADS).num_threads
+    return cores if memory.has_room_for_threads(cores) else 1

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from iree_core.system import processes
 from tflite_shim.commands.cli.subcommands import COMMANDS, load_command
 from tflite_shim.commands.cli.terminal import USAGE_ERROR, Terminal
 from tflite_shim.commands.errors import USER_ERRORS
@@ -29,6 +29,7 @@ class _Version(argparse.Action):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    processes.open_closed_streams()
     words = sys.argv[1:] if argv is None else argv
     # Importing only the command that runs keeps the others out of its start-up time.
     parser = _build_parser([words[0]] if words and words[0] in COMMANDS else COMMANDS)
@@ -40,12 +41,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = int(command.execute(arguments, terminal))
         sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit complains.
-        return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        return processes.INTERRUPTED
     except USER_ERRORS as error:
+        if isinstance(error, OSError) and processes.is_closed_output(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit complains.
+            return processes.OUTPUT_CLOSED
         terminal.error(error)
         return USAGE_ERROR
     return status

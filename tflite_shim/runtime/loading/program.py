@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
+from iree_core import system
 from iree_core.hal.cpu import host_architecture, host_features
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import is_module_file, load_module, write_module
@@ -20,7 +21,7 @@ from tflite_shim import cache
 from tflite_shim.api.python_operators import registered
 from tflite_shim.file.paths import model_in, open_model, read_head
 from tflite_shim.runtime import forks
-from tflite_shim.runtime.loading import interface
+from tflite_shim.runtime.loading import interface, room
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
 from tflite_shim.runtime.loading.keys import build_key, key, still_builds
 from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, read_aligned
@@ -29,6 +30,7 @@ from tflite_shim.runtime.loading.weights import Pack, PackWriter, open_pack
 if TYPE_CHECKING:
     from tflite_shim.file.records import Model
 
+PORTABLE_ATTRIBUTE = "tfl.portable"
 _NAME_ATTRIBUTE, _PACKS_ATTRIBUTE = "tfl.cache_key", "tfl.weights"
 _MOST_STORED_VARIANTS_TRIED = 16
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -68,6 +70,7 @@ class Program(abc.ABC):
     def compiling(self) -> Iterator[None]:
         """To be held around any use of the compiler. What was missing may have been stored once it is entered."""
         with forks.compiling, _rare_collections(), np.errstate(all="ignore"):  # Weights may hold anything.
+            room.for_imports()
             try:
                 yield
             except ModuleNotFoundError as error:
@@ -101,6 +104,7 @@ class ModelProgram(Program):
 
     def _read_model(self) -> Model:
         with forks.compiling, _rare_collections():
+            room.for_imports()
             from tflite_shim.file.reader import read_model
             from tflite_shim.file.versions import check_operator_versions
 
@@ -134,6 +138,7 @@ class ModelProgram(Program):
                 self.file.release_pages()
 
     def compile(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Code:
+        room.for_compiler(with_llvm=not self._reference)
         from tflite_shim.runtime.loading import compilation
 
         imported, is_static = compilation.import_or_refuse(self.model, entry, shapes, dynamic), not any(dynamic)
@@ -204,6 +209,7 @@ class ModuleProgram(Program):
             raise ValueError("The module file does not describe a model: it was not made by `tflite-shim compile`.")
         self.interface = interface.decode(self.module.attributes[interface.ATTRIBUTE])
         _check_target(*json.loads(self.module.attributes[interface.TARGET_ATTRIBUTE]))
+        _check_conventions(self.module)
 
     @property
     def model(self) -> Model:
@@ -243,6 +249,15 @@ def _rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(young, *older)
+
+
+def _check_conventions(module: Module) -> None:
+    has_kernels = any(each.name == "hal.executable.create" for each in module.imports)
+    if has_kernels and system.NEEDS_PORTABLE_KERNELS and PORTABLE_ATTRIBUTE not in module.attributes:
+        raise ValueError(
+            "The module was compiled by an earlier release, whose code is safe only on Linux. "
+            "Compile it again from its .tflite file, with `tflite-shim compile`."
+        )
 
 
 def _check_target(name: str, architecture: str, features: list[str]) -> None:
