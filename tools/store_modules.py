@@ -22,6 +22,8 @@ from tflite_shim.export import compile_to_file
 FOLDER = Path(__file__).parents[1] / "tests/export/stored"
 SIGNATURES = FOLDER / "vmla_kernels.json"
 TARGETS = ("x86-64-v2", "aarch64")
+# Each generation of files has a folder. Those of the first lack `tfl.portable`.
+LINUX_ONLY, NEWEST = FOLDER, FOLDER / "portable"
 FEEDS = {
     export_models.digits: [sample((3, 8, 8, 1), "float32")],
     export_models.distinct_squares: [np.float32([3, -1, 2, 1, -3])],
@@ -49,21 +51,21 @@ def store_signatures(replace: bool) -> None:
 def store_modules(name: str, content: bytes, feeds: list[np.ndarray]) -> None:
     results = export_models.run(Interpreter(model_content=content), *feeds)
     arrays = {f"input{i}": feed for i, feed in enumerate(feeds)} | {f"output{i}": x for i, x in enumerate(results)}
-    np.savez(FOLDER / f"{name}.npz", **arrays)
+    np.savez(NEWEST / f"{name}.npz", **arrays)
     with tempfile.NamedTemporaryFile() as model:
         Path(model.name).write_bytes(content)
         for target in TARGETS:
-            compile_to_file(model.name, FOLDER / f"{name}.{target}.tfsm", target=target)
+            compile_to_file(model.name, NEWEST / f"{name}.{target}.tfsm", target=target)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replace", action="store_true", help="give up compatibility with the stored files")
     replace = parser.parse_args().replace
-    FOLDER.mkdir(exist_ok=True)
+    NEWEST.mkdir(parents=True, exist_ok=True)
     store_signatures(replace)
     for model, feeds in FEEDS.items():
-        if replace or not (FOLDER / f"{model.__name__}.npz").exists():
+        if replace or not (NEWEST / f"{model.__name__}.npz").exists():
             store_modules(model.__name__, model(), feeds)
 
 

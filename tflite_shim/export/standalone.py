@@ -17,6 +17,7 @@ from tflite_shim.file.records import Model
 from tflite_shim.file.versions import check_operator_versions
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.interface import Entry, Interface, TensorInfo
+from tflite_shim.runtime.loading.program import PORTABLE_ATTRIBUTE
 
 DynamicAxes = Iterable[tuple[str | int, int]]
 """Pairs of an input and an axis. An input is a tensor's name, a name in a signature, or a position."""
@@ -47,6 +48,7 @@ def compile_standalone(
     attributes = {
         interface.ATTRIBUTE: interface.encode(described),
         interface.TARGET_ATTRIBUTE: json.dumps([target.name, target.architecture, sorted(target.features)]),
+        PORTABLE_ATTRIBUTE: "true",
     }
     return emit_module(schedules, target, attributes, library_builder)
 
