@@ -48,13 +48,3 @@ def connection(descriptor: int) -> Connection:
     import multiprocessing.connection
 
     return multiprocessing.connection.Connection(descriptor)
-
-
-def peak_resident_bytes() -> int:
-    if sys.platform == "darwin":
-        import resource
-
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # Linux's `ru_maxrss` would count the parent's memory too.
-    with open("/proc/self/status", "rb") as status:
-        return next(int(line.split()[1]) << 10 for line in status if line.startswith(b"VmHWM:"))

@@ -58,11 +58,6 @@ def describe_status(status: int) -> str:
     return f"exit status {status}" if status < 0x8000_0000 else f"exception {status:#x}"
 
 
-def peak_resident_bytes() -> int:
-    """The most memory that this program has had at once."""
-    return _host.peak_resident_bytes()
-
-
 def is_closed_output(error: OSError) -> bool:
     """Whether an error means that the reader of the standard output has left. Windows has no number for just that."""
     if isinstance(error, BrokenPipeError):

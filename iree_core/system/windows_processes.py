@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 assert sys.platform == "win32"
 
-from iree_core.system.windows_calls import POINTER, TEXT, WORD32, current_process, declare, kernel32
+from iree_core.system.windows_calls import POINTER, TEXT, WORD32, declare, kernel32
 
 if TYPE_CHECKING:
     from iree_core.system.processes import Connection
@@ -24,13 +24,11 @@ _EXTENDED_LIMITS = 9
 _JOB_LIMITS = struct.Struct("16xI124x")  # Only the flags of JOBOBJECT_EXTENDED_LIMIT_INFORMATION.
 _CHILDREN_ARE_FREE, _ENDS_WITH_HANDLE = 0x1000, 0x2000
 _TO_JOIN_A_JOB = 0x100 | 0x1  # The rights to set quotas and to end a process.
-_MEMORY_COUNTERS = struct.Struct("8xN56x")  # Only the peak working set of PROCESS_MEMORY_COUNTERS.
 
 _create_job = declare(kernel32.CreateJobObjectW, POINTER, POINTER, TEXT)
 _limit_job = declare(kernel32.SetInformationJobObject, WORD32, POINTER, WORD32, POINTER, WORD32)
 _join_job = declare(kernel32.AssignProcessToJobObject, WORD32, POINTER, POINTER)
 _open_process = declare(kernel32.OpenProcess, POINTER, WORD32, WORD32, WORD32)
-_read_memory_counters = declare(kernel32.K32GetProcessMemoryInfo, WORD32, POINTER, POINTER, WORD32)
 _write = declare(kernel32.WriteFile, WORD32, POINTER, POINTER, WORD32, POINTER, POINTER)
 
 
@@ -60,12 +58,6 @@ def connection(handle: int) -> Connection:
     from multiprocessing.connection import PipeConnection
 
     return PipeConnection(handle)
-
-
-def peak_resident_bytes() -> int:
-    counters = ctypes.create_string_buffer(_MEMORY_COUNTERS.size)
-    _read_memory_counters(current_process(), counters, len(counters))
-    return int(_MEMORY_COUNTERS.unpack(counters)[0])
 
 
 def has_lost_reader(descriptor: int) -> bool:

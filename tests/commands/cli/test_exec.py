@@ -1,6 +1,7 @@
 """`exec` replaces its process, so each case runs the real command."""
 
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import venv
 import pytest
 
 from tests.support.faults import three_layers
+from tests.support.systems import WINDOWS, needs_signals
 
 OURS = "tflite_shim.interpreter"
 PROBE = "from ai_edge_litert.interpreter import Interpreter; print(Interpreter.__module__)"
@@ -29,12 +31,12 @@ def write(tmp_path):
 
 @pytest.fixture
 def execute(tmp_path):
-    def run(*arguments, status=0, **variables):
+    def run(*arguments, status=0, errors=False, **variables):
         command = [sys.executable, "-m", "tflite_shim", "exec", *map(str, arguments)]
-        environment = {**os.environ, "PATH": f"{tmp_path}/bin:{os.defpath}", **variables}
+        environment = {**os.environ, "PATH": os.pathsep.join([f"{tmp_path}/bin", os.environ["PATH"]]), **variables}
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
         assert done.returncode == status, done.stderr
-        return (done.stdout + (done.stderr if status else "")).strip()
+        return (done.stdout + (done.stderr if status or errors else "")).strip()
 
     return run
 
@@ -57,27 +59,33 @@ def test_every_kind_of_child_is_reached(execute, write):
         import multiprocessing, os, subprocess, sys
         PROBE = {PROBE!r}
         if __name__ == "__main__":
-            for method in ("fork", "spawn", "forkserver"):
+            for method in multiprocessing.get_all_start_methods():
                 child = multiprocessing.get_context(method).Process(target=exec, args=(PROBE,))
                 child.start(), child.join()
             subprocess.run([sys.executable, "-I", "-c", PROBE])
             subprocess.run([sys.executable, "-c", PROBE], env={{**os.environ, "PYTHONPATH": "elsewhere"}})
-            subprocess.run(["sh", "-c", 'cd / && "$0" -c "$1"', sys.executable, PROBE])
+            subprocess.run(f'cd .. && "{{sys.executable}}" -c "{{PROBE}}"', shell=True)
     """
     write("program.py", source)
-    assert execute("program.py").split() == [OURS] * 6
+    assert execute("program.py", errors=True).split() == [OURS] * (3 + len(multiprocessing.get_all_start_methods()))
 
 
-@pytest.mark.parametrize(
-    "name, target, source",
-    [
-        ("bin/serve", "serve", f"#!{sys.executable}\n{PROBE}"),
-        ("start.sh", "start.sh", f'#!/bin/sh\n"{sys.executable}" -c "{PROBE}"'),
-        ("script", "./script", f"#!/nowhere/python3\n{PROBE}"),
-        ("script", "script", PROBE),
-    ],
-    ids=["on the PATH", "shell script", "another Python's script", "no shebang"],
-)
+SHELL_COMMANDS = {
+    "on the PATH": ("bin/serve", "serve", f"#!{sys.executable}\n{PROBE}"),
+    "shell script": ("start.sh", "start.sh", f'#!/bin/sh\n"{sys.executable}" -c "{PROBE}"'),
+}
+BATCH_COMMANDS = {
+    "on the PATH": ("bin/serve.cmd", "serve", f'@"{sys.executable}" -c "{PROBE}"'),
+    "batch file": ("start.bat", "start.bat", f'@"{sys.executable}" -c "{PROBE}"'),
+}
+COMMANDS = {
+    **(BATCH_COMMANDS if WINDOWS else SHELL_COMMANDS),
+    "another Python's script": ("script", "./script", f"#!/nowhere/python3\n{PROBE}"),
+    "no shebang": ("script", "script", PROBE),
+}
+
+
+@pytest.mark.parametrize("name, target, source", COMMANDS.values(), ids=COMMANDS)
 def test_commands_run(execute, write, name, target, source):
     write("serve/__init__.py", "")  # A project's folder often has the name of its command.
     write(name, source, 0o755)
@@ -89,6 +97,38 @@ def test_python_is_a_command_too(execute, tmp_path, python):
     assert execute(python, "-c", PROBE, PATH=str(tmp_path)) == OURS
 
 
+@pytest.mark.parametrize(
+    "source, is_noted",
+    [
+        ("print(1)", True),
+        ("import subprocess, sys; subprocess.run([sys.executable, '-c', 'print(1)'])", True),
+        ("import ai_edge_litert.interpreter", False),
+        ("import tflite_shim", False),
+        (f"import subprocess, sys; subprocess.run([sys.executable, '-c', {PROBE!r}])", False),
+    ],
+)
+def test_a_program_that_never_used_us_is_noted_once(execute, write, tmp_path, source, is_noted):
+    write("program.py", source)
+    (tmp_path / "temporary").mkdir()
+    printed = execute("program.py", errors=True, TMPDIR=str(tmp_path / "temporary"))
+    assert printed.count("note: program.py ran without tflite-shim") == printed.count("note:") == is_noted
+    assert not os.listdir(tmp_path / "temporary")
+
+
+def test_a_crash_is_not_noted(execute):
+    assert execute(sys.executable, "-c", "1 / 0", status=1).endswith("division by zero")
+
+
+def test_killing_the_command_ends_the_program():
+    source = "import time; print(flush=True); time.sleep(1000)"
+    command = [sys.executable, "-m", "tflite_shim", "exec", sys.executable, "-c", source]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.kill()
+        assert process.stdout.read() == b""
+
+
+@needs_signals
 def test_a_command_has_the_usual_signals(execute):
     assert execute("sh", "-c", "kill -PIPE $$", status=-signal.SIGPIPE) == ""
 
@@ -110,15 +150,17 @@ def test_tensorflow_and_the_metadata_reach_a_child(execute):
 import importlib.metadata as metadata, tensorflow as tf
 print(tf.lite.Interpreter.__module__, metadata.version("tflite-runtime"), metadata.version("tensorflow"))
 """
-    assert execute("--as-tensorflow", "env", sys.executable, "-c", source) == f"{OURS} 2.14.0 2.21.0"
+    parent = "import subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1]])"
+    assert execute("--as-tensorflow", sys.executable, "-c", parent, source) == f"{OURS} 2.14.0 2.21.0"
 
 
 def test_another_environment_works_but_never_runs_its_own_tflite(execute, write, tmp_path):
-    venv.create(tmp_path / "other", symlinks=True)
+    venv.create(tmp_path / "other", symlinks=not WINDOWS)
+    python = tmp_path / ("other/Scripts/python.exe" if WINDOWS else "other/bin/python")
     write("ai_edge_litert/__init__.py", "")
     write("ai_edge_litert/interpreter.py", "class Interpreter: pass")
-    printed = execute("other/bin/python", "-uc", f"print('started'); {PROBE}", status=1, PYTHONPATH="")
-    assert printed.startswith("started\n") and f"not installed for {tmp_path}/other/bin/python" in printed
+    printed = execute(python.relative_to(tmp_path), "-uc", f"print('started'); {PROBE}", status=1, PYTHONPATH="")
+    assert printed.startswith("started\n") and f"not installed for {python}" in printed
 
 
 def test_our_own_commands_still_measure_the_real_tflite(execute, tmp_path):

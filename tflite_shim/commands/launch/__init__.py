@@ -7,18 +7,21 @@ also works under `python -I` and where a program sets a PYTHONPATH of its own.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from iree_core.system import processes
 
-# Those two files spell these out too. Names that start with TFLITE_SHIM_ would change the cache's keys.
+# Those two files spell these out too.
 _HOOK_VARIABLE = "_TFLITE_SHIM_HOOK"
 _TENSORFLOW_VARIABLE = "_TFLITE_SHIM_AS_TENSORFLOW"
+_USED_VARIABLE, _OUTERMOST_VARIABLE = "_TFLITE_SHIM_USED", "_TFLITE_SHIM_OUTERMOST"
 
 _HOOK = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook", "sitecustomize.py")
 
@@ -42,6 +45,9 @@ def become(command: Sequence[str], *, as_tensorflow: bool = False) -> NoReturn:
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths)), _HOOK_VARIABLE: _HOOK}
     if as_tensorflow:
         environment[_TENSORFLOW_VARIABLE] = "1"
+    environment.pop(_OUTERMOST_VARIABLE, None)
+    with contextlib.suppress(FileNotFoundError):  # Without a temporary folder, no child could tell of its use.
+        environment[_USED_VARIABLE] = os.path.join(tempfile.gettempdir(), f"tflite-shim-{os.urandom(8).hex()}-")
     processes.become(command, environment)
 
 

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from iree_core.system import processes
 from tflite_shim.commands.launch import without_aliases
 from tflite_shim.commands.measurement.driver import Driver
 from tflite_shim.commands.measurement.installed import REINSTALL
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_TIMEOUT_SECONDS = 600
+_TIMEOUT_SECONDS, _DYING_SECONDS = 600, 5
 
 
 class NoOracle(RuntimeError):
@@ -36,7 +35,7 @@ class Oracle:
     """`name` is the package and its version, `module` the one that has its `Interpreter`."""
 
     def __init__(self) -> None:
-        self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._worker: tuple[subprocess.Popen[bytes], processes.Connection] | None = None
         try:
             self.name, self.module = self._start()
         except OracleError as error:
@@ -56,22 +55,20 @@ class Oracle:
         returned: _R = self._exchange((method, args, kwargs))
         return returned
 
-    def close(self) -> int:
-        """Ends the process, and gives its exit status."""
+    def close(self, patience: float = 0) -> int:
+        """Ends the process, unless it ends by itself in so many seconds, and gives its exit status."""
         if self._worker is None:
             return 0
         (process, connection), self._worker = self._worker, None
         connection.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(patience)
         process.kill()
         return process.wait()
 
     def _start(self) -> tuple[str, str]:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            command = [sys.executable, "-m", "tflite_shim.commands.measurement.worker", str(theirs.fileno())]
-            silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            options: dict[str, Any] = {**silent, "pass_fds": [theirs.fileno()], "env": child_environment()}
-            self._worker = subprocess.Popen(command, **options), Connection(ours.detach())
+        command = [sys.executable, "-m", "tflite_shim.commands.measurement.worker"]
+        self._worker = processes.start_connected(command, child_environment())
         try:
             found: tuple[str, str] = self._exchange(None)
         except OracleCrash as crash:
@@ -85,9 +82,7 @@ class Oracle:
             connection.send(request)
             answer = connection.recv() if connection.poll(_TIMEOUT_SECONDS) else None
         except (EOFError, OSError):
-            status = self.close()
-            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise OracleCrash(f"TFLite crashed ({cause})") from None
+            raise OracleCrash(f"TFLite crashed ({processes.describe_status(self.close(_DYING_SECONDS))})") from None
         if answer is None:
             self.close()
             raise OracleCrash(f"TFLite gave no answer in {_TIMEOUT_SECONDS} s")

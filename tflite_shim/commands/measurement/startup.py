@@ -14,9 +14,9 @@ from tflite_shim.commands.measurement.oracle import child_environment
 
 _RUNS = 3
 
-# It imports nothing of ours unless we are the module under test.
+# It imports next to nothing of ours unless we are the module under test.
 _FIRST_RESULT = """
-import importlib, pickle, re, sys
+import importlib, pickle, sys
 module, source, threads, signature, inputs, needs_genai = pickle.load(sys.stdin.buffer)
 api = importlib.import_module(module)
 if needs_genai:
@@ -34,7 +34,8 @@ else:
     for index, value in inputs.items():
         interpreter.set_tensor(index, value)
     interpreter.invoke()
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+from iree_core.system.usage import peak_resident_bytes
+print(peak_resident_bytes())
 """
 
 
@@ -65,4 +66,4 @@ def _launch(request: bytes, cache: str) -> tuple[float, float]:
     if done.returncode:
         last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise RuntimeError(f"a new process could not run the model: {last_words or done.returncode}")
-    return (time.perf_counter() - start) * 1e3, int(done.stdout.split()[-1]) / 1024
+    return (time.perf_counter() - start) * 1e3, int(done.stdout.split()[-1]) / 2**20

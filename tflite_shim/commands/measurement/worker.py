@@ -1,18 +1,19 @@
-"""The oracle's process: serves calls of a `Driver` over the socket whose descriptor is its argument.
+"""The oracle's process: serves calls of a `Driver` over the connection that its argument names.
 
 Each answer is a pair: the text of an error or None, and the result.
 """
 
 from __future__ import annotations
 
+import signal
 import sys
-from multiprocessing.connection import Connection
 
+from iree_core.system import processes
 from tflite_shim.commands.measurement.driver import Driver
 from tflite_shim.commands.measurement.installed import find_tflite
 
 
-def serve(connection: Connection) -> None:
+def serve(connection: processes.Connection) -> None:
     connection.recv()
     try:
         name, module = find_tflite()
@@ -34,4 +35,5 @@ def _one_line(error: Exception) -> str:
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The terminal sends it here too, but the parent decides.
+    serve(processes.connect_to_parent(sys.argv[1]))
