@@ -24,6 +24,9 @@ class NeedsStaticShapes(RuntimeError):
 class ShapeError(RuntimeError):
     """An operator does not accept its operands, as the compiler or a module's shape function has found."""
 
+    holds_for_any_size = False
+    """Whether it is known that no other extents along the open axes would be accepted either."""
+
     def __init__(self, message: str, origin: Origin | None = None) -> None:
         super().__init__(message)
         self.origin = origin

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from iree_core.hal.buffers import Buffer
 from iree_core.hal.device import Device
 from tflite_shim.cpu_kernel_mode import CpuKernelMode
 from tflite_shim.environment import Environment, EnvironmentOptions
@@ -16,9 +15,10 @@ from tflite_shim.options import CpuOptions, GpuOptions, IntelOpenVinoOptions, Op
 from tflite_shim.runtime._fast_path import Lock
 from tflite_shim.runtime.loading.interface import Shape
 from tflite_shim.runtime.loading.program import Program, load_content, load_path
-from tflite_shim.runtime.running.buffer_calls import BufferCalls, Port
-from tflite_shim.runtime.running.linker import Linker
+from tflite_shim.runtime.running.buffer_calls import SignaturePorts, signature_ports
+from tflite_shim.runtime.running.ports import Port
 from tflite_shim.runtime.running.shapes import check_strictly, checked_shape
+from tflite_shim.runtime.running.workspace import Workspace
 from tflite_shim.tensor_buffer import TensorBuffer
 
 __all__ = [
@@ -35,22 +35,19 @@ __all__ = [
     "TensorBuffer",
 ]
 
-PLACEHOLDER_KEY = "<placeholder signature>"
 _HOST_MEMORY = 1
 
 _T = TypeVar("_T")
+_loan = operator.attrgetter("_loan")
 
 
 class CompiledModel:
     """Runs a .tflite model or a .tfsm module on the caller's buffers. Each signature is compiled when first needed."""
 
     def __init__(self, program: Program, threads: int, environment: Environment) -> None:
-        self._environment, self._lock, self._linker = environment, Lock(), Linker(Device(threads))
-        entries, signatures = program.interface.entries, program.interface.signatures
-        self._signatures: dict[str, BufferCalls] | None = {
-            key: BufferCalls(self._linker, program, entries[signature.subgraph], signature)
-            for key, signature in signatures.items()
-        } or {PLACEHOLDER_KEY: BufferCalls(self._linker, program, entries[0], None)}
+        self._environment, self._lock = environment, Lock()
+        self._signatures = list(signature_ports(Workspace(program, Device(threads))).values())  # Empty once closed.
+        self._indices = {"": 0} | {ports.key: index for index, ports in enumerate(self._signatures)}
 
     @classmethod
     def from_file(
@@ -107,8 +104,7 @@ class CompiledModel:
     def close(self) -> None:
         """Buffers that it has made stay usable."""
         with self._lock:
-            self._signatures = None
-            self._linker.state.clear()
+            self._signatures, self._indices = [], {}
 
     @property
     def environment(self) -> Environment:
@@ -117,72 +113,75 @@ class CompiledModel:
     def is_fully_accelerated(self) -> bool:
         """Whether every operator runs as generated code. It compiles every signature."""
         with self._lock:
-            return not any(calls.uses_numpy() for calls in self._open().values())
+            return all(ports.calls.is_all_generated_code() for ports in self._open())
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
-        return {key: _names(calls) for key, calls in self._open().items()}
+        return {ports.key: _names(ports) for ports in self._open()}
 
     def get_signature_by_index(self, index: int) -> dict[str, Any]:
-        key = _item(list(self._open()), index, "Signature")
-        return {"key": key, **_names(self._by_key(key))}
+        ports = self._by_index(index)
+        return {"key": ports.key, **_names(ports)}
 
     def get_num_signatures(self) -> int:
         return len(self._open())
 
     def get_signature_index(self, key: str) -> int:
-        """-1 for an unknown key."""
-        return next((index for index, known in enumerate(self._open()) if known == key), -1)
+        """An empty key means the first signature. -1 for an unknown one."""
+        self._open()
+        return self._indices.get(key, -1)
 
     def get_input_tensor_details(self, signature_key: str) -> dict[str, Any]:
-        calls = self._by_key(signature_key)
-        return {port.name: _details(port, calls.input_shape(port)) for port in calls.inputs}
+        ports = self._by_key(signature_key)
+        return {port.name: _details(port, ports.calls.input_shape(port)) for port in ports.inputs}
 
     def get_output_tensor_details(self, signature_key: str) -> dict[str, Any]:
-        calls = self._by_key(signature_key)
+        ports = self._by_key(signature_key)
         with self._lock:
-            return {port.name: _details(port, calls.output_shape(port, may_compile=False)) for port in calls.outputs}
+            return {
+                port.name: _details(port, ports.calls.output_shape(port, may_compile=False)) for port in ports.outputs
+            }
 
     def get_input_buffer_requirements(self, input_index: int, signature_index: int = 0) -> dict[str, Any]:
-        calls = self._by_index(signature_index)
-        port = _item(calls.inputs, input_index, "Input")
-        return _requirements(port, calls.input_shape(port))
+        ports = self._by_index(signature_index)
+        port = _item(ports.inputs, input_index, "Input")
+        return _requirements(port, ports.calls.input_shape(port))
 
     def get_output_buffer_requirements(self, output_index: int, signature_index: int = 0) -> dict[str, Any]:
-        calls = self._by_index(signature_index)
-        port = _item(calls.outputs, output_index, "Output")
+        ports = self._by_index(signature_index)
+        port = _item(ports.outputs, output_index, "Output")
         with self._lock:
-            return _requirements(port, calls.output_shape(port))
+            return _requirements(port, ports.calls.output_shape(port))
 
     def create_input_buffer_by_name(self, signature_key: str, input_name: str) -> TensorBuffer:
-        calls = self._by_key(signature_key)
-        port = _named(calls.inputs, input_name, "Input")
-        return _new_buffer(port, calls.input_shape(port))
+        ports = self._by_key(signature_key)
+        port = _named(ports.inputs, input_name, "Input")
+        return TensorBuffer(port.new_loan(ports.calls.input_shape(port)))
 
     def create_output_buffer_by_name(self, signature_key: str, output_name: str) -> TensorBuffer:
-        calls = self._by_key(signature_key)
-        port = _named(calls.outputs, output_name, "Output")
+        ports = self._by_key(signature_key)
+        port = _named(ports.outputs, output_name, "Output")
         with self._lock:
-            return _new_buffer(port, calls.output_shape(port))
+            return TensorBuffer(port.new_loan(ports.calls.output_shape(port)))
 
     def create_input_buffers(self, signature_index: int) -> list[TensorBuffer]:
-        calls = self._by_index(signature_index)
-        return [_new_buffer(port, calls.input_shape(port)) for port in calls.inputs]
+        ports = self._by_index(signature_index)
+        return [TensorBuffer(port.new_loan(ports.calls.input_shape(port))) for port in ports.inputs]
 
     def create_output_buffers(self, signature_index: int) -> list[TensorBuffer]:
-        calls = self._by_index(signature_index)
+        ports = self._by_index(signature_index)
         with self._lock:
-            return [_new_buffer(port, calls.output_shape(port)) for port in calls.outputs]
+            return [TensorBuffer(port.new_loan(ports.calls.output_shape(port))) for port in ports.outputs]
 
     def resize_input_tensor(
         self, input_index: int, dims: Sequence[int], signature_index: int = 0, strict: bool = True
     ) -> None:
         """With `strict`, only the input's -1 dimensions may change."""
-        calls, shape = self._by_index(signature_index), checked_shape(list(dims))
-        port = _item(calls.inputs, input_index, "Input")
-        if strict:
-            check_strictly(port.info, port.info.shape, shape)
+        ports, shape = self._by_index(signature_index), checked_shape(list(dims))
+        port = _item(ports.inputs, input_index, "Input")
         with self._lock:
-            calls.resize(port, shape)
+            if strict and shape != ports.calls.input_shape(port):
+                check_strictly(port.info, port.info.shape, shape)
+            ports.calls.resize(port, shape)
 
     def resize_input_tensor_by_name(
         self, signature_key: str, input_name: str, dims: Sequence[int], strict: bool = True
@@ -198,37 +197,54 @@ class CompiledModel:
         self, signature_key: str, input_map: Mapping[str, TensorBuffer], output_map: Mapping[str, TensorBuffer]
     ) -> None:
         """Names that the signature does not have are ignored. One buffer may be both an input and an output."""
-        calls = self._by_key(signature_key)
-        inputs, outputs = _in_order(calls.inputs, input_map, "input"), _in_order(calls.outputs, output_map, "output")
-        with self._lock:
-            calls.run(inputs, outputs)
+        ports = self._by_key(signature_key)
+        try:
+            buffers = [input_map[port.name] for port in ports.inputs] + [output_map[p.name] for p in ports.outputs]
+        except KeyError as error:
+            side = "output" if all(port.name in input_map for port in ports.inputs) else "input"
+            raise RuntimeError(f"The given map is missing some {side} TensorBuffers, such as {error}.") from None
+        self._run(ports, buffers)
 
     def run_by_index(
-        self, signature_index: int, input_buffers: Sequence[TensorBuffer], output_buffers: Sequence[TensorBuffer]
+        self, signature_index: int, input_buffers: Iterable[TensorBuffer], output_buffers: Iterable[TensorBuffer]
     ) -> None:
-        calls = self._by_index(signature_index)
-        given, wanted = (len(input_buffers), len(output_buffers)), (len(calls.inputs), len(calls.outputs))
-        if given != wanted:
+        ports, inputs, outputs = self._by_index(signature_index), [*input_buffers], [*output_buffers]
+        if len(inputs) != len(ports.inputs) or len(outputs) != len(ports.outputs):
             raise RuntimeError(
-                "The signature takes {} input and {} output buffers, not {} and {}.".format(*wanted, *given)
+                f"The signature takes {len(ports.inputs)} input and {len(ports.outputs)} output buffers, "
+                f"not {len(inputs)} and {len(outputs)}."
             )
-        with self._lock:
-            calls.run(input_buffers, output_buffers)
+        self._run(ports, inputs + outputs)
 
-    def _open(self) -> dict[str, BufferCalls]:
-        if self._signatures is None:
+    def _run(self, ports: SignaturePorts, buffers: list[TensorBuffer]) -> None:
+        with self._lock:
+            try:
+                loans = [*map(_loan, buffers)]
+            except AttributeError:
+                raise TypeError(
+                    "A CompiledModel runs on TensorBuffers. See TensorBuffer.create_from_host_memory."
+                ) from None
+            if None in loans:
+                raise ValueError("TensorBuffer has been destroyed")
+            after = ports.calls.run(ports, loans)
+            if after is not loans:
+                for buffer, before, loan in zip(buffers, loans, after, strict=True):
+                    if loan is not before:
+                        buffer._loan = loan
+
+    def _open(self) -> list[SignaturePorts]:
+        if not self._signatures:
             raise RuntimeError("The CompiledModel has been closed.")
         return self._signatures
 
-    def _by_index(self, index: int) -> BufferCalls:
-        return _item(list(self._open().values()), index, "Signature")
+    def _by_index(self, index: int) -> SignaturePorts:
+        return _item(self._open(), index, "Signature")
 
-    def _by_key(self, key: str) -> BufferCalls:
-        """An empty key means the first signature."""
-        signatures = self._open()
-        if key not in signatures and key != "":
-            raise RuntimeError(f"Signature not found: {key!r} is not among {list(signatures)}.")
-        return signatures.get(key) or self._by_index(0)
+    def _by_key(self, key: str) -> SignaturePorts:
+        signatures, index = self._open(), self._indices.get(key)
+        if index is None:
+            raise RuntimeError(f"Signature not found: {key!r} is not among {[ports.key for ports in signatures]}.")
+        return signatures[index]
 
 
 def _item(items: Sequence[_T], index: int, kind: str) -> _T:
@@ -244,15 +260,8 @@ def _named(ports: Sequence[Port], name: str, kind: str) -> Port:
     raise RuntimeError(f"{kind} tensor not found: {name!r} is not among {[port.name for port in ports]}.")
 
 
-def _in_order(ports: Sequence[Port], buffers: Mapping[str, TensorBuffer], kind: str) -> list[TensorBuffer]:
-    try:
-        return [buffers[port.name] for port in ports]
-    except KeyError as error:
-        raise RuntimeError(f"The given map is missing some {kind} TensorBuffers, such as {error}.") from None
-
-
-def _names(calls: BufferCalls) -> dict[str, list[str]]:
-    return {"inputs": [port.name for port in calls.inputs], "outputs": [port.name for port in calls.outputs]}
+def _names(ports: SignaturePorts) -> dict[str, list[str]]:
+    return {"inputs": [port.name for port in ports.inputs], "outputs": [port.name for port in ports.outputs]}
 
 
 def _details(port: Port, shape: Shape) -> dict[str, Any]:
@@ -261,8 +270,3 @@ def _details(port: Port, shape: Shape) -> dict[str, Any]:
 
 def _requirements(port: Port, shape: Shape) -> dict[str, Any]:
     return {"buffer_size": port.byte_count(shape), "supported_types": [_HOST_MEMORY]}
-
-
-def _new_buffer(port: Port, shape: Shape) -> TensorBuffer:
-    size = port.byte_count(shape)
-    return TensorBuffer(Buffer(size).view(0, size), port.dtype, shape)

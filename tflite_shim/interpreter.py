@@ -8,10 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tflite_shim.api.delegates import Delegate, load_delegate
-from tflite_shim.runtime import forks
+from tflite_shim.api.lacking import Lacking
+from tflite_shim.api.wrapper import InterpreterWrapper
 from tflite_shim.runtime.inspection.details import Details
 from tflite_shim.runtime.loading.program import Program, load_content, load_path
-from tflite_shim.runtime.running.engine import Engine, Settings
+from tflite_shim.runtime.running.engine import Settings
+from tflite_shim.runtime.running.snapshots import restore_snapshot, take_snapshot
 from tflite_shim.signature_runner import SignatureRunner
 
 if TYPE_CHECKING:
@@ -31,6 +33,10 @@ class OpResolverType(enum.Enum):
 
 class Interpreter:
     """Runs a .tflite model or a compiled .tfsm module. Calls from several threads take turns."""
+
+    _custom_op_registerers = Lacking("Use tflite_shim.register_operator().")
+    _delegates = Lacking("There are no delegates: models run on the CPU.")
+    _signature_defs = Lacking("Use get_signature_list().")
 
     def __init__(
         self,
@@ -58,19 +64,15 @@ class Interpreter:
             raise AttributeError(f"{experimental_delegates[0]!r} cannot be applied: delegates are not supported.")
         flags = bool(experimental_preserve_all_tensors), bool(experimental_compress_quantization_zero_points)
         # The only attribute, under TFLite's name for it, so that it collides with none of a subclass.
-        self._interpreter = Engine(program, Settings(num_threads or 1, reference, *flags))
+        self._interpreter = InterpreterWrapper(program, Settings(num_threads or 1, reference, *flags))
 
     def __getstate__(self) -> dict[str, Any]:
-        with forks.importing:
-            from tflite_shim.runtime.running.snapshots import take_snapshot
         attributes = {name: value for name, value in vars(self).items() if name != "_interpreter"}
         with self._interpreter.lock:
             return {**take_snapshot(self._interpreter), "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        with forks.importing:
-            from tflite_shim.runtime.running.snapshots import restore_snapshot
-        self._interpreter = restore_snapshot(state)
+        self._interpreter = restore_snapshot(state, InterpreterWrapper)
         vars(self).update(state["attributes"])
 
     @property
@@ -81,29 +83,30 @@ class Interpreter:
         """Prepares for the present input shapes. This is where a model is compiled, or loaded from the cache."""
         engine = self._interpreter
         with engine.lock:
-            engine.require_no_views()
-            engine.allocate(engine.main)
+            engine.main.require_no_views()
+            engine.main.allocate()
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         """Gives the tensor of this index a new shape. With `strict`, only its -1 dimensions may change."""
         engine = self._interpreter
-        with engine.lock:
-            engine.require_no_views()
-            engine.resize(input_index, tensor_size, strict)
+        if strict or not engine.main.try_resize(input_index, tensor_size):
+            with engine.lock:
+                engine.main.require_no_views()
+                engine.tensors.resize(0, input_index, tensor_size, strict)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copies `value`, which must have the tensor's type and shape."""
         engine = self._interpreter
         if not engine.main.try_write(tensor_index, value):
             with engine.lock:
-                engine.write(0, tensor_index, value)
+                engine.tensors.write(0, tensor_index, value)
 
     def invoke(self) -> None:
         """Runs the model, with the GIL released."""
         engine = self._interpreter
         if not engine.main.try_invoke():
             with engine.lock:
-                engine.require_no_views()
+                engine.main.require_no_views()
                 engine.main.invoke()
 
     def profile(self, runs: int = 1) -> list[CommandTiming]:
@@ -119,7 +122,7 @@ class Interpreter:
         if subgraph_index == 0 and (array := self._interpreter.main.try_read(tensor_index)) is not None:
             return array
         with self._interpreter.lock:
-            return self._interpreter.read(subgraph_index, tensor_index)
+            return self._interpreter.tensors.read(subgraph_index, tensor_index)
 
     def tensor(self, tensor_index: int) -> Callable[[], Any]:
         """A function that gives a view of the tensor's memory. Drop the view before invoking or resizing."""
@@ -129,7 +132,7 @@ class Interpreter:
             if (array := engine.main.try_view(tensor_index)) is not None:
                 return array
             with engine.lock:
-                return engine.view(tensor_index)
+                return engine.tensors.view(tensor_index)
 
         return view
 
@@ -147,7 +150,7 @@ class Interpreter:
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         if not 0 <= subgraph_index < self.num_subgraphs():
             raise ValueError(f"subgraph_index is out of range: {subgraph_index} for {self.num_subgraphs()} subgraphs")
-        count = self._interpreter.tensor_count(subgraph_index)
+        count = self._interpreter.tensors.count(subgraph_index)
         return [self._get_tensor_details(index, subgraph_index) for index in range(count)]
 
     def num_subgraphs(self) -> int:
@@ -175,7 +178,7 @@ class Interpreter:
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> Details:
         with self._interpreter.lock:
-            return self._interpreter.details(int(subgraph_index), int(tensor_index))
+            return self._interpreter.tensors.details(int(subgraph_index), int(tensor_index))
 
     def _get_op_details(self, op_index: int) -> Details:
         return self._interpreter.operator_details(op_index)
@@ -191,7 +194,7 @@ class Interpreter:
         return not self._interpreter.main.has_views
 
     def _ensure_safe(self) -> None:
-        self._interpreter.require_no_views()
+        self._interpreter.main.require_no_views()
 
 
 class InterpreterWithCustomOps(Interpreter):

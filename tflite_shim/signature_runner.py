@@ -36,7 +36,7 @@ class SignatureRunner:
                 raise ValueError(f"Invalid Input name ({name}) for SignatureDef")
         engine = self._interpreter._interpreter
         with engine.lock:
-            return engine.call(self._subgraph_index, self._inputs, self._outputs, kwargs)
+            return engine.signature_calls.call(self._subgraph_index, self._inputs, self._outputs, kwargs)
 
     def get_input_details(self) -> dict[str, Details]:
         return self._details(self._inputs)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from iree_core.hal.buffers import Buffer
+from tflite_shim.runtime.running.loans import Loan
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -35,9 +36,8 @@ _TYPES = frozenset(
 class TensorBuffer:
     """Made by a `CompiledModel`, or by `create_from_host_memory`."""
 
-    def __init__(self, memory: Buffer, dtype: str, shape: tuple[int, ...], *, is_borrowed: bool = False) -> None:
-        self._memory: Buffer | None = memory
-        self._dtype, self._shape, self._is_borrowed = dtype, shape, is_borrowed
+    def __init__(self, loan: Loan) -> None:
+        self._loan: Loan | None = loan
 
     @classmethod
     def create_from_host_memory(cls, data_array: NDArray[Any]) -> TensorBuffer:
@@ -45,55 +45,62 @@ class TensorBuffer:
         if not isinstance(data_array, np.ndarray):
             raise ValueError("data_array must be a NumPy array")
         name = _checked_type(data_array.dtype)
-        if not (data_array.flags.c_contiguous and data_array.flags.aligned and data_array.dtype.isnative):
-            raise ValueError("data_array must be C-contiguous, aligned and in native byte order to be used in place")
-        return cls(Buffer.over(data_array), name, data_array.shape, is_borrowed=True)
+        if not (data_array.flags.c_contiguous and data_array.dtype.isnative):
+            raise ValueError("data_array must be C-contiguous and in native byte order to be used in place")
+        return cls(Loan(np.asarray(data_array), name, data_array.shape))
 
     def write(self, data_array: NDArray[Any]) -> None:
         """Copies the array's bytes to the start of the buffer."""
         if not isinstance(data_array, np.ndarray):
             raise ValueError("data_array must be a NumPy array")
         dtype = data_array.dtype
-        self._start(dtype.newbyteorder("=") if not dtype.isnative else dtype, data_array.shape)[...] = data_array
+        self._start(dtype if dtype.isnative else dtype.newbyteorder("="), data_array)[...] = data_array
 
-    def read(self, num_elements: int, output_dtype: DTypeLike) -> NDArray[Any]:
-        """A flat copy of the buffer's first bytes, as so many elements of this type."""
+    def read(self, num_elements: int | Sequence[int], output_dtype: DTypeLike) -> NDArray[Any]:
+        """A copy of the buffer's first bytes, as so many elements of this type, or as an array of this shape."""
         try:
             dtype = np.dtype(output_dtype)
         except TypeError:
             raise ValueError(f"Unsupported dtype: {output_dtype}") from None
-        if num_elements < 0:
-            raise ValueError(f"Cannot read {num_elements} elements.")
-        return self._start(dtype, (num_elements,)).copy()
+        result = np.empty(num_elements, dtype)
+        result[...] = self._start(dtype if dtype.isnative else dtype.newbyteorder("="), result)
+        return result
 
     def get_tensor_details(self) -> dict[str, Any]:
-        self._open_memory()
-        return {"dtype": self._dtype, "shape": list(self._shape)}
+        loan = self._loan or _destroyed()
+        return {"dtype": loan.dtype, "shape": list(loan.shape)}
 
     def destroy(self) -> None:
-        self._memory = None
+        """Models that have run on the memory let go of it too, as they do when the buffer is dropped."""
+        self._loan = None
 
     @property
-    def capsule(self) -> Buffer:
-        if self._memory is None:
+    def capsule(self) -> Loan:
+        if self._loan is None:
             raise ValueError("TensorBuffer has been destroyed")
-        return self._memory
+        return self._loan
 
-    def _open_memory(self) -> Buffer:
-        if self._memory is None:
-            raise RuntimeError("TensorBuffer has been destroyed")
-        return self._memory
-
-    def _start(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-        if dtype.name != self._dtype:
+    def _start(self, dtype: np.dtype[Any], like: NDArray[Any]) -> NDArray[Any]:
+        loan = self._loan or _destroyed()
+        if _name_of(dtype) != loan.dtype:
             _checked_type(dtype)
-        memory, size = self._open_memory(), dtype.itemsize * math.prod(shape)
-        if size > memory.length:
-            raise RuntimeError(f"{size} bytes of {dtype} are larger than the tensor buffer, which has {memory.length}.")
-        return memory.array(dtype, shape)
+        if like.nbytes > loan.buffer.length:
+            size = loan.buffer.length
+            raise RuntimeError(f"{like.nbytes} bytes of {dtype} are larger than the tensor buffer, which has {size}.")
+        return np.ndarray(like.shape, dtype, loan.buffer.memory)
+
+
+@functools.lru_cache(maxsize=64)
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes longer over this than a small model does to run."""
+    return dtype.name
 
 
 def _checked_type(dtype: np.dtype[Any]) -> str:
-    if dtype.name not in _TYPES:
+    if (name := _name_of(dtype)) not in _TYPES:
         raise ValueError(f"Unsupported dtype: {dtype}")
-    return dtype.name
+    return name
+
+
+def _destroyed() -> NoReturn:
+    raise RuntimeError("TensorBuffer has been destroyed")

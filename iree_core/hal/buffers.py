@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from struct import Struct
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,8 @@ _REGION = Struct("PNN")
 _pack_region = _REGION.pack
 _BYTE = np.dtype(np.uint8)
 _ADDRESS = ffi.typeof("uintptr_t")
+_NO_MEMORY = np.empty(0, _BYTE)
+_serials = itertools.count()
 
 
 class Region(bytes):
@@ -33,17 +36,17 @@ class Region(bytes):
 
 
 class Buffer:
-    """A resizable run of bytes. Read `length` and `address`; change them with `resize`.
+    """A resizable run of bytes. Only `resize` and `release` change its attributes.
 
+    `memory` may be longer than `length`. `serial` names it: unlike an address, no other memory ever gets that number.
     Arrays, views and bound command buffers keep the memory they were made from, even after a resize replaces it.
     """
 
-    __slots__ = ("__weakref__", "_memory", "_resizable", "address", "length", "region", "writable")
+    __slots__ = ("__weakref__", "_resizable", "address", "length", "memory", "region", "serial", "writable")
 
     def __init__(self, length: int = 0) -> None:
         self.writable = self._resizable = True
-        self._memory, self.address = _allocate(length)
-        self._set_length(length)
+        self._move(*_allocate(length), length)
 
     @classmethod
     def wrap(cls, source: Any) -> Buffer:
@@ -74,37 +77,43 @@ class Buffer:
     def _over(cls, memory: NDArray[np.uint8], address: int, *, writable: bool) -> Buffer:
         buffer = cls.__new__(cls)
         buffer.writable, buffer._resizable = writable, False
-        buffer._memory, buffer.address = memory, address
-        buffer._set_length(len(memory))
+        buffer._move(memory, address, len(memory))
         return buffer
 
-    def _set_length(self, length: int) -> None:
-        region = Region(_pack_region(self.address, length, self.writable))
-        region.memory = self._memory
-        self.region = region
-        self.length = length
+    def _move(self, memory: NDArray[np.uint8], address: int, length: int) -> None:
+        region, serial = Region(_pack_region(address, length, self.writable)), next(_serials)
+        region.memory = memory
+        # At once, so that no exception from a signal's handler leaves kernels and arrays on different memory.
+        self.memory, self.address, self.serial, self.region, self.length = memory, address, serial, region, length
 
     def __repr__(self) -> str:
         return f"<hal.buffer of {self.length} bytes>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        contents = self._memory[: self.length]
+        contents = self.memory[: self.length]
         return (Buffer.from_array, (contents,)) if self.writable else (Buffer.wrap, (contents.tobytes(),))
 
     def resize(self, length: int) -> None:
         """Keep the memory and its contents if it suits `length`; otherwise move to zeroed memory.
 
-        A failure leaves the buffer as it was.
+        An exception leaves the buffer as it was.
         """
         if length == self.length:
             return
         if not self._resizable:
             raise VmError(Status.FAILED_PRECONDITION, "a view or a wrapped buffer cannot be resized")
-        capacity = len(self._memory)
+        capacity = len(self.memory)
         fits = 0 <= length <= capacity
         if not fits or (capacity - length > _MAX_WASTED_BYTES and length * _MIN_USED_FRACTION < capacity):
-            self._memory, self.address = _allocate(length)
-        self._set_length(length)
+            return self._move(*_allocate(length), length)
+        region = Region(_pack_region(self.address, length, True))
+        region.memory = self.memory
+        self.region, self.length = region, length
+
+    def release(self) -> None:
+        """Empties a buffer of fixed length. Command buffers let go of its memory too, and must not be replayed."""
+        self.region.memory = _NO_MEMORY
+        self._move(_NO_MEMORY, 0, 0)
 
     def view(self, offset: int, length: int) -> Buffer:
         """A buffer that shares part of this one's memory."""
@@ -113,7 +122,7 @@ class Buffer:
     def array(self, dtype: DTypeLike, shape: Sequence[int], offset: int = 0) -> NDArray[Any]:
         """A row-major NumPy view of the bytes from `offset` on."""
         try:
-            array: NDArray[Any] = np.ndarray(shape, dtype, self._memory, offset)
+            array: NDArray[Any] = np.ndarray(shape, dtype, self.memory, offset)
         except (TypeError, ValueError, OverflowError):
             pass
         else:
@@ -141,7 +150,7 @@ class Buffer:
         if offset < 0 or length < 0 or offset + length > self.length:
             message = f"{length} bytes at offset {offset} are outside a buffer of {self.length} bytes"
             raise VmError(Status.OUT_OF_RANGE, message)
-        return self._memory[offset : offset + length]
+        return self.memory[offset : offset + length]
 
     def _writable_range(self, offset: int, length: int) -> NDArray[np.uint8]:
         if not self.writable:

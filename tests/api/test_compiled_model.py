@@ -134,15 +134,14 @@ def test_options_and_environments(litert_api):
         litert_api.CompiledModel.from_buffer(models.dense(), environment=environment)
 
 
-def test_buffers_made_after_a_resize_have_the_new_shape_and_old_ones_are_refused():
+def test_buffers_made_after_a_resize_have_the_new_shape_and_small_ones_are_refused():
     model = CompiledModel.from_buffer(models.dense())
     old = model.create_input_buffers(0), model.create_output_buffers(0)
     model.resize_input_tensor_by_name(KEY, "x", [6, 4])
     assert model.get_output_tensor_details(KEY)["y"]["shape"] == [6, 3]
     assert_array_equal(run(model, sample(6, 4)), [models.dense_result(sample(6, 4))], strict=True)
-    for inputs, outputs in [(old[0], model.create_output_buffers(0)), (model.create_input_buffers(0), old[1])]:
-        with pytest.raises(RuntimeError, match="too small"):
-            model.run_by_index(0, inputs, outputs)
+    with pytest.raises(RuntimeError, match="too small"):
+        model.run_by_index(0, model.create_input_buffers(0), old[1])
 
 
 def test_host_memory_is_used_in_place_at_any_alignment():
@@ -185,8 +184,8 @@ def test_a_cache_may_be_updated_in_place(read_after):
         model.run_by_index(0, inputs, outputs)
         assert_array_equal(cache, expected)
         assert_array_equal(total, (before if read_after else expected).sum(axis=0))
-    (plan,) = model._by_index(0)._executor._plans.values()
-    assert (plan.commands is None) == read_after, "only an unsafe alias is staged"
+    (call,) = model._by_index(0).calls._calls.values()
+    assert bool(call.late) == read_after, "only an unsafe alias is staged"
 
 
 def test_any_overlap_of_inputs_and_outputs_gives_the_right_answer():

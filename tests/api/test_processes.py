@@ -208,10 +208,10 @@ def test_without_the_compiler_a_tflite_file_gets_advice(model_path, python):
     assert "pip install llvmlite" in printed.splitlines()[-1]
 
 
-@pytest.mark.parametrize("module", ["tflite_shim.file.dependencies", "tflite_shim.runtime.running.snapshots"])
+@pytest.mark.parametrize("module", ["tflite_shim.file.reader", "iree_core.hal.profiling"])
 def test_a_fork_waits_for_an_import_that_was_put_off(model_path, python, module):
     source = f"""
-import copy, warnings; warnings.simplefilter("ignore", DeprecationWarning)
+import warnings; warnings.simplefilter("ignore", DeprecationWarning)
 begun, parent = threading.Event(), os.getpid()
 def dawdle(event, arguments):
     if event == "exec" and arguments[0].co_filename.endswith("{module.replace(".", "/")}.py") and os.getpid() == parent:
@@ -219,9 +219,10 @@ def dawdle(event, arguments):
         time.sleep(0.3)
 sys.addaudithook(dawdle)
 def work():
-    copy.copy(Interpreter(sys.argv[1]))
+    interpreter = Interpreter(sys.argv[1])
+    interpreter.get_tensor_details(), interpreter.allocate_tensors(), interpreter.profile()
 threading.Thread(target=work).start()
-begun.wait()
+assert begun.wait(20)
 if not (child := os.fork()):
     signal.alarm(20)
     work()

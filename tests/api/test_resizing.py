@@ -15,7 +15,7 @@ from tests.support.api_models import HIDDEN, X, Y, run, sample
 from tests.support.builder import ModelBuilder
 from tflite_shim import Interpreter
 from tflite_shim.runtime.loading import compilation
-from tflite_shim.runtime.running.variants import MAX_VARIANTS
+from tflite_shim.runtime.running import executor, variants
 
 
 def test_only_the_first_real_resize_compiles(compiled):
@@ -39,12 +39,18 @@ def test_a_broken_guard_compiles_a_variant_that_fits(load):
         assert_array_equal(run(interpreter, a, b), a + b, strict=True)
 
 
-def test_the_number_of_variants_is_bounded(load):
+@pytest.mark.parametrize("kept, compilations", [(5, 6), (3, 15)])
+def test_variants_outlast_their_arenas_up_to_a_limit(compiled, load, monkeypatch, kept, compilations):
+    monkeypatch.setenv("TFLITE_SHIM_CACHE_BYTES", "0")
+    monkeypatch.setattr(variants, "MAX_VARIANTS", kept)
+    monkeypatch.setattr(executor, "MAX_ARENAS", 2)
+    monkeypatch.setattr(executor, "MAX_PLANS", 3)
     interpreter = load(models.binary())
-    for rank in [*range(MAX_VARIANTS + 2), 0]:
-        x = sample(*[1] * rank, 2)
+    for seed, rank in enumerate([3, 4, 5, 6, 7] * 2 + [3, 4, 5, 6]):
+        x = sample(*[1] * (rank - 1), 2, seed=seed)
         assert_array_equal(run(interpreter, x, x), 2 * x, strict=True)
-    assert len(interpreter._interpreter.main.executor._variants._others) == MAX_VARIANTS - 1
+    assert len(compiled) == compilations
+    assert len(interpreter._interpreter.main.executor._with_arenas) == 2
 
 
 def test_a_failed_resize_names_the_operator_and_both_shapes(load):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from types import SimpleNamespace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -30,20 +31,51 @@ QualcommBackend = _numbered("QualcommBackend", "UNDEFINED GPU HTP DSP IR")
 QualcommGraphIOTensorMemType = _numbered("QualcommGraphIOTensorMemType", "RAW MEM_HANDLE")
 
 
-class GpuOptions(SimpleNamespace):
-    enforce_f32 = constant_tensor_sharing = infinite_float_capping = benchmark_mode = False
-    allow_src_quantized_fc_conv_ops = hint_waiting_for_completion = False
+@dataclass
+class GpuOptions:
+    enforce_f32: bool = False
+    constant_tensor_sharing: bool = False
+    infinite_float_capping: bool = False
+    benchmark_mode: bool = False
+    allow_src_quantized_fc_conv_ops: bool = False
+    hint_waiting_for_completion: bool = False
 
 
-class IntelOpenVinoOptions(SimpleNamespace):
+@dataclass
+class IntelOpenVinoOptions:
+    graph_backend: int | None = None
+    performance_mode: int | None = None
+    configs_map: dict[str, str] = field(default_factory=dict)
+    enable_weight_sharing: bool | None = None
+
     GRAPH_BACKEND = IntelOpenVinoGraphBackend
     PERFORMANCE_MODE = IntelOpenVinoPerformanceMode
 
-    def __init__(self, **settings: object) -> None:
-        super().__init__(**{"configs_map": {}, **settings})
 
+@dataclass
+class QualcommOptions:
+    log_level: int | None = None
+    htp_performance_mode: int | None = None
+    dsp_performance_mode: int | None = None
+    use_int64_bias_as_int32: bool | None = None
+    enable_weight_sharing: bool | None = None
+    use_conv_hmx: bool | None = None
+    use_fold_relu: bool | None = None
+    profiling: int | None = None
+    dump_tensor_ids: Sequence[int] | None = None
+    ir_json_dir: str = ""
+    dlc_dir: str = ""
+    vtcm_size: int | None = None
+    num_hvx_threads: int | None = None
+    optimization_level: int | None = None
+    graph_priority: int | None = None
+    backend: int | None = None
+    saver_output_dir: str = ""
+    graph_io_tensor_mem_type: int | None = None
+    enable_just_in_time: bool | None = None
+    qnn_lib_dir: str = ""
+    dsp_skel_dir: str = ""
 
-class QualcommOptions(SimpleNamespace):
     LOG_LEVEL = QualcommLogLevel
     HTP_PERFORMANCE_MODE = QualcommHtpPerformanceMode
     DSP_PERFORMANCE_MODE = QualcommDspPerformanceMode

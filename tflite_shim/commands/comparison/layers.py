@@ -110,9 +110,9 @@ def _run_alone(
     engine = Engine(program, Settings(threads=1, reference=False, preserve_all=False, compress_zero_points=False))
     engine.main.allocate()
     for index in inputs:
-        engine.write(0, index, fed[index])
+        engine.tensors.write(0, index, fed[index])
     engine.main.invoke()
-    return {index: np.asarray(engine.read(0, index)) for index in outputs}
+    return {index: np.asarray(engine.tensors.read(0, index)) for index in outputs}
 
 
 def _scale(tensor: Tensor) -> float:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_shim.file.tensor_types import NUMPY_TYPES
+from tflite_shim.runtime.element_types import element_type
 from tflite_shim.runtime.loading.interface import Shape, TensorInfo
 
 if TYPE_CHECKING:
@@ -16,8 +16,6 @@ Details = dict[str, Any]
 
 
 def tensor_details(info: TensorInfo, shape: Shape, sparsity: Sparsity | None, compress_zero_points: bool) -> Details:
-    if info.type == "BFLOAT16":
-        raise ValueError(f"Could not get tensor details: NumPy has no type for the BFLOAT16 tensor {info.number}.")
     zero_points = info.zero_points[:1] if compress_zero_points and len(set(info.zero_points)) == 1 else info.zero_points
     per_tensor = len(info.scales) == 1 and not info.block_size
     return {
@@ -25,7 +23,7 @@ def tensor_details(info: TensorInfo, shape: Shape, sparsity: Sparsity | None, co
         "index": info.number,
         "shape": _int32(shape),
         "shape_signature": _int32(info.shape_signature or shape),
-        "dtype": NUMPY_TYPES[info.type],
+        "dtype": element_type(info.type),
         "quantization": (info.scales[0], info.zero_points[0]) if per_tensor else (0.0, 0),
         "quantization_parameters": {
             "scales": np.array(info.scales, np.float16 if info.block_size else np.float32),
@@ -46,8 +44,8 @@ def operator_details(subgraph: Subgraph, index: int) -> Details:
         "op_name": operator.name,
         "inputs": _int32(operator.inputs),
         "outputs": _int32(operator.outputs),
-        "operand_types": [NUMPY_TYPES[subgraph.tensors[i].type] for i in operator.inputs if i >= 0],
-        "result_types": [NUMPY_TYPES[subgraph.tensors[i].type] for i in operator.outputs],
+        "operand_types": [element_type(subgraph.tensors[i].type) for i in operator.inputs if i >= 0],
+        "result_types": [element_type(subgraph.tensors[i].type) for i in operator.outputs],
     }
 
 

@@ -9,10 +9,9 @@ from iree_core.errors import ShapeError
 from tflite_shim.file.dependencies import intermediates, state_dependent
 from tflite_shim.runtime._fast_path import Lock
 from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, describe_tensor
-from tflite_shim.runtime.running import batching
 from tflite_shim.runtime.running.executor import Executor
-from tflite_shim.runtime.running.linker import Linker
 from tflite_shim.runtime.running.session import Session
+from tflite_shim.runtime.running.workspace import Workspace
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -25,22 +24,15 @@ class Intermediates:
     """A second session, whose outputs are the tensors asked for. Its state is its own, so reading advances none."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._program = session, session.executor.program
-        model, subgraph = self._program.model, session.entry.subgraph
-        self._all = intermediates(model.subgraphs[subgraph])
-        self._state_dependent = state_dependent(model, subgraph)
+        self._session, self._program = session, session.executor.workspace.program
         self._probe: Session | None = None
         self._probed_run = 0
         self._inferred: tuple[Shapes | None, dict[int, Shape]] = None, {}
 
     def read(self, index: int) -> NDArray[Any]:
-        if index in self._state_dependent:
-            raise ValueError(
-                f"Tensor data is null: tensor {index} depends on state that the last invoke has changed, so it cannot "
-                "be worked out again. Create the interpreter with experimental_preserve_all_tensors=True to keep it."
-            )
         if self._probe is None or index not in self._probe.slots:
-            self._probe, self._probed_run = self._new_probe(index), 0
+            workspace = Workspace(self._program, self._session.executor.workspace.device)
+            self._probe, self._probed_run = Session(Lock(), Executor(workspace, self._entry_to_read(index))), 0
         if self._probed_run != self._session.last_run:
             self._run(self._probe)
             self._probed_run = self._session.last_run
@@ -54,11 +46,12 @@ class Intermediates:
             probed: Shape = self._probe.slots[index].shape
             return probed
         if session.allocated_shapes != self._inferred[0]:
-            self._inferred = session.allocated_shapes, self._infer_shapes()
+            self._inferred = session.allocated_shapes, self._infer_shapes(session.allocated_shapes)
         return self._inferred[1].get(index)
 
-    def _infer_shapes(self) -> dict[int, Shape]:
-        model, entry, shapes = self._program.model, self._entry_for(self._all), self._session.allocated_shapes or ()
+    def _infer_shapes(self, shapes: Shapes) -> dict[int, Shape]:
+        model = self._program.model
+        entry = self._entry_for(intermediates(model.subgraphs[self._session.entry.subgraph]))
         with self._program.compiling():
             from tflite_shim.runtime.loading.compilation import infer_shapes
 
@@ -66,26 +59,38 @@ class Intermediates:
                 return infer_shapes(model, entry, shapes)
             except ShapeError as error:
                 refusal = error
-        samples = batching.split(self._session.executor, shapes, refusal)
+        try:
+            samples = self._session.executor.split(shapes, refusal)
+        except ShapeError:  # The inputs still have the file's stand-in sizes.
+            return {}
         with self._program.compiling():
             single = infer_shapes(model, entry, samples.single.shapes)
         return {index: samples.stacked(shape) for index, shape in single.items()}
+
+    def _entry_to_read(self, index: int) -> Entry:
+        entry = self._session.entry
+        if index in self._session.slots:  # An output that was handed over, for which there is code already.
+            return entry
+        model = self._program.model
+        lost = state_dependent(model, entry.subgraph)
+        if index in lost:
+            raise ValueError(
+                f"Tensor data is null: tensor {index} depends on state that the last invoke has changed, so it cannot "
+                "be worked out again. Create the interpreter with experimental_preserve_all_tensors=True to keep it."
+            )
+        wanted = {index, *(info.number for info in (self._probe.entry.outputs if self._probe else ()))}
+        if len(wanted) > _MAX_SINGLED_OUT:
+            wanted.update(set(intermediates(model.subgraphs[entry.subgraph])) - lost)
+        return self._entry_for(wanted)
 
     def _entry_for(self, indices: Iterable[int]) -> Entry:
         entry = self._session.entry
         subgraph = self._program.model.subgraphs[entry.subgraph]
         return entry._replace(outputs=tuple(describe_tensor(subgraph, index) for index in sorted(indices)))
 
-    def _new_probe(self, index: int) -> Session:
-        wanted = {index, *(info.number for info in (self._probe.entry.outputs if self._probe else ()))}
-        if len(wanted) > _MAX_SINGLED_OUT:
-            wanted.update(set(self._all) - self._state_dependent)
-        linker = Linker(self._session.executor.linker.device)
-        return Session(Lock(), Executor(linker, self._program, self._entry_for(wanted)))
-
     def _run(self, probe: Session) -> None:
-        for slot, original in zip(probe.resizable, self._session.resizable, strict=True):
-            probe.resize(slot, original.shape)
+        for slot, shape in zip(probe.resizable, self._session.allocated_shapes, strict=True):
+            probe.resize(slot, shape)
         probe.executor.invalidate()
         probe.allocate()
         probe.reset_variables()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tflite_shim.file.constants import stored_bytes, with_data
+from tflite_shim.file.tensor_types import NUMPY_TYPES
 from tflite_shim.runtime.loading.interface import Axes, Entry, Shapes
 from tflite_shim.runtime.loading.program import Code, ModelProgram, Program
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tflite_shim.file.records import Model
+
+_USER_DEFINED = 2
 
 
 class EditedProgram(Program):
@@ -27,7 +30,10 @@ class EditedProgram(Program):
         self.interface = original.interface
         self._edits: dict[tuple[int, int], bytes] = dict(earlier._edits) if isinstance(earlier, EditedProgram) else {}
         self._edits.pop((subgraph, index), None)  # Tensors may share their data, so the order matters.
-        self._edits[subgraph, index] = stored_bytes(original.model.subgraphs[subgraph].tensors[index], value)
+        tensor = original.model.subgraphs[subgraph].tensors[index]
+        if value.dtype.isbuiltin == _USER_DEFINED:  # Such as bfloat16, which a file's reader holds as its bits.
+            value = value.view(NUMPY_TYPES[tensor.type])
+        self._edits[subgraph, index] = stored_bytes(tensor, value)
 
     @property
     def _edited(self) -> ModelProgram:

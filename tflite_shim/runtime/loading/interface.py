@@ -32,10 +32,16 @@ class TensorInfo(NamedTuple):
     block_size: int
     is_constant: bool
     is_variable: bool = False
+    has_data: bool = False  # It is a constant, or an input that holds this data until it is set.
 
     @property
     def dynamic_axes(self) -> set[int]:
         return {axis for axis, dim in enumerate(self.shape_signature or ()) if dim == -1}
+
+    @property
+    def has_stand_in(self) -> bool:
+        """Whether the file's shape has a 1 that only holds the place of an open extent."""
+        return any(self.shape[axis : axis + 1] == (1,) for axis in self.dynamic_axes)
 
 
 class Entry(NamedTuple):
@@ -50,6 +56,11 @@ class Entry(NamedTuple):
     outputs: tuple[TensorInfo, ...]
     is_stateless: bool = False  # With the next, it decides whether a refused batch may be run sample by sample.
     has_reshape: bool = False
+
+    @property
+    def resizable(self) -> tuple[TensorInfo, ...]:
+        """The tensors whose shapes a caller gives, in the module's order."""
+        return self.inputs + self.variables
 
 
 class Signature(NamedTuple):
@@ -82,15 +93,16 @@ def custom_operators(model: "Model") -> tuple[str, ...]:
 def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
     tensor = subgraph.tensors[index]
     basics = index, tensor.name, tensor.type, tensor.shape, tensor.shape_signature
-    is_constant = tensor.data is not None and index not in subgraph.inputs
+    has_data = tensor.data is not None
+    kind = has_data and index not in subgraph.inputs, tensor.is_variable, has_data
     if (stored := tensor.quantization) is None:
-        return TensorInfo(*basics, (), (), 0, 0, is_constant, tensor.is_variable)
+        return TensorInfo(*basics, (), (), 0, 0, *kind)
     if stored.blockwise is None:
         scales, zero_points, block_size = tuple(stored.scales.tolist()), tuple(stored.zero_points.tolist()), 0
     else:
         *holders, block_size = stored.blockwise
         scales, zero_points = (_stored_values(subgraph, holder) for holder in holders)
-    return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size, is_constant, tensor.is_variable)
+    return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size, *kind)
 
 
 def variant_name(entry: Entry, number: int) -> str:

@@ -1,5 +1,5 @@
-// The steady state of set_tensor, invoke, get_tensor and views. Each `try_` method handles only the plain case, and
-// otherwise changes nothing and leaves the work, and every error about arguments, to the Python subclass.
+// The steady state of resize, set_tensor, invoke, get_tensor and views. Each `try_` method handles only the plain
+// case, and otherwise changes nothing and leaves the work, and every error about arguments, to the Python subclass.
 #include "lock.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
@@ -19,10 +19,14 @@ static struct {
 // From this size on, trading buffers and binding the other one costs less than a second copy.
 #define LEAST_TRADED_BYTES (256 << 10)
 
+// Runs are numbered across all sessions, so that it can be told which of two ran last.
+static long long runs;
+
 // The fields are described in _fast_path.pyi.
 typedef struct {
   PyObject_HEAD
   PyObject* ref;
+  PyObject* shape;
   PyObject* array;
   PyObject* spare;
   PyObject* previous;
@@ -46,13 +50,15 @@ typedef struct {
   PyObject* lost;
   PyObject* token;  // Each view that is lent out holds a reference to this.
   PyObject* plan;
-  long long runs;
+  long long newest_run;
   long long last_run;
-  char has_handed_over;
+  unsigned long long last_thread;
+  char ready;
 } Session;
 
 static void slot_dealloc(Slot* self) {
   Py_XDECREF(self->ref);
+  Py_XDECREF(self->shape);
   Py_XDECREF(self->array);
   Py_XDECREF(self->spare);
   Py_XDECREF(self->previous);
@@ -61,6 +67,7 @@ static void slot_dealloc(Slot* self) {
 
 static PyMemberDef slot_members[] = {
     {"ref", T_OBJECT, offsetof(Slot, ref), 0, NULL},
+    {"shape", T_OBJECT, offsetof(Slot, shape), 0, NULL},
     {"array", T_OBJECT, offsetof(Slot, array), 0, NULL},
     {"spare", T_OBJECT, offsetof(Slot, spare), 0, NULL},
     {"previous", T_OBJECT, offsetof(Slot, previous), 0, NULL},
@@ -108,6 +115,39 @@ static PyGetSetDef plan_properties[] = {
     {NULL},
 };
 
+// `owner` is the CommandBuffer that keeps `commands` and its memory alive.
+static bool run_commands(PyObject* owner, hal_commands* commands) {
+  hal_status status;
+  for (hal_status (*run)(hal_commands*) = executor.replay;; run = executor.resume) {
+    Py_BEGIN_ALLOW_THREADS
+    status = run(commands);
+    Py_END_ALLOW_THREADS
+    if (status != HAL_SUSPENDED) break;
+    if (PyErr_CheckSignals() < 0) {
+      executor.abandon(commands);
+      return false;
+    }
+  }
+  if (status != HAL_OK) Py_XDECREF(PyObject_CallMethod(owner, "fail", "i", (int)status));
+  return status == HAL_OK;
+}
+
+static bool replay(Plan* plan) {
+  PyObject* owner = Py_NewRef(plan->commands);
+  bool has_run = run_commands(owner, plan->address);
+  Py_DECREF(owner);
+  return has_run;
+}
+
+// Python may overlook a signal that comes just as it takes the GIL, and then handle it in some later call.
+static PyObject* after_replay(bool has_run) { return has_run && PyErr_CheckSignals() == 0 ? Py_NewRef(Py_True) : NULL; }
+
+static PyObject* plan_try_replay(Plan* self, PyObject* Py_UNUSED(arguments)) {
+  return self->address ? after_replay(replay(self)) : Py_NewRef(Py_False);
+}
+
+static PyMethodDef plan_methods[] = {{"try_replay", (PyCFunction)plan_try_replay, METH_NOARGS, NULL}, {NULL}};
+
 static PyTypeObject plan_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.FastPlan",
     .tp_basicsize = sizeof(Plan),
@@ -115,16 +155,14 @@ static PyTypeObject plan_type = {
     .tp_new = PyType_GenericNew,
     .tp_dealloc = (destructor)plan_dealloc,
     .tp_getset = plan_properties,
+    .tp_methods = plan_methods,
 };
-
-// Unlike the system's number for a thread, this one is never given to another.
-static unsigned long long current_thread(void) { return PyThreadState_GetID(PyThreadState_Get()); }
 
 // `object` if it is a row-major array of numbers, or else NULL.
 static PyArrayObject* plain_array(PyObject* object) {
   if (!object || !PyArray_CheckExact(object)) return NULL;
   PyArrayObject* array = (PyArrayObject*)object;
-  return PyArray_IS_C_CONTIGUOUS(array) && PyArray_ISNUMBER(array) ? array : NULL;
+  return PyArray_IS_C_CONTIGUOUS(array) && (PyArray_ISNUMBER(array) || PyArray_ISUSERDEF(array)) ? array : NULL;
 }
 
 static bool alike(PyArrayObject* a, PyArrayObject* b) {
@@ -149,17 +187,18 @@ static bool has_lost_a_request(Session* self) {
 }
 
 static bool begin(Session* self) {
-  return self->lock && !self->has_handed_over && !has_lost_a_request(self) && lock_try_acquire(self->lock);
+  return self->lock && !has_lost_a_request(self) && lock_try_acquire(self->lock);
 }
 
 static bool has_views(Session* self) { return self->token && Py_REFCNT(self->token) > 1; }
 
 static void stamp(Session* self, Slot* slot) {
+  if (!slot->is_input) return;
   slot->thread = current_thread();
-  slot->stamp = self->runs;
+  slot->stamp = self->newest_run;
 }
 
-static bool is_another_threads(Slot* slot) { return slot->is_input && slot->thread && slot->thread != current_thread(); }
+static bool is_another_threads(Slot* slot) { return slot->thread && slot->thread != current_thread(); }
 
 static bool is_unsaved(Session* self, Slot* slot) {
   return slot->keeps_previous && self->last_run && slot->saved_run != self->last_run;
@@ -199,7 +238,7 @@ static bool write_slot(Session* self, Slot* slot, PyArrayObject* value) {
   }
   if (!save_slot(self, slot, target)) return false;
   memmove(PyArray_DATA(target), PyArray_DATA(value), byte_count(target));
-  if (slot->is_input) stamp(self, slot);
+  stamp(self, slot);
   return true;
 }
 
@@ -224,9 +263,7 @@ static PyObject* read_slot(Slot* slot) {
 
 static PyObject* session_try_read(Session* self, PyObject* index) {
   if (!begin(self)) Py_RETURN_NONE;
-  Slot* slot = find_slot(self, index);
-  PyObject* copy = read_slot(slot);
-  if (copy && copy != Py_None && !slot->is_input) stamp(self, slot);
+  PyObject* copy = read_slot(find_slot(self, index));
   lock_release(self->lock);
   return copy;
 }
@@ -258,38 +295,66 @@ static PyObject* session_try_view(Session* self, PyObject* index) {
   return view;
 }
 
-// `owner` is the CommandBuffer that keeps `commands` and its memory alive.
-static bool replay(PyObject* owner, hal_commands* commands) {
-  hal_status status;
-  for (hal_status (*run)(hal_commands*) = executor.replay;; run = executor.resume) {
-    Py_BEGIN_ALLOW_THREADS
-    status = run(commands);
-    Py_END_ALLOW_THREADS
-    if (status != HAL_SUSPENDED) break;
-    if (PyErr_CheckSignals() < 0) {
-      executor.abandon(commands);
-      return false;
-    }
-  }
-  if (status != HAL_OK) Py_XDECREF(PyObject_CallMethod(owner, "fail", "i", (int)status));
-  return status == HAL_OK;
+static void count_run(Session* self) {
+  self->last_run = self->newest_run = ++runs;
+  self->last_thread = current_thread();
+}
+
+static PyObject* session_count_run(Session* self, PyObject* Py_UNUSED(arguments)) {
+  count_run(self);
+  Py_RETURN_NONE;
 }
 
 static PyObject* session_try_invoke(Session* self, PyObject* Py_UNUSED(arguments)) {
-  if (!begin(self)) Py_RETURN_FALSE;
-  PyObject* result = Py_False;
   Plan* plan = self->plan && PyObject_TypeCheck(self->plan, &plan_type) ? (Plan*)self->plan : NULL;
-  if (plan && plan->address && !has_views(self)) {
-    PyObject* owner = Py_NewRef(plan->commands);
-    self->last_run = 0;
-    result = replay(owner, plan->address) ? Py_True : NULL;
-    if (result) self->last_run = ++self->runs;
-    Py_DECREF(owner);
-  }
+  if (!plan || !plan->address || has_views(self) || !begin(self)) Py_RETURN_FALSE;
+  self->last_run = 0;
+  bool has_run = replay(plan);
+  if (has_run) count_run(self);
   lock_release(self->lock);
-  // Python may overlook a signal that comes just as it takes the GIL, and then handle it in some later call.
-  if (result == Py_True && PyErr_CheckSignals() < 0) return NULL;
-  return Py_XNewRef(result);
+  return after_replay(has_run);
+}
+
+// `size` as a tuple, if it is a tuple, list or array of ints that is plainly a valid shape. Otherwise NULL.
+static PyObject* plain_shape(PyObject* size) {
+  bool is_vector = PyArray_CheckExact(size) && PyArray_NDIM((PyArrayObject*)size) == 1;
+  if (!is_vector && !PyTuple_CheckExact(size) && !PyList_CheckExact(size)) return NULL;
+  PyObject* items = is_vector ? PyArray_ToList((PyArrayObject*)size) : Py_NewRef(size);
+  PyObject* shape = items ? PySequence_Tuple(items) : NULL;
+  Py_XDECREF(items);
+  if (!shape) PyErr_Clear();
+  long long count = 1;
+  for (Py_ssize_t axis = 0; shape && axis < PyTuple_Size(shape); ++axis) {
+    PyObject* item = PyTuple_GetItem(shape, axis);
+    int overflow;
+    long long extent = PyLong_CheckExact(item) ? PyLong_AsLongLongAndOverflow(item, &overflow) : -1;
+    if (extent < 0 || extent > INT32_MAX || (count *= extent) > INT32_MAX) Py_CLEAR(shape);
+  }
+  return shape;
+}
+
+static bool resize_slot(Session* self, Slot* slot, PyObject* shape) {
+  if (!slot || !slot->shape || has_views(self)) return false;
+  if (PyObject_RichCompareBool(shape, slot->shape, Py_EQ) == 1) return true;
+  if (is_another_threads(slot)) return false;
+  self->ready = false;
+  Py_CLEAR(self->plan);
+  Py_CLEAR(slot->array);
+  Py_DECREF(slot->shape);
+  slot->shape = Py_NewRef(shape);
+  return true;
+}
+
+static PyObject* session_try_resize(Session* self, PyObject* const* arguments, Py_ssize_t count) {
+  if (count != 2) return PyErr_Format(PyExc_TypeError, "expected an index and a shape");
+  PyObject* shape = plain_shape(arguments[1]);
+  bool is_done = shape && begin(self);
+  if (is_done) {
+    is_done = resize_slot(self, find_slot(self, arguments[0]), shape);
+    lock_release(self->lock);
+  }
+  Py_XDECREF(shape);
+  return PyBool_FromLong(is_done);
 }
 
 static int session_init(Session* self, PyObject* arguments, PyObject* Py_UNUSED(keywords)) {
@@ -315,9 +380,10 @@ static void session_dealloc(Session* self) {
 static PyMemberDef session_members[] = {
     {"slots", T_OBJECT, offsetof(Session, slots), READONLY, NULL},
     {"plan", T_OBJECT, offsetof(Session, plan), 0, NULL},
-    {"runs", T_LONGLONG, offsetof(Session, runs), 0, NULL},
+    {"newest_run", T_LONGLONG, offsetof(Session, newest_run), READONLY, NULL},
     {"last_run", T_LONGLONG, offsetof(Session, last_run), 0, NULL},
-    {"has_handed_over", T_BOOL, offsetof(Session, has_handed_over), 0, NULL},
+    {"last_thread", T_ULONGLONG, offsetof(Session, last_thread), READONLY, NULL},
+    {"ready", T_BOOL, offsetof(Session, ready), 0, NULL},
     {NULL},
 };
 
@@ -325,6 +391,8 @@ static PyGetSetDef session_properties[] = {{"has_views", (getter)session_has_vie
 
 static PyMethodDef session_methods[] = {
     {"try_write", (PyCFunction)(void (*)(void))session_try_write, METH_FASTCALL, NULL},
+    {"try_resize", (PyCFunction)(void (*)(void))session_try_resize, METH_FASTCALL, NULL},
+    {"count_run", (PyCFunction)session_count_run, METH_NOARGS, NULL},
     {"try_read", (PyCFunction)session_try_read, METH_O, NULL},
     {"try_view", (PyCFunction)session_try_view, METH_O, NULL},
     {"lend", (PyCFunction)session_lend, METH_O, NULL},
@@ -344,25 +412,6 @@ static PyTypeObject session_type = {
     .tp_methods = session_methods,
 };
 
-static PyObject* plain_shape(PyObject* Py_UNUSED(module), PyObject* size) {
-  bool is_vector = PyArray_CheckExact(size) && PyArray_NDIM((PyArrayObject*)size) == 1;
-  if (!is_vector && !PyTuple_CheckExact(size) && !PyList_CheckExact(size)) Py_RETURN_NONE;
-  PyObject* items = is_vector ? PyArray_ToList((PyArrayObject*)size) : Py_NewRef(size);
-  PyObject* shape = items ? PySequence_Tuple(items) : NULL;
-  Py_XDECREF(items);
-  long long count = 1;
-  for (Py_ssize_t axis = 0; shape && axis < PyTuple_GET_SIZE(shape); ++axis) {
-    PyObject* item = PyTuple_GET_ITEM(shape, axis);
-    int overflow;
-    long long extent = PyLong_CheckExact(item) ? PyLong_AsLongLongAndOverflow(item, &overflow) : -1;
-    if (extent < 0 || extent > INT32_MAX || (count *= extent) > INT32_MAX) {
-      Py_DECREF(shape);
-      Py_RETURN_NONE;
-    }
-  }
-  return shape;
-}
-
 static PyObject* use_executor(PyObject* Py_UNUSED(module), PyObject* arguments) {
   unsigned long long replay_address, resume_address, abandon_address;
   if (!PyArg_ParseTuple(arguments, "KKK", &replay_address, &resume_address, &abandon_address)) return NULL;
@@ -378,7 +427,6 @@ static PyObject* thread_id(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(argu
 
 static PyMethodDef functions[] = {
     {"thread_id", thread_id, METH_NOARGS, NULL},
-    {"plain_shape", plain_shape, METH_O, NULL},
     {"use_executor", use_executor, METH_VARARGS, NULL},
     {NULL},
 };

@@ -15,7 +15,7 @@ int lock_watch_forks(void) {
 }
 
 // Other threads do not exist in a forked child. One may have been inside the old mutex, so that is left alone.
-static bool recover_from_fork(Lock* lock, unsigned long thread) {
+static bool recover_from_fork(Lock* lock, unsigned long long thread) {
   PyThread_type_lock fresh = PyThread_allocate_lock();
   if (!fresh) return false;
   if (lock->owner != thread) lock->depth = 0;
@@ -26,10 +26,11 @@ static bool recover_from_fork(Lock* lock, unsigned long thread) {
 }
 
 bool lock_try_acquire(Lock* lock) {
-  unsigned long thread = PyThread_get_thread_ident();
+  unsigned long long thread = current_thread();
   if (lock->generation != *generation && !recover_from_fork(lock, thread)) return false;
   bool held = lock->depth && lock->owner == thread;
   if (!held && !PyThread_acquire_lock(lock->mutex, NOWAIT_LOCK)) return false;
+  if (!held) lock->waited_for = 0;
   lock->owner = thread;
   ++lock->depth;
   return true;
@@ -41,6 +42,7 @@ void lock_release(Lock* lock) {
 
 static PyObject* lock_enter(Lock* self, PyObject* Py_UNUSED(arguments)) {
   if (lock_try_acquire(self)) Py_RETURN_NONE;
+  unsigned long long holder = self->owner;
   PyLockStatus status;
   do {
     Py_BEGIN_ALLOW_THREADS
@@ -48,13 +50,14 @@ static PyObject* lock_enter(Lock* self, PyObject* Py_UNUSED(arguments)) {
     Py_END_ALLOW_THREADS
     if (status != PY_LOCK_ACQUIRED && PyErr_CheckSignals() < 0) return NULL;
   } while (status != PY_LOCK_ACQUIRED);
-  self->owner = PyThread_get_thread_ident();
+  self->owner = current_thread();
+  self->waited_for = holder;
   self->depth = 1;
   Py_RETURN_NONE;
 }
 
 static PyObject* lock_exit(Lock* self, PyObject* const* Py_UNUSED(arguments), Py_ssize_t Py_UNUSED(count)) {
-  if (!self->depth || self->owner != PyThread_get_thread_ident()) {
+  if (!self->depth || self->owner != current_thread()) {
     return PyErr_Format(PyExc_RuntimeError, "this thread does not hold the lock");
   }
   lock_release(self);
@@ -82,6 +85,12 @@ static PyMethodDef lock_methods[] = {
     {NULL},
 };
 
+static PyObject* lock_waited_for(Lock* self, void* Py_UNUSED(closure)) {
+  return PyLong_FromUnsignedLongLong(self->waited_for);
+}
+
+static PyGetSetDef lock_properties[] = {{"waited_for", (getter)lock_waited_for, NULL, NULL, NULL}, {NULL}};
+
 PyTypeObject lock_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.Lock",
     .tp_basicsize = sizeof(Lock),
@@ -89,4 +98,5 @@ PyTypeObject lock_type = {
     .tp_new = lock_new,
     .tp_dealloc = (destructor)lock_dealloc,
     .tp_methods = lock_methods,
+    .tp_getset = lock_properties,
 };

@@ -10,12 +10,16 @@
 typedef struct {
   PyObject_HEAD
   PyThread_type_lock mutex;
-  unsigned long owner;
+  unsigned long long owner;
+  unsigned long long waited_for;  // The thread that held it when its owner asked for it, or 0.
   unsigned long depth;
   unsigned long generation;  // That of the process that last used it.
 } Lock;
 
 extern PyTypeObject lock_type;
+
+// Unlike the system's number for a thread, this one is never given to another.
+static inline unsigned long long current_thread(void) { return PyThreadState_GetID(PyThreadState_Get()); }
 
 // Returns -1 with an exception set on failure.
 int lock_watch_forks(void);

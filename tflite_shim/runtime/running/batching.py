@@ -7,18 +7,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.errors import ShapeError
-from iree_core.hal.buffers import Buffer
 from tflite_shim.file.tensor_types import NUMPY_TYPES
-from tflite_shim.runtime.loading.interface import Shape, Shapes
-from tflite_shim.runtime.running.plans import Plan, Refs, WrappingPlan
-
-if TYPE_CHECKING:
-    from tflite_shim.runtime.running.executor import Executor
+from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes
+from tflite_shim.runtime.running.plans import Plan, Refs
+from tflite_shim.runtime.running.variant import OutputShapes
 
 _TRIAL_SIZE = 3  # A batch of 2 that is folded into another axis may broadcast by chance.
 
@@ -36,13 +33,12 @@ class Samples(NamedTuple):
         return (self.number, *(shape[1:] if shape[:1] == (1,) else shape))
 
     @property
-    def output_shapes(self) -> list[Shape | None]:
+    def output_shapes(self) -> OutputShapes:
         return [None if shape is None else self.stacked(shape) for shape in self.single.output_shapes]
 
 
-def split(executor: Executor, shapes: Shapes, refusal: ShapeError) -> Samples:
+def split(entry: Entry, shapes: Shapes, refusal: ShapeError, new_plan: Callable[[Shapes], Plan]) -> Samples:
     """Raises the refusal of these shapes, unless a baked batch explains it and the samples are independent."""
-    entry = executor.entry
     batched = [
         position
         for position, (info, shape) in enumerate(zip(entry.inputs, shapes, strict=False))
@@ -52,15 +48,13 @@ def split(executor: Executor, shapes: Shapes, refusal: ShapeError) -> Samples:
     at_reshape = refusal.origin is not None and refusal.origin.name == "RESHAPE"
     # A target such as [1, -1] folds the batch into another axis, and then it is a later operator that fails.
     after_reshape = entry.has_reshape and len(batched) == len(shapes)
-    has_strings = any(info.type == "STRING" for info in entry.inputs + entry.outputs)
-    if len(numbers) != 1 or not (at_reshape or after_reshape) or not entry.is_stateless or has_strings:
+    if len(numbers) != 1 or not (at_reshape or after_reshape) or not entry.is_stateless:
         raise refusal
 
     def plan_for(size: int) -> Plan | None:
         resized = tuple((size, *shape[1:]) if position in batched else shape for position, shape in enumerate(shapes))
-        inputs, outputs = [Buffer() for _ in entry.inputs], [Buffer() for _ in entry.outputs]
         try:
-            return executor.new_module_plan(resized, inputs, outputs)
+            return new_plan(resized)
         except RuntimeError:
             return None
 
@@ -69,39 +63,42 @@ def split(executor: Executor, shapes: Shapes, refusal: ShapeError) -> Samples:
     if plan_for(_TRIAL_SIZE) is not None or (is_open and not at_reshape and plan_for(2) is not None):
         raise refusal
     single = plan_for(1)
-    if single is None or single.decided_by_runs:
+    if single is None or single.variant.data_dependent:
         raise refusal
     return Samples(numbers.pop(), batched, shapes, single)
 
 
-class SamplePlan(WrappingPlan):
-    def __init__(self, executor: Executor, samples: Samples, inputs: Refs, outputs: Refs) -> None:
-        self.samples, self.inner = samples, samples.single
-        single, entry = samples.single, executor.entry
-        self._feeds, self._results = [], []
-        for position, (ref, single_ref) in enumerate(zip(inputs, single.inputs, strict=True)):
-            dtype, is_new = NUMPY_TYPES[entry.inputs[position].type], not ref.length
-            whole, one = _sized(ref, dtype, samples.shapes[position]), single_ref.array(dtype, single.shapes[position])
-            if is_new:  # The module has given the single sample any initial contents.
-                whole[...] = one
-            self._feeds.append((one, whole, position in samples.batched))
-        for info, ref, single_ref, shape in zip(
-            entry.outputs, outputs, single.outputs, single.output_shapes, strict=True
-        ):
-            assert shape is not None
-            dtype = NUMPY_TYPES[info.type]
-            self._results.append((_sized(ref, dtype, (samples.number, *shape)), single_ref.array(dtype, shape)))
-        super().__init__(samples.shapes, inputs, outputs, samples.output_shapes)
+class SamplePlan(Plan):
+    """Runs by way of the plan for one sample."""
 
-    def run(self, run_inner: Callable[[Plan], None]) -> None:
-        for sample in range(self.samples.number):
-            for one, whole, is_batched in self._feeds:
+    def __init__(self, entry: Entry, samples: Samples, refs: Refs) -> None:
+        super().__init__(samples.single.variant, samples.shapes, refs, samples.output_shapes)
+        self._samples, single, count = samples, samples.single, len(entry.inputs)
+        shapes = [*single.shapes[:count], *(shape or () for shape in single.output_shapes)]
+        self._ones = [
+            ref.array(NUMPY_TYPES[info.type], shape)
+            for ref, info, shape in zip(single.refs, entry.inputs + entry.outputs, shapes, strict=True)
+        ]
+        self._whole_shapes = [*samples.shapes[:count], *((samples.number, *shape) for shape in shapes[count:])]
+        self._count, self.held_bytes = count, sum(one.nbytes for one in self._ones)
+        new_inputs = [position for position in range(count) if not refs[position].length]
+        for ref, one, shape in zip(refs, self._ones, self._whole_shapes, strict=True):
+            ref.resize(math.prod(shape) * one.itemsize)
+        wholes = self._wholes()
+        for position in new_inputs:  # The module has given the single sample any initial contents.
+            wholes[position][...] = self._ones[position]
+
+    def run(self, run_single: Callable[[Plan], None]) -> None:
+        samples, pairs = self._samples, list(zip(self._ones, self._wholes(), strict=True))
+        feeds = [(*pair, position in samples.batched) for position, pair in enumerate(pairs[: self._count])]
+        for sample in range(samples.number):
+            for one, whole, is_batched in feeds:
                 one[...] = whole[sample] if is_batched else whole
-            run_inner(self.inner)
-            for whole, one in self._results:
+            run_single(samples.single)
+            for one, whole in pairs[self._count :]:
                 whole[sample] = one
 
-
-def _sized(buffer: Buffer, dtype: type, shape: Shape) -> np.ndarray:
-    buffer.resize(math.prod(shape) * np.dtype(dtype).itemsize)
-    return buffer.array(dtype, shape)
+    def _wholes(self) -> list[np.ndarray]:
+        """Made for each run, since the caller may take the memory back."""
+        tensors = zip(self._whole_shapes, self._ones, self.refs, strict=True)
+        return [np.ndarray(shape, one.dtype, ref.memory) for shape, one, ref in tensors]

@@ -1,149 +1,188 @@
-"""One signature as a `CompiledModel`'s user sees it: named tensors, in buffers that the user owns."""
+"""A subgraph as a `CompiledModel`'s user sees it: named tensors, in buffers that the user owns."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+import operator
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from iree_core.errors import ShapeError
 from iree_core.hal.buffers import Buffer
-from tflite_shim.file.tensor_types import STORED_BITS
-from tflite_shim.runtime.loading.interface import Entry, Shape, Signature, TensorInfo, describe_tensor
-from tflite_shim.runtime.loading.program import Program
-from tflite_shim.runtime.running.executor import Executor
-from tflite_shim.runtime.running.linker import Linker, new_ref
-from tflite_shim.tensor_buffer import TensorBuffer
+from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, Signature, describe_tensor
+from tflite_shim.runtime.running.executor import Executor, Preview
+from tflite_shim.runtime.running.loans import Loan
+from tflite_shim.runtime.running.overlaps import unsafe_outputs
+from tflite_shim.runtime.running.plans import Plan, Refs
+from tflite_shim.runtime.running.ports import Port, ports_of
+from tflite_shim.runtime.running.workspace import Workspace, new_ref
 
-_LITERT_TYPES = {name: name.lower() for name, bits in STORED_BITS.items() if bits >= 8}
+PLACEHOLDER_KEY = "<placeholder signature>"
+_MOST_CALLS = 16
+
+_buffer = operator.attrgetter("buffer")
 
 
-class Port(NamedTuple):
-    """An input or an output under the name that a signature gives it."""
+class SignaturePorts(NamedTuple):
+    key: str
+    calls: BufferCalls
+    inputs: list[Port]
+    outputs: list[Port]
 
-    name: str
-    position: int  # Among the entry's inputs or outputs.
-    info: TensorInfo
 
-    @property
-    def dtype(self) -> str:
-        return _LITERT_TYPES.get(self.info.type, "unknown")
+class _Call(NamedTuple):
+    """How a signature runs on one list of loans."""
 
-    def byte_count(self, shape: Shape) -> int:
-        if self.info.type not in _LITERT_TYPES:
-            raise RuntimeError(f"No TensorBuffer can hold the {self.info.type} tensor {self.name!r}. Use Interpreter.")
-        return math.prod(shape) * STORED_BITS[self.info.type] // 8
+    shapes: Shapes
+    refs: Refs
+    copied_in: list[tuple[Buffer, Buffer]]  # Each target and source.
+    copied_out: list[tuple[Buffer, Buffer]]
+    late: list[tuple[int, Port]]  # The outputs that are computed aside, with their places among the loans.
 
 
 class BufferCalls:
-    """Ports are in the order of the subgraph's tensors, as in LiteRT. The caller holds the model's lock."""
+    """It serves the signatures of one subgraph, which share their shapes. The caller holds the model's lock."""
 
-    def __init__(self, linker: Linker, program: Program, entry: Entry, signature: Signature | None) -> None:
-        outputs = (
-            [(info.name, info.number) for info in entry.outputs] if signature is None else signature.outputs.items()
-        )
-        inputs = [(info.name, info.number) for info in entry.inputs] if signature is None else signature.inputs.items()
-        if intermediates := sorted({index for _, index in outputs} - {info.number for info in entry.outputs}):
-            subgraph = program.model.subgraphs[entry.subgraph] if program.can_compile else None
-            extra = [describe_tensor(subgraph, index) for index in intermediates] if subgraph else []
-            entry = entry._replace(outputs=(*entry.outputs, *extra))
-        self._executor = Executor(linker, program, entry)
-        self.inputs, self.outputs = _ports(list(inputs), entry.inputs), _ports(list(outputs), entry.outputs)
-        self._shapes = [info.shape for info in entry.inputs + entry.variables]
-        self._pinned: set[int] = set()  # The inputs that were resized outright, and no longer follow their buffers.
-        self._output_shapes: list[Shape | None] | None = None
-        # For what no port names, and for outputs whose size a run decides.
-        self._own_inputs, self._own_outputs = (
-            [new_ref(info.type == "STRING") for info in side] for side in (entry.inputs, entry.outputs)
-        )
-        self._is_stored = True
+    def __init__(self, workspace: Workspace, entry: Entry) -> None:
+        self.entry, self._executor = entry, Executor(workspace, entry)
+        self._file_shapes = self._shapes = tuple(info.shape for info in entry.resizable)
+        self._is_resized = False  # Since the last run.
+        self._preview: tuple[Shapes, Preview] | None = None
+        # For what no port names, and for what cannot be used where the user has it.
+        self._own = [new_ref(info.type == "STRING") for info in entry.inputs + entry.outputs]
+        self._calls: dict[tuple[object, ...], _Call] = {}
+        self._last: tuple[_Call, Plan] | None = None
 
     def input_shape(self, port: Port) -> Shape:
         return self._shapes[port.position]
 
     def output_shape(self, port: Port, *, may_compile: bool = True) -> Shape:
         """The file's shape stands in for one that a run decides."""
-        if not may_compile and self._is_stored and self._output_shapes is None:
+        if not may_compile and self._preview is None and self._shapes == self._file_shapes:
             return port.info.shape
-        shape = self._known_output_shapes()[port.position]
+        preview = self._present_preview()
+        shape = None if preview is None else preview.output_shapes[port.position]
         return port.info.shape if shape is None else shape
 
-    def uses_numpy(self) -> bool:
-        return self._executor.uses_numpy(tuple(self._shapes))
+    def is_all_generated_code(self) -> bool:
+        preview = self._present_preview()
+        return preview is not None and not preview.variant.uses_numpy
 
     def resize(self, port: Port, shape: Shape) -> None:
-        self._pinned.add(port.position)
-        self._set_shape(port, shape)
-
-    def run(self, inputs: Sequence[TensorBuffer], outputs: Sequence[TensorBuffer]) -> None:
-        if not all(isinstance(buffer, TensorBuffer) for buffer in (*inputs, *outputs)):
-            raise TypeError("A CompiledModel runs on TensorBuffers. See TensorBuffer.create_from_host_memory.")
-        for port, buffer in zip(self.inputs, inputs, strict=True):
-            if buffer._shape != self._shapes[port.position] and self._follows(port, buffer._shape):
-                self._set_shape(port, buffer._shape)
-        shapes, refs = self._known_output_shapes(), (self._own_inputs.copy(), self._own_outputs.copy())
-        for port, buffer in zip(self.inputs, inputs, strict=True):
-            refs[0][port.position] = _fitted(buffer, port, self._shapes[port.position])
-        late = []
-        for port, buffer in zip(self.outputs, outputs, strict=True):
-            shape = shapes[port.position]
-            if shape is None or refs[1][port.position] is not self._own_outputs[port.position]:
-                late.append((port, buffer))
-                _fitted(buffer, port, (0,))
-            else:
-                refs[1][port.position] = _fitted(buffer, port, shape)
-        plan = self._executor.bind(tuple(self._shapes), *refs, may_overlap=True)
-        self._executor.run(plan)
-        for port, buffer in late:
-            _deliver(refs[1][port.position], port, plan.output_shapes[port.position] or (), buffer)
-
-    def _known_output_shapes(self) -> list[Shape | None]:
-        if self._output_shapes is None:
-            self._output_shapes = self._executor.output_shapes(tuple(self._shapes))
-        return self._output_shapes
-
-    def _set_shape(self, port: Port, shape: Shape) -> None:
         if shape != self._shapes[port.position]:
-            self._output_shapes, self._is_stored = None, False
-            self._shapes[port.position] = shape
+            shapes = (*self._shapes[: port.position], shape, *self._shapes[port.position + 1 :])
+            self._calls, self._last, self._is_resized, self._shapes = {}, None, True, shapes
 
-    def _follows(self, port: Port, shape: Shape) -> bool:
-        """Whether the input takes the shape of its buffer, as it does in LiteRT along axes that are marked -1."""
-        allowed = port.info.shape_signature or port.info.shape
-        fits = len(shape) == len(allowed) and all(
-            dim in (-1, extent) for dim, extent in zip(allowed, shape, strict=True)
-        )
-        return fits and port.position not in self._pinned
+    def run(self, ports: SignaturePorts, loans: list[Loan]) -> list[Loan]:
+        """`loans` are those of the inputs, then of the outputs. Gives them as they are after the run."""
+        call = self._calls.get(key := (ports.key, *map(_buffer, loans)))
+        if call is None:
+            if len(self._calls) >= _MOST_CALLS:
+                self._calls = {}
+            call = self._calls[key] = self._arrange(ports, loans)
+        last = self._last
+        plan = last[1] if last is not None and last[0] is call else self._bind(call)
+        for target, source in call.copied_in:
+            target.copy_from(source)
+        self._executor.run(plan)
+        for target, source in call.copied_out:
+            target.copy_from(source)
+        return self._deliver(call, plan, loans.copy()) if call.late else loans
+
+    def _bind(self, call: _Call) -> Plan:
+        self._last = None
+        if self.entry.variables and (self._is_resized or call.shapes != self._shapes):
+            self._is_resized = True
+            self._executor.restart_variables()
+        plan = self._executor.bind(call.shapes, call.refs)
+        self._shapes, self._is_resized, self._last = call.shapes, False, (call, plan)
+        return plan
+
+    def _arrange(self, ports: SignaturePorts, loans: list[Loan]) -> _Call:
+        inputs, count, resized = list(zip(ports.inputs, loans, strict=False)), len(ports.inputs), list(self._shapes)
+        for port, loan in inputs:
+            resized[port.position] = port.shape_for(loan, resized[port.position])
+        call = _Call(shapes := tuple(resized), self._own.copy(), [], [], [])
+        buffers = [port.fitted(loan, port.shape_for(loan, shapes[port.position])) for port, loan in inputs]
+        for (port, loan), buffer in zip(inputs, buffers, strict=True):
+            call.refs[port.position] = ref = buffer if loan.is_aligned else Buffer(buffer.length)
+            if ref is not buffer:  # Kernels may assume that each element is aligned.
+                call.copied_in.append((ref, buffer))
+                if buffer.writable and not self.entry.is_stateless:  # An input may hold state.
+                    call.copied_out.append((buffer, ref))
+        preview = self._preview_of(shapes)
+        for port, loan in zip(ports.outputs, loans[count:], strict=True):
+            shape = preview.output_shapes[port.position]
+            fitted = port.fitted(loan, (0,) if shape is None else shape)
+            buffers.append(loan.buffer if shape is None else fitted)
+            if not loan.buffer.writable:
+                raise RuntimeError(f"The buffer for the output {port.name!r} is read-only.")
+        unsafe = unsafe_outputs(buffers, count, _updates(ports, preview))
+        names = Counter(port.position for port in ports.outputs)
+        for place, port in enumerate(ports.outputs, count):
+            is_sized = preview.output_shapes[port.position] is not None
+            if is_sized and loans[place].is_aligned and place not in unsafe and names[port.position] == 1:
+                call.refs[len(self.entry.inputs) + port.position] = buffers[place]
+            else:
+                call.late.append((place, port))
+        return call
+
+    def _deliver(self, call: _Call, plan: Plan, loans: list[Loan]) -> list[Loan]:
+        """Copies the late outputs in order. One whose shape data decides passes it on to its loan."""
+        shapes = plan.shapes_after_run()
+        for place, port in call.late:
+            loan, shape = loans[place], shapes[port.position]
+            size = port.byte_count(shape)
+            if shape != loan.shape and plan.output_shapes[port.position] is None:
+                grows = size > loan.buffer.length and loan.may_grow
+                loan = loans[place] = port.new_loan(shape) if grows else loan.reshaped(shape)
+            port.fitted(loan, shape)
+            loan.buffer.memory[:size] = call.refs[len(self.entry.inputs) + port.position].memory[:size]
+        return loans
+
+    def _preview_of(self, shapes: Shapes) -> Preview:
+        if self._preview is None or self._preview[0] != shapes:
+            self._preview = shapes, self._executor.preview(shapes)
+        return self._preview[1]
+
+    def _present_preview(self) -> Preview | None:
+        """None if the model does not fit the stand-in sizes that some input still has."""
+        try:
+            return self._preview_of(self._shapes)
+        except ShapeError as refusal:
+            shaped = zip(self.entry.inputs, self._shapes, strict=False)
+            if refusal.holds_for_any_size or not any(info.has_stand_in and s == info.shape for info, s in shaped):
+                raise
+            return None
 
 
-def _ports(named: list[tuple[str, int]], tensors: Sequence[TensorInfo]) -> list[Port]:
-    positions: dict[int, list[int]] = {}
-    for position, info in enumerate(tensors):
-        positions.setdefault(info.number, []).append(position)
-    ports = []
-    for name, index in named:
-        if places := positions.get(index):
-            position = places.pop(0) if len(places) > 1 else places[0]
-            ports.append(Port(name, position, tensors[position]))
-    return sorted(ports, key=lambda port: port.position)
+def signature_ports(workspace: Workspace) -> dict[str, SignaturePorts]:
+    """A model without signatures gets one, whose names are the tensors'."""
+    program, found = workspace.program, {}
+    entries, signatures = program.interface.entries, program.interface.signatures
+    if not signatures:
+        calls = BufferCalls(workspace, entries[0])
+        sides = [
+            ports_of([(i.name, i.number) for i in side], side) for side in (calls.entry.inputs, calls.entry.outputs)
+        ]
+        return {PLACEHOLDER_KEY: SignaturePorts(PLACEHOLDER_KEY, calls, *sides)}
+    by_subgraph: defaultdict[int, dict[str, Signature]] = defaultdict(dict)
+    for key, signature in signatures.items():
+        by_subgraph[signature.subgraph][key] = signature
+    for subgraph, group in by_subgraph.items():
+        entry = entries[subgraph]
+        named = {index for signature in group.values() for index in signature.outputs.values()}
+        if program.can_compile and (hidden := sorted(named - {info.number for info in entry.outputs})):
+            extra = [describe_tensor(program.model.subgraphs[subgraph], index) for index in hidden]
+            entry = entry._replace(outputs=(*entry.outputs, *extra))
+        calls = BufferCalls(workspace, entry)
+        for key, (_, inputs, outputs) in group.items():
+            sides = [ports_of(inputs.items(), entry.inputs), ports_of(outputs.items(), entry.outputs)]
+            found[key] = SignaturePorts(key, calls, *sides)
+    return {key: found[key] for key in signatures}
 
 
-def _fitted(buffer: TensorBuffer, port: Port, shape: Shape) -> Buffer:
-    """The start of the buffer's memory, of just the tensor's size."""
-    memory = buffer.capsule
-    if buffer._dtype != port.dtype:
-        raise RuntimeError(f"{port.name!r} is {port.dtype}, but its buffer holds {buffer._dtype}.")
-    if (size := port.byte_count(shape)) > memory.length:
-        raise RuntimeError(
-            f"The buffer for {port.name!r} is too small: it has {memory.length} bytes, and the shape {list(shape)} "
-            f"needs {size}. After a resize, create new buffers."
-        )
-    return memory if size == memory.length else memory.view(0, size)
-
-
-def _deliver(result: Buffer, port: Port, shape: Shape, buffer: TensorBuffer) -> None:
-    """A buffer that a model has made grows as it must."""
-    size = port.byte_count(shape)
-    if size > buffer.capsule.length and not buffer._is_borrowed:
-        buffer._memory = Buffer(size).view(0, size)
-    _fitted(buffer, port, shape).copy_from(result.view(0, size))
-    buffer._shape = shape
+def _updates(ports: SignaturePorts, preview: Preview) -> set[tuple[int, int]]:
+    """The places among the loans of each output and input that may be one buffer."""
+    inputs = {port.position: place for place, port in enumerate(ports.inputs)}
+    outputs = {port.position: place for place, port in enumerate(ports.outputs, len(ports.inputs))}
+    return {(outputs[o], inputs[i]) for o, i in preview.in_place if o in outputs and i in inputs}

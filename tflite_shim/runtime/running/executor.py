@@ -3,157 +3,171 @@
 from __future__ import annotations
 
 import operator
+from typing import Any, NamedTuple
 
 from iree_core.errors import ShapeError
-from tflite_shim.runtime import forks
-from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes
-from tflite_shim.runtime.loading.program import Program
-from tflite_shim.runtime.running.linker import Linker
-from tflite_shim.runtime.running.plans import ModulePlan, Plan, Refs, WrappingPlan
-from tflite_shim.runtime.running.variants import Variant, Variants
+from iree_core.hal.buffers import Buffer
+from iree_core.vm.lists import VmList
+from iree_core.vm.types import REF
+from tflite_shim.runtime.loading.interface import Entry, Shapes
+from tflite_shim.runtime.running import batching
+from tflite_shim.runtime.running.plans import Plan, Refs
+from tflite_shim.runtime.running.variant import OutputShapes, Variant
+from tflite_shim.runtime.running.variants import Selection, Variants
+from tflite_shim.runtime.running.workspace import Workspace
 
-MAX_PLANS = 32
+MAX_PLANS = 128
+MAX_ARENAS = 8
 _IDLE_BYTES = 8 << 20
 """What plans may keep alive beyond those of the present shapes. Binding costs little beside a run on more."""
 _MOST_PLANS_FOR_PRESENT_SHAPES = 4  # Callers take turns among a few sets of buffers, however large.
 
-_held_bytes = operator.attrgetter("held_bytes")
+_held_bytes, _serial = operator.attrgetter("held_bytes"), operator.attrgetter("serial")
+
+
+class Preview(NamedTuple):
+    """What a caller must know to bring buffers of its own."""
+
+    variant: Variant
+    output_shapes: OutputShapes
+    in_place: set[tuple[int, int]]
 
 
 class Executor:
-    """It takes no lock, and owns no input or output.
+    """It takes no lock, and owns no input or output. Only the plan that was bound last may be run.
 
     A resizable buffer is sized by the plan, and keeps its memory while that plan is the last one bound. A buffer of
-    fixed length must have the exact size, and may be shared between tensors.
+    fixed length must have the exact size. No output may overlap another tensor, unless its variant allows that.
+
+    An exception may come between any two statements, so each takes a fact back before another makes it untrue.
     """
 
-    def __init__(self, linker: Linker, program: Program, entry: Entry) -> None:
-        self.linker, self.entry = linker, entry
+    def __init__(self, workspace: Workspace, entry: Entry) -> None:
+        self.workspace, self.entry = workspace, entry
+        self.has_strings = any(info.type == "STRING" for info in entry.inputs + entry.outputs)
+        self._memory_of = _memory_of if self.has_strings else _serial
+        self._variants = Variants(workspace, entry)
         self._plans: dict[tuple[object, ...], Plan] = {}  # The most recently bound last.
-        self._in_module: ModulePlan | None = None  # The plan whose shapes and buffers its variant has now.
-        self._stateful: Variant | None = None
-        self.load(program)
-
-    def load(self, program: Program) -> None:
-        """Takes code from this program from now on. Plans that were bound before must not be run again."""
-        self.invalidate()
-        self.program, self._variants = program, Variants(self.linker, program, self.entry)
+        self._in_module: Plan | None = None  # The plan whose shapes its variant has now, and whose buffers are listed.
+        self._inputs, self._outputs, self._input_count = VmList(REF), VmList(REF), len(entry.inputs)
+        self._with_arenas: list[Variant] = []  # The most recently used first.
 
     def invalidate(self) -> None:
         """Sends the next run of every plan through its module, as is needed when state has been reset or has moved."""
-        plans, self._plans = [*self._plans.values(), self._in_module], {}
-        self._in_module = None
-        for plan in plans:
-            while plan is not None:
+        for plan in (*self._plans.values(), self._in_module):
+            if plan is not None:
                 plan.commands = None
-                plan = plan.inner if isinstance(plan, WrappingPlan) else None
+        self._plans, self._in_module = {}, None
 
-    def bind(self, shapes: Shapes, inputs: Refs, outputs: Refs, *, may_overlap: bool = False) -> Plan:
-        """`shapes` are those of the inputs, then of the variables."""
-        plan = self._plans.pop(key := _key(shapes, inputs, outputs), None)
+    def bind(self, shapes: Shapes, refs: Refs) -> Plan:
+        """`shapes` are those of the entry's resizable tensors."""
+        plans, key = self._plans, (shapes, *map(self._memory_of, refs))
+        plan = plans.pop(key, None)
         if plan is None:
-            plan = self._new_plan(shapes, inputs, outputs, may_overlap)
-            key = _key(shapes, inputs, outputs)  # Sizing may have moved them.
-            self._make_room(shapes)
+            try:
+                plan = self._new_plan(shapes, refs)
+            except ShapeError as refusal:
+                plan = batching.SamplePlan(self.entry, self.split(shapes, refusal), refs)
+                self._limit_memory(plan)
+            key = shapes, *map(self._memory_of, refs)  # Sizing may have moved them.
+            if len(plans) >= MAX_PLANS:
+                del plans[next(iter(plans))]
         else:
-            plan.uses += 1
-        self._plans[key] = plan
+            plan.is_reused = True
+        plans[key] = plan
         return plan
 
     def run(self, plan: Plan) -> None:
-        if plan.commands is not None:
-            return plan.commands.replay()
-        if isinstance(plan, WrappingPlan):
-            return plan.run(self.run)
-        assert isinstance(plan, ModulePlan)
-        if plan is not self._in_module:
-            self._leave_module()
-            plan.restore()
-            self._in_module = plan
+        if plan.try_replay():
+            return
         variant = plan.variant
-        variant.main(*plan.lists)
-        for position in plan.decided_by_runs:
-            plan.output_shapes[position] = variant.output_shape(position)
-        if not plan.decided_by_runs and self.linker.device.active_profile is None:
-            plan.commands = variant.steady_commands()
-        return None
+        if plan is not self._in_module:
+            if isinstance(plan, batching.SamplePlan):
+                return plan.run(self.run)
+            self._leave_module()
+            variant.take(plan.shapes)
+            self._allocate(plan)
+        exports = variant.exports
+        exports.main(self._inputs, self._outputs, variant.state)
+        if not variant.data_dependent and self.workspace.device.active_profile is None:
+            plan.commands = exports.steady_commands()
 
-    def output_shapes(self, shapes: Shapes) -> list[Shape | None]:
-        """What a caller must know to make buffers of its own. None stands for a shape that a run decides."""
+    def preview(self, shapes: Shapes) -> Preview:
         try:
-            variant = self._select(shapes)
-        except ShapeError as error:
-            with forks.importing:
-                from tflite_shim.runtime.running import batching
-            return batching.split(self, shapes, error).output_shapes
-        positions = range(len(self.entry.outputs))
-        return [None if i in variant.data_dependent else variant.output_shape(i) for i in positions]
+            variant, output_shapes = self._select(shapes)
+        except ShapeError as refusal:
+            samples = self.split(shapes, refusal)
+            return Preview(samples.single.variant, samples.output_shapes, set())
+        return Preview(variant, output_shapes, variant.in_place)
 
-    def uses_numpy(self, shapes: Shapes) -> bool:
-        return self._select(shapes).uses_numpy
+    def split(self, shapes: Shapes, refusal: ShapeError) -> batching.Samples:
+        """Raises the refusal of these shapes, unless they are a batch that can run sample by sample."""
+        count = len(self.entry.inputs) + len(self.entry.outputs)
+        if self.has_strings:
+            raise refusal
+        return batching.split(
+            self.entry, shapes, refusal, lambda resized: self._new_plan(resized, [Buffer() for _ in range(count)])
+        )
 
     def reset_variables(self) -> None:
-        """State is shared, so every executor of the linker must be invalidated too."""
-        if self._stateful is not None:
-            self._stateful.reset_variables()
+        """State is shared, so every executor of the workspace must have been invalidated."""
+        for variant in self._with_arenas:
+            variant.reset_variables()
 
-    def new_module_plan(self, shapes: Shapes, inputs: Refs, outputs: Refs) -> ModulePlan:
-        """A plan that is not cached, for a wrapper to hold."""
-        variant = self._select(shapes)
-        self._in_module = plan = ModulePlan(variant, shapes, inputs, outputs)
-        if variant.state.items:
-            self._stateful = variant
+    def restart_variables(self) -> None:
+        """Has the next plan give the entry's variable tensors their initial contents, as new shapes do in TFLite."""
+        self.invalidate()
+        for info in self.entry.variables:
+            self.workspace.variable_ref(self.entry, info).resize(0)
+
+    def _new_plan(self, shapes: Shapes, refs: Refs) -> Plan:
+        variant, output_shapes = self._select(shapes)
+        plan = Plan(variant, shapes, refs, output_shapes)
+        self._allocate(plan)
         return plan
 
-    def _new_plan(self, shapes: Shapes, inputs: Refs, outputs: Refs, may_overlap: bool) -> Plan:
-        if may_overlap:
-            with forks.importing:
-                from tflite_shim.runtime.running.overlaps import StagingPlan, unsafe_outputs
-            if unsafe := unsafe_outputs(inputs, outputs, self._in_place(shapes)):
-                return StagingPlan(
-                    inputs, outputs, unsafe, lambda staged: self._new_plan(shapes, inputs, staged, False)
-                )
-        try:
-            return self.new_module_plan(shapes, inputs, outputs)
-        except ShapeError as error:
-            with forks.importing:
-                from tflite_shim.runtime.running import batching
-            return batching.SamplePlan(self, batching.split(self, shapes, error), inputs, outputs)
-
-    def _in_place(self, shapes: Shapes) -> set[tuple[int, int]]:
-        try:
-            return self._select(shapes).in_place
-        except ShapeError:
-            return set()
-
-    def _select(self, shapes: Shapes) -> Variant:
+    def _select(self, shapes: Shapes) -> Selection:
         self._leave_module()
+        if self._variants.program is not self.workspace.program:
+            del self._with_arenas[1:]  # One must stay, to reset the state.
+            self._variants = Variants(self.workspace, self.entry)
         return self._variants.select(shapes)
+
+    def _allocate(self, plan: Plan) -> None:
+        """Its variant must have taken its shapes."""
+        variant, recent = plan.variant, self._with_arenas
+        if not recent or recent[0] is not variant:
+            self._with_arenas = [variant, *[other for other in recent if other is not variant]]
+            if len(self._with_arenas) > MAX_ARENAS:
+                self._with_arenas.pop().release_memory()
+        inputs, outputs, count = self._inputs, self._outputs, self._input_count
+        inputs.items[:], outputs.items[:] = plan.refs[:count], plan.refs[count:]
+        variant.exports.allocate(inputs, outputs, variant.state)
+        self._in_module = plan
 
     def _leave_module(self) -> None:
         """A plan borrows its module's command buffer. One that has come back before gets a copy to keep."""
         plan = self._in_module
-        if plan is not None and (borrowed := plan.commands) is not None:
-            plan.commands = None
-            if plan.uses > 1:
-                plan.commands = borrowed.copy()
-                plan.held_bytes = max(plan.held_bytes, borrowed.held_bytes)
-        self._in_module = None
+        if plan is not None:
+            borrowed, plan.commands = plan.commands, None
+            if plan.is_reused and borrowed is not None:
+                plan.held_bytes, plan.commands = borrowed.held_bytes, borrowed.copy()
+                self._limit_memory(plan)
+            self._in_module = None
 
-    def _make_room(self, shapes: Shapes) -> None:
+    def _limit_memory(self, present: Plan) -> None:
         """Counts what each plan holds, although plans share most of it, so it errs on the small side."""
         plans = self._plans
-        if len(plans) >= MAX_PLANS:
-            del plans[next(iter(plans))]
         if sum(map(_held_bytes, plans.values())) <= _IDLE_BYTES:
             return
-        room, spared = _IDLE_BYTES, 1
+        room, spared = _IDLE_BYTES, 0
         for key, plan in reversed(list(plans.items())):
-            if plan.shapes == shapes and spared < _MOST_PLANS_FOR_PRESENT_SHAPES:
+            if plan.shapes == present.shapes and spared < _MOST_PLANS_FOR_PRESENT_SHAPES:
                 spared += 1
             elif (room := room - plan.held_bytes) < 0:
+                plan.commands = None
                 del plans[key]
 
 
-def _key(shapes: Shapes, inputs: Refs, outputs: Refs) -> tuple[object, ...]:
-    return shapes, *[getattr(ref, "address", ref) for ref in (*inputs, *outputs)]
+def _memory_of(ref: Any) -> object:
+    return getattr(ref, "serial", ref)

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from iree_core.hal.buffers import Buffer
+from tflite_shim.runtime.loading.interface import Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-    from tflite_shim.runtime.loading.interface import Shape
 
 _SETS_REMEMBERED = 3  # A loop holds one set of results while it makes the next.
 
@@ -57,3 +56,4 @@ class ResultPool:
             if excess > 0 and buffer not in kept:
                 excess -= buffer.length
                 del self._leases[buffer]
+                buffer.release()

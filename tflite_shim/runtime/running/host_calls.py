@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -37,9 +36,9 @@ def _call_timed(kernel: Callable[..., None], device: Device, site: CallSite, *ar
     profile = device.active_profile
     if profile is None:
         return kernel(site, *arguments)
-    start = time.monotonic_ns()
+    start = profile.now_ns()
     kernel(site, *arguments)
-    profile.add_host_call(site, site.label, start, time.monotonic_ns() - start)
+    profile.add_host_call(site, site.label, start, profile.now_ns() - start)
 
 
 def _find_python_operator(name: str) -> NativeFunction:

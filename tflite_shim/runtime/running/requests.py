@@ -1,14 +1,16 @@
 """Notices when threads that share an interpreter would get each other's answers.
 
 A request is setting inputs, invoking and reading outputs, and any thread may do any part of it. It is lost when another
-thread overwrites one of its inputs before its outputs have been read. Its thread is told so at its next step.
+thread overwrites one of its inputs. No order of calls proves a fault, since a sequential program may pass any sequence
+from thread to thread. The proof is that one of those two threads has had to wait for a call of the other. From then
+on, a thread that goes on with a lost request is refused.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from typing import NamedTuple
 
-from tflite_shim.runtime._fast_path import FastSlot, thread_id
+from tflite_shim.runtime._fast_path import FastSession, FastSlot, Lock, thread_id
 
 _MOST_THREADS = 1024  # Those that have ended never come back for their news.
 
@@ -18,33 +20,49 @@ _ADVICE = (
 )
 
 
+class _Loss(NamedTuple):
+    to_thread: int
+    newest_run: int
+    was_invoked: bool
+
+
 class Requests:
-    """The fast path stamps slots with threads and run numbers, and leaves any thread in `lost` to these methods."""
+    """The fast path stamps inputs with threads and run numbers, and leaves any thread in `lost` to these methods."""
 
-    def __init__(self, results: Iterable[FastSlot]) -> None:
-        self._results = list(results)
-        self.lost: dict[int, dict[FastSlot, frozenset[FastSlot]]] = {}
-        """By thread and overwritten input: the results that had been read in time."""
+    def __init__(self, lock: Lock) -> None:
+        self._lock, self._threads_race = lock, False
+        self.lost: dict[int, dict[FastSlot, _Loss]] = {}
+        """By thread and overwritten input."""
 
-    def before_write(self, slot: FastSlot) -> None:
-        thread = thread_id()
-        if slot.thread not in (0, thread):
-            read = frozenset(result for result in self._results if result.thread and result.stamp > slot.stamp)
-            # A thread that left the reading to others has no more to do with that request.
-            if len(read) < len(self._results) and (not read or any(result.thread == slot.thread for result in read)):
-                self.lost.setdefault(slot.thread, {})[slot] = read
-                if len(self.lost) > _MOST_THREADS:
-                    del self.lost[next(iter(self.lost))]
+    def before_write(self, session: FastSession, slot: FastSlot) -> None:
+        thread, loser = thread_id(), slot.thread
+        if loser not in (0, thread):
+            self._threads_race |= self._lock.waited_for == loser
+            was_invoked = session.last_thread == loser and session.newest_run > slot.stamp
+            self.lost.setdefault(loser, {})[slot] = _Loss(thread, session.newest_run, was_invoked)
+            if len(self.lost) > _MOST_THREADS:
+                del self.lost[next(iter(self.lost))]
         slot.thread = 0
-        if unanswered := {
-            other: read for other, read in self.lost.pop(thread, {}).items() if other is not slot and not read
+        if pending := {
+            other: loss for other, loss in self._news().items() if other is not slot and not loss.was_invoked
         }:
-            self.lost[thread] = unanswered
+            self.lost[thread] = pending
 
     def before_invoke(self) -> None:
-        if self.lost and not all(self.lost.pop(thread_id(), {}).values()):
-            raise RuntimeError(_ADVICE)
+        self._refuse_if(not all(loss.was_invoked for loss in self._news().values()))
 
-    def before_read(self, result: FastSlot) -> None:
-        if self.lost and any(result not in read for read in self.lost.pop(thread_id(), {}).values()):
+    def before_read(self, session: FastSession) -> None:
+        losses = self._news()
+        if any(loss.newest_run != session.newest_run for loss in losses.values()):
+            self._refuse_if(True)
+        elif losses:  # The outputs are still its own, for now.
+            self.lost[thread_id()] = losses
+
+    def _news(self) -> dict[FastSlot, _Loss]:
+        losses = self.lost.pop(thread_id(), {})
+        self._threads_race |= any(loss.to_thread == self._lock.waited_for for loss in losses.values())
+        return losses
+
+    def _refuse_if(self, is_lost: bool) -> None:
+        if is_lost and self._threads_race:
             raise RuntimeError(_ADVICE)

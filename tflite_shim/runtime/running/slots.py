@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from iree_core.hal.buffers import Buffer
-from tflite_shim.file.tensor_types import NUMPY_TYPES
 from tflite_shim.runtime._fast_path import FastSlot
+from tflite_shim.runtime.element_types import element_type
 from tflite_shim.runtime.loading.interface import Shape, TensorInfo
-from tflite_shim.runtime.running.linker import new_ref
+from tflite_shim.runtime.running.workspace import new_ref
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -25,13 +25,34 @@ class Slot(FastSlot):
 
     def __init__(self, info: TensorInfo, ref: Any = None) -> None:
         self.info, self.shape = info, info.shape
-        self.dtype = np.dtype(NUMPY_TYPES[info.type])
+        self.dtype = np.dtype(element_type(info.type))
         self.ref = Buffer() if ref is None else ref
 
+    def byte_count(self, shape: Shape) -> int:
+        return math.prod(shape) * self.dtype.itemsize
+
     def bind(self, shape: Shape) -> None:
-        self.ref.resize(math.prod(shape) * self.dtype.itemsize)  # A cached plan leaves the length of another.
-        self.array = self.ref.array(self.dtype, shape)
-        self.shape = shape
+        """Views a buffer that a plan for this shape has sized, now or earlier."""
+        ref = self.ref
+        if not ref.length:  # A later plan has emptied it, and the module would give it its initial contents.
+            ref.resize(self.byte_count(shape))
+        self.shape, self.array = shape, np.ndarray(shape, self.dtype, ref.memory)
+
+    def allocate(self, shape: Shape) -> None:
+        """Does without a plan."""
+        self.ref.resize(self.byte_count(shape))
+        self.bind(shape)
+
+    def hold(self, value: NDArray[Any]) -> None:
+        """Takes the shape and the contents of `value`, and has no array until it has both."""
+        self.ref.resize(value.nbytes)
+        array = self.held(value.shape)
+        array[...] = value
+        self.shape, self.array = value.shape, array
+
+    def held(self, shape: Shape) -> NDArray[Any]:
+        """What the buffer holds, in the shape that it was allocated for. A resize alone leaves that as it is."""
+        return np.ndarray(shape, self.dtype, self.ref.memory)
 
     def view(self) -> NDArray[Any]:
         if self.array is None:
@@ -50,15 +71,16 @@ class Slot(FastSlot):
         self._check_shape(array)
         return array
 
-    def write(self, array: NDArray[Any]) -> None:
+    def require_memory(self) -> None:
         if self.array is None:
             raise ValueError("Cannot set tensor: Tensor is unallocated. Try calling allocate_tensors() first")
-        self.array[...] = array
+
+    def write(self, array: NDArray[Any]) -> None:
+        self.view()[...] = array
 
     def reset(self) -> None:
         """Gives a variable its initial contents."""
-        if self.array is not None:
-            self.array[...] = self.info.zero_points[0] if self.info.type == "INT8" and self.info.zero_points else 0
+        self.view()[...] = self.info.zero_points[0] if self.info.type == "INT8" and self.info.zero_points else 0
 
     def make_spare(self) -> None:
         """A place for the value that the last run saw. The fast path fills it, or trades places with it."""
@@ -104,14 +126,27 @@ class StringSlot(Slot):
         fits = held is not None and held.size == math.prod(shape)
         self.write(np.reshape(held, shape) if fits else np.full(shape, _EMPTY_STRING))
 
+    def allocate(self, shape: Shape) -> None:
+        self.bind(shape)
+
+    def hold(self, value: NDArray[Any]) -> None:
+        self.write(value)
+
+    def held(self, shape: Shape) -> NDArray[Any]:
+        value: NDArray[Any] = self.ref.value
+        return value
+
     def make_spare(self) -> None:
         """A write replaces the array, so the old one can be kept as it is."""
 
     def copy_aside(self) -> None:
-        self.previous = self.view()
+        self.previous = self.ref.value
 
     def read(self) -> Any:
         return self.view().copy()
+
+    def require_memory(self) -> None:
+        pass
 
     def checked(self, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
@@ -125,8 +160,7 @@ class StringSlot(Slot):
         return np.array([_as_bytes(item) for item in array.ravel().tolist()], object).reshape(array.shape)
 
     def write(self, array: NDArray[Any]) -> None:
-        self.ref.value = self.array = array
-        self.shape = array.shape
+        self.ref.value, self.array, self.shape = array, array, array.shape
 
 
 def new_slot(info: TensorInfo) -> Slot:

@@ -7,7 +7,7 @@ machine finds or makes its own.
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -24,10 +24,12 @@ VERSION = 1
 
 Snapshot = dict[str, Any]
 _Contents = bytes | list[bytes]
+_Engine = TypeVar("_Engine", bound=Engine)
 
 
 def take_snapshot(engine: Engine) -> Snapshot:
-    state = engine.linker.state.items()
+    engine.tensors.fill_outputs()
+    state = engine.workspace.state.items()
     return {
         "version": VERSION,
         "model": engine.program.content(),
@@ -38,28 +40,27 @@ def take_snapshot(engine: Engine) -> Snapshot:
     }
 
 
-def restore_snapshot(snapshot: Snapshot) -> Engine:
+def restore_snapshot(snapshot: Snapshot, engine_type: type[_Engine]) -> _Engine:
     if snapshot.get("version") != VERSION:
         raise ValueError(
             f"The interpreter was pickled in format version {snapshot.get('version')}; this reads {VERSION}."
         )
     settings = Settings(**snapshot["settings"])
-    engine = Engine(load_content(snapshot["model"], settings.reference), settings)
+    engine = engine_type(load_content(snapshot["model"], settings.reference), settings)
     for subgraph, saved in snapshot["sessions"].items():
         _restore_session(engine.sessions[subgraph], saved)
     for key, contents in snapshot["buffers"].items():
-        buffer = engine.linker.state_ref(key)
+        buffer = engine.workspace.state_ref(key)
         buffer.resize(len(contents))
         buffer.copy_from(Buffer.wrap(contents))
     for key, value in snapshot["host_values"].items():
-        engine.linker.state_ref(key, on_host=True).value = value
+        engine.workspace.state_ref(key, on_host=True).value = value
     return engine
 
 
 def _session_snapshot(session: Session) -> Snapshot:
-    session.recover_outputs()
     return {
-        "allocated_shapes": session.allocated_shapes,
+        "allocated_shapes": session.allocated_shapes if session.is_allocated else None,
         "ready": session.ready,
         "last_inputs": list(map(_contents, session.last_inputs())) if session.last_run else None,
         "tensors": [
@@ -85,7 +86,7 @@ def _restore_session(session: Session, saved: Snapshot) -> None:
         else:
             _fill(slot, shape, contents)
     if not saved["ready"]:
-        session.unready()
+        session.ready, session.plan = False, None
 
 
 def _contents(array: NDArray[Any]) -> _Contents:
@@ -94,7 +95,6 @@ def _contents(array: NDArray[Any]) -> _Contents:
 
 def _fill(slot: Slot, shape: tuple[int, ...], contents: _Contents) -> None:
     if isinstance(contents, list):
-        slot.write(np.array(contents, object).reshape(shape))
+        slot.hold(np.array(contents, object).reshape(shape))
     else:
-        slot.bind(shape)
-        slot.write(np.frombuffer(contents, slot.dtype).reshape(shape))
+        slot.hold(np.frombuffer(contents, slot.dtype).reshape(shape))

@@ -1,4 +1,4 @@
-"""Links code against what all variants and signatures of one model in use share."""
+"""What all variants and signatures of one model in use share."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from iree_core.vm.context import Context
 from iree_core.vm.instance import Instance
 from iree_core.vm.native import NativeModule
 from tflite_shim.runtime import forks
-from tflite_shim.runtime.loading.program import Code
+from tflite_shim.runtime.loading.interface import Entry, TensorInfo
+from tflite_shim.runtime.loading.program import Code, Program
 
 
-class Linker:
-    """A device, a VM instance and the state."""
+class Workspace:
+    """The source of code, a device, a VM instance and the state. Setting a constant replaces `program`."""
 
-    def __init__(self, device: Device) -> None:
-        self.device, self.instance = device, Instance()
+    def __init__(self, program: Program, device: Device) -> None:
+        self.program, self.device, self.instance = program, device, Instance()
         self.state: dict[str, Any] = {}
         """A buffer or a host value for each variable, table and flag, under the name that modules know it by."""
 
@@ -27,11 +28,14 @@ class Linker:
             self.state[key] = new_ref(on_host)
         return self.state[key]
 
-    def link(self, code: Code) -> Context:
+    def variable_ref(self, entry: Entry, info: TensorInfo) -> Any:
+        return self.state_ref(f"tensor:{entry.subgraph}:{info.number}")
+
+    def new_context(self, code: Code) -> Context:
         weights = NativeModule("weights", {"pack": ("i_r", lambda number: code.packs[number].buffer)})
         natives = [hal.create_module(self.device), weights]
         if not all(each.name.startswith(("hal.", "weights.")) for each in code.module.imports):
-            with forks.importing:  # Linking imports the kernels.
+            with forks.importing:  # A context imports the kernels as it links.
                 from tflite_shim.runtime.running.host_calls import host_modules
 
                 return Context(self.instance, [*natives, *host_modules(self.device), code.module])
