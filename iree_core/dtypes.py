@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +36,7 @@ def integer_type(itemsize: int, signed: bool = True) -> DType:
     return np.dtype(f"{'i' if signed else 'u'}{itemsize}")
 
 
+@functools.cache
 def dtype_name(dtype: DType) -> str:
     return next((name for name, special in _SPECIAL.items() if dtype == special), dtype.name)
 

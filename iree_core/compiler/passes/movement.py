@@ -93,21 +93,24 @@ def _same_bits(a: Value, b: Value) -> bool:
 @rewrite(Concat)
 def flatten_concat(links: Links, node: Node) -> Node | list[Node] | None:
     """Splices in concatenations along the same axis, and leaves out empty operands."""
+    if len(users := links.users(node.output)) == 1 and _is_spliced(links, node.output, users[0]):
+        return None  # The outermost takes a whole nest at once, which keeps a long one linear.
     parts: list[Value] = []
-    for part in node.operands:
-        source = links.producer(part)
-        if (
-            source is not None
-            and source.op == node.op
-            and links.only_used_by(part, node)
-            and node.inputs.count(part) == 1
-        ):
-            parts += source.operands
+    pending = [(part, node) for part in reversed(node.operands)]
+    while pending:
+        part, user = pending.pop()
+        if _is_spliced(links, part, user) and (source := links.producer(part)):
+            pending += [(inner, source) for inner in reversed(source.operands)]
         elif part.size != 0 or node.output.size == 0:
             parts.append(part)
     if len(parts) == 1:
         return Replacement(node).ending_with(parts[0])
     return None if tuple(parts) == node.inputs else Node(node.op, tuple(parts), node.outputs)
+
+
+def _is_spliced(links: Links, part: Value, user: Node) -> bool:
+    source = links.producer(part)
+    return source is not None and source.op == user.op and links.is_used_once(part)
 
 
 @rewrite(Elementwise)

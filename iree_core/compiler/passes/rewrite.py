@@ -50,6 +50,10 @@ class Links:
         """Whether nothing else needs `value`, the graph's outputs included."""
         return value not in self._outputs and all(user in nodes for user in self._users[value])
 
+    def is_used_once(self, value: Value) -> bool:
+        """As one operand of one node."""
+        return value not in self._outputs and len(self._users[value]) == 1
+
     def survey(self, function: Callable[[Graph], _T]) -> _T:
         """What `function` finds in the graph as it was before this sweep. It is called only once."""
         if function not in self._surveys:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -23,24 +25,44 @@ _FEWEST_UNROLLED_STEPS = 3
 _INDEX_DEPTH = 4
 
 
+@dataclass
+class _Unrolled:
+    """Like products of parts of one sequence."""
+
+    sizes: dict[Node, Dim] = field(default_factory=dict)  # Of each slice.
+    whole: Value | None = None  # The one product that serves them all, once it is made.
+
+
 @rewrite(FullyConnected)
 def join_unrolled_products(links: Links, node: Node) -> list[Node] | None:
     """product(slice(x)) -> slice(product(x)), where like products cover all of x."""
     cut = _cut_of_rows(links, node)
     if cut is None or not isinstance(cut.op, Slice):
         return None
-    sequence, units = cut.operands[0], node.output.shape[-1]
-    replacement = Replacement(node)
-    later = links.graph.nodes[links.graph.nodes.index(node) :]
-    made = (user for user in links.users(sequence) if _is_same_product(user, node) and user not in later)
-    whole = next((user.output for user in made), None)
-    if whole is None:
-        cuts = {_cut_of_rows(links, user) for user in links.users(node.operands[1]) if _is_same_product(user, node)}
-        sizes = [other.output.size for other in cuts if other and other.operands[0] is sequence]
-        if len(sizes) < _FEWEST_UNROLLED_STEPS or dims.total(sizes) != sequence.size:
-            return None
-        whole = replacement.add(node.op, sequence, *node.inputs[1:], element=node.output.type.element)
-    return replacement.ending_in(replace(cut.op, sizes=(*cut.op.sizes[:-1], units)), whole)
+    unrolled = links.survey(_covered_sequences).get(_likeness(node, cut))
+    if unrolled is None:
+        return None
+    replacement, (sequence,), result = Replacement(node), cut.operands, node.output.type
+    if unrolled.whole is None or links.only_used_by(unrolled.whole):  # With no user it has been dropped.
+        unrolled.whole = replacement.add(node.op, sequence, *node.inputs[1:], element=result.element)
+    return replacement.ending_in(replace(cut.op, sizes=(*cut.op.sizes[:-1], result.shape[-1])), unrolled.whole)
+
+
+def _covered_sequences(graph: Graph) -> dict[Hashable, _Unrolled]:
+    links, found = Links(graph), defaultdict[Hashable, _Unrolled](_Unrolled)
+    for node in graph.nodes:
+        if isinstance(node.op, FullyConnected) and (cut := _cut_of_rows(links, node)):
+            found[_likeness(node, cut)].sizes[cut] = cut.output.size
+    return {
+        likeness: each
+        for likeness, each in found.items()
+        if len(each.sizes) >= _FEWEST_UNROLLED_STEPS
+        and dims.total(each.sizes.values()) == next(iter(each.sizes)).operands[0].size
+    }
+
+
+def _likeness(product: Node, cut: Node) -> Hashable:
+    return cut.operands[0], product.op, product.inputs[1:], product.output.type.element
 
 
 def _cut_of_rows(links: Links, product: Node) -> Node | None:
@@ -53,10 +75,6 @@ def _cut_of_rows(links: Links, product: Node) -> Node | None:
         return None
     keeps_rows = source.operands[0].shape[-1:] == source.output.shape[-1:] == x.shape[-1:] and source.op.steps[-1] == 1
     return source if keeps_rows and source.operands[0].type.element == x.type.element else None
-
-
-def _is_same_product(a: Node, b: Node) -> bool:
-    return a.op == b.op and a.inputs[1:] == b.inputs[1:] and a.output.type.element == b.output.type.element
 
 
 @rewrite(While)
