@@ -13,6 +13,7 @@ from tflite_shim.environment import Environment, EnvironmentOptions
 from tflite_shim.hardware_accelerator import HardwareAccelerator
 from tflite_shim.options import CpuOptions, GpuOptions, IntelOpenVinoOptions, Options, QualcommOptions
 from tflite_shim.runtime._fast_path import Lock
+from tflite_shim.runtime.loading.arithmetic import HALF, Arithmetic, requested_precision
 from tflite_shim.runtime.loading.interface import Shape
 from tflite_shim.runtime.loading.program import Program, load_content, load_path
 from tflite_shim.runtime.running.buffer_calls import SignaturePorts, signature_ports
@@ -36,6 +37,7 @@ __all__ = [
 ]
 
 _HOST_MEMORY = 1
+_FORCE_FP16 = 0x4  # Among the flags of XNNPACK.
 
 _T = TypeVar("_T")
 _loan = operator.attrgetter("_loan")
@@ -58,7 +60,7 @@ class CompiledModel:
         options: Options | None = None,
     ) -> CompiledModel:
         path = os.fspath(model_path)
-        return cls._load(lambda reference: load_path(path, reference), hardware_accel, environment, options)
+        return cls._load(lambda arithmetic: load_path(path, arithmetic), hardware_accel, environment, options)
 
     @classmethod
     def from_buffer(
@@ -70,12 +72,12 @@ class CompiledModel:
     ) -> CompiledModel:
         if not isinstance(model_data, bytes):
             raise TypeError(f"`model_data` must be bytes, not {type(model_data).__name__}.")
-        return cls._load(lambda reference: load_content(model_data, reference), hardware_accel, environment, options)
+        return cls._load(lambda arithmetic: load_content(model_data, arithmetic), hardware_accel, environment, options)
 
     @classmethod
     def _load(
         cls,
-        load: Callable[[bool], Program],
+        load: Callable[[Arithmetic], Program],
         accelerators: HardwareAccelerator | None,
         environment: Environment | None,
         options: Options | None,
@@ -89,8 +91,9 @@ class CompiledModel:
             )
         environment = environment or Environment.create()
         environment.capsule  # noqa: B018 (It raises if the environment has been closed.)
+        arithmetic = _arithmetic(options.cpu_options)
         try:
-            program = load(options.cpu_options.kernel_mode == CpuKernelMode.REFERENCE)
+            program = load(arithmetic)
         except ValueError as error:
             raise RuntimeError(str(error)) from None
         return cls(program, operator.index(options.cpu_options.num_threads), environment)
@@ -258,6 +261,14 @@ def _named(ports: Sequence[Port], name: str, kind: str) -> Port:
         if port.name == name:
             return port
     raise RuntimeError(f"{kind} tensor not found: {name!r} is not among {[port.name for port in ports]}.")
+
+
+def _arithmetic(options: CpuOptions) -> Arithmetic:
+    """XNNPACK's flags count only where LiteRT would run XNNPACK. Negative ones stand for none."""
+    is_delegated = options.kernel_mode not in (CpuKernelMode.REFERENCE, CpuKernelMode.BUILTIN)
+    is_forced = is_delegated and max(options.xnnpack_flags or 0, 0) & _FORCE_FP16
+    precision = HALF if is_forced else requested_precision()
+    return Arithmetic(options.kernel_mode == CpuKernelMode.REFERENCE, precision, heeds_file=is_delegated)
 
 
 def _names(ports: SignaturePorts) -> dict[str, list[str]]:

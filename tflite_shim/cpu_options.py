@@ -11,7 +11,7 @@ __all__ = ["CpuKernelMode", "CpuOptions"]
 
 @dataclass
 class CpuOptions:
-    """`num_threads` below 1 means one. The fields that tune XNNPACK have no effect."""
+    """`num_threads` below 1 means one. Of what tunes XNNPACK, only the flag FORCE_FP16, 4, has an effect."""
 
     num_threads: int = 0
     kernel_mode: CpuKernelMode | None = None

@@ -11,6 +11,7 @@ from tflite_shim.api.delegates import Delegate, load_delegate
 from tflite_shim.api.lacking import Lacking
 from tflite_shim.api.wrapper import InterpreterWrapper
 from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.loading.arithmetic import Arithmetic, requested_precision
 from tflite_shim.runtime.loading.program import Program, load_content, load_path
 from tflite_shim.runtime.running.engine import Settings
 from tflite_shim.runtime.running.snapshots import restore_snapshot, take_snapshot
@@ -51,7 +52,10 @@ class Interpreter:
         experimental_compress_quantization_zero_points: bool = False,
         experimental_disable_delegate_node_fusion: bool = False,
         experimental_force_delegate_node_profiling: bool = False,
+        *,
+        precision: str | None = None,
     ) -> None:
+        """With `precision="half"`, products of floats may have 16-bit operands. docs/api.md tells what that costs."""
         if not isinstance(experimental_op_resolver_type, OpResolverType):
             raise ValueError(f"Unrecognized passed in op resolver type: {experimental_op_resolver_type}")
         if num_threads is not None and not isinstance(num_threads, int):
@@ -59,7 +63,8 @@ class Interpreter:
         if num_threads is not None and num_threads < 1:
             raise ValueError("num_threads should >= 1")
         reference = experimental_op_resolver_type is OpResolverType.BUILTIN_REF
-        program = _load(model_path, model_content, reference)
+        heeds_file = experimental_op_resolver_type is not OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        program = _load(model_path, model_content, Arithmetic(reference, requested_precision(precision), heeds_file))
         if experimental_delegates:
             raise AttributeError(f"{experimental_delegates[0]!r} cannot be applied: delegates are not supported.")
         flags = bool(experimental_preserve_all_tensors), bool(experimental_compress_quantization_zero_points)
@@ -218,13 +223,13 @@ def _is_genai_registerer(registerer: object) -> bool:
     return getattr(registerer, "__name__", registerer) == "GenAIOpsRegisterer"
 
 
-def _load(path: str | bytes | os.PathLike[str] | None, content: bytes | None, reference: bool) -> Program:
+def _load(path: str | bytes | os.PathLike[str] | None, content: bytes | None, arithmetic: Arithmetic) -> Program:
     if path and content:
         raise ValueError("Can't both provide `model_path` and `model_content`")
     if path:
-        return load_path(os.fspath(path), reference)
+        return load_path(os.fspath(path), arithmetic)
     if not content:
         raise ValueError("`model_path` or `model_content` must be specified.")
     if not isinstance(content, bytes):
         raise TypeError(f"`model_content` must be bytes, not {type(content).__name__}.")
-    return load_content(content, reference)
+    return load_content(content, arithmetic)

@@ -49,9 +49,9 @@ def compiled(cache_folder, monkeypatch):
     """The entry points that have been compiled in this test, which starts with an empty cache."""
     entries, compile_variant = [], compilation.compile_variant
 
-    def recording(entry, reference, weights):
+    def recording(entry, arithmetic, weights):
         entries.extend([entry] if entry.graph.outputs else [])  # Without them it only refuses shapes.
-        return compile_variant(entry, reference, weights)
+        return compile_variant(entry, arithmetic, weights)
 
     monkeypatch.setattr(compilation, "compile_variant", recording)
     return entries

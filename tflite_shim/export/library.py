@@ -14,8 +14,9 @@ from iree_core.compiler.emit.c.syntax import identifier
 from iree_core.compiler.machine.target import Target
 from iree_core.hal import native
 from tflite_shim.export import description
-from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source
+from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source, target_for
 from tflite_shim.runtime.loading import interface
+from tflite_shim.runtime.loading.arithmetic import requested_precision
 
 _TEMPLATE = Path(__file__).parent / "template"
 _SOURCE_LIST = "models/models.mk"
@@ -27,11 +28,13 @@ def export_library(
     *,
     target: str = "host",
     dynamic: DynamicAxes = (),
+    precision: str | None = None,
 ) -> None:
     """Writes nothing unless every one of the .tflite files in `models` can be exported. `dynamic` applies to each."""
     cpu, folder, axes = Target.named(target), Path(directory), list(dynamic)
+    precision = requested_precision(precision)
     _check_folder(folder)
-    exported = [_ExportedModel(Path(path), number, cpu, axes) for number, path in enumerate(models)]
+    exported = [_ExportedModel(Path(path), number, cpu, axes, precision) for number, path in enumerate(models)]
     if not exported:
         raise ValueError("There are no models to export.")
     for name in ("models", "kernels", "runtime"):
@@ -73,11 +76,12 @@ def _write_runtime(folder: Path) -> list[Path]:
 
 
 class _ExportedModel:
-    def __init__(self, path: Path, number: int, target: Target, dynamic: DynamicAxes) -> None:
+    def __init__(self, path: Path, number: int, target: Target, dynamic: DynamicAxes, precision: str | None) -> None:
         self.prefix = identifier(f"model{number}_{path.stem}")
         self._path, self._target = path, target
         self._kernels: Sequence[Kernel] = ()
         self._content, self._model = read_source(path)
+        target = target_for(self._model, target, precision)
         self._module = compile_standalone(self._model, target, dynamic, self._keep_kernels)
         self._refuse_numpy_operators()
         self._refuse_tensor_types()

@@ -16,6 +16,7 @@ from tflite_shim.file.reader import read_model
 from tflite_shim.file.records import Model
 from tflite_shim.file.versions import check_operator_versions
 from tflite_shim.runtime.loading import interface
+from tflite_shim.runtime.loading.arithmetic import FULL, HALF, Arithmetic, allows_half
 from tflite_shim.runtime.loading.interface import Entry, Interface, TensorInfo
 from tflite_shim.runtime.loading.program import PORTABLE_ATTRIBUTE
 
@@ -33,6 +34,11 @@ def read_source(path: str | os.PathLike[str]) -> tuple[bytes, Model]:
     return content, model
 
 
+def target_for(model: Model, cpu: Target, precision: str | None) -> Target:
+    """With the precision that was requested, or else with that which the file has on such a CPU."""
+    return cpu.with_half(Arithmetic(precision=precision).settled(allows_half(model), cpu.features) == HALF)
+
+
 def compile_standalone(
     model: Model, target: Target, dynamic: DynamicAxes = (), library_builder: LibraryBuilder = build_library
 ) -> Module:
@@ -48,6 +54,7 @@ def compile_standalone(
     attributes = {
         interface.ATTRIBUTE: interface.encode(described),
         interface.TARGET_ATTRIBUTE: json.dumps([target.name, target.architecture, sorted(target.features)]),
+        interface.PRECISION_ATTRIBUTE: HALF if target.allows_half else FULL,
         PORTABLE_ATTRIBUTE: "true",
     }
     return emit_module(schedules, target, attributes, library_builder)

@@ -36,6 +36,7 @@ class Target:
     features: frozenset[str]
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
+    allows_half: bool = False  # Whether the user accepts 16-bit operands in products of floats.
 
     @staticmethod
     def host() -> Target:
@@ -56,6 +57,9 @@ class Target:
         if level == "aarch64":
             return Target(name, "aarch64-unknown-linux-gnu", "generic", required.union(extras))
         return Target(name, "x86_64-unknown-linux-gnu", level, required.union(extras))
+
+    def with_half(self, allowed: bool = True) -> Target:
+        return replace(self, allows_half=allowed)
 
     @property
     def architecture(self) -> str:

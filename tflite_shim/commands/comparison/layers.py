@@ -11,6 +11,7 @@ from tflite_shim.commands.comparison import metrics
 from tflite_shim.commands.comparison.report import LayerReport
 from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
 from tflite_shim.runtime.loading import compilation, interface
+from tflite_shim.runtime.loading.arithmetic import Arithmetic
 from tflite_shim.runtime.loading.interface import Axes, Entry, Shapes
 from tflite_shim.runtime.loading.program import Code, Program
 from tflite_shim.runtime.running.engine import Engine, Settings
@@ -37,7 +38,7 @@ class _OneOperator(Program):
 
     def compile(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Code:
         imported = compilation.import_variant(self._model, entry, shapes, dynamic)
-        return Code(compilation.compile_variant(imported, reference=False), entry.name, packs=[], key="")
+        return Code(compilation.compile_variant(imported, Arithmetic()), entry.name, packs=[], key="")
 
 
 def computed_tensors(graph: Subgraph) -> list[int]:

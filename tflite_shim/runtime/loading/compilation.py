@@ -13,6 +13,7 @@ from tflite_shim.file.records import Model
 from tflite_shim.importer.entry import Request, import_entry
 from tflite_shim.importer.python_operators import python_converters, shape_rule_results
 from tflite_shim.runtime.loading import interface
+from tflite_shim.runtime.loading.arithmetic import HALF, Arithmetic
 from tflite_shim.runtime.loading.interface import Axes, Entry, Shape, Shapes
 
 __all__ = ["compile_variant", "import_or_refuse", "import_variant", "infer_shapes", "shape_rule_results"]
@@ -32,8 +33,9 @@ def import_or_refuse(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes) 
         return error.refusal
 
 
-def compile_variant(imported: EntryPoint, reference: bool, weights: WeightStore | None = None) -> Module:
-    return compile_module([imported], None if reference else Target.host(), weights=weights)
+def compile_variant(imported: EntryPoint, arithmetic: Arithmetic, weights: WeightStore | None = None) -> Module:
+    target = None if arithmetic.reference else Target.host().with_half(arithmetic.precision == HALF)
+    return compile_module([imported], target, weights=weights)
 
 
 def infer_shapes(model: Model, entry: Entry, shapes: Shapes) -> dict[int, Shape]:

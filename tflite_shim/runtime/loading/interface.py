@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 ATTRIBUTE = "tfl.interface"
 TARGET_ATTRIBUTE = "tfl.target"
+PRECISION_ATTRIBUTE = "tfl.precision"
 _VERSION = 1
 
 Shape = tuple[int, ...]

@@ -8,6 +8,7 @@ import functools
 import gc
 import json
 import mmap
+import warnings
 from collections.abc import Callable, Container, Iterator
 from typing import IO, TYPE_CHECKING
 
@@ -22,6 +23,7 @@ from tflite_shim.api.python_operators import registered
 from tflite_shim.file.paths import model_in, open_model, read_head
 from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading import interface, room
+from tflite_shim.runtime.loading.arithmetic import FULL, HALF, Arithmetic, allows_half
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
 from tflite_shim.runtime.loading.keys import build_key, key, still_builds
 from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, read_aligned
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
     from tflite_shim.file.records import Model
 
 PORTABLE_ATTRIBUTE = "tfl.portable"
-_NAME_ATTRIBUTE, _PACKS_ATTRIBUTE = "tfl.cache_key", "tfl.weights"
+_NAME_ATTRIBUTE, _PACKS_ATTRIBUTE, _ALLOWS_HALF_ATTRIBUTE = "tfl.cache_key", "tfl.weights", "tfl.allows_half"
 _MOST_STORED_VARIANTS_TRIED = 16
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _NO_COMPILER = (
@@ -52,6 +54,7 @@ class Program(abc.ABC):
 
     interface: Interface
     can_compile: bool
+    precision: str
 
     @property
     @abc.abstractmethod
@@ -84,18 +87,20 @@ class Program(abc.ABC):
 
 
 class ModelProgram(Program):
-    """A .tflite file. With `reference`, its modules run on the NumPy kernels alone."""
+    """A .tflite file."""
 
     can_compile = True
 
-    def __init__(self, file: ModelFile, reference: bool, *, uses_cache: bool = True) -> None:
-        self.file, self._reference, self._uses_cache = file, reference, uses_cache
+    def __init__(self, file: ModelFile, arithmetic: Arithmetic, *, uses_cache: bool = True) -> None:
+        self.file, self._uses_cache = file, uses_cache
         self._model: Model | None = None
         self._build = build_key()
         self._prefix = f"{file.digest}-{self._build}"
         name = self._prefix + cache.MODULE
         description = self._load(name) or self._describe(name)
         self.interface = interface.decode(description.attributes[interface.ATTRIBUTE])
+        self.precision = arithmetic.settled(_ALLOWS_HALF_ATTRIBUTE in description.attributes, host_features())
+        self._arithmetic = Arithmetic(arithmetic.reference, self.precision)
 
     @property
     def model(self) -> Model:
@@ -117,7 +122,7 @@ class ModelProgram(Program):
         return self.file.content()[:]
 
     def uncached_twin(self, content: bytes) -> ModelProgram:
-        return ModelProgram(ModelFile.of(content), self._reference, uses_cache=False)
+        return ModelProgram(ModelFile.of(content), self._arithmetic, uses_cache=False)
 
     def stored(self, entry: Entry, shapes: Shapes, known: Container[str]) -> Iterator[Code]:
         if registered(self.interface.custom_operators):  # Only `compile` can tell their names.
@@ -138,7 +143,7 @@ class ModelProgram(Program):
                 self.file.release_pages()
 
     def compile(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Code:
-        room.for_compiler(with_llvm=not self._reference)
+        room.for_compiler(with_llvm=not self._arithmetic.reference)
         from tflite_shim.runtime.loading import compilation
 
         imported, is_static = compilation.import_or_refuse(self.model, entry, shapes, dynamic), not any(dynamic)
@@ -149,7 +154,7 @@ class ModelProgram(Program):
             if code := self._load_code(entry, name, is_static):
                 return code
         weights = PackWriter(self._prefix, self.file)
-        module = compilation.compile_variant(imported, self._reference, weights)
+        module = compilation.compile_variant(imported, self._arithmetic, weights)
         packs = weights.finish(self._keep)
         module.attributes = {**module.attributes, _PACKS_ATTRIBUTE: " ".join(pack.name for pack in packs)}
         self._store(name, module)
@@ -158,7 +163,7 @@ class ModelProgram(Program):
     def _family(self, entry: Entry, shapes: Shapes) -> str:
         """How the names of the symbolic variants for these ranks start."""
         outputs, ranks = [info.number for info in entry.outputs], list(map(len, shapes))
-        return f"{self._prefix}-{key(self._reference, entry.subgraph, outputs, ranks)}"
+        return f"{self._prefix}-{key(*self._arithmetic, entry.subgraph, outputs, ranks)}"
 
     def _name(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> str:
         family = self._family(entry, shapes)
@@ -167,6 +172,8 @@ class ModelProgram(Program):
     def _describe(self, name: str) -> Module:
         """A module with no code, which only carries the interface."""
         attributes = {interface.ATTRIBUTE: interface.encode(interface.describe_model(self.model))}
+        if allows_half(self.model):
+            attributes[_ALLOWS_HALF_ATTRIBUTE] = "1"
         description = Module("interface", attributes=attributes)
         self._store(name, description)
         return description
@@ -201,14 +208,16 @@ class ModuleProgram(Program):
 
     can_compile = False
 
-    def __init__(self, content: bytes | mmap.mmap, reference: bool) -> None:
-        if reference:
+    def __init__(self, content: bytes | mmap.mmap, arithmetic: Arithmetic) -> None:
+        if arithmetic.reference:
             raise ValueError("A compiled module cannot run on the reference kernels. Load the .tflite file.")
         self._content, self.module = content, load_module(content)
         if not self.module.attributes.keys() >= {interface.ATTRIBUTE, interface.TARGET_ATTRIBUTE}:
             raise ValueError("The module file does not describe a model: it was not made by `tflite-shim compile`.")
         self.interface = interface.decode(self.module.attributes[interface.ATTRIBUTE])
         _check_target(*json.loads(self.module.attributes[interface.TARGET_ATTRIBUTE]))
+        self.precision = self.module.attributes.get(interface.PRECISION_ATTRIBUTE, FULL)
+        _check_precision(self.precision, arithmetic.precision)
         _check_conventions(self.module)
 
     @property
@@ -226,18 +235,18 @@ class ModuleProgram(Program):
         return (Code(self.module, name, [], name) for name in names if name not in known)
 
 
-def load_path(path: str | bytes, reference: bool) -> Program:
+def load_path(path: str | bytes, arithmetic: Arithmetic) -> Program:
     with open_model(path) as stream:
         if is_module_file(read_head(stream)):
-            return ModuleProgram(read_aligned(stream), reference)
-        return ModelProgram(ModelFile.read(stream), reference)
+            return ModuleProgram(read_aligned(stream), arithmetic)
+        return ModelProgram(ModelFile.read(stream), arithmetic)
 
 
-def load_content(content: bytes, reference: bool) -> Program:
+def load_content(content: bytes, arithmetic: Arithmetic) -> Program:
     content = model_in(content)
     if is_module_file(content):
-        return ModuleProgram(content, reference)
-    return ModelProgram(ModelFile.of(content), reference)
+        return ModuleProgram(content, arithmetic)
+    return ModelProgram(ModelFile.of(content), arithmetic)
 
 
 @contextlib.contextmanager
@@ -258,6 +267,15 @@ def _check_conventions(module: Module) -> None:
             "The module was compiled by an earlier release, whose code is safe only on Linux. "
             "Compile it again from its .tflite file, with `tflite-shim compile`."
         )
+
+
+def _check_precision(compiled: str, requested: str | None) -> None:
+    """More precision than was asked for only costs time."""
+    message = f"The module was compiled for {compiled} precision. Compile it again with --precision {requested}."
+    if requested == FULL != compiled:
+        raise ValueError(message)
+    if requested == HALF != compiled:
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def _check_target(name: str, architecture: str, features: list[str]) -> None:

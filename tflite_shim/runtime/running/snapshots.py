@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from iree_core.hal.buffers import Buffer
+from tflite_shim.runtime.loading.arithmetic import FULL, Arithmetic
 from tflite_shim.runtime.loading.program import load_content
 from tflite_shim.runtime.running.engine import Engine, Settings
 from tflite_shim.runtime.running.session import Session
@@ -34,6 +35,7 @@ def take_snapshot(engine: Engine) -> Snapshot:
         "version": VERSION,
         "model": engine.program.content(),
         "settings": engine.settings._asdict(),
+        "precision": engine.program.precision,
         "sessions": {subgraph: _session_snapshot(session) for subgraph, session in engine.sessions.items()},
         "buffers": {key: ref.array(np.uint8, (ref.length,)).tobytes() for key, ref in state if isinstance(ref, Buffer)},
         "host_values": {key: copy.deepcopy(ref.value) for key, ref in state if not isinstance(ref, Buffer)},
@@ -46,7 +48,8 @@ def restore_snapshot(snapshot: Snapshot, engine_type: type[_Engine]) -> _Engine:
             f"The interpreter was pickled in format version {snapshot.get('version')}; this reads {VERSION}."
         )
     settings = Settings(**snapshot["settings"])
-    engine = engine_type(load_content(snapshot["model"], settings.reference), settings)
+    arithmetic = Arithmetic(settings.reference, snapshot.get("precision", FULL))
+    engine = engine_type(load_content(snapshot["model"], arithmetic), settings)
     for subgraph, saved in snapshot["sessions"].items():
         _restore_session(engine.sessions[subgraph], saved)
     for key, contents in snapshot["buffers"].items():
