@@ -17,7 +17,7 @@ from iree_core.compiler.kernels.attention.base import KEY_BLOCK, OPERANDS, Atten
 from iree_core.compiler.kernels.attention.blocks import SLACK_ROWS, BlockAttention
 from iree_core.compiler.kernels.attention.few import MOST_QUERIES, FewQueryAttention, scratch_floats
 from iree_core.compiler.kernels.attention.visibility import HIDDEN, FindVisibleKeys, list_words
-from iree_core.compiler.kernels.contraction.tuning import nanoseconds
+from iree_core.compiler.kernels.contraction.tuning import work_of
 from iree_core.compiler.lowering.site import Site, lowering
 from iree_core.compiler.machine import instructions
 from iree_core.compiler.machine.instructions import Use
@@ -109,8 +109,8 @@ def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., Attenti
         reads=reads,
         writes={"result": node.output},
         scratch=share.scratch * WORD_BYTES,
-        work=work,
-        cost=nanoseconds(Product.FLOAT, work, scores * _SOFTMAX_COST, work if share.width <= MOST_QUERIES else 0),
+        multiply_adds=work,
+        cost=work_of(Product.FLOAT, work, scores * _SOFTMAX_COST, work if share.width <= MOST_QUERIES else 0),
     )
 
 

@@ -10,12 +10,13 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.audio.cepstrum import Cepstra
 from iree_core.compiler.kernels.audio.fourier import ColumnSpectra, Spectra
 from iree_core.compiler.lowering.site import Site, lowering, named
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.audio import Mfcc, RealFourier, Spectrogram
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F64, Array
 
 _LONGEST_FRAME = 1 << 18  # Tables and scratch memory grow with it.
-_NS_PER_SAMPLE = 1
+_SAMPLE_OPERATIONS = 64  # A dozen stages of butterflies, on float64.
 
 
 @lowering(RealFourier)
@@ -41,7 +42,7 @@ def lower_real_fourier(site: Site, node: Node, op: RealFourier) -> bool:
         reads={"source": between, **named("roots order", map(site.constant, second.tables()))},
         writes={"result": node.output},
         scratch=second.scratch_bytes(lanes),
-        cost=matrices * height * width * _NS_PER_SAMPLE,
+        cost=Work(matrices * height * width * _SAMPLE_OPERATIONS),
     )
     return True
 
@@ -81,7 +82,7 @@ def _dispatch_spectra(
         reads={"source": x, **named("window roots order", map(site.constant, kernel.tables(window, lanes)))},
         writes={"result": result},
         scratch=kernel.scratch_bytes(lanes),
-        cost=frames * signals * kernel.length * _NS_PER_SAMPLE,
+        cost=Work(frames * signals * kernel.length * _SAMPLE_OPERATIONS),
     )
 
 
@@ -98,7 +99,7 @@ def lower_mfcc(site: Site, node: Node, op: Mfcc) -> bool:
         reads={**named("powers rate", node.operands), "cosines": site.constant(kernel.cosines())},
         writes={"result": node.output},
         scratch=kernel.scratch_bytes(lanes),
-        cost=x.size * _NS_PER_SAMPLE,
+        cost=Work(x.size * _SAMPLE_OPERATIONS),
         failure="the sample rate is not positive",
     )
     return True

@@ -31,13 +31,14 @@ from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Bindings, Site, named
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.machine.formats import Halves
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F16, F32, I8, I32, Array, DType
 
-_QUANTIZED_PER_WORKGROUP = 8192
+_QUANTIZING, _RANGE_STEPS = 8, 100  # Operations for each element, and the divisions that wait for a row's range.
 _FEWEST_FUSED_COLUMNS = 8
 _FEW_RESULTS = 64
 _FEWEST_EXPANDING_TILES = 4
@@ -226,7 +227,7 @@ def activations(
     """Quantises `x`, as `rows` of `length`, if the weights call for that: to int8, or else `staged` for a tile."""
     if not isinstance(packed.numerics, Dequantized):
         return Activations({"source": site.view(x)}, x.dtype)
-    block = math.ceil(_QUANTIZED_PER_WORKGROUP / typical(length))
+    block = site.costs.share(rows, Work(_QUANTIZING * length, bytes=F32.itemsize * length, steps=_RANGE_STEPS))
     staging = packed.staging if staged else Staging(I8, I8)
     kernel = QuantizeRows(Pushed(rows), Pushed(length), Pushed(block), packed.numerics.symmetric, staging)
 
@@ -314,6 +315,6 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         reads={**source.views, "weights": packed.view, **tail.reads},
         writes={"result": tail.result},
         scratch=scratch,
-        work=work,
-        cost=tuning.nanoseconds(packed.tile.product, work, finishing, packed.view.length),
+        multiply_adds=work,
+        cost=tuning.work_of(packed.tile.product, work, finishing, packed.view.length),
     )

@@ -13,12 +13,12 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.movement.shuffled import Column, ShuffledCopy, Stream
 from iree_core.compiler.kernels.movement.strided import Axis, Move, StridedCopy
 from iree_core.compiler.lowering.site import Site, numbered
+from iree_core.compiler.machine.costs import MOST_WORKGROUPS, Work
 from iree_core.compiler.ops.layouts import dot, strides_of
 from iree_core.compiler.schedule.storage import View
 
-_BYTES_PER_WORKGROUP = 32 << 10
-_MOST_WORKGROUPS = 64
 _MOST_MOVES = 16  # For one kernel, which bounds its size and its sources.
+_DIVIDING_STEPS = 100  # For a workgroup to find its part.
 _UNITS = (8, 4, 2, 1)
 # Shuffling pays while rows are short, and while most of what is loaded is wanted.
 _WIDEST_SHUFFLED_ROW = 8
@@ -47,9 +47,15 @@ def axes_of(extents: Iterable[Dim], source: Iterable[Dim], target: Iterable[Dim]
     return tuple(itertools.starmap(Axis, zip(extents, source, target, strict=True)))
 
 
-def workgroups_for(nbytes: Dim) -> Dim:
-    """A symbolic size gets a symbolic count, so that a kernel made for small shapes also serves large ones."""
-    return dims.minimum(dims.maximum(nbytes // _BYTES_PER_WORKGROUP, 1), _MOST_WORKGROUPS)
+def workgroups_for(site: Site, result: Value) -> Dim:
+    """For a kernel that divides the writing of a result by itself."""
+    nbytes = result.type.nbytes
+    share = site.costs.share(nbytes, copying(1), Work(steps=_DIVIDING_STEPS))
+    return dims.minimum(dims.maximum(dims.ceil_div(nbytes, share), 1), MOST_WORKGROUPS)
+
+
+def copying(nbytes: Dim) -> Work:
+    return Work(bytes=2 * nbytes)
 
 
 def shared_axis(extents: Sequence[Dim], workgroups: Dim) -> int | None:
@@ -79,7 +85,7 @@ def copy_boxes(site: Site, boxes: Sequence[Box], target: Value) -> None:
             source = contiguous_source(site, box)
             site.copy(source, site.view(target).slice(box.target_offset * target.dtype.itemsize, source.length))
         return
-    workgroups = workgroups_for(target.type.nbytes)
+    workgroups = workgroups_for(site, target)
     for first in range(0, len(boxes), _MOST_MOVES):
         batch = boxes[first : first + _MOST_MOVES]
         sources = list(dict.fromkeys(box.source for box in batch))

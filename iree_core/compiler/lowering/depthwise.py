@@ -23,9 +23,6 @@ from iree_core.compiler.ops.contraction import DepthwiseConv
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32
 
-_PRODUCTS_PER_NS = 64
-_FINISH_COST = 4  # In products.
-
 
 @lowering_with_epilogue(DepthwiseConv)
 def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bool:
@@ -78,8 +75,8 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
         reads={**source.views, "weights": panels, **tail.reads},
         writes={"result": tail.result},
         scratch=x.shape[2] * depth * source.dtype.itemsize + site.target.vector_bytes,
-        work=result.size * sizes.taps,
-        cost=result.size * (sizes.taps + _FINISH_COST) // _PRODUCTS_PER_NS,
+        multiply_adds=result.size * sizes.taps,
+        cost=sizes.work(result.size),
     )
     return True
 

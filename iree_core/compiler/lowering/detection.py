@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.kernels.detection.anchored import BOXES_PER_WORKGROUP, Candidates, PickDetections, Rows
+from iree_core.compiler.kernels.detection.anchored import Candidates, PickDetections, Rows
 from iree_core.compiler.kernels.detection.suppression import WORK_BYTES_PER_BOX, Suppress
 from iree_core.compiler.kernels.detection.tournament import OUT, tournament_bytes
 from iree_core.compiler.lowering.site import Site, lowering, named
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.detection import Detect, SuppressBoxes
 from iree_core.dtypes import F32
 
-_NS_PER_CANDIDATE = 2
+_CANDIDATE_STEPS = 10
 
 
 @lowering(Detect)
@@ -33,13 +34,14 @@ def lower_detect(site: Site, node: Node, op: Detect) -> bool:
         scales=op.scales,
         checks_boxes=not _make_valid_boxes(anchors),
     )
+    share = site.costs.share(boxes, Work(scores.width, steps=pick.candidates // boxes * _CANDIDATE_STEPS))
     tournament = site.temporary(tournament_bytes(pick.candidates))
     site.dispatch(
-        Candidates(scores, boxes, op.score_threshold, by_class=op.per_class is not None),
-        [dims.ceil_div(boxes, BOXES_PER_WORKGROUP)],
+        Candidates(scores, boxes, share, op.score_threshold, by_class=op.per_class is not None),
+        [dims.ceil_div(boxes, share)],
         reads={"predictions": predictions},
         writes={"tournament": tournament},
-        cost=pick.candidates * _NS_PER_CANDIDATE,
+        cost=Work(steps=pick.candidates * _CANDIDATE_STEPS),
     )
     for result in node.outputs[:3]:
         site.fill(result, 0)

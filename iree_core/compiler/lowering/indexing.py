@@ -10,7 +10,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.movement import indexed
 from iree_core.compiler.kernels.movement.strided import Placement, WindowCopy
 from iree_core.compiler.lowering import copy_plans
-from iree_core.compiler.lowering.copy_plans import Box, axes_of, workgroups_for
+from iree_core.compiler.lowering.copy_plans import Box, axes_of, copying, workgroups_for
 from iree_core.compiler.lowering.movement import fill
 from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.core import FromDims
@@ -34,7 +34,7 @@ _GATHER_FAILURE = "gather index out of bounds"
 def lower_gather(site: Site, node: Node, op: Gather) -> bool:
     x, indices = node.operands
     if indices.dtype == U8 and x.shape == (256,) and x.dtype.itemsize == 1:
-        workgroups = workgroups_for(indices.size)
+        workgroups = workgroups_for(site, node.output)
         site.dispatch(
             indexed.GatherBytes(indices.size),
             [workgroups],
@@ -60,7 +60,7 @@ def _gather_runs(site: Site, node: Node, loops: Sequence[Shape], table: Shape, d
     x, indices = node.operands
     batches, tables, picks = map(dims.product, loops)
     run_bytes = dims.product(table[depth:]) * x.dtype.itemsize
-    unit, workgroups = copy_plans.widest_unit([run_bytes]), workgroups_for(node.output.type.nbytes)
+    unit, workgroups = copy_plans.widest_unit([run_bytes]), workgroups_for(site, node.output)
     extents = (batches, tables, picks)
     shared = copy_plans.shared_axis(extents, workgroups)
     kernel = indexed.GatherRuns(
@@ -76,14 +76,9 @@ def _gather_runs(site: Site, node: Node, loops: Sequence[Shape], table: Shape, d
         [workgroups],
         reads={"source": x, "indices": indices},
         writes={"result": node.output},
-        cost=_cost(node.output),
+        cost=copying(node.output.type.nbytes),
         failure=failure,
     )
-
-
-def _cost(written: Value) -> Dim:
-    """Nanoseconds for a kernel that touches only a small part of what is bound to it."""
-    return written.type.nbytes // 16
 
 
 @lowering(ScaledGather)
@@ -104,13 +99,13 @@ def lower_scaled_gather(site: Site, node: Node, op: ScaledGather) -> bool:
         scale_type=scales.dtype,
         has_nibbles=table.dtype == NIBBLES,
     )
-    workgroups = workgroups_for(result.type.nbytes)
+    workgroups = workgroups_for(site, result)
     site.dispatch(
         kernel,
         [workgroups],
         reads=named("table indices scales", node.operands),
         writes={"result": result},
-        cost=_cost(result),
+        cost=copying(result.type.nbytes),
         failure=_GATHER_FAILURE,
     )
     return True
@@ -143,7 +138,7 @@ def _copy_window(
         for axis, element, offset in op.starts
     )
     window = box.source if is_update else result
-    workgroups = workgroups_for(window.type.nbytes)
+    workgroups = workgroups_for(site, window)
     move = copy_plans.as_move(box, 0, workgroups)
     kernel = WindowCopy(
         move,
@@ -159,7 +154,7 @@ def _copy_window(
         [workgroups],
         reads={"source": box.source, "indices": indices},
         writes={"result": result},
-        cost=_cost(window),
+        cost=copying(window.type.nbytes),
         failure=failure,
     )
 

@@ -7,6 +7,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.key_value_cache import AppendToWindow, WriteAtPositions
 from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.key_value_cache import AppendEntries, WriteEntries
 
 
@@ -24,7 +25,7 @@ def lower_cache_update(site: Site, node: Node, op: WriteEntries | AppendEntries)
         kernel,
         reads=dict(zip(("entries", "positions", "origin"), operands, strict=False)),
         writes={"cache": node.output},
-        cost=operands[0].size // site.target.vector_bytes,
+        cost=Work(bytes=operands[0].type.nbytes),
         failure=failure,
     )
     return True

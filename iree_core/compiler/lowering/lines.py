@@ -8,11 +8,12 @@ from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.kernels.reduction.lines import Columns, Lines, LongRows, ShortRows
+from iree_core.compiler.lowering.extents import typical
+from iree_core.compiler.machine.costs import Cut, Work, costs_of
 from iree_core.compiler.machine.target import Target
-from iree_core.dtypes import DType
+from iree_core.dtypes import F32, DType
 
-_WORKGROUPS = 16
-_LEAST_ELEMENTS_PER_WORKGROUP = 4096
+_ELEMENT_OPERATIONS = 8  # Between a sum and a softmax.
 _LONGEST_SHORT_ROW = 4
 _INDEPENDENT_REGISTERS = 4  # Enough partial results to hide the latency of an addition.
 _L = TypeVar("_L", bound=Lines, covariant=True)
@@ -45,23 +46,23 @@ def plan_lines(target: Target, extents: Extents, dtype: DType, *, light: bool = 
         return plan_columns(target, extents, dtype)
     if isinstance(depth, int) and 0 < depth <= _LONGEST_SHORT_ROW and outer != 1:
         lanes = fitting_lanes(outer, target.lanes(dtype))
-        share, workgroups = _share(extents, lanes)
+        share, workgroups = _share(target, extents, lanes)
         return Walk(ShortRows(outer, share, depth, lanes), workgroups)
     registers = _INDEPENDENT_REGISTERS if light else 2
     while registers > 1 and dims.estimate(depth) < 2 * registers * target.lanes(dtype):
         registers //= 2
-    return plan_long_rows(extents, registers * target.lanes(dtype))
+    return plan_long_rows(target, extents, registers * target.lanes(dtype))
 
 
-def plan_long_rows(extents: Extents, most_lanes: int) -> Walk[LongRows]:
-    share, workgroups = _share(extents)
+def plan_long_rows(target: Target, extents: Extents, most_lanes: int) -> Walk[LongRows]:
+    share, workgroups = _share(target, extents)
     return Walk(LongRows(extents.outer, share, extents.depth, fitting_lanes(extents.depth, most_lanes)), workgroups)
 
 
 def plan_columns(target: Target, extents: Extents, dtype: DType) -> Walk[Columns]:
     outer, depth, inner = extents
     register = target.lanes(dtype)
-    share, workgroups = _share(extents)
+    share, workgroups = _share(target, extents)
     if not isinstance(inner, int) or inner % register:
         lanes = fitting_lanes(inner, 2 * register)
         ways = _INDEPENDENT_REGISTERS // dims.ceil_div(lanes, register)
@@ -80,8 +81,8 @@ def plan_columns(target: Target, extents: Extents, dtype: DType) -> Walk[Columns
         )
     registers = next(count for count in (_INDEPENDENT_REGISTERS, 2, 1) if inner % (count * register) == 0)
     lanes = registers * register
-    least = _LEAST_ELEMENTS_PER_WORKGROUP // max(dims.estimate(depth), 1)
-    width = dims.round_up(max(inner * dims.estimate(workgroups) // _WORKGROUPS, least, 1), lanes)
+    work, outer_parts = _work(typical(outer) * typical(depth) * inner), Cut(dims.estimate(workgroups), most=1)
+    width = costs_of(target).split(work, Cut(inner // lanes), outer_parts)[0] * lanes
     ways = _INDEPENDENT_REGISTERS // registers
     lines = Columns(
         outer,
@@ -101,12 +102,15 @@ def fitting_lanes(extent: Dim, most: int) -> int:
     return min(most, 1 << max(extent - 1, 0).bit_length()) if isinstance(extent, int) else most
 
 
-def _share(extents: Extents, multiple: int = 1) -> tuple[Dim | None, Dim]:
+def _work(elements: Dim) -> Work:
+    return Work(_ELEMENT_OPERATIONS * elements, bytes=F32.itemsize * elements)
+
+
+def _share(target: Target, extents: Extents, multiple: int = 1) -> tuple[Dim | None, Dim]:
     """How many outer positions each workgroup takes, and the number of workgroups."""
     outer, depth, inner = extents
     if outer == 1:
         return None, 1
-    least = _LEAST_ELEMENTS_PER_WORKGROUP // dims.maximum(depth * inner, 1) + 1
-    share = dims.round_up(dims.maximum(dims.ceil_div(outer, _WORKGROUPS), least), multiple)
+    share = costs_of(target).share(outer, _work(depth * inner), multiple=multiple)
     workgroups = dims.ceil_div(outer, share)
     return None if workgroups == 1 else share, workgroups

@@ -106,7 +106,8 @@ def _multiply(
     depth, matrices = packed.depth, dims.product(axis[0] for axis in batch)
     source = contraction.activations(site, x, packed, dims.product(x.shape[:-1]), depth, staged=True)
     row_bytes = typical(depth) * packed.staging.staged.itemsize
-    room = site.target.l2_bytes // (2 if tuning.decodes_slowly(packed.problem, packed.tile) else 4)
+    decodes_slowly = packed.problem.instruction.expanding > 2 and not packed.tile.format.is_plain
+    room = site.target.l2_bytes // (2 if decodes_slowly else 4)
     most_rows = min(math.ceil(room / row_bytes), _MOST_ROWS)
     split = packed.split(site.target, max(dims.estimate(matrices), 1), most_rows)
     if not dims.is_static(rows):  # A single row takes several panels at once, and would repeat those that it lacks.

@@ -9,11 +9,12 @@ from iree_core.compiler.kernels.reduction.norms import L2NormalizeKernel, LocalR
 from iree_core.compiler.kernels.reduction.softmax import Int16SoftmaxKernel, SoftmaxKernel
 from iree_core.compiler.lowering.lines import Extents, plan_lines, plan_long_rows
 from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.normalization import L2Normalize, LocalResponseNormalize, LogSoftmax, Softmax
 from iree_core.dtypes import F32, I16, U8
 from iree_core.vmla import fixed_point, fixed_point_functions
 
-_SOFTMAX_ELEMENTS_PER_NS = 2
+_SOFTMAX_OPERATIONS, _RESPONSE_OPERATIONS = 32, 64  # For each element.
 _LARGEST_INT16_SHIFT = 15  # Beyond it, LiteRT's 32-bit products wrap.
 
 
@@ -46,7 +47,7 @@ def lower_softmax(site: Site, node: Node, op: Softmax | LogSoftmax) -> bool:
             walk.workgroups,
             reads={"source": node.operands[0]},
             writes={"result": node.output},
-            cost=x.size // _SOFTMAX_ELEMENTS_PER_NS,
+            cost=Work(x.size * _SOFTMAX_OPERATIONS),
         )
     return kernel is not None
 
@@ -72,10 +73,15 @@ def lower_l2_normalize(site: Site, node: Node, op: L2Normalize) -> bool:
 def lower_local_response(site: Site, node: Node, op: LocalResponseNormalize) -> bool:
     (x,) = node.operands
     depth = site.static(x.shape[-1])
-    walk = plan_long_rows(Extents.of_rows(x.shape), site.target.lanes(F32))
+    walk = plan_long_rows(site.target, Extents.of_rows(x.shape), site.target.lanes(F32))
     kernel = LocalResponseKernel(walk.lines, min(op.radius, depth), op.bias, op.alpha, op.beta)
     scratch = (depth + 2 * kernel.radius + walk.lines.lanes) * F32.itemsize
     site.dispatch(
-        kernel, walk.workgroups, reads={"source": x}, writes={"result": node.output}, scratch=scratch, cost=x.size
+        kernel,
+        walk.workgroups,
+        reads={"source": x},
+        writes={"result": node.output},
+        scratch=scratch,
+        cost=Work(x.size * _RESPONSE_OPERATIONS),
     )
     return True

@@ -19,6 +19,7 @@ from iree_core.compiler.kernels.sliding.geometry import Axis, Channels, lanes_fo
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site, lowering, named
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.pooling import MaxPoolWithArgmax, MaxUnpool, Pool
 from iree_core.compiler.ops.window import Bounds, Window
 from iree_core.dtypes import F32, F64, I32
@@ -27,7 +28,6 @@ from iree_core.vmla import fixed_point
 _MOST_UNROLLED_TAPS = 9
 _MOST_INDEXED_TAPS = 256
 _VECTORS_PER_LOOPED_WINDOW = 4  # Independent sums hide the latency of adding.
-_LOADS_PER_WORKGROUP = 2048
 _EXACT_IN_FLOAT32 = 1 << 23
 
 
@@ -44,8 +44,9 @@ def _grid(site: Site, image: Value, pooled: Value, windows: Sequence[Window], wi
     loads = typical(columns) * math.prod(
         min(w.size, typical(size)) for w, size in zip(windows, image.shape[1:3], strict=True)
     )
-    block = math.ceil(_LOADS_PER_WORKGROUP / (loads * vectors))
-    per_workgroup = math.ceil(_LOADS_PER_WORKGROUP / loads) if rows == 1 else vectors
+    vector = Work(bytes=loads * lanes * image.dtype.itemsize, steps=2 * loads)
+    block = site.costs.share(rows, Work(*(amount * vectors for amount in vector)))
+    per_workgroup = dims.estimate(site.costs.share(vectors, vector)) if rows == 1 else vectors
     height, width = Axis.of(windows[0], image.shape[1], rows, block), Axis.of(windows[1], image.shape[2], columns, 0)
     workgroups = (math.ceil(vectors / per_workgroup), dims.ceil_div(rows, block), images)
     padded = any(window.is_padded for window in windows)

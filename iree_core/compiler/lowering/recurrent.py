@@ -20,6 +20,7 @@ from iree_core.compiler.kernels.recurrent.recurrence import Recurrence, Walk
 from iree_core.compiler.kernels.recurrent.svdf import FilterMemory
 from iree_core.compiler.lowering.recurrent_products import Part, constant, even_share, pack, project_inputs, rescaling
 from iree_core.compiler.lowering.site import Site, lowering, named, numbered
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.recurrent import Lstm, Rnn, Sequential, Svdf
 from iree_core.dtypes import F32, I8, I32, Array, DType
 from iree_core.vmla.recurrent import (
@@ -124,7 +125,7 @@ def lower_svdf(site: Site, node: Node, op: Svdf) -> bool:
         },
         writes=named("result new_memory", node.outputs),
         scratch=units * I32.itemsize + ROOM,
-        work=memory.size,
+        multiply_adds=memory.size,
     )
     return True
 
@@ -199,8 +200,8 @@ def _walk(
         },
         writes={"result": node.outputs[0], **numbered("new_state", node.outputs[1:])},
         scratch=kernel.scratch_bytes + max(packed.staged_bytes for packed in matrices),
-        work=products * sum(packed.depth * packed.columns for packed in matrices),
-        cost=dims.total(packed.nanoseconds(products) for packed in matrices),
+        multiply_adds=products * sum(packed.depth * packed.columns for packed in matrices),
+        cost=Work(*map(dims.total, zip(*(packed.work_of(products) for packed in matrices), strict=True))),
     )
 
 

@@ -25,6 +25,7 @@ from iree_core.compiler.kernels.recurrent.forms import Floating, Form, Hybrid, I
 from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, ProjectInputs
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.machine import instructions
+from iree_core.compiler.machine.costs import Cut, Work
 from iree_core.compiler.machine.formats import Bytes
 from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.schedule.storage import View
@@ -85,9 +86,9 @@ class Packed:
         extents = replace_leaves((matrix.depth, matrix.panels, matrix.panel_words, matrix.staged_bytes), int, Pushed)
         return Matrix(matrix.form, matrix.tile, *extents)
 
-    def nanoseconds(self, rows: Dim) -> Dim:
+    def work_of(self, rows: Dim) -> Work:
         results, weights = rows * self.columns, dims.ceil_div(rows, self.matrix.tile.rows) * self.view.length
-        return tuning.nanoseconds(self.matrix.tile.product, results * self.depth, results, weights // 2)
+        return tuning.work_of(self.matrix.tile.product, results * self.depth, results, weights // 2)
 
 
 def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric: bool) -> Packed:
@@ -147,15 +148,16 @@ def project_inputs(
     pitch = max(least_pitch, matrices[0].columns)
     sums = site.temporary(tiles * height * pitch * matrices[0].matrix.form.sums.itemsize)
     for number, ((x, _), packed) in enumerate(zip(terms, matrices, strict=True)):
-        groups = math.ceil(dims.estimate(packed.view.length) / (site.target.l2_bytes // 2))  # Each stays in cache.
-        share = math.ceil(packed.panels / groups)
+        cached = site.target.l2_bytes // 2 * packed.panels // dims.estimate(packed.view.length)
+        staging, cost = Work(bytes=rows * packed.staged_bytes // height), packed.work_of(rows)
+        share, _ = site.costs.split(cost, Cut(packed.panels, cached, staging), Cut(dims.estimate(tiles), most=1))
         site.dispatch(
             ProjectInputs(packed.shared, Pushed(rows), Pushed(pitch), Pushed(share), number > 0),
             (tiles, math.ceil(packed.panels / share)),
             reads={"source": x, "weights": packed.view},
             writes={"result": sums},
             scratch=packed.staged_bytes,
-            work=rows * packed.depth * packed.columns,
-            cost=packed.nanoseconds(rows),
+            multiply_adds=rows * packed.depth * packed.columns,
+            cost=cost,
         )
     return Sums(sums, pitch)

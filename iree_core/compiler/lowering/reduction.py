@@ -16,10 +16,11 @@ from iree_core.compiler.kernels.reduction.reduce import CumulativeSumKernel, Red
 from iree_core.compiler.kernels.reduction.selection import GROUPS_PER_RESULT, ArgExtremeKernel, TopKKernel
 from iree_core.compiler.lowering.lines import Extents, plan_columns, plan_lines, plan_long_rows
 from iree_core.compiler.lowering.site import Site, lowering, named
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.reduction import QUANTIZED_TYPES, ArgExtreme, CumulativeSum, Reduce, TopK
 from iree_core.dtypes import BOOL, F16, F32, I32, I64, U8, U16, U32, DType
 
-_TOP_K_NS_PER_ELEMENT = 2
+_SEARCH_OPERATIONS, _TOP_K_STEPS = 16, 10  # For each element.
 
 
 @lowering(Reduce)
@@ -101,7 +102,13 @@ def lower_arg_extreme(site: Site, node: Node, op: ArgExtreme) -> bool:
     key = _key_type(extents.depth) if x.dtype.itemsize == 1 else None
     walk = plan_lines(site.target, extents, I32 if key is None else key)
     kernel = ArgExtremeKernel(walk.lines, op.largest, _storage(x.dtype), node.output.dtype, key)
-    site.dispatch(kernel, walk.workgroups, reads={"source": x}, writes={"result": node.output}, cost=x.size // 4)
+    site.dispatch(
+        kernel,
+        walk.workgroups,
+        reads={"source": x},
+        writes={"result": node.output},
+        cost=Work(x.size * _SEARCH_OPERATIONS),
+    )
     return True
 
 
@@ -130,7 +137,7 @@ def lower_top_k(site: Site, node: Node, op: TopK) -> bool:
     (x,) = node.operands
     if x.dtype == I64:
         return False
-    walk = plan_long_rows(Extents.of_rows(x.shape), site.target.lanes(I32))
+    walk = plan_long_rows(site.target, Extents.of_rows(x.shape), site.target.lanes(I32))
     kernel = TopKKernel(walk.lines, op.count, x.dtype, node.outputs[1].dtype)
     scratch = (op.count + 1) * I64.itemsize + (GROUPS_PER_RESULT * op.count + walk.lines.lanes) * I32.itemsize
     site.dispatch(
@@ -139,6 +146,6 @@ def lower_top_k(site: Site, node: Node, op: TopK) -> bool:
         reads={"source": x},
         writes=named("values positions", node.outputs),
         scratch=scratch,
-        cost=x.size * _TOP_K_NS_PER_ELEMENT,
+        cost=Work(steps=x.size * _TOP_K_STEPS),
     )
     return True

@@ -18,11 +18,9 @@ from iree_core.compiler.kernels.resize.sampling import (
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.lines import fitting_lanes
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.resize import Resize, ResizeBilinear, ResizeNearest
 from iree_core.dtypes import F32, I8, I16, I32, U8, DType
-
-_WORKGROUPS = 8
-_LEAST_BAND = 12  # Each band stages the rows at its edges anew.
 
 
 @lowering_with_epilogue(ResizeBilinear, ResizeNearest)
@@ -40,7 +38,8 @@ def lower_resize(site: Site, node: Node, op: Resize, tail: Tail) -> bool:
     row_pitch = dims.round_up(width * channels, site.target.lanes(staged)) + site.target.lanes(staged)
     table_pitch = dims.round_up(width, site.target.lanes(I32))
     rows = batch * height
-    band = dims.maximum(dims.ceil_div(rows, _WORKGROUPS), _LEAST_BAND)
+    # Each band stages the rows at its edges anew, which a few rows of a larger result then share.
+    band = site.costs.share(rows, each=Work(bytes=2 * width * channels * staged.itemsize), setup=Work(width * channels))
     kernel = ResizeKernel(
         sampling,
         dtype,

@@ -8,13 +8,12 @@ from iree_core.compiler.kernels.reduction.fused import Pass, RowFusionKernel, So
 from iree_core.compiler.lowering.elementwise.translation import translate
 from iree_core.compiler.lowering.lines import Extents, plan_lines
 from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.fused import Chain
 from iree_core.compiler.ops.normalization import RowFusion
 from iree_core.compiler.ops.reduction import Reduce
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32
-
-_INSTRUCTIONS_PER_NS = 64  # Counted per element.
 
 
 @lowering(RowFusion)
@@ -27,7 +26,7 @@ def lower_row_fusion(site: Site, node: Node, op: RowFusion) -> bool:
     walk = plan_lines(site.target, Extents(op.rows, op.depth), F32)
     kernel = RowFusionKernel(walk.lines, tuple(planner.passes))
     effort = sum(current.recipe.cost + 4 for current in planner.passes if current.kind != "summary")
-    cost = op.rows * op.depth * effort // _INSTRUCTIONS_PER_NS
+    cost = Work(op.rows * op.depth * effort)
     site.dispatch(kernel, walk.workgroups, reads=planner.reads, writes={"result": node.output}, cost=cost)
     return True
 

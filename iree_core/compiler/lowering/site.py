@@ -16,14 +16,11 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.lowering import OPS_BY_MODULE
+from iree_core.compiler.machine.costs import Work, costs_of
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Fill
 from iree_core.compiler.schedule.storage import Storage, View
 from iree_core.dtypes import Array
-
-# Rough single-core rates. They only decide whether a dispatch is worth waking other threads for.
-_MULTIPLY_ADDS_PER_NS = 32
-_BYTES_PER_NS = 32
 
 Bindings = Mapping[str, Value | View]
 Derived = dict[Hashable, tuple[View, ...]]
@@ -44,7 +41,7 @@ class Site:
     def __init__(
         self, node: Node, target: Target, assumptions: Assumptions, known: Mapping[Value, View], derived: Derived
     ) -> None:
-        self.target = target
+        self.target, self.costs = target, costs_of(target)
         self.commands: list[Command] = []
         self.views: dict[Value, View] = {}
         self.new_derived: Derived = {}
@@ -107,24 +104,23 @@ class Site:
         reads: Bindings,
         writes: Bindings,
         scratch: Dim = 0,
-        work: Dim = 0,
-        cost: Dim | None = None,
+        multiply_adds: Dim = 0,
+        cost: Work | None = None,
         failure: str = "the kernel failed",
         overwritable: Sequence[Value] = (),
         narrow: Sequence[Dim] = (),
     ) -> None:
         """Runs `kernel` over up to three axes of workgroups, with `reads` and `writes` bound to their names.
 
-        A kernel may read what it writes. `scratch` is bytes per worker, `work` multiply-adds, `cost` single-core
-        nanoseconds where work and bytes mislead, and `failure` what a non-zero return means.
+        A kernel may read what it writes. `scratch` is bytes per worker, `cost` is for when the multiply-adds and the
+        bytes that are bound mislead, and `failure` is what a non-zero return means.
         The result may take the place of a read that is `overwritable`, if nothing needs that afterwards.
         `narrow` sizes, which kernels work out in 32 bits, are refused like push constants if they do not fit.
         """
         assert not reads.keys() & writes.keys(), f"{type(kernel).__name__} has two bindings of one name"
         inputs, outputs = tuple(map(self.view, reads.values())), tuple(map(self.view, writes.values()))
         if cost is None:
-            traffic = dims.total(view.length for view in inputs + outputs)
-            cost = (work * _BYTES_PER_NS // _MULTIPLY_ADDS_PER_NS + traffic) // _BYTES_PER_NS
+            cost = Work(multiply_adds, bytes=dims.total(view.length for view in inputs + outputs))
         specification, constants = extract_push_constants(replace(kernel, bindings=(*reads, *writes)))
         self.commands.append(
             Dispatch(
@@ -135,8 +131,8 @@ class Site:
                 constants=[*constants, *narrow],
                 workgroups=(*workgroups, 1, 1, 1)[:3],
                 scratch=scratch,
-                cost=cost,
-                work=work,
+                cost=self.costs.picoseconds(cost) // 1000,
+                work=multiply_adds,
                 failure=failure,
                 overwritable=tuple(map(self.view, overwritable)),
             )

@@ -14,6 +14,7 @@ from iree_core.compiler.kernels.contraction import encoding, sparse, tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.machine.costs import Cut, Work
 from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import F32, Array
 
@@ -22,8 +23,6 @@ _USUAL_VECTORS = 8  # Taller blocks must fit the nearest cache.
 _MOST_LANES = 8  # Wider vectors take too long to transpose.
 _SAMPLED_COLUMNS = 8
 _MOST_COLUMNS = 256  # Of a workgroup.
-_LEAST_WORKGROUPS = 4
-_FEWEST_SPLIT_COLUMNS = 96  # Each range of columns transposes the activations again.
 _MOST_DEPTH = 4096  # A block's activations must stay in the second cache level.
 
 # Costs, in multiply-adds of one vector.
@@ -40,9 +39,14 @@ def lower_if_sparse(site: Site, layer: Layer, x: Value, weights: Array, bias: Ar
     if vectors is None or not site.guard(dims.at_most(vectors * lanes // 2, rows)):
         return False
     block_rows = vectors * lanes
-    share = _columns_per_workgroup(columns, math.ceil(dims.estimate(rows) / block_rows), lanes)
     biases = np.zeros(columns, F32) if bias is None else np.resize(bias.astype(F32), columns)
     packed, work = site.constant(sparse.pack(weights, biases, block_rows)), rows * int(np.count_nonzero(weights))
+    cost = tuning.work_of(Product.FLOAT, work, 2 * rows * (depth + columns), packed.length)
+    transposing = Work(int(_TRANSPOSED_INPUT) * rows * depth)
+    blocks = Cut(math.ceil(dims.estimate(rows) / block_rows), most=1)
+    share = (
+        site.costs.split(cost, Cut(math.ceil(columns / lanes), _MOST_COLUMNS // lanes, transposing), blocks)[0] * lanes
+    )
     kernel = sparse.SparseProduct(
         vectors,
         rows=Pushed(rows),
@@ -58,8 +62,8 @@ def lower_if_sparse(site: Site, layer: Layer, x: Value, weights: Array, bias: Ar
         reads={"source": x, "weights": packed, **tail.reads},
         writes={"result": tail.result},
         scratch=(depth + share) * block_rows * F32.itemsize,
-        work=work,
-        cost=tuning.nanoseconds(Product.FLOAT, work, 2 * rows * (depth + columns), packed.length),
+        multiply_adds=work,
+        cost=cost,
     )
     return True
 
@@ -81,9 +85,3 @@ def _block_vectors(target: Target, rows: int, weights: Array) -> int | None:
     fitting = min(target.l1_bytes // (depth * target.vector_bytes), target.registers // 2)
     best = min((count for count in _BLOCK_VECTORS if count <= max(fitting, _USUAL_VECTORS)), key=cost)
     return best if cost(best) * _LEAST_GAIN < rows * weights.size / lanes else None
-
-
-def _columns_per_workgroup(columns: int, blocks: int, lanes: int) -> int:
-    for_threads = min(math.ceil(_LEAST_WORKGROUPS / blocks), columns // _FEWEST_SPLIT_COLUMNS)
-    parts = max(math.ceil(columns / _MOST_COLUMNS), for_threads)
-    return math.ceil(columns / (parts * lanes)) * lanes

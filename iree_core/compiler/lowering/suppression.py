@@ -6,9 +6,10 @@ from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.detection.heap import ENTRY_BYTES
 from iree_core.compiler.kernels.detection.per_class import SuppressClass
 from iree_core.compiler.lowering.site import Site, lowering, named
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.suppression import SuppressPerClass
 
-_NS_PER_CANDIDATE = 2
+_CANDIDATE_STEPS = 10
 
 
 @lowering(SuppressPerClass)
@@ -22,6 +23,6 @@ def lower_suppress_per_class(site: Site, node: Node, op: SuppressPerClass) -> bo
         reads=named("corners scores overlap_threshold score_threshold", node.operands),
         writes={"result": node.output},
         scratch=boxes * ENTRY_BYTES,
-        cost=scores.size * _NS_PER_CANDIDATE,
+        cost=Work(steps=scores.size * _CANDIDATE_STEPS),
     )
     return True

@@ -9,18 +9,17 @@ from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.kernels.contraction.tuning import nanoseconds
+from iree_core.compiler.kernels.contraction.tuning import work_of
 from iree_core.compiler.kernels.winograd import kernel, safety, tuning
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue, tail_of
-from iree_core.compiler.lowering.extents import typical, usual_pixels
+from iree_core.compiler.lowering.extents import usual_pixels
 from iree_core.compiler.lowering.site import Site, lowering, numbered
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DirectConv
 from iree_core.compiler.ops.fused import ConvOfConcat, producer_of
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32, Array
-
-_MEASURED_PER_WORKGROUP = 1 << 15  # Elements.
 
 
 @lowering_with_epilogue(Conv, priority=1)
@@ -113,8 +112,8 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
         },
         writes={"result": tail.result},
         scratch=kernel.scratch_bytes(transforms, tile, tiling.patches, depth),
-        work=work,
-        cost=nanoseconds(tile.product, work, patches * transforms.points * (depth + channels), packed.length),
+        multiply_adds=work,
+        cost=work_of(tile.product, work, patches * transforms.points * (depth + channels), packed.length),
     )
     return True
 
@@ -128,7 +127,7 @@ def _measure(site: Site, sources: Sequence[Value], node: Node, channel_scales: A
         for window, extent, whole in zip(op.windows, extents, padded, strict=True)
     )
     depths, depth = tuple(Pushed(source.shape[3]) for source in sources), len(channel_scales)
-    lines = math.ceil(_MEASURED_PER_WORKGROUP / (typical(extents[1]) * depth))
+    lines = site.costs.share(padded[0], Work(bytes=extents[1] * depth * F32.itemsize))
     specification = safety.MeasurePixels(height, width, depths, Pushed(lines), depth % site.target.lanes(F32) != 0)
     reads = {**numbered("source", sources), "scales": site.constant(channel_scales)}
     site.dispatch(specification, (dims.ceil_div(padded[0], lines), images), reads=reads, writes={"measures": measures})

@@ -1,17 +1,54 @@
-"""What things cost on each family of CPUs. Nothing here affects results, rounding aside."""
+"""What work costs on each family of CPUs, and the one rule that shares it among workgroups.
+
+Nothing here affects results, rounding aside. `tools/simulate_cores.py` shows how well the rule does.
+"""
 
 from __future__ import annotations
 
+import itertools
+import math
 from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 from iree_core.compiler.frozen import frozen_with_keywords
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.machine.target import Target
+
+MOST_WORKGROUPS = 64
+"""Unless their size is limited. With four for each of 16 cores, more would gain little."""
+
+# How much the speed on each number of cores counts. Most programs use one or two, and should pay 1% at most.
+_CORES = {1: 0.70, 2: 0.22, 4: 0.04, 8: 0.025, 16: 0.015}
+_PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_JOINING_PS = 1_000_000  # For workers to enter a job and leave it, and for its operands to reach them.
+_WORKGROUP_STEPS = 40  # The call of a kernel, and the loads of its bindings and push constants.
+_SETUPS_PER_WORKGROUP = 100  # Where a size is open, a workgroup is as small as this allows.
+
+
+class Work(NamedTuple):
+    operations: Dim = 0  # On 32-bit lanes of vectors. A multiply-add of one word is one.
+    bytes: Dim = 0  # To or from memory beyond the nearest cache.
+    steps: Dim = 0  # Scalar instructions.
+
+
+_NOTHING = Work()
+
+
+class Cut(NamedTuple):
+    """An axis along which a dispatch's work may be divided."""
+
+    items: int
+    most: int | None = None  # That a workgroup can take.
+    repeats: Work = _NOTHING  # What the whole dispatch does once for each part.
 
 
 @frozen_with_keywords
 class Costs:
-    """Tile shapes are (rows, vectors), and costs are in issue slots of one full multiply-add."""
+    """Tile shapes are (rows, vectors), and other costs of tiles are in issue slots of one full multiply-add."""
 
+    picoseconds_of: Work  # One of each kind.
     usual_tile: tuple[int, int]
     unusual_tile: float = 1.04  # Another shape is another kernel to compile, so it has to gain at least this.
     patch_tiles: tuple[tuple[int, int], ...]  # For Winograd's products. The first is the usual one.
@@ -20,16 +57,75 @@ class Costs:
     results_ahead: int = 2  # How many tiles early the lines of a result are fetched, if at all.
     weights_ahead: int = 0  # How many bytes early weights are fetched into the first cache level, if at all.
 
+    def picoseconds(self, work: Work) -> Dim:
+        """Roughly what one core takes."""
+        return dims.total(amount * each for amount, each in zip(work, self.picoseconds_of, strict=True))
 
-_SSE = Costs(usual_tile=(6, 2), patch_tiles=((5, 2), (4, 2), (8, 1)))
-_AVX2 = replace(_SSE, patch_tiles=((6, 2), (4, 2), (8, 1)))
+    def split(self, total: Work, *cuts: Cut) -> tuple[int, ...]:
+        """How much of each axis one workgroup takes. Symbolic amounts count as they are at present."""
+        whole, setup = (dims.estimate(self.picoseconds(work)) for work in (total, Work(steps=_WORKGROUP_STEPS)))
+        axes = tuple((max(count, 1), most, dims.estimate(self.picoseconds(work))) for count, most, work in cuts)
+        return _best_shares(whole, setup, axes)
+
+    def share(self, count: Dim, each: Work, setup: Work = _NOTHING, multiple: int = 1) -> Dim:
+        """`split` for `count` items along one axis. The result suits any value of symbolic sizes."""
+        if isinstance(count, int) and dims.is_static(*each, *setup):
+            total = Work(*(amount * count for amount in each))
+            return self.split(total, Cut(math.ceil(count / multiple), repeats=setup))[0] * multiple
+        least = self.picoseconds(setup._replace(steps=setup.steps + _WORKGROUP_STEPS)) * _SETUPS_PER_WORKGROUP
+        return dims.round_up(least // dims.maximum(self.picoseconds(each), 1) + 1, multiple)
+
+
+@lru_cache(maxsize=1024)
+def _best_shares(total: int, setup: int, axes: tuple[tuple[int, int | None, int], ...]) -> tuple[int, ...]:
+    """Those with the best weighted geometric mean of the time on each number of cores."""
+    options = [_options(*axis) for axis in axes]
+    most = max(MOST_WORKGROUPS, math.prod(each[0][1] for each in options))
+    best, least_loss = tuple(each[0][0] for each in options), math.inf
+    for chosen in itertools.product(*options):
+        shares, parts, repeated, fractions = zip(*chosen, strict=True)
+        if (workgroups := math.prod(parts)) > most:
+            continue
+        extra = sum(repeated) + workgroups * setup
+        alone, longest = total + extra, total * math.prod(fractions) + extra / workgroups
+        loss = 0.0
+        for cores, weight in _CORES.items():
+            shared = max(longest, math.ceil(workgroups / cores) * alone / workgroups) + _JOINING_PS
+            loss += weight * math.log(min(shared, alone))
+        if loss < least_loss:
+            best, least_loss = shares, loss
+    return best
+
+
+def _options(count: int, most: int | None, repeats: int) -> list[tuple[int, int, int, float]]:
+    """A workgroup's share of an axis, the number of parts, what they repeat, and the share as a fraction."""
+    fewest = math.ceil(count / max(most, 1)) if most is not None else 1
+    shares = dict.fromkeys(math.ceil(count / parts) for parts in (fewest, *(n for n in _PARTS if n > fewest)))
+    return [(share, parts := math.ceil(count / share), parts * repeats, share / count) for share in shares]
+
+
+# Kernels reach about four vector operations in a nanosecond on x86-64 and on a Cortex-A76, half of their peak or more.
+# One core reads 32 bytes in that time on x86-64, and about a third of that on a Raspberry Pi 5. A Pi 4 halves both.
+_SSE = Costs(picoseconds_of=Work(64, 32, 200), usual_tile=(6, 2), patch_tiles=((5, 2), (4, 2), (8, 1)))
+_AVX2 = replace(_SSE, picoseconds_of=Work(32, 32, 200), patch_tiles=((6, 2), (4, 2), (8, 1)))
 # Seven rows divide most feature maps. Only some of these CPUs take two narrow vectors in place of a full one.
-_AVX512 = Costs(usual_tile=(7, 2), patch_tiles=((8, 2), (7, 2), (4, 4), (8, 1), (8, 3)), narrow_vector=0.75)
+_AVX512 = Costs(
+    picoseconds_of=Work(16, 32, 200),
+    usual_tile=(7, 2),
+    patch_tiles=((8, 2), (7, 2), (4, 4), (8, 1), (8, 3)),
+    narrow_vector=0.75,
+)
 # Rows stay in registers, so they must be few, and a tile's loop is long. Whole lines are written without being read.
 _ARM = Costs(
-    usual_tile=(4, 4), unusual_tile=1.1, patch_tiles=((4, 4), (8, 2), (8, 1)), indexed_store=1.0, results_ahead=0
+    picoseconds_of=Work(64, 96, 300),
+    usual_tile=(4, 4),
+    unusual_tile=1.1,
+    patch_tiles=((4, 4), (8, 2), (8, 1)),
+    indexed_store=1.0,
+    results_ahead=0,
 )
-_EARLY_ARM = replace(_ARM, weights_ahead=448)  # XNNPACK's distance for the Cortex-A53 and A72. Newer cores foresee it.
+# The distance is XNNPACK's for the Cortex-A53 and A72. Newer cores foresee what is read.
+_EARLY_ARM = replace(_ARM, picoseconds_of=Work(128, 192, 600), weights_ahead=448)
 _BY_FEATURE = {"avx512f": _AVX512, "avx2": _AVX2, "sse4.2": _SSE, "dotprod": _ARM, "neon": _EARLY_ARM}
 
 

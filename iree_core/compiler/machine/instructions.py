@@ -71,7 +71,7 @@ class Instruction:
     rows_at_once: int = 1
     fewest_sums: int = 8  # That keep the multipliers busy.
     decoding: float = 0.0  # What a vector of weights costs them, in multiply-adds of one row.
-    decodes_slowly: bool = False  # So that a workgroup should have many rows, unless its weights are plain.
+    expanding: int = 2  # What it costs a workgroup to decode a vector of weights once, for many rows.
 
     def tile(self, rows: int, widths: tuple[int, ...], unroll: int = 1) -> Tile:
         return self.kind(self.product, rows, widths, unroll)
@@ -135,7 +135,7 @@ TABLE = (
     *_vnni("vpdpwssd", "PAIRS", Use.SHORTS),
     replace(_PMADDUBSW, suits=lambda length: length % 32 == 0, holds_totals=False),
     _row("pmaddwd", "sse4.2", "PAIRS", Use.SHORTS | _ANY_BYTES, _add_pairs, temporaries=2),
-    replace(_FMLA, nibbles=neon.FloatNibbles(), decodes_slowly=True),
+    replace(_FMLA, nibbles=neon.FloatNibbles(), expanding=4),
     # On shorter runs, bringing the sums back into rows costs what it saves.
     *_dotted("smmla", "dotprod i8mm", Use.BYTES, kind=MatrixTile, rows_at_once=2, suits=lambda length: length >= 16),
     *_dotted("sdot", "dotprod", Use.BYTES | Use.CHANNELS, kind=LaneTile),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.machine import instructions
-from iree_core.compiler.machine.costs import costs_of
+from iree_core.compiler.machine.costs import Cut, Work, costs_of
 from iree_core.compiler.machine.instructions import Instruction
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
@@ -37,10 +37,10 @@ _LEAST_SHALLOW_ROWS = 512
 _MOST_UNROLLED_STEPS = 4
 _SMALL_TILE_RESULTS = 128
 
-_WORDS_PER_NS = 48
-
-# A dispatch is cut into up to so many workgroups, as long as each still costs that much.
-_WORKGROUP_COSTS = {8: 6_000, 64: 100_000}
+_FINISH_RESULT = 4  # Operations.
+# Rows and weights that another workgroup reads again mostly wait in the cache, or arrive while it multiplies.
+_HIDDEN_ROWS, _HIDDEN_WEIGHTS = 4, 16
+_TILE_STEPS = 20  # To find a tile's rows, once for all the panels of a workgroup.
 
 
 class Problem(NamedTuple):
@@ -140,9 +140,8 @@ def unrolled(problem: Problem, tile: Tile) -> Tile:
     return dataclasses.replace(tile, unroll=max(n for n in range(1, most + 1) if problem.steps % n == 0))
 
 
-def nanoseconds(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Dim) -> Dim:
-    """Roughly what one core takes."""
-    return (multiply_adds // product.per_word + 4 * results + weight_bytes) // _WORDS_PER_NS
+def work_of(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Dim) -> Work:
+    return Work(multiply_adds // product.per_word + _FINISH_RESULT * results, bytes=weight_bytes)
 
 
 def _panel_shapes(target: Target, problem: Problem) -> Iterator[tuple[int, ...]]:
@@ -173,11 +172,6 @@ def _depth_tiles(target: Target, problem: Problem) -> Iterator[Tile]:
         yield DepthTile(problem.instruction.product, rows, (problem.columns,), lanes=lanes)
 
 
-def decodes_slowly(problem: Problem, tile: Tile) -> bool:
-    """Whether a workgroup should have many rows, because it takes long to widen its weights to floats."""
-    return problem.instruction.decodes_slowly and not tile.format.is_plain
-
-
 class Split(NamedTuple):
     """What one workgroup takes."""
 
@@ -186,22 +180,21 @@ class Split(NamedTuple):
 
 
 def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, most_rows: int) -> Split:
-    """Keeps a workgroup's weights and rows in cache, and makes enough workgroups to share between threads."""
+    """A workgroup's weights stay in the cache."""
     tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / (tile.span * tile.columns))
-    row_bytes = max(problem.runs * problem.steps, 1) * WORD_BYTES
-    total, cache_bytes = cost(target, problem, tile) * matrices, target.l2_bytes // 4
+    row_words, cache_bytes = max(problem.runs * problem.steps, 1), target.l2_bytes // 4
+    operations = cost(target, problem, tile) * target.lanes(I32) * matrices
     if isinstance(tile, BlockTile) and (unit := _unit_for(target, problem)):
-        total, cache_bytes = total / unit.gain, cache_bytes // 2  # It waits for what was not fetched ahead.
-    wanted = max(min(most, total / least_cost) for most, least_cost in _WORKGROUP_COSTS.items()) / matrices
-    wanted = 2 ** math.floor(math.log2(max(wanted, 1)))  # Few workgroups must divide evenly between threads.
-    across = math.ceil(panels / max(cache_bytes // (row_bytes * tile.span * tile.columns), 1))
-    down = math.ceil(tiles / max(most_rows // tile.rows, 1))
-    while across * down < wanted and (across < panels or down < tiles):
-        # Each workgroup reads its rows and its weights once, so it is best when they are equally many.
-        if across < panels and (
-            down == tiles or decodes_slowly(problem, tile) or problem.columns / across > 2 * problem.rows / down
-        ):
-            across += 1
-        else:
-            down += 1
-    return Split(math.ceil(tiles / down) * tile.rows, math.ceil(panels / across) * tile.span)
+        operations, cache_bytes = operations / unit.gain, cache_bytes // 2  # It waits for what was not fetched ahead.
+    rows, weights = matrices * problem.rows, matrices * problem.columns * row_words
+    reading = Work(bytes=rows * problem.steps * WORD_BYTES // _HIDDEN_ROWS, steps=matrices * tiles * _TILE_STEPS)
+    if isinstance(tile, BlockTile):
+        reading = reading._replace(operations=2 * rows * row_words)  # A load and a store gather each word.
+    decoding = 0 if tile.format.is_plain or tile.format.decodes_cheaply else problem.instruction.expanding
+    across, down, _ = costs_of(target).split(
+        Work(int(operations)),
+        Cut(panels, cache_bytes // (row_words * WORD_BYTES * tile.span * tile.columns), reading),
+        Cut(tiles, most_rows // tile.rows, Work(weights * decoding, bytes=weights * WORD_BYTES // _HIDDEN_WEIGHTS)),
+        Cut(matrices, most=1),
+    )
+    return Split(down * tile.rows, across * tile.span)

@@ -6,6 +6,7 @@ import operator
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.elementary_double import exp
+from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.detection.boxes import overlap
@@ -13,7 +14,6 @@ from iree_core.compiler.kernels.detection.heap import ENTRY_BYTES, Heap
 from iree_core.compiler.kernels.detection.tournament import OUT, Tournament
 from iree_core.dtypes import F32, F64, I32, DType
 
-BOXES_PER_WORKGROUP = 512
 _KEPT_FIELDS = 5  # Four corners and the class.
 _NO_CLASS = -1.0
 
@@ -45,12 +45,13 @@ class Candidates(Kernel):
 
     predictions: Rows
     boxes: int
+    share: Extent  # Of a workgroup.
     threshold: float
     by_class: bool
 
     def emit(self, k: Builder) -> None:
-        first = k.workgroup() * BOXES_PER_WORKGROUP
-        with k.loop(first, k.min(first + BOXES_PER_WORKGROUP, self.boxes)) as box:
+        first = k.workgroup() * k.extent(self.share)
+        with k.loop(first, k.min(first + k.extent(self.share), self.boxes)) as box:
             row = self.predictions.row(k, "predictions", box)
             if self.by_class:
                 with k.loop(self.predictions.width) as label:

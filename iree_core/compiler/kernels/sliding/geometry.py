@@ -59,7 +59,7 @@ class Axis(NamedTuple):
     stride: int
 
     @staticmethod
-    def of(window: Window, size: Dim, outputs: Dim, block: int) -> Axis:
+    def of(window: Window, size: Dim, outputs: Dim, block: Dim) -> Axis:
         dilation = Pushed(window.dilation) if window.dilation > 1 else 1
         return Axis(Pushed(size), Pushed(outputs), Pushed(block), Pushed(window.before), dilation, *window[:2])
 

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.products import Product
+from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.sliding.geometry import lanes_for
 from iree_core.compiler.kernels.sliding.stripe import PlanarStripe, Stripe
+from iree_core.compiler.machine.costs import Cut, Work, costs_of
 from iree_core.compiler.machine.instructions import Instruction
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import F32, I16
 
-_WORKGROUPS = 8
-_LEAST_WORKGROUP_PRODUCTS = 1 << 16
-_LEAST_COLUMNS = 32
+_FINISH_RESULT = 4  # Operations.
+_STRIPE_STEPS, _TILE_STEPS = 150, 30  # To find the lines of a stripe, and a tile within them.
 _MOST_COLUMNS = 1024
 _MANY_TAPS = 64
 
@@ -44,6 +45,9 @@ class DepthwiseSizes(NamedTuple):
     def taps(self) -> int:
         return self.vertical.size * self.horizontal.size
 
+    def work(self, results: Dim) -> Work:
+        return Work(results * (self.taps + _FINISH_RESULT))
+
 
 class Striping(NamedTuple):
     stripe: Stripe
@@ -54,15 +58,20 @@ class Striping(NamedTuple):
 
 
 def choose_striping(target: Target, sizes: DepthwiseSizes) -> Striping:
-    """Workgroups are stripes. Where there are too few, they divide further: by columns, and then by channels."""
+    """Workgroups are stripes, or parts of them."""
     stripe, lanes, tile_columns = _tile(target, sizes)
-    products = sizes.rows * sizes.columns * sizes.channels * sizes.taps
-    wanted = min(_WORKGROUPS, products // _LEAST_WORKGROUP_PRODUCTS) // math.ceil(sizes.rows / stripe.rows)
-    blocks = max(min(wanted, sizes.columns // _LEAST_COLUMNS), math.ceil(sizes.columns / _MOST_COLUMNS))
-    parts = max(wanted // blocks, 1)
     line = max(LINE_BYTES // lanes, 1)  # Workgroups should not write to the same cache lines.
-    vectors = math.ceil(sizes.channels / (lanes * parts * line)) * line
-    return Striping(stripe, lanes, math.ceil(sizes.columns / blocks), vectors, tile_columns)
+    stripes, tiles = math.ceil(sizes.rows / stripe.rows), math.ceil(sizes.columns / tile_columns)
+    _, across, lines = costs_of(target).split(
+        sizes.work(sizes.rows * sizes.columns * sizes.channels),
+        Cut(stripes, most=1),
+        Cut(tiles, _MOST_COLUMNS // tile_columns, Work(steps=stripes * _STRIPE_STEPS)),
+        Cut(
+            math.ceil(sizes.channels / (lanes * line)),
+            repeats=Work(steps=stripes * (_STRIPE_STEPS + tiles * _TILE_STEPS)),
+        ),
+    )
+    return Striping(stripe, lanes, across * tile_columns, lines * line, tile_columns)
 
 
 def _tile(target: Target, sizes: DepthwiseSizes) -> tuple[Stripe, int, int]:

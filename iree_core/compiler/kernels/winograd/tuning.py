@@ -11,7 +11,7 @@ from typing import NamedTuple
 from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform, Transforms
 from iree_core.compiler.machine import instructions
-from iree_core.compiler.machine.costs import costs_of
+from iree_core.compiler.machine.costs import Cut, Work, costs_of
 from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import Tile
@@ -34,7 +34,6 @@ _LEAST_SAVING = 50_000  # Less is not worth a kernel, nor the rounding.
 _MOST_UNPADDED_CHANNELS = 4  # The direct method lays its vectors along the depth for so few.
 _UNROLL = 4
 _MOST_TILES = 6
-_WORKGROUPS = 2  # So many equal ones should be able to run side by side.
 
 
 class ConvSizes(NamedTuple):
@@ -90,8 +89,8 @@ def _gains(direct: float, cost: float) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _cheapest(target: Target, sizes: ConvSizes) -> tuple[float, Tiling | None]:
-    costs = ((_cost(target, sizes, tiling), tiling) for tiling in _tilings(target, sizes))
-    return min(costs, key=operator.itemgetter(0), default=(math.inf, None))
+    kinds = [(transforms, tile) for transforms in _transforms(sizes.taps) for tile in _tiles(target)]
+    return min((_divided(target, sizes, *kind) for kind in kinds), key=operator.itemgetter(0), default=(math.inf, None))
 
 
 def _direct_cost(target: Target, sizes: ConvSizes) -> float:
@@ -118,33 +117,23 @@ def _transforms(taps: tuple[int, int]) -> Iterator[Transforms]:
             yield Transforms(*(Transform(size if count > 1 else 1, count) for count in taps))
 
 
-def _tilings(target: Target, sizes: ConvSizes) -> Iterator[Tiling]:
-    for transforms in _transforms(sizes.taps):
-        for tile in _tiles(target):
-            panels = math.ceil(sizes.channels / tile.columns)
-            tile_bytes = transforms.points * tile.rows * (sizes.depth + tile.columns) * WORD_BYTES
-            most_tiles = min(max(target.l2_bytes // 2 // tile_bytes, 1), _MOST_TILES)
-            for tiles in range(1, most_tiles + 1):
-                for share in dict.fromkeys((panels, math.ceil(panels / _WORKGROUPS))):
-                    yield Tiling(transforms, tile, tiles * tile.rows, share)
-
-
-def _cost(target: Target, sizes: ConvSizes, tiling: Tiling) -> float:
-    """The time on one core, plus half of what several would spend idle."""
-    transforms, tile, lanes = tiling.transforms, tiling.tile, target.lanes(F32)
-    patches, panels, vectors = sizes.patches(transforms), math.ceil(sizes.channels / tile.columns), len(tile.widths)
-    down, across = math.ceil(patches / tiling.patches), math.ceil(panels / tiling.panels)
-
+def _divided(target: Target, sizes: ConvSizes, transforms: Transforms, tile: Tile) -> tuple[float, Tiling]:
+    """The time on one core, and the workgroups that it is for."""
+    lanes, points, patches, vectors = target.lanes(F32), transforms.points, sizes.patches(transforms), len(tile.widths)
+    tiles, panels = math.ceil(patches / tile.rows), math.ceil(sizes.channels / tile.columns)
     step = max(tile.rows * vectors, _LATENCY) + _LOAD * (tile.rows + vectors)
-    products = math.ceil(patches / tile.rows) * panels * sizes.depth * step
-    inputs = patches * across * math.ceil(sizes.depth / lanes) * _INPUT_POINT
     outputs = patches * math.ceil(sizes.channels / lanes) * _OUTPUT_POINT
-    weight_bytes = transforms.points * sizes.depth * panels * tile.columns * WORD_BYTES
-    rereads = (down - 1) * _REREAD_BYTE if weight_bytes > target.l2_bytes // 4 else 0
-    pixels = sizes.images * sizes.height * sizes.width
-    safety = pixels * math.ceil(sizes.depth / lanes) * _MEASURED_VECTOR + patches * _SAFETY_OF_PATCH
-    total = transforms.points * (products + inputs + outputs) + safety + weight_bytes * (_WEIGHT_BYTE + rereads)
-
-    rounds = math.ceil(down * across / _WORKGROUPS)
-    busiest = min(rounds * min(tiling.patches / patches, 1) * tiling.panels / panels, 1)
-    return total * (1 + busiest * _WORKGROUPS) / 2 * (1 if tile == _tiles(target)[0] else _UNUSUAL_TILE)
+    weight_bytes = points * sizes.depth * panels * tile.columns * WORD_BYTES
+    measuring = sizes.images * sizes.height * sizes.width * math.ceil(sizes.depth / lanes) * _MEASURED_VECTOR
+    once = points * (tiles * panels * sizes.depth * step + outputs) + measuring + weight_bytes * _WEIGHT_BYTE
+    inputs = patches * (points * math.ceil(sizes.depth / lanes) * _INPUT_POINT + _SAFETY_OF_PATCH)
+    rereading = weight_bytes * _REREAD_BYTE if weight_bytes > target.l2_bytes // 4 else 0
+    cached = target.l2_bytes // 2 // (points * tile.rows * (sizes.depth + tile.columns) * WORD_BYTES)
+    total, *repeats = (Work(int(slots * lanes)) for slots in (once, inputs, rereading))
+    across, down = costs_of(target).split(
+        total, Cut(panels, None, repeats[0]), Cut(tiles, min(cached, _MOST_TILES), repeats[1])
+    )
+    cost = once + inputs * math.ceil(panels / across) + rereading * (math.ceil(tiles / down) - 1)
+    return cost * (1 if tile == _tiles(target)[0] else _UNUSUAL_TILE), Tiling(
+        transforms, tile, down * tile.rows, across
+    )

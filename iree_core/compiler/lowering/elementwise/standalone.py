@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,14 +15,13 @@ from iree_core.compiler.kernels.elementwise.mapping import Map, Placement, vecto
 from iree_core.compiler.lowering.elementwise.formulas import is_compilable
 from iree_core.compiler.lowering.elementwise.translation import Translation, translate
 from iree_core.compiler.lowering.site import Site, lowering, numbered
+from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.failures import failure_of
 from iree_core.compiler.ops.fused import Chain
 
-_ELEMENTS_PER_WORKGROUP = 16384
+_GRANULE = 128  # Of columns: a whole number of vectors, and of cache lines.
 _SHORT_ROW_VECTORS = 4  # Below this, the end of a row matters enough to get code of its own.
-_INSTRUCTIONS_PER_NS = 4
-_BYTES_PER_NS = 32
 
 
 @lowering(Elementwise, Chain)
@@ -59,7 +59,8 @@ def dispatch_map(
     lanes = vector_lanes(recipe, site.target)
     short = rows != 1 and isinstance(columns, int) and columns < _SHORT_ROW_VECTORS * lanes and columns % lanes != 0
     grid = columns, rows, dims.product(outer)
-    blocks = _blocks(grid)
+    each = Work(recipe.cost, bytes=sum(dtype.itemsize for dtype in (*recipe.operands, recipe.dtype)))
+    blocks = _blocks(grid, dims.estimate(site.costs.share(result.size, each, multiple=_GRANULE)))
     kernel = Map(
         recipe,
         (*map(Pushed, outer), _pushed_unless_one(rows), columns if short else Pushed(columns)),
@@ -69,7 +70,6 @@ def dispatch_map(
         placements=walk.placements,
     )
     traffic = dims.total(value.type.nbytes for value, _ in translation.operands) + result.type.nbytes
-    instructions = result.size * recipe.cost // site.target.lanes("float32")
     like_result = [
         value for value in reads if (value.size, value.dtype.itemsize) == (result.size, result.dtype.itemsize)
     ]
@@ -78,7 +78,7 @@ def dispatch_map(
         [dims.ceil_div(extent, block) for extent, block in zip(grid, blocks, strict=True)],
         reads={**numbered("operand", reads), **translation.parameter_binding(site)},
         writes={"result": target},
-        cost=traffic // _BYTES_PER_NS + instructions // _INSTRUCTIONS_PER_NS,
+        cost=Work(result.size * recipe.cost, bytes=traffic),
         failure=failure_of(node) or "the kernel failed",
         overwritable=[] if walk.placements else like_result,
     )
@@ -110,10 +110,10 @@ def _merged_axes(site: Site, result: Shape, shapes: Sequence[Shape]) -> tuple[li
     return [extent for extent, _ in merged], tuple(zip(*(pattern for _, pattern in merged), strict=True))
 
 
-def _blocks(grid: Sequence[Dim]) -> list[int]:
-    """How much of each axis, innermost first, one workgroup takes."""
-    blocks, room = [], _ELEMENTS_PER_WORKGROUP
+def _blocks(grid: Sequence[Dim], room: int) -> list[int]:
+    """How much of each axis, innermost first, a workgroup of about so many elements takes."""
+    blocks = []
     for extent in grid:
         blocks.append(room)
-        room = max(room // max(dims.estimate(extent), 1), 1)
+        room = math.ceil(room / max(dims.estimate(extent), 1))
     return blocks
