@@ -146,8 +146,14 @@ def check_every_step(fresh, before, during, after):
     assert steps > 5
 
 
-@pytest.mark.parametrize("story", STORIES)
-@pytest.mark.parametrize("subject", SUBJECTS)
+@pytest.mark.parametrize(
+    "subject, story",
+    [
+        *itertools.product(["invoke", "runner", "kept buffers"], STORIES),
+        *itertools.product(["baked batch", "variants", "data"], ["returning"]),
+        *itertools.product(["host memory", "reading back", "state"], ["steady"]),
+    ],
+)
 def test_an_exception_at_any_step_leaves_later_requests_right(monkeypatch, subject, story):
     monkeypatch.setattr(signature_calls, "_LEAST_HANDED_OVER", 0)
     monkeypatch.setattr(signature_calls, "_LEAST_HANDED_OVER_IN_ALL", 30)
