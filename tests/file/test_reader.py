@@ -92,7 +92,7 @@ PARTS = {
         ("weights", "externalBuffer", 1, "separate file"),
         ("quantization", "zeroPoint", [0], "1 zero_point values and 4 scale values"),
         ("quantization", "quantizedDimension", 2, "quantized_dimension must be in range"),
-        ("quantization", "quantizedDimension", 1, "must have 1 or 8 scales"),
+        ("quantization", "quantizedDimension", 1, "has 4 scales, .* axis 1 of"),
         ("quantization", "detailsType", fb.QuantizationDetails.MultiAxisQuantization, "multi-axis"),
         ("quantization", "detailsType", fb.QuantizationDetails.BlockwiseQuantization, "details are missing"),
         ("blockwise", "scales", 99, "names a tensor"),

@@ -83,7 +83,10 @@ def _read_quantization(file: Flatbuffer, table: int, shape: tuple[int, ...], ten
     if dimension < 0 or (shape and dimension >= len(shape)):
         raise ValueError(f"quantized_dimension must be in range [0, {len(shape)}), but is {dimension}")
     if shape and len(scales) not in (1, shape[dimension]):
-        raise ValueError(f"its quantization must have 1 or {shape[dimension]} scales, but has {len(scales)}")
+        raise ValueError(
+            f"its quantization has {len(scales)} scales, but must have one in all or one for each index of its "
+            f"quantized_dimension, which is axis {dimension} of {list(shape)}"
+        )
     return Quantization(scales, zero_points, dimension, None)
 
 
