@@ -156,3 +156,9 @@ def test_numeric_verify_enforces_its_tolerance():
     model = check(data, feeds, reference_oracle=BUILTIN, compiled=False)
     with pytest.raises(VmError, match="Mismatch"):
         model.run([feeds[0], np.float32([1, 2.6])])
+
+
+def test_numeric_verify_gives_floats_whatever_its_output_declares():
+    operands = [Feed(np.int8([2, -4]), (0.5, 0)), np.float32([1.25, -2])]
+    data, feeds = single_op("NumericVerify", operands, Out("int8", (0.5, 0)), tolerance=5.0, log_if_failed=False)
+    np.testing.assert_array_equal(Compiled(data).run(feeds)[0], np.float32([-0.25, 0]), strict=True)

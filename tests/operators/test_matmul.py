@@ -143,3 +143,19 @@ def test_int16_batch_matmul_with_per_channel_weights_gives_the_true_product(refe
     )
     (result,) = Compiled(data, reference=reference).run(feeds)
     np.testing.assert_allclose(result, 0.5 * x @ (weights * scales) / 0.25, atol=1)
+
+
+@pytest.mark.parametrize("side, axis", [(0, 0), (0, 1), (1, 0)])
+@pytest.mark.parametrize("other", ["float32", "int8", "int16"])
+def test_a_constant_of_batch_matmul_may_have_scales_along_any_axis(side, axis, other):
+    rng = np.random.default_rng([side, axis])
+    steps, scales = rng.integers(-127, 128, (6, 6)).astype(np.int8), rng.uniform(0.002, 0.01, 6).astype(np.float32)
+    x, quants = rng.integers(-99, 100, (6, 6)).astype(other), [(0.02, 0), (0.05, 0)]
+    (x_scale, _), (result_scale, _) = [(1, 0)] * 2 if other == "float32" else quants
+    fed, result = (Feed(x), Out(other)) if other == "float32" else (Feed(x, quants[0]), Out(other, quants[1]))
+    operands = [Const(steps, (scales, 0, axis)), fed]
+    reals = [steps * np.expand_dims(scales, 1 - axis), x * x_scale]
+    order = -1 if side else 1
+    data, feeds = single_op("BATCH_MATMUL", operands[::order], result)
+    wanted = np.matmul(*reals[::order]) / result_scale
+    np.testing.assert_allclose(Compiled(data).run(feeds)[0], wanted, atol=1e-3 if other == "float32" else 0.51)

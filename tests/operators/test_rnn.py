@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from iree_core.compiler.ir.checks import CompileError
-from tests.support.builder import Out, Variable, single_op
+from tests.support.builder import Const, Feed, Out, Variable, single_op
 from tests.support.differential import check
 from tests.support.modules import Compiled
 from tests.support.recurrent import Layers
@@ -81,3 +82,26 @@ def test_svdf_rank_must_fit(rank, message):
     data, _ = single_op("SVDF", svdf_operands(Layers("float"), 1, 6, 2, 6), Out("float32", shape=(1, 6)), rank=rank)
     with pytest.raises(CompileError, match=message):
         Compiled(data, reference=True)
+
+
+@pytest.mark.parametrize("reference", [True, False])
+@pytest.mark.parametrize("zero_point", [0, -37])
+def test_svdf_with_an_int8_state_gives_the_true_result(reference, zero_point):
+    """LiteRT reads such a state and its time weights as int16."""
+    rng, (units, rank, taps, depth) = np.random.default_rng(3), (5, 2, 6, 13)
+    features, weights = (rng.integers(-99, 100, (units * rank, n)).astype(np.int8) for n in (depth, taps))
+    operands = [
+        Feed(np.zeros((2, depth), np.int8), (0.02, 3)),
+        Const(features, (0.01, 0)),
+        Const(weights, (0.01, 0)),
+        None,
+        Variable((2, units * rank * taps), "int8", (0.02, zero_point)),
+    ]
+    data, _ = single_op("SVDF", operands, Out("int8", (0.1, -4)), rank=rank, fused_activation_function="RELU")
+    model, memory = Compiled(data, reference=reference), np.zeros((2, units * rank, taps))
+    for x in rng.integers(-128, 128, (taps + 2, 2, depth)).astype(np.int8):
+        newest = np.clip(np.round((x - 3.0) @ features.T * 0.01), -128 - zero_point, 127 - zero_point)
+        memory = np.concatenate([memory[..., 1:], newest[..., None]], -1)
+        sums = (memory * weights).reshape(2, units, -1).sum(-1) * 0.002
+        np.testing.assert_allclose(model.run([x])[0], np.clip(sums - 4, -128, 127), atol=1)
+    assert reference or not model.numpy_operators

@@ -114,17 +114,20 @@ def _read_subgraph(
         _checked_indices(file.numbers(inputs), "inputs", count),
         _checked_indices(file.numbers(outputs), "outputs", count),
     )
-    return _typed_by_options(subgraph)
+    return _typed_by_operators(subgraph)
 
 
-def _typed_by_options(subgraph: Subgraph) -> Subgraph:
-    """LiteRT gives these results the type that the options name, whatever the tensor declares."""
+def _typed_by_operators(subgraph: Subgraph) -> Subgraph:
+    """LiteRT gives these results the type that the operator or its options name, whatever the tensor declares."""
     tensors = list(subgraph.tensors)
     for operator in subgraph.operators:
         named = getattr(operator.options, _RESULT_TYPE_OPTIONS.get(operator.name, ""), "")
         for index in operator.outputs if named in ("INT32", "INT64") else ():
             if tensors[index].data is None:
                 tensors[index] = tensors[index]._replace(type=named)
+        for index in operator.outputs if operator.name == "NumericVerify" else ():
+            if tensors[index].data is None:
+                tensors[index] = tensors[index]._replace(type="FLOAT32", quantization=None)
     return subgraph._replace(tensors=tuple(tensors))
 
 

@@ -22,7 +22,7 @@ from iree_core.compiler.lowering.recurrent_products import Part, constant, even_
 from iree_core.compiler.lowering.site import Site, lowering, named, numbered
 from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.recurrent import Lstm, Rnn, Sequential, Svdf
-from iree_core.dtypes import F32, I8, I32, Array, DType
+from iree_core.dtypes import F32, I8, I16, I32, Array, DType
 from iree_core.vmla.recurrent import (
     GATE_FRACTION_BITS,
     Gate,
@@ -106,21 +106,25 @@ def lower_svdf(site: Site, node: Node, op: Svdf) -> bool:
     units = filters // op.rank
     sums = project_inputs(site, [(x, [Part(features, None, memory.type.scale)])], op.asymmetric)
     factor = rescaling(product_factor(memory.type.scale, taps.type.scale, result.scale)) if is_integer else None
+    kernel = FilterMemory(
+        units=Pushed(units),
+        rank=op.rank,
+        taps=length,
+        pitch=Pushed(sums.pitch),
+        activation=op.activation,
+        rescaling=factor,
+        zero_point=Pushed(result.zero_point),
+        memory_dtype=memory.dtype,
+        memory_zero_point=memory.type.zero_point if memory.dtype == I8 else 0,
+    )
+    weights = constant(taps).astype(I16) if is_integer else _as_stored(taps)
     site.dispatch(
-        FilterMemory(
-            units=Pushed(units),
-            rank=op.rank,
-            taps=length,
-            pitch=Pushed(sums.pitch),
-            activation=op.activation,
-            rescaling=factor,
-            zero_point=Pushed(result.zero_point),
-        ),
+        kernel,
         (x.shape[0],),
         reads={
             "features": sums.view,
             "memory": memory,
-            "taps": site.constant(_as_stored(taps)),
+            "taps": site.constant(weights),
             "bias": bias or site.constant(np.zeros(units, I32)),
         },
         writes=named("result new_memory", node.outputs),

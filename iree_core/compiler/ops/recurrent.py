@@ -205,6 +205,8 @@ class Svdf(Op):
         s.require(dims.equal(filters % self.rank, 0), "a rank of {} does not divide {} filters", self.rank, filters)
         s.require(dims.less(0, length), "the time weights {} leave no memory", taps)
         output = s.result((batch, filters // self.rank))
+        if x.dtype == memory.dtype == I8:  # As the converter writes it for microcontrollers.
+            formats = formats._replace(peephole=I8, cell=I8)
         _check(s, x, "input", formats.values, x.shape)
         _check(s, features, "feature weights tensor", formats.matrix, (filters, depth))
         _check(s, taps, "time weights tensor", formats.peephole, taps.shape)

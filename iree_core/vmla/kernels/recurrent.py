@@ -88,11 +88,12 @@ def svdf(call: Call, *operands: Array | None, rank: int, activation: str, asymme
     x, memory, features, taps, bias = _scaled(call, operands)
     is_integer = x.values.dtype == I8
     if is_integer:
-        newest = saturate(scaled_product(x, features, memory.scale), I16)
+        offset = call.operands[1].zero_point if memory.values.dtype == I8 else 0
+        newest = saturate(scaled_product(x, features, memory.scale) + offset, memory.values.dtype)
     else:
         newest = _Floats(asymmetric).product(x.values, features)
     history = np.concatenate([memory.values[..., 1:], newest[..., None]], axis=-1)
-    terms = widen(history) * taps.values if is_integer else history * _real(taps)
+    terms = (widen(history) - offset) * taps.values if is_integer else history * _real(taps)
     sums = terms.reshape(*call.result.shape, rank * history.shape[-1]).sum(-1)
     sums = sums + bias.values if bias else sums
     if not is_integer:

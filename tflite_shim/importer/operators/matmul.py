@@ -57,11 +57,26 @@ def fully_connected(c: Conversion) -> Sequence[Value]:
 @converter("BATCH_MATMUL", types="float32 float16 int8 int16")
 def batch_matmul(c: Conversion) -> Sequence[Value]:
     widen_unless_all_half(c)
-    left, _ = c.inputs(2)
+    left, right = c.inputs(2)
+    if _scales_defy_integer_sums(c, left, right):
+        left, right = (x if x.dtype == F32 else c.builder.add(Dequantize(), x) for x in (left, right))
+        real = c.builder.add(BatchMatMul(c.options.adj_x, c.options.adj_y), left, right)
+        return c.finish(Quantize(), real) if c.output_element().quant else [real]
     if left.dtype == F32:
         refuse_zero_points(c, 1)
     op = BatchMatMul(c.options.adj_x, c.options.adj_y, c.options.asymmetric_quantize_inputs)
     return c.finish(op, left, weights_of(c, left, 1, symmetric=False))
+
+
+def _scales_defy_integer_sums(c: Conversion, left: Value, right: Value) -> bool:
+    """Kernels rescale by column. The converter also gives a constant a scale for each index of any other axis."""
+    left_quant, right_quant = left.type.quant, right.type.quant
+    columns = right.rank - (2 if c.options.adj_y else 1)
+    if c.output_element().dtype == I32:
+        return False
+    if left_quant and (left_quant.per_channel or right.dtype == F32):
+        return True
+    return bool(right_quant and right_quant.per_channel and right_quant.axis != columns)
 
 
 def _with_compact_weights(c: Conversion) -> Value | None:

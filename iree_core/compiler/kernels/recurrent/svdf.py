@@ -24,12 +24,16 @@ class FilterMemory(Kernel):
     activation: str
     rescaling: Rescaling | None  # Only an integer layer has one, and a zero point.
     zero_point: Extent
+    memory_dtype: DType
+    memory_zero_point: Extent  # Only that of int8 counts.
 
     def emit(self, k: Builder) -> None:
         stored, summed, result = (I16, I32, I8) if self.rescaling else (F32, F32, F32)
         units, span, batch = k.extent(self.units), self.rank * self.taps, k.workgroup()
         features = k.binding("features", stored) + batch * k.extent(self.pitch)
-        old, new = (k.binding(binding, stored) + batch * units * span for binding in ("memory", "new_memory"))
+        old, new = (
+            k.binding(binding, self.memory_dtype) + batch * units * span for binding in ("memory", "new_memory")
+        )
         lanes = min(k.target.lanes(summed), max(1 << (self.taps - 1).bit_length(), 4))
         sums = k.scratch(summed)
         with k.loop(units) as unit:
@@ -38,13 +42,20 @@ class FilterMemory(Kernel):
                 for tap, live in k.chunks(self.taps, lanes):
                     at, older = number * self.taps + tap, self.taps - 1 - tap
                     kept = old.load(at + 1, lanes, older)
-                    values = k.select(k.iota(lanes) == k.value(older).astype(I32), features.load(number), kept)
+                    is_newest = k.iota(lanes) == k.value(older).astype(I32)
+                    values = k.select(is_newest, self._remembered(k, features.load(number)), kept)
                     new.store(at, values, live)
-                    total.value += values.astype(summed) * k.binding("taps", stored).load(at, lanes, live).astype(
-                        summed
-                    )
+                    steps = values.astype(summed)
+                    if self.memory_dtype == I8:
+                        steps -= word(k, self.memory_zero_point)
+                    total.value += steps * k.binding("taps", stored).load(at, lanes, live).astype(summed)
             sums.store(unit, k.reduce(total.value, operator.add))
         self._store_outputs(k, summed, result)
+
+    def _remembered(self, k: Builder, feature: Vector) -> Vector:
+        if self.memory_dtype != I8:
+            return feature
+        return k.saturate(feature.astype(I32) + word(k, self.memory_zero_point), I8)
 
     def _store_outputs(self, k: Builder, summed: DType, result: DType) -> None:
         units, lanes = k.extent(self.units), k.target.lanes(summed)
