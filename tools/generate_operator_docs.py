@@ -57,6 +57,7 @@ FAMILIES = {
     "ragged_rows": "tensor lists",
     "optimizers": "optimisers",
     "colors": "colours",
+    "examples": "parsers of examples",
     "sampling": "resizes, crops and warps",
     "sparse": "sparse and ragged tensors",
     "tables": "hash tables",

@@ -77,4 +77,4 @@ def _write(ref: Buffer | HostValue, array: Array) -> None:
         ref.resize(array.nbytes)
         ref.array(array.dtype, array.shape)[...] = array
     else:
-        ref.value = array
+        ref.value = array["resource"].flat[0] if array.dtype == RESOURCE else array

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from tests.support import api_models as models
 from tests.support.api_models import run, sample
+from tests.support.builder import ModelBuilder
 from tflite_shim import Interpreter, register_operator, unregister_operator
 from tflite_shim.file.custom_options import read_custom_options
 
@@ -118,3 +119,23 @@ def test_a_flex_operator_gets_its_attributes():
 def test_options_in_another_format_stay_bytes(name):
     for options in (b"\x01\x02", struct.pack("<3i", 1, 2, 2), flex_options(cut=b"\x25\x00")):
         assert read_custom_options(name, options) == options
+
+
+@pytest.mark.parametrize("kind", ["resource", "variant"])
+def test_operators_pass_an_object_and_may_change_it(kind):
+    b = ModelBuilder()
+    x, handle = b.input((2,), "int32"), b.custom_op("Open", [], b.tensor((), kind))
+    b.custom_op("Fill", [handle, x], [])
+    b.output(b.custom_op("Total", [handle], b.tensor((), "int32")))
+    operators = {
+        "Open": (lambda shapes, options: [()], lambda inputs, options: {7}),
+        "Fill": (lambda shapes, options: [], lambda inputs, options: inputs[0].item().update(inputs[1]) or []),
+        "Total": (lambda shapes, options: [()], lambda inputs, options: np.int32(sum(inputs[0].item()))),
+    }
+    try:
+        for name, functions in operators.items():
+            register_operator(name, *functions)
+        assert run(Interpreter(model_content=b.build()), np.int32([10, 200])) == 217
+    finally:
+        for name in operators:
+            unregister_operator(name)

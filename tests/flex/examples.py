@@ -4,11 +4,14 @@ The first example of an operator is an ordinary one. An array is fed at run time
 tuple is an argument that TensorFlow takes as a list of tensors.
 """
 
+import json
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from iree_core.protobuf import delimited_field, varint
 
 ANSWERS = Path(__file__).with_name("answers.npz")
 CHECKPOINTS = Path(__file__).with_name("checkpoints")
@@ -54,6 +57,11 @@ class Example(NamedTuple):
         return [item for given in self.inputs for item in (given if type(given) is tuple else [given])]
 
 
+class Answer(NamedTuple):
+    outputs: list
+    node: bytes | None  # TensorFlow's `NodeDef`, unless it refuses the call.
+
+
 EXAMPLES: dict[str, Example] = {}
 _counts = Counter()
 
@@ -78,13 +86,15 @@ def add(names, /, *inputs, lists=0, unspecified=(), refused=None, **attributes):
 
 
 def load_answers():
-    """By example, the outputs. Strings are stored in hexadecimal, because NumPy drops zeros at their end."""
-    answers = {key: [np.zeros((), dtype) for dtype in example.refused or ()] for key, example in EXAMPLES.items()}
+    """By example. Strings are stored in hexadecimal, because NumPy drops zeros at their end."""
+    outputs = {key: [np.zeros((), dtype) for dtype in example.refused or ()] for key, example in EXAMPLES.items()}
     with np.load(ANSWERS) as stored:
-        for name, array in stored.items():
-            is_text = array.dtype.kind == "U"
-            answers[name.partition("/")[0]].append(np.vectorize(bytes.fromhex, "O")(array) if is_text else array)
-    return answers
+        arrays = dict(stored)
+    nodes = {key: bytes.fromhex(node) for key, node in json.loads(arrays.pop("nodes").item()).items()}
+    for name, array in arrays.items():
+        is_text = array.dtype.kind == "U"
+        outputs[name.partition("/")[0]].append(np.vectorize(bytes.fromhex, "O")(array) if is_text else array)
+    return {key: Answer(outputs[key], nodes.get(key)) for key in EXAMPLES}
 
 
 def _draw(*shape):
@@ -730,8 +740,132 @@ def _assertions():
     add("NoOp")
 
 
+def _serialized(**features):
+    """A `tf.train.Example`."""
+
+    def listed(values):
+        if values.dtype == object:
+            return delimited_field(1, *(delimited_field(1, value) for value in values))
+        packed = values.tobytes() if values.dtype == f32 else b"".join(map(varint, values.tolist()))
+        return delimited_field(2 if values.dtype == f32 else 3, delimited_field(1, packed))
+
+    entries = ((delimited_field(1, key.encode()), delimited_field(2, listed(each))) for key, each in features.items())
+    return delimited_field(1, *(delimited_field(1, *entry) for entry in entries))
+
+
+def _parsing():
+    first = _serialized(ids=i64([3, -81]), size=f32([1.5, 2]), words=text("a", "", "bc"))
+    batch, none = text(first, _serialized(ids=i64([]), words=text("d")), first + _serialized(ids=i64([7]))), text()
+    integer, string = np.dtype("i8"), np.dtype("O")
+
+    def parse(serialized, sparse=(), dense=(), ragged=(), refused=None):
+        keys = (Fixed(text(*(feature[0] for feature in group))) for group in (sparse, dense, ragged))
+        add(
+            "ParseExampleV2",
+            *(serialized, Fixed(none), *keys, tuple(default for _, _, default in dense)),
+            num_sparse=len(sparse),
+            sparse_types=[dtype for _, dtype in sparse],
+            ragged_value_types=[dtype for _, dtype in ragged],
+            ragged_split_types=[np.dtype("i4")] * len(ragged),
+            dense_shapes=[Shape(shape) for _, shape, _ in dense],
+            refused=refused,
+        )
+
+    for serialized in (batch, batch[0, ...], none):
+        dense = [("size", [2, 1], f32([[8], [9]])), ("words", [-1], text("?")[0, ...])]
+        parse(serialized, sparse=[("ids", integer), ("other", string)], dense=dense)
+        parse(serialized, ragged=[("words", string), ("ids", integer)])
+    parse(batch, dense=[("size", [2], f32([]))], refused=["f4"])
+    parse(batch, dense=[("ids", [2], i64([0, 0]))], refused=["i8"])
+    parse(batch, dense=[("words", [-1, 2], text("")[0, ...])], refused=["O"])
+    parse(batch, dense=[("ids", [-1], f32(0))], refused=["f4"])
+    parse(text(b"\x0a\x02\x0a\x7f"), dense=[("ids", [], i64(0))], refused=["i8"])
+    options = {"sparse_types": [string], "dense_shapes": [Shape([2])]}
+    add("ParseExample", batch, Fixed(none), (b"words",), (b"size",), (f32([8, 9]),), **options)
+    add(
+        "ParseSingleExample",
+        batch[0, ...],
+        (f32([]),),
+        num_sparse=1,
+        sparse_keys=["words"],
+        dense_keys=["size"],
+        **options,
+    )
+
+
+def _run_time_axes():
+    x = f(2, 3, 4)
+    add("Max Mean Min Prod Sum", x, i32([-1, 0]))
+    add("Mean Sum", i(2, 3, 4), i64([1]), keep_dims=True)
+    add("Sum", z(2, 3), i32(1))
+    add("Any", flags(4, 2), i32(0))
+    add("Sum", x, i32([1, -2]), refused=["f4"])
+    add("ArgMax Cumprod Cumsum", x, i32(-2))
+    add("Cumsum", x, i32(3), refused=["f4"])
+    add("ConcatV2", (x, f(2, 1, 4)), i32(1))
+    add("ConcatV2", (x, f(2, 1, 4)), i32(2), refused=["f4"])
+    add("GatherV2", x, i32([[2], [0]]), i32(1))
+    add("Roll", x, i64([1, -5, 2]), i64([1, -1, 1]))
+    add("Reverse", f(2, 3), np.array([True, False]))
+    add("ReduceJoin", text(*"abcdef").reshape(1, 2, 3), i32([2, 1]), separator="-")
+    add("SparseReduceSum", i64([[0, 1], [3, 0]]), f(2), i64([4, 3]), i32([1]))
+    for shapes in (([5, 1, 2], [5, 7, 2]), ([2, 4, 1], [2, 1, 1]), ([1, 3], [1, 3]), ([3], [2, 1, 1])):
+        add("BroadcastGradientArgs", *map(i32, shapes))
+    add("BroadcastGradientArgs", i32([2]), i32([3]), refused=["i4", "i4"])
+
+
+def _edges():
+    nan, inf = np.nan, np.inf
+    add("Snapshot", f(2))
+    add("XlaDynamicUpdateSlice", flags(4, 3), flags(2, 3), i32([3, 0]))
+    for dtype in ("f4", "f2"):
+        add("Cast", f64([1 + 3 * 2**-25, np.pi, -0.7, nan, inf]), DstT=np.dtype(dtype), Truncate=True)
+    add("Cast", f32([np.pi, -0.7, 1e-3]), DstT=np.dtype("f2"), Truncate=True)
+    add("Cast", f32([nan, inf, -inf, 3e9, -2.5]), DstT=np.dtype("i4"))
+    add("Cast", f32([3e9, -2.5]), DstT=np.dtype("u4"))
+    add("InvGrad ReciprocalGrad RsqrtGrad SqrtGrad", f32([inf, 0, nan, 2]), f32([0, 0, 0, 3]))
+    add("FakeQuantWithMinMaxArgsGradient", f32([nan, 1]), f32([9, 0]))
+    for operands in ((0, 1, 0), (0, inf, 1), (0, nan, 1), (1, 0.9, 1)):
+        add("Range", *map(f32, operands), refused=["f4"])
+    add("LinSpace", f32(2), f32(inf), 3)
+    add("LowerBound UpperBound", f32([[1, 2]]), f32([[nan]]))
+    add("ResizeArea", f32([1, nan, 3, 4, 5, 6]).reshape(1, 1, 6, 1), [2, 3])
+    add("ResizeArea", f(1, 1, 3, 1), [2, 2], align_corners=True)
+
+    holes = f32([[nan, 1], [1, 2], [3, nan]])
+    add("SegmentMax SegmentMin", holes, i32([0, 1, 2]))
+    add("UnsortedSegmentMax UnsortedSegmentMin", f64([nan, 1, 2, nan]), i32([0, 0, 2, 2]), 3)
+    add("UnsortedSegmentMax", f(2, dtype="f2"), i32([0, 2]), 3)
+    add("SegmentMean SegmentSum", z(3, 2), i32([0, 0, 2]))
+    for ids in ([-1, 0, 2], [0, 2, 1]):
+        add("SegmentMax SegmentSum", f(3), i32(ids), refused=["f4"])
+        add("SparseSegmentMean", f(3), i32([0, 1, 2]), i32(ids), refused=["f4"])
+    add("InvertPermutation", i32([1, 1]), refused=["i4"])
+    add("ReverseSequence", f(2, 2), i32([1, -1]), seq_dim=1, refused=["f4"])
+    add("SparseToDense", i32([3, 1]), [5], f(2), 9.0, refused=["f4"])
+    add("SparseToDense", i32([3, 1]), [5], f(2), 9.0, validate_indices=False)
+    add("GatherNd", f(2, 3), np.int16([[1, 2], [0, 1]]))
+    wild, ignoring = i32([[1, 0], [0, 3], [-1, 1], [2, 0], [0, 1]]), {"bad_indices_policy": "IGNORE"}
+    add("GatherNd", f(2, 3, 2), wild, **ignoring)
+    add("GatherNd", f(2, 3), wild, bad_indices_policy="ERROR", refused=["f4"])
+    add("ScatterNd", wild, f(5), [2, 3], **ignoring)
+    add("TensorScatterAdd TensorScatterMax TensorScatterUpdate", f(2, 3), wild, f(5), **ignoring)
+    add("ResourceScatterNdSub ResourceScatterNdUpdate", Variable(f(2, 3)), wild, f(5), **ignoring)
+    add("TensorScatterAdd", z(3), i32([[2], [2]]), z(2))
+
+    add("Add", b"[START] ", text("a b", ""))
+    add("AsString", text("a", "abcd"), width=3)
+    add("StringLower", text(b"A\0B"), encoding="utf-8")
+    for separator in (b"", b" "):
+        add("StringSplitV2", text("a b", ""), separator, maxsplit=0)
+    add("UnsortedSegmentJoin", text("", "a", "", "b", ""), i32([0, 0, 1, 0, 0]), 3, separator="-")
+    pads = {"separator": " ", "left_pad": "<", "right_pad": ">", "pad_width": 1}
+    add("StringNGrams", text(), i64([0, 0, 0]), ngram_widths=[2], preserve_short_sequences=False, **pads)
+    add("TensorListScatterV2", f(1, 2), i32([5]), [2], 5, lists=1, refused=["f4"])
+
+
 for _family in (
     *(_elementwise, _movement, _reductions, _indexing, _algebra, _signal, _windows, _training, _vision, _random),
-    *(_text, _sparse, _lists, _assertions),
+    *(_text, _sparse, _lists, _assertions, _parsing, _run_time_axes, _edges),
 ):
     _family()

@@ -50,6 +50,11 @@ def trainer(form="slices", kind="builtin", path_of=lambda g: g.input((), "string
     """As TensorFlow converts them, the restored tensors have no rank, and each is assigned before the next is read."""
     b = ModelBuilder()
     step, save, restore = b.subgraph(), b.subgraph(), b.subgraph()
+    start = b.subgraph()
+    for handle, shape in zip(variables(start, kind), VARIABLES.values(), strict=True):
+        assign(start, kind, handle, start.constant(np.zeros(shape, np.float32)))
+    for g in (b, step, save, restore):
+        g.op("CALL_ONCE", [], [], init_subgraph_index=start.index)
     b.output(*read(b, kind, variables(b, kind)))
     b.signature("read", outputs=dict(zip(VARIABLES, b.graph.outputs, strict=True)))
 

@@ -355,3 +355,52 @@ def test_the_rows_of_a_ragged_tensor_are_mapped(reference):
     b.output(*flex(b, "RaggedTensorFromVariant", [held], ["int64", "float32"], output_ragged_rank=1))
     results = Compiled(b.build(), reference=reference).run([np.int64([0, 2, 2, 5]), np.float32([1, 2, 3, 4, 5])])
     assert [result.tolist() for result in results] == [[0, 4, 4, 10], [1, 2, 1, 2, 3, 4, 5, 3, 4, 5]]
+
+
+def gradient_of_items(b, lengths, items):
+    """As for `TensorArray.split`: a list for the gradient of each item that was read, and their sum."""
+    count = b.constant(len(lengths))
+    lists = [with_item(b, reserved(b, count), b.constant(i), b.input((lengths[i], 2))) for i in items]
+    return flex(b, "AddN", lists, "variant"), [sample((lengths[i], 2), "float32", i) for i in items]
+
+
+@pytest.mark.parametrize("lengths", [[1, 2, 3], [2, 2, 0, 3], [2, 2, 2]])
+@pytest.mark.parametrize("items", [[1], [1, 0], [0, 1, 1]])
+def test_items_that_were_never_written_have_the_shape_that_their_reader_states(lengths, items):
+    b = ModelBuilder()
+    held, feeds = gradient_of_items(b, lengths, items)
+    operands = [held, b.constant([-1, 2]), b.constant(np.int64(lengths))]
+    b.output(*flex(b, "TensorListConcatV2", operands, ["float32", "int64"]))
+    b.output(flex(b, "TensorListGetItem", [held, b.constant(2), b.constant([lengths[2], 2])]))
+    wanted = [np.zeros((length, 2), F32) for length in lengths]
+    for item, feed in zip(items, feeds, strict=True):
+        wanted[item] += feed
+    joined, extents, unwritten = Compiled(b.build()).run(feeds)
+    assert_allclose(joined, np.concatenate(wanted), strict=True)
+    assert (extents.tolist(), unwritten.tolist()) == (lengths, wanted[2].tolist())
+
+
+def test_a_written_item_of_zeros_keeps_its_own_shape():
+    b = ModelBuilder()
+    held, feeds = gradient_of_items(b, [2, 3, 1], [0, 1])
+    b.output(flex(b, "TensorListGetItem", [held, b.constant(0), b.constant(-1)]))
+    assert Compiled(b.build()).run([feed * 0 for feed in feeds])[0].shape == (2, 2)
+
+
+def test_a_loop_does_not_keep_track_of_what_was_written_unless_that_is_asked():
+    (repeated,) = (node for node in Compiled(rnn()).entry.graph.nodes if isinstance(node.op, While))
+    assert [value.rank for value in repeated.outputs] == [0, 3, 2]
+
+
+@pytest.mark.parametrize("is_summed", [False, True])
+def test_the_axes_of_a_broadcast_may_depend_on_data(is_summed):
+    b = ModelBuilder()
+    shapes, gradient = [b.input((3,), "int32") for _ in range(2)], b.input((4, 3, 2))
+    axes = flex(b, "BroadcastGradientArgs", shapes, ["int32", "int32"])
+    b.output(op(b, "RESHAPE", op(b, "SUM", gradient, axes[0]), shapes[0]), *axes * (not is_summed))
+    model, x = Compiled(b.build()), sample((4, 3, 2), "float32", 1)
+    for shape in ([4, 3, 2], [1, 3, 2], [4, 1, 1], [1, 1, 1]):
+        repeated = tuple(axis for axis, extent in enumerate(shape) if extent == 1)
+        total, *listed = model.run([np.int32(shape), np.int32([4, 3, 2]), x])
+        assert_allclose(total, x.sum(repeated, keepdims=True), atol=1e-5, strict=True)
+        assert list(map(tuple, listed)) == [repeated, ()] * (not is_summed)

@@ -7,13 +7,16 @@ import sys
 
 import numpy as np
 import pytest
+from ai_edge_litert.schema_py_generated import ModelT, TensorType
+from flatbuffers import Builder, flexbuffers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from iree_core.protobuf import TENSORFLOW_TYPES
 from tests.flex.examples import EXAMPLES, load_answers
 from tests.support.builder import ModelBuilder
 from tests.support.export_models import DIGITS, run
-from tests.support.flex import example_model, flex, flex_options, options_of_node
+from tests.support.flex import assert_close, example_model, flex, flex_options, options_of_node
 from tests.support.modules import Compiled
 from tflite_shim import Interpreter, register_operator, unregister_operator
 from tflite_shim.file.dependencies import is_stateful, state_dependent
@@ -88,6 +91,9 @@ def test_an_operator_that_the_user_registers_wins():
         (flex_options("MaxPool", **{**POOL, "ksize": [2, 2]}), r"the ksize are \[2, 2\], expected 4 numbers"),
         (flex_options("MaxPool", **{**POOL, "ksize": [1, 2**40, 1, 1]}), "the attribute ksize is out of range"),
         (flex_options("MaxPool", **{**POOL, "strides": [1, 0, 1, 1]}), "the stride must be positive"),
+        (flex_options("MaxPool", **POOL, ceil_mode=True), "the attribute 'ceil_mode', which is True, is not supported"),
+        (flex_options("MaxPool", **POOL, sums=np.dtype("f2")), "the attribute 'sums', which is 19, is not supported"),
+        (flex_options("MaxPool", **POOL, use_locking=True), "the attribute 'use_locking', which is True, is not"),
         (flex_options("MaxPool", **{**POOL, "padding": 1}), "the attribute padding is no string"),
         (flex_options("MaxPool", **{**POOL, "padding": "{}"}), "the attribute padding is '{}', expected one of"),
     ],
@@ -105,6 +111,32 @@ def test_any_node_is_read_or_refused(node):
         assert str(error)
     else:
         assert len(attributes) == 1
+
+
+@pytest.mark.parametrize("key", ["Erf-0", "Dilation2D-0", "Cast-0", "RandomUniform-0", "RaggedTensorToTensor-0"])
+def test_an_operator_without_the_prefix_has_its_attributes_in_a_map(key):
+    def in_map(kind, value):
+        if kind == "type":
+            return getattr(TensorType, TENSORFLOW_TYPES[value].upper())
+        return [in_map(kind, item) for item in value] if isinstance(value, list) else value
+
+    data, feeds = example_model(EXAMPLES[key], ANSWERS[key])
+    model = ModelT.InitFromPackedBuf(data)
+    ((code,), (operator,)) = model.operatorCodes, model.subgraphs[0].operators
+    stored = read_node_def(bytes(operator.customOptions)).attributes
+    options = flexbuffers.Dumps({name: in_map(kind, value) for name, (kind, value, _) in stored.items() if value != []})
+    code.customCode, operator.customOptions = code.customCode.removeprefix(b"Flex"), np.frombuffer(options, np.uint8)
+    builder = Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    assert_close(Compiled(bytes(builder.Output())).run(feeds)[0], ANSWERS[key].outputs[0])
+    assert is_stateful(read_model(bytes(builder.Output())), 0) == key.startswith("Random")
+
+
+def test_a_custom_operator_that_only_shares_a_name_is_not_taken_for_tensorflow_s():
+    b = ModelBuilder()
+    b.output(b.custom_op("Sinh", [b.input((2,))], b.tensor((2,))))
+    with pytest.raises(RuntimeError, match="unresolved custom op: Sinh"):
+        Compiled(b.build())
 
 
 def test_an_operand_of_the_wrong_kind_is_named():

@@ -68,3 +68,12 @@ def test_constants_and_shape_arithmetic_cost_nothing_at_invoke():
         "  %1: float32[in0.0, 12] = Reshape(shape=(in0.0, 12)) %0  # RESHAPE 4",
         "  return %1",
     ]
+
+
+@pytest.mark.parametrize("name, chip", [("edgetpu-custom-op", "Edge TPU"), ("ethos-u", "Vela"), ("DISPATCH_OP", "NPU")])
+def test_a_file_for_an_accelerator_is_refused_as_such(name, chip):
+    b = ModelBuilder()
+    b.output(b.custom_op(name, [b.input((2,))], b.tensor((2,)), bytes(16)))
+    with pytest.raises(CompileError, match=f"(?s)custom op: {name}.*{chip}.*original .tflite file") as raised:
+        imported(b)
+    assert "register_operator" not in str(raised.value)

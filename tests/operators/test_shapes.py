@@ -6,8 +6,10 @@ import pytest
 from iree_core.compiler.ir.checks import CompileError
 from tests.support.builder import Const, Feed, ModelBuilder, Out, single_op
 from tests.support.differential import BUILTIN, check
+from tests.support.export_models import run
 from tests.support.modules import Compiled
 from tests.support.movement import ints, noise, same_as_litert
+from tflite_shim import Interpreter
 
 
 @pytest.mark.parametrize(
@@ -81,3 +83,20 @@ def test_shape_arithmetic_leaves_no_work():
     b.output(b.op("RESHAPE", [x, target], b.tensor((3, 2, 4))))
     model = check(b.build(), [noise((2, 3, 4))], [noise((5, 3, 4))], oracle=BUILTIN)
     assert model.ops == ["Reshape"]
+
+
+@pytest.mark.parametrize("is_fed", [False, True])
+def test_the_wildcard_of_an_empty_reshape_does_not_depend_on_earlier_shapes(is_fed):
+    b = ModelBuilder()
+    x = b.input((1, 6), signature=(-1, 6))
+    rows = b.op(
+        "SLICE",
+        [b.op("SHAPE", [x], b.tensor((2,), "int32")), b.constant([0]), b.constant([1])],
+        b.tensor((1,), "int32"),
+    )
+    wanted = b.op("CONCATENATION", [rows, b.constant([2, -1])], b.tensor((3,), "int32"))
+    b.output(b.op("RESHAPE", [x, b.input((3,), "int32") if is_fed else wanted], b.tensor((1, 2, 3))))
+    interpreter = Interpreter(model_content=b.build())
+    for count in (4, 5, 0, 3, 0):
+        feeds = [np.zeros((count, 6), np.float32), *[np.int32([count, 2, -1])] * is_fed]
+        assert run(interpreter, *feeds)[0].shape == (count, 2, 3)

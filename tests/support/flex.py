@@ -8,8 +8,11 @@ from flatbuffers import flexbuffers
 from iree_core.protobuf import TENSORFLOW_TYPES, delimited_field, fixed_field, shape_field, varint
 from tests.flex.examples import Fixed, Items, Shape, Table, Variable
 from tests.support.builder import ModelBuilder, type_name
+from tests.support.modules import Compiled
 from tflite_shim.importer.bundles import VARIANT
+from tflite_shim.importer.entry import Request
 
+_TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-11}
 _TYPE_NUMBERS = {name: number for number, name in TENSORFLOW_TYPES.items()}
 
 
@@ -57,8 +60,26 @@ def flex_variable(b, name, shape, dtype="float32"):
     return flex(b, "VarHandleOp", [], "resource", shared_name=name, dtype=np.dtype(dtype), shape=Shape(shape))
 
 
-def example_model(example, answers):
-    """The file and its feeds. The types of the outputs are those of the `answers`; a list is stacked."""
+def compiled(data, feeds, how):
+    """`how` is "reference", "static" or "symbolic"."""
+    if how != "symbolic":
+        return Compiled(data, reference=how == "reference")
+    shapes = tuple(feed.shape for feed in feeds)
+    return Compiled(data, Request(shapes=shapes, dynamic=tuple(tuple(range(len(shape))) for shape in shapes)))
+
+
+def assert_close(actual, expected, is_elementwise=False):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind not in "fc":
+        assert actual.tolist() == expected.tolist()
+        return
+    tolerance = _TOLERANCES[expected.real.dtype.name]
+    largest = 0 if is_elementwise else np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * largest + 1e-37)
+
+
+def example_model(example, answer):
+    """The file and its feeds. The types of the outputs are those of the `answer`; a list is stacked."""
     b, feeds, variables = ModelBuilder(), [], []
 
     def fed(array):
@@ -86,9 +107,11 @@ def example_model(example, answers):
         return fed(given)
 
     inputs = list(map(operand, example.flat_inputs))
-    types = [answer.dtype for answer in answers[: len(answers) - len(variables)]]
-    declared = ["variant" if number < example.lists else dtype for number, dtype in enumerate(types)]
-    results = flex(b, example.name, inputs, declared, **example.attributes)
+    types = [output.dtype for output in answer.outputs[: len(answer.outputs) - len(variables)]]
+    results = [b.tensor((), "variant" if number < example.lists else dtype) for number, dtype in enumerate(types)]
+    stated = flex_options(example.name, **example.attributes)
+    options = stated if answer.node is None else options_of_node(example.name, answer.node)
+    b.custom_op(f"Flex{example.name}", inputs, results, options)
     for number in range(example.lists):
         results[number] = flex(b, "TensorListStack", [results[number], b.constant(-1)], types[number])
     b.output(*results, *(read() for read in variables))

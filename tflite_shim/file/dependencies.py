@@ -66,7 +66,7 @@ def _effect(operator: Operator) -> str:
     """Its name, or that of an operator which does the same to state."""
     if not operator.is_custom:
         return operator.name
-    alike = (name for name, starts in _FLEX_OPERATORS_BY_EFFECT.items() if operator.name.startswith(starts))
+    alike = (name for name, starts in _FLEX_OPERATORS_BY_EFFECT.items() if operator.flex_name.startswith(starts))
     return next(alike, operator.name)
 
 

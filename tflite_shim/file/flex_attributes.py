@@ -1,7 +1,11 @@
-"""The attributes of a Flex operator, whose options are a FlexBuffer of its name and TensorFlow's `NodeDef`."""
+"""The attributes of a Flex operator, whose options are a FlexBuffer of its name and TensorFlow's `NodeDef`.
+
+If the converter stored it as a plain custom operator, they are a FlexBuffer map, which lacks shapes and empty lists.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,11 +13,17 @@ import numpy as np
 
 from iree_core.protobuf import TENSORFLOW_TYPES, Message, read_shape
 from tflite_shim.file.flexbuffer import read_flexbuffer
+from tflite_shim.file.schema import ENUMS
 
 _NODE_NAME, _NODE_ATTRIBUTE = 1, 5
 _KEY, _VALUE = 1, 2
 _LIST = 1
 _NOT_IN_NUMPY = ("bfloat16", "resource", "variant")
+_KINDS_IN_MAPS = {bytes: "string", str: "string", int: "integer", float: "float", bool: "bool"}
+_TENSORFLOW_NUMBERS = {name.upper(): number for number, name in TENSORFLOW_TYPES.items()}
+
+TYPE_ATTRIBUTE = re.compile(r"T(?!runcate)\w*|U|SrcT|DstT|Index|dt|out_idx|(\w+_)?d?types?")
+"""The names of the attributes that state the types of operands and results."""
 
 
 class Attribute(NamedTuple):
@@ -51,6 +61,8 @@ def read_node_def(options: bytes) -> NodeDef:
     if not options:
         return NodeDef(b"", {})
     stored = read_flexbuffer(options, text=False)
+    if isinstance(stored, dict):
+        return NodeDef(b"", {name: _attribute_in_map(name, value) for name, value in stored.items()})
     if not isinstance(stored, list) or len(stored) != 2 or not isinstance(stored[1], bytes):
         raise ValueError("they are not a name and a NodeDef")
     node = Message(stored[1])
@@ -71,6 +83,19 @@ def _attribute(value: Message) -> Attribute:
         if items := kind.read(source, kind.field_in_list if is_list else kind.field):
             return Attribute(kind.name, items if is_list else items[-1], is_list)
     return Attribute("", [] if is_list else None, is_list)
+
+
+def _attribute_in_map(name: str, value: Any) -> Attribute:
+    is_list = isinstance(value, list)
+    items = value if is_list else [value]
+    kinds = {_KINDS_IN_MAPS.get(type(item)) for item in items} or {""}
+    if len(kinds) > 1 or (kind := kinds.pop()) is None:
+        raise ValueError(f"{name!r} is no number, flag or string, nor a list of one of them")
+    if kind == "integer" and TYPE_ATTRIBUTE.fullmatch(name):
+        names = dict(enumerate(ENUMS["TensorType"][1]))
+        kind, items = "type", [_TENSORFLOW_NUMBERS.get(names.get(item, ""), 0) for item in items]
+    items = [item.encode() if isinstance(item, str) else item for item in items]
+    return Attribute(kind, items if is_list else items[0], is_list)
 
 
 def _plain(attribute: Attribute) -> Any:

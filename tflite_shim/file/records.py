@@ -73,6 +73,11 @@ class Operator(NamedTuple):
     options: Options
     custom_options: bytes
 
+    @property
+    def flex_name(self) -> str:
+        """Its name as a Flex operator. With `allow_custom_ops`, the converter leaves the prefix out."""
+        return "Flex" + self.name.removeprefix("Flex") if self.is_custom else self.name
+
 
 class Subgraph(NamedTuple):
     name: str

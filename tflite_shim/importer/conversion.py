@@ -82,10 +82,10 @@ class Conversion(Checker):
 
     def stored(self, result: Value, position: int) -> Value:
         """Undoes what `output_element` has made of an output's type."""
-        if isinstance(result, Bundle):
+        if result.dtype != F32:
             return result
         declared = element_of(self.output_tensor(position))
-        if result.dtype != F32 or declared == self.output_element(position):
+        if declared == self.output_element(position):
             return result
         return self.builder.add(Cast() if declared.dtype == F16 else Quantize(), result, element=declared)
 

@@ -24,6 +24,14 @@ from tflite_shim.importer.scope import EntryScope, Scope
 from tflite_shim.importer.tensors import constant_of, element_of
 
 _MOST_SEPARATE_SYMBOLS = 16
+_ACCELERATORS = {
+    "DISPATCH_OP": "an NPU, by LiteRT's ahead-of-time compiler",
+    "edgetpu-custom-op": "a Coral Edge TPU, by edgetpu_compiler",
+    "ethos-u": "an Arm Ethos-U NPU, by Vela",
+    "NeutronGraph": "an NXP Neutron NPU, by neutron-converter",
+    "vsi-npu": "a VeriSilicon NPU",
+}
+"""By the custom operator that holds the compiled network."""
 
 
 class Request(NamedTuple):
@@ -115,7 +123,12 @@ def _refuse_unsupported(model: Model, subgraph: int, known: Mapping[str, Convert
             lines.append(f"Select TensorFlow op(s) are not built in: {operator.name}.")
         else:
             lines.append(f"Encountered unresolved custom op: {operator.name}.")
-    if any(operator.is_custom for operator in missing):
+    if accelerators := [_ACCELERATORS[each.name] for each in missing if each.name in _ACCELERATORS]:
+        lines.append(
+            f"This file was compiled for {accelerators[0]}, and holds code that only that chip can run. "
+            "Use the original .tflite file, from before that step."
+        )
+    elif any(operator.is_custom for operator in missing):
         lines.append("A custom or Flex operator can be written in Python: see tflite_shim.register_operator.")
     if lines:
         raise CompileError("\n".join(["The model has unsupported operators.", *lines]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -10,6 +10,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.tracing import traced_dims
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.movement import Paddings
+from iree_core.compiler.ops.reduction import axis_flags
 from iree_core.dtypes import dtype_name
 from tflite_shim.importer.conversion import Conversion
 
@@ -55,6 +56,19 @@ def is_wildcard(c: Conversion, size: Dim) -> Dim:
 def from_front(index: Dim, extent: Dim) -> Dim:
     """An index that counts from the end if it is negative."""
     return index + dims.less(index, 0) * extent
+
+
+def without_axes(c: Conversion, x: Value, axes: Sequence[Dim], rank: int) -> Value:
+    """Drops axes of extent 1. If data decides which, `rank` are left."""
+    if dims.is_static(*axes):
+        return c.builder.reshape(x, (dim for axis, dim in enumerate(x.shape) if axis not in axes))
+    shape: list[Dim] = [0] * rank
+    place: Dim = 0
+    for dropped, dim in zip(axis_flags(axes, x.rank), x.shape, strict=True):
+        shape = [old + (1 - dropped) * dims.equal(place, index) * dim for index, old in enumerate(shape)]
+        place += 1 - dropped
+    c.require(dims.equal(place, rank), "the axes {} leave {} dimensions, expected {}", axes, place, rank)
+    return c.builder.reshape(x, shape)
 
 
 def checked_axis(c: Conversion, axis: Dim, rank: int) -> Dim:

@@ -14,7 +14,8 @@ from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.inference import Checker, Inference
 from iree_core.compiler.ir.op import Op
-from iree_core.compiler.ir.types import TensorType
+from iree_core.compiler.ir.types import Element, TensorType
+from iree_core.dtypes import RESOURCE
 from tflite_shim.api.python_operators import PythonOperator
 from tflite_shim.file.custom_options import read_custom_options
 from tflite_shim.importer.conversion import Conversion
@@ -40,6 +41,13 @@ class PythonCall(Op):
         return {"name": self.name, "options": self.options}
 
 
+@frozen
+class PythonCallOnResources(PythonCall):
+    """It may change what a resource holds."""
+
+    has_effects = True
+
+
 def python_converters(operators: Mapping[str, PythonOperator]) -> dict[str, Converter]:
     return {name: Converter(functools.partial(_convert, each), (), 0, True) for name, each in operators.items()}
 
@@ -60,7 +68,11 @@ def _convert(definition: PythonOperator, c: Conversion) -> Sequence[Value]:
         c.fail("its shape rule failed on {}: {}", [value and value.shape for value in inputs], repr(error))
     wanted = len(c.operator.outputs)
     c.require(len(shapes) == wanted, "its shape rule gave {} shapes for {} outputs", len(shapes), wanted)
-    return c.finish(PythonCall(c.name, c.operator.custom_options, shapes), *inputs)
+    is_opaque = [c.output_tensor(position).type in ("RESOURCE", "VARIANT") for position in range(wanted)]
+    elements = [Element(RESOURCE) if flag else c.output_element(position) for position, flag in enumerate(is_opaque)]
+    has_effects = any(is_opaque) or any(value.dtype == RESOURCE for value in inputs if value)
+    call = (PythonCallOnResources if has_effects else PythonCall)(c.name, c.operator.custom_options, shapes)
+    return c.builder.add_many(call, *inputs, elements=elements)
 
 
 def _dim(extent: Any) -> Dim:

@@ -7,7 +7,8 @@ value holds its true rank. An operator that reads it is imported once for each r
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,9 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.builder import GraphBuilder
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
-from iree_core.dtypes import I32
+from iree_core.compiler.ops.core import Reshape
+from iree_core.compiler.ops.movement import Slice
+from iree_core.dtypes import I32, DType
 from tflite_shim.importer.bundles import Bundle, Packing
 
 Forms: TypeAlias = "Mapping[int, tuple[Dim | None, ...]]"
@@ -35,7 +38,18 @@ class Ranks:
         self.varying: dict[Value, Varying] = {}
         self.lengths: dict[Value, list[int]] = {}
         """The lengths that an integer vector can have, if it is such as the shape of a varying value."""
+        self._axis_flags: dict[Value, Sequence[Dim]] = {}
         self._builder = builder
+
+    def list_of_axes(self, flags: Sequence[Dim], dtype: DType) -> Value:
+        """Those whose flag is 1. If data decides that, an operator that reads it is imported once for each list."""
+        if dims.is_static(*flags):
+            return self._builder.from_dims([axis for axis, flag in enumerate(flags) if flag], dtype)
+        counts = list(itertools.accumulate(flags))
+        listed = [dims.total(dims.at_most(count, place) for count in counts) for place in range(len(flags))]
+        value = self._builder.add(Slice.box([0], counts[-1:]), self._builder.from_dims(listed, dtype))
+        self._axis_flags[value] = flags
+        return value
 
     def forms(self, value: Value) -> Forms | Packing:
         if isinstance(value, Bundle):
@@ -72,8 +86,15 @@ class Ranks:
             self.varying[value] = Varying(forms, next(parts))
         return value
 
-    def alternatives(self, value: Value) -> tuple[Value, list[tuple[Dim, ...]]] | None:
-        """The shapes that a value can have, and a number that says which it has. None if there is no choice."""
+    def alternatives(self, value: Value) -> tuple[Value, list[Callable[[], Value]]] | None:
+        """What can make a better known value in its place, and a number that says which. None if there is no choice."""
+        if value in self._axis_flags:
+            flags = self._axis_flags[value]
+            undecided = [flag for flag in reversed(flags) if not dims.is_static(flag)]
+            lists = itertools.product(*([flag] if dims.is_static(flag) else [0, 1] for flag in flags))
+            number = dims.total(flag * 2**bit for bit, flag in enumerate(undecided))
+            makers = [functools.partial(self.list_of_axes, each, value.dtype) for each in lists]
+            return self._builder.from_dims([number], shape=()), [*makers]
         if value in self.varying:
             forms, rank = self.varying[value]
             (actual,), choices = self._builder.dims_of(rank), list(forms)
@@ -85,7 +106,9 @@ class Ranks:
         else:
             return None
         number = dims.total(dims.equal(actual, choice) * index for index, choice in enumerate(choices))
-        return self._builder.from_dims([number], shape=()), shapes
+        return self._builder.from_dims([number], shape=()), [
+            functools.partial(self._builder.add, Reshape(shape), value) for shape in shapes
+        ]
 
 
 def _union(alternatives: Iterable[Forms]) -> Forms:

@@ -55,10 +55,9 @@ def converters() -> Mapping[str, Converter]:
 
 def converters_for(model: Model, extra: Mapping[str, Converter] | None = None) -> dict[str, Converter]:
     """Of the model's operators. The `extra` ones win."""
-    used = {(operator.name, operator.is_custom) for subgraph in model.subgraphs for operator in subgraph.operators}
+    used = {(each.name, each.is_custom): each for subgraph in model.subgraphs for each in subgraph.operators}
     known = {name: converter_of(name) for name, _ in used if name in operators.MODULES} | dict(extra or {})
-    customs = {name for name, is_custom in used if is_custom}
-    if missing := customs - known.keys():
+    if missing := [each for each in used.values() if each.is_custom and each.name not in known]:
         from tflite_shim.importer.flex import load_converters
 
         known |= load_converters(missing)

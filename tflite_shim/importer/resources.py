@@ -1,13 +1,14 @@
-"""Finds what the file says about the shapes of its resource variables.
+"""Finds what the file says about its resource variables: their shapes, and what assigns them.
 
 It is judged by the whole file, so that every signature and variant stores a variable alike.
 """
 
 from __future__ import annotations
 
+import functools
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import DType
@@ -16,13 +17,31 @@ from tflite_shim.importer.calls import callees
 from tflite_shim.importer.tensors import element_of
 
 RESTORERS = ("FlexRestore", "FlexRestoreSlice", "FlexRestoreV2")
+_HANDLE_MAKERS = ("VAR_HANDLE", "FlexVarHandleOp")
+_ASSIGNERS = ("ASSIGN_VARIABLE", "FlexAssignVariableOp")
 _GUESSED_RANKS = range(5)
 _NEVER_SCALAR = ("CONCATENATION", "EXPAND_DIMS", "PACK")
 _BROADCASTING = ("ADD", "DIV", "MAXIMUM", "MINIMUM", "MUL", "SUB")
 
 
 def resource_key(handle: Operator) -> str:
-    return "variable:" + json.dumps([handle.options.container or "", handle.options.shared_name or ""])
+    if not handle.is_custom:
+        return "variable:" + json.dumps([handle.options.container or "", handle.options.shared_name or ""])
+    from tflite_shim.file.flex_attributes import Attribute, read_node_def
+
+    try:
+        node = read_node_def(handle.custom_options)
+    except ValueError:  # Its converter reports that.
+        return ""
+    container, name = (node.attributes.get(key, Attribute("", b"")).value for key in ("container", "shared_name"))
+    texts = (
+        text.decode(errors="replace") if isinstance(text, bytes) else "" for text in (container, name or node.name)
+    )
+    return "variable:" + json.dumps(list(texts))
+
+
+def variable_name(key: str) -> str:
+    return str(json.loads(key.removeprefix("variable:"))[1])
 
 
 class VariableIsResized(Exception):
@@ -34,12 +53,13 @@ class Resources:
         types: defaultdict[str, set[TensorType | None]] = defaultdict(set)
         self.dtypes: dict[str, DType] = {}
         self.assigned_ranks: defaultdict[str, set[int]] = defaultdict(set)
-        for subgraph, keys in zip(model.subgraphs, _handles(model), strict=True):
+        self._model, self._handles = model, _handles(model)
+        for subgraph, keys in zip(model.subgraphs, self._handles, strict=True):
             unranked = _unranked(subgraph) if keys else set()
-            restored = {index for each in subgraph.operators if each.name in RESTORERS for index in each.outputs}
+            restored = {index for each in subgraph.operators if each.flex_name in RESTORERS for index in each.outputs}
             for operator in subgraph.operators:
                 operands = (*operator.inputs, *operator.outputs)
-                is_access = operator.name in ("READ_VARIABLE", "ASSIGN_VARIABLE") and not operator.is_custom
+                is_access = operator.flex_name in ("READ_VARIABLE", "ASSIGN_VARIABLE")
                 if not is_access or len(operands) != 2 or operands[1] < 0:
                     continue
                 tensor, has_rank = subgraph.tensors[operands[1]], operands[1] not in unranked
@@ -52,6 +72,32 @@ class Resources:
                         self.assigned_ranks[key].update([len(tensor.shape)] if has_rank else _GUESSED_RANKS)
         self.fixed_types = {key: held for key, (held, *others) in types.items() if held is not None and not others}
         """Of the variables whose shape never changes, which can live in a plain buffer."""
+
+    def may_be_assigned(self, key: str) -> bool:
+        return not self._assigned.isdisjoint([key, None])
+
+    def has_initializer(self, key: str) -> bool:
+        return key in self._initialized
+
+    @functools.cached_property
+    def _assigned(self) -> set[str | None]:
+        return self._assigned_in(range(len(self._model.subgraphs)))
+
+    @functools.cached_property
+    def _initialized(self) -> set[str | None]:
+        calls = (each for graph in self._model.subgraphs for each in graph.operators if each.name == "CALL_ONCE")
+        return self._assigned_in({number for call in calls for number in callees(self._model, call)})
+
+    def _assigned_in(self, subgraphs: Iterable[int]) -> set[str | None]:
+        """None stands for a variable whose handle could not be followed."""
+        return {
+            key
+            for number in subgraphs
+            for operator in self._model.subgraphs[number].operators
+            for index in operator.inputs[:1]
+            if operator.flex_name in _ASSIGNERS
+            for key in self._handles[number].get(index) or [None]
+        }
 
     def declare(self, key: str, dtype: DType, shape: tuple[int, ...] | None) -> bool:
         """Notes what a Flex handle says of its variable. False if something else has been said."""
@@ -86,7 +132,7 @@ def _handles(model: Model) -> list[dict[int, set[str]]]:
         for number, subgraph in enumerate(model.subgraphs)
         for operator in subgraph.operators
         for index in operator.outputs
-        if operator.name == "VAR_HANDLE" and not operator.is_custom
+        if operator.flex_name in _HANDLE_MAKERS
     ]
     passed: defaultdict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
     for number in range(len(model.subgraphs)) if pending else ():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -149,10 +149,10 @@ class Scope:
     def _results(self, operator: Operator) -> Sequence[Value]:
         for index in () if operator.name in CALLERS else operator.inputs:
             if index in self._values and (found := self.entry_scope.ranks.alternatives(self._values[index])):
-                selector, shapes = found
+                selector, makers = found
                 for operand in sorted(self._postponed.keys() & operator.inputs):
                     self._find(operand)  # Here, since what one branch computes is hidden from the others.
-                branches = [functools.partial(self._results_for, operator, index, shape) for shape in shapes]
+                branches = [functools.partial(self._results_for, operator, index, make) for make in makers]
                 return choose(self.entry_scope, selector, branches)
         self.builder.count_node()
         converter, c = self.entry_scope.converters[operator.name], Conversion(self, operator)
@@ -166,10 +166,10 @@ class Scope:
         )
         return [c.stored(value, position) for position, value in enumerate(results)]
 
-    def _results_for(self, operator: Operator, index: int, shape: Shape) -> Sequence[Value]:
-        """Given that one of its inputs has this shape."""
+    def _results_for(self, operator: Operator, index: int, make: Callable[[], Value]) -> Sequence[Value]:
+        """With what `make` gives in place of one of its inputs."""
         value = self._values[index]
-        self._values[index] = self.builder.add(Reshape(shape), value)
+        self._values[index] = make()
         try:
             return self._results(operator)
         finally:

@@ -28,13 +28,6 @@ def require_affine(s: Checker, tensor: TensorType, role: str) -> None:
     s.require(fits, "the {} is {} and cannot have zero point {}", role, tensor, tensor.zero_point)
 
 
-def checked_axis(s: Checker, axis: Dim, rank: int) -> Dim:
-    """Like `Checker.axis`, for an axis that data may decide."""
-    inside = dims.all_of(dims.at_most(-rank, axis), dims.less(axis, rank))
-    s.require(inside, "axis {} is out of range for rank {}", axis, rank)
-    return axis % max(rank, 1)
-
-
 def axis_flags(axes: Sequence[Dim], rank: int) -> list[Dim]:
     """For each axis, 1 if it is among `axes` and else 0."""
     return [dims.any_of(*(dims.equal(axis, position) for axis in axes)) for position in range(rank)]

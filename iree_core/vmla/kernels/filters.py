@@ -51,7 +51,7 @@ def weights(call: Call, scale: Array, shift: Array, *, name: str, antialias: boo
 def areas(call: Call, *, align_corners: bool) -> Array:
     """The share of each output that each input covers. The last input stands for all that lies past it."""
     outputs, inputs = call.result.shape
-    step = (inputs - 1) / (outputs - 1) if align_corners and outputs > 1 else inputs / outputs
+    step = (inputs - 1) / (outputs - 1) if align_corners and min(inputs, outputs) > 1 else inputs / outputs
     edges, borders = np.arange(outputs + 1)[:, None] * step, np.append(np.arange(inputs), np.inf)
     covered = np.minimum(edges[1:], borders[1:]) - np.maximum(edges[:-1], borders[:-1])
     return np.asarray(np.maximum(covered, 0) / step, F32)

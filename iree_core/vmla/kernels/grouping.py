@@ -33,7 +33,10 @@ def difference(call: Call, x: Array, unwanted: Array) -> Array:
 @kernel
 def search_sorted(call: Call, rows: Array, values: Array, *, after_equals: bool) -> Array:
     places = [np.searchsorted(*pair, "right" if after_equals else "left") for pair in zip(rows, values, strict=True)]
-    return np.array(places, call.result.dtype).reshape(values.shape)
+    found = np.array(places, call.result.dtype).reshape(values.shape)
+    return (
+        found if after_equals else np.where(values != values, 0, found).astype(found.dtype)
+    )  # Nothing is below a NaN.
 
 
 @kernel

@@ -27,10 +27,16 @@ def map_strings(function: Callable[[bytes], bytes], x: Array) -> Array:
 
 @kernel
 def change_case(call: Call, x: Array, *, upper: bool, is_unicode: bool) -> Array:
+    """To TensorFlow, Unicode text ends at a zero."""
     if not is_unicode:
         return map_strings(bytes.upper if upper else bytes.lower, x)
     change = str.upper if upper else str.lower
-    return map_strings(lambda text: change(text.decode(errors="replace")).encode(), x)
+    return map_strings(lambda text: change(text.partition(b"\0")[0].decode(errors="replace")).encode(), x)
+
+
+@kernel
+def justify(call: Call, x: Array, *, width: int, to_left: bool) -> Array:
+    return map_strings(lambda text: text.ljust(width) if to_left else text.rjust(width), x)
 
 
 @kernel
@@ -67,7 +73,7 @@ def _as_sparse(rows: Sequence[Sequence[bytes]]) -> tuple[Array, Array, Array]:
 @kernel
 def split(call: Call, x: Array, separator: Array, *, most: int) -> tuple[Array, Array, Array]:
     """An empty separator stands for any run of white space."""
-    rows = [text.split(separator.item() or None, most or -1) for text in x.flat]
+    rows = [text.split(separator.item() or None, most) if most else [text] for text in x.flat]
     if not separator.item():  # After the last split that is allowed, the rest is a word even if it is empty.
         rows = [[*words, b""] if len(words) == most > 0 else words for words in rows]
     return _as_sparse(rows)
@@ -89,7 +95,8 @@ def split_at_any(call: Call, x: Array, separators: Array, *, skips_empty: bool) 
 
 @kernel
 def join(call: Call, rows: Array, *, separator: bytes) -> Array:
-    return string_array((separator.join(rows[index]) for index in np.ndindex(rows.shape[:-1])), rows.shape[:-1])
+    *shape, width = rows.shape
+    return string_array(map(separator.join, rows.reshape(math.prod(shape), width).tolist()), shape)
 
 
 @kernel
@@ -101,7 +108,9 @@ def join_segments(call: Call, x: Array, ids: Array, *, separator: bytes) -> Arra
             raise KernelError(f"the segment id {segment} is not in [0, {count})")
         members[segment].append(row)
     columns = x.reshape(ids.size, math.prod(inner)).T
-    return string_array((separator.join(column[rows]) for rows in members for column in columns), call.result.shape)
+    # TensorFlow writes no separator while a result is still empty.
+    joined = (separator.join(itertools.dropwhile(b"".__eq__, column[rows])) for rows in members for column in columns)
+    return string_array(joined, call.result.shape)
 
 
 @kernel
@@ -121,6 +130,8 @@ def ngrams(
     def padded(row: list[bytes], count: int) -> list[bytes]:
         return [pads[0]] * count + row + [pads[1]] * count
 
+    if not words.size:  # Then TensorFlow does not pad either.
+        return words, np.zeros_like(splits)
     rows = []
     for start, stop in itertools.pairwise(checked_splits(splits, len(words)).tolist()):
         row, grams = words[start:stop].tolist(), []

@@ -9,6 +9,9 @@ import importlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from tflite_shim.file.custom_options import read_custom_options
+from tflite_shim.file.records import Operator
+
 if TYPE_CHECKING:
     from tflite_shim.importer.registry import Converter
 
@@ -42,6 +45,7 @@ _FLEX_OPERATORS = {
         RightShift Rint Round Rsqrt Select SelectV2 Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square
         SquaredDifference Sub Tan Tanh TruncateDiv TruncateMod Xdivy Xlog1py Xlogy
     """,
+    "examples": "ParseExample ParseExampleV2 ParseSingleExample",
     "gradients": """
         BiasAddGrad BroadcastGradientArgs EluGrad FusedBatchNorm FusedBatchNormGrad FusedBatchNormGradV2
         FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 InvGrad LeakyReluGrad ReciprocalGrad Relu6Grad ReluGrad
@@ -49,13 +53,14 @@ _FLEX_OPERATORS = {
         SparseSoftmaxCrossEntropyWithLogits SqrtGrad TanhGrad
     """,
     "indexing": """
-        Bincount DenseBincount DynamicPartition DynamicStitch Gather GatherV2 InplaceAdd InplaceSub InplaceUpdate
-        InvertPermutation ListDiff OneHot ParallelDynamicStitch ScatterNd SegmentMax SegmentMean SegmentMin SegmentProd
-        SegmentSum SparseSegmentMean SparseSegmentMeanGrad SparseSegmentMeanGradV2 SparseSegmentMeanWithNumSegments
-        SparseSegmentSqrtN SparseSegmentSqrtNGrad SparseSegmentSqrtNGradV2 SparseSegmentSqrtNWithNumSegments
-        SparseSegmentSum SparseSegmentSumGrad SparseSegmentSumGradV2 SparseSegmentSumWithNumSegments SparseToDense
-        TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate Unique UniqueWithCounts
-        UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum Where
+        Bincount DenseBincount DynamicPartition DynamicStitch Gather GatherNd GatherV2 InplaceAdd InplaceSub
+        InplaceUpdate InvertPermutation ListDiff OneHot ParallelDynamicStitch ScatterNd SegmentMax SegmentMean
+        SegmentMin SegmentProd SegmentSum SparseSegmentMean SparseSegmentMeanGrad SparseSegmentMeanGradV2
+        SparseSegmentMeanWithNumSegments SparseSegmentSqrtN SparseSegmentSqrtNGrad SparseSegmentSqrtNGradV2
+        SparseSegmentSqrtNWithNumSegments SparseSegmentSum SparseSegmentSumGrad SparseSegmentSumGradV2
+        SparseSegmentSumWithNumSegments SparseToDense TensorScatterAdd TensorScatterMax TensorScatterMin
+        TensorScatterSub TensorScatterUpdate Unique UniqueWithCounts UnsortedSegmentMax UnsortedSegmentMin
+        UnsortedSegmentProd UnsortedSegmentSum Where
     """,
     "lists": """
         EmptyTensorList TensorListConcat TensorListConcatV2 TensorListElementShape TensorListFromTensor TensorListGather
@@ -66,8 +71,8 @@ _FLEX_OPERATORS = {
     "movement": """
         BatchToSpace BatchToSpaceND Concat ConcatOffset ConcatV2 DeepCopy DepthToSpace Empty EnsureShape Identity
         IdentityN LinSpace MirrorPadGrad OnesLike Pad PlaceholderWithDefault PreventGradient Range Reshape Reverse Roll
-        ShapeN Size SpaceToBatch SpaceToBatchND SpaceToDepth StopGradient StridedSliceGrad TensorStridedSliceUpdate
-        ZerosLike
+        ShapeN Size Snapshot SpaceToBatch SpaceToBatchND SpaceToDepth StopGradient StridedSliceGrad
+        TensorStridedSliceUpdate ZerosLike
     """,
     "optimizers": """
         ResourceApplyAdaMax ResourceApplyAdadelta ResourceApplyAdagrad ResourceApplyAdagradV2 ResourceApplyAdam
@@ -119,8 +124,8 @@ _FLEX_OPERATORS = {
         UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnsortedSegmentJoin
     """,
     "twins": """
-        Bitcast BroadcastArgs BroadcastTo ExpandDims Fill GatherNd LRN MirrorPad Pack PadV2 Rank ReverseSequence
-        ReverseV2 Shape Slice Split SplitV Squeeze StridedSlice Tile Transpose Unpack
+        Bitcast BroadcastArgs BroadcastTo ExpandDims Fill LRN MirrorPad Pack PadV2 Rank ReverseSequence ReverseV2 Shape
+        Slice Split SplitV Squeeze StridedSlice Tile Transpose Unpack XlaDynamicUpdateSlice
     """,
     "variables": """
         AssignAddVariableOp AssignSubVariableOp AssignVariableOp ReadVariableOp ResourceGather ResourceGatherNd
@@ -129,20 +134,28 @@ _FLEX_OPERATORS = {
         ResourceScatterSub ResourceScatterUpdate ResourceStridedSliceAssign VarHandleOp VariableShape
     """,
 }
-_MEDIAPIPE_OPERATORS = "Landmarks2TransformMatrix Resampler TransformLandmarks TransformTensorBilinear"
+MEDIAPIPE_OPERATORS = ("Landmarks2TransformMatrix", "Resampler", "TransformLandmarks", "TransformTensorBilinear")
 
 MODULES = {f"Flex{name}": module for module, names in _FLEX_OPERATORS.items() for name in names.split()}
 """By custom code, the module that holds the converter."""
-MODULES |= dict.fromkeys(_MEDIAPIPE_OPERATORS.split(), "mediapipe")
+MODULES |= dict.fromkeys(MEDIAPIPE_OPERATORS, "mediapipe")
 
 
-def load_converters(names: Iterable[str]) -> dict[str, Converter]:
-    """For those of the custom codes that have one."""
-    found = sorted(MODULES.keys() & names)
+def load_converters(operators: Iterable[Operator]) -> dict[str, Converter]:
+    """By custom code, for those of the operators that have one."""
+    codes = {operator.name: _code(operator) for operator in operators}
+    found = {name: code for name, code in codes.items() if code in MODULES}
     if not found:
         return {}
     from tflite_shim.importer.flex.operator import CONVERTERS
 
-    for name in found:
-        importlib.import_module(f"{__name__}.{MODULES[name]}")
-    return {name: CONVERTERS[name] for name in found}
+    for code in sorted(found.values()):
+        importlib.import_module(f"{__name__}.{MODULES[code]}")
+    return {name: CONVERTERS[code] for name, code in found.items()}
+
+
+def _code(operator: Operator) -> str:
+    """The converter gives each of TensorFlow's operators a map. Without one, it is someone's own of the same name."""
+    if operator.name in MODULES or not isinstance(read_custom_options(operator.name, operator.custom_options), dict):
+        return operator.name
+    return operator.flex_name if operator.custom_options else operator.name

@@ -20,9 +20,10 @@ def print_(op: FlexOp, x: Tensor, *printed: Tensor) -> Tensor:
 
 @converts("Assert", "bool any*")
 def assert_(op: FlexOp, condition: Tensor, *details: Tensor) -> Sequence[Tensor]:
+    shown = op.integer("summarize", 3)
     if condition.value.constant is not None and condition.value.constant.all():
         return ()
-    return op.on_numpy("assertions.require", [condition, *details], effects=True, shown=op.integer("summarize", 3))
+    return op.on_numpy("assertions.require", [condition, *details], effects=True, shown=shown)
 
 
 @converts("CheckNumerics CheckNumericsV2", "float")

@@ -73,12 +73,15 @@ def _later_restores(op: FlexOp) -> Iterator[Operator]:
     start = next(number for number, each in enumerate(operators) if each is op.operator)
     written: set[int] = set()
     for operator in operators[start:]:
-        if operator.name in _MAY_SAVE:
+        if operator.flex_name in _MAY_SAVE:
             return
-        is_ours = (
-            operator.name in RESTORERS and op.scope.entry_scope.converters[operator.name] is CONVERTERS[operator.name]
-        )
-        if is_ours and operator is not op.operator and written.isdisjoint(operator.inputs):
+        is_ours = op.scope.entry_scope.converters[operator.name] is CONVERTERS.get(operator.flex_name)
+        if (
+            is_ours
+            and operator.flex_name in RESTORERS
+            and operator is not op.operator
+            and written.isdisjoint(operator.inputs)
+        ):
             yield operator
         written.update(operator.outputs)
 

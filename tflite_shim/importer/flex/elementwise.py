@@ -7,9 +7,11 @@ import math
 import operator
 from collections.abc import Callable
 
+import numpy as np
+
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ops.elementwise import LeakyRelu
-from iree_core.dtypes import BOOL, F32, F64, I64, U64
+from iree_core.dtypes import BOOL, F32, F64, I32, I64, STRING, U32, U64, integer_type
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.flex import complex_numbers
 from tflite_shim.importer.flex.complex_numbers import on_parts, product
@@ -17,6 +19,14 @@ from tflite_shim.importer.flex.operator import FlexOp, Result, converts
 from tflite_shim.importer.flex.tensor import Tensor, where
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+_MANTISSA_BITS = {"BFLOAT16": 7, "FLOAT16": 10, "FLOAT32": 23, "COMPLEX64": 23}
+_TRUNCATED_TO = {
+    "FLOAT32": ("BFLOAT16", "FLOAT16"),
+    "FLOAT64": ("FLOAT16", "FLOAT32", "COMPLEX64"),
+    "COMPLEX64": ("FLOAT16",),
+    "COMPLEX128": ("FLOAT16", "FLOAT32", "COMPLEX64"),
+}
+"""TensorFlow's other casts round even if they are asked to truncate."""
 _LARGE = 1e8  # Its square swallows 1, in float64 too.
 
 
@@ -57,7 +67,7 @@ def _other_leg(x: Tensor) -> Tensor:
 def _extreme(function: str, a: Tensor, b: Tensor) -> Tensor:
     """A NaN on either side wins."""
     chosen = a.binary(function, b)
-    return where(a.differs(a) | b.differs(b), a + b, chosen) if a.dtype.kind == "f" else chosen
+    return where(a.is_nan() | b.is_nan(), a + b, chosen) if a.dtype.kind == "f" else chosen
 
 
 def _multiply(a: Tensor, b: Tensor) -> Tensor:
@@ -88,7 +98,7 @@ _FORMULAS: dict[str, tuple[str, Callable[..., Tensor]]] = {
     "Abs": ("real", lambda x: where(x < 0, 0 - x, x) if x.dtype.kind != "f" else abs(x)),
     "Acos": ("float", lambda x: _other_leg(x).binary("atan2", x)),
     "Acosh": ("float", _acosh),
-    "Add": ("number number", lambda a, b: on_parts(operator.add, a, b)),
+    "Add": ("summand summand", lambda a, b: on_parts(operator.add, a, b)),
     "Asin": ("float", lambda x: x.binary("atan2", _other_leg(x))),
     "Asinh": ("float", _asinh),
     "Atan": ("float", lambda x: x.binary("atan2", 1)),
@@ -112,9 +122,9 @@ _FORMULAS: dict[str, tuple[str, Callable[..., Tensor]]] = {
     "FloorMod": ("real real", _named("floor_mod")),
     "Inv": ("inexact", lambda x: _divide(x.like(1), x)),
     "Invert": ("integer", lambda x: x.binary("xor", -1)),
-    "IsFinite": ("float", lambda x: abs(x) < math.inf),
+    "IsFinite": ("float", Tensor.is_finite),
     "IsInf": ("float", lambda x: abs(x).equals(math.inf)),
-    "IsNan": ("float", lambda x: x.differs(x)),
+    "IsNan": ("float", Tensor.is_nan),
     "LeftShift": ("integer integer", functools.partial(_shift, "shift_left")),
     "Log": ("inexact", Tensor.log),
     "Log1p": ("inexact", log1p),
@@ -162,6 +172,10 @@ _COMPLEX_ON_NUMPY = ("Cos", "Cosh", "Expm1", "Log", "Log1p", "Pow", "Sin", "Sinh
 
 def formula(op: FlexOp, *operands: Tensor) -> Tensor:
     name, first = _ALIASES.get(op.name, op.name), operands[0]
+    if first.dtype == STRING and name == "Add":
+        from tflite_shim.importer.flex.text import concatenated
+
+        return concatenated(op, *operands)
     is_complex = first.dtype.kind == "c" and name in _COMPLEX_ON_NUMPY
     if is_complex or (first.dtype == U64 and name in ("Div", "FloorDiv", "FloorMod", "Mod", "TruncateDiv")):
         return on_numpy(op, *operands)
@@ -246,15 +260,27 @@ def select(op: FlexOp, condition: Tensor, chosen: Tensor, otherwise: Tensor) -> 
 
 @converts("Cast", "any")
 def cast(op: FlexOp, x: Tensor) -> Tensor:
-    dtype = op.output_dtype()
+    dtype, source, target = op.output_dtype(), op.input_tensor(0).type, op.output_tensor().type
+    if op.flag("Truncate") and target in _TRUNCATED_TO.get(source, ()):
+        x = on_parts(functools.partial(_truncated, bits=_MANTISSA_BITS[target]), x)
     if x.dtype.kind == "c" and dtype.kind != "c":
         x = complex_numbers.part_of(x, "real")
     if dtype.kind == "c" and x.dtype.kind in "biuf":
         real = x.astype(F32 if dtype.itemsize == F64.itemsize else F64)
         return complex_numbers.from_parts(real, real.zero)
-    if x.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
-        x = x.astype(I64)  # As in C on common CPUs, a number that is too large then wraps around.
-    return x.astype(dtype)
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.astype(dtype)
+    # As TensorFlow on x86-64: what int32 or int64 cannot hold becomes its lowest value, which then wraps around.
+    signed = I64 if dtype in (I64, U32, U64) else I32
+    lowest = int(np.iinfo(signed).min)
+    whole = where(x < -float(lowest), x.astype(signed), lowest).astype(dtype)
+    return where(x > 0, x.astype(U64), whole) if dtype == U64 else whole
+
+
+def _truncated(x: Tensor, bits: int) -> Tensor:
+    """Toward zero, to a mantissa of so many bits."""
+    words = x.view(integer_type(x.dtype.itemsize), x.shape) & -(1 << np.finfo(x.dtype).nmant - bits)
+    return where(x.is_nan(), x, words.view(x.dtype, x.shape))
 
 
 @converts("FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", "float float float")
@@ -266,7 +292,7 @@ def fake_quantize(op: FlexOp, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 @converts("FakeQuantWithMinMaxArgs", "float")
 def fake_quantize_by_attributes(op: FlexOp, x: Tensor) -> Tensor:
-    return fake_quantize(op, x, x.like(op.real("min", -6)), x.like(op.real("max", 6)))
+    return fake_quantize(op, x, *_stated_range(op, x))
 
 
 @converts("FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient", "float float float float")
@@ -274,13 +300,20 @@ def fake_quantize_gradient(op: FlexOp, gradient: Tensor, x: Tensor, low: Tensor,
     """For the input, and for the two ends of the range."""
     (gradient, x), (first, last, _) = op.alike(gradient, x), _nudged(op, low, high)
     is_unset = low.equals(0) & high.equals(0)
-    ends = (where(beyond & ~is_unset, gradient, 0).sum(*range(x.rank - low.rank)) for beyond in (x < first, x > last))
-    return [where(is_unset | ((x >= first) & (x <= last)), gradient, 0), *ends]
+    passed, *beyond = (gradient * flags.astype(x.dtype) for flags in ((x >= first) & (x <= last), x < first, x > last))
+    ends = (where(is_unset, 0, each).sum(*range(x.rank - low.rank)) for each in beyond)
+    return [where(is_unset, gradient, passed), *ends]
 
 
 @converts("FakeQuantWithMinMaxArgsGradient", "float float")
 def fake_quantize_gradient_by_attributes(op: FlexOp, gradient: Tensor, x: Tensor) -> Tensor:
-    return fake_quantize_gradient(op, gradient, x, x.like(op.real("min", -6)), x.like(op.real("max", 6)))[0]
+    return fake_quantize_gradient(op, gradient, x, *_stated_range(op, x))[0]
+
+
+def _stated_range(op: FlexOp, x: Tensor) -> tuple[Tensor, Tensor]:
+    low, high = op.real("min", -6), op.real("max", 6)
+    op.require(low < high, "the minimum {} is not below the maximum {}", low, high)
+    return x.like(low), x.like(high)
 
 
 def _nudged(op: FlexOp, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -14,19 +14,25 @@ from tflite_shim.importer.flex.reductions import softmax_of
 from tflite_shim.importer.flex.tensor import Tensor, where
 from tflite_shim.importer.flex.windows import Format
 
+
+def _masked(gradient: Tensor, result: Tensor) -> Tensor:
+    """A gradient of zero stays so at a pole, which is how `tf.where` hides one."""
+    return where(gradient.equals(0), 0, result)
+
+
 # Some take the gradient and then an input x or a result y; the others take the result first.
 _ACTIVATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "EluGrad": lambda gradient, y: where(y < 0, gradient * (y + 1), gradient),
-    "InvGrad": lambda y, gradient: -gradient * y * y,
-    "ReciprocalGrad": lambda y, gradient: -gradient * y * y,
+    "InvGrad": lambda y, gradient: _masked(gradient, -gradient * y * y),
+    "ReciprocalGrad": lambda y, gradient: _masked(gradient, -gradient * y * y),
     "Relu6Grad": lambda gradient, x: gradient * ((x > 0) & (x < 6)).astype(x.dtype),
     "ReluGrad": lambda gradient, x: gradient * (x > 0).astype(x.dtype),
-    "RsqrtGrad": lambda y, gradient: -0.5 * (gradient * y) * (y * y),
-    "SeluGrad": lambda gradient, y: gradient * where(y < 0, y + SELU_SCALE * SELU_ALPHA, SELU_SCALE),
+    "RsqrtGrad": lambda y, gradient: _masked(gradient, -0.5 * (gradient * y) * (y * y)),
+    "SeluGrad": lambda gradient, y: gradient * where(y >= 0, SELU_SCALE, y + SELU_SCALE * SELU_ALPHA),
     "SigmoidGrad": lambda y, gradient: gradient * y * (1 - y),
     "SoftplusGrad": lambda gradient, x: gradient * x.unary("logistic"),
     "SoftsignGrad": lambda gradient, x: gradient / (abs(x) + 1).unary("square"),
-    "SqrtGrad": lambda y, gradient: 0.5 * gradient / y,
+    "SqrtGrad": lambda y, gradient: _masked(gradient, 0.5 * gradient / y),
     "TanhGrad": lambda y, gradient: gradient * (1 - y * y),
 }
 
@@ -51,24 +57,36 @@ def bias_gradient(op: FlexOp, gradient: Tensor) -> Tensor:
 
 @converts("BroadcastGradientArgs", "index:1 index:1")
 def broadcast_axes(op: FlexOp, *shapes: Tensor) -> list[Tensor]:
-    """The axes along which each of two operands is repeated. They decide a rank, so they must be known now."""
+    """The axes along which each of two operands is repeated."""
     given = [shape.dims() for shape in shapes]
     rank = max(map(len, given))
     left, right = ([*[1] * (rank - len(shape)), *shape] for shape in given)
-    repeated: tuple[list[int], list[int]] = [], []
-    for axis, pair in enumerate(zip(left, right, strict=True)):
-        ones = [_is_one(op, extent) for extent in pair]
-        if not any(ones):
-            op.same(*pair, "the shapes {} and {} differ in an extent that is not known to be 1", *given)
-        for axes, is_one in zip(repeated, ones, strict=True):
-            axes += [axis] * is_one
-    if len(given[0]) == len(given[1]) and repeated[0] == repeated[1]:  # Equal shapes have no such axes at all.
-        repeated = [], []
-    return [shape.like(axes) for shape, axes in zip(shapes, repeated, strict=True)]
+    ones = [[_settled(op, dims.equal(extent, 1)) for extent in shape] for shape in (left, right)]
+    for a, b, *flags in zip(left, right, *ones, strict=True):
+        op.require(dims.any_of(dims.equal(a, b), *flags), "the shapes {} and {} are not broadcastable", *given)
+    differ = 1 - dims.all_of(len(given[0]) == len(given[1]), *map(dims.equal, *ones))  # Equal shapes have no such axes.
+    if not dims.is_static(*ones[0], *ones[1]) and _only_sums_read(op):
+        # A sum along an extent of 1 changes nothing, so data need only decide where the other extent may be larger.
+        differ = 1
+        ones = [
+            [0 if not dims.is_static(own) and (a == b or other == 1) else own for own, other, a, b in rows]
+            for rows in (zip(*pair, left, right, strict=True) for pair in (ones, ones[::-1]))
+        ]
+    ranks = op.scope.entry_scope.ranks
+    return [
+        Tensor(op.builder, ranks.list_of_axes([dims.all_of(flag, differ) for flag in flags], shape.dtype))
+        for shape, flags in zip(shapes, ones, strict=True)
+    ]
 
 
-def _is_one(op: FlexOp, extent: Dim) -> bool:
-    return dims.hint(extent) is not None and op.guard(dims.equal(extent, 1))
+def _settled(op: FlexOp, condition: Dim) -> Dim:
+    return condition if dims.hint(condition) is None else int(op.guard(condition))
+
+
+def _only_sums_read(op: FlexOp) -> bool:
+    subgraph, results = op.scope.subgraph, set(op.operator.outputs)
+    readers = {each.name for each in subgraph.operators if not results.isdisjoint(each.inputs)}
+    return results.isdisjoint(subgraph.outputs) and readers <= {"SUM", "FlexSum"}
 
 
 @converts("SoftmaxCrossEntropyWithLogits", "float:2 float:2")
@@ -102,11 +120,11 @@ def _over_pixels(x: Tensor, kind: ReduceKind) -> Tensor:
 def batch_norm(op: FlexOp, x: Tensor, scale: Tensor, offset: Tensor, *running: Tensor) -> list[Tensor]:
     """After the result come the running mean and variance, then those that the gradient needs."""
     layout, x = _by_channel(op, x, scale, offset)
-    mean, variance = running
+    (mean, variance), rate = running, op.real("exponential_avg_factor", 1)
     if op.flag("is_training", True):
         mean, count = _over_pixels(x, "mean"), x.like(dims.product(x.shape[:-1]))
         variance = _over_pixels((x - mean).unary("square"), "mean")
-        latest, rate = (mean, variance * (count / (count - 1).at_least(1))), op.real("exponential_avg_factor", 1)
+        latest = mean, variance * (count / (count - 1).at_least(1))
         running = tuple(
             new if rate == 1 else (1 - rate) * old + rate * new for old, new in zip(running, latest, strict=True)
         )

@@ -8,15 +8,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.compiler.ops.indexing import GatherNd
 from iree_core.compiler.ops.scatter import Scatter
 from iree_core.compiler.ops.search import NonZero
 from iree_core.dtypes import BOOL, I32, I64, STRING, DType
 from tflite_shim.importer.flex.complex_numbers import on_parts
 from tflite_shim.importer.flex.operator import FlexOp, Promise, Result, converts
-from tflite_shim.importer.flex.tensor import Tensor, concat, where
+from tflite_shim.importer.flex.tensor import Operand, Tensor, concat, where
 
 _SEGMENT_COMBINERS = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Prod": "mul", "Sum": "add"}
+_LARGEST_FLOATS = {"BFLOAT16": 255 * 2.0**120} | {f"FLOAT{8 * n}": float(np.finfo(f"f{n}").max) for n in (2, 4, 8)}
 _UPDATES: dict[str, tuple[str, Callable[[Tensor, Tensor], Tensor]]] = {
     "Add": ("add", operator.add),
     "Div": ("mul", operator.truediv),
@@ -28,22 +30,41 @@ _UPDATES: dict[str, tuple[str, Callable[[Tensor, Tensor], Tensor]]] = {
 """How the updates of one element combine, and how their result meets the element."""
 
 
-def _identity(combine: str, dtype: DType, *, infinite: bool = True) -> float:
+def _identity(combine: str, dtype: DType, largest_float: float = np.inf) -> float:
     if combine in ("add", "mul"):
         return int(combine == "mul")
     if dtype.kind == "f":
-        largest = np.inf if infinite else float(np.finfo(dtype).max)
-        return largest if combine == "minimum" else -largest
+        return largest_float if combine == "minimum" else -largest_float
     return np.iinfo(dtype).max if combine == "minimum" else np.iinfo(dtype).min
+
+
+def _ignores_bad_indices(op: FlexOp) -> bool:
+    return op.choice("bad_indices_policy", "", "DEFAULT", "ERROR", "IGNORE") == "IGNORE"
+
+
+def _lie_within(indices: Tensor, shape: Sequence[Dim], depth: int) -> Tensor:
+    """For each row of coordinates, with its axis kept."""
+    return ((indices >= 0) & (indices < indices.like(list(shape[:depth])))).reduce("min", -1, keep=True)
+
+
+@converts("GatherNd", "any index", widens=False)
+def gather_nd(op: FlexOp, x: Tensor, indices: Tensor) -> Tensor:
+    if not _ignores_bad_indices(op):
+        return x.apply(GatherNd(), indices)
+    op.require(indices.rank > 0, "the indices must not be a scalar")
+    depth = op.static(indices.shape[-1])
+    is_good = _lie_within(indices, x.shape, depth)
+    taken = x.apply(GatherNd(), where(is_good, indices, 0))
+    return where(is_good.reshape(*indices.shape[:-1], *[1] * (x.rank - depth)), taken, x.zero)
 
 
 @converts("GatherV2", "either integer index", widens=False)
 def gather(op: FlexOp, x: Result, indices: Tensor, axis: Tensor) -> Result:
+    batch_dims = op.integer("batch_dims", 0)
     if not isinstance(x, Tensor):
         from tflite_shim.importer.flex.ragged_rows import row_of
 
         return row_of(op, x, indices)
-    batch_dims = op.integer("batch_dims", 0)
     return x.take(indices, op.axis_of(axis, x.rank), batch_dims + indices.rank * (batch_dims < 0))
 
 
@@ -71,31 +92,39 @@ def non_zero(op: FlexOp, x: Tensor) -> Tensor:
 def invert_permutation(op: FlexOp, permutation: Tensor) -> Tensor:
     count = permutation.size
     if permutation.value.symbolic is None:
-        return op.iota(count).astype(permutation.dtype).scatter(permutation, count, "replace")
+        inverse = op.iota(count).astype(permutation.dtype).scatter(permutation, count, "replace", -1)
+        (inverse >= 0).require_all("a number of the permutation repeats")
+        return inverse
     return invert_permutation(op, permutation.like([op.static(axis) for axis in permutation.dims()]))
 
 
-def _as_rows(op: FlexOp, indices: Tensor, updates: Tensor, shape: Sequence[Dim]) -> tuple[Tensor, Tensor]:
-    """A matrix of coordinates, and the slice for each of its rows."""
+def _scattered(op: FlexOp, shape: Shape, indices: Tensor, updates: Tensor, combine: str, initial: Operand) -> Tensor:
+    """The last axis of the indices holds coordinates."""
     indices = indices if indices.rank > 1 else indices.reshape(indices.size, 1)
     depth, count = op.static(indices.shape[-1]), dims.product(indices.shape[:-1])
     wanted = (*indices.shape[:-1], *shape[depth:])
     op.same_shape(updates.shape, wanted, "the updates are {}, expected {}", updates.type, wanted)
-    return indices.reshape(count, depth), updates.reshape(count, *shape[depth:])
+    if skips := _ignores_bad_indices(op):
+        indices = where(_lie_within(indices, shape, depth), indices, -1)
+    rows = updates.reshape(count, *shape[depth:])
+    return rows.apply(Scatter(shape, combine, skips), indices.reshape(count, depth), rows.like(initial))
 
 
 def scatter_into(op: FlexOp, how: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """`how` is "Update" or a key of `_UPDATES`. The last axis of the indices holds coordinates."""
-    indices, updates = _as_rows(op, indices, updates, x.shape)
+    """`how` is "Update" or a key of `_UPDATES`."""
     if how == "Update":
-        indexed = x.shape[: op.static(indices.shape[1])]
-        marks = op.constant(1, I32).broadcast_to(indices.shape[0])
-        is_hit = marks.apply(Scatter(indexed, "replace"), indices, marks.zero) > 0
-        placed = on_parts(lambda part: part.apply(Scatter(x.shape, "replace"), indices, part.zero), updates)
-        return where(is_hit.reshape(*indexed, *[1] * (x.rank - len(indexed))), placed, x)
-    op.require(x.dtype.kind in "iuf", "cannot compute with {}", x.type)
+        indices = indices if indices.rank > 1 else indices.reshape(indices.size, 1)
+        indexed = x.shape[: op.static(indices.shape[-1])]
+        is_hit = _scattered(op, indexed, indices, op.constant(1, I32).broadcast_to(*indices.shape[:-1]), "replace", 0)
+        placed = on_parts(lambda part: _scattered(op, x.shape, indices, part, "replace", part.zero), updates)
+        return where(is_hit.reshape(*indexed, *[1] * (x.rank - len(indexed))) > 0, placed, x)
     combine, meet = _UPDATES[how]
-    return meet(x, updates.apply(Scatter(x.shape, combine), indices, updates.like(_identity(combine, x.dtype))))
+    op.require(x.dtype.kind in ("iufc" if combine == "add" else "iuf"), "cannot compute with {}", x.type)
+
+    def combined(old: Tensor, new: Tensor) -> Tensor:
+        return meet(old, _scattered(op, x.shape, indices, new, combine, _identity(combine, old.dtype)))
+
+    return on_parts(combined, x, updates)
 
 
 @converts("TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate", "any index any")
@@ -114,8 +143,7 @@ def update_rows(op: FlexOp, x: Tensor, rows: Tensor, updates: Tensor) -> Tensor:
 @converts("ScatterNd", "index any index:1")
 def scatter_nd(op: FlexOp, indices: Tensor, updates: Tensor, extents: Tensor) -> Tensor:
     shape = tuple(op.extents(extents))
-    indices, updates = _as_rows(op, indices, updates, shape)
-    return on_parts(lambda part: part.apply(Scatter(shape, "add"), indices, part.zero), updates)
+    return on_parts(lambda part: _scattered(op, shape, indices, part, "add", part.zero), updates)
 
 
 @converts("SparseToDense", "index index:1 any any:0")
@@ -123,24 +151,41 @@ def sparse_to_dense(op: FlexOp, indices: Tensor, shape: Tensor, values: Tensor, 
     def dense(values: Tensor, default: Tensor) -> Tensor:
         return op.builtin("SPARSE_TO_DENSE", indices, shape, values, default, results=[values.dtype])[0]
 
+    if op.flag("validate_indices", True) and indices.rank:
+        extents = op.extents(shape)
+        strides = indices.like([dims.product(extents[axis + 1 :]) for axis in range(len(extents))])
+        places = (indices.reshape(indices.shape[0], len(extents)) * strides).sum(1)
+        (places > _predecessors(places, -1)).require_all("the indices are out of order, or repeat")
     return on_parts(dense, values, default)
 
 
-def _segments(op: FlexOp, x: Tensor, ids: Tensor, count: Dim, combine: str, *, infinite: bool = True) -> Tensor:
-    """Slices with a negative id are left out."""
+def _predecessors(x: Tensor, first: int) -> Tensor:
+    return x.pad({0: (1, 0)}, first).part(0, 0, x.size)
+
+
+def _segments(op: FlexOp, x: Tensor, ids: Tensor, count: Dim, combine: str, largest: float = np.inf) -> Tensor:
+    """Slices with a negative id are left out. A NaN wins."""
     op.same_shape(ids.shape, x.shape[: ids.rank], "the segment ids {} do not match {}", ids.type, x.type)
-    inner, initial = x.shape[ids.rank :], x.like(_identity(combine, x.dtype, infinite=infinite))
-    scatter = Scatter((count, *inner), combine, skips_negative=True)
-    return x.reshape(ids.size, *inner).apply(scatter, ids.reshape(ids.size, 1), initial)
+    op.require(x.dtype.kind != "c" or combine == "add", "cannot compute with {}", x.type)
+    shape, rows = (count, *x.shape[ids.rank :]), ids.reshape(ids.size, 1)
+
+    def combined(part: Tensor, how: str = combine) -> Tensor:
+        initial = part.like(_identity(how, part.dtype, largest))
+        return part.reshape(ids.size, *shape[1:]).apply(Scatter(shape, how, skips_negative=True), rows, initial)
+
+    if x.dtype.kind == "f" and combine in ("maximum", "minimum"):
+        return where(combined(x.is_nan().astype(I32), "add") > 0, np.nan, combined(x))
+    return on_parts(combined, x)
 
 
-@converts("UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum", "real index index")
+@converts("UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum", "number index index")
 def unsorted_segments(op: FlexOp, x: Tensor, ids: Tensor, count: Tensor) -> Tensor:
     combine = _SEGMENT_COMBINERS[op.name.removeprefix("UnsortedSegment")]
-    return _segments(op, x, ids, op.number(count), combine, infinite=False)
+    return _segments(op, x, ids, op.number(count), combine, _LARGEST_FLOATS.get(op.output_tensor().type, np.inf))
 
 
 def _sorted_segments(op: FlexOp, kind: str, x: Tensor, ids: Tensor, count: Dim | None = None) -> Tensor:
+    (ids >= _predecessors(ids, 0)).require_all("the segment ids are negative or not increasing")
     if count is None:
         count = op.number(concat([ids.like([-1]), ids]).reduce("max", 0)) + 1
     combined = _segments(op, x, ids, count, _SEGMENT_COMBINERS.get(kind, "add"))
@@ -149,11 +194,15 @@ def _sorted_segments(op: FlexOp, kind: str, x: Tensor, ids: Tensor, count: Dim |
     sizes = ids.full_like(1).scatter(ids, count).reshape(count, *[1] * (x.rank - 1))
     if kind in ("Max", "Min"):
         return where(sizes > 0, combined, 0)
-    divisors = sizes.at_least(1).astype(x.dtype)
-    return combined / (divisors if kind == "Mean" else divisors.sqrt())
+
+    def divided(part: Tensor) -> Tensor:
+        divisors = sizes.at_least(1).astype(part.dtype)
+        return part / (divisors if kind == "Mean" else divisors.sqrt())
+
+    return on_parts(divided, combined)
 
 
-@converts("SegmentMax SegmentMean SegmentMin SegmentProd SegmentSum", "real index:1")
+@converts("SegmentMax SegmentMean SegmentMin SegmentProd SegmentSum", "number index:1")
 def sorted_segments(op: FlexOp, x: Tensor, ids: Tensor) -> Tensor:
     return _sorted_segments(op, op.name.removeprefix("Segment"), x, ids)
 
@@ -180,6 +229,7 @@ def segments_gradient(op: FlexOp, gradient: Tensor, rows: Tensor, ids: Tensor, c
         shares /= (sizes if "Mean" in op.name else sizes.sqrt()).reshape(ids.size, *[1] * (gradient.rank - 1))
     if not op.name.endswith("V2"):
         return [shares.scatter(rows, op.extents(count)[0])]
+    ((rows >= 0) & (rows < op.extents(count)[0])).require_all("an index is out of range")
     distinct, places = distinct_rows(op, rows.expand(1))
     return [shares.scatter(places, distinct.shape[0]), distinct.drop(1)]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Sequence
 
 from iree_core.compiler.ir import dims, folding
@@ -15,7 +14,7 @@ from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts
 from tflite_shim.importer.flex.ragged_rows import Row
 from tflite_shim.importer.flex.tensor import Tensor, concat
-from tflite_shim.importer.flex.tensor_list import TensorList
+from tflite_shim.importer.flex.tensor_list import StatedShape, TensorList
 
 _LARGEST_RESERVED_LIMIT = 1024  # A larger constant is mostly a safeguard that no run comes near.
 
@@ -29,6 +28,11 @@ def _stated_shape(listed: Tensor) -> tuple[Dim | None, ...] | None:
 
 def _shaped(held: TensorList, listed: Tensor) -> TensorList:
     return held if held.form.element is not None else held.shaped(_stated_shape(listed))
+
+
+def _expected(held: TensorList, listed: Tensor) -> StatedShape:
+    """It only matters for items that were never written, and may have to be read back."""
+    return _stated_shape(listed) if held.form.has_gaps else None
 
 
 def _holds_ragged_rows(op: FlexOp) -> bool:
@@ -86,7 +90,7 @@ def element_shape(op: FlexOp, held: TensorList) -> Tensor:
 
 @converts("TensorListGetItem", "list index:0 index", widens=False)
 def get_item(op: FlexOp, held: TensorList, index: Tensor, shape: Tensor) -> Tensor:
-    return _shaped(held, shape).without_repetition().item(index.astype(I32))
+    return _shaped(held, shape).without_repetition().item(index.astype(I32), _expected(held, shape))
 
 
 @converts("TensorListSetItem", "list index:0 item", widens=False)
@@ -105,7 +109,7 @@ def pop(op: FlexOp, held: TensorList, shape: Tensor) -> Sequence[Result]:
     if held.form.length is not None:
         op.require(dims.less(0, held.form.length), "the list is empty")
     last = held.count - 1
-    return held.shortened(last), _shaped(held, shape).item(last)
+    return held.shortened(last), _shaped(held, shape).item(last, _expected(held, shape))
 
 
 @converts("TensorListResize", "list index:0")
@@ -115,9 +119,10 @@ def resize(op: FlexOp, held: TensorList, count: Tensor) -> TensorList:
 
 @converts("TensorListStack", "list index", widens=False)
 def stack(op: FlexOp, held: TensorList, shape: Tensor) -> Result:
+    count = op.integer("num_elements", -1)
     if _holds_ragged_rows(op):
         return held
-    items, count = _shaped(held, shape).stacked(), op.integer("num_elements", -1)
+    items = _shaped(held, shape).stacked(stated=_expected(held, shape) if held.form.is_pooled else None)
     if count != -1:
         op.same(items.shape[0], count, "the list has {} items, expected {}", items.shape[0], count)
         items = items.reshape(count, *items.shape[1:])
@@ -126,22 +131,28 @@ def stack(op: FlexOp, held: TensorList, shape: Tensor) -> Result:
 
 @converts("TensorListGather", "list index:1 index", widens=False)
 def gather(op: FlexOp, held: TensorList, indices: Tensor, shape: Tensor) -> Tensor:
-    return _shaped(held, shape).stacked(indices.astype(I32))
+    return _shaped(held, shape).stacked(indices.astype(I32), _expected(held, shape))
 
 
 @converts("TensorListConcat", "list", widens=False)
 @converts("TensorListConcatV2", "list index index:1", widens=False)
-def concatenate(op: FlexOp, held: TensorList, *details: Tensor) -> list[Tensor]:
-    if held.form.is_empty and details and (stated := _stated_shape(details[0])):
-        held = held.shaped((0, *stated[1:]))
-    joined, extents = held.shaped(None).concatenated()
+def concatenate(
+    op: FlexOp, held: TensorList, shape: Tensor | None = None, lengths: Tensor | None = None
+) -> list[Tensor]:
+    if shape is None:
+        listed = op.attribute("element_shape", "shape", None)
+        shape = op.constant(-1 if listed is None else listed, I32)
+    joined, extents = held.concatenated(_stated_shape(shape), None if lengths is None or lengths.size == 0 else lengths)
     return [joined, extents.astype(I64)]
 
 
 @converts("TensorListScatter", "any index:1 index", widens=False)
 @converts("TensorListScatterV2", "any index:1 index index:0", widens=False)
 def scatter(op: FlexOp, x: Tensor, indices: Tensor, shape: Tensor, count: Tensor | None = None) -> TensorList:
-    least = 0 if count is None else dims.maximum(op.number(count), 0)
+    least = -1 if count is None else op.number(count)
+    if least != -1:
+        ((indices < least) | indices.like(least).equals(-1)).require_all("an index is beyond the {} items", least)
+    least = dims.maximum(least, 0)
     return scatter_into_list(op, TensorList.blank(op.builder, x.dtype, least), x, indices)
 
 
@@ -150,11 +161,11 @@ def scatter_into_list(op: FlexOp, held: TensorList, x: Tensor, indices: Tensor) 
     """The list grows to hold the highest index."""
     op.require(x.rank > 0, "a scalar has no rows to scatter")
     count = op.number(concat([held.count.reshape(1), indices.astype(I32) + 1]).reduce("max", 0))
-    items = held.shaped(x.shape[1:]).resized(dims.maximum(count, 0)).stacked()
-    return _rows(op, scatter_into(op, "Update", items, indices, x))
+    held = held.shaped(x.shape[1:]).resized(dims.maximum(count, 0))
+    return held.scattered(lambda old, new: scatter_into(op, "Update", old, indices, new), x)
 
 
 def summed(op: FlexOp, lists: Sequence[Bundle]) -> Bundle:
-    """Gradients of lists are added like this. A blank one adds nothing."""
-    written = [held.stacked() for held in lists if isinstance(held, TensorList) and held.form.element is not None]
-    return _rows(op, functools.reduce(operator.add, op.alike(*written))) if written else lists[0]
+    """Gradients of lists are added like this."""
+    terms = [held for held in lists if isinstance(held, TensorList)]
+    return functools.reduce(TensorList.plus, terms) if terms else lists[0]

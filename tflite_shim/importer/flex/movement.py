@@ -13,11 +13,12 @@ from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts
 from tflite_shim.importer.flex.tensor import Tensor, concat, where
 from tflite_shim.importer.flex.twins import slice_masks
-from tflite_shim.importer.layout import pairs
+from tflite_shim.importer.layout import checked_axis, pairs
 from tflite_shim.importer.operators.slices import strided_ranges
 
 
-@converts("DeepCopy Identity IdentityN PlaceholderWithDefault PreventGradient StopGradient", "either*", widens=False)
+@converts("DeepCopy Identity IdentityN Snapshot", "either*", widens=False)
+@converts("PlaceholderWithDefault PreventGradient StopGradient", "either*", widens=False)
 def identity(op: FlexOp, *operands: Result) -> Sequence[Result]:
     return operands
 
@@ -65,12 +66,14 @@ def empty(op: FlexOp, shape: Tensor) -> Tensor:
     return Tensor.zero_of(op.builder, op.output_dtype()).broadcast_to(*op.extents(shape))
 
 
-@converts("Range", "real:0 real:0 real:0")
-def range_(op: FlexOp, start: Tensor, limit: Tensor, step: Tensor) -> Sequence[Tensor]:
+@converts("Range", "real real real")
+def range_(op: FlexOp, *operands: Tensor) -> Sequence[Tensor]:
+    start, limit, step = (each.reshape() for each in operands)
     if start.dtype.kind != "f":
         return op.builtin("RANGE", start, limit, step)
-    count = op.number(((limit - start) / step).unary("ceil").astype(I32))
-    op.require(dims.at_most(0, count), "the step does not lead from the start to the limit")
+    steps = (limit - start) / step
+    ((steps >= 0) & (steps < 2**31)).require_all("the step does not lead from the start to the limit in 2^31 steps")
+    count = dims.maximum(op.number(steps.unary("ceil").astype(I32)), 0)
     return [start + op.iota(count).astype(start.dtype) * step]
 
 
@@ -79,7 +82,7 @@ def linear_space(op: FlexOp, start: Tensor, stop: Tensor, number: Tensor) -> Ten
     count = op.number(number)
     op.require(dims.less(0, count), "the number of values {} is not positive", count)
     steps, last = op.iota(count).astype(start.dtype), dims.maximum(count - 1, 1)
-    return where(steps.equals(last), stop, start + steps * ((stop - start) / last))
+    return where(steps.equals(0), start, where(steps.equals(last), stop, start + steps * ((stop - start) / last)))
 
 
 @converts("ConcatV2", "any* index", widens=False)
@@ -97,7 +100,7 @@ def concatenate_with_axis_first(op: FlexOp, axis: Tensor, *parts: Tensor) -> Ten
 @converts("ConcatOffset", "index index:1*")
 def concat_offsets(op: FlexOp, operand: Tensor, *shapes: Tensor) -> list[Tensor]:
     op.require(bool(shapes), "there are no shapes")
-    rank = len(op.extents(shapes[0]))
+    rank = len(op.extents(op.alike(*shapes)[0]))
     axis = op.axis_of(operand, rank)
     starts = itertools.accumulate((op.extents(shape, rank)[axis] for shape in shapes[:-1]), initial=0)
     return [shapes[0].like([start if each == axis else 0 for each in range(rank)]) for start in starts]
@@ -111,18 +114,18 @@ def pad(op: FlexOp, x: Tensor, paddings: Tensor) -> Tensor:
 @converts("Reverse", "any bool:1", widens=False)
 def reverse(op: FlexOp, x: Tensor, flags: Tensor) -> Tensor:
     for axis, flag in enumerate(op.extents(flags.astype(I32), x.rank)):
-        x = x.flip(axis) if op.static(flag) else x
+        x = x.flip(axis) if op.decided(flag, 2) else x
     return x
 
 
 @converts("Roll", "any index index", widens=False)
 def roll(op: FlexOp, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
     op.alike(shifts, axes)
-    for shift, listed in zip(shifts.dims(), axes.dims(), strict=True):
-        axis = op.axis(op.static(listed), x.rank)
-        extent = x.shape[axis]
-        moved = shift % dims.maximum(extent, 1)
-        x = concat([x.part(axis, extent - moved, moved), x.part(axis, 0, extent - moved)], axis).reshape(*x.shape)
+    listed = [checked_axis(op, axis, x.rank) for axis in axes.dims()]
+    for axis, extent in enumerate(x.shape):
+        shift = dims.total(dims.equal(each, axis) * by for each, by in zip(listed, shifts.dims(), strict=True))
+        if (moved := shift % dims.maximum(extent, 1)) != 0:
+            x = concat([x.part(axis, extent - moved, moved), x.part(axis, 0, extent - moved)], axis).reshape(*x.shape)
     return x
 
 

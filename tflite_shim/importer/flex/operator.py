@@ -16,9 +16,13 @@ from iree_core.protobuf import TENSORFLOW_TYPES
 from tflite_shim.file.flex_attributes import NodeDef, read_node_def
 from tflite_shim.file.records import Operator, Options
 from tflite_shim.file.records import Tensor as StoredTensor
+from tflite_shim.importer.branches import choose
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.flex import MEDIAPIPE_OPERATORS
+from tflite_shim.importer.flex.inert_attributes import is_inert
 from tflite_shim.importer.flex.tensor import Tensor, iota
+from tflite_shim.importer.layout import checked_axis
 from tflite_shim.importer.registry import Converter, converter_of
 from tflite_shim.importer.tensors import element_of
 
@@ -43,6 +47,7 @@ _ROLES: dict[str, Callable[[DType], bool]] = {
     "real": lambda dtype: dtype.kind in "iuf",
     "resource": lambda dtype: dtype == RESOURCE,
     "string": lambda dtype: dtype == STRING,
+    "summand": lambda dtype: dtype.kind in "iufc" or dtype == STRING,
 }
 _BUNDLE_OR_TENSOR = {"either": "list", "item": "row", "value": "bundle"}
 
@@ -66,26 +71,48 @@ def converts(names: str, operands: str, *, widens: bool = True, prefix: str = "F
     return register
 
 
-def _convert(function: Callable[..., Results], roles: list[str], widens: bool, c: Conversion) -> list[Value]:
-    op = FlexOp(c, widens)
-    count = len(c.operator.inputs)
+class _Undecided(Exception):
+    """Data decides something that a converter must know, such as an axis. It is one of `count` numbers."""
+
+    def __init__(self, number: Dim, count: int) -> None:
+        self.number, self.count = number, count
+
+
+def _convert(
+    function: Callable[..., Results], roles: list[str], widens: bool, c: Conversion, decisions: Sequence[int] = ()
+) -> list[Value]:
+    """Where the converter needs a number that data decides, it runs again for each, as the branches of a switch."""
+    try:
+        return _convert_once(function, roles, FlexOp(Conversion(c.scope, c.operator), widens, decisions))
+    except _Undecided as open_choice:
+        again = functools.partial(_convert, function, roles, widens, c)
+        branches = [functools.partial(again, [*decisions, number]) for number in range(open_choice.count)]
+        return choose(c.scope.entry_scope, c.builder.from_dims([open_choice.number], shape=()), branches)
+
+
+def _convert_once(function: Callable[..., Results], roles: list[str], op: FlexOp) -> list[Value]:
+    count = len(op.operator.inputs)
     repeated = next((position for position, role in enumerate(roles) if role.endswith("*")), None)
     if repeated is not None:
-        c.require(count >= len(roles) - 1, "expected at least {} inputs, got {}", len(roles) - 1, count)
+        op.require(count >= len(roles) - 1, "expected at least {} inputs, got {}", len(roles) - 1, count)
         roles = [*roles[:repeated], *[roles[repeated][:-1]] * (count - len(roles) + 1), *roles[repeated + 1 :]]
-    c.expect(len(roles), outputs=None)
+    op.expect(len(roles), outputs=None)
     returned = function(op, *(op.operand(position, role) for position, role in enumerate(roles)))
     results = returned if isinstance(returned, Sequence) else [returned]
-    c.expect(count, outputs=len(results))
+    op.expect(count, outputs=len(results))
+    if op.operator.name not in MEDIAPIPE_OPERATORS:
+        op.refuse_unread_attributes()
     return [op.as_output(result, position) for position, result in enumerate(results)]
 
 
 class FlexOp(Conversion):
     """One operator with its typed attributes. One that is missing is an error, unless a default is given."""
 
-    def __init__(self, c: Conversion, widens: bool) -> None:
+    def __init__(self, c: Conversion, widens: bool, decisions: Sequence[int] = ()) -> None:
         super().__init__(c.scope, c.operator)
         self.name, self._widens = c.name.removeprefix("Flex"), widens
+        self._read: set[str] = set()
+        self._decisions = iter(decisions)
 
     def operand(self, position: int, role: str) -> Tensor | Bundle:
         self.input_tensor(position)
@@ -102,6 +129,8 @@ class FlexOp(Conversion):
             tensor = tensor.view(value.dtype, value.shape)
         if self._widens and value.dtype in _HALVES:
             tensor = tensor.astype(F32)
+        if kind == "index" and value.dtype.kind in "iu" and value.dtype.itemsize < I32.itemsize:
+            tensor = tensor.astype(I32)
         self.require(_ROLES[kind](tensor.dtype), "input {} is {}, expected the kind {}", position, value.type, kind)
         self.require(
             not rank or value.rank == int(rank), "input {} is {}, expected rank {}", position, value.type, rank
@@ -130,6 +159,7 @@ class FlexOp(Conversion):
             self.reject("its attributes cannot be read: {}", error)
 
     def attribute(self, name: str, kind: str, default: Any = _REQUIRED, *, is_list: bool = False) -> Any:
+        self._read.add(name)
         found = self.node.attributes.get(name)
         if found is None:
             return self.reject("the attribute {} is missing", name) if default is _REQUIRED else default
@@ -166,6 +196,12 @@ class FlexOp(Conversion):
             self.reject("the attribute {} names the type {}, which is not supported here", name, found or number)
         return dtype_named(found)
 
+    def refuse_unread_attributes(self) -> None:
+        """One that a converter does not know may change the answer."""
+        for name, found in self.node.attributes.items():
+            if name not in self._read and not is_inert(self.name, name, found):
+                self.reject("the attribute {}, which is {}, is not supported", repr(name), repr(found.value)[:80])
+
     def _small(self, name: str, values: Sequence[int]) -> list[int]:
         self.require(all(abs(n) <= _LARGEST_INTEGER for n in values), "the attribute {} is out of range", name)
         return list(values)
@@ -184,7 +220,18 @@ class FlexOp(Conversion):
         return values
 
     def axis_of(self, operand: Tensor, rank: int) -> int:
-        return self.axis(self.static(self.number(operand)), rank)
+        return self.decided(checked_axis(self, self.number(operand), rank), rank)
+
+    def axes_of(self, operand: Tensor, rank: int) -> list[int]:
+        return [self.decided(checked_axis(self, axis, rank), rank) for axis in operand.dims()]
+
+    def decided(self, number: Dim, count: int) -> int:
+        """The value of a number in [0, count), even if data decides it."""
+        if dims.hint(number) is not None:
+            return self.static(number)
+        if (decision := next(self._decisions, None)) is None:
+            raise _Undecided(number, count)
+        return decision
 
     def alike(self, *tensors: Tensor) -> list[Tensor]:
         """Requires one shape, and gives them the extents that are known best."""

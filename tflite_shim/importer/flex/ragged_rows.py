@@ -65,9 +65,10 @@ def to_variant(op: FlexOp, *operands: Tensor) -> Bundle:
 
 @converts("RaggedTensorFromVariant", "bundle", widens=False)
 def from_variant(op: FlexOp, held: Bundle) -> list[Tensor]:
+    ragged_axes = op.integer("output_ragged_rank", 0)
     if isinstance(held, Row):
         return [held.values]
-    if not isinstance(held, TensorList) or op.integer("output_ragged_rank") != 1:
+    if not isinstance(held, TensorList) or ragged_axes != 1:
         op.reject(_ONE_AXIS_ONLY)
-    values, lengths = held.shaped(None).concatenated()
+    values, lengths = held.concatenated()
     return [lengths.cumsum().pad({0: (1, 0)}).astype(op.output_dtype(role="index")), values]

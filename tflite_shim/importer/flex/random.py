@@ -97,7 +97,5 @@ def multinomial(op: FlexOp, logits: Tensor, count: Tensor, seed: Tensor | None =
 
 @converts("RandomShuffle", "any", widens=False)
 def shuffle(op: FlexOp, x: Tensor) -> Tensor:
-    if not x.rank:
-        return x
-    state = _advance(op, dims.ceil_div(dims.maximum(x.shape[0] - 1, 0), 4))
-    return x.take(op.on_numpy("philox.permutation", state, (I64, x.shape[:1]))[0])
+    state = _advance(op, dims.ceil_div(dims.maximum(dims.product(x.shape[:1]) - 1, 0), 4))
+    return x.take(op.on_numpy("philox.permutation", state, (I64, x.shape[:1]))[0]) if x.rank else x

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ops.normalization import LogSoftmax, Softmax
-from iree_core.compiler.ops.reduction import ReduceKind, TopK
+from iree_core.compiler.ops.reduction import ReduceKind, TopK, axis_flags
 from iree_core.dtypes import F32, I32, I64, U64
 from tflite_shim.importer.flex.complex_numbers import on_parts
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.tensor import Tensor
+from tflite_shim.importer.layout import checked_axis, without_axes
 
 _KINDS: dict[str, ReduceKind] = {
     "All": "min", "Any": "max", "Max": "max", "Mean": "mean", "Min": "min", "Prod": "product", "Sum": "sum",
@@ -19,11 +20,15 @@ _KINDS: dict[str, ReduceKind] = {
 @converts("Max Min Prod", "real index")
 @converts("Mean Sum", "number index")
 def reduce(op: FlexOp, x: Tensor, listed: Tensor) -> Tensor:
-    axes = [op.axis(op.static(axis), x.rank) for axis in listed.dims()]
-    kind, keep = _KINDS[op.name], op.flag("keep_dims")
+    axes, kind = [checked_axis(op, axis, x.rank) for axis in listed.dims()], _KINDS[op.name]
+    op.require(dims.equal(dims.total(axis_flags(axes, x.rank)), len(axes)), "the axes {} repeat", axes)
+    if all(dims.hint(axis) is not None for axis in axes):
+        axes = [*sorted(map(op.static, axes))]
     if x.dtype.kind in "iu" and x.dtype not in (I64, U64) and kind != "max" and kind != "min":
-        return x.astype(I64).reduce(kind, *axes, keep=keep).astype(x.dtype)  # TensorFlow's sums wrap around.
-    return on_parts(lambda part: part.reduce(kind, *axes, keep=keep), x)
+        kept = x.astype(I64).collapse(kind, axes).astype(x.dtype)  # TensorFlow's sums wrap around.
+    else:
+        kept = on_parts(lambda part: part.collapse(kind, axes), x)
+    return kept if op.flag("keep_dims") else Tensor(op.builder, without_axes(op, kept.value, axes, x.rank - len(axes)))
 
 
 @converts("ArgMax ArgMin", "any index")
@@ -80,7 +85,7 @@ def in_top_k(op: FlexOp, scores: Tensor, targets: Tensor, count: Tensor) -> Tens
     is_class = (targets >= 0) & (targets < scores.shape[1])
     own = scores.take(targets.at_least(0).at_most(scores.shape[1] - 1), axis=1, batch_dims=1)
     better = (scores > own.expand(1)).astype(count.dtype).sum(1)
-    return is_class & (abs(scores) < float("inf")).reduce("min", 1) & (better < count)
+    return is_class & scores.is_finite().reduce("min", 1) & (better < count)
 
 
 @converts("LowerBound UpperBound", "real:2 real:2")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -116,8 +117,17 @@ def _by_weights(op: FlexOp, x: Tensor, size: Tensor, weights: Callable[[int, Pro
         dims.less(0, dims.product((height, width, rows, columns))), "cannot resize {} to {}", x.type, (rows, columns)
     )
     (down,), (across,) = weights(0, (F32, [rows, height])), weights(1, (F32, [columns, width]))
-    lines = down.matmul(x.astype(F32).reshape(batch, height, width * channels)).reshape(batch, rows, width, channels)
-    return lines.move_axis(2, 3).matmul(across, transpose_right=True).move_axis(3, 2)
+
+    def filtered(images: Tensor, down: Tensor, across: Tensor) -> Tensor:
+        lines = down.matmul(images.reshape(batch, height, width * channels)).reshape(batch, rows, width, channels)
+        return lines.move_axis(2, 3).matmul(across, transpose_right=True).move_axis(3, 2)
+
+    if x.dtype.kind != "f":
+        return filtered(x.astype(F32), down, across)
+    # A NaN must only reach the outputs whose filter covers it, but a product with a weight of 0 would spread it.
+    x = x.astype(F32)
+    is_reached = filtered((~x.is_finite()).astype(F32), abs(down), abs(across)) > 0
+    return where(is_reached, math.nan, filtered(where(x.is_finite(), x, 0), down, across))
 
 
 @converts("ResizeArea", "real:4 index:1")

@@ -147,7 +147,7 @@ def sparse_add(op: FlexOp, *operands: Tensor) -> list[Tensor]:
 @converts("SparseReduceSum", "index:2 real:1 index:1 index")
 def sparse_sum(op: FlexOp, indices: Tensor, values: Tensor, shape: Tensor, listed: Tensor) -> Tensor:
     extents = _sparse(op, indices, values, shape)
-    axes = {op.axis(op.static(axis), len(extents)) for axis in listed.dims()}
+    axes = set(op.axes_of(listed, len(extents)))
     kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(extents))
     places = indices * indices.like([int(axis not in axes) for axis in range(len(extents))])
     sums = values.apply(Scatter(kept, "add"), places, values.zero)

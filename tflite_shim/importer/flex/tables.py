@@ -12,8 +12,9 @@ from tflite_shim.importer.flex.tensor import Tensor
 
 @converts("HashTableV2 MutableHashTableV2", "")
 def table(op: FlexOp) -> Tensor:
-    shared = op.text("shared_name", b"") or (op.node.name if op.flag("use_node_name_sharing") else b"")
-    name = (op.text("container", b""), shared) if shared else (op.scope.index, op.operator.outputs)
+    container, by_node = op.text("container", b""), op.flag("use_node_name_sharing")
+    shared = op.text("shared_name", b"") or (op.node.name if by_node else b"")
+    name = (container, shared) if shared else (op.scope.index, op.operator.outputs)
     return Tensor(op.builder, op.builder.add(Resource(f"flex table:{name!r}")))
 
 

@@ -88,6 +88,13 @@ class Tensor:
         """The elements of a small integer tensor, flattened."""
         return traced_dims(self.builder, self.value)
 
+    def require_all(self, template: str, *arguments: object) -> None:
+        """Fails, if need be at run time, unless each of these booleans is true."""
+        holds = self.flatten().reduce("min", 0).astype(I32).value
+        known = holds.constant
+        condition = dims.equal(self.builder.kept_dim(holds), 1) if known is None else int(known)
+        self.builder.checker.require(condition, template, *arguments)
+
     # Types and shapes
 
     def astype(self, dtype: DType) -> Tensor:
@@ -203,6 +210,12 @@ class Tensor:
     def differs(self, other: Operand) -> Tensor:
         return self.compare("not_equal", other)
 
+    def is_nan(self) -> Tensor:
+        return self.differs(self)
+
+    def is_finite(self) -> Tensor:
+        return abs(self) < math.inf
+
     def exp(self) -> Tensor:
         return self.unary("exp")
 
@@ -265,11 +278,12 @@ class Tensor:
     # Along axes
 
     def reduce(self, kind: ReduceKind, *axes: int, keep: bool = False) -> Tensor:
-        if not axes:
-            return self
-        op = Reduce(kind, tuple(sorted({axis % self.rank for axis in axes})))
-        (reduced,) = self.apply_widely(op, compiled=(F32, I32, I64, BOOL))
+        reduced = self.collapse(kind, sorted({axis % self.rank for axis in axes}))
         return reduced if keep else reduced.drop(*axes)
+
+    def collapse(self, kind: ReduceKind, axes: Sequence[Dim]) -> Tensor:
+        """Reduced to an extent of 1 along axes that count from the front, and that data may decide."""
+        return self.apply_widely(Reduce(kind, tuple(axes)), compiled=(F32, I32, I64, BOOL))[0] if axes else self
 
     def sum(self, *axes: int, keep: bool = False) -> Tensor:
         return self.reduce("sum", *axes, keep=keep)

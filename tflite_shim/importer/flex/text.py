@@ -73,6 +73,12 @@ def _joined_rows(op: FlexOp, rows: Tensor) -> Tensor:
     return op.on_numpy("strings.join", [rows], (STRING, rows.shape[:-1]), separator=op.text("separator", b""))[0]
 
 
+def concatenated(op: FlexOp, *operands: Tensor) -> Tensor:
+    """Element by element."""
+    rows = stack(operands, -1)
+    return op.on_numpy("strings.join", [rows], (STRING, rows.shape[:-1]), separator=b"")[0]
+
+
 @converts("StringJoin", "string*")
 def join(op: FlexOp, *operands: Tensor) -> Tensor:
     op.require(bool(operands), "it has no inputs")
@@ -82,7 +88,8 @@ def join(op: FlexOp, *operands: Tensor) -> Tensor:
 @converts("ReduceJoin", "string index")
 def reduce_join(op: FlexOp, x: Tensor, listed: Tensor) -> Tensor:
     """The first axis that is listed varies fastest."""
-    axes = list(dict.fromkeys(op.axis(op.static(axis), x.rank) for axis in listed.dims()))
+    axes = op.axes_of(listed, x.rank)
+    op.require(len(set(axes)) == len(axes), "the axes {} repeat", axes)
     others = [axis for axis in range(x.rank) if axis not in axes]
     rows = x.transpose(*others, *reversed(axes))
     joined = _joined_rows(op, rows.reshape(*rows.shape[: len(others)], dims.product(rows.shape[len(others) :])))
@@ -137,13 +144,13 @@ def format_tensors(op: FlexOp, *tensors: Tensor) -> list[Tensor]:
 
 @converts("AsString", "any")
 def as_string(op: FlexOp, x: Tensor) -> list[Tensor]:
-    if x.dtype == STRING:
-        return [x]
     width, precision = op.integer("width", -1), op.integer("precision", -1)
     op.require(max(width, precision) <= _WIDEST_NUMBER, "the width or precision exceeds {}", _WIDEST_NUMBER)
+    is_shortest, is_scientific = op.flag("shortest"), op.flag("scientific")
+    notation, fill = "g" if is_shortest else "e" if is_scientific else "f", op.choice("fill", "", *" +-0#")
+    if x.dtype == STRING:
+        return op.on_numpy("strings.justify", [x], (STRING, x.shape), width=width, to_left=fill == "-")
     op.require(x.dtype.kind in "biuf", "cannot write {} as text", x.type)
-    notation = "g" if op.flag("shortest") else "e" if op.flag("scientific") else "f"
-    fill = op.choice("fill", "", " ", "+", "-", "0", "#")
     template = f"%{fill}{width if width >= 0 else ''}"
     template += f"{f'.{precision}' if precision >= 0 else ''}{notation}" if x.dtype.kind == "f" else "d"
     return op.on_numpy("encodings.format_numbers", [x], (STRING, x.shape), template=template)

@@ -32,7 +32,6 @@ _TWINS = {
     "BroadcastTo": _Twin("BROADCAST_TO", "any index:1"),
     "ExpandDims": _Twin("EXPAND_DIMS", "any index"),
     "Fill": _Twin("FILL", "index:1 any:0"),
-    "GatherNd": _Twin("GATHER_ND", "any index"),
     "LRN": _Twin("LOCAL_RESPONSE_NORMALIZATION", "float:4", _response_options),
     "MirrorPad": _Twin("MIRROR_PAD", "any index:2", lambda op: {"mode": op.choice("mode", "REFLECT", "SYMMETRIC")}),
     "Pack": _Twin("PACK", "any*", lambda op: {"values_count": op.integer("N"), "axis": op.integer("axis", 0)}),
@@ -53,11 +52,14 @@ _TWINS = {
     "Tile": _Twin("TILE", "any index:1"),
     "Transpose": _Twin("TRANSPOSE", "any index:1"),
     "Unpack": _Twin("UNPACK", "any", lambda op: {"num": len(op.operator.outputs), "axis": op.integer("axis", 0)}),
+    "XlaDynamicUpdateSlice": _Twin("DYNAMIC_UPDATE_SLICE", "any any index:1"),
 }
 
 
 def twin(op: FlexOp, *operands: Tensor) -> list[Tensor]:
     builtin, _, options = _TWINS[op.name]
+    if op.name == "ReverseSequence":
+        (operands[1] >= 0).require_all("a sequence length is negative")
     return op.builtin(builtin, *operands, **options(op))
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iree_core.compiler.ir.types import TensorType
-from iree_core.dtypes import BF16, F16, F32, RESOURCE, DType
+from iree_core.dtypes import BF16, F16, F32, DType
+from tflite_shim.importer.flex import indexing
 from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.movement import strided_slice_update
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.tensor import Tensor
+from tflite_shim.importer.operators.variables import var_handle
 
 
 def _key(op: FlexOp, handle: Tensor) -> str:
@@ -36,14 +38,15 @@ def assign(op: FlexOp, handle: Tensor, value: Tensor) -> Sequence[Tensor]:
 
 @converts("VarHandleOp", "")
 def handle_of(op: FlexOp) -> Tensor:
-    container, name = (
-        text.decode(errors="replace") for text in (op.text("container", b""), op.text("shared_name", b""))
-    )
-    name = name or op.node.name.decode(errors="replace")
-    (handle,) = op.builtin("VAR_HANDLE", results=[RESOURCE], container=container, shared_name=name)
+    _, name = op.text("container", b""), op.text("shared_name", b"") or op.node.name  # They make up its key.
+    handle = Tensor(op.builder, var_handle(op))
     dtype, shape = op.dtype("dtype"), op.attribute("shape", "shape")
     if not op.scope.entry_scope.resources.declare(_key(op, handle), dtype, shape):
-        op.reject("the variable {} is declared as {}, and elsewhere otherwise", name, TensorType(dtype, shape or ()))
+        op.reject(
+            "the variable {} is declared as {}, and elsewhere otherwise",
+            name.decode(errors="replace"),
+            TensorType(dtype, shape or ()),
+        )
     return handle
 
 
@@ -59,6 +62,9 @@ def variable_shape(op: FlexOp, handle: Tensor) -> Tensor:
 
 @converts("AssignVariableOp", "resource any")
 def assign_variable(op: FlexOp, handle: Tensor, value: Tensor) -> Sequence[Tensor]:
+    held = op.scope.entry_scope.resources.fixed_types.get(_key(op, handle))
+    if op.flag("validate_shape") and held is not None:
+        op.same_shape(value.shape, held.shape, "cannot assign {} to a variable of {}", value.type, held)
     return assign(op, handle, value)
 
 
@@ -77,8 +83,8 @@ def gather(op: FlexOp, handle: Tensor, indices: Tensor) -> Tensor:
 
 
 @converts("ResourceGatherNd", "resource index")
-def gather_nd(op: FlexOp, handle: Tensor, indices: Tensor) -> list[Tensor]:
-    return op.builtin("GATHER_ND", read(op, handle), indices)
+def gather_nd(op: FlexOp, handle: Tensor, indices: Tensor) -> Tensor:
+    return indexing.gather_nd(op, read(op, handle), indices)
 
 
 @converts(
@@ -90,6 +96,8 @@ def scatter_rows(op: FlexOp, handle: Tensor, rows: Tensor, updates: Tensor) -> S
     value = read(op, handle)
     updates = updates.broadcast_to(*rows.shape, *value.shape[1:]).reshape(rows.size, *value.shape[1:])
     how = op.name.removeprefix("ResourceScatter")
+    if how == "Div":
+        updates.differs(0).require_all("the updates must not contain 0")
     return assign(op, handle, scatter_into(op, how, value, rows.reshape(rows.size, 1), updates))
 
 

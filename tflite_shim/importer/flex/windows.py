@@ -54,6 +54,7 @@ class Format:
         plain = list(map(Window, map(op.static, sizes), strides or self.spatial("strides"), self.spatial(rates)))
         padding = op.choice("padding", "VALID", "SAME", "EXPLICIT")
         if padding != "EXPLICIT":
+            op.integers("explicit_paddings", 0, default=())
             return padded_windows(op, padding, plain, extents)
         listed = op.integers("explicit_paddings", 2 * self._rank)
         befores, afters = (self.spatial("explicit paddings", listed[side::2], neutral=0) for side in range(2))

@@ -7,17 +7,10 @@ from collections.abc import Sequence
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
-from iree_core.compiler.ops.reduction import (
-    ArgExtreme,
-    CumulativeSum,
-    Reduce,
-    ReduceKind,
-    TopK,
-    axis_flags,
-    checked_axis,
-)
+from iree_core.compiler.ops.reduction import ArgExtreme, CumulativeSum, Reduce, ReduceKind, TopK
 from iree_core.dtypes import I16, I32, I64, DType
 from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.layout import checked_axis, without_axes
 from tflite_shim.importer.registry import converter
 
 _NUMBERS = "float32 int8 uint8 int16 int32 int64"
@@ -42,7 +35,9 @@ def reduce(c: Conversion) -> Value:
     listed = _values(c, axis) if x.rank else []  # A scalar ignores its axes.
     axes = tuple(dict.fromkeys(checked_axis(c, value, x.rank) for value in listed))
     (kept,) = c.finish(Reduce(_KINDS[c.name], axes), x)
-    return kept if c.options.keep_dims else _drop_axes(c, kept, axes)
+    # Axes that arrive at run time may repeat, so only the stored shape can tell how many go.
+    least, stored = max(x.rank - len(axes), 0), len(c.output_tensor().shape)
+    return kept if c.options.keep_dims else without_axes(c, kept, axes, stored if least <= stored < x.rank else least)
 
 
 @converter("ARG_MAX", "ARG_MIN", types="float32 int8 uint8 int32 bool")
@@ -50,7 +45,7 @@ def arg_extreme(c: Conversion) -> Value:
     x, operand = c.inputs(2)
     axis = checked_axis(c, _scalar(c, operand, "axis", I32, I64), x.rank)
     (kept,) = c.finish(ArgExtreme(c.name == "ARG_MAX", axis), x)
-    return _drop_axes(c, kept, [axis])
+    return without_axes(c, kept, [axis], x.rank - 1)
 
 
 @converter("CUMSUM", types="float32 int32 int64")
@@ -81,18 +76,3 @@ def _require_scalar(c: Conversion, operand: Value, role: str, *allowed: DType) -
 def _scalar(c: Conversion, operand: Value, role: str, *allowed: DType) -> Dim:
     _require_scalar(c, operand, role, *allowed)
     return _values(c, operand)[0]
-
-
-def _drop_axes(c: Conversion, x: Value, axes: Sequence[Dim]) -> Value:
-    if dims.is_static(*axes):
-        return c.builder.reshape(x, (dim for axis, dim in enumerate(x.shape) if axis not in axes))
-    # Axes that arrive at run time may repeat, so only the stored shape can tell how many go.
-    least, stored = max(x.rank - len(axes), 0), len(c.output_tensor().shape)
-    rank = stored if least <= stored < x.rank else least
-    shape: list[Dim] = [0] * rank
-    place: Dim = 0
-    for dropped, dim in zip(axis_flags(axes, x.rank), x.shape, strict=True):
-        shape = [old + (1 - dropped) * dims.equal(place, index) * dim for index, old in enumerate(shape)]
-        place += 1 - dropped
-    c.require(dims.equal(place, rank), "the axes {} leave {} dimensions, expected {}", axes, place, rank)
-    return c.builder.reshape(x, shape)

@@ -43,12 +43,16 @@ def _resolve_wildcard(c: Conversion, x: Value, target: Sequence[Dim]) -> list[Di
     wild = [is_wildcard(c, dim) for dim in target]
     c.require(dims.at_most(dims.total(wild), 1), "the shape {} has more than one -1", target)
     known = [dims.select(is_wild, 1, dim) for dim, is_wild in zip(target, wild, strict=True)]
-    if 0 in known or x.size == 0:
+    if all(flag == 0 for flag in wild):
+        return known
+    is_empty = dims.equal(dims.product(known), 0)
+    rest = 0 if is_empty == 1 else x.size // dims.product(known)
+    # If data decides the other extents, one that stays known is worth more to later layers than the empty case.
+    may_be_empty = c.guard(is_empty) if dims.hint(is_empty) is not None else not dims.is_static(rest) or rest == 0
+    if may_be_empty:
         # Zeros on both sides cancel, so that [0, 6] fits [0, -1, 2] as [0, 3, 2].
         given, taken = (dims.product(dims.maximum(dim, 1) for dim in shape) for shape in (x.shape, known))
-        rest = dims.equal(dims.product(known), 0) * (given // taken)
-    else:
-        rest = x.size // dims.product(known)
+        rest = dims.select(is_empty, given // taken, rest)
     return [dims.select(is_wild, rest, dim) for dim, is_wild in zip(target, wild, strict=True)]
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from iree_core.dtypes import Array
+from iree_core.dtypes import RESOURCE, Array, DType
 from iree_core.hal.device import Device
 from iree_core.vm.native import NativeFunction, NativeModule
 from iree_core.vmla import module as vmla
-from iree_core.vmla.call import Call, KernelError
+from iree_core.vmla.call import Call, HostValue, KernelError
 from iree_core.vmla.site import CallSite
 from tflite_shim.api.python_operators import PythonOperator, registered
 from tflite_shim.runtime import forks
@@ -52,14 +52,31 @@ def _find_python_operator(name: str) -> NativeFunction:
 
 
 def _compute(
-    operator: PythonOperator, decode: Callable[[bytes], Any], call: Call, *inputs: Array, name: str, options: bytes
+    operator: PythonOperator, decode: Callable[[bytes], Any], call: Call, *inputs: Any, name: str, options: bytes
 ) -> list[Array]:
     try:
-        returned = operator.compute(list(inputs), decode(options))
+        arrays = [_boxed(each.value) if isinstance(each, HostValue) else each for each in inputs]
+        returned = operator.compute(arrays, decode(options))
         values = returned if isinstance(returned, list | tuple) else [returned]
         if len(values) != len(call.results):
             raise ValueError(f"expected {len(call.results)} outputs, got {len(values)}")
-        pairs = zip(values, call.results, strict=True)
-        return [np.asarray(value).astype(result.dtype, casting="same_kind") for value, result in pairs]
+        return [
+            _as_result(value, result.dtype, result.shape) for value, result in zip(values, call.results, strict=True)
+        ]
     except Exception as error:
         raise KernelError(f"the Python operator {name} raised {type(error).__name__}: {error}") from error
+
+
+def _boxed(held: object) -> Array:
+    box = np.empty((), object)
+    box[()] = held
+    return box
+
+
+def _as_result(value: Any, dtype: DType, shape: tuple[int, ...]) -> Array:
+    if dtype != RESOURCE:
+        return np.asarray(value).astype(dtype, casting="same_kind")
+    is_boxed = isinstance(value, np.ndarray) and value.dtype == object and value.size == 1
+    handle = np.empty(shape, RESOURCE)
+    handle["resource"] = _boxed(value.item() if is_boxed else value)
+    return handle
