@@ -92,20 +92,23 @@ class Lanes(Emitter):
             return combine(self.reduce(self.slice(vector, 0, vector.lanes - lanes), combine, lanes), last)
         return self.reduce(combine(*self.split(vector, vector.lanes // 2)), combine, lanes)
 
-    def reduce_each(self, vectors: Sequence[Vector], combine: Callable[[Vector, Vector], Vector]) -> Vector:
+    def reduce_each(
+        self, vectors: Sequence[Vector], combine: Callable[[Vector, Vector], Vector], width: int | None = None
+    ) -> Vector:
         """A vector whose lane i is the fold of `vectors[i]`; far cheaper than folding them one by one.
 
-        The vectors have a power of two of lanes.
+        The vectors have a power of two of lanes. With a `width`, each run of so many lanes has a result.
         """
-        count, width = len(vectors), vectors[0].lanes
-        padded = [*vectors, *[vectors[-1]] * ((1 << (count - 1).bit_length()) - count)]
+        width = width or vectors[0].lanes
+        count = len(vectors) * vectors[0].lanes // width
         while width > 1:  # Each vector holds runs of `width` lanes, one per result.
             width //= 2
+            padded = [*vectors, vectors[-1]] if len(vectors) > 1 and len(vectors) % 2 else vectors
             pairs = [self.concat(padded[at : at + 2]) for at in range(0, len(padded), 2)]
             low = [lane for lane in range(pairs[0].lanes) if not lane & width]
             high = [lane + width for lane in low]
-            padded = [combine(self.shuffle(pair, low), self.shuffle(pair, high)) for pair in pairs]
-        return self.slice(self.concat(padded), 0, count)
+            vectors = [combine(self.shuffle(pair, low), self.shuffle(pair, high)) for pair in pairs]
+        return self.slice(self.concat(vectors), 0, count)
 
     def lane_bits(self, condition: Vector) -> Vector:
         """An int64 whose bit i is lane i of a boolean value of fewer than 64 lanes."""

@@ -53,6 +53,15 @@ class Pointer:
     def __sub__(self, offset: Index) -> Pointer:
         return self + -offset
 
+    @property
+    def address(self) -> Vector:
+        """As an int64, which `at` turns back."""
+        return self.k.wrap(self.k.ir.cast("ptrtoint", self.llvm, llvm_type(I64)), I64)
+
+    def at(self, address: Vector) -> Pointer:
+        """A pointer to the same type."""
+        return self.like(self.k.ir.cast("inttoptr", address.llvm, POINTER))
+
     def where(self, condition: Vector, otherwise: Pointer) -> Pointer:
         """This address if a scalar condition holds."""
         return self.like(self.k.ir.select(condition.llvm, self.llvm, otherwise.llvm))

@@ -7,13 +7,12 @@ their experts. Blocks that are not needed have no rows.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.contraction.rows import Block
+from iree_core.compiler.kernels.contraction.rows import Block, Padding
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.machine.tile import Depth
 from iree_core.dtypes import I32, I64
@@ -81,7 +80,7 @@ class Routed:
     routes_per_row: Extent
     most_blocks: Extent
 
-    def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Callable[[], Vector], tile_rows: int) -> Block:
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Padding, tile_rows: int) -> Block:
         table, length = k.binding("routes", I32), k.extent(self.length)
         expert, first, count = (table.load(k.workgroup(1) * RECORD_WORDS + field.value).astype(I64) for field in _Field)
         routes = table + (k.extent(self.most_blocks) * RECORD_WORDS + first)

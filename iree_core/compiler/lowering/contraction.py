@@ -31,12 +31,12 @@ from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Bindings, Site, named
-from iree_core.compiler.machine.costs import Work
+from iree_core.compiler.machine.costs import Costs, Work
 from iree_core.compiler.machine.formats import Halves
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
 from iree_core.compiler.schedule.storage import View
-from iree_core.dtypes import F16, F32, I8, I32, Array, DType
+from iree_core.dtypes import F16, F32, I8, I32, U8, Array, DType
 
 _QUANTIZING, _RANGE_STEPS = 8, 100  # Operations for each element, and the divisions that wait for a row's range.
 _FEWEST_FUSED_COLUMNS = 8
@@ -63,14 +63,23 @@ class Packed:
     def panel_count(self) -> Dim:
         return dims.ceil_div(self.columns, self.tile.columns)
 
-    @property
-    def reads_in_place(self) -> bool:
+    def reads_in_place(self, costs: Costs) -> bool:
         """Whether tiles can read unpadded activations as they are, and never past the end of a run."""
-        per_group = self.tile.step_words * self.tile.product.per_word
-        has_whole_steps = dims.is_static(self.depth) and self.problem.length % per_group == 0
-        is_unchanged = self.staging == Staging(self.staging.staged, self.staging.staged)
+        tile, staging = self.tile, self.staging
+        words = 1 if isinstance(tile, DepthTile) else tile.step_words
+        has_whole_steps = dims.is_static(self.depth) and self.problem.length % (words * tile.product.per_word) == 0
+        is_flipped = staging == Staging(I8, U8) and costs.flips_freely and not self.gathers_rows
+        if staging != Staging(staging.staged, staging.staged) and not is_flipped:
+            return False
+        if isinstance(self.numerics, Dequantized):  # What is quantised at run time has slack.
+            return True
         sums_rows = self.numerics.term_words > 0  # In whole vectors.
-        return is_unchanged and not sums_rows and (has_whole_steps or self.staging.staged == F32)
+        return not sums_rows and (has_whole_steps or staging.staged == F32)
+
+    def with_runs_of(self, length: int) -> Packed:
+        """The same weights, in shorter runs."""
+        problem = self.problem
+        return replace(self, problem=problem._replace(runs=problem.runs * problem.length // length, length=length))
 
     @property
     def gathers_rows(self) -> bool:
@@ -128,8 +137,9 @@ def pack_constant(
     (total, runs, _), length = weights.shape, encoded.weights.length
     has_totals = scales is not None or isinstance(encoded.numerics, Wide)
     problem = Problem(encoded.instruction, rows, columns=total // sets, runs=runs, length=length, has_totals=has_totals)
-    packing = tuning.choose_packing(target, problem._replace(rows=0), along_depth=not has_totals)
-    if isinstance(packing, DepthTile):
+    may_be_plain = encoded.format.is_plain or problem.columns <= tuning.VERY_FEW_COLUMNS
+    packing = tuning.choose_packing(target, problem._replace(rows=0), along_depth=may_be_plain and not has_totals)
+    if isinstance(packing, DepthTile) and not encoded.format.is_plain:
         encoded = encoded.plain()
     tile = tuning.choose_tile(target, problem, replace(packing, format=encoded.format))
     # Large matrices are halves for any number of rows, so that all signatures and sizes share them.
@@ -251,6 +261,11 @@ class Blocks(NamedTuple):
     row_inputs: Dim  # How many more input elements each further row needs.
     rows: Dim  # In all.
     has_any_rows: bool = False  # A block may turn out to have fewer than a tile.
+    padding: int = 0  # How many elements of it a workgroup keeps, after those that it stages.
+
+
+def staged_bytes(packed: Packed, elements: Dim) -> Dim:
+    return dims.round_up(elements * packed.staging.staged.itemsize + SLACK_BYTES, LINE_BYTES)
 
 
 def _fetching(packed: Packed, blocks: Blocks, source: Activations) -> Fetching | None:
@@ -280,7 +295,9 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
     tile, problem = packed.unrolled_tile, packed.problem
     scratch: Dim = 0
     if blocks.staged is not None:
-        scratch = dims.round_up(blocks.staged * packed.staging.staged.itemsize + SLACK_BYTES, LINE_BYTES)
+        scratch = staged_bytes(packed, blocks.staged)
+    if blocks.padding:
+        scratch += staged_bytes(packed, blocks.padding)
     run_steps, expansion = tile.padded_steps(problem.length), None
     has_many_tiles = min(blocks.block_rows, problem.rows) >= _FEWEST_EXPANDING_TILES * tile.rows
     if not tile.format.is_plain and (packed.gathers_rows or (has_many_tiles and not tile.format.decodes_cheaply)):
@@ -306,6 +323,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         groups=Pushed(groups) if groups > 1 else 1,
         single_row=tuning.choose_tile(site.target, problem._replace(rows=1), tile.packing) if has_any_rows else None,
         expansion=expansion,
+        has_tap_sums="tap_sums" in source.views,
     )
     results = blocks.rows * packed.columns * groups
     work, finishing = results * packed.depth, results * (1 + tail.epilogue.cost // 4)

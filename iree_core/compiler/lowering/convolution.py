@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.kernels.contraction import rows
+from iree_core.compiler.kernels.contraction import rows, taps, tuning
 from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.numerics import Rounding
 from iree_core.compiler.kernels.contraction.preparation import StageImages
@@ -60,6 +62,15 @@ class _Axis(NamedTuple):
         """How many inputs lie under so many consecutive outputs."""
         return dims.maximum((outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1, 0)
 
+    def share_needed(self, rows_each: int, tile_rows: int) -> float:
+        """Roughly, of the taps, by tiles that leave out those in the padding. An output has so many rows."""
+        size, outputs, before = dims.estimate(self.size), typical(self.outputs), dims.estimate(self.before)
+        needed = 0
+        for shift in range(-before, self.taps * self.dilation - before, self.dilation):
+            inside = min(-((shift - size) // self.stride), outputs) - max(-(shift // self.stride), 0)
+            needed += min(inside * rows_each + tile_rows - 1, outputs * rows_each) if inside > 0 else 0
+        return needed / (self.taps * outputs * rows_each)
+
 
 class _Sweep(NamedTuple):
     """One pass of a filter over all images."""
@@ -69,11 +80,16 @@ class _Sweep(NamedTuple):
     padded: bool
     groups: int = 1
     first_output: Dim = 0
+    is_clipped: bool = False
+
+    @property
+    def taps(self) -> int:
+        return self.height.taps * self.width.taps
 
     @property
     def run_pixels(self) -> int:
         """How many taps read consecutive memory."""
-        return self.width.taps if self.width.dilation == self.groups == 1 else 1
+        return self.width.taps if self.width.dilation == self.groups == 1 and not self.is_clipped else 1
 
     def runs(self, weights: Array) -> Array:
         return weights.reshape(len(weights), -1, self.run_pixels * weights.shape[-1])
@@ -113,17 +129,16 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     sweep = _Sweep(height, width, padded, groups)
     if width.size == width.outputs == width.taps == 1 and width.before == 0:  # A column is stored like a line.
         sweep = sweep._replace(height=width, width=height)
-    packed = None
+    packed = array = None
     if weights.constant is not None and (bias is None or bias.constant is not None):
         array = sweep.runs(weights.constant)
         packed = contraction.pack_constant(site, layer, array, bias.constant if bias else None, sweep.pixels, groups)
     elif groups == 1 and (x.dtype.kind == "f" or sweep.run_pixels * depth % 2 == 0):  # Runs are whole words.
-        taps = height.taps * width.taps
-        runs = taps // sweep.run_pixels
-        matrices = Matrices(weights, count=1, depth=taps * depth, columns=weights.shape[0], transposed=True, runs=runs)
+        runs, columns = sweep.taps // sweep.run_pixels, weights.shape[0]
+        matrices = Matrices(weights, count=1, depth=sweep.taps * depth, columns=columns, transposed=True, runs=runs)
         packed = contraction.pack_at_run_time(site, layer, matrices, bias, sweep.pixels)
     if packed is not None:
-        _convolve(site, _activations(site, x, packed), node, packed, sweep, tail)
+        _convolve(site, _activations(site, x, packed), node, packed, sweep, tail, array)
     return packed is not None
 
 
@@ -152,7 +167,7 @@ def lower_transposed_conv(site: Site, node: Node, op: TransposedConv, tail: Tail
         if (packed := contraction.pack_constant(site, layer, array, constant_bias, sweep.pixels)) is None:
             return False
         source = source or _activations(site, x, packed)
-        _convolve(site, source, node, packed, sweep, tail)
+        _convolve(site, source, node, packed, sweep, tail, array)
     return True
 
 
@@ -168,18 +183,18 @@ class _Phase(NamedTuple):
 def _phases(window: Window, size: Dim, outputs: Dim, output_step: Dim) -> list[_Phase]:
     phases, stride = [], window.stride
     for phase in range(stride):
-        taps = np.arange(phase, window.size, stride)[::-1]
+        own = np.arange(phase, window.size, stride)[::-1]
         first = (phase - window.before) % stride
         count = dims.maximum(dims.ceil_div(outputs - first, stride), 0)
-        before = len(taps) - 1 - (first + window.before) // stride
-        axis = _Axis(size, count, taps=len(taps), stride=1, dilation=1, before=before, output_step=stride * output_step)
-        if not len(taps):  # The stride passes the filter. Any tap that sees only padding leaves the bias.
-            axis, taps = axis._replace(size=0, taps=1, before=0), np.array([0])
+        before = len(own) - 1 - (first + window.before) // stride
+        axis = _Axis(size, count, taps=len(own), stride=1, dilation=1, before=before, output_step=stride * output_step)
+        if not len(own):  # The stride passes the filter. Any tap that sees only padding leaves the bias.
+            axis, own = axis._replace(size=0, taps=1, before=0), np.array([0])
         inside = (
             dims.all_of(dims.at_most(axis.before, 0), dims.at_most(axis.reach(count) - axis.before, axis.size)) == 1
         )
         if count != 0:
-            phases.append(_Phase(axis, taps, first * output_step, inside))
+            phases.append(_Phase(axis, own, first * output_step, inside))
     return phases
 
 
@@ -187,21 +202,32 @@ def _activations(site: Site, x: Value, packed: Packed) -> Activations:
     return contraction.activations(site, x, packed, x.shape[0], dims.product(x.shape[1:]))
 
 
-def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep: _Sweep, tail: Tail) -> None:
+def _convolve(
+    site: Site, source: Activations, node: Node, packed: Packed, sweep: _Sweep, tail: Tail, filters: Array | None
+) -> None:
+    """`filters` are the weights, if they are constant."""
     x, result = node.operands[0], node.output
     target, images, channels = site.target, x.shape[0], site.static(x.shape[3])
-    matrices = max(dims.estimate(images), 1)
-    split = packed.split(target, matrices, rows.MOST_WINDOW_ROWS)
-    staged: Dim | None = None
+    split = packed.split(target, max(dims.estimate(images), 1), rows.MOST_WINDOW_ROWS)
     lines, pixels = _block_shape(sweep, split.rows, packed.tile.rows)
-    if sweep.padded or not (packed.reads_in_place or packed.gathers_rows):
-        staged = sweep.height.reach(lines) * sweep.width.reach(pixels) * channels
+    if filters is not None and _gains_by_clipping(site, packed, sweep, filters, lines, pixels):
+        packed, sweep = packed.with_runs_of(channels // sweep.groups), sweep._replace(is_clipped=True)
+        if packed.numerics.pads_with_zero_point:
+            tap_sums = site.constant(taps.sums_of(filters, sweep.taps, node.operands[1].type.zero_point, packed.tile))
+            source = source._replace(views={**source.views, "tap_sums": tap_sums})
+    staged: Dim | None = None
+    if (sweep.padded and not sweep.is_clipped) or not (packed.reads_in_place(site.costs) or packed.gathers_rows):
+        staged = _staged_pixels(sweep, lines, pixels) * channels
         if dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2:
             (source, sweep), staged = _stage_images(site, source, images, channels, packed, sweep), None
 
     height, width = sweep.height, sweep.width
     across, run = dims.ceil_div(width.outputs, pixels), sweep.run_pixels * channels // sweep.groups
-    layout = rows.Window(
+    make: Callable[..., rows.Window] = rows.Window
+    if sweep.is_clipped:
+        padding_at = 0 if staged is None else contraction.staged_bytes(packed, staged)
+        make = partial(taps.ClippedWindow, conversion=packed.staging, padding_at=Pushed(padding_at))
+    layout = make(
         height=_window_axis(height, lines, packed.extent(height.taps)),
         width=_window_axis(width, pixels, 1 if sweep.run_pixels == width.taps else packed.extent(width.taps)),
         blocks_across=Pushed(across),
@@ -221,8 +247,31 @@ def _convolve(site: Site, source: Activations, node: Node, packed: Packed, sweep
         block_rows=lines * pixels,
         row_inputs=height.stride * width.stride * channels,
         rows=total,
+        padding=run if sweep.is_clipped else 0,
     )
     contraction.dispatch(site, source, packed, blocks, tail, sweep.groups)
+
+
+def _staged_pixels(sweep: _Sweep, lines: int, pixels: int) -> Dim:
+    """For a block of this shape."""
+    height, width = sweep.height.reach(lines), sweep.width.reach(pixels)
+    if sweep.is_clipped:
+        return dims.minimum(height, sweep.height.size) * dims.minimum(width, sweep.width.size)
+    return height * width
+
+
+def _gains_by_clipping(site: Site, packed: Packed, sweep: _Sweep, filters: Array, lines: int, pixels: int) -> bool:
+    """Whether listing each tile's taps costs less than staging the padding and multiplying it."""
+    tile, depth = packed.tile, packed.problem.length // sweep.run_pixels
+    has_whole_taps = sweep.run_pixels == 1 or tile.padded_steps(depth) * tile.product.per_word == depth
+    if not sweep.padded or packed.gathers_rows or sweep.taps > taps.MOST_TAPS or not has_whole_taps:
+        return False
+    needed = sweep.height.share_needed(typical(sweep.width.outputs), tile.rows) * sweep.width.share_needed(1, tile.rows)
+    kept = 0 if packed.reads_in_place(site.costs) else _staged_pixels(sweep._replace(is_clipped=True), lines, pixels)
+    spared = dims.estimate(_staged_pixels(sweep, lines, pixels) - kept) / (lines * pixels)
+    if not tuning.gains_by_listing(site.target, packed.problem, tile, taps=sweep.taps, needed=needed, spared=spared):
+        return False
+    return filters.dtype.kind != "f" or bool(np.isfinite(filters).all())  # Zero times infinity is NaN.
 
 
 def _block_shape(sweep: _Sweep, wanted: int, tile_rows: int) -> tuple[int, int]:
@@ -239,13 +288,13 @@ def _block_shape(sweep: _Sweep, wanted: int, tile_rows: int) -> tuple[int, int]:
     return min(range(most, most // 2, -1), key=padded_rows), pixels
 
 
-def _window_axis(axis: _Axis, block: int, taps: Extent) -> rows.WindowAxis:
+def _window_axis(axis: _Axis, block: int, runs: Extent) -> rows.WindowAxis:
     size, outputs, _, stride, dilation, before, output_step = map(Pushed, axis)
     return rows.WindowAxis(
         size,
         outputs,
         block=Pushed(block),
-        taps=taps,
+        taps=runs,
         stride=stride,
         dilation=dilation,
         before=before,
@@ -257,17 +306,22 @@ def _stage_images(
     site: Site, source: Activations, images: Dim, channels: int, packed: Packed, sweep: _Sweep
 ) -> tuple[Activations, _Sweep]:
     """Stages everything once, where each workgroup would need too much of it."""
+
+    def span(axis: _Axis) -> tuple[Dim, Dim]:
+        return (0, axis.size) if sweep.is_clipped else (-axis.before, axis.reach(axis.outputs))
+
     height, width, staging = sweep.height, sweep.width, packed.staging
-    lines, pixels = height.reach(height.outputs), width.reach(width.outputs)
+    (top, lines), (left, pixels) = span(height), span(width)
     copy = site.temporary(images * lines * pixels * channels * staging.staged.itemsize + SLACK_BYTES)
     kernel = StageImages(
         staging,
         packed.numerics,
-        (Pushed(-height.before), Pushed(lines), Pushed(height.size)),
-        (Pushed(-width.before * channels), Pushed(pixels * channels), Pushed(width.size * channels)),
+        (Pushed(top), Pushed(lines), Pushed(height.size)),
+        (Pushed(left * channels), Pushed(pixels * channels), Pushed(width.size * channels)),
     )
     site.dispatch(
         kernel, (1, lines, images), reads=source.views, writes={"result": copy}, narrow=[lines * pixels * channels]
     )
-    sweep = sweep._replace(height=height._replace(size=lines, before=0), width=width._replace(size=pixels, before=0))
-    return Activations({**source.views, "source": copy}, staging.staged), sweep
+    height = height._replace(size=lines, before=height.before + top)
+    width = width._replace(size=pixels, before=width.before + left)
+    return Activations({**source.views, "source": copy}, staging.staged), sweep._replace(height=height, width=width)

@@ -52,7 +52,10 @@ class Costs:
     usual_tile: tuple[int, int]
     unusual_tile: float = 1.04  # Another shape is another kernel to compile, so it has to gain at least this.
     patch_tiles: tuple[tuple[int, int], ...]  # For Winograd's products. The first is the usual one.
+    most_vectors: int = 4  # Of a panel.
     narrow_vector: float = 1.0  # A multiply-add of half a vector.
+    repeats_words: bool = True  # A load repeats several words across a vector, at no more cost than one.
+    flips_freely: bool = False  # Units that do not multiply have time to flip the signs of all activations.
     indexed_store: float = 0.0  # Adding an index of elements to an address that also has a constant offset.
     results_ahead: int = 2  # How many tiles early the lines of a result are fetched, if at all.
     weights_ahead: int = 0  # How many bytes early weights are fetched into the first cache level, if at all.
@@ -113,21 +116,27 @@ _AVX512 = Costs(
     picoseconds_of=Work(16, 32, 200),
     usual_tile=(7, 2),
     patch_tiles=((8, 2), (7, 2), (4, 4), (8, 1), (8, 3)),
+    most_vectors=5,
     narrow_vector=0.75,
 )
+_ZEN4 = replace(_AVX512, flips_freely=True)
+_ZEN5 = replace(_ZEN4, narrow_vector=1.0)
 # Rows stay in registers, so they must be few, and a tile's loop is long. Whole lines are written without being read.
 _ARM = Costs(
     picoseconds_of=Work(64, 96, 300),
     usual_tile=(4, 4),
     unusual_tile=1.1,
     patch_tiles=((4, 4), (8, 2), (8, 1)),
+    repeats_words=False,
     indexed_store=1.0,
     results_ahead=0,
 )
 # The distance is XNNPACK's for the Cortex-A53 and A72. Newer cores foresee what is read.
 _EARLY_ARM = replace(_ARM, picoseconds_of=Work(128, 192, 600), weights_ahead=448)
 _BY_FEATURE = {"avx512f": _AVX512, "avx2": _AVX2, "sse4.2": _SSE, "dotprod": _ARM, "neon": _EARLY_ARM}
+_BY_CPU = {"znver4": _ZEN4, "znver5": _ZEN5}
 
 
 def costs_of(target: Target) -> Costs:
-    return next(costs for feature, costs in _BY_FEATURE.items() if feature in target.features)
+    costs = next(costs for feature, costs in _BY_FEATURE.items() if feature in target.features)
+    return _BY_CPU.get(target.cpu, costs) if costs is _AVX512 else costs

@@ -37,12 +37,12 @@ class LaneTile(Tile):
         sums = [[k.variable(value) for value in row] for row in initial]
         fetch = fetcher(k, ahead, steps)
         length = self.padded_steps(depth.length) * per_word
-        with depth.runs(k) as run, k.loop(run, run + length, steps * per_word) as offset:
+        with depth.runs(k, rows, weights) as (starts, run), k.loop(run, run + length, steps * per_word) as offset:
             fetch()
             weights.hide_positions(k)
             if (distance := costs_of(k.target).weights_ahead) and self.rows > 1:
                 weights.prefetch(steps, distance, level=1)
-            words = [(row + offset).view(self.product.word) for row in rows]
+            words = [(row + offset).view(self.product.word) for row in starts]
             self._add_products(k, sums, words, weights.peek(steps))
             weights.skip(steps)
         return [[total.value for total in row] for row in sums]

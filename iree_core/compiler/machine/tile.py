@@ -19,9 +19,10 @@ from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine.formats import Format
-from iree_core.dtypes import I32, U8, Array, DType
+from iree_core.dtypes import I8, I32, I64, U8, Array, DType
 
 _Count = TypeVar("_Count", int, Index)
+_SIGNS = 0x80808080 - (1 << 32)
 
 Sums: TypeAlias = list[list[Vector]]
 """For each row of a tile, one value for each of its `widths`, of each panel in turn."""
@@ -35,20 +36,46 @@ class Level:
     stride: Index
 
 
+class ListedRuns(NamedTuple):
+    """The `numbers` of all runs, those that a tile has `needed` first.
+
+    For each needed one, `starts` has the addresses of the rows, `pitch` apart.
+    """
+
+    needed: Index
+    total: Index
+    numbers: Pointer
+    starts: Pointer
+    pitch: int
+
+
 class Depth(NamedTuple):
-    """The activations that one row sums over: runs of `length` consecutive elements, at the offsets of `levels`."""
+    """The activations that one row sums over: runs of `length` consecutive elements.
+
+    They lie at the offsets of `levels`, or are `listed`.
+    """
 
     length: Index
     levels: tuple[Level, ...] = ()
+    listed: ListedRuns | None = None
 
     @contextmanager
-    def runs(self, k: Builder) -> Iterator[Index]:
-        """Loops over the offsets of the runs."""
+    def runs(
+        self, k: Builder, rows: Sequence[Pointer], weights: Reader | None = None
+    ) -> Iterator[tuple[Sequence[Pointer], Index]]:
+        """Loops over the runs. Gives a pointer for each row and an offset from them, and takes `weights` along."""
+        if listed := self.listed:
+            with k.loop(listed.needed) as index:
+                if weights:
+                    weights.seek(listed.numbers.load(index).astype(I64), self.length)
+                starts = listed.starts + index * listed.pitch
+                yield [row.at(starts.load(position)) for position, row in enumerate(rows)], 0
+            return
         with ExitStack() as loops:
             offset: Index = 0
             for level in self.levels:
                 offset = offset + loops.enter_context(k.loop(level.count)) * level.stride
-            yield offset
+            yield rows, offset
 
 
 class EvenRows(NamedTuple):
@@ -86,7 +113,17 @@ class Reader:
     def __init__(self, k: Builder, tile: Tile, panels: Sequence[Pointer]) -> None:
         self._tile, self._word = tile, tile.product.word
         self._decoders = [tile.format.decoder(k, start, tile.product.weights, tile.operand_lanes) for start in panels]
-        self._cursors = [k.variable(start.view(I32) + tile.format.leading_rows * tile.columns) for start in panels]
+        self._starts = [start.view(I32) + tile.format.leading_rows * tile.columns for start in panels]
+        self._cursors = [k.variable(start) for start in self._starts]
+
+    def seek(self, run: Index, length: Index) -> None:
+        """To the start of the run with that number, where each has so many elements."""
+        for cursor, start in zip(self._cursors, self._starts, strict=True):
+            cursor.value = start + run * self._tile.words(self._tile.padded_steps(length))
+
+    @property
+    def positions(self) -> list[Pointer]:
+        return [cursor.value.view(self._word) for cursor in self._cursors]
 
     def steps(self, count: int) -> Iterator[list[Vector]]:
         """The words of the next `count` steps, which are whole cells. Whoever takes them all has passed them."""
@@ -218,10 +255,13 @@ class Tile:
         sums = [[k.variable(value) for value in row] for row in initial]
         fetch = fetcher(k, ahead, 1)
         length = self.padded_steps(depth.length) * product.per_word
-        with depth.runs(k) as run, k.loop(run, run + length, steps * product.per_word) as offset:
+        with (
+            depth.runs(k, rows, weights) as (starts, run),
+            k.loop(run, run + length, steps * product.per_word) as offset,
+        ):
             for step, columns in enumerate(weights.steps(steps)):
                 fetch()
-                for row, totals in zip(rows, sums, strict=True):
+                for row, totals in zip(starts, sums, strict=True):
                     word = self.broadcast(k, row + offset, step)
                     for total, column in zip(totals, columns, strict=True):
                         total.value = k.multiply_add(product, total.value, k.slice(word, 0, column.lanes), column)
@@ -229,7 +269,15 @@ class Tile:
 
     def broadcast(self, k: Builder, row: Pointer, step: int) -> Vector:
         word = k.broadcast(row.view(self.product.word).load(step), self.widths[0])
-        return k.opaque(word) if len(set(self.widths)) > 1 else word  # Or LLVM broadcasts a scalar to each width.
+        is_hidden = len(set(self.widths)) > 1 or self._flips(row)  # Or LLVM works on the scalar, for each width.
+        return self._as_multiplied(k.opaque(word) if is_hidden else word, row)
+
+    def _flips(self, row: Pointer) -> bool:
+        return row.dtype == I8 and self.product.activations == U8
+
+    def _as_multiplied(self, words: Vector, row: Pointer) -> Vector:
+        """Signed bytes that have not been staged gain their 128 here."""
+        return words ^ _SIGNS if self._flips(row) else words
 
     def broadcast_each(self, k: Builder, rows: Sequence[Pointer], offset: Index, *, adjacent: bool) -> Iterator[Vector]:
         """The word at `offset` of each row. They are `adjacent` if they follow each other in memory."""
@@ -261,47 +309,71 @@ class BlockTile(Tile):
 
 @frozen
 class DepthTile(Tile):
-    """For very few columns: vectors of `lanes` words lie along the summed axis, and are folded at the end.
+    """For columns that fill no whole vectors. A vector holds `lanes` consecutive words of `together` columns each.
 
-    It has one width, and its weights are `[run][vector][column][lane]` words. The length of a run is static.
+    The lanes of a column are folded at the end, into vectors of its `widths`. Its weights are plain, and lie as
+    `[run][group of steps][column][lane]`. It reads no word past a run that `is_ragged`.
     """
 
     lanes: int = 1
-
-    @property
-    def operand_lanes(self) -> list[int]:
-        return [self.columns * self.product.per_word]
+    together: int = 1
+    is_ragged: bool = False
 
     @property
     def step_words(self) -> int:
         return self.lanes
 
+    @property
+    def packing(self) -> Tile:
+        return replace(self, rows=1, unroll=1, span=1, streams=0, is_ragged=False)
+
     def arrange(self, cells: Array) -> Array:
         panels, columns, runs, steps = cells.shape
         return cells.reshape(panels, columns, runs, steps // self.lanes, self.lanes).transpose(0, 2, 3, 1, 4)
 
-    def accumulate(
-        self,
-        k: Builder,
-        initial: Sums,
-        rows: Sequence[Pointer],
-        weights: Pointer | Sequence[Pointer],
-        depth: Depth,
-        ahead: Lookahead | None = None,
+    def multiply(
+        self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
     ) -> Sums:
-        product, lanes = self.product, self.lanes
-        cursor = k.variable((weights if isinstance(weights, Pointer) else weights[0]).view(product.word))
-        sums = [[k.variable(k.constant(0, product.word, lanes)) for _ in range(self.columns)] for _ in rows]
-        fetch = fetcher(k, ahead, lanes)
-        with depth.runs(k) as run:
-            for step, live in k.chunks(product.steps(depth.length), lanes):
+        product, width = self.product, self.lanes * self.together
+        vectors = range(0, self.columns * self.lanes, width)
+        sums = [[k.variable(k.constant(0, product.word, width)) for _ in vectors] for _ in rows]
+        fetch = fetcher(k, ahead, self.lanes)
+        with depth.runs(k, rows, weights) as (starts, run):
+            for offset, live in self._groups(k, run, depth.length):
                 fetch()
-                columns = [cursor.value.load(column * lanes, lanes) for column in range(self.columns)]
-                for row, totals in zip(rows, sums, strict=True):
-                    words = (row + run).view(product.word).load(step, lanes, live)
+                (cells,) = weights.positions
+                columns = [cells.load(first, width) for first in vectors]
+                for row, totals in zip(starts, sums, strict=True):
+                    words = self._repeated(k, (row + offset).view(product.word), live)
+                    words = self._as_multiplied(words, row)
                     for total, column in zip(totals, columns, strict=True):
                         total.value = k.multiply_add(product, total.value, words, column)
-                cursor.value += self.columns * lanes
-        folded = k.reduce_each([total.value for row in sums for total in row], operator.add)
-        folded += k.concat([start for (start,) in initial])
-        return [[row] for row in k.split(folded, self.columns)]
+                weights.skip(self.lanes)
+        return self._folded(k, [[total.value for total in row] for row in sums], initial)
+
+    def _groups(self, k: Builder, run: Index, length: Index) -> Iterator[tuple[Index, Index]]:
+        """The offset of each group of steps, and how many of its words exist."""
+        per_word = self.product.per_word
+        steps = self.product.steps(length)
+        whole = steps - steps % self.lanes if self.is_ragged else steps
+        with k.loop(run, run + whole * per_word, self.lanes * per_word) as offset:
+            yield offset, self.lanes
+        if self.is_ragged:
+            yield run + whole * per_word, steps - whole
+
+    def _repeated(self, k: Builder, words: Pointer, live: Index) -> Vector:
+        found = words.load(0, self.lanes, live)
+        if self.together == 1:
+            return found
+        return k.opaque(k.shuffle(found, [*range(self.lanes)] * self.together))
+
+    def _folded(self, k: Builder, sums: Sums, initial: Sums) -> Sums:
+        if len(self.widths) > 1:
+            rows = [k.reduce_each(row, operator.add, self.lanes) for row in sums]
+            return [
+                [start + k.slice(row, first, lanes) for start, (first, lanes) in zip(starts, self.vectors, strict=True)]
+                for row, starts in zip(rows, initial, strict=True)
+            ]
+        # Several rows share a vector while they are folded.
+        folded = k.reduce_each([total for row in sums for total in row], operator.add, self.lanes)
+        return [[row] for row in k.split(folded + k.concat([start for (start,) in initial]), self.columns)]

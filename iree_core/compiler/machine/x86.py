@@ -130,11 +130,12 @@ class ShortSumTile(Tile):
     ) -> Sums:
         sums = [[k.variable(value) for value in row] for row in initial]
         fetch = fetcher(k, ahead, 1)
-        with depth.runs(k) as run, k.loop(run, run + depth.length, self.step_words * WORD_BYTES) as offset:
+        group = self.step_words * WORD_BYTES
+        with depth.runs(k, rows, weights) as (starts, run), k.loop(run, run + depth.length, group) as offset:
             shorts = [[k.constant(0, I16, 2 * total.lanes) for total in row] for row in initial]
             for step, columns in enumerate(weights.steps(self.step_words)):
                 fetch()
-                for row, partial in zip(rows, shorts, strict=True):
+                for row, partial in zip(starts, shorts, strict=True):
                     word = self.broadcast(k, row + offset, step)
                     for position, column in enumerate(columns):
                         products = _multiply_byte_pairs(k, k.slice(word, 0, column.lanes).view(U8), column.view(I8))

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.machine.target import Target
 from tests.support.builder import Blocks, Const, Feed, Out, single_op
 from tests.support.contractions import ARITHMETICS, Operands, convolution, runnable_targets
@@ -248,3 +249,29 @@ def test_batch_matmul_of_two_int16_operands(adj_y, constant):
 
 def test_float16_batch_matmul():
     compare(*batch_matmul(Operands("float16", 1), (2, 7, 10), (2, 10, 19)), oracle="vmla")
+
+
+@targets
+@pytest.mark.parametrize("arithmetic", ["float32", "int8", "uint8", "dynamic"])
+@pytest.mark.parametrize(
+    ("units", "depth"), [(2, 9), (5, 131), (6, 64), (7, 102), (8, 3), (11, 70), (20, 45), (72, 258)]
+)
+def test_each_way_to_lay_vectors_along_the_depth(units, depth, arithmetic, target, monkeypatch):
+    operands = Operands(arithmetic, depth, units)
+
+    def any_depth_tile(target, problem, *, along_depth):
+        shapes = list(tuning._depth_shapes(target, problem)) if along_depth else []
+        return shapes[operands.rng.integers(len(shapes))] if shapes else usual(target, problem)
+
+    usual = tuning.choose_packing
+    monkeypatch.setattr(tuning, "choose_packing", any_depth_tile)
+    data, feeds = fully_connected(operands, 19, depth, units)
+    compare(data, feeds, [operands.input((1, depth)).value], target=target)
+
+
+@pytest.mark.parametrize("units", [3, 8, 12])
+def test_a_nan_stays_in_its_row(units):
+    data, (x,) = fully_connected(Operands("float32", 203), 600, 203, units)
+    x[7, 0] = np.nan
+    (result,) = compare(data, [x], oracle="vmla").run([x])
+    assert np.isnan(result).any(axis=1).sum() == 1

@@ -154,11 +154,10 @@ class Session(FastSession):
         return slot.keeps_previous and self.last_run not in (0, slot.saved_run)
 
     def _bind(self, shapes: Shapes) -> Plan:
-        plan = self.executor.bind(shapes, [*map(_ref, self._bound)])
+        plan = self.executor.bind(shapes, list(map(_ref, self._bound)))
         for slot in self.resizable:
             slot.bind(slot.shape)
-        for position, shape in enumerate(plan.output_shapes):
-            slot = self.outputs[position]
+        for slot, shape in zip(self.outputs, plan.output_shapes, strict=True):
             if shape is None:
                 slot.array = None
             else:

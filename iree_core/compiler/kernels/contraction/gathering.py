@@ -68,7 +68,7 @@ class GatheringContraction(Contraction):
         source += share.group * depth.length
         conversion, cursor = Staging(source.dtype, product.activations), k.variable(target)
         run_bytes = self.tile.padded_steps(depth.length) * WORD_BYTES
-        with depth.runs(k) as run:
+        with depth.runs(k, [source]) as (_, run):
             conversion.copy(k, source + run, cursor.value, depth.length)
             cursor.value += run_bytes
         cursor.value.store(0, k.constant(0, U8, LINE_BYTES))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,11 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Panel, Rows
 from iree_core.compiler.kernels.contraction.rows import Block, RowLayout
 from iree_core.compiler.kernels.contraction.staging import Staging
+from iree_core.compiler.kernels.contraction.taps import add_skipped_taps
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.machine.costs import costs_of
 from iree_core.compiler.machine.formats import Format
-from iree_core.compiler.machine.tile import Lookahead, Reader, Sums, Tile
+from iree_core.compiler.machine.tile import Depth, Lookahead, Reader, Sums, Tile
 from iree_core.dtypes import I32, U8, DType
 
 _MOST_UNROLLED_COST = 100
@@ -96,10 +98,11 @@ class Contraction(Kernel):
     groups: Extent = 1
     single_row: Tile | None = None  # For when there turn out to be very few rows.
     expansion: Expansion | None = None
+    has_tap_sums: bool = False  # `[tap][column]`, for a layout that skips taps in padding that is not zero.
 
     def emit(self, k: Builder) -> None:
         x = k.binding("source", self.source)
-        block = self.layout.open(k, x, self.staging, lambda: self.numerics.padding(k, self.source), self._fewest_rows)
+        block = self.layout.open(k, x, self.staging, partial(self.numerics.padding, k), self._fewest_rows)
         with k.loop(k.extent(self.groups)) as group:
             share, tiled = self._share(k, block, group), block.count
             if self.single_row:
@@ -155,11 +158,9 @@ class Contraction(Kernel):
 
     def _emit_rows(self, k: Builder, tile: Tile, block: Block, share: Share, first_row: Index, expanded: bool) -> None:
         """Takes one tile of rows, which stays in the nearest cache, through all the workgroup's panels."""
-        rows = Rows(
-            [k.opaque(row + share.group * block.depth.length) for row in block.activations(first_row, tile.rows)],
-            block.depth,
-            [block.input_row(first_row + row) for row in range(tile.rows)],
-        )
+        starts = [k.opaque(row + share.group * block.depth.length) for row in block.activations(first_row, tile.rows)]
+        depth = block.depth_of(first_row, starts) if block.depth_of else block.depth
+        rows = Rows(starts, depth, [block.input_row(first_row + row) for row in range(tile.rows)])
         terms, vectors = self.numerics.row_terms(k, tile, rows), len(tile.widths)
         fetching = self.fetching if tile.span == 1 and not tile.streams else None
         with k.loop(share.first, share.end, tile.span) as first_index:
@@ -170,6 +171,8 @@ class Contraction(Kernel):
             sums = self.numerics.multiply(k, tile, rows, terms, panels, ahead)
             for position, (index, panel) in enumerate(zip(indices, panels, strict=True)):
                 own = [row[position * vectors : (position + 1) * vectors] for row in sums]
+                if self.has_tap_sums:
+                    own = self._with_skipped_taps(k, tile, own, block, depth, share, index)
                 first = k.opaque(first_row)
                 rolled = tile.rows > 1 and self.epilogue.cost * tile.rows * vectors > _MOST_UNROLLED_COST
                 spilled = _spill(k, tile, own) if rolled else None
@@ -179,6 +182,14 @@ class Contraction(Kernel):
                 )
                 for row, values in enumerate(own) if spilled is None else _reload(k, tile, spilled):
                     store(finish(row, values), first + row)
+
+    def _with_skipped_taps(
+        self, k: Builder, tile: Tile, sums: Sums, block: Block, depth: Depth, share: Share, index: Index
+    ) -> Sums:
+        assert depth.listed and block.padding is not None
+        columns = k.extent(self.panels.columns)
+        start = k.binding("tap_sums", I32) + (share.group * columns + self.panels.place(k, index, tile.columns)[0])
+        return add_skipped_taps(k, tile, sums, depth.listed, block.padding, start, k.extent(self.groups) * columns)
 
     def _storer(self, k: Builder, block: Block, share: Share, index: Index) -> Callable[[list[Vector], Index], None]:
         """What stores the results of one panel for a row of the block."""

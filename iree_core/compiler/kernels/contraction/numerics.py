@@ -49,6 +49,7 @@ class Panel(NamedTuple):
 @frozen
 class Numerics:
     header_rows: ClassVar[int]
+    pads_with_zero_point: ClassVar[bool] = False
 
     @property
     def term_words(self) -> int:
@@ -151,6 +152,7 @@ class Requantized(_Clamped):
     """
 
     header_rows = 2
+    pads_with_zero_point = True
 
     input_zero_point: Extent
     output_zero_point: Extent
@@ -172,9 +174,9 @@ class Requantized(_Clamped):
             return
         product, lanes, length = tile.product, k.target.lanes(I8), rows.depth.length
         sums = [k.variable(k.constant(0, I32, k.target.lanes(I32))) for _ in rows.pointers]
-        with rows.depth.runs(k) as run, k.loop(0, length, lanes) as offset:
+        with rows.depth.runs(k, rows.pointers) as (starts, run), k.loop(0, length, lanes) as offset:
             ones = k.select(k.lane_mask(lanes, length - offset), k.constant(1, I8), 0)
-            for row, total in zip(rows.pointers, sums, strict=True):
+            for row, total in zip(starts, sums, strict=True):
                 total.value = k.multiply_add(product, total.value, row.load(run + offset, lanes), ones)
         totals = k.reduce_each([total.value for total in sums], operator.add)
         whole = k.slice(totals, 0, 1 << (tile.rows - 1).bit_length())
@@ -217,8 +219,8 @@ def _sum_blocks(
     length, steps = rows.depth.length, block // tile.product.per_word
     is_scaled = initial[0][0].dtype == F32  # Then every block is whole.
     unroll = math.gcd(steps // tile.step_words, _MOST_UNROLLED_STEPS // tile.step_words or 1) if is_scaled else 1
-    with rows.depth.runs(k) as run, k.loop(0, length, block) as start:
-        pointers = [row + (run + start) for row in rows.pointers]
+    with rows.depth.runs(k, rows.pointers, reader) as (starts, run), k.loop(0, length, block) as start:
+        pointers = [row + (run + start) for row in starts]
         depth = Depth(block if is_scaled else k.min(length - start, block))
         later = ahead and ahead._replace(start=ahead.start + start // tile.product.per_word * ahead.step_bytes)
         zeros = tile.zeros(k, tile.product.word)
@@ -365,6 +367,7 @@ class Dequantized(_Clamped):
     """
 
     header_rows = 3
+    pads_with_zero_point = True
 
     shift: int
     blocks: Blocks | None = None

@@ -8,19 +8,22 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.staging import Span, Staging
 from iree_core.compiler.machine.tile import Depth, Level
-from iree_core.dtypes import I32, I64
+from iree_core.dtypes import I32, I64, DType
 
 MOST_WINDOW_ROWS = 1024
 """The largest block of a `Window`, whose rows are listed on the stack."""
 
 _REPEATED_ROWS = 16  # At least the rows of a tile, and the lanes of a vector.
+
+Padding: TypeAlias = Callable[[DType], Vector]
+"""Gives the activation that stands for zero."""
 
 
 @frozen
@@ -38,12 +41,12 @@ class Block:
     following: Pointer  # Roughly, the inputs of the next block.
     weight_set: Index = 0  # Which of several packed matrices applies.
     repeats: bool = False
+    depth_of: Callable[[Index, list[Pointer]], Depth] | None = None  # If it differs between tiles.
+    padding: Vector | None = None  # As it is multiplied, if tiles leave some of it out.
 
 
 class RowLayout(Protocol):
-    def open(
-        self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Vector], tile_rows: int, /
-    ) -> Block: ...
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Padding, tile_rows: int, /) -> Block: ...
 
 
 class BatchAxis(NamedTuple):
@@ -63,7 +66,7 @@ class Matrix:
     block: Extent
     batch: tuple[BatchAxis, ...] = ()
 
-    def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Callable[[], Vector], tile_rows: int) -> Block:
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, _: Padding, tile_rows: int) -> Block:
         rows, length, block = k.extent(self.rows), k.extent(self.length), k.extent(self.block)
         first: Index = 0
         count = rows
@@ -148,47 +151,58 @@ class Window:
     first_output: Extent
     image_outputs: Extent
 
-    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Callable[[], Vector], _: int) -> Block:
-        channels = k.extent(self.channels)
-        down = k.workgroup(1).truncated_quotient(k.extent(self.blocks_across))
-        across = k.workgroup(1) - down * k.extent(self.blocks_across)
-        vertical, horizontal = _Stretch.of(k, self.height, down), _Stretch.of(k, self.width, across)
-        lines, pixels = vertical.inputs, horizontal.inputs
+    def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Padding, _: int) -> Block:
+        vertical, horizontal = self._stretches(k)
+        lines, pixels, channels = vertical.inputs, horizontal.inputs, k.extent(self.channels)
         reach = pixels.count + (k.extent(self.run_pixels) - 1)
         elements = Span(pixels.first * channels, reach * channels, pixels.size * channels)
         image = x + k.workgroup(2) * lines.size * elements.size
         if staging:
             source, pitch = k.scratch(staging.staged), elements.count
-            staging.copy_region(k, image, source, lines, elements, padding(), exact=False)
+            staging.copy_region(k, image, source, lines, elements, padding(x.dtype), exact=False)
         else:
             source, pitch = image + (lines.first * elements.size + elements.first), elements.size
+        return self._block(k, source, pitch, vertical, horizontal, image + (lines.first + lines.count) * elements.size)
 
-        count = vertical.count * horizontal.count
-        offsets, output_rows = self._list_rows(k, vertical, horizontal, pitch)
+    def _stretches(self, k: Builder) -> tuple[_Stretch, _Stretch]:
+        down = k.workgroup(1).truncated_quotient(k.extent(self.blocks_across))
+        across = k.workgroup(1) - down * k.extent(self.blocks_across)
+        return _Stretch.of(k, self.height, down), _Stretch.of(k, self.width, across)
+
+    def _block(
+        self, k: Builder, source: Pointer, pitch: Index, vertical: _Stretch, horizontal: _Stretch, following: Pointer
+    ) -> Block:
+        """The first window begins at `source`, and lines lie `pitch` elements apart."""
+        channels, down, across = map(k.extent, (self.channels, self.height.output_step, self.width.output_step))
+        first_output = k.workgroup(2) * k.extent(self.image_outputs) + k.extent(self.first_output)
+        offsets, output_rows = self._tabulate(
+            k,
+            vertical,
+            horizontal,
+            (0, k.extent(self.height.stride) * pitch, k.extent(self.width.stride) * channels),
+            (first_output + vertical.first * down + horizontal.first * across, down, across),
+        )
         levels = (
             Level(k.extent(self.height.taps), k.extent(self.height.dilation) * pitch),
             Level(k.extent(self.width.taps), k.extent(self.width.dilation) * channels),
         )
         return Block(
-            count,
+            vertical.count * horizontal.count,
             depth=Depth(k.extent(self.run), levels),
             activations=lambda index, count: [source + (offsets + index).load(row) for row in range(count)],
             output_row=lambda index: output_rows.load(index).astype(I64),
             input_row=lambda _: k.workgroup(2),
-            following=image + (lines.first + lines.count) * elements.size,
+            following=following,
             repeats=True,
         )
 
-    def _list_rows(self, k: Builder, vertical: _Stretch, horizontal: _Stretch, pitch: Index) -> tuple[Pointer, Pointer]:
-        """Tables of where each row starts and where its result goes, so that a tile may span several lines."""
+    @staticmethod
+    def _tabulate(
+        k: Builder, vertical: _Stretch, horizontal: _Stretch, *progressions: tuple[Index, Index, Index]
+    ) -> list[Pointer]:
+        """A table for each start and its steps down and across, so that a tile may span several lines."""
         lanes = k.target.lanes(I32)
-        down, across = k.extent(self.height.output_step), k.extent(self.width.output_step)
-        first_output = k.workgroup(2) * k.extent(self.image_outputs) + k.extent(self.first_output)
-        progressions: tuple[tuple[Index, Index, Index], ...] = (
-            (0, k.extent(self.height.stride) * pitch, k.extent(self.width.stride) * k.extent(self.channels)),
-            (first_output + vertical.first * down + horizontal.first * across, down, across),
-        )
-        offsets, output_rows = tables = [k.stack(I32, MOST_WINDOW_ROWS + _REPEATED_ROWS) for _ in progressions]
+        tables = [k.stack(I32, MOST_WINDOW_ROWS + _REPEATED_ROWS) for _ in progressions]
         with k.loop(vertical.count) as y, k.loop(0, horizontal.count, lanes) as x:
             for table, (start, y_step, x_step) in zip(tables, progressions, strict=True):
                 first, step = (k.value(term).astype(I32) for term in (start + y * y_step + x * x_step, x_step))
@@ -196,4 +210,4 @@ class Window:
         count = vertical.count * horizontal.count
         for table in tables:
             table.store(count, table.broadcast(count - 1, _REPEATED_ROWS))
-        return offsets, output_rows
+        return tables

@@ -19,6 +19,11 @@ class Span:
     count: Index
     size: Index
 
+    def clipped(self, k: Builder) -> Span:
+        """Without its padding."""
+        first = k.clamp(self.first, 0, self.size)
+        return Span(first, k.clamp(self.first + self.count, first, self.size) - first, self.size)
+
 
 @frozen
 class Staging:

@@ -18,12 +18,13 @@ from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
 from iree_core.dtypes import I32
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.
-_MOST_VECTORS = 4
 _MOST_SPANNED_PANELS = 4
 _MANY_ROWS = 840  # Every height of a tile divides this.
 _STREAM_DISTANCE = 2048
 _NARROWEST_VECTOR = 4
-_MOST_DEPTH_TILE_COLUMNS = 4
+_MOST_DEPTH_VECTORS = 8
+_MOST_DEPTH_COLUMNS = 128  # Among more, a partial vector hardly counts.
+VERY_FEW_COLUMNS = 4
 
 # Costs, in issue slots of one full multiply-add.
 _LATENCY = 6
@@ -31,6 +32,9 @@ _LOAD = 0.15
 _FINISH_VECTOR = 2.5
 _FINISH_TILE = 12
 _FOLD_VECTOR = 3.0
+_LIST_TAP, _ENTER_TAP = 14, 6  # Once for a tile's rows, and for each panel.
+_STAGE_VECTOR = 6
+_LEAST_GAIN = 1.02  # That is worth another kernel.
 
 _MOST_SHALLOW_STEPS = 32
 _LEAST_SHALLOW_ROWS = 512
@@ -66,8 +70,10 @@ def choose_packing(target: Target, problem: Problem, *, along_depth: bool = Fals
     if (unit := _unit_for(target, problem)) and unit.block:
         return unit.tile(1, (lanes,) * min(math.ceil(problem.columns / lanes), unit.block.vectors)).packing
     candidates = [tile for widths in _panel_shapes(target, problem) for tile in _tiles(target, problem, widths)]
-    if along_depth and problem.instruction.multiply_add and problem.columns <= _MOST_DEPTH_TILE_COLUMNS:
-        candidates += _depth_tiles(target, problem)
+    if along_depth and problem.instruction.multiply_add and problem.columns <= _MOST_DEPTH_COLUMNS:
+        candidates += [
+            tile for shape in _depth_shapes(target, problem) for tile in _depth_tiles(target, problem, shape)
+        ]
     return _cheapest(target, problem, candidates).packing
 
 
@@ -75,7 +81,7 @@ def choose_packing(target: Target, problem: Problem, *, along_depth: bool = Fals
 def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
     """The cheapest tile for weights that are packed so."""
     if isinstance(packing, DepthTile):
-        return dataclasses.replace(packing, rows=_depth_tile_rows(target, problem))
+        return _cheapest(target, problem, list(_depth_tiles(target, problem, packing)))
     if (unit := _unit_for(target, problem)) and unit.block:
         return dataclasses.replace(unit.tile(unit.block.rows, packing.widths), format=packing.format)
     best = _cheapest(target, problem, list(_tiles(target, problem, packing.widths)))
@@ -107,18 +113,29 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
     """The time for the whole problem, in issue slots."""
     lanes = target.lanes(I32)
     if isinstance(tile, DepthTile):
-        sums = tile.rows * tile.columns
-        step = max(sums * max(tile.lanes / lanes, 0.6), _LATENCY) + 3 * _LOAD * (tile.rows + tile.columns)
-        steps, finish = math.ceil(problem.steps / tile.lanes), _FOLD_VECTOR * sums
+        vectors, width = tile.columns // tile.together, tile.lanes * tile.together
+        sums, loads = tile.rows * vectors, tile.rows + vectors
+        straddling = 2 * tile.rows * tile.lanes / lanes  # Loads that cross a cache line.
+        step = max(sums * max(width / lanes, 0.6), loads, _LATENCY) + _LOAD * (loads + straddling)
+        steps = math.ceil(problem.steps / tile.lanes)
+        finish = _FOLD_VECTOR * sums * (1 - 1 / tile.lanes) + _FINISH_VECTOR * tile.rows * len(tile.widths)
     else:
         narrow = costs_of(target).narrow_vector
-        vectors = sum(1.0 if width == lanes else narrow for width in tile.widths)
+        slots = sum(1.0 if width == lanes else narrow for width in tile.widths)
         loads = tile.rows + len(tile.widths)
         rows = tile.rows + -tile.rows % problem.instruction.rows_at_once + problem.instruction.decoding
-        step = max(rows * vectors, loads * min(vectors, 1), _LATENCY) + _LOAD * loads
+        step = max(rows * slots, loads * min(slots, 1), _LATENCY) + _LOAD * loads
         steps, finish = problem.steps, _FINISH_VECTOR * tile.rows * len(tile.widths)
     tiles = math.ceil(problem.rows / tile.rows) * math.ceil(problem.columns / tile.columns)
     return tiles * (problem.runs * steps * step + finish + _FINISH_TILE)
+
+
+def gains_by_listing(target: Target, problem: Problem, tile: Tile, *, taps: int, needed: float, spared: float) -> bool:
+    """Whether tiles should list their taps, if they then do that share of them and stage so many pixels less a row."""
+    whole, tiles = cost(target, problem, tile), math.ceil(problem.rows / tile.rows)
+    listing = tiles * taps * (_LIST_TAP + _ENTER_TAP * math.ceil(problem.columns / tile.columns))
+    staging = problem.rows * spared * problem.runs * problem.steps / taps / target.lanes(I32) * _STAGE_VECTOR
+    return (whole * needed + listing) * _LEAST_GAIN < whole + staging
 
 
 def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
@@ -126,7 +143,8 @@ def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
     if isinstance(tile, BlockTile):
         return False
     is_shallow = len(tile.widths) == 1 and problem.runs * problem.steps <= _MOST_SHALLOW_STEPS
-    return isinstance(tile, DepthTile) or (is_shallow and problem.rows >= _LEAST_SHALLOW_ROWS)
+    is_narrow = isinstance(tile, DepthTile) and problem.columns <= VERY_FEW_COLUMNS
+    return is_narrow or (is_shallow and problem.rows >= _LEAST_SHALLOW_ROWS)
 
 
 def unrolled(problem: Problem, tile: Tile) -> Tile:
@@ -147,7 +165,7 @@ def work_of(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Di
 def _panel_shapes(target: Target, problem: Problem) -> Iterator[tuple[int, ...]]:
     lanes = target.lanes(I32)
     shapes: list[tuple[int, ...]] = [(_NARROWEST_VECTOR,)]
-    for count in range(1, 1 + _MOST_VECTORS):
+    for count in range(1, 1 + costs_of(target).most_vectors):
         shapes.append((lanes,) * count)
         if lanes // 2 >= _NARROWEST_VECTOR:
             shapes.append((lanes,) * (count - 1) + (lanes // 2,))
@@ -162,14 +180,24 @@ def _tiles(target: Target, problem: Problem, widths: tuple[int, ...]) -> Iterato
             yield instruction.tile(rows, widths)
 
 
-def _depth_tile_rows(target: Target, problem: Problem) -> int:
-    return min(_MOST_ROWS, problem.rows, target.registers // 2 // problem.columns)
+def _depth_shapes(target: Target, problem: Problem) -> Iterator[DepthTile]:
+    full, product = target.lanes(I32), problem.instruction.product
+    if problem.columns <= VERY_FEW_COLUMNS:
+        for lanes in dict.fromkeys((full, max(full // 2, _NARROWEST_VECTOR))):
+            yield DepthTile(product, 1, (problem.columns,), lanes=lanes)
+    if not costs_of(target).repeats_words or problem.columns % full == 0:
+        return
+    for together in (1 << bits for bits in range(full.bit_length() - 1)):
+        for columns in range(together, min(together * _MOST_DEPTH_VECTORS + 1, problem.columns + together), together):
+            if columns >= problem.columns or columns % _NARROWEST_VECTOR == 0:
+                widths = tuple(min(full, columns - first) for first in range(0, columns, full))
+                yield DepthTile(product, 1, widths, lanes=full // together, together=together)
 
 
-def _depth_tiles(target: Target, problem: Problem) -> Iterator[Tile]:
-    rows = _depth_tile_rows(target, problem)
-    for lanes in dict.fromkeys((target.lanes(I32), max(target.lanes(I32) // 2, _NARROWEST_VECTOR))):
-        yield DepthTile(problem.instruction.product, rows, (problem.columns,), lanes=lanes)
+def _depth_tiles(target: Target, problem: Problem, shape: DepthTile) -> Iterator[Tile]:
+    for rows in range(min(_MOST_ROWS, problem.rows), 0, -1):
+        if rows == 1 or problem.instruction.registers(rows, shape.columns // shape.together) < target.registers:
+            yield dataclasses.replace(shape, rows=rows, is_ragged=problem.steps % shape.lanes != 0)
 
 
 class Split(NamedTuple):
