@@ -90,3 +90,40 @@ def test_a_data_dependent_intermediate(load):
     run(interpreter, np.array([0, 1, 0, 1], bool))
     assert_array_equal(interpreter.get_tensor(found), [[1], [3]])
     assert list(interpreter.get_tensor_details()[found]["shape"]) == [2, 1]
+
+
+def composites():
+    """Two signatures. One squares x twice through one composite; in the other that is nested, and then negated."""
+    b = ModelBuilder()
+    square, outer, second = b.subgraph(), b.subgraph(), b.subgraph()
+
+    def row(make, **details):
+        return make((1,), signature=(-1,), **details)
+
+    def composite(graph, x, callee, **details):
+        options = {"name": "own", "decomposition_subgraph_index": callee.index, "composite_attributes": {}}
+        return graph.op("STABLEHLO_COMPOSITE", [x], row(graph.tensor, **details), **options)
+
+    negated = square.op("NEG", [row(square.input)], row(square.tensor))
+    square.output(square.op("SQUARE", [negated], row(square.tensor)))
+    outer.output(outer.op("NEG", [composite(outer, row(outer.input), square)], row(outer.tensor)))
+    b.output(composite(b, composite(b, row(b.input, name="x"), square), square, name="y"))
+    second.output(composite(second, row(second.input, name="x"), outer, name="y"))
+    b.signature("twice"), second.signature("nested")
+    return b.build()
+
+
+@pytest.mark.parametrize("preserve", [False, True])
+def test_tensors_inside_a_composite_are_those_of_its_last_call(load, preserve):
+    interpreter = load(composites(), experimental_preserve_all_tensors=preserve)
+    with pytest.raises(ValueError, match="Tensor data is null"):
+        interpreter.get_tensor(1, subgraph_index=1)
+    for length, key in enumerate(["twice", "nested", "twice", "nested"], 2):
+        x = sample(length)
+        interpreter.get_signature_runner(key)(x=x)
+        argument = x * x if key == "twice" else x
+        for index, expected in enumerate([argument, -argument, argument**2]):
+            assert_array_equal(interpreter.get_tensor(index, subgraph_index=1), expected, strict=True)
+            details = interpreter.get_tensor_details(1)[index]
+            assert (details["index"], list(details["shape"])) == (index, [length])
+    assert_array_equal(interpreter.get_tensor(2, subgraph_index=2), -(x**2))

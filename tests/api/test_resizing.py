@@ -14,6 +14,7 @@ from tests.support import api_models as models
 from tests.support.api_models import HIDDEN, X, Y, run, sample
 from tests.support.builder import ModelBuilder
 from tflite_shim import Interpreter
+from tflite_shim.compiled_model import CompiledModel, TensorBuffer
 from tflite_shim.runtime.loading import compilation
 from tflite_shim.runtime.running import executor, variants
 
@@ -193,3 +194,60 @@ def test_many_inputs_share_a_symbol_only_while_they_agree(compiled, load):
         values = [sample(length, seed=seed) for seed, length in enumerate(lengths)]
         assert_array_equal(run(interpreter, *values), 2 * np.concatenate(values))
     assert [len(dims.symbols_of(entry.graph.outputs[0].shape)) for entry in compiled] == [0, 1, 60]
+
+
+def needing_three(name):
+    """A model of open length that does not fit the stand-in 1, and what it gives."""
+    b = ModelBuilder()
+    x = b.input((1,), signature=(-1,), name="x")
+    y = b.tensor((3,), name="y")
+    if name == "TOPK_V2":
+        b.op(name, [x, b.constant(3)], [y, b.tensor((3,), "int32")])
+    else:
+        b.op(name, [b.op("NEG", [x], b.tensor((1,))), b.constant([0]), b.constant([3])], y)
+    b.output(y)
+    b.signature()
+    return b.build(), (lambda x: np.sort(x)[:-4:-1]) if name == "TOPK_V2" else (lambda x: -x[:3])
+
+
+@pytest.mark.parametrize("name", ["TOPK_V2", "SLICE"])
+def test_a_refusal_of_the_stand_in_sizes_waits_for_an_invoke(cache_folder, load, name):
+    content, expected = needing_three(name)
+    for _ in range(2):  # From the compiler, and then from the cache.
+        interpreter = load(content)
+        interpreter.set_tensor(X, sample(1))
+        assert all(details["shape"].size <= 1 for details in interpreter.get_tensor_details())
+        for each in (interpreter, copy.deepcopy(interpreter)):
+            with pytest.raises(RuntimeError, match=rf"\({name}\) failed to prepare"):
+                each.invoke()
+            assert_array_equal(run(each, sample(5)), expected(sample(5)))
+        for length in (2, 1):
+            interpreter.resize_tensor_input(X, [length])
+            with pytest.raises(RuntimeError, match=name):
+                interpreter.allocate_tensors()
+        model = CompiledModel.from_buffer(content)
+        (y,) = model.create_output_buffers(0)
+        with pytest.raises(RuntimeError, match=name):
+            model.run_by_index(0, model.create_input_buffers(0), [y])
+        model.run_by_index(0, [TensorBuffer.create_from_host_memory(sample(5))], [y])
+        assert_array_equal(y.read(3, np.float32), expected(sample(5)))
+
+
+def test_inputs_may_get_their_real_sizes_one_at_a_time(load):
+    b = ModelBuilder()
+    pair = [b.input((1, 1), signature=(-1, -1)) for _ in range(2)]
+    b.output(b.op("CONCATENATION", pair, b.tensor((2, 1)), axis=0))
+    interpreter = load(b.build())
+    for index in range(2):
+        interpreter.resize_tensor_input(index, [2, 3])
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(index, sample(2, 3, seed=index))
+    interpreter.invoke()
+    assert_array_equal(interpreter.get_tensor(2), np.vstack([sample(2, 3), sample(2, 3, seed=1)]))
+
+
+def test_what_no_size_would_mend_is_refused_at_once(load):
+    b = ModelBuilder()
+    b.output(b.op("ADD", [b.input((1, 2), signature=(-1, 2)), b.constant(sample(3))], b.tensor((1, 3))))
+    with pytest.raises(RuntimeError, match="not broadcastable"):
+        load(b.build())

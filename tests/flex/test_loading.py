@@ -19,7 +19,7 @@ from tests.support.export_models import DIGITS, run
 from tests.support.flex import assert_close, example_model, flex, flex_options, options_of_node
 from tests.support.modules import Compiled
 from tflite_shim import Interpreter, register_operator, unregister_operator
-from tflite_shim.file.dependencies import is_stateful, state_dependent
+from tflite_shim.file.dependencies import state_dependent, stateful
 from tflite_shim.file.flex_attributes import read_node_def
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer import flex as package
@@ -129,7 +129,7 @@ def test_an_operator_without_the_prefix_has_its_attributes_in_a_map(key):
     builder = Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     assert_close(Compiled(bytes(builder.Output())).run(feeds)[0], ANSWERS[key].outputs[0])
-    assert is_stateful(read_model(bytes(builder.Output())), 0) == key.startswith("Random")
+    assert bool(stateful(read_model(bytes(builder.Output())), [0])) == key.startswith("Random")
 
 
 def test_a_custom_operator_that_only_shares_a_name_is_not_taken_for_tensorflow_s():
@@ -158,7 +158,7 @@ def test_the_operators_with_state_are_known_to_have_it():
             word in example.name for word in ("Resource", "Variable", "Table", "Random", "Multinomial", "TruncatedN")
         )
         has_state &= not example.name.startswith(stateless)
-        assert is_stateful(model, 0) == has_state, key
+        assert bool(stateful(model, [0])) == has_state, key
         assert not has_state or state_dependent(model, 0) >= set(model.subgraphs[0].outputs), key
 
 

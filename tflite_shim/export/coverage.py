@@ -79,7 +79,7 @@ def _without_ones(shapes: Shapes, places: Collection[Place], stand_in: int) -> S
 class _Planner:
     def __init__(self, model: Model, entry: Entry, target: Target) -> None:
         self._model, self._entry, self._target = model, entry, target
-        resizable = entry.inputs + entry.variables
+        resizable = entry.resizable
         self._stored = tuple(info.shape for info in resizable)
         self._axes = tuple(tuple(sorted(info.dynamic_axes & {*range(len(info.shape))})) for info in resizable)
         self._places = [(position, axis) for position, axes in enumerate(self._axes) for axis in axes]

@@ -12,6 +12,7 @@ from iree_core.compiler.emit.c.syntax import indented, literal, string_literal
 from iree_core.vm.module import Module
 from iree_core.vm.types import F32
 from tflite_shim.file.records import Model
+from tflite_shim.file.state import first_value
 from tflite_shim.file.tensor_types import STORED_BITS
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.interface import Entry, TensorInfo
@@ -119,6 +120,7 @@ class _Writer:
             "quantized_dimension": info.quantized_dimension,
             "state_slot": self._slot(f"tensor:{entry.subgraph}:{info.number}") if info in entry.variables else -1,
             "is_variable": int(info.is_variable),
+            "first_value": first_value(info.type, zero_points),
         }
 
     def _variant(self, name: str) -> Mapping[str, object]:

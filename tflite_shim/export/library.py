@@ -121,7 +121,7 @@ class _ExportedModel:
 
     def _refuse_tensor_types(self) -> None:
         for entry in interface.decode(self._module.attributes[interface.ATTRIBUTE]).entries.values():
-            for info in entry.inputs + entry.variables + entry.outputs:
+            for info in entry.resizable + entry.outputs:
                 if info.type not in description.TENSOR_TYPES:
                     raise self._refusal(f"the C library cannot pass {info.name!r}, a tensor of type {info.type}")
 

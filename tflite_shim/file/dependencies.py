@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from tflite_shim.file.composites import decompositions, inner_number
 from tflite_shim.file.records import Model, Operator, Subgraph
 from tflite_shim.file.state import state_tensors
 
@@ -27,39 +28,48 @@ _FLEX_OPERATORS_BY_EFFECT = {
 """How the names of the Flex operators begin that act on state as that operator does. The first match counts."""
 
 
-def intermediates(subgraph: Subgraph) -> list[int]:
-    """The tensors with values that operators write, but for inputs, outputs and variables."""
-    written = {index for operator in subgraph.operators for index in operator.outputs}
-    handles = {
-        index for each in subgraph.operators if each.name in ("VAR_HANDLE", "HASHTABLE") for index in each.outputs
-    }
-    return [
-        index
-        for index in sorted(written.difference(subgraph.inputs, subgraph.outputs, handles))
-        if subgraph.tensors[index].type not in ("RESOURCE", "VARIANT") and not subgraph.tensors[index].is_variable
-    ]
+def intermediates(model: Model, subgraph: int) -> list[int]:
+    """The tensors with values that operators write, but for inputs, outputs and variables.
+
+    Those inside its composites follow, under their inner numbers.
+    """
+    graph = model.subgraphs[subgraph]
+    return [*sorted(_values(graph).difference(graph.inputs, graph.outputs)), *_inner_tensors(model, graph.operators)]
 
 
 def state_dependent(model: Model, subgraph: int) -> set[int]:
     """The tensors that a second run on the same inputs might not reproduce."""
     readers, graph = _state_readers(model), model.subgraphs[subgraph]
     if uses_files(model, subgraph):  # There must be no second run.
-        return set(range(len(graph.tensors)))
+        return {*range(len(graph.tensors)), *_inner_tensors(model, graph.operators)}
     found = state_tensors(graph)
     for operator in graph.operators:
         if not found.isdisjoint(operator.inputs) or _uses(model, operator, readers, {subgraph}):
-            found.update(operator.outputs)
+            found.update(operator.outputs, _inner_tensors(model, (operator,)))
     return found
 
 
-def is_stateful(model: Model, subgraph: int) -> bool:
-    """Whether a run reads or writes anything that outlasts it, other than what is set once."""
+def stateful(model: Model, subgraphs: Iterable[int]) -> set[int]:
+    """Those of which a run reads or writes anything that outlasts it, other than what is set once."""
     names = _state_readers(model).union(_WRITER_OF_WHAT_IT_READS.values(), [_FILE_ACCESS])
-    return _subgraph_uses(model, subgraph, names, set())
+    return {subgraph for subgraph in subgraphs if _subgraph_uses(model, subgraph, names, set())}
 
 
 def uses_files(model: Model, subgraph: int) -> bool:
     return _FILE_ACCESS in _effects_within(model, subgraph)
+
+
+def _values(subgraph: Subgraph) -> set[int]:
+    """Its inputs and what its operators write, but for handles, lists and variables."""
+    makers = (each for each in subgraph.operators if each.name not in ("VAR_HANDLE", "HASHTABLE"))
+    held = {*subgraph.inputs, *(index for operator in makers for index in operator.outputs)}
+    tensors = subgraph.tensors
+    return {i for i in held if tensors[i].type not in ("RESOURCE", "VARIANT") and not tensors[i].is_variable}
+
+
+def _inner_tensors(model: Model, operators: tuple[Operator, ...]) -> list[int]:
+    called = sorted(decompositions(model, operators))
+    return [inner_number(each, index) for each in called for index in sorted(_values(model.subgraphs[each]))]
 
 
 def _effect(operator: Operator) -> str:

@@ -1,11 +1,28 @@
-"""Which tensors of a subgraph keep what an operator writes into them from one invoke to the next."""
+"""Which tensors keep what an operator writes into them from one invoke to the next, and how they start."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from tflite_shim.file.records import Subgraph
 
 BASIC_LSTM_STATES = (1, 4)
 """The positions of the inputs that a basic LSTM overwrites, whether or not they are variables."""
+
+
+def variable_tensors(subgraph: Subgraph) -> list[int]:
+    """Those that do not live in an input."""
+    inputs = set(subgraph.inputs)
+    return [index for index, tensor in enumerate(subgraph.tensors) if tensor.is_variable and index not in inputs]
+
+
+def resizable_tensors(subgraph: Subgraph) -> list[int]:
+    return [*subgraph.inputs, *variable_tensors(subgraph)]
+
+
+def first_value(type_name: str, zero_points: Sequence[int]) -> int:
+    """What each element of a variable tensor starts as."""
+    return zero_points[0] if type_name == "INT8" and zero_points else 0
 
 
 def state_tensors(subgraph: Subgraph) -> set[int]:

@@ -16,7 +16,9 @@ from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import RESOURCE
-from tflite_shim.file.records import Model, Operator, Subgraph
+from tflite_shim.file.composites import place_of
+from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
+from tflite_shim.file.state import resizable_tensors
 from tflite_shim.importer.calls import inlined_size, reachable_operators
 from tflite_shim.importer.registry import Converter, converters_for
 from tflite_shim.importer.resources import VariableIsResized
@@ -38,7 +40,7 @@ class Request(NamedTuple):
     """Which subgraph to import, and how.
 
     `shapes` and `dynamic` (the symbolic axes) have an item for each of `resizable_tensors`; None means the stored
-    shapes, all static. `outputs` are tensor indices; None means the subgraph's own.
+    shapes, all static. `outputs` are tensor indices or inner numbers; None means the subgraph's own.
     """
 
     name: str = "main"
@@ -46,12 +48,6 @@ class Request(NamedTuple):
     shapes: tuple[tuple[int, ...], ...] | None = None
     dynamic: tuple[tuple[int, ...], ...] | None = None
     outputs: tuple[int, ...] | None = None
-
-
-def resizable_tensors(subgraph: Subgraph) -> list[int]:
-    """The inputs, then the variable tensors."""
-    variables = (i for i, tensor in enumerate(subgraph.tensors) if tensor.is_variable and i not in subgraph.inputs)
-    return [*subgraph.inputs, *variables]
 
 
 @progress.stage("reading operators")
@@ -83,21 +79,27 @@ def _import(entry_scope: EntryScope, request: Request) -> EntryPoint:
             initial_inputs[position] = constant
     variables = [entry_scope.variable(request.subgraph, index, shape) for index, shape in shaped[count:]]
     scope = Scope(entry_scope, request.subgraph)
+    outputs = [place_of(number, -1) for number in (subgraph.outputs if request.outputs is None else request.outputs)]
+    entry_scope.shows_composites = any(inner >= 0 for inner, _ in outputs)
     arguments = _with_shared_dims(builder)
     entry_scope.given_inputs.update(value for position, value in enumerate(arguments) if position not in initial_inputs)
     try:
         scope.run(arguments)
     except BrokenCheck as error:
         if error.check is None:
+            has_guards = any(check.is_guard for check in builder.assumptions.checks.values())
+            error.holds_for_any_size = any(request.dynamic or ()) and not has_guards
             raise
         raise RefusedShapes(
             EntryPoint(request.name, builder.graph, builder.assumptions, variables), error.check
         ) from None
-    outputs = subgraph.outputs if request.outputs is None else request.outputs
-    builder.graph.outputs = [scope.output(index) for index in outputs]
+    sources = [(scope if inner < 0 else entry_scope.last_calls[inner], index) for inner, index in outputs]
+    builder.graph.outputs = [source.output(index) for source, index in sources]
     if any(value.dtype == RESOURCE for value in builder.graph.inputs + builder.graph.outputs):
         raise CompileError("A resource cannot be an input or an output of a model.")
-    reflection = _reflection(subgraph, (*subgraph.inputs, *outputs))
+    reflection = _reflection(
+        [subgraph.tensors[index] for index in subgraph.inputs] + [each.subgraph.tensors[i] for each, i in sources]
+    )
     varying = entry_scope.ranks.varying
     ranks = {
         i: builder.kept_dim(varying[value].rank) for i, value in enumerate(builder.graph.outputs) if value in varying
@@ -154,9 +156,8 @@ def _with_shared_dims(builder: GraphBuilder) -> list[Value]:
     return [builder.reshape(value, [shared.get(dim, dim) for dim in value.shape]) for value in inputs]
 
 
-def _reflection(subgraph: Subgraph, indices: tuple[int, ...]) -> dict[str, str]:
+def _reflection(tensors: list[Tensor]) -> dict[str, str]:
     """An item for each input and then each output."""
-    tensors = [subgraph.tensors[index] for index in indices]
     return {
         "tfl.io.names": ";".join(tensor.name.replace("%", "%25").replace(";", "%3B") for tensor in tensors),
         "tfl.io.types": ";".join(tensor.type for tensor in tensors),

@@ -16,9 +16,9 @@ from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.core import AssignVariable, ReadVariable, Reshape, Variable
-from iree_core.dtypes import I8, RESOURCE, dtype_name
+from iree_core.dtypes import RESOURCE, dtype_name
 from tflite_shim.file.records import Model, Operator
-from tflite_shim.file.state import state_tensors
+from tflite_shim.file.state import first_value, state_tensors
 from tflite_shim.importer.branches import choose
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.compact import CompactMatrix, compact_matrix, dequantized_matrix
@@ -45,6 +45,8 @@ class EntryScope:
     variables: dict[tuple[int, int], Variable] = field(default_factory=dict)
     resource_keys: dict[Value, str] = field(default_factory=dict)
     given_inputs: set[Value] = field(default_factory=set)  # Those that hold nothing but what the caller sets.
+    shows_composites: bool = False  # Whether tensors inside them are wanted, and so `last_calls` is kept.
+    last_calls: dict[int, Scope] = field(default_factory=dict)  # By subgraph, but for those in loops and branches.
     _state_tensors: dict[int, set[int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -63,7 +65,7 @@ class EntryScope:
             held = TensorType(dtype, tensor.shape if shape is None else shape, quant)
             self.builder.checker.require(not held.on_host, "variable tensor {} is {}", index, held)
             self.builder.check_size(held)
-            fill = held.zero_point & 0xFF if dtype == I8 else 0
+            fill = first_value(tensor.type, [held.zero_point]) & 0xFF
             self.variables[subgraph, index] = Variable(f"tensor:{subgraph}:{index}", held, fill, input)
         return self.variables[subgraph, index]
 
@@ -107,6 +109,8 @@ class Scope:
             checker.reject("subgraphs nest deeper than {}", limits.MAX_NESTING)
         callee = Scope(self.entry_scope, index, active)
         callee.run(arguments)
+        if self.entry_scope.shows_composites and not self.builder.assumptions.is_conditional:
+            self.entry_scope.last_calls[index] = callee
         return [callee.output(tensor) for tensor in callee.subgraph.outputs]
 
     def value(self, index: int) -> Value:

@@ -28,8 +28,9 @@ from tflite_shim.file.flex_attributes import read_node_def
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.file.reader import read_model
 from tflite_shim.file.records import Model
+from tflite_shim.file.state import resizable_tensors
 from tflite_shim.file.versions import check_operator_versions
-from tflite_shim.importer.entry import Request, import_entry, resizable_tensors
+from tflite_shim.importer.entry import Request, import_entry
 from tflite_shim.importer.registry import converters
 
 CPUS = ("x86-64-v2", "x86-64-v3", "x86-64-v4+avx512vnni", "aarch64", "aarch64+dotprod")

@@ -25,6 +25,8 @@ def composite(c: Conversion) -> Sequence[Value]:
         from tflite_shim.importer.genai import attention
 
         if (attended := attention.composite(c)) is not None:
+            if c.scope.entry_scope.shows_composites:
+                c.scope.call(c.options.decomposition_subgraph_index, c.inputs(outputs=None))
             return [attended]
     return c.scope.call(c.options.decomposition_subgraph_index, c.inputs(outputs=None))
 

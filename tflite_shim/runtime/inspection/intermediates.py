@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from iree_core.errors import ShapeError
 from tflite_shim.file.dependencies import intermediates, state_dependent
 from tflite_shim.runtime._fast_path import Lock
-from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, describe_tensor
+from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, describe_tensors
 from tflite_shim.runtime.running.executor import Executor
 from tflite_shim.runtime.running.session import Session
 from tflite_shim.runtime.running.workspace import Workspace
@@ -51,7 +51,7 @@ class Intermediates:
 
     def _infer_shapes(self, shapes: Shapes) -> dict[int, Shape]:
         model = self._program.model
-        entry = self._entry_for(intermediates(model.subgraphs[self._session.entry.subgraph]))
+        entry = self._entry_for(intermediates(model, self._session.entry.subgraph))
         with self._program.compiling():
             from tflite_shim.runtime.loading.compilation import infer_shapes
 
@@ -75,18 +75,17 @@ class Intermediates:
         lost = state_dependent(model, entry.subgraph)
         if index in lost:
             raise ValueError(
-                f"Tensor data is null: tensor {index} depends on state that the last invoke has changed, so it cannot "
+                "Tensor data is null: the tensor depends on state that the last invoke has changed, so it cannot "
                 "be worked out again. Create the interpreter with experimental_preserve_all_tensors=True to keep it."
             )
         wanted = {index, *(info.number for info in (self._probe.entry.outputs if self._probe else ()))}
         if len(wanted) > _MAX_SINGLED_OUT:
-            wanted.update(set(intermediates(model.subgraphs[entry.subgraph])) - lost)
+            wanted.update(set(intermediates(model, entry.subgraph)) - lost)
         return self._entry_for(wanted)
 
     def _entry_for(self, indices: Iterable[int]) -> Entry:
         entry = self._session.entry
-        subgraph = self._program.model.subgraphs[entry.subgraph]
-        return entry._replace(outputs=tuple(describe_tensor(subgraph, index) for index in sorted(indices)))
+        return entry._replace(outputs=describe_tensors(self._program.model, entry.subgraph, sorted(indices)))
 
     def _run(self, probe: Session) -> None:
         for slot, shape in zip(probe.resizable, self._session.allocated_shapes, strict=True):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from iree_core.errors import ShapeError
 from iree_core.hal.buffers import Buffer
-from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, Signature, describe_tensor
+from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, Signature, describe_tensors
 from tflite_shim.runtime.running.executor import Executor, Preview
 from tflite_shim.runtime.running.loans import Loan
 from tflite_shim.runtime.running.overlaps import unsafe_outputs
@@ -172,8 +172,7 @@ def signature_ports(workspace: Workspace) -> dict[str, SignaturePorts]:
         entry = entries[subgraph]
         named = {index for signature in group.values() for index in signature.outputs.values()}
         if program.can_compile and (hidden := sorted(named - {info.number for info in entry.outputs})):
-            extra = [describe_tensor(program.model.subgraphs[subgraph], index) for index in hidden]
-            entry = entry._replace(outputs=(*entry.outputs, *extra))
+            entry = entry._replace(outputs=entry.outputs + describe_tensors(program.model, subgraph, hidden))
         calls = BufferCalls(workspace, entry)
         for key, (_, inputs, outputs) in group.items():
             sides = [ports_of(inputs.items(), entry.inputs), ports_of(outputs.items(), entry.outputs)]

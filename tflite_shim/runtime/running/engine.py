@@ -10,7 +10,7 @@ from iree_core.hal.device import Device
 from tflite_shim.file.dependencies import intermediates
 from tflite_shim.runtime import forks
 from tflite_shim.runtime._fast_path import Lock
-from tflite_shim.runtime.loading.interface import Entry, describe_tensor
+from tflite_shim.runtime.loading.interface import Entry, describe_tensors
 from tflite_shim.runtime.loading.program import Program
 from tflite_shim.runtime.running.executor import Executor
 from tflite_shim.runtime.running.session import Session
@@ -66,6 +66,5 @@ class Engine:
         if not (self.settings.preserve_all and entry.has_intermediates):
             keep_inputs = entry.has_intermediates and self.program.can_compile
             return Session(self.lock, Executor(self.workspace, entry), keep_inputs)
-        subgraph = self.program.model.subgraphs[entry.subgraph]
-        kept = tuple(describe_tensor(subgraph, index) for index in intermediates(subgraph))
+        kept = describe_tensors(self.program.model, entry.subgraph, intermediates(self.program.model, entry.subgraph))
         return Session(self.lock, Executor(self.workspace, entry._replace(outputs=entry.outputs + kept)))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from iree_core.hal.buffers import Buffer
+from tflite_shim.file.state import first_value
 from tflite_shim.runtime._fast_path import FastSlot
 from tflite_shim.runtime.element_types import element_type
 from tflite_shim.runtime.loading.interface import Shape, TensorInfo
@@ -80,7 +81,7 @@ class Slot(FastSlot):
 
     def reset(self) -> None:
         """Gives a variable its initial contents."""
-        self.view()[...] = self.info.zero_points[0] if self.info.type == "INT8" and self.info.zero_points else 0
+        self.view()[...] = first_value(self.info.type, self.info.zero_points)
 
     def make_spare(self) -> None:
         """A place for the value that the last run saw. The fast path fills it, or trades places with it."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import operator
 import warnings
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tflite_shim.file.composites import decompositions, inner_number
 from tflite_shim.file.constants import constant_array, packed_values
 from tflite_shim.runtime.element_types import element_type
 from tflite_shim.runtime.inspection.details import Details, tensor_details
@@ -32,6 +34,7 @@ class Tensors:
         self._workspace, self._sessions, self._compress_zero_points = workspace, sessions, compress_zero_points
         self._loaded = workspace.program  # It still describes the tensors after constants have been set.
         self._intermediates: dict[Session, Intermediates] = {}
+        self._callers: dict[int, list[Session]] | None = None  # By a composite's subgraph.
 
     def count(self, subgraph: int) -> int:
         count = self._loaded.interface.subgraph_count
@@ -44,10 +47,11 @@ class Tensors:
     def details(self, subgraph: int, index: int) -> Details:
         if slot := self._slot(subgraph, index):
             return tensor_details(slot.info, slot.shape, None, self._compress_zero_points)
-        info, session = self._describe(subgraph, index), self._sessions.get(subgraph)
-        shape = None
-        if session is not None and session.is_allocated and not info.is_constant:
-            shape = self._intermediates_of(session).shape(index)
+        info, shape, (session, number) = self._describe(subgraph, index), None, self._owner(subgraph, index)
+        if session is not None and number in session.slots:
+            shape = session.slots[number].shape
+        elif session is not None and session.is_allocated and not info.is_constant:
+            shape = self._intermediates_of(session).shape(number)
         sparsity = self._stored(subgraph, index).sparsity
         return tensor_details(info, info.shape if shape is None else shape, sparsity, self._compress_zero_points)
 
@@ -101,6 +105,19 @@ class Tensors:
             raise ValueError(f"Invalid tensor index {index} exceeds max tensor index {count}")
         return self._sessions[subgraph].slots.get(operator.index(index)) if subgraph in self._sessions else None
 
+    def _owner(self, subgraph: int, index: int) -> tuple[Session | None, int]:
+        """The session that computes a tensor, and its number there. In a composite, that is the last to have run."""
+        if subgraph in self._sessions:
+            return self._sessions[subgraph], operator.index(index)
+        if self._callers is None:
+            model, callers = self._loaded.model, defaultdict(list)
+            for each, session in self._sessions.items():
+                for decomposition in decompositions(model, model.subgraphs[each].operators):
+                    callers[decomposition].append(session)
+            self._callers = callers
+        last = max(self._callers.get(subgraph, ()), key=lambda each: (each.newest_run, each.is_allocated), default=None)
+        return last, inner_number(subgraph, operator.index(index))
+
     def _before_read(self, session: Session, slot: Slot) -> None:
         if not slot.is_input:
             session.requests.before_read(session)
@@ -141,15 +158,17 @@ class Tensors:
         return describe_tensor(self._loaded.model.subgraphs[subgraph], operator.index(index))
 
     def _unslotted(self, subgraph: int, index: int) -> NDArray[Any]:
-        tensor, session = self._stored(subgraph, index), self._sessions.get(subgraph)
+        tensor, (session, number) = self._stored(subgraph, index), self._owner(subgraph, index)
         constant = packed_values(tensor) if tensor.sparsity else constant_array(tensor)
         if constant is not None:
             return constant if constant.dtype.hasobject else constant.view(element_type(tensor.type))
         if session is None or tensor.type in ("RESOURCE", "VARIANT"):
-            raise ValueError(f"Tensor data is null: tensor {index} of subgraph {subgraph} has no value to read.")
+            cause = "Only a signature's tensors and its composites' are kept" if session is None else "It is a handle"
+            raise ValueError(f"Tensor data is null: tensor {index} of subgraph {subgraph} has no value. {cause}.")
         if not session.last_run:
             raise ValueError(f"{NO_DATA}, and then invoke(): tensor {index} is an intermediate one.")
         session.requests.before_read(session)
-        value = self._intermediates_of(session).read(operator.index(index))
+        kept: Slot | None = session.slots.get(number)
+        value = kept.view().copy() if kept else self._intermediates_of(session).read(number)
         value.flags.writeable = False
         return value

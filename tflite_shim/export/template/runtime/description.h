@@ -22,6 +22,7 @@ typedef struct {
   int quantized_dimension;
   int state_slot;  // A variable's place in the interpreter's state, or -1.
   int is_variable;  // A variable that is also an input has no such place: it lives in the input's buffer.
+  int first_value;  // Of each byte of a variable.
 } shim_tensor_info;
 
 // The module's exports for one subgraph and one family of shapes.

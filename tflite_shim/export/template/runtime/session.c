@@ -151,7 +151,7 @@ static void reset_variable_inputs(shim_session* session) {
   for (int position = 0; position < session->entry->inputs.size; ++position) {
     TfLiteTensor* input = &resizable(session, position)->fields;
     if (!input->is_variable || !input->data.data) continue;
-    memset(input->data.data, input->type == kTfLiteInt8 ? input->params.zero_point : 0, input->bytes);
+    memset(input->data.data, resizable(session, position)->info->first_value, input->bytes);
   }
 }
 
