@@ -7,7 +7,7 @@ WHEEL_TOOLS := $(VENV)-wheels
 NATIVE := setup.py iree_core/hal/native/build.py $(wildcard */*/native/*.[ch])
 KERNEL_TESTS := tests/operators tests/compiler/kernels tests/compiler/passes tests/compiler/test_random_graphs.py
 
-.PHONY: demo test test-x86 test-aarch64 test-llvmlite kernel-diff fuzz lint wheels clean
+.PHONY: demo test test-x86 test-aarch64 test-windows test-llvmlite kernel-diff fuzz lint wheels clean
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/python tools/demo.py
@@ -23,6 +23,10 @@ test-x86: $(VENV)/dev.stamp
 test-aarch64: $(VENV)/dev.stamp
 	QEMU_CPU=neoverse-n1 tools/aarch64_python.sh -m pytest -q --one-in 23 $(KERNEL_TESTS) $(ARGS)
 	QEMU_CPU=cortex-a53 tools/aarch64_python.sh -m pytest -q --one-in 37 $(KERNEL_TESTS) $(ARGS)
+
+# All the tests, on a Windows Python under Wine.
+test-windows: $(WHEEL_TOOLS)/stamp
+	$(WHEEL_TOOLS)/bin/python -m tools.windows_python -m pytest -q -n auto $(ARGS)
 
 # A sample on each older release of llvmlite that we accept.
 test-llvmlite: $(VENV)/dev.stamp
@@ -44,15 +48,16 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/windows
 	$(BIN)/lint-imports
 
-# For x86-64 and AArch64, and for each Python that PYTHON names. Then the stand-ins.
+# For Linux, Windows and macOS, and every Python. Then the stand-ins.
 wheels: $(WHEEL_TOOLS)/stamp
-	$(WHEEL_TOOLS)/bin/python tools/build_wheels.py --output "$(DIST)" $(PYTHON)
+	$(WHEEL_TOOLS)/bin/python tools/build_wheels.py --output "$(DIST)" $(ARGS)
 	$(WHEEL_TOOLS)/bin/python stand-ins/build.py "$(DIST)"
 
 clean:
-	rm -rf $(VENV) $(VENV)-* build dist *.egg-info iree_core/hal/*.so tflite_shim/runtime/*.so
+	rm -rf $(VENV) $(VENV)-* build dist *.egg-info $(foreach kind,so pyd,iree_core/hal/*.$(kind) tflite_shim/runtime/*.$(kind))
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -66,6 +71,6 @@ $(VENV)/dev.stamp: pyproject.toml $(NATIVE) | $(BIN)/python
 	touch $@
 
 $(WHEEL_TOOLS)/stamp: tools/wheel-requirements.txt
-	test -e $(WHEEL_TOOLS)/bin/pip || $(firstword $(PYTHON)) -m venv $(WHEEL_TOOLS)
+	test -e $(WHEEL_TOOLS)/bin/pip || $(PYTHON) -m venv $(WHEEL_TOOLS)
 	$(WHEEL_TOOLS)/bin/python -m pip install -q -r $<
 	touch $@

@@ -32,7 +32,10 @@ LABEL = "shim"
 PACKAGE = '''\
 """A stand-in for {name}, whose modules are tflite-shim's."""
 
+from tflite_shim.api.aliases import stand_in_for
+
 __version__ = "{version}"
+stand_in_for(__name__)
 '''
 
 MODULE = '''\

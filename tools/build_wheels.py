@@ -1,110 +1,112 @@
-"""Builds manylinux wheels of tflite-shim, for both architectures, on either. `make wheels` installs what it needs.
+"""Builds tflite-shim's wheels for every system, on Linux. `make wheels` installs what it needs.
 
-Zig's C compiler brings the headers and symbol tables of old glibc releases for each architecture, so the wheels need
-no container and do not depend on this machine's C library.
+Zig's C compiler brings the headers and symbol tables of each system, so the wheels need no container or SDK. They use
+Python's stable ABI, so one serves every version.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
 import os
+import re
 import shlex
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-import ziglang
+import numpy
 
 ROOT = Path(__file__).resolve().parents[1]
-ARCHITECTURES = ("x86_64", "aarch64")
-GLIBC = "2.28"  # That of NumPy's wheels.
-
-_DESCRIBE_PYTHON = """
-import json, sys, sysconfig
-print(json.dumps([sys.executable, *sysconfig.get_config_vars("INCLUDEPY", "EXT_SUFFIX", "MULTIARCH")]))
-"""
+OLDEST_PYTHON = "cp310"
 
 
-@dataclass(frozen=True)
-class Python:
-    executable: str
-    headers: str
-    extension_suffix: str
-    multiarch: str  # As in "x86_64-linux-gnu".
+class Platform(NamedTuple):
+    zig_target: str
+    uv_name: str
+    tag: str
 
 
-def run(*command: str | Path, **variables: str) -> str:
-    """Gives what the command printed. If it fails, that ends the build."""
+# The glibc is that of NumPy's wheels, and macOS 12 is the first to tell its CPU's features.
+PLATFORMS = {
+    "linux-x86_64": Platform("x86_64-linux-gnu.2.28", "x86_64-manylinux_2_28", "linux_x86_64"),
+    "linux-aarch64": Platform("aarch64-linux-gnu.2.28", "aarch64-manylinux_2_28", "linux_aarch64"),
+    "windows": Platform("x86_64-windows-gnu", "x86_64-pc-windows-msvc", "win_amd64"),
+    "macos": Platform("aarch64-macos.12.0", "aarch64-apple-darwin", "macosx_12_0_arm64"),
+}
+
+
+def run(module: str, *arguments: str | Path, **variables: str) -> None:
+    """If the module's command fails, that ends the build."""
     tools = os.path.dirname(sys.executable)  # auditwheel looks for patchelf on the PATH.
     environment = {**os.environ, "PATH": os.environ["PATH"] + os.pathsep + tools, **variables}
-    try:
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    except OSError as error:
-        sys.exit(f"Cannot run {command[0]}: {error.strerror}")
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{done.stdout}{done.stderr}\nThis failed: {shlex.join(map(str, command))}")
-    return done.stdout
+        sys.exit(f"{done.stdout}{done.stderr}\nThis failed: {shlex.join(command)}")
 
 
-def describe(name: str) -> Python:
-    python = Python(*json.loads(run(name, "-c", _DESCRIBE_PYTHON)))
-    if not Path(python.headers, "Python.h").exists():
-        sys.exit(f"{name} has no C headers in {python.headers}. Debian and Ubuntu have them in python3-dev.")
-    return python
+def describe_python(platform: Platform, folder: Path) -> None:
+    """Lays out what setup.py needs of that system's Python and NumPy."""
+    own_headers, headers = Path(sysconfig.get_path("include")), folder / "include"
+    if not (own_headers / "Python.h").exists():
+        sys.exit(f"This Python has no C headers in {own_headers}. Debian and Ubuntu have them in python3-dev.")
+    shutil.copytree(own_headers, headers)
+    shutil.copy(ROOT / "tools/pyconfig.h", headers)
+    options = ["--python", sys.executable, "--python-platform", platform.uv_name, "--only-binary=:all:"]
+    run("uv", "pip", "install", *options, "--target", folder / "packages", f"numpy=={numpy.__version__}")
+    shutil.copytree(folder / "packages/numpy/_core/include", headers, dirs_exist_ok=True)
+    if "windows" in platform.zig_target:
+        write_import_library(headers, folder / "libs")
 
 
-def compiler_variables(python: Python, architecture: str, scratch: Path) -> dict[str, str]:
-    """Makes setuptools build for `architecture`. Python's and NumPy's headers describe the same ABI on both."""
-    triple = f"{architecture}-linux-gnu"
-    zig = Path(ziglang.__file__).with_name("zig")
-    compiler = shlex.join([str(zig), "cc", "-target", f"{triple}.{GLIBC}"])
-    # Debian's pyconfig.h includes a file of the target's, and has installed only the host's.
-    headers = Path(python.headers)
-    (scratch / triple).mkdir()
-    (scratch / triple / headers.name).symlink_to(headers.parent / python.multiarch / headers.name)
-    return {
-        "CC": compiler,
-        "LDSHARED": f"{compiler} -shared -s",
-        "CFLAGS": f"-DNDEBUG -fno-strict-overflow -I{shlex.quote(str(scratch))}",
-        "CPPFLAGS": "",
-        "LDFLAGS": "",
-        "SETUPTOOLS_EXT_SUFFIX": python.extension_suffix.replace(python.multiarch, triple),
-    }
+def write_import_library(headers: Path, folder: Path) -> None:
+    """Tells the linker that python3.dll has what the headers declare. Only what is used gets imported."""
+    text = "".join(header.read_text(encoding="utf-8") for header in headers.glob("*.h"))
+    functions = re.findall(r"PyAPI_FUNC\([^)]*\)\s*(?:_Py_NO_RETURN\s+)?(_?Py\w+)", text)
+    functions += re.findall(r"_Py\w+_SizeT", text)  # Macros give some functions these names.
+    variables = [f"{name} DATA" for name in re.findall(r"PyAPI_DATA\([^)]*\)\s*(_?Py\w+)", text)]
+    folder.mkdir()
+    definition = folder / "python3.def"
+    definition.write_text("\n".join(["LIBRARY python3.dll", "EXPORTS", *sorted({*functions, *variables})]), "utf-8")
+    run("ziglang", "dlltool", "-m", "i386:x86-64", "-d", definition, "-l", folder / "python3.lib")
 
 
-def build_wheel(python: Python, architecture: str, sdist: Path, output: Path) -> None:
+def build_wheel(platform: Platform, sdist: Path, output: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        pip = [sys.executable, "-m", "pip", "--python", python.executable]
-        platform = f"--config-settings=--build-option=--plat-name=linux_{architecture}"
-        variables = compiler_variables(python, architecture, scratch)
-        run(*pip, "wheel", "--no-deps", platform, "--wheel-dir", scratch, sdist, **variables)
+        describe_python(platform, scratch / "python")
+        shutil.unpack_archive(sdist, scratch / "source")
+        (source,) = (scratch / "source").iterdir()
+        tags = f"-C--build-option=--plat-name={platform.tag} --py-limited-api={OLDEST_PYTHON}"
+        variables = {"TFLITE_SHIM_ZIG_TARGET": platform.zig_target, "TFLITE_SHIM_TARGET_PYTHON": f"{scratch}/python"}
+        run("build", "--wheel", "--no-isolation", "--skip-dependency-check", tags, "-o", scratch, source, **variables)
         (wheel,) = scratch.glob("*.whl")
-        run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", output, wheel)
+        if "linux" in platform.zig_target:
+            run("auditwheel", "repair", "--wheel-dir", output, wheel)
+        else:
+            shutil.copy(wheel, output)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pythons", nargs="+", metavar="PYTHON", help="each gets wheels of its own")
+    parser.add_argument("--only", choices=PLATFORMS, nargs="+", default=list(PLATFORMS))
     parser.add_argument("--output", type=Path, required=True, metavar="FOLDER")
     arguments = parser.parse_args()
-    pythons = [describe(name) for name in arguments.pythons]
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(ARCHITECTURES)) as pool:
-        # Building from a source archive keeps what a checkout has built for itself out of the wheels.
-        run(sys.executable, "-m", "build", "--sdist", "--outdir", folder, ROOT)
-        (sdist,) = Path(folder).glob("*.tar.gz")
-        builds = [
-            pool.submit(build_wheel, python, architecture, sdist, arguments.output)
-            for python in pythons
-            for architecture in ARCHITECTURES
-        ]
-        for build in builds:
-            build.result()
-    print(*sorted(arguments.output.glob("tflite_shim-*.whl")), sep="\n")
+    output = arguments.output
+    for earlier in output.glob("tflite_shim-*"):  # An installer would prefer one that names a version of Python.
+        earlier.unlink()
+    # Building from a source archive keeps what a checkout has built for itself out of the wheels. It stays in the
+    # folder: where no wheel fits, an installer then builds it or fails, and does not turn to the real TFLite.
+    run("build", "--sdist", "--no-isolation", "--skip-dependency-check", "-o", output, ROOT)
+    (sdist,) = output.glob("tflite_shim-*.tar.gz")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda name: build_wheel(PLATFORMS[name], sdist, output), arguments.only))
+    print(*sorted(output.glob("tflite_shim-*")), sep="\n")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
+from array import array
 from collections.abc import Sequence
-from struct import Struct
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,17 +21,20 @@ ALIGNMENT = 64
 _MIN_USED_FRACTION = 8
 _MAX_WASTED_BYTES = 4 << 20
 
-_REGION = Struct("PNN")
-_pack_region = _REGION.pack
+_LENGTH = 1
 _BYTE = np.dtype(np.uint8)
 _ADDRESS = ffi.typeof("uintptr_t")
 _NO_MEMORY = np.empty(0, _BYTE)
 _serials = itertools.count()
 
 
-class Region(bytes):
-    """The executor's `hal_region` struct. Whoever holds one keeps the memory that it points to alive."""
+class Region(array):  # type: ignore[type-arg]
+    """The executor's `hal_region` struct: address, length and whether it is writable.
 
+    A buffer has one for each memory that it moves to. Whoever holds it keeps that memory alive.
+    """
+
+    __slots__ = ("memory",)
     memory: NDArray[np.uint8]
 
 
@@ -81,7 +84,7 @@ class Buffer:
         return buffer
 
     def _move(self, memory: NDArray[np.uint8], address: int, length: int) -> None:
-        region, serial = Region(_pack_region(address, length, self.writable)), next(_serials)
+        region, serial = Region("Q", (address, length, self.writable)), next(_serials)
         region.memory = memory
         # At once, so that no exception from a signal's handler leaves kernels and arrays on different memory.
         self.memory, self.address, self.serial, self.region, self.length = memory, address, serial, region, length
@@ -102,13 +105,11 @@ class Buffer:
             return
         if not self._resizable:
             raise VmError(Status.FAILED_PRECONDITION, "a view or a wrapped buffer cannot be resized")
-        capacity = len(self.memory)
-        fits = 0 <= length <= capacity
-        if not fits or (capacity - length > _MAX_WASTED_BYTES and length * _MIN_USED_FRACTION < capacity):
-            return self._move(*_allocate(length), length)
-        region = Region(_pack_region(self.address, length, True))
-        region.memory = self.memory
-        self.region, self.length = region, length
+        spare = len(self.memory) - length
+        if length < 0 or spare < 0 or (spare > _MAX_WASTED_BYTES and length * _MIN_USED_FRACTION < length + spare):
+            self._move(*_allocate(length), length)
+        else:
+            self.region[_LENGTH] = self.length = length
 
     def release(self) -> None:
         """Empties a buffer of fixed length. Command buffers let go of its memory too, and must not be replayed."""
@@ -122,13 +123,13 @@ class Buffer:
     def array(self, dtype: DTypeLike, shape: Sequence[int], offset: int = 0) -> NDArray[Any]:
         """A row-major NumPy view of the bytes from `offset` on."""
         try:
-            array: NDArray[Any] = np.ndarray(shape, dtype, self.memory, offset)
+            view: NDArray[Any] = np.ndarray(shape, dtype, self.memory, offset)
         except (TypeError, ValueError, OverflowError):
             pass
         else:
             # NumPy reads a shape of (-1,) as "all that is left", and accepts object types.
-            if offset >= 0 and offset + array.nbytes <= self.length and -1 not in shape and not array.dtype.hasobject:
-                return array
+            if offset >= 0 and offset + view.nbytes <= self.length and -1 not in shape and not view.dtype.hasobject:
+                return view
         wanted = f"{np.dtype(dtype)} array of shape {list(shape)} at offset {offset}"
         raise VmError(Status.OUT_OF_RANGE, f"a buffer of {self.length} bytes holds no {wanted}")
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # Looked up once: these calls are most of what a small model costs.
 _execute = lib.hal_commands_execute
 _replay = lib.hal_commands_replay
+_generation = ffi.addressof(lib, "hal_process_generation")
 _join = b"".join
 _BUSY = lib.HAL_BUSY
 
@@ -47,9 +48,9 @@ class CommandBuffer:
 
     __slots__ = (
         "__weakref__",
+        "_arguments",
         "_executable",
         "_executing",
-        "_parameters",
         "_recording",
         "_regions",
         "address",
@@ -60,7 +61,7 @@ class CommandBuffer:
     def __init__(self, device: Device, executable: Executable | None, recording: Any) -> None:
         self.device = device
         self._executable, self._recording = executable, recording
-        self._parameters = b""
+        self._arguments = b"", 0, b"", 0  # Of the last binding.
         self._regions: list[Region] = []
         self._executing = -1
         library = ffi.NULL if executable is None else executable.library
@@ -81,28 +82,27 @@ class CommandBuffer:
             regions = [buffer.region for buffer in buffers]
         except AttributeError:
             raise VmError(Status.INVALID_ARGUMENT, "every binding slot needs a hal.buffer") from None
-        packed = parameters.tobytes()
-        arguments = self.handle, packed, len(parameters), _join(regions), len(regions)
+        arguments = parameters.tobytes(), len(parameters), _join(regions), len(regions)
         # The executor refuses overlapping runs itself; this flag keeps `_regions` in step with what it has bound.
-        generation = lib.hal_process_generation  # A run in a thread that a fork left behind does not count.
+        generation = _generation[0]  # A run in a thread that a fork left behind does not count.
         if self._executing == generation:
             raise _error(self.handle, _BUSY)
-        previous, status = (self._parameters, self._regions), 0
+        profile = self.device.active_profile
         try:
             self._executing = generation
-            self._parameters, self._regions = packed, regions
-            profile = self.device.active_profile
-            status = _execute(*arguments) if profile is None else profile.run(self, _execute, *arguments)
+            if profile is None:
+                status = _execute(self.handle, *arguments)
+            else:
+                status = profile.run(self, _execute, self.handle, *arguments)
             if status:
                 status = self.finish(status)
+            if status != _BUSY:
+                self._arguments, self._regions = arguments, regions
+            self._executing = -1
         except BaseException:
-            self._regions = previous[1] + regions  # Either may be bound now.
+            self._regions, self._executing = self._regions + regions, -1  # Either may be bound now.
             lib.hal_commands_abandon(self.handle)
             raise
-        finally:
-            if status == _BUSY:
-                self._parameters, self._regions = previous
-            self._executing = -1
         if status:
             raise _error(self.handle, status)
 
@@ -123,8 +123,8 @@ class CommandBuffer:
     def copy(self) -> CommandBuffer:
         """Another command buffer whose `replay` does what this one's does now."""
         copy = CommandBuffer(self.device, self._executable, self._recording)
-        parameters, regions = copy._parameters, copy._regions = self._parameters, self._regions
-        if status := lib.hal_commands_bind(copy.handle, parameters, len(parameters) // 8, _join(regions), len(regions)):
+        copy._arguments, copy._regions = self._arguments, self._regions
+        if status := lib.hal_commands_bind(copy.handle, *self._arguments):
             copy.fail(status)
         return copy
 

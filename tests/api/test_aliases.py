@@ -34,6 +34,31 @@ def test_every_way_of_importing_finds_us(python, preamble):
     assert python(preamble + source) == "AUTO"
 
 
+def test_what_we_lack_says_what_to_do_and_still_counts_as_missing(python):
+    source = """
+    import importlib.util, tflite_shim
+    tflite_shim.install(as_tensorflow=True)
+    import ai_edge_litert, tflite_runtime, tensorflow as tf
+    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, Hide)]
+    for kind, statement in [
+        (ModuleNotFoundError, "import ai_edge_litert.schema_py_generated"),
+        (ModuleNotFoundError, "from ai_edge_litert import schema_py_generated"),
+        (ModuleNotFoundError, "from ai_edge_litert.aot.vendors import qualcomm"),
+        (ModuleNotFoundError, "importlib.import_module('tflite_runtime.metrics_portable')"),
+        (ModuleNotFoundError, "from tensorflow.lite import TFLiteConverter"),
+        (AttributeError, "ai_edge_litert.aot"),
+        (AttributeError, "tf.lite.experimental.Analyzer"),
+        (AttributeError, "tf.keras"),
+    ]:
+        try:
+            exec(statement)
+        except kind as error:
+            print("install the real" in str(error))
+    print(importlib.util.find_spec("ai_edge_litert.aot"), hasattr(tf.lite, "TFLiteConverter"))
+    """
+    assert python(HIDE_TFLITE + source).split() == [*["True"] * 8, "None", "False"]
+
+
 def test_the_rest_of_an_installed_package_stays(python):
     source = """
         import tflite_shim

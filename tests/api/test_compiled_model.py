@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import mmap
 import weakref
 
 import numpy as np
@@ -231,13 +232,102 @@ def test_a_baked_batch_a_module_file_and_the_reference_kernels(tmp_path):
         assert_array_equal(run(model, sample(5, 4)), [models.dense_result(sample(5, 4))])
 
 
-def test_buffers_that_the_caller_drops_are_not_hoarded():
-    model, arrays = CompiledModel.from_buffer(models.dense()), []
-    for _ in range(20):
-        x = np.zeros((1 << 19, 4), np.float32)
-        model.run_by_index(0, [over(x)], [over(np.zeros((1 << 19, 3), np.float32))])
-        arrays.append(weakref.ref(x))
-    assert sum(array() is not None for array in arrays) <= 5
+@pytest.mark.parametrize("destroys", [False, True])
+@pytest.mark.parametrize("kind", ["AUTO", "REFERENCE", "baked batch", "unaligned"])
+def test_a_model_lets_go_of_a_buffer_that_is_destroyed_or_dropped(kind, destroys):
+    options = Options(cpu_options=CpuOptions(kernel_mode=CpuKernelMode.REFERENCE if kind == "REFERENCE" else None))
+    content = models.reshaped((1, 4), (1, 4)) if kind == "baked batch" else models.dense()
+    model, buffers, parents = CompiledModel.from_buffer(content, options=options), [], []
+    model.resize_input_tensor(0, [2, 4], strict=False)
+    for _ in range(3):
+        parents.append(weakref.ref(parent := mmap.mmap(-1, 4096)))
+        x, y = (np.frombuffer(parent, np.float32, 8, start + (kind == "unaligned")) for start in (0, 64))
+        buffers.append(
+            ([over(x.reshape(2, 4))], [over(np.frombuffer(parent, np.float32, 16, 256)) if destroys else over(y)])
+        )
+    del parent, x, y
+    for pair in buffers * 3:
+        model.run_by_index(0, *pair)
+    for inputs, outputs in buffers:
+        for side in (inputs, outputs):
+            side[0].destroy() if destroys else side.clear()
+    assert [parent() for parent in parents] == [None] * 3
+    assert run(model, sample(2, 4))[0].any()
+
+
+def image_sum():
+    b = ModelBuilder()
+    image = b.input((1, 1, 1, 3), signature=(1, -1, -1, 3), name="image")
+    b.output(b.op("SUM", [image, b.constant([0, 1, 2, 3])], b.tensor(())))
+    return b.build()
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 3), (1, 8, 8, 4), (2, 8, 8, 3), (192,), (1, 3, 4, 2), (6, 4), ()])
+def test_a_buffer_of_another_shape_is_refused(shape):
+    model = CompiledModel.from_buffer(image_sum())
+    for present in ([1, 1, 1, 3], [1, 4, 2, 3]):
+        model.resize_input_tensor(0, present)
+        with pytest.raises(RuntimeError, match=r"shape mismatch.*follows buffers of the shape \[1, -1, -1, 3\]"):
+            model.run_by_index(0, [over(np.ones(shape, np.float32))], model.create_output_buffers(0))
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 2, 3), (4, 2, 3), (24,), (1, 8, 8, 3), (1, 1, 1, 3)])
+def test_a_buffer_is_used_whole_whatever_was_resized_before(shape):
+    model, image = CompiledModel.from_buffer(image_sum()), sample(*shape) + 5
+    model.resize_input_tensor(0, [1, 4, 2, 3])
+    (total,) = model.create_output_buffers(0)
+    model.run_by_index(0, [over(image)], [total])
+    assert total.read((), np.float32) == image.sum()
+
+
+def test_a_tensor_with_two_names_beside_an_output_that_overlaps_one():
+    b = ModelBuilder()
+    x = b.input((4,), name="x")
+    negated, squared = b.op("NEG", [x], b.tensor((4,))), b.op("SQUARE", [x], b.tensor((4,)))
+    b.output(negated, squared)
+    b.signature(outputs={"a": negated, "b": negated, "c": squared})
+    model = CompiledModel.from_buffer(b.build())
+    for starts in itertools.product([0, 2, 4, 8], repeat=4):
+        memory = sample(12) + 5
+        x, *arrays = (memory[start : start + 4] for start in starts)
+        expected = memory.copy()
+        for start, value in zip(starts[1:], [-x, -x, x * x], strict=True):
+            expected[start : start + 4] = value
+        model.run_by_name(KEY, {"x": over(x)}, dict(zip("abc", map(over, arrays), strict=True)))
+        assert_array_equal(memory, expected)
+
+
+def test_unaligned_memory_sees_later_writes_both_ways():
+    model, raw = CompiledModel.from_buffer(models.dense()), bytearray(64)
+    x, y = np.frombuffer(raw, np.float32, 4, 1).reshape(1, 4), np.frombuffer(raw, np.float32, 3, 34)
+    buffers = [over(x)], [over(y)]
+    for seed in range(3):
+        x[...] = sample(1, 4, seed=seed)
+        model.run_by_index(0, *buffers)
+        assert_array_equal(y, models.dense_result(x)[0])
+        assert_array_equal(buffers[0][0].read([1, 4], np.float32), x)
+
+
+def test_the_forms_that_calls_may_take(litert_api):
+    model = litert_api.CompiledModel.from_buffer(models.dense())
+    (x,), (y,) = model.create_input_buffers(np.int64(0)), model.create_output_buffers(0)
+    x.write(np.asfortranarray(sample(2, 2)))
+    model.run_by_index(model.get_signature_index(""), iter([x]), {"y": y}.values())
+    expected = models.dense_result(sample(2, 2).reshape(1, 4))
+    for count in (3, np.int32(3), (1, 3), [3, 1], np.array([1, 3])):
+        assert_array_equal(y.read(count, "float32"), expected.reshape(count), strict=True)
+
+
+def test_new_shapes_restart_variable_tensors_as_they_do_in_an_interpreter():
+    b, identity = ModelBuilder(), np.eye(2, dtype=np.float32)
+    x = b.input((1, 1, 2), signature=(1, -1, 2))
+    operands = [x, b.constant(identity), b.constant(identity), b.constant([0.0, 0.0]), b.variable((1, 2))]
+    b.output(b.op("UNIDIRECTIONAL_SEQUENCE_RNN", operands, b.tensor((1, 1, 2))))
+    model, last_steps = CompiledModel.from_buffer(b.build()), []
+    for length in (1, 1, 3, 3, 1):
+        model.resize_input_tensor(0, [1, length, 2])
+        last_steps.append(run(model, np.ones((1, length, 2), np.float32))[0][0, -1, 0])
+    assert last_steps == [1, 2, 3, 6, 1]
 
 
 def test_install_covers_it(python):

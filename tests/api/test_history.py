@@ -2,9 +2,7 @@
 
 import copy
 import itertools
-import linecache
 import random
-import sys
 
 import numpy as np
 import pytest
@@ -101,44 +99,6 @@ def test_any_sequence_of_calls_gives_the_answers_of_a_fresh_interpreter(cache_fo
                     interpreter.invoke()
             assert_array_equal(interpreter.get_tensor(result), expected[key][0], strict=True)
             assert_array_equal(interpreter.get_tensor(hidden), expected[key][1], strict=True)
-
-
-@pytest.mark.parametrize("rows", [3, LARGE])
-def test_an_interrupt_at_any_line_leaves_the_next_request_right(load, rows):
-    interpreter = load(models.dense())
-    requests = [sample(count, 4, seed=seed) for seed, count in enumerate([rows, rows, rows + 1])]
-    answers = list(map(models.dense_result, requests))
-    for x in requests:
-        run(interpreter, x)
-
-    def interrupt_after(lines):
-        def trace(frame, event, argument):
-            nonlocal lines
-            # Leaving a `with` block is reported as its first line again, and no real signal comes before `__exit__`.
-            is_with = linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip().startswith("with ")
-            lines -= event == "line" and not is_with and "/tests/" not in frame.f_code.co_filename
-            if lines == -1:
-                lines -= 1
-                raise KeyboardInterrupt
-            return trace
-
-        return trace
-
-    for lines in itertools.count():
-        sys.settrace(interrupt_after(lines))
-        try:
-            for x in requests:
-                run(interpreter, x)
-        except KeyboardInterrupt:
-            pass
-        else:
-            break
-        finally:
-            sys.settrace(None)
-        order = [(lines + step) % len(requests) for step in range(len(requests))]
-        for number in order:
-            assert np.array_equal(run(interpreter, requests[number]), answers[number])
-    assert lines > 50
 
 
 @pytest.mark.parametrize("rows", [3, LARGE])

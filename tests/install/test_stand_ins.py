@@ -75,6 +75,12 @@ import importlib, {package}
 for alias, ours in {modules}.items():
     assert importlib.import_module(alias) is importlib.import_module(ours), alias
 print({package}.__version__, {package}.interpreter.__name__)
+try:
+    from {package} import metrics_portable
+except ImportError as error:
+    assert "install the real {name}" in str(error)
+else:
+    raise SystemExit("the real package was imported")
 """
     environment = {**os.environ, "PYTHONPATH": str(wheels[name][max(wheels[name])])}
     printed = subprocess.check_output([sys.executable, "-c", source], env=environment, text=True)

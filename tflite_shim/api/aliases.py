@@ -38,6 +38,7 @@ VERSIONS = {"tflite_runtime": "2.14.0", "ai_edge_litert": "2.4.1", "tensorflow":
 # The names that TensorFlow's public packages take from its interpreter module.
 _TENSORFLOW_INTERPRETER = "tensorflow.lite.python.interpreter"
 _REEXPORTS = {"tensorflow.lite": ("Interpreter",), "tensorflow.lite.experimental": ("OpResolverType", "load_delegate")}
+_PARENTS = {*_REEXPORTS, *(name.rsplit(".", depth)[0] for name in MODULES for depth in range(1, name.count(".") + 1))}
 
 
 def install(*, as_tensorflow: bool = False) -> None:
@@ -64,15 +65,32 @@ def install(*, as_tensorflow: bool = False) -> None:
                 setattr(sys.modules[package], attribute, _reexport(attribute))
 
 
+def stand_in_for(package: str) -> None:
+    """Has a package that holds only our aliases say what to do about anything else that is asked of it."""
+    vars(sys.modules[package])["__getattr__"] = lambda attribute: _package_attribute(package, attribute)
+    sys.meta_path.append(_LackingModules(package))
+
+
+class _LackingModules:
+    """A finder that comes after those that could find anything."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
+        # A program that only asks whether the module exists, with `importlib.util.find_spec`, must get None.
+        if name.rpartition(".")[0] == self._package and sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
+            # With a `name`, `from package import module` would replace this error with a bare one.
+            raise ModuleNotFoundError(f"No module named {name!r}. {_advice(name)}")
+
+
 class _AliasFinder:
     """Where a package is really installed, the rest of it keeps working. Otherwise an empty one holds the aliases."""
 
     def __init__(self, packages: set[str]) -> None:
         self.aliased_packages = packages
         self.modules = {name: ours for name, ours in MODULES.items() if name.partition(".")[0] in packages}
-        self._parents = {name for name in _REEXPORTS if name.partition(".")[0] in packages}
-        for name in self.modules:
-            self._parents.update(name.rsplit(".", depth)[0] for depth in range(1, name.count(".") + 1))
+        self._parents = {name for name in _PARENTS if name.partition(".")[0] in packages}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name in self.modules:
@@ -89,7 +107,7 @@ class _AliasFinder:
         if name in self.modules:
             sys.modules[name] = _import_ours(name)  # An import gives whatever it then finds here.
             return
-        vars(module)["__getattr__"] = lambda attribute: self._package_attribute(name, attribute)
+        stand_in_for(name)
         if name in VERSIONS:
             vars(module)["__version__"] = VERSIONS[name]
 
@@ -111,12 +129,22 @@ class _AliasFinder:
         except ImportError:
             return None
 
-    def _package_attribute(self, package: str, attribute: str) -> object:
-        if attribute in _REEXPORTS.get(package, ()):
-            return _reexport(attribute)
-        if (name := f"{package}.{attribute}") in self.modules or name in self._parents:
-            return importlib.import_module(name)
-        raise AttributeError(f"module {package!r} has no attribute {attribute!r}: here it is an alias of tflite-shim")
+
+def _package_attribute(package: str, attribute: str) -> object:
+    if attribute in _REEXPORTS.get(package, ()):
+        return _reexport(attribute)
+    if (name := f"{package}.{attribute}") in MODULES or name in _PARENTS:
+        return importlib.import_module(name)
+    raise AttributeError(f"module {package!r} has no attribute {attribute!r}. {_advice(name)}")
+
+
+def _advice(name: str) -> str:
+    package = name.partition(".")[0]
+    real, option = package.replace("_", "-"), " --as-tensorflow" * (package == "tensorflow")
+    return (
+        f"Here {package} is tflite-shim, which only runs models. To use {name} as well, install the real {real} in "
+        f"place of any stand-in, and start the program with `tflite-shim exec{option}` or call tflite_shim.install()."
+    )
 
 
 def _reexport(attribute: str) -> object:

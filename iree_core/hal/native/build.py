@@ -1,5 +1,6 @@
 """Describes the `iree_core.hal._native` extension to cffi. `setup.py` runs this from the project's root."""
 
+import re
 from pathlib import Path
 
 from cffi import FFI
@@ -20,9 +21,10 @@ QUERY = "const hal_library_header* hal_query_library(void* query, uint32_t max_v
 
 
 def declarations(header: str) -> str:
-    """A header without its preprocessor lines and macros, which cffi cannot read."""
-    lines = (DIRECTORY / header).read_text(encoding="utf-8").splitlines()
-    return "\n".join(line.replace("HAL_KERNEL_ABI", "") for line in lines if not line.startswith("#"))
+    """A header without its preprocessor lines, which cffi cannot read, and with the types of kernels made opaque."""
+    text = (DIRECTORY / header).read_text(encoding="utf-8")
+    text = re.sub(r"typedef .*\(HAL_KERNEL_ABI \*(\w+)\).*", r"typedef ... *\1;", text)
+    return re.sub(r"(?m)^#.*", "", text)
 
 
 builder = FFI()

@@ -56,13 +56,22 @@ typedef struct {
   char ready;
 } Session;
 
+static PyTypeObject *lock_type, *slot_type, *plan_type, *session_type;
+
+// Takes over the reference to `value`. The old one is dropped last, since that can run any code.
+static void set_field(PyObject** field, PyObject* value) {
+  PyObject* old = *field;
+  *field = value;
+  Py_XDECREF(old);
+}
+
 static void slot_dealloc(Slot* self) {
   Py_XDECREF(self->ref);
   Py_XDECREF(self->shape);
   Py_XDECREF(self->array);
   Py_XDECREF(self->spare);
   Py_XDECREF(self->previous);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
 static PyMemberDef slot_members[] = {
@@ -79,18 +88,23 @@ static PyMemberDef slot_members[] = {
     {NULL},
 };
 
-static PyTypeObject slot_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.FastSlot",
-    .tp_basicsize = sizeof(Slot),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = PyType_GenericNew,
-    .tp_dealloc = (destructor)slot_dealloc,
-    .tp_members = slot_members,
+static PyType_Slot slot_parts[] = {
+    {Py_tp_new, PyType_GenericNew},
+    {Py_tp_dealloc, slot_dealloc},
+    {Py_tp_members, slot_members},
+    {0},
+};
+
+static PyType_Spec slot_spec = {
+    .name = "tflite_shim.runtime._fast_path.FastSlot",
+    .basicsize = sizeof(Slot),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = slot_parts,
 };
 
 static void plan_dealloc(Plan* self) {
   Py_XDECREF(self->commands);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
 static PyObject* plan_get_commands(Plan* self, void* Py_UNUSED(closure)) {
@@ -106,7 +120,7 @@ static int plan_set_commands(Plan* self, PyObject* commands, void* Py_UNUSED(clo
     if (PyErr_Occurred()) return -1;
   }
   self->address = address;
-  Py_XSETREF(self->commands, Py_XNewRef(commands));
+  set_field(&self->commands, Py_XNewRef(commands));
   return 0;
 }
 
@@ -148,14 +162,19 @@ static PyObject* plan_try_replay(Plan* self, PyObject* Py_UNUSED(arguments)) {
 
 static PyMethodDef plan_methods[] = {{"try_replay", (PyCFunction)plan_try_replay, METH_NOARGS, NULL}, {NULL}};
 
-static PyTypeObject plan_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.FastPlan",
-    .tp_basicsize = sizeof(Plan),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = PyType_GenericNew,
-    .tp_dealloc = (destructor)plan_dealloc,
-    .tp_getset = plan_properties,
-    .tp_methods = plan_methods,
+static PyType_Slot plan_parts[] = {
+    {Py_tp_new, PyType_GenericNew},
+    {Py_tp_dealloc, plan_dealloc},
+    {Py_tp_getset, plan_properties},
+    {Py_tp_methods, plan_methods},
+    {0},
+};
+
+static PyType_Spec plan_spec = {
+    .name = "tflite_shim.runtime._fast_path.FastPlan",
+    .basicsize = sizeof(Plan),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = plan_parts,
 };
 
 // `object` if it is a row-major array of numbers, or else NULL.
@@ -174,11 +193,11 @@ static size_t byte_count(PyArrayObject* array) { return (size_t)PyArray_NBYTES(a
 
 static Slot* find_slot(Session* self, PyObject* index) {
   PyObject* found = PyLong_CheckExact(index) ? PyDict_GetItem(self->slots, index) : NULL;
-  return found && PyObject_TypeCheck(found, &slot_type) ? (Slot*)found : NULL;
+  return found && PyObject_TypeCheck(found, slot_type) ? (Slot*)found : NULL;
 }
 
 static bool has_lost_a_request(Session* self) {
-  if (!PyDict_GET_SIZE(self->lost)) return false;
+  if (!PyDict_Size(self->lost)) return false;
   PyObject* thread = PyLong_FromUnsignedLongLong(current_thread());
   int found = thread ? PyDict_Contains(self->lost, thread) : -1;
   Py_XDECREF(thread);
@@ -306,7 +325,7 @@ static PyObject* session_count_run(Session* self, PyObject* Py_UNUSED(arguments)
 }
 
 static PyObject* session_try_invoke(Session* self, PyObject* Py_UNUSED(arguments)) {
-  Plan* plan = self->plan && PyObject_TypeCheck(self->plan, &plan_type) ? (Plan*)self->plan : NULL;
+  Plan* plan = self->plan && PyObject_TypeCheck(self->plan, plan_type) ? (Plan*)self->plan : NULL;
   if (!plan || !plan->address || has_views(self) || !begin(self)) Py_RETURN_FALSE;
   self->last_run = 0;
   bool has_run = replay(plan);
@@ -359,12 +378,12 @@ static PyObject* session_try_resize(Session* self, PyObject* const* arguments, P
 
 static int session_init(Session* self, PyObject* arguments, PyObject* Py_UNUSED(keywords)) {
   PyObject *lock, *slots, *lost;
-  if (!PyArg_ParseTuple(arguments, "O!O!O!", &lock_type, &lock, &PyDict_Type, &slots, &PyDict_Type, &lost)) return -1;
-  Py_XSETREF(self->token, PyList_New(0));
+  if (!PyArg_ParseTuple(arguments, "O!O!O!", lock_type, &lock, &PyDict_Type, &slots, &PyDict_Type, &lost)) return -1;
+  set_field(&self->token, PyList_New(0));
   if (!self->token) return -1;
-  Py_XSETREF(self->slots, Py_NewRef(slots));
-  Py_XSETREF(self->lost, Py_NewRef(lost));
-  Py_XSETREF(self->lock, (Lock*)Py_NewRef(lock));
+  set_field(&self->slots, Py_NewRef(slots));
+  set_field(&self->lost, Py_NewRef(lost));
+  set_field((PyObject**)&self->lock, Py_NewRef(lock));
   return 0;
 }
 
@@ -374,7 +393,7 @@ static void session_dealloc(Session* self) {
   Py_XDECREF(self->token);
   Py_XDECREF(self->lost);
   Py_XDECREF(self->plan);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
 static PyMemberDef session_members[] = {
@@ -400,16 +419,21 @@ static PyMethodDef session_methods[] = {
     {NULL},
 };
 
-static PyTypeObject session_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.FastSession",
-    .tp_basicsize = sizeof(Session),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = PyType_GenericNew,
-    .tp_init = (initproc)session_init,
-    .tp_dealloc = (destructor)session_dealloc,
-    .tp_members = session_members,
-    .tp_getset = session_properties,
-    .tp_methods = session_methods,
+static PyType_Slot session_parts[] = {
+    {Py_tp_new, PyType_GenericNew},
+    {Py_tp_init, session_init},
+    {Py_tp_dealloc, session_dealloc},
+    {Py_tp_members, session_members},
+    {Py_tp_getset, session_properties},
+    {Py_tp_methods, session_methods},
+    {0},
+};
+
+static PyType_Spec session_spec = {
+    .name = "tflite_shim.runtime._fast_path.FastSession",
+    .basicsize = sizeof(Session),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = session_parts,
 };
 
 static PyObject* use_executor(PyObject* Py_UNUSED(module), PyObject* arguments) {
@@ -437,9 +461,11 @@ PyMODINIT_FUNC PyInit__fast_path(void) {
   import_array();
   if (lock_watch_forks() < 0) return NULL;
   PyObject* module = PyModule_Create(&definition);
-  PyTypeObject* types[] = {&lock_type, &slot_type, &plan_type, &session_type};
-  for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); ++i) {
-    if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
+  PyType_Spec* specs[] = {&lock_spec, &slot_spec, &plan_spec, &session_spec};
+  PyTypeObject** types[] = {&lock_type, &slot_type, &plan_type, &session_type};
+  for (size_t i = 0; module && i < sizeof types / sizeof *types; ++i) {
+    *types[i] = (PyTypeObject*)PyType_FromSpec(specs[i]);
+    if (!*types[i] || PyModule_AddType(module, *types[i]) < 0) Py_CLEAR(module);
   }
   return module;
 }

@@ -65,7 +65,7 @@ static PyObject* lock_exit(Lock* self, PyObject* const* Py_UNUSED(arguments), Py
 }
 
 static PyObject* lock_new(PyTypeObject* type, PyObject* Py_UNUSED(arguments), PyObject* Py_UNUSED(keywords)) {
-  Lock* self = (Lock*)type->tp_alloc(type, 0);
+  Lock* self = (Lock*)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
   self->generation = *generation;
   self->mutex = PyThread_allocate_lock();
@@ -76,7 +76,7 @@ static PyObject* lock_new(PyTypeObject* type, PyObject* Py_UNUSED(arguments), Py
 
 static void lock_dealloc(Lock* self) {
   if (self->mutex && self->generation == *generation) PyThread_free_lock(self->mutex);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
 static PyMethodDef lock_methods[] = {
@@ -91,12 +91,17 @@ static PyObject* lock_waited_for(Lock* self, void* Py_UNUSED(closure)) {
 
 static PyGetSetDef lock_properties[] = {{"waited_for", (getter)lock_waited_for, NULL, NULL, NULL}, {NULL}};
 
-PyTypeObject lock_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tflite_shim.runtime._fast_path.Lock",
-    .tp_basicsize = sizeof(Lock),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = lock_new,
-    .tp_dealloc = (destructor)lock_dealloc,
-    .tp_methods = lock_methods,
-    .tp_getset = lock_properties,
+static PyType_Slot lock_parts[] = {
+    {Py_tp_new, lock_new},
+    {Py_tp_dealloc, lock_dealloc},
+    {Py_tp_methods, lock_methods},
+    {Py_tp_getset, lock_properties},
+    {0},
+};
+
+PyType_Spec lock_spec = {
+    .name = "tflite_shim.runtime._fast_path.Lock",
+    .basicsize = sizeof(Lock),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = lock_parts,
 };

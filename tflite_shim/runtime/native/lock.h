@@ -2,9 +2,9 @@
 #ifndef SHIM_LOCK_H
 #define SHIM_LOCK_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
 #include <stdbool.h>
+
+#include "stable_abi.h"
 
 // The GIL guards the fields.
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
   unsigned long generation;  // That of the process that last used it.
 } Lock;
 
-extern PyTypeObject lock_type;
+extern PyType_Spec lock_spec;
 
 // Unlike the system's number for a thread, this one is never given to another.
 static inline unsigned long long current_thread(void) { return PyThreadState_GetID(PyThreadState_Get()); }

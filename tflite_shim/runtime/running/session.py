@@ -154,10 +154,11 @@ class Session(FastSession):
         return slot.keeps_previous and self.last_run not in (0, slot.saved_run)
 
     def _bind(self, shapes: Shapes) -> Plan:
-        plan = self.executor.bind(shapes, list(map(_ref, self._bound)))
+        plan = self.executor.bind(shapes, [*map(_ref, self._bound)])
         for slot in self.resizable:
             slot.bind(slot.shape)
-        for slot, shape in zip(self.outputs, plan.output_shapes, strict=True):
+        for position, shape in enumerate(plan.output_shapes):
+            slot = self.outputs[position]
             if shape is None:
                 slot.array = None
             else:
