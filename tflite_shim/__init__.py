@@ -16,16 +16,21 @@ from tflite_shim.runtime import forks
 if TYPE_CHECKING:
     from tflite_shim.api.aliases import install
     from tflite_shim.commands.comparison.compare import compare
-    from tflite_shim.commands.comparison.report import LayerReport, OutputReport, Report
+    from tflite_shim.commands.comparison.report import DatasetReport, LayerReport, OutputReport, Report, SampleReport
+    from tflite_shim.commands.prediction import Prediction, Predictor
 
 __all__ = [
+    "DatasetReport",
     "Delegate",
     "Interpreter",
     "InterpreterWithCustomOps",
     "LayerReport",
     "OpResolverType",
     "OutputReport",
+    "Prediction",
+    "Predictor",
     "Report",
+    "SampleReport",
     "SignatureRunner",
     "compare",
     "install",
@@ -35,9 +40,13 @@ __all__ = [
 ]
 
 _IMPORTED_ON_USE = {
+    "DatasetReport": "commands.comparison.report",
     "LayerReport": "commands.comparison.report",
     "OutputReport": "commands.comparison.report",
+    "Prediction": "commands.prediction",
+    "Predictor": "commands.prediction",
     "Report": "commands.comparison.report",
+    "SampleReport": "commands.comparison.report",
     "compare": "commands.comparison.compare",
     "install": "api.aliases",
 }

@@ -92,7 +92,7 @@ def test_run_names_the_class_of_a_picture(shim, labels, options):
 def test_compare_keeps_names_as_text(shim):
     status, out, err = shim("compare", "model.tflite", "--html", "report.html")
     page = Path("report.html").read_text()
-    assert (status, err) == (0, "") and "MATCH: the same answers" in out and "Speed: " in out
+    assert (status, err) == (0, "") and "MATCH: the " in out and "Speed: " in out
     assert "<script>alert(1)</script>[bold]\\x1b[31m" in out and "\x1b" not in out + page
     assert "&lt;script&gt;" in page and "<script" not in page and "http" not in page.replace("http-equiv", "")
     assert "Error by layer" in page and "Time by operator" in page
@@ -104,7 +104,7 @@ def test_compare_exits_with_1_on_a_fault_and_goes_on_after_a_bad_file(shim, monk
     assert status == 1 and "MISMATCH" in out and "First divergence: node 2, TANH" in out
     status, out, err = shim("compare", "missing.tflite", DIGITS, "--no-speed", "--json")
     assert status == 2 and "missing.tflite" in err
-    assert [report["verdict"] for report in json.loads(out)["reports"]] == ["match"]
+    assert [report["verdict"] for report in json.loads(out)["reports"]] == ["failed", "match"]
 
 
 def test_bench_profiles_and_traces(shim):

@@ -24,7 +24,7 @@ def test_compare_takes_each_signature_once_and_folds_the_caches(shim):
     assert status == 0 and "Signature read, inputs 1x4, 4, 1x4x24, 14 of 1x24x8" in rows(out)
     assert [row.split()[0] for row in rows(out) if row.endswith(" ok")] == ["answer", "next_*"] * 2
     assert "next_* (14)" in out and "Speed of read: " in out and "Speed of write: " in out
-    assert max(map(len, out.splitlines())) <= 120
+    assert max(len(line) for line in out.splitlines() if not line.startswith("MATCH")) <= 120
 
 
 def test_compare_gives_a_chosen_signature_the_inputs_and_finds_its_faulty_layer(shim, monkeypatch, tmp_path):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from tflite_shim.commands.comparison import metrics
-from tflite_shim.commands.comparison.judging import Judge, Sample
+from tflite_shim.commands.comparison.judging import Judge, Values
 
 
 def judge(ours, *theirs, dtype=np.float32, scale=0.0):
     details = {"dtype": dtype, "quantization": (scale, 0), "index": 0}
-    sample = Sample(np.array(ours, dtype), {f"set {i}": np.array(each, dtype) for i, each in enumerate(theirs)})
-    return Judge(details, None, [sample], None).report("y", None, (), [sample])
+    sample = Values(np.array(ours, dtype), {f"set {i}": np.array(each, dtype) for i, each in enumerate(theirs)})
+    return Judge(details, 0, [sample], None).report("y", None, (), [sample])
 
 
 def test_quantised_outputs_may_be_one_step_off():

@@ -1,5 +1,7 @@
+import argparse
 import struct
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ from PIL import Image
 
 from tests.support.builder import ModelBuilder
 from tflite_shim import Interpreter
-from tflite_shim.commands.inputs.files import Preprocessing, read_inputs
+from tflite_shim.commands.cli.options import given_inputs
+from tflite_shim.commands.inputs.feeding import Feeder, Preprocessing
 from tflite_shim.commands.inputs.ports import Ports
 from tflite_shim.file.metadata.records import Normalization, TensorMetadata
 
@@ -17,13 +20,13 @@ def _in_tmp_path(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def feeds(items, *inputs, notes=None, **preprocessing):
+def feeds(items, *inputs, notes=None, metadata=None, **preprocessing):
     """What a model whose inputs are named a, b, ... and have these (shape, dtype, quant) is fed."""
     b = ModelBuilder()
     b.output(*(b.input(*spec, name=name) for name, spec in zip("abc", inputs, strict=False)))
     ports = Ports.of(Interpreter(model_content=b.build()))
-    supplied = read_inputs(items, ports, Preprocessing(**preprocessing), (notes if notes is not None else []).append)
-    return ports.feeds(np.random.default_rng(0), supplied.arrays)
+    feeder = Feeder(ports, metadata or {}, Preprocessing(**preprocessing), (notes if notes is not None else []).append)
+    return feeder.feed(feeder.open(given_inputs(argparse.Namespace(input=items)))).values
 
 
 def test_arrays_go_by_position_or_name():
@@ -225,7 +228,8 @@ def test_an_input_of_any_size_takes_the_pictures_own():
     b.output(b.input((1, 1, 1, 3), signature=(1, -1, -1, 3)))
     Image.new("RGB", (7, 5)).save("x.png")
     ports = Ports.of(Interpreter(model_content=b.build()))
-    assert read_inputs(["x.png"], ports, Preprocessing(), print).arrays[0].shape == (1, 5, 7, 3)
+    feeder = Feeder(ports, {}, Preprocessing(), print)
+    assert feeder.feed(feeder.open([(None, Path("x.png"))])).values[0].shape == (1, 5, 7, 3)
 
 
 def test_media_pass_over_inputs_that_cannot_take_them(tmp_path):

@@ -29,7 +29,7 @@ METADATA = st.builds(
     labels=st.sampled_from([(), ("a",), ("background", "", "c")]),
     labels_name_values=st.booleans(),
 )
-LAYOUT, PICTURE = Layout(4, 4, 3, False), Picture(Image.new("RGB", (9, 5)), AROUND_ZERO)
+LAYOUT, PICTURE = Layout(4, 4, 3, False), Picture(Image.new("RGB", (9, 5)), (9, 5), AROUND_ZERO)
 SCENES = st.sampled_from(
     [
         Scene(1, LAYOUT, PICTURE, np.zeros((4, 4, 3)), None, None),

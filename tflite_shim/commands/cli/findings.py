@@ -9,10 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tflite_shim.commands.cli.terminal import Terminal
-from tflite_shim.commands.comparison.families import families
+from tflite_shim.commands.families import families
+from tflite_shim.commands.prediction import Prediction
 from tflite_shim.commands.results.classes import USUAL_TOP
 from tflite_shim.commands.results.evidence import Output
 from tflite_shim.commands.results.records import Classes, Detections, OutputImage, Result, Segmentation
+from tflite_shim.commands.results.summaries import summary
 
 _MOST_ROWS = 100
 _MOST_VALUES = 200
@@ -38,8 +40,19 @@ def print_findings(results: Sequence[Result], outputs: Sequence[Output], termina
             _print_values(members[0], terminal)
 
 
-def type_name(output: Output) -> str:
-    return "string" if output.stored.dtype.hasobject else output.stored.dtype.name
+def row_text(found: Prediction, top: int) -> str:
+    """All of one sample among many, with its `top` classes."""
+    if found.error:
+        return f"error: {found.error}"
+    return summary(found.results, top) or "; ".join(map(_value_text, found.tensors[:USUAL_TOP]))
+
+
+def _value_text(output: Output) -> str:
+    if not output.is_numeric or output.stored.size <= USUAL_TOP:
+        values = output.real if output.quantization[0] else output.stored
+        return " ".join(np.array2string(values.ravel(), precision=4, threshold=USUAL_TOP).split())
+    real = output.real.ravel()
+    return f"from {real.min():.4g} to {real.max():.4g}, the largest at [{real.argmax()}]"
 
 
 def _print_result(result: Result, terminal: Terminal) -> None:
@@ -88,11 +101,11 @@ def _print_values(output: Output, terminal: Terminal) -> None:
     are_chances = is_vector and real.min() >= 0 and abs(real.sum() - 1) < _SUM_TOLERANCE
     if stored.size <= _MOST_VALUES and not is_quantized and not are_chances:
         return
-    summary = f"from {real.min():.5g} to {real.max():.5g}" if real.size > 1 else f"{real[0]:.5g}"
+    text = f"from {real.min():.5g} to {real.max():.5g}" if real.size > 1 else f"{real[0]:.5g}"
     if is_vector:
         largest = np.argsort(-real, kind="stable")[:USUAL_TOP]
-        summary += f"; the largest are {', '.join(f'[{index}] {real[index]:.4g}' for index in largest)}"
-    terminal.line(f"{'Real values' if is_quantized else 'Values'}: {summary}.")
+        text += f"; the largest are {', '.join(f'[{index}] {real[index]:.4g}' for index in largest)}"
+    terminal.line(f"{'Real values' if is_quantized else 'Values'}: {text}.")
     if are_chances and not output.holds_indices:
         terminal.line("They add up to 1. If they score classes, --labels FILE names those.")
 
@@ -105,7 +118,7 @@ def _print_left_out(count: int, terminal: Terminal) -> None:
 def _form(output: Output) -> str:
     scale, zero_point = output.quantization
     scaling = f", scale {scale:.6g}, zero point {zero_point}" if scale else ""
-    return f"{type_name(output)}{list(output.stored.shape)}{scaling}"
+    return f"{output.type_name}{list(output.stored.shape)}{scaling}"
 
 
 def _percentage(share: float) -> str:

@@ -3,36 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tflite_shim import interpreter
-from tflite_shim.commands.cli.terminal import Terminal
-from tflite_shim.commands.comparison.families import families
 from tflite_shim.commands.inputs.audio import USUAL_SAMPLE_RATE
-from tflite_shim.commands.inputs.files import Preprocessing, Supplied, read_inputs, split_item
-from tflite_shim.commands.inputs.ports import Ports
-from tflite_shim.commands.measurement.driver import Driver, Invocation
-from tflite_shim.commands.measurement.invocations import invocation_for
-from tflite_shim.file.metadata.reader import read_metadata
-from tflite_shim.file.metadata.records import Metadata
+from tflite_shim.commands.inputs.datasets import is_sample_file
+from tflite_shim.commands.inputs.folders import visible_files
+from tflite_shim.commands.inputs.ports import NamedValues
+from tflite_shim.commands.results.detections import USUAL_THRESHOLD
+from tflite_shim.commands.results.evidence import KINDS
 from tflite_shim.file.paths import outer_file
 
-Shapes = list[tuple[str | None, tuple[int, ...]]]
 SHAPE_HELP = "input shapes such as 8,32,32,3; join those of several inputs with ':', each optionally NAME=SHAPE"
 _DIMS = re.compile(r"\[?(\d+(?:\s*[,x]\s*\d+)*)?\]?")
-
-
-class Invoke(NamedTuple):
-    driver: Driver
-    ports: Ports
-    invocation: Invocation
-    metadata: Metadata
-    supplied: Supplied
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +35,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("inputs (seeded random values unless given)").add_argument
-    files = "a .npy, .npz, image or .wav file for each input, in order or as NAME=FILE"
+    files = "a .npy, .npz, image or .wav file for each input, in order or as NAME=FILE; or a folder, or several for one"
     add("--input", metavar="FILE", nargs="+", action="extend", default=[], help=files)
     add("--mean", type=_numbers, help="subtracted from an image's 0-255 pixels: one value, or R,G,B")
     add("--std", type=_numbers, help="divides them; without either, the model's own, or -1 to 1 for a float input")
@@ -57,60 +45,61 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 
 def add_one_invoke(parser: argparse.ArgumentParser) -> None:
-    """The options that `load_invoke` reads."""
     add_model(parser)
     add_inputs(parser)
     parser.add_argument("--shape", type=parse_shapes, default=[], help=SHAPE_HELP)
     parser.add_argument("--signature", metavar="KEY", help="run this signature instead of the main graph")
 
 
-def load_invoke(arguments: argparse.Namespace, terminal: Terminal, signature: str | None = None) -> Invoke:
-    driver = Driver(interpreter)
-    driver.load(arguments.model, arguments.threads)
-    key = signature if arguments.signature is None else arguments.signature
-    ports = resized(Ports.of(driver.interpreter, key), arguments.shape)
-    metadata = metadata_for(arguments.model, driver.interpreter, ports, terminal)
-    supplied = supplied_inputs(arguments, ports, metadata, terminal)
-    feeds = ports.feeds(np.random.default_rng(arguments.seed), supplied.arrays)
-    return Invoke(driver, ports, invocation_for(ports, feeds), metadata, supplied)
+def add_meanings(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """The options that say how outputs are read."""
+    group = parser.add_argument_group("results")
+    add = group.add_argument
+    add("--labels", metavar="FILE", type=Path, help="class names, one a line, in place of the model's own")
+    add("--label-offset", metavar="N", type=int, help="the class that the first label names")
+    threshold = f"the least score that counts (for detections, the model's own or {USUAL_THRESHOLD})"
+    add("--threshold", metavar="SCORE", type=number, help=threshold)
+    add("--as", dest="kind", choices=KINDS, help="read the outputs as this, whatever they look like")
+    return group
 
 
-def resized(ports: Ports, shapes: Shapes) -> Ports:
-    return ports.resized(ports.assign(shapes, "shapes"))
+def shared_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options of `add_inputs` and `add_meanings`, as `compare` and `Predictor` take them."""
+    names = "signature", "mean", "std", "sample_rate", "seed", "labels", "label_offset", "threshold", "kind"
+    return {"num_threads": arguments.threads, **{name: getattr(arguments, name) for name in names}}
 
 
-def metadata_for(model: str, loaded: interpreter.Interpreter, ports: Ports, terminal: Terminal) -> Metadata:
-    """The model's metadata, which describes the main graph alone."""
-    if ports.subgraph != 0:
-        return Metadata()
-    sides = loaded.get_input_details(), loaded.get_output_details()
-    inputs, outputs = ([details["index"] for details in side] for side in sides)
-    return read_metadata(model, inputs, outputs, terminal.note)
+def given_inputs(arguments: argparse.Namespace) -> NamedValues:
+    """An item is FILE, or NAME=FILE."""
+    split = (
+        item.partition("=") if "=" in item and not os.path.exists(item) else (None, None, item)
+        for item in arguments.input
+    )
+    return NamedValues((name, Path(file)) for name, _, file in split)
 
 
-def supplied_inputs(arguments: argparse.Namespace, ports: Ports, metadata: Metadata, terminal: Terminal) -> Supplied:
-    preprocessing = Preprocessing(arguments.mean, arguments.std, arguments.sample_rate, metadata.inputs)
-    supplied = read_inputs(arguments.input, ports, preprocessing, terminal.note)
-    seeded = [each["name"] for position, each in enumerate(ports.inputs) if position not in supplied.arrays]
-    if supplied.arrays and seeded:
-        names = ", ".join(name for name, _ in families(seeded, str, lambda _: None))
-        terminal.note(f"no file was given for {names}, so seeded values are used")
-    return supplied
-
-
-def protect_files(
-    arguments: argparse.Namespace, read: Sequence[str | Path | None], written: Sequence[Path | None]
-) -> None:
-    """Refuses to write over one of the files in `read`, or over an input file."""
-    sources = [Path(outer_file(file)) for file in read if file] + [split_item(item)[1] for item in arguments.input]
-    for target in written:
-        if target and target.exists() and any(source.exists() and source.samefile(target) for source in sources):
+def protect_files(read: Iterable[str | Path | None], written: Iterable[Path | None]) -> None:
+    """Refuses to write over a file that is read."""
+    targets = {_identity(target): target for target in written if target and target.is_file()}
+    for file in read if targets else ():
+        if file and os.path.exists(source := outer_file(file)) and (target := targets.get(_identity(source))):
             raise ValueError(f"{target} is read by this command, so it cannot be written too; choose another name")
 
 
-def parse_shapes(text: str) -> Shapes:
+def input_files(arguments: argparse.Namespace) -> Iterator[str | Path]:
+    """All that `--input` leads to."""
+    for _, path in given_inputs(arguments):
+        yield from (file for file in visible_files(str(path)) if is_sample_file(file)) if path.is_dir() else [path]
+
+
+def _identity(path: str | Path) -> tuple[int, int]:
+    found = os.stat(path)
+    return found.st_dev, found.st_ino
+
+
+def parse_shapes(text: str) -> NamedValues:
     """Names may hold colons, as in `serving_default_x:0=1,8`, so a colon ends a shape only after dims."""
-    shapes: Shapes = []
+    shapes = NamedValues()
     pending: list[str] = []
     pieces = text.split(":")
     for position, piece in enumerate(pieces):

@@ -11,11 +11,13 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
+from rich.status import Status
 from rich.table import Table
 from rich.text import Text
 
@@ -24,7 +26,14 @@ from tflite_shim.commands.comparison.wording import printable
 from tflite_shim.commands.errors import error_text
 
 USAGE_ERROR = 2
-_STYLES = {"ok": "green", "weak": "yellow", "differs": "bold red"}
+_STYLES = {
+    "ok": "green",
+    "weak": "yellow",
+    "differs": "bold red",
+    "match": "green",
+    "mismatch": "bold red",
+    "failed": "bold red",
+}
 _UNLIMITED_WIDTH = 10_000
 
 
@@ -32,8 +41,10 @@ class Terminal:
     def __init__(self) -> None:
         if reconfigure := getattr(sys.stdout, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-        self._out = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+        self._stdout = sys.stdout  # While a spinner shows, rich leads `sys.stdout` to standard error.
+        self._out = Console(file=self._stdout, width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
         self._err = Console(stderr=True)
+        self._status: Status | None = None
 
     @property
     def width(self) -> int:
@@ -80,13 +91,20 @@ class Terminal:
     def json(self, value: object) -> None:
         print(_indented(_plain(value)))
 
+    def json_line(self, value: object) -> None:
+        print(json.dumps(_plain(value), allow_nan=False), file=self._stdout)
+
+    def row(self, text: str) -> None:
+        """One of very many lines, which rich would take longer to print than a model to compute."""
+        print(printable(text), file=self._stdout)
+
     @contextlib.contextmanager
-    def progress(self, message: str) -> Iterator[Callable[[str], None]]:
+    def progress(self, message: str, *, unless_printing: bool = False) -> Iterator[Callable[[str], None]]:
         """Shows a spinner on a terminal, and nothing in a pipe. The function adds what is being done now.
 
-        While the compiler works, its stage follows.
+        While the compiler works, its stage follows. With `unless_printing`, it gives way to rows on the same terminal.
         """
-        if not sys.stderr.isatty():
+        if not sys.stderr.isatty() or (unless_printing and sys.stdout.isatty()):
             yield lambda detail: None
             return
         parts = {"message": message, "detail": "", "stage": ""}
@@ -95,9 +113,24 @@ class Terminal:
             parts[part] = text
             status.update(Text(printable(": ".join(filter(None, parts.values())))))
 
-        status = self._err.status(Text(printable(message)), refresh_per_second=4)
+        self._status = status = self._err.status(Text(printable(message)), refresh_per_second=4)
         with status, listening(functools.partial(show, "stage")):
             yield functools.partial(show, "detail")
+        self._status = None
+
+    @contextlib.contextmanager
+    def without_progress(self) -> Iterator[None]:
+        """Takes the spinner away while something is printed."""
+        if self._status:
+            self._status.stop()
+        yield
+        if self._status:
+            self._status.start()
+
+
+def shown_fields(record: Any) -> dict[str, Any]:
+    """Those that its `repr` shows, which leaves out pixels and the like."""
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record) if field.repr}
 
 
 def _indented(value: object, margin: str = "") -> str:
@@ -117,7 +150,7 @@ def _indented(value: object, margin: str = "") -> str:
 def _plain(value: object) -> object:
     """JSON has no infinity or NaN, so those become strings that `float` reads."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return _plain(dataclasses.asdict(value))
+        return _plain(shown_fields(value))
     match value:
         case np.ndarray() if value.dtype.kind in "biuf" and np.isfinite(value).all():
             return value.tolist()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Case(NamedTuple):
 
 def plan_cases(
     interpreter: Interpreter,
-    inputs: PerInput[Array],
+    samples: Sequence[PerInput[Array]],
     shapes: Sequence[PerInput[Sequence[int]]],
     invokes: int,
     seed: int,
@@ -36,7 +37,10 @@ def plan_cases(
 ) -> Iterator[Case]:
     """The chosen signature or the main graph at each set of shapes. If none is chosen, each signature follows.
 
-    One on the main graph keeps its last inputs. Among several signatures, it stands for the main graph too. Those
+    One of the `samples` is repeated for all invokes, with seeded values for the inputs that it lacks. Of several, each
+    has one invoke, from the model's initial state.
+
+    A signature on the main graph keeps its last inputs. Among several, it stands for the main graph too. Those
     that save or restore are left out, since they have no path.
     """
     rng, first = np.random.default_rng(seed), _without_unwritten_outputs(Ports.of(interpreter, signature))
@@ -44,19 +48,30 @@ def plan_cases(
     others = [_without_unwritten_outputs(Ports.of(interpreter, key)) for key in keys]
     others = [ports for ports in others if not ports.may_use_files]
     twin = next((ports for ports in others if _gives_all_of(ports, first)), None)
-    if twin and len(others) > 1 and not shapes and not len(inputs):
+    if twin and len(others) > 1 and not shapes and not samples:
         first, others = twin, [ports for ports in others if ports is not twin]
+    afresh = len(samples) > 1
     for wanted in shapes or [()]:
         ports = first.resized(wanted)
-        feeds = [ports.feeds(rng, inputs) for _ in range(invokes)]
-        yield Case(ports, [invocation_for(ports, each) for each in feeds])
+        feeds = [ports.feeds(rng, each) for each in (samples if afresh else [next(iter(samples), ())] * invokes)]
+        for _, alike in itertools.groupby(feeds, lambda values: [value.shape for value in values]):
+            yield _case(ports, alike, afresh)
     shares_inputs = any(ports.subgraph == 0 for ports in others)
     indices = [details["index"] for details in first.inputs]
     last = [dict(zip(indices, each, strict=True)) if shares_inputs else {} for each in feeds]
+    last = [
+        each
+        for each, values in zip(last, feeds, strict=True)
+        if all(a.shape == b.shape for a, b in zip(values, feeds[-1], strict=True))
+    ]
     del feeds
     for ports in others:
         if ports.outputs or ports.subgraph != 0:
-            yield Case(ports, [invocation_for(ports, ports.feeds(rng, _kept(ports, known))) for known in last])
+            yield _case(ports, (ports.feeds(rng, _kept(ports, known)) for known in last), afresh)
+
+
+def _case(ports: Ports, feeds: Iterable[list[Array]], afresh: bool) -> Case:
+    return Case(ports, [invocation_for(ports, each)._replace(afresh=afresh and ports.has_state) for each in feeds])
 
 
 def _kept(ports: Ports, known: Mapping[int, Array]) -> dict[int, Array]:

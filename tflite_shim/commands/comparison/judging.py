@@ -30,8 +30,11 @@ class Tolerance(NamedTuple):
     atol: float
     rtol: float
 
+    def bounds(self, theirs: Array) -> Array:
+        return np.asarray(self.atol + self.rtol * metrics.magnitudes(theirs))
 
-class Sample(NamedTuple):
+
+class Values(NamedTuple):
     """One invoke's value of an output: ours, and that of each kernel set."""
 
     ours: Array
@@ -39,26 +42,32 @@ class Sample(NamedTuple):
 
 
 class Judge:
-    """Knows what one output may differ by, from all of TFLite's values for it. Distances are in stored units."""
+    """Knows what one output may differ by, from all of TFLite's values for it. Distances are in stored units.
 
-    def __init__(
-        self, details: Details, graph: Subgraph | None, samples: Sequence[Sample], tolerance: Tolerance | None
-    ) -> None:
+    `step` is that of the integers which a float output is made from, or zero.
+    """
+
+    def __init__(self, details: Details, step: float, invokes: Sequence[Values], tolerance: Tolerance | None) -> None:
         self._details, self._tolerance = details, tolerance
         self._unit = details["quantization"][0] if is_quantized(details) else 1.0
-        self._step = 1.0 if is_quantized(details) else dequantization_step(graph, details["index"])
-        pairs = (pair for sample in samples for pair in itertools.combinations(sample.theirs.values(), 2))
+        self._step = 1.0 if is_quantized(details) else step
+        pairs = (pair for values in invokes for pair in itertools.combinations(values.theirs.values(), 2))
         spreads = [found for found in itertools.starmap(metrics.distance, pairs) if math.isfinite(found.largest)]
         self._spread = Distance(*np.max([Distance(0.0, 0.0), *spreads], axis=0).tolist())
-        floor = max(metrics.rounding_floor(value, self._step) for sample in samples for value in sample.theirs.values())
-        self._allowed = Distance(*(max(floor, _SPREAD_FACTOR * spread) for spread in self._spread))
+        self._floor = max(
+            metrics.rounding_floor(value, self._step) for values in invokes for value in values.theirs.values()
+        )
+        self._allowed = Distance(*(max(self._floor, _SPREAD_FACTOR * spread) for spread in self._spread))
 
     def report(
-        self, name: str, signature: str | None, shapes: tuple[tuple[int, ...], ...], samples: Sequence[Sample]
+        self, name: str, signature: str | None, shapes: tuple[tuple[int, ...], ...], invokes: Sequence[Values]
     ) -> OutputReport:
-        nearest = [min(sample.theirs, key=lambda key: self._miss(sample, key)) for sample in samples]
-        sample, kernel_set = max(zip(samples, nearest, strict=True), key=lambda pair: self._miss(*pair))
-        ours, theirs = sample.ours, sample.theirs[kernel_set]
+        nearest = [min(values.theirs, key=lambda key: self._miss(values, key)) for values in invokes]
+        order = list(invokes[0].theirs)  # Of equal misses, show one that needs a kernel set other than the first.
+        values, kernel_set = max(
+            zip(invokes, nearest, strict=True), key=lambda pair: (self._miss(*pair), pair[1] != order[0])
+        )
+        ours, theirs = values.ours, values.theirs[kernel_set]
         error = metrics.distance(ours, theirs)
         cosine = top_k = None
         if metrics.is_numeric_pair(ours, theirs) and (ours.dtype.kind in "fc" or self._step):
@@ -79,22 +88,23 @@ class Judge:
             top_k_agreement=top_k,
             spread=self._spread.largest * self._unit,
             allowed=float(allowed),
-            passed=not self._miss(sample, kernel_set)[0],
+            passed=not self._miss(values, kernel_set)[0],
+            value_range=metrics.value_range(self._real(theirs)),
+            basis="tolerance" if self._tolerance else "rounding" if error.largest <= self._floor else "spread",
             weak=self._tolerance is None and self._is_weak(theirs),
         )
 
-    def _miss(self, sample: Sample, kernel_set: str) -> tuple[bool, float]:
+    def _miss(self, values: Values, kernel_set: str) -> tuple[bool, float]:
         """Whether we are too far from that kernel set, and how far."""
-        theirs = sample.theirs[kernel_set]
+        theirs = values.theirs[kernel_set]
         if self._tolerance is not None:
-            gaps = metrics.gaps(sample.ours, theirs) * self._unit
+            gaps = metrics.gaps(values.ours, theirs) * self._unit
             return bool(np.any(gaps > self._bounds(theirs))), float(gaps.max(initial=0))
-        error = metrics.distance(sample.ours, theirs)
+        error = metrics.distance(values.ours, theirs)
         return error.largest > self._allowed.largest or error.rms > self._allowed.rms, error.largest
 
     def _bounds(self, theirs: Array) -> Array:
-        atol, rtol = self._tolerance or (0, 0)
-        return np.asarray(atol + rtol * metrics.magnitudes(self._real(theirs)))
+        return (self._tolerance or Tolerance(0, 0)).bounds(self._real(theirs))
 
     def _real(self, stored: Array) -> Array:
         return dequantize(stored, self._details) if stored.dtype.kind in "iuf" else stored

@@ -36,6 +36,16 @@ def gaps(a: Array, b: Array) -> Array:
     return np.where((a == b) | ((a != a) & (b != b)), 0.0, differences)
 
 
+def largest_gap(a: Array, b: Array) -> float:
+    """That of `gaps`, but quickly, as each of many samples needs it."""
+    if is_numeric_pair(a, b) and a.size and (a.dtype.kind == "f" or (a.dtype.kind in "iu" and a.itemsize <= 2)):
+        with np.errstate(invalid="ignore", over="ignore"):
+            differences = np.subtract(a, b, dtype=np.result_type(a, np.float32))
+        if math.isfinite(largest := max(float(differences.max()), -float(differences.min()))):
+            return abs(largest)
+    return float(gaps(a, b).max(initial=0))
+
+
 def distance(a: Array, b: Array) -> Distance:
     found = gaps(a, b)
     with np.errstate(over="ignore"):
@@ -53,6 +63,12 @@ def rounding_floor(a: Array, step: float) -> float:
         return step
     noise = max(FLOAT_FLOOR, 2 * float(np.finfo(a.dtype).eps))
     return max(1.001 * step, noise * float(magnitudes(a).max(initial=0)))
+
+
+def value_range(a: Array) -> float | None:
+    """From the least finite number to the greatest."""
+    finite = a[np.isfinite(a)] if a.dtype.kind in "fiu" else np.empty(0)
+    return float(finite.max()) - float(finite.min()) if finite.size else None
 
 
 def cosine(a: Array, b: Array) -> float | None:

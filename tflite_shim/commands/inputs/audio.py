@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -21,18 +20,17 @@ _SHORTEST_SOUND_SECONDS = 0.25  # A model that takes less at a time most often t
 
 
 def read_audio(
-    path: Path, details: Details, metadata: TensorMetadata, sample_rate: int | None, note: Callable[[str], None]
+    wav: Wav, details: Details, metadata: TensorMetadata, sample_rate: int | None, note: Callable[[str], None]
 ) -> Array:
     """Samples from -1 to 1, cut or padded to the input's size unless that is dynamic. Channels are interleaved."""
     shape, dtype, channels = details["shape"].tolist(), np.dtype(details["dtype"]), metadata.channels or 1
-    time_axes = shape[:-1] if shape[-1:] == [channels] and len(shape) > 1 else shape
-    long_axes = sum(extent > 1 for extent in time_axes)
+    path, long_axes = wav.path, _long_axes(shape, channels)
     if dtype.kind not in "fiu" or not shape or long_axes > 1 or math.prod(shape) % channels:
         raise ValueError(
             f"{path} is a waveform, but input {details['name']!r} is {dtype.name}{shape}; "
             "if it takes features, such as a spectrogram, give those as a .npy file"
         )
-    wav, rate = Wav(path), sample_rate or metadata.sample_rate or USUAL_SAMPLE_RATE
+    rate = sample_rate or metadata.sample_rate or USUAL_SAMPLE_RATE
     if wav.rate != rate:
         advice = "" if sample_rate or metadata.sample_rate else "; --sample-rate gives the model's rate"
         note(f"{path} was resampled from {wav.rate} Hz to {rate} Hz{advice}")
@@ -48,6 +46,16 @@ def read_audio(
     samples = _samples(wav, frames, channels, rate)
     takes_pcm = dtype.kind != "f" and not is_quantized(details)
     return quantize(samples * (_INT16_RANGE if takes_pcm else 1), details).reshape(shape)
+
+
+def is_waveform(details: Details) -> bool:
+    """Whether an input has the form of one, in mono or stereo."""
+    return _long_axes(details["shape"].tolist(), channels=2) <= 1
+
+
+def _long_axes(shape: list[int], channels: int) -> int:
+    time_axes = shape[:-1] if shape[-1:] == [channels] and len(shape) > 1 else shape
+    return sum(extent > 1 for extent in time_axes)
 
 
 def _samples(wav: Wav, frames: int, channels: int, rate: int) -> Array:

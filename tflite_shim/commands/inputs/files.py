@@ -1,103 +1,107 @@
-"""Gives the files of a command line to a model's inputs."""
+"""Opens what a user gives for a model's inputs: files, arrays and pictures."""
 
 from __future__ import annotations
 
 import math
+import tokenize
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from iree_core.dtypes import Array
-from tflite_shim.commands.inputs.audio import read_audio
-from tflite_shim.commands.inputs.layout import picture_layout
+from tflite_shim.commands.inputs.images import Decoded, decode
+from tflite_shim.commands.inputs.layout import MODES, picture_layout
 from tflite_shim.commands.inputs.ports import Ports
-from tflite_shim.file.metadata.records import TensorMetadata
+from tflite_shim.commands.inputs.quantization import is_quantized
+from tflite_shim.commands.inputs.wav import Wav
 from tflite_shim.runtime.inspection.details import Details
 
-if TYPE_CHECKING:
-    from tflite_shim.commands.inputs.images import Picture
+Source: TypeAlias = "Path | Image.Image | Array"
+Opened: TypeAlias = "Decoded | Wav | Array"
+Name: TypeAlias = str | int | None
+
+_NUMPY_MAGIC = (b"\x93NUMPY", b"PK")
+_NUMPY_ERRORS = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """What the user asked for, which overrides the `metadata` of each input, by tensor index."""
-
-    mean: Sequence[float] | None = None
-    std: Sequence[float] | None = None
-    sample_rate: int | None = None
-    metadata: Mapping[int, TensorMetadata] = field(default_factory=dict)
-
-
-class Supplied(NamedTuple):
-    """Both are by input position."""
-
-    arrays: dict[int, Array]
-    pictures: dict[int, Picture]
+def open_sources(
+    sources: Sequence[tuple[Name, Source]], ports: Ports, note: Callable[[str], None]
+) -> dict[int, Opened]:
+    """By input position. One without a name is for the next input that is left, and can take it."""
+    named = [pair for name, source in sources for pair in _open(name, source, ports, note)]
+    in_memory = {id(source) for _, source in sources}
+    opened = ports.assign(named, "input files", _suits)
+    for position, value in opened.items():
+        if isinstance(value, np.ndarray) and id(value) in in_memory and _are_pixels(value, ports.inputs[position]):
+            opened[position] = decode(Image.fromarray(value[..., 0] if value.shape[2:] == (1,) else value), note)
+    return opened
 
 
-def read_inputs(
-    items: Sequence[str], ports: Ports, preprocessing: Preprocessing, note: Callable[[str], None]
-) -> Supplied:
-    """An item is FILE, for the next input without a value, or NAME=FILE."""
-    named = [pair for item in items for pair in _contents(*split_item(item), ports)]
-    arrays, pictures = {}, {}
-    for position, source in ports.assign(named, "input files", _suits).items():
-        details = ports.inputs[position]
-        metadata = preprocessing.metadata.get(details["index"], TensorMetadata())
-        if not isinstance(source, Path):
-            arrays[position] = source
-        elif _is_wav(source):
-            arrays[position] = read_audio(source, details, metadata, preprocessing.sample_rate, note)
-        else:
-            from tflite_shim.commands.inputs.images import read_image
-
-            mean, std = preprocessing.mean, preprocessing.std
-            arrays[position], pictures[position] = read_image(source, details, metadata, mean, std, note)
-    return Supplied(arrays, pictures)
-
-
-def split_item(item: str) -> tuple[str | None, Path]:
-    name, _, file = item.partition("=") if "=" in item and not Path(item).exists() else (None, None, item)
-    return name, Path(file)
-
-
-def _contents(name: str | None, path: Path, ports: Ports) -> Iterator[tuple[str | None, Path | Array]]:
-    """The arrays of a NumPy file, or else the path itself: how to read media depends on the input."""
-    if not _head(path).startswith((b"\x93NUMPY", b"PK")):
-        yield name, path
-        return
+def read_arrays(path: Path) -> dict[str, Array] | None:
+    """Those of a NumPy file, or None for a file of another kind. A .npy file is mapped, since it may be huge."""
+    if not _head(path).startswith(_NUMPY_MAGIC):
+        return None
     try:
-        loaded = np.load(path, allow_pickle=False)
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except _NUMPY_ERRORS as error:
         raise ValueError(f"{path} cannot be read as NumPy arrays: {error}") from None
     if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise ValueError(f"{path} is an archive, but not one of NumPy arrays")
+    return arrays
+
+
+def name_arrays(name: Name, path: Path, arrays: dict[str, Array], ports: Ports) -> Iterator[tuple[Name, Array]]:
+    """The keys of an archive name inputs."""
     if name is not None and len(arrays) > 1:
         raise ValueError(f"{path} holds {len(arrays)} arrays, so it cannot be the one input {name!r}")
     for key, array in arrays.items():
         unnamed = key.startswith("arr_") or (len(arrays) == 1 and not ports.has_input(key))
-        yield name or (None if unnamed else key), array
+        yield name if unnamed or name is not None else key, array
 
 
-def _suits(source: Path | Array, details: Details) -> bool:
-    """A picture or a sound passes over inputs that cannot be one, such as a mask or a sample rate."""
-    if not isinstance(source, Path):
-        return True
-    shape = details["shape"].tolist()
-    has_room = math.prod(shape) > 1 or -1 in details["shape_signature"]
-    has_form = _is_wav(source) or picture_layout(shape) is not None
-    return np.dtype(details["dtype"]).kind in "fiu" and has_room and has_form
+def takes_media(details: Details) -> bool:
+    """Not so a mask of booleans, or a sample rate."""
+    has_room = math.prod(details["shape"].tolist()) > 1 or -1 in details["shape_signature"].tolist()
+    return np.dtype(details["dtype"]).kind in "fiu" and has_room
 
 
-def _is_wav(path: Path) -> bool:
-    return _head(path)[8:] == b"WAVE"
+def takes_pictures(details: Details) -> bool:
+    return takes_media(details) and picture_layout(details["shape"].tolist()) is not None
+
+
+def _open(name: Name, source: Source, ports: Ports, note: Callable[[str], None]) -> Iterable[tuple[Name, Opened]]:
+    if isinstance(source, np.ndarray):
+        return [(name, source)]
+    if isinstance(source, Path):
+        head = _head(source)
+        if head[8:] == b"WAVE":
+            return [(name, Wav(source))]
+        if head.startswith(_NUMPY_MAGIC):
+            arrays = {key: np.array(array) for key, array in (read_arrays(source) or {}).items()}
+            return name_arrays(name, source, arrays, ports)
+    return [(name, decode(source, note))]
+
+
+def _suits(value: Opened, details: Details) -> bool:
+    return isinstance(value, np.ndarray) or (takes_media if isinstance(value, Wav) else takes_pictures)(details)
+
+
+def _are_pixels(array: Array, details: Details) -> bool:
+    """Bytes in rows and columns are a picture, unless they are just what the input stores."""
+    shape, dtype = details["shape"].tolist(), np.dtype(details["dtype"])
+    if array.dtype != np.uint8 or len(shape) < 3 or not takes_pictures(details) or not array.size:
+        return False
+    is_stored = dtype == np.uint8 and list(array.shape) in (shape, shape[1:])
+    is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in MODES)
+    return is_picture and not is_stored and (dtype.kind == "f" or dtype == np.uint8 or is_quantized(details))
 
 
 def _head(path: Path) -> bytes:
-    with path.open("rb") as stream:
+    with path.open("rb", buffering=0) as stream:
         return stream.read(12)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from tflite_shim.commands.inputs.numbering import Numbering, find_numbering
 from tflite_shim.file.metadata.attachments import LARGEST_READ
 from tflite_shim.file.metadata.text import read_lines
+
+LabelSource: TypeAlias = str | os.PathLike[str] | Sequence[str]
+"""A file, or the names themselves."""
 
 
 class Labels:
@@ -15,14 +21,20 @@ class Labels:
 
     def __init__(self, lines: Sequence[str], *, may_be_numbered: bool = False) -> None:
         self._lines = lines
+        self._fitted: dict[tuple[int | None, int | None], dict[int, str] | None] = {}
         self._numbering = find_numbering(lines) if may_be_numbered else None
 
     def __len__(self) -> int:
         """The number of classes from the first that has a name to the last."""
-        return _span(self._names(None))
+        return _span(self._numbering.names) if self._numbering else len(self._lines)
 
     def by_class(self, classes: int | None, offset: int | None = None) -> dict[int, str] | None:
         """The names for an output with that many classes, if they fit. `offset` is the class of the first name."""
+        if (classes, offset) not in self._fitted:
+            self._fitted[classes, offset] = self._fit(classes, offset)
+        return self._fitted[classes, offset]
+
+    def _fit(self, classes: int | None, offset: int | None) -> dict[int, str] | None:
         names = self._names(classes)
         first, span = min(names), _span(names)
         if offset is None:
@@ -40,6 +52,18 @@ class Labels:
         if numbering is None or (classes == len(self._lines) and not _counts_classes(numbering)):
             return dict(enumerate(self._lines))
         return numbering.names
+
+
+@functools.lru_cache(maxsize=8)
+def own_labels(names: tuple[str, ...]) -> Labels:
+    """Those of a model's metadata, which each of many samples asks for."""
+    return Labels(names)
+
+
+def labels_from(source: LabelSource | None) -> Labels | None:
+    if isinstance(source, str | os.PathLike):
+        return read_labels(Path(source))
+    return None if source is None or not len(source) else Labels([str(name) for name in source])
 
 
 def read_labels(path: Path) -> Labels:

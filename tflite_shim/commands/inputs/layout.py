@@ -16,6 +16,18 @@ class Layout(NamedTuple):
     channels_first: bool
 
 
+class Window(NamedTuple):
+    """The part of an input that a picture fills, in shares of the input's width and height."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+
+WHOLE = Window(0, 0, 1, 1)
+
+
 def picture_layout(shape: Sequence[int]) -> Layout | None:
     if len(shape) not in (2, 3, 4) or 0 in shape:
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -17,9 +18,14 @@ from tflite_shim.file.records import Subgraph
 from tflite_shim.interpreter import Interpreter
 from tflite_shim.runtime.inspection.details import Details
 
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE")
 _T = TypeVar("_T")
 PerInput: TypeAlias = Sequence[_T] | Mapping[Any, _T]
 """Values for some inputs: in order, or by name or position."""
+
+
+class NamedValues(list[Any]):
+    """Pairs of a name and a value, as a command line gives them: a name may be None, or come again."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Ports:
     subgraph: int
     graph: Subgraph | None
     may_use_files: bool
+    has_state: bool
 
     @staticmethod
     def of(interpreter: Interpreter, signature: str | None = None) -> Ports:
@@ -51,7 +58,17 @@ class Ports:
         graph = program.model.subgraphs[subgraph] if program.can_compile else None
         has_checkpoints = any(name.startswith(FILE_OPERATORS) for name in program.interface.custom_operators)
         may_use_files = has_checkpoints and (graph is None or uses_files(program.model, subgraph))
-        return Ports(signature, inputs, outputs, aliases, subgraph, graph, may_use_files)
+        has_state = not program.interface.entries[subgraph].is_stateless
+        return Ports(signature, inputs, outputs, aliases, subgraph, graph, may_use_files, has_state)
+
+    @functools.cached_property
+    def makers(self) -> list[str | None]:
+        """The operator that computes each output, behind those that only convert or reshape it."""
+        names: dict[int, str | None] = {}
+        for each in self.graph.operators if self.graph else ():
+            name = names.get(each.inputs[0]) if each.name in _CONVERSIONS and each.inputs else each.name
+            names.update(dict.fromkeys(each.outputs, name))
+        return [names.get(details["index"]) for details in self.outputs]
 
     def has_input(self, name: str) -> bool:
         return name in self.aliases
@@ -81,9 +98,12 @@ class Ports:
             free.remove(position)
         return assigned
 
+    def shapes_by_position(self, shapes: PerInput[Sequence[int]]) -> dict[int, Sequence[int]]:
+        return self.assign(named_values(shapes), "shapes")
+
     def resized(self, shapes: PerInput[Sequence[int]]) -> Ports:
         inputs = list(self.inputs)
-        for position, shape in self.assign(_named(shapes), "shapes").items():
+        for position, shape in self.shapes_by_position(shapes).items():
             if any(not isinstance(extent, int | np.integer) or not 0 <= extent < 2**31 for extent in shape):
                 raise ValueError(f"{list(shape)} is no shape")
             inputs[position] = {**inputs[position], "shape": np.array(shape, np.int32)}
@@ -91,12 +111,15 @@ class Ports:
 
     def feeds(self, rng: np.random.Generator, supplied: PerInput[Array] = ()) -> list[Array]:
         """A value for each input: the supplied one, in the input's type, or else a seeded one."""
-        given = self.assign(_named(supplied), "inputs")
-        fitted = {position: _fitted(np.asarray(value), self.inputs[position]) for position, value in given.items()}
+        given = self.assign(named_values(supplied), "inputs")
+        fitted = {position: self.fitted(position, value) for position, value in given.items()}
         for position, details in enumerate(self.inputs):
             if self.may_use_files and np.dtype(details["dtype"]).kind == "S":  # A seeded word could name a real file.
                 fitted.setdefault(position, np.full(details["shape"], b"", object))
         return with_seeded_inputs(rng, self.inputs, fitted, self.graph)
+
+    def fitted(self, position: int, value: Array) -> Array:
+        return _fitted(np.asarray(value), self.inputs[position])
 
     def _position(self, name: str | int) -> int:
         if name in self.aliases:
@@ -106,7 +129,15 @@ class Ports:
         raise ValueError(f"the model has no input {name!r}; its inputs are {[each['name'] for each in self.inputs]}")
 
 
-def _named(values: PerInput[_T]) -> Iterable[tuple[str | int | None, _T]]:
+def one_set_of_shapes(shapes: Any) -> PerInput[Sequence[int]]:
+    """A lone shape is that of the first input."""
+    is_one_shape = not isinstance(shapes, Mapping) and any(isinstance(each, int | np.number | float) for each in shapes)
+    return [shapes] if is_one_shape else shapes
+
+
+def named_values(values: Iterable[_T] | Mapping[Any, _T]) -> Iterable[tuple[str | int | None, _T]]:
+    if isinstance(values, NamedValues):
+        return values
     return values.items() if isinstance(values, Mapping) else ((None, value) for value in values)
 
 
@@ -115,7 +146,7 @@ def _fitted(array: Array, details: Details) -> Array:
     dtype = np.dtype(details["dtype"])
     if array.ndim + 1 == len(details["shape"]) and details["shape"][0] == 1:
         array = array[np.newaxis]
-    if dtype.kind == "S" and array.dtype.kind in "SUO":
+    if array.dtype == dtype or (dtype.kind == "S" and array.dtype.kind in "SUO"):
         return array
     if array.dtype.kind == "f" and (dtype.kind == "f" or is_quantized(details)):
         return quantize(array, details)

@@ -5,7 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from iree_core.dtypes import Array, DType
+from tflite_shim.file.records import Tensor
+from tflite_shim.file.tensor_types import NUMPY_TYPES
 from tflite_shim.runtime.inspection.details import Details
+
+
+def tensor_details(tensor: Tensor) -> Details:
+    """Those of a tensor of the file that the functions here need."""
+    stored = tensor.quantization
+    has_one_scale = stored is not None and len(stored.scales) == 1
+    quantization = (float(stored.scales[0]), int(stored.zero_points.sum())) if stored and has_one_scale else (0.0, 0)
+    return {"name": tensor.name, "dtype": NUMPY_TYPES[tensor.type], "quantization": quantization}
 
 
 def is_quantized(details: Details) -> bool:
@@ -32,5 +42,9 @@ def quantize(real: Array, details: Details) -> Array:
 
 
 def dequantize(stored: Array, details: Details) -> Array:
-    scale, zero_point = details["quantization"] if is_quantized(details) else (1, 0)
-    return np.asarray((stored.astype(np.float64) - zero_point) * scale)
+    real = stored.astype(np.float64)
+    if is_quantized(details):
+        scale, zero_point = details["quantization"]
+        real -= zero_point
+        real *= scale
+    return np.asarray(real)

@@ -43,7 +43,7 @@ def choose_scaling(
         note(f"ignoring the normalisation of input {name!r} in the model's metadata: {problem}")
     elif stated and _holds(details, stated):
         # Most often it is there to cancel the quantisation, and would only add rounding errors to the pixels.
-        plain = onto(*_real_range(details)) if np.dtype(details["dtype"]).itemsize == 1 else stated
+        plain = onto(*real_range(details)) if np.dtype(details["dtype"]).itemsize == 1 else stated
         return plain if _is_near(plain, stated) else stated
     elif not stated and metadata.value_range and np.dtype(details["dtype"]).kind == "f":
         return onto(*metadata.value_range)
@@ -75,7 +75,7 @@ def _holds(details: Details, scaling: Normalization) -> bool:
     if np.dtype(details["dtype"]).kind == "f":
         return True
     black, white = _ends(scaling)
-    lowest, highest = _real_range(details)
+    lowest, highest = real_range(details)
     kept = min(white, highest) - max(black, lowest)
     step = details["quantization"][0] if is_quantized(details) else 1
     return bool(kept >= (1 - _CLIPPED_SHARE) * (white - black) and kept >= _FEWEST_STEPS * step)
@@ -88,7 +88,7 @@ def _usual_scaling(details: Details) -> tuple[Normalization, bool]:
         return AROUND_ZERO, False
     if dtype.itemsize > 1:
         return PIXELS if _holds(details, PIXELS) else AROUND_ZERO, False
-    whole_range = onto(*_real_range(details))
+    whole_range = onto(*real_range(details))
     return whole_range, any(_is_near(whole_range, familiar) for familiar in (PIXELS, ZERO_TO_ONE, AROUND_ZERO))
 
 
@@ -97,7 +97,7 @@ def _is_near(scaling: Normalization, other: Normalization) -> bool:
     return bool(np.allclose(levels, _BLACK_AND_WHITE, atol=_NEARLY_PIXELS))
 
 
-def _real_range(details: Details) -> tuple[float, float]:
+def real_range(details: Details) -> tuple[float, float]:
     limits = np.iinfo(details["dtype"])
     lowest, highest = dequantize(np.array([limits.min, limits.max]), details).tolist()
     return lowest, highest

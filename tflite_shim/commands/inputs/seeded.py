@@ -30,6 +30,8 @@ def with_seeded_inputs(
             values.append(np.full(shape, USUAL_SAMPLE_RATE, dtype))
         elif use.is_position:
             values.append(np.resize(first_position + np.arange(shape[-1] if shape else 1), shape).astype(dtype))
+        elif use.fixed is not None and use.fixed.shape == shape:
+            values.append(use.fixed.astype(dtype))
         elif use.is_mask:
             values.append(_causal_mask(shape, dtype, first_position))
         else:

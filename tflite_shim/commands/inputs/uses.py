@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iree_core.dtypes import Array
+from tflite_shim.commands.inputs.shape_operands import shape_operand
 from tflite_shim.file.records import Operator, Subgraph
 from tflite_shim.runtime.inspection.details import Details
 
@@ -27,6 +29,7 @@ class Use(NamedTuple):
     is_position: bool = False  # Of the tokens in a sequence.
     cache_length: int | None = None
     is_mask: bool = False  # Added to the scores of an attention.
+    fixed: Array | None = None  # The one value that suits a shape or the like.
 
 
 def input_uses(graph: Subgraph, inputs: Sequence[Details]) -> list[Use]:
@@ -58,11 +61,13 @@ class _Tracer:
         lengths = [length for operator, operand in updates if (length := self._cache_length(operator, operand))]
         updates_cache = any(_name(operator) in _CACHE_UPDATES for operator, _ in readers)
         angles = (operator for operator, _ in self._reached(index, _MOVES | _JOINS | _PRODUCTS))
+        shapes = (shape_operand(self._graph, *pair) for pair in self._reached(index, ("CAST",)))
         return Use(
             table_rows=min(rows, default=None),
             is_sample_rate=any(operator.name == "Mfcc" and operand == 1 for operator, operand in readers),
             is_position=bool(lengths) or updates_cache or any(each.name in ("SIN", "COS") for each in angles),
             cache_length=min(lengths, default=None),
+            fixed=next((value for value in shapes if value is not None), None),
         )
 
     def is_mask(self, index: int) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import re
 import struct
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.system.memory import map_file
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _WIDTHS = {_PCM: (1, 2, 3, 4), _FLOAT: (4, 8)}
@@ -26,7 +26,7 @@ class Wav:
 
     def __init__(self, path: Path) -> None:
         with path.open("rb") as stream:
-            content = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+            content = memoryview(map_file(stream))
         if bytes(content[:4]) == b"RIFX":
             raise ValueError(f"{path} is a big-endian .wav file; save it as an ordinary one")
         chunks = _chunks(content)
@@ -48,7 +48,7 @@ class Wav:
         self.frames: int = len(chunks[b"data"]) // (width * channels)
         if not self.frames:
             raise ValueError(f"{path} holds no samples")
-        self._path, self._encoding = path, encoding
+        self.path, self._encoding = path, encoding
         self._bytes = np.frombuffer(chunks[b"data"], np.uint8, self.frames * channels * width)
         self._bytes = self._bytes.reshape(self.frames, channels, width)
 
@@ -72,7 +72,7 @@ class Wav:
             return raw[..., :3]
         if not lowest.any():
             return raw[..., 1:]
-        raise ValueError(f"{self._path} says that it uses 24 bits of 32, but uses all; save it as 16-bit PCM")
+        raise ValueError(f"{self.path} says that it uses 24 bits of 32, but uses all; save it as 16-bit PCM")
 
 
 def _chunks(content: memoryview) -> dict[bytes, memoryview]:

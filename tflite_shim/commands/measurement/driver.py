@@ -8,7 +8,7 @@ import importlib
 import time
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -19,11 +19,26 @@ _LEAST_CALLS = 3
 
 
 class Invocation(NamedTuple):
-    """One invoke. `inputs` and `outputs` are tensor indices, or names if there is a signature."""
+    """One invoke. `inputs` and `outputs` are tensor indices, or names if there is a signature.
+
+    One that runs `afresh` starts from the model's initial state.
+    """
 
     signature: str | None
     inputs: dict[Any, Array]
     outputs: tuple[Any, ...]
+    afresh: bool = False
+
+
+class Stint(NamedTuple):
+    """The seconds of each of some calls in a row, and those of all for which the calling thread had a core."""
+
+    calls: list[float]
+    running: float
+
+
+Outcome: TypeAlias = "list[Array] | str"
+"""An invoke's outputs, or why there are none."""
 
 
 def _with_genai_operators(module: ModuleType) -> Callable[..., Any]:
@@ -43,11 +58,13 @@ def model_source(module: str, path: str) -> dict[str, Any]:
 
 
 class Driver:
-    def __init__(self, module: ModuleType) -> None:
-        self._module = module
-        self.interpreter: Any = None
+    def __init__(self, module: ModuleType, interpreter: Any = None) -> None:
+        self._module, self.interpreter = module, interpreter
+        self._reload: Callable[[], None] | None = None
 
     def load(self, path: str, threads: int, kernel_set: str = "AUTO", keep_tensors: bool = False) -> None:
+        if self._module.__package__ != "tflite_shim":  # Nothing else resets TFLite's resource variables.
+            self._reload = functools.partial(self.load, path, threads, kernel_set, keep_tensors)
         self.interpreter = None  # Two large models may not fit in memory.
         # LiteRT's cache updates need its registerer. That also adds a faulty attention kernel, which XNNPACK replaces.
         create = _with_genai_operators(self._module) if kernel_set == "AUTO" else self._module.Interpreter
@@ -60,6 +77,8 @@ class Driver:
 
     def run(self, invocation: Invocation) -> list[Array] | None:
         """The invocation's outputs, or None where TFLite will not give them: from a signature, if one is empty."""
+        if invocation.afresh:
+            (self._reload or self.interpreter.reset_all_variables)()
         if invocation.signature is None:
             self._allocate(invocation)
             self._invoke(invocation)
@@ -72,6 +91,16 @@ class Driver:
             raise
         return [np.asarray(values[name]) for name in invocation.outputs]
 
+    def run_each(self, invocations: Sequence[Invocation]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        for invocation in invocations:
+            try:
+                outputs = self.run(invocation)
+                outcomes.append("an output is empty, and TFLite will not give it" if outputs is None else outputs)
+            except (RuntimeError, ValueError) as error:
+                outcomes.append(" ".join(str(error).split()))
+        return outcomes
+
     def tensors(self, indices: Sequence[int], subgraph: int) -> dict[int, Array]:
         """Those of the tensors that can be read."""
         found = {}
@@ -81,13 +110,13 @@ class Driver:
                 found[index] = np.asarray(value)
         return found
 
-    def time(self, invocation: Invocation, seconds: float, calls: int = _LEAST_CALLS) -> list[float]:
-        """The seconds of each round of set, invoke and get: at least `calls` of them, over at least `seconds`."""
+    def time(self, invocation: Invocation, seconds: float, calls: int = _LEAST_CALLS) -> Stint:
+        """Rounds of set, invoke and get: at least `calls` of them, over at least `seconds`."""
         outputs = self.run(invocation) or ()
         readable = [index for index, value in zip(invocation.outputs, outputs, strict=False) if value.size]
         runner = invocation.signature and self.interpreter.get_signature_runner(invocation.signature)
         times: list[float] = []
-        end = time.perf_counter() + seconds
+        running, end = time.thread_time(), time.perf_counter() + seconds
         while (start := time.perf_counter()) < end or len(times) < calls:
             if runner:
                 runner(**invocation.inputs)
@@ -96,7 +125,7 @@ class Driver:
                 for index in readable:
                     self.interpreter.get_tensor(index)
             times.append(time.perf_counter() - start)
-        return times
+        return Stint(times, time.thread_time() - running)
 
     def _allocate(self, invocation: Invocation) -> None:
         for index, value in invocation.inputs.items():

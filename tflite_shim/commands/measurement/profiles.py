@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from iree_core.hal.profiling import CommandTiming
 from tflite_shim.commands.measurement.driver import Driver, Invocation
 
+_USUAL_RUNS = 5
 _NODE_NUMBER = re.compile(r" \d+$")
 
 
@@ -26,12 +27,17 @@ class DispatchTime:
 
 
 def profile(driver: Driver, invocation: Invocation, runs: int) -> list[CommandTiming]:
+    invocation = invocation._replace(afresh=False)
     driver.run(invocation)
     with driver.interpreter._interpreter.profiling() as collected:
         for _ in range(runs):
             driver.run(invocation)
     timings: list[CommandTiming] = collected.commands
     return timings
+
+
+def usual_dispatch_times(driver: Driver, invocation: Invocation) -> list[DispatchTime]:
+    return dispatch_times(profile(driver, invocation, _USUAL_RUNS), _USUAL_RUNS)
 
 
 def dispatch_times(timings: Sequence[CommandTiming], runs: int) -> list[DispatchTime]:

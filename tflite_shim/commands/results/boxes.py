@@ -11,6 +11,9 @@ from tflite_shim.file.metadata.records import Anchors, BoxFormat
 Y_BEFORE_X = (1, 0, 3, 2)
 """The order of TensorFlow's detectors."""
 
+BEYOND_ANY_SHARE = 4
+"""Boxes may reach a little past the picture; coordinates this large are pixels."""
+
 _SAME_OBJECT_OVERLAP = 0.3
 _MOST_OBJECTS = 100
 
@@ -32,17 +35,33 @@ def decode_offsets(rows: Array, anchors: Anchors) -> Array:
     return _around(centres + offsets[:, :2] * sizes, growth * sizes)
 
 
-def distinct_objects(boxes: Array, scores: Array) -> list[int]:
-    """Non-maximum suppression: the best boxes, without those that overlap a better one."""
-    areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+def overlaps(first: Array, second: Array) -> Array:
+    """The intersection over the union, of boxes that broadcast. Two equal boxes give 1, even without an area."""
+    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    shared = _area(np.maximum(sides, 0))
+    union = _area(first[..., 2:] - first[..., :2]) + _area(second[..., 2:] - second[..., :2]) - shared
+    return np.where(union > 0, shared / np.where(union > 0, union, 1), np.all(first == second, axis=-1))
+
+
+def distinct_objects(
+    boxes: Array,
+    scores: Array,
+    classes: Array | None = None,
+    overlap: float = _SAME_OBJECT_OVERLAP,
+    most: int = _MOST_OBJECTS,
+) -> list[int]:
+    """Non-maximum suppression: the best boxes, without those that overlap a better one, of their class if given."""
     left, kept = np.argsort(-scores, kind="stable"), list[int]()
-    while len(left) and len(kept) < _MOST_OBJECTS:
+    while len(left) and len(kept) < most:
         best, left = left[0], left[1:]
         kept.append(int(best))
-        sides = np.minimum(boxes[left, 2:], boxes[best, 2:]) - np.maximum(boxes[left, :2], boxes[best, :2])
-        shared = np.prod(np.maximum(sides, 0), axis=1)
-        left = left[shared <= _SAME_OBJECT_OVERLAP * (areas[left] + areas[best] - shared)]
+        is_other = overlaps(boxes[left], boxes[best]) <= overlap
+        left = left[is_other if classes is None else is_other | (classes[left] != classes[best])]
     return kept
+
+
+def _area(sides: Array) -> Array:
+    return np.asarray(sides[..., 0] * sides[..., 1])
 
 
 def _around(centres: Array, sizes: Array) -> Array:

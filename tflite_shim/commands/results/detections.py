@@ -6,10 +6,18 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tflite_shim.commands.inputs.labels import Labels
+from tflite_shim.commands.inputs.labels import Labels, own_labels
+from tflite_shim.commands.inputs.layout import WHOLE, Window
 from tflite_shim.commands.results.calibration import calibrated
-from tflite_shim.commands.results.detectors import Candidates, Detector
-from tflite_shim.commands.results.evidence import LARGEST_CLASS, Query, Scene, is_background, label_of
+from tflite_shim.commands.results.evidence import (
+    LARGEST_CLASS,
+    Candidates,
+    Detector,
+    Query,
+    Scene,
+    is_background,
+    label_of,
+)
 from tflite_shim.commands.results.records import Box, Detection, Detections
 
 USUAL_THRESHOLD = 0.5
@@ -19,10 +27,11 @@ _SIZE_WITHOUT_A_PICTURE = (1000, 1000)
 
 def read_detections(detector: Detector, scene: Scene, query: Query) -> Iterator[Detections]:
     names, size = _names(detector, query), _size(scene)
+    window = scene.picture.window if scene.picture else WHOLE
     thresholds = query.threshold, detector.of_scores.threshold, USUAL_THRESHOLD
     threshold = next(each for each in thresholds if each is not None)
     for item, candidates in enumerate(detector.items):
-        found = sorted(_objects(candidates, detector, names, size), key=lambda each: -each.score)
+        found = sorted(_objects(candidates, detector, names, size, window), key=lambda each: -each.score)
         yield Detections(
             tuple(output.name for output in detector.outputs),
             item,
@@ -30,24 +39,26 @@ def read_detections(detector: Detector, scene: Scene, query: Query) -> Iterator[
             threshold,
             detections=[each for each in found if each.score >= threshold][: query.top],
             best_rejected=next((each for each in found if each.score < threshold), None),
+            names=names,
         )
 
 
 def _objects(
-    candidates: Candidates, detector: Detector, names: Mapping[int, str], size: tuple[int, int]
+    candidates: Candidates, detector: Detector, names: Mapping[int, str], size: tuple[int, int], window: Window
 ) -> Iterator[Detection]:
     is_valid = np.isfinite(candidates.scores) & (abs(candidates.classes) < LARGEST_CLASS)
     is_valid &= ~np.isnan(candidates.corners).any(axis=1)
     classes = np.rint(candidates.classes[is_valid]).astype(np.int64)
     scores = calibrated(candidates.scores[is_valid], classes, detector.of_scores.calibration)
-    pixels = np.rint(np.clip(candidates.corners[is_valid], 0, 1) * (size * 2)).astype(np.int64)
+    shares = (candidates.corners[is_valid] - window[:2] * 2) / (window[2:] * 2)
+    pixels = np.rint(np.clip(shares, 0, 1) * (size * 2)).astype(np.int64)
     for index, score, (x0, y0, x1, y1) in zip(classes.tolist(), scores.tolist(), pixels.tolist(), strict=True):
         yield Detection(index, label_of(index, names), score, Box(min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)))
 
 
 def _size(scene: Scene) -> tuple[int, int]:
     if scene.picture:
-        return scene.picture.image.size
+        return scene.picture.size
     return (scene.layout.width, scene.layout.height) if scene.layout else _SIZE_WITHOUT_A_PICTURE
 
 
@@ -62,7 +73,7 @@ def _names(detector: Detector, query: Query) -> dict[int, str]:
         )
     if not own:
         return {}
-    return _fitted(Labels(own), count, query) or Labels(own).by_class(None) or {}
+    return _fitted(own_labels(own), count, query) or own_labels(own).by_class(None) or {}
 
 
 def _fitted(labels: Labels, count: int | None, query: Query) -> dict[int, str] | None:

@@ -3,38 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.dtypes import Array
 from tflite_shim.commands.results import boxes
 from tflite_shim.commands.results.calibration import sigmoid
-from tflite_shim.commands.results.evidence import Output, Scene, is_background
+from tflite_shim.commands.results.evidence import Candidates, Detector, Output, Scene, is_background
+from tflite_shim.commands.results.yolo import find_yolo
 from tflite_shim.file.custom_options import read_custom_options
-from tflite_shim.file.metadata.records import BoxFormat, TensorMetadata
+from tflite_shim.file.metadata.records import BoxFormat
 from tflite_shim.file.records import Subgraph
 
-_BEYOND_ANY_SHARE = 4  # Boxes may reach a little past the picture; coordinates this large are pixels.
 
-
-class Candidates(NamedTuple):
-    """The objects in one item of the batch."""
-
-    corners: Array
-    classes: Array
-    scores: Array
-
-
-class Detector(NamedTuple):
-    outputs: list[Output]
-    items: list[Candidates]
-    of_classes: TensorMetadata
-    of_scores: TensorMetadata
-    class_count: int | None
-
-
-def find_detector(outputs: Sequence[Output], scene: Scene) -> Detector | None:
+def find_detector(outputs: Sequence[Output], scene: Scene, threshold: float | None) -> Detector | None:
+    if scene.yolo and scene.layout:
+        return find_yolo(outputs, scene.yolo, scene.layout, threshold)
     numeric = [output for output in outputs if output.is_numeric]
     tables = [output for output in numeric if output.stored.ndim in (2, 3) and output.stored.shape[-1] >= 4]
     for table in sorted(tables, key=lambda output: output.metadata.content != "boxes"):
@@ -113,7 +97,7 @@ def _with_class_scores(table: Output, others: Sequence[Output], scene: Scene) ->
 
 
 def _usual_format(rows: Array) -> BoxFormat:
-    in_pixels = bool(rows.size and np.median(rows.max(axis=1)) > _BEYOND_ANY_SHARE)
+    in_pixels = bool(rows.size and np.median(rows.max(axis=1)) > boxes.BEYOND_ANY_SHARE)
     return BoxFormat("corners", boxes.Y_BEFORE_X, in_pixels)
 
 

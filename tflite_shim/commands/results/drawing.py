@@ -25,14 +25,16 @@ _SMALLEST_IN_LEGEND = 0.005
 _LEGEND_SHARE = 1 / 3  # Of the picture's height.
 
 
-def draw(results: Sequence[Result], scene: Scene) -> Image.Image:
-    """The first item's masks and boxes on its input, or else its output picture."""
+def draw(results: Sequence[Result], scene: Scene, *, or_input: bool = False) -> Image.Image:
+    """The first item's masks and boxes on its input, or else its output picture, or else the bare input if allowed."""
     first = [result for result in results if not isinstance(result, Classes) and result.item == 0]
     marks = [result for result in first if not isinstance(result, OutputImage)]
     if not marks:
         for result in first:
             if isinstance(result, OutputImage):
                 return _from_pixels(result.pixels)
+        if or_input and (picture := _input_picture(scene)):
+            return picture
         raise ValueError("there is nothing for --image to show: the outputs are no detections, segmentation or image")
     canvas = _input_picture(scene) or Image.new("RGB", (marks[0].width, marks[0].height), "white")
     for result in sorted(marks, key=lambda each: isinstance(each, Detections)):
@@ -44,10 +46,14 @@ def draw(results: Sequence[Result], scene: Scene) -> Image.Image:
 
 
 def format_of(path: Path) -> str:
-    name = Image.registered_extensions().get(path.suffix.lower())
-    if name not in Image.SAVE:
+    if not is_picture_name(path):
         raise ValueError(f"{path} needs the ending of a picture format, such as .png or .jpg")
-    return name
+    return Image.registered_extensions()[path.suffix.lower()]
+
+
+def is_picture_name(path: Path) -> bool:
+    """Whether its ending is that of a format which can be written."""
+    return Image.registered_extensions().get(path.suffix.lower()) in Image.SAVE
 
 
 def save(image: Image.Image, path: Path) -> None:

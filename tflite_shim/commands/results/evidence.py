@@ -5,17 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from iree_core.dtypes import Array
+from tflite_shim.commands.inputs.images import Picture
 from tflite_shim.commands.inputs.labels import Labels
 from tflite_shim.commands.inputs.layout import Layout
 from tflite_shim.commands.inputs.quantization import dequantize, is_quantized
-from tflite_shim.file.metadata.records import Anchors, TensorMetadata
+from tflite_shim.file.metadata.records import Anchors, TensorMetadata, Yolo
 from tflite_shim.runtime.inspection.details import Details
-
-if TYPE_CHECKING:
-    from tflite_shim.commands.inputs.images import Picture
 
 KINDS = ("classes", "detections", "segmentation", "image", "values")
 LARGEST_CLASS = 2**31
@@ -29,6 +27,7 @@ class Output:
     details: Details
     stored: Array
     metadata: TensorMetadata
+    maker: str | None = None  # The operator that computes it, not counting those that only convert or reshape.
 
     @functools.cached_property
     def real(self) -> Array:
@@ -38,6 +37,10 @@ class Output:
     def quantization(self) -> tuple[float, int] | tuple[None, None]:
         found: tuple[float, int] = self.details["quantization"]
         return found if is_quantized(self.details) else (None, None)
+
+    @property
+    def type_name(self) -> str:
+        return "string" if self.stored.dtype.hasobject else self.stored.dtype.name
 
     @property
     def is_numeric(self) -> bool:
@@ -63,6 +66,7 @@ class Scene:
     first_item: Array | None
     anchors: Anchors | None
     detector_classes: int | None
+    yolo: Yolo | None = None
 
 
 @dataclass(frozen=True)
@@ -77,8 +81,28 @@ class Query:
     wants_picture: bool
     note: Callable[[str], None]
 
+    def __post_init__(self) -> None:
+        if self.kind not in (None, *KINDS):
+            raise ValueError(f"the kind must be one of {', '.join(KINDS)}, not {self.kind!r}")
+
     def allows(self, kind: str) -> bool:
         return self.kind in (None, kind)
+
+
+class Candidates(NamedTuple):
+    """The objects in one item of the batch."""
+
+    corners: Array
+    classes: Array
+    scores: Array
+
+
+class Detector(NamedTuple):
+    outputs: list[Output]
+    items: list[Candidates]
+    of_classes: TensorMetadata
+    of_scores: TensorMetadata
+    class_count: int | None
 
 
 def label_of(index: int, names: Mapping[int, str]) -> str:

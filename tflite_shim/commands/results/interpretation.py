@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tflite_shim.commands.inputs.labels import Labels
+from tflite_shim.commands.inputs.labels import Labels, own_labels
 from tflite_shim.commands.inputs.layout import MODES
 from tflite_shim.commands.results import classes, pictures, segmentation
 from tflite_shim.commands.results.detections import read_detections
@@ -28,7 +28,7 @@ def interpret(outputs: Sequence[Output], scene: Scene, query: Query) -> list[Res
     """Raises ValueError if no output fits the user's labels, or is of the kind that they asked for."""
     if query.kind == "values":
         return []
-    detector = find_detector(outputs, scene) if query.allows("detections") else None
+    detector = find_detector(outputs, scene, query.threshold) if query.allows("detections") else None
     results: list[Result] = list(read_detections(detector, scene, query)) if detector else []
     rest = [output for output in outputs if output.is_numeric and output.stored.size]
     rest = [output for output in rest if not detector or output not in detector.outputs]
@@ -96,13 +96,15 @@ class _Reader:
             return segmentation.names_for(self.map, labels, offset) if self._may_be_segmentation(self.map) else None
         if self.class_count is None:
             return labels.by_class(None, offset) if self._names_classes() else None
+        if self.class_count == 1 and len(labels) == 2 and self._has_a_row_for_each_item(1):
+            return labels.by_class(2, offset)
         if len(labels) == self.class_count or self._has_a_row_for_each_item(self.class_count):
             return labels.by_class(self.class_count, offset)
         return None
 
     def own_names(self) -> dict[int, str] | None:
         labels = self.output.metadata.labels
-        names = self.names(Labels(labels)) if labels else None
+        names = self.names(own_labels(labels)) if labels else None
         if labels and names is None and not self.query.kind:
             self.query.note(f"the model's {len(labels)} labels do not fit its output {_shapes([self.output])}")
         return names

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from iree_core.dtypes import Array
-from tflite_shim.commands.inputs.layout import Layout
+from tflite_shim.commands.inputs.layout import WHOLE, Layout
 from tflite_shim.commands.results.evidence import Output, Scene
 
 _ASPECT_TOLERANCE = 0.1
@@ -30,7 +30,7 @@ def as_map(output: Output, scene: Scene, is_declared: bool) -> Map | None:
     readings = [values for values in _readings(output.real, scene) if min(values.shape[1:3]) > 1]
     for values in readings:
         if scene.layout and _has_proportions(values, scene.layout):
-            return Map(output, values, values.shape[1] / scene.layout.height)
+            return Map(output, _without_bars(values, scene), values.shape[1] / scene.layout.height)
     if readings and (is_declared or (output.stored.ndim == 4 and min(output.stored.shape[1:3]) > 1)):
         return Map(output, min(readings, key=lambda values: values.shape[-1]) if is_declared else readings[0], None)
     return None
@@ -45,6 +45,13 @@ def _readings(real: Array, scene: Scene) -> list[Array]:
     batched = real if real.ndim == 4 else real[None]
     readings = [batched, batched.transpose(0, 2, 3, 1)]
     return readings[::-1] if scene.layout and scene.layout.channels_first else readings
+
+
+def _without_bars(values: Array, scene: Scene) -> Array:
+    """Those of a letterbox are no part of the picture."""
+    window, (_, height, width, _) = scene.picture.window if scene.picture else WHOLE, values.shape
+    left, top = int(window.left * width), int(window.top * height)
+    return values[:, top : height - top, left : width - left]
 
 
 def _has_proportions(values: Array, layout: Layout) -> bool:

@@ -1,8 +1,9 @@
-"""What a model found. The fields, but for the arrays, are also the keys of `results` in `run --json`."""
+"""What a model found. The fields that `repr` shows are also the keys of `results` in `run --json`."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar, TypeAlias
 
 from iree_core.dtypes import Array
@@ -22,6 +23,7 @@ class Classes:
     kind: ClassVar[str] = "classes"
     outputs: tuple[str, ...]
     rows: list[list[Choice]]
+    names: Mapping[int, str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Detections:
     threshold: float
     detections: list[Detection]
     best_rejected: Detection | None
+    names: Mapping[int, str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Segmentation:
     width: int
     height: int
     classes: list[Share]
-    class_map: Array
+    class_map: Array = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class OutputImage:
     width: int
     height: int
     channels: int
-    pixels: Array
+    pixels: Array = field(repr=False, compare=False)
 
 
 Result: TypeAlias = Classes | Detections | Segmentation | OutputImage

@@ -12,6 +12,7 @@ from tflite_shim.file.metadata.attachments import Attachments
 from tflite_shim.file.metadata.records import Anchors, Metadata, TensorMetadata
 from tflite_shim.file.metadata.storage import stored_metadata
 from tflite_shim.file.metadata.tensors import TensorReader, ignoring_damage
+from tflite_shim.file.metadata.ultralytics import with_description
 from tflite_shim.file.paths import open_model
 
 _IDENTIFIER = b"M001"
@@ -25,6 +26,8 @@ def read_metadata(path: str, inputs: Sequence[int], outputs: Sequence[int], note
         with ignoring_damage("the model's metadata, which is damaged", note):
             if (content := stored_metadata(stream)) is not None:
                 found = _Reader(content, attachments, note).read(inputs, outputs)
+        with ignoring_damage("the description that is attached to the model", note):
+            found = with_description(found, attachments, inputs, outputs)
         return dataclasses.replace(found, files=attachments.sizes)
 
 

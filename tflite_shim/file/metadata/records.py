@@ -10,6 +10,7 @@ from iree_core.dtypes import Array
 
 Content = Literal["features", "image", "boxes", "audio"]
 BoxLayout = Literal["corners", "corner and size", "centre and size"]
+Fit = Literal["stretch", "letterbox", "crop"]
 ScoreTransform = Literal["identity", "log", "inverse logistic"]
 
 
@@ -49,12 +50,22 @@ class Anchors(NamedTuple):
     scores_are_logits: bool
 
 
+class Yolo(NamedTuple):
+    """How to decode a YOLO detector. `extras` are the numbers after each box's scores, such as its keypoints."""
+
+    task: str = "detect"
+    extras: int = 0
+    is_finished: bool = False  # It is known to give rows of box, score and class.
+    is_transformer: bool = False  # RT-DETR finds each object once, and always gives centres and sizes.
+
+
 @dataclass(frozen=True)
 class TensorMetadata:
     name: str = ""
     description: str = ""
     content: Content | None = None
     normalization: Normalization | None = None
+    fit: Fit = "stretch"  # How a picture of other proportions gets the input's.
     value_range: tuple[float, float] | None = None
     sample_rate: int | None = None
     channels: int | None = None
@@ -77,4 +88,5 @@ class Metadata:
     inputs: Mapping[int, TensorMetadata] = field(default_factory=dict)
     outputs: Mapping[int, TensorMetadata] = field(default_factory=dict)
     anchors: Anchors | None = None
+    yolo: Yolo | None = None
     files: Mapping[str, int] = field(default_factory=dict)

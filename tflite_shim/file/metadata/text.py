@@ -10,6 +10,11 @@ _END_OF_FILE_MARK = "\x1a"
 
 def read_lines(content: bytes, name: str) -> list[str]:
     """Without the spaces around them, and without blank ones at the end."""
+    text = read_text(content, name)
+    return [line.strip() for line in re.split(r"\r\n|\r|\n", text)] if text else []
+
+
+def read_text(content: bytes, name: str) -> str:
     import charset_normalizer
 
     # The library's scores suit prose, and would take "£10" for "Â£10". So all pass, and our order decides.
@@ -17,5 +22,4 @@ def read_lines(content: bytes, name: str) -> list[str]:
     match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise ValueError(f"{name} is not text; save it as UTF-8, or as UTF-16 with a byte-order mark")
-    text = text.rstrip(_END_OF_FILE_MARK).rstrip()
-    return [line.strip() for line in re.split(r"\r\n|\r|\n", text)] if text else []
+    return text.rstrip(_END_OF_FILE_MARK).rstrip()

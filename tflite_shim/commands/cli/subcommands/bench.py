@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -12,7 +13,9 @@ import numpy as np
 from tflite_shim.commands.cli import options
 from tflite_shim.commands.cli.profile import print_profile
 from tflite_shim.commands.cli.terminal import Terminal
-from tflite_shim.commands.comparison.wording import duration_text, shape_text
+from tflite_shim.commands.comparison.wording import busy_text, duration_text, shape_text
+from tflite_shim.commands.inputs.datasets import gather
+from tflite_shim.commands.inputs.feeding import Preprocessing
 from tflite_shim.commands.inputs.ports import Ports
 from tflite_shim.commands.measurement import profiles
 from tflite_shim.commands.measurement.benchmark import Benchmark, benchmark, race_signatures
@@ -20,6 +23,7 @@ from tflite_shim.commands.measurement.driver import Driver, Invocation
 from tflite_shim.commands.measurement.invocations import invocation_for
 from tflite_shim.commands.measurement.oracle import NoOracle, Oracle
 from tflite_shim.commands.measurement.timing import Race
+from tflite_shim.commands.subject import Subject
 from tflite_shim.interpreter import Interpreter
 
 SUMMARY = "measure latency, start-up and memory"
@@ -37,9 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
-    options.protect_files(arguments, [arguments.model], [arguments.trace])
+    options.protect_files(itertools.chain([arguments.model], options.input_files(arguments)), [arguments.trace])
     keys = _signatures_to_time(arguments)
-    driver, _, invocation, *_ = options.load_invoke(arguments, terminal, keys[0] if keys else None)
+    driver, invocation = _load(arguments, keys[0] if keys else arguments.signature, terminal)
     with terminal.progress(arguments.model) as progress, contextlib.ExitStack() as stack:
         try:
             oracle: Oracle | NoOracle = stack.enter_context(Oracle())
@@ -53,7 +57,7 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
         others = race_signatures(driver, rival, invocations, arguments.seconds, terminal.note)
     signatures = {keys[0]: result.latency, **others} if keys else {}
     if arguments.trace:
-        arguments.trace.write_text(json.dumps(profiles.chrome_trace(timings)))
+        arguments.trace.write_text(json.dumps(profiles.chrome_trace(timings)), encoding="utf-8")
     dispatches = profiles.dispatch_times(timings, runs) if arguments.profile else []
     if arguments.json:
         kinds = profiles.by_kind(dispatches)
@@ -68,6 +72,17 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
     if dispatches:
         print_profile(dispatches, terminal)
     return 0
+
+
+def _load(arguments: argparse.Namespace, signature: str | None, terminal: Terminal) -> tuple[Driver, Invocation]:
+    """Of many samples, the first is timed."""
+    preprocessing = Preprocessing(arguments.mean, arguments.std, arguments.sample_rate, arguments.seed)
+    subject = Subject.load(
+        arguments.model, signature, arguments.shape, preprocessing, terminal.note, num_threads=arguments.threads
+    )
+    sample = next(iter(gather(options.given_inputs(arguments), subject.ports, split_batches=False)))
+    feed = subject.feeder.feed(subject.feeder.open(sample.sources))
+    return subject.driver, invocation_for(subject.ports, feed.values)
 
 
 def _signatures_to_time(arguments: argparse.Namespace) -> list[str]:
@@ -101,8 +116,8 @@ def _print_figures(result: Benchmark, terminal: Terminal) -> None:
     terminal.paragraph("A start is a new process up to its first result; the first includes compiling.")
     if result.latency.speedup is not None:
         terminal.line(f"Speed: {result.latency.speedup:.2f}x TFLite's.", "bold")
-    if result.note:
-        terminal.line(result.note, "yellow")
+    for note in filter(None, [busy_text(result.latency), result.note]):
+        terminal.line(note, "yellow")
 
 
 def _print_signatures(races: Mapping[str, Race], oracle: str, terminal: Terminal) -> None:

@@ -14,8 +14,9 @@ from tflite_shim.commands import inspection
 from tflite_shim.commands.cli import options
 from tflite_shim.commands.cli.metadata import print_metadata
 from tflite_shim.commands.cli.terminal import Terminal
-from tflite_shim.commands.comparison.families import families
+from tflite_shim.commands.families import families
 from tflite_shim.commands.inputs.ports import Ports
+from tflite_shim.commands.subject import metadata_for
 from tflite_shim.file.paths import open_bundle
 from tflite_shim.interpreter import Interpreter
 
@@ -54,8 +55,8 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
 
 def _describe(arguments: argparse.Namespace, terminal: Terminal) -> dict[str, Any]:
     interpreter = Interpreter(arguments.model)
-    main = options.resized(Ports.of(interpreter), arguments.shape)
-    metadata = options.metadata_for(arguments.model, interpreter, main, terminal)
+    main = Ports.of(interpreter).resized(arguments.shape)
+    metadata = metadata_for(arguments.model, interpreter, main, terminal.note)
     with terminal.progress(arguments.model):
         if arguments.dump:
             return {"stage": arguments.dump, "text": "\n".join(inspection.dump(interpreter, main, arguments.dump))}

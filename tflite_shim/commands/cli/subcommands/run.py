@@ -1,119 +1,168 @@
-"""Runs a model once and prints what it found: classes, detections, a segmentation, an image, or else its values.
+"""Runs a model and prints what it found: classes, detections, a segmentation, an image, or else its values.
 
-The model's metadata gives the labels, the scaling of pictures and the sample rate, unless a flag does.
+For a folder or several files, it prints a row for each. The model's metadata gives the labels, the scaling of pictures
+and the sample rate, unless a flag does.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import itertools
+import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tflite_shim.commands.cli import options
-from tflite_shim.commands.cli.findings import print_findings, type_name
-from tflite_shim.commands.cli.terminal import Terminal
-from tflite_shim.commands.inputs.labels import read_labels
+from tflite_shim.commands.cli.findings import print_findings, row_text
+from tflite_shim.commands.cli.terminal import Terminal, shown_fields
+from tflite_shim.commands.inputs.datasets import Dataset
+from tflite_shim.commands.prediction import Prediction, Predictor
+from tflite_shim.commands.results import drawing
 from tflite_shim.commands.results.classes import USUAL_TOP
-from tflite_shim.commands.results.detections import USUAL_THRESHOLD
-from tflite_shim.commands.results.evidence import KINDS, Output, Query
-from tflite_shim.commands.results.gathering import gather_outputs, gather_scene
-from tflite_shim.commands.results.interpretation import interpret
-from tflite_shim.commands.results.records import Classes, OutputImage, Result
+from tflite_shim.commands.results.records import Classes, OutputImage
+from tflite_shim.commands.streaming import with_progress
 
 SUMMARY = "run a model on files or on seeded input"
 EXAMPLE = "tflite-shim run detector.tflite --input street.jpg --image found.png"
+_WIDEST_NAMES = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_one_invoke(parser)
-    add = parser.add_argument_group("results").add_argument
-    add("--labels", metavar="FILE", type=Path, help="class names, one a line, in place of the model's own")
-    add("--label-offset", metavar="N", type=int, help="the class that the first label names")
+    add = options.add_meanings(parser).add_argument
     add("--top", metavar="K", type=options.at_least(1), help=f"classes ({USUAL_TOP}) or detections (all) to list")
-    threshold = f"the least score to list (for detections, the model's own or {USUAL_THRESHOLD})"
-    add("--threshold", metavar="SCORE", type=options.number, help=threshold)
-    add("--as", dest="kind", choices=KINDS, help="read the outputs as this, whatever they look like")
-    image = "draw the boxes or masks on the input, or save the output picture"
-    add("--image", metavar="FILE", type=options.output_file, help=image)
+    image = "draw the boxes or masks on the input, or save the output picture; a folder for many samples"
+    add("--image", metavar="FILE", type=Path, help=image)
     add("--output", metavar="FILE.npz", type=options.output_file, help="save the outputs by name")
     options.add_json(parser)
 
 
 def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
-    from tflite_shim.commands.results import drawing
-
-    options.protect_files(arguments, [arguments.model, arguments.labels], [arguments.output, arguments.image])
-    if arguments.image:
-        drawing.format_of(arguments.image)
-    query = _query(arguments, terminal)
-    invoke = options.load_invoke(arguments, terminal)
-    with terminal.progress("compiling and running"):
-        values = invoke.driver.run(invoke.invocation) or []
-    outputs = gather_outputs(invoke.ports, values, invoke.metadata)
-    if arguments.output:
-        _save(arguments.output, outputs)
-    scene = gather_scene(invoke.ports, list(invoke.invocation.inputs.values()), invoke.supplied, invoke.metadata)
-    results = interpret(outputs, scene, query)
-    if arguments.image:
-        drawing.save(drawing.draw(results, scene), arguments.image)
-    if arguments.json:
-        terminal.json(_report(arguments.model, results, outputs))
-        return 0
-    if results and invoke.invocation.inputs and not arguments.input:
-        terminal.note("these results are for random values; --input gives the model a file")
-    print_findings(results, outputs, terminal)
-    if arguments.image:
-        terminal.line(f"Wrote {arguments.image}.")
-    elif any(isinstance(result, OutputImage) for result in results):
-        terminal.line("--image FILE saves it.")
+    read = itertools.chain([arguments.model, arguments.labels], options.input_files(arguments))
+    options.protect_files(read, [arguments.output, arguments.image])
+    predict = Predictor(
+        arguments.model,
+        shape=arguments.shape,
+        top=arguments.top,
+        for_drawing=arguments.image is not None,
+        note=terminal.note,
+        **options.shared_keywords(arguments),
+    )
+    samples = predict.samples(options.given_inputs(arguments), split_batches=False)
+    _check_image(arguments.image, samples)
+    (_run_many if samples.is_many else _run_once)(predict, samples, arguments, terminal)
     return 0
 
 
-def _query(arguments: argparse.Namespace, terminal: Terminal) -> Query:
-    return Query(
-        kind=arguments.kind,
-        labels=read_labels(arguments.labels) if arguments.labels else None,
-        label_offset=arguments.label_offset,
-        top=arguments.top,
-        threshold=arguments.threshold,
-        wants_picture=arguments.image is not None,
-        note=terminal.note,
-    )
+def _run_once(predict: Predictor, sample: Dataset, arguments: argparse.Namespace, terminal: Terminal) -> None:
+    with terminal.progress("compiling and running"):
+        found = predict(sample)
+    if arguments.output:
+        with zipfile.ZipFile(arguments.output, "w") as archive:
+            _save_outputs(archive, found)
+    drawn = arguments.image and _save_picture(found, _picture_path(arguments.image, sample, 0))
+    if arguments.json:
+        return terminal.json(_report(arguments.model, found, with_all_values=True))
+    if found.results and not arguments.input:
+        terminal.note("these results are for random values; --input gives the model a file")
+    print_findings(found.results, found.tensors, terminal)
+    if drawn:
+        terminal.line(f"Wrote {drawn}.")
+    elif any(isinstance(result, OutputImage) for result in found.results):
+        terminal.line("--image FILE saves it.")
 
 
-def _report(model: str, results: Sequence[Result], outputs: Sequence[Output]) -> dict[str, Any]:
+def _run_many(predict: Predictor, samples: Dataset, arguments: argparse.Namespace, terminal: Terminal) -> None:
+    width, failures = min(max(map(len, samples.files), default=0), _WIDEST_NAMES), 0
+    with contextlib.ExitStack() as stack:
+        # On a terminal, the rows show the progress.
+        progress = stack.enter_context(terminal.progress(arguments.model, unless_printing=True))
+        archive = None
+        predictions = stack.enter_context(contextlib.closing(predict.each(samples)))
+        for number, found in enumerate(with_progress(predictions, len(samples), progress)):
+            failures += found.error is not None
+            if arguments.output and not found.error:
+                archive = archive or stack.enter_context(zipfile.ZipFile(arguments.output, "w"))
+                _save_outputs(archive, found, f"{Path(samples.short_name(number)).as_posix()}/")
+            if arguments.image and not found.error:
+                _save_picture(found, _picture_path(arguments.image, samples, number), or_input=number > failures)
+            if arguments.json:
+                described = (
+                    {"error": found.error} if found.error else _report(arguments.model, found, with_all_values=False)
+                )
+                terminal.json_line({"input": found.input, **described})
+            else:
+                terminal.row(f"{found.input:{width}}  {row_text(found, arguments.top or 1)}")
+    if failures == len(samples):
+        raise ValueError(f"none of the {failures:,} sample(s) can be read")
+    if failures:
+        terminal.note(f"{failures:,} of {len(samples):,} samples were passed over")
+
+
+def _check_image(image: Path | None, samples: Dataset) -> None:
+    """Before the work is done, not after."""
+    if image is None:
+        return
+    if not samples.is_many and not image.is_dir():
+        drawing.format_of(image)
+        if not image.parent.is_dir():
+            raise ValueError(f"there is no folder {image.parent}")
+    elif not image.is_dir() and (image.exists() or drawing.is_picture_name(image)):
+        raise ValueError(f"there are {len(samples):,} samples, so --image needs a folder, not the file {image}")
+    elif samples.is_many and any(folder.resolve().is_relative_to(image.resolve()) for folder in _folders(samples)):
+        raise ValueError(f"{image} holds samples that this command reads; choose another folder for --image")
+    else:
+        options.protect_files(samples.files, (_picture_path(image, samples, number) for number in range(len(samples))))
+
+
+def _folders(samples: Dataset) -> Iterator[Path]:
+    return map(Path, {os.path.dirname(file) for file in samples.files})
+
+
+def _picture_path(image: Path, samples: Dataset, number: int) -> Path:
+    """In a folder, it has the sample's own name."""
+    if not samples.is_many and not image.is_dir():
+        return image
+    path = image / samples.short_name(number)
+    return path if drawing.is_picture_name(path) else path.with_name(f"{path.name}.png")
+
+
+def _save_picture(found: Prediction, path: Path, *, or_input: bool = False) -> Path:
+    assert found.scene is not None
+    picture = drawing.draw(found.results, found.scene, or_input=or_input)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    drawing.save(picture, path)
+    return path
+
+
+def _report(model: str, found: Prediction, *, with_all_values: bool) -> dict[str, Any]:
+    """Among many samples, the huge tensors behind boxes and pictures have no `values`."""
+    explained = {name for result in found.results if not isinstance(result, Classes) for name in result.outputs}
     return {
         "model": model,
-        "results": [_described(result) for result in results],
-        "top": next((result.rows for result in results if isinstance(result, Classes)), None),
+        "results": [{"kind": result.kind, **shown_fields(result)} for result in found.results],
+        "top": found.top,
         "outputs": [
             {
                 "name": output.name,
-                "dtype": type_name(output),
+                "dtype": output.type_name,
                 "shape": output.stored.shape,
                 "scale": output.quantization[0],
                 "zero_point": output.quantization[1],
-                "values": output.stored,
+                "values": output.stored if with_all_values or output.name not in explained else None,
             }
-            for output in outputs
+            for output in found.tensors
         ],
     }
 
 
-def _described(result: Result) -> dict[str, Any]:
-    """Without its pixels, which the outputs' values already give."""
-    fields = {key: value for key, value in vars(result).items() if not isinstance(value, np.ndarray)}
-    return {"kind": result.kind, **fields}
-
-
-def _save(path: Path, outputs: Sequence[Output]) -> None:
+def _save_outputs(archive: zipfile.ZipFile, found: Prediction, prefix: str = "") -> None:
     """`np.savez` would take some names for its own arguments, and pickle strings."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for output in outputs:
-            array = output.stored
-            with archive.open(f"{output.name}.npy", "w", force_zip64=True) as entry:
-                np.save(entry, array.astype(np.bytes_) if array.dtype.hasobject else array, allow_pickle=False)
+    for name, array in found.outputs.items():
+        with archive.open(f"{prefix}{name}.npy", "w", force_zip64=True) as entry:
+            np.save(entry, array.astype(np.bytes_) if array.dtype.hasobject else array, allow_pickle=False)

@@ -1,0 +1,54 @@
+"""Works on many samples in threads, so that reading some overlaps with running others."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+_MOST_THREADS = 8
+_LARGEST_SHARE = 64
+_SHARE_SECONDS = 0.02
+_PROGRESS_SECONDS = 0.2
+
+
+def in_threads(work: Callable[[list[_T]], list[_R]], items: Iterable[_T]) -> Generator[_R]:
+    """The results, in order. Only a few shares of the items are under way at a time, so memory does not grow.
+
+    A share grows while it is quick, as handing it over costs as much as a small model's invoke.
+    """
+
+    def timed(share: list[_T]) -> tuple[list[_R], float]:
+        start = time.perf_counter()
+        return work(share), (time.perf_counter() - start) / len(share)
+
+    threads, size, left = min((os.cpu_count() or 1) + 1, _MOST_THREADS), 1, iter(items)
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[tuple[list[_R], float]]]()
+    try:
+        while True:
+            while len(pending) <= threads and (share := list(itertools.islice(left, size))):
+                pending.append(pool.submit(timed, share))
+            if not pending:
+                return
+            results, seconds_each = pending.popleft().result()
+            size = max(min(int(_SHARE_SECONDS / (seconds_each or 1)), 2 * size, _LARGEST_SHARE), 1)
+            yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def with_progress(items: Iterable[_T], total: int, progress: Callable[[str], None]) -> Iterator[_T]:
+    start = shown = time.monotonic()
+    for done, item in enumerate(items, 1):
+        if done == total or time.monotonic() > shown + _PROGRESS_SECONDS:
+            shown = time.monotonic()
+            seconds = (shown - start) / done * (total - done)
+            left = f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"
+            progress(f"sample {done:,} of {total:,}, {left} left")
+        yield item
