@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 
 __all__ = ["Delegate", "Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner", "load_delegate"]
 
+_VIEWS_ARE_HELD = (
+    "There is at least 1 reference to internal data in the interpreter in the form of a numpy array or slice. "
+    "Keep only the function that tensor() returns, not the arrays that it gives."
+)
+
 
 class OpResolverType(enum.Enum):
     """`BUILTIN_REF` runs the NumPy reference kernels. The others all run generated code."""
@@ -88,7 +93,8 @@ class Interpreter:
         """Prepares for the present input shapes. This is where a model is compiled, or loaded from the cache."""
         engine = self._interpreter
         with engine.lock:
-            engine.main.require_no_views()
+            if engine.main.has_views:
+                raise RuntimeError(_VIEWS_ARE_HELD)
             engine.main.allocate()
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
@@ -96,7 +102,7 @@ class Interpreter:
         engine = self._interpreter
         if strict or not engine.main.try_resize(input_index, tensor_size):
             with engine.lock:
-                engine.main.require_no_views()
+                self._ensure_safe()
                 engine.tensors.resize(0, input_index, tensor_size, strict)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
@@ -111,7 +117,8 @@ class Interpreter:
         engine = self._interpreter
         if not engine.main.try_invoke():
             with engine.lock:
-                engine.main.require_no_views()
+                if engine.main.has_views:
+                    raise RuntimeError(_VIEWS_ARE_HELD)
                 engine.main.invoke()
 
     def profile(self, runs: int = 1) -> list[CommandTiming]:
@@ -199,7 +206,8 @@ class Interpreter:
         return not self._interpreter.main.has_views
 
     def _ensure_safe(self) -> None:
-        self._interpreter.main.require_no_views()
+        if self._interpreter.main.has_views:
+            raise RuntimeError(_VIEWS_ARE_HELD)
 
 
 class InterpreterWithCustomOps(Interpreter):

@@ -45,9 +45,10 @@ class TensorBuffer:
         if not isinstance(data_array, np.ndarray):
             raise ValueError("data_array must be a NumPy array")
         name = _checked_type(data_array.dtype)
-        if not (data_array.flags.c_contiguous and data_array.dtype.isnative):
+        flags = data_array.flags
+        if not (flags.c_contiguous and data_array.dtype.isnative):
             raise ValueError("data_array must be C-contiguous and in native byte order to be used in place")
-        return cls(Loan(np.asarray(data_array), name, data_array.shape))
+        return cls(Loan(np.asarray(data_array), name, data_array.shape, is_aligned=flags.aligned))
 
     def write(self, data_array: NDArray[Any]) -> None:
         """Copies the array's bytes to the start of the buffer."""

@@ -26,6 +26,17 @@ def test_only_the_first_real_resize_compiles(compiled):
         assert len(compiled) == compilations
 
 
+@pytest.mark.parametrize("signature", [(-1,), (1, -1), (-1, -1, -1, 2)])
+def test_an_open_length_is_symbolic_from_the_start(compiled, load, signature):
+    b, stand_in = ModelBuilder(), [abs(dim) for dim in signature]
+    b.output(b.op("SQUARE", [b.input(stand_in, signature=signature)], b.tensor(stand_in)))
+    interpreter = load(b.build())
+    for extent in (12, 7, 1, 0):
+        x = sample(*(extent if dim == -1 else dim for dim in signature))
+        assert_array_equal(run(interpreter, x), x * x, strict=True)
+    assert len(compiled) == 1
+
+
 def test_a_newly_changed_dim_or_rank_compiles_once(compiled, load):
     interpreter = load(models.binary())
     for shape, compilations in [((4, 3), 2), ((5, 3), 2), ((5, 6), 3), ((7, 8), 3), ((9,), 4), ((8,), 5), ((7,), 5)]:

@@ -1,5 +1,6 @@
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from iree_core.hal.commands import CommandBuffer
@@ -14,6 +15,7 @@ class Lock:
 
 class FastSlot:
     ref: Any  # A buffer, or a host value.
+    dtype: np.dtype[Any]
     shape: tuple[int, ...]
     array: NDArray[Any] | None
     is_input: bool
@@ -21,7 +23,7 @@ class FastSlot:
     stamp: int  # The session's newest run by then.
     keeps_previous: bool  # Whether the value that the last run saw is saved before it is overwritten.
     previous: NDArray[Any] | None  # Where it is saved.
-    spare: Any  # The buffer of `previous`. A large input trades it for `ref` and drops the session's plan.
+    spare: Any  # The buffer of `previous`. A large input trades it for `ref` and drops the session's plan and refs.
     saved_run: int  # The run whose value has been saved.
 
 class FastPlan:
@@ -30,6 +32,7 @@ class FastPlan:
 
 class FastSession:
     plan: Any  # The `FastPlan` for the slots' present buffers, or None.
+    refs: list[Any] | None  # Those buffers, as an executor takes them.
     ready: bool  # Whether the present shapes have been allocated.
     last_run: int  # `newest_run`, or 0 once the slots have been allocated anew or a later run has begun.
     @property
@@ -54,6 +57,9 @@ class FastSession:
     def try_invoke(self) -> bool: ...
     def lend(self, array: NDArray[Any], /) -> Any: ...
     def count_run(self) -> None: ...
+
+def try_bind(slots: list[Any], shapes: tuple[tuple[int, ...] | None, ...], /) -> bool:
+    """Does `Slot.bind` for each slot, up to the first that is not plain."""
 
 def thread_id() -> int: ...
 def use_executor(replay: int, resume: int, abandon: int, /) -> None: ...

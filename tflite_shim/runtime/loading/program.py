@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 PORTABLE_ATTRIBUTE = "tfl.portable"
 _NAME_ATTRIBUTE, _PACKS_ATTRIBUTE, _ALLOWS_HALF_ATTRIBUTE = "tfl.cache_key", "tfl.weights", "tfl.allows_half"
-_MOST_STORED_VARIANTS_TRIED = 16
+_MOST_STORED_VARIANTS_TRIED = 256
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _NO_COMPILER = (
     "A .tflite file has to be compiled, and the compiler is not installed. Run `pip install llvmlite`, or run "

@@ -18,14 +18,20 @@ static struct {
 
 // From this size on, trading buffers and binding the other one costs less than a second copy.
 #define LEAST_TRADED_BYTES (256 << 10)
+// As many as every release of NumPy takes.
+#define MOST_AXES 32
 
 // Runs are numbered across all sessions, so that it can be told which of two ran last.
 static long long runs;
+
+// Names of attributes, made once.
+static PyObject *address_name, *length_name, *memory_name;
 
 // The fields are described in _fast_path.pyi.
 typedef struct {
   PyObject_HEAD
   PyObject* ref;
+  PyObject* dtype;
   PyObject* shape;
   PyObject* array;
   PyObject* spare;
@@ -50,6 +56,7 @@ typedef struct {
   PyObject* lost;
   PyObject* token;  // Each view that is lent out holds a reference to this.
   PyObject* plan;
+  PyObject* refs;
   long long newest_run;
   long long last_run;
   unsigned long long last_thread;
@@ -67,6 +74,7 @@ static void set_field(PyObject** field, PyObject* value) {
 
 static void slot_dealloc(Slot* self) {
   Py_XDECREF(self->ref);
+  Py_XDECREF(self->dtype);
   Py_XDECREF(self->shape);
   Py_XDECREF(self->array);
   Py_XDECREF(self->spare);
@@ -76,6 +84,7 @@ static void slot_dealloc(Slot* self) {
 
 static PyMemberDef slot_members[] = {
     {"ref", T_OBJECT, offsetof(Slot, ref), 0, NULL},
+    {"dtype", T_OBJECT, offsetof(Slot, dtype), 0, NULL},
     {"shape", T_OBJECT, offsetof(Slot, shape), 0, NULL},
     {"array", T_OBJECT, offsetof(Slot, array), 0, NULL},
     {"spare", T_OBJECT, offsetof(Slot, spare), 0, NULL},
@@ -114,7 +123,7 @@ static PyObject* plan_get_commands(Plan* self, void* Py_UNUSED(closure)) {
 static int plan_set_commands(Plan* self, PyObject* commands, void* Py_UNUSED(closure)) {
   void* address = NULL;
   if (commands && commands != Py_None) {
-    PyObject* number = PyObject_GetAttrString(commands, "address");
+    PyObject* number = PyObject_GetAttr(commands, address_name);
     address = number ? PyLong_AsVoidPtr(number) : NULL;
     Py_XDECREF(number);
     if (PyErr_Occurred()) return -1;
@@ -244,6 +253,7 @@ static void trade_buffers(Session* self, Slot* slot) {
   exchange(&slot->ref, &slot->spare);
   exchange(&slot->array, &slot->previous);
   slot->saved_run = self->last_run;
+  Py_CLEAR(self->refs);
   Py_CLEAR(self->plan);
 }
 
@@ -393,12 +403,14 @@ static void session_dealloc(Session* self) {
   Py_XDECREF(self->token);
   Py_XDECREF(self->lost);
   Py_XDECREF(self->plan);
+  Py_XDECREF(self->refs);
   free_object(self);
 }
 
 static PyMemberDef session_members[] = {
     {"slots", T_OBJECT, offsetof(Session, slots), READONLY, NULL},
     {"plan", T_OBJECT, offsetof(Session, plan), 0, NULL},
+    {"refs", T_OBJECT, offsetof(Session, refs), 0, NULL},
     {"newest_run", T_LONGLONG, offsetof(Session, newest_run), READONLY, NULL},
     {"last_run", T_LONGLONG, offsetof(Session, last_run), 0, NULL},
     {"last_thread", T_ULONGLONG, offsetof(Session, last_thread), READONLY, NULL},
@@ -445,12 +457,52 @@ static PyObject* use_executor(PyObject* Py_UNUSED(module), PyObject* arguments) 
   Py_RETURN_NONE;
 }
 
+// Has the slot view the memory of its buffer, unless either is empty or the slot holds strings.
+static bool view_buffer(Slot* slot, PyObject* shape) {
+  npy_intp extents[MOST_AXES];
+  Py_ssize_t rank = PyTuple_CheckExact(shape) ? PyTuple_Size(shape) : -1;
+  if (rank < 0 || rank > MOST_AXES || !slot->ref || !slot->dtype || !PyArray_DescrCheck(slot->dtype)) return false;
+  for (Py_ssize_t axis = 0; axis < rank; ++axis) extents[axis] = PyLong_AsSsize_t(PyTuple_GetItem(shape, axis));
+  PyObject* length = PyErr_Occurred() ? NULL : PyObject_GetAttr(slot->ref, length_name);
+  PyObject* memory = length && PyObject_IsTrue(length) == 1 ? PyObject_GetAttr(slot->ref, memory_name) : NULL;
+  PyArrayObject *bytes = plain_array(memory), *view = NULL;
+  if (bytes) {
+    view = (PyArrayObject*)PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr*)Py_NewRef(slot->dtype), (int)rank,
+                                                extents, NULL, PyArray_DATA(bytes), NPY_ARRAY_CARRAY, NULL);
+  }
+  bool fits = view && byte_count(view) <= byte_count(bytes) && PyArray_SetBaseObject(view, Py_NewRef(memory)) == 0;
+  if (fits) {
+    set_field(&slot->shape, Py_NewRef(shape));
+    set_field(&slot->array, Py_NewRef((PyObject*)view));
+  }
+  Py_XDECREF((PyObject*)view);
+  Py_XDECREF(memory);
+  Py_XDECREF(length);
+  if (!fits) PyErr_Clear();
+  return fits;
+}
+
+static PyObject* try_bind(PyObject* Py_UNUSED(module), PyObject* const* arguments, Py_ssize_t count) {
+  if (count != 2 || !PyList_CheckExact(arguments[0]) || !PyTuple_CheckExact(arguments[1]) ||
+      PyList_Size(arguments[0]) != PyTuple_Size(arguments[1])) {
+    return PyErr_Format(PyExc_TypeError, "expected a list of slots and a tuple of as many shapes");
+  }
+  for (Py_ssize_t i = 0; i < PyList_Size(arguments[0]); ++i) {
+    PyObject* slot = PyList_GetItem(arguments[0], i);
+    if (!PyObject_TypeCheck(slot, slot_type) || !view_buffer((Slot*)slot, PyTuple_GetItem(arguments[1], i))) {
+      Py_RETURN_FALSE;
+    }
+  }
+  Py_RETURN_TRUE;
+}
+
 static PyObject* thread_id(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(arguments)) {
   return PyLong_FromUnsignedLongLong(current_thread());
 }
 
 static PyMethodDef functions[] = {
     {"thread_id", thread_id, METH_NOARGS, NULL},
+    {"try_bind", (PyCFunction)(void (*)(void))try_bind, METH_FASTCALL, NULL},
     {"use_executor", use_executor, METH_VARARGS, NULL},
     {NULL},
 };
@@ -460,6 +512,10 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_fast_path", 
 PyMODINIT_FUNC PyInit__fast_path(void) {
   import_array();
   if (lock_watch_forks() < 0) return NULL;
+  address_name = PyUnicode_InternFromString("address");
+  length_name = PyUnicode_InternFromString("length");
+  memory_name = PyUnicode_InternFromString("memory");
+  if (!address_name || !length_name || !memory_name) return NULL;
   PyObject* module = PyModule_Create(&definition);
   PyType_Spec* specs[] = {&lock_spec, &slot_spec, &plan_spec, &session_spec};
   PyTypeObject** types[] = {&lock_type, &slot_type, &plan_type, &session_type};

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from iree_core.errors import ShapeError
 from iree_core.hal.buffers import Buffer
@@ -17,9 +17,10 @@ from tflite_shim.runtime.running.ports import Port, ports_of
 from tflite_shim.runtime.running.workspace import Workspace, new_ref
 
 PLACEHOLDER_KEY = "<placeholder signature>"
-_MOST_CALLS = 16
+_MOST_REMEMBERED = 64
 
-_buffer = operator.attrgetter("buffer")
+_T = TypeVar("_T")
+_buffer, _form = operator.attrgetter("buffer"), operator.attrgetter("form")
 
 
 class SignaturePorts(NamedTuple):
@@ -29,12 +30,21 @@ class SignaturePorts(NamedTuple):
     outputs: list[Port]
 
 
+class _Layout(NamedTuple):
+    """How a signature runs on loans of given forms, wherever they lie. A place is an index into the loans."""
+
+    shapes: Shapes
+    lengths: list[int]  # By place: how much of the loan the tensor may take.
+    updates: set[tuple[int, int]]  # The places of each output and input that may be one buffer.
+    late: set[int]  # The places of the outputs that are computed aside in any case.
+
+
 class _Call(NamedTuple):
     """How a signature runs on one list of loans."""
 
     shapes: Shapes
     refs: Refs
-    copied_in: list[tuple[Buffer, Buffer]]  # Each target and source.
+    copied_in: list[tuple[Buffer, Buffer]]  # A buffer of our own, and the user's that it stands for.
     copied_out: list[tuple[Buffer, Buffer]]
     late: list[tuple[int, Port]]  # The outputs that are computed aside, with their places among the loans.
 
@@ -49,6 +59,7 @@ class BufferCalls:
         self._preview: tuple[Shapes, Preview] | None = None
         # For what no port names, and for what cannot be used where the user has it.
         self._own = [new_ref(info.type == "STRING") for info in entry.inputs + entry.outputs]
+        self._layouts: dict[tuple[object, ...], _Layout] = {}
         self._calls: dict[tuple[object, ...], _Call] = {}
         self._last: tuple[_Call, Plan] | None = None
 
@@ -76,16 +87,14 @@ class BufferCalls:
         """`loans` are those of the inputs, then of the outputs. Gives them as they are after the run."""
         call = self._calls.get(key := (ports.key, *map(_buffer, loans)))
         if call is None:
-            if len(self._calls) >= _MOST_CALLS:
-                self._calls = {}
-            call = self._calls[key] = self._arrange(ports, loans)
+            call = _remember(self._calls, key, self._arrange(ports, loans))
         last = self._last
         plan = last[1] if last is not None and last[0] is call else self._bind(call)
-        for target, source in call.copied_in:
-            target.copy_from(source)
+        for own, lent in call.copied_in:
+            own.memory[: lent.length] = lent.memory
         self._executor.run(plan)
-        for target, source in call.copied_out:
-            target.copy_from(source)
+        for own, lent in call.copied_out:
+            lent.memory[:] = own.memory[: lent.length]
         return self._deliver(call, plan, loans.copy()) if call.late else loans
 
     def _bind(self, call: _Call) -> Plan:
@@ -98,33 +107,43 @@ class BufferCalls:
         return plan
 
     def _arrange(self, ports: SignaturePorts, loans: list[Loan]) -> _Call:
-        inputs, count, resized = list(zip(ports.inputs, loans, strict=False)), len(ports.inputs), list(self._shapes)
+        layout = self._layouts.get(key := (ports.key, self._shapes, *map(_form, loans)))
+        layout = layout or _remember(self._layouts, key, self._lay_out(ports, loans))
+        call = _Call(layout.shapes, self._own.copy(), [], [], [])
+        buffers, count = [*map(Loan.start, loans, layout.lengths)], len(ports.inputs)
+        for place, port in enumerate(ports.inputs):
+            buffer, own = buffers[place], self._own[port.position]
+            if loans[place].is_aligned:  # Kernels may assume that each element is.
+                call.refs[port.position] = buffer
+            else:
+                call.copied_in.append((own, buffer))
+                if buffer.writable and not self.entry.is_stateless:  # An input may hold state.
+                    call.copied_out.append((own, buffer))
+        late = layout.late | unsafe_outputs(buffers, count, layout.updates)
+        for place, port in enumerate(ports.outputs, count):
+            if place in late:
+                call.late.append((place, port))
+            else:
+                call.refs[len(self.entry.inputs) + port.position] = buffers[place]
+        return call
+
+    def _lay_out(self, ports: SignaturePorts, loans: list[Loan]) -> _Layout:
+        """Checks that each loan suits its tensor."""
+        inputs, resized = list(zip(ports.inputs, loans, strict=False)), list(self._shapes)
         for port, loan in inputs:
             resized[port.position] = port.shape_for(loan, resized[port.position])
-        call = _Call(shapes := tuple(resized), self._own.copy(), [], [], [])
-        buffers = [port.fitted(loan, port.shape_for(loan, shapes[port.position])) for port, loan in inputs]
-        for (port, loan), buffer in zip(inputs, buffers, strict=True):
-            call.refs[port.position] = ref = buffer if loan.is_aligned else Buffer(buffer.length)
-            if ref is not buffer:  # Kernels may assume that each element is aligned.
-                call.copied_in.append((ref, buffer))
-                if buffer.writable and not self.entry.is_stateless:  # An input may hold state.
-                    call.copied_out.append((buffer, ref))
-        preview = self._preview_of(shapes)
-        for port, loan in zip(ports.outputs, loans[count:], strict=True):
-            shape = preview.output_shapes[port.position]
-            fitted = port.fitted(loan, (0,) if shape is None else shape)
-            buffers.append(loan.buffer if shape is None else fitted)
+        lengths = [port.length_in(loan, port.shape_for(loan, resized[port.position])) for port, loan in inputs]
+        preview, late = self._preview_of(tuple(resized)), set()
+        names = Counter(port.position for port in ports.outputs)
+        for place, port in enumerate(ports.outputs, len(inputs)):
+            loan, shape = loans[place], preview.output_shapes[port.position]
+            length = port.length_in(loan, (0,) if shape is None else shape)
+            lengths.append(loan.buffer.length if shape is None else length)
             if not loan.buffer.writable:
                 raise RuntimeError(f"The buffer for the output {port.name!r} is read-only.")
-        unsafe = unsafe_outputs(buffers, count, _updates(ports, preview))
-        names = Counter(port.position for port in ports.outputs)
-        for place, port in enumerate(ports.outputs, count):
-            is_sized = preview.output_shapes[port.position] is not None
-            if is_sized and loans[place].is_aligned and place not in unsafe and names[port.position] == 1:
-                call.refs[len(self.entry.inputs) + port.position] = buffers[place]
-            else:
-                call.late.append((place, port))
-        return call
+            if shape is None or not loan.is_aligned or names[port.position] > 1:
+                late.add(place)
+        return _Layout(tuple(resized), lengths, _updates(ports, preview), late)
 
     def _deliver(self, call: _Call, plan: Plan, loans: list[Loan]) -> list[Loan]:
         """Copies the late outputs in order. One whose shape data decides passes it on to its loan."""
@@ -135,7 +154,7 @@ class BufferCalls:
             if shape != loan.shape and plan.output_shapes[port.position] is None:
                 grows = size > loan.buffer.length and loan.may_grow
                 loan = loans[place] = port.new_loan(shape) if grows else loan.reshaped(shape)
-            port.fitted(loan, shape)
+            port.length_in(loan, shape)
             loan.buffer.memory[:size] = call.refs[len(self.entry.inputs) + port.position].memory[:size]
         return loans
 
@@ -180,8 +199,14 @@ def signature_ports(workspace: Workspace) -> dict[str, SignaturePorts]:
     return {key: found[key] for key in signatures}
 
 
+def _remember(known: dict[tuple[object, ...], _T], key: tuple[object, ...], value: _T) -> _T:
+    if len(known) >= _MOST_REMEMBERED:
+        del known[next(iter(known))]
+    known[key] = value
+    return value
+
+
 def _updates(ports: SignaturePorts, preview: Preview) -> set[tuple[int, int]]:
-    """The places among the loans of each output and input that may be one buffer."""
     inputs = {port.position: place for place, port in enumerate(ports.inputs)}
     outputs = {port.position: place for place, port in enumerate(ports.outputs, len(ports.inputs))}
     return {(outputs[o], inputs[i]) for o, i in preview.in_place if o in outputs and i in inputs}

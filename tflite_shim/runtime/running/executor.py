@@ -49,7 +49,8 @@ class Executor:
         self._variants = Variants(workspace, entry)
         self._plans: dict[tuple[object, ...], Plan] = {}  # The most recently bound last.
         self._in_module: Plan | None = None  # The plan whose shapes its variant has now, and whose buffers are listed.
-        self._inputs, self._outputs, self._input_count = VmList(REF), VmList(REF), len(entry.inputs)
+        self._inputs, self._outputs = VmList(REF), VmList(REF)
+        self._listed: Refs | None = None  # What those two hold.
         self._with_arenas: list[Variant] = []  # The most recently used first.
 
     def invalidate(self) -> None:
@@ -69,12 +70,11 @@ class Executor:
             except ShapeError as refusal:
                 plan = batching.SamplePlan(self.entry, self.split(shapes, refusal), refs)
                 self._limit_memory(plan)
-            key = shapes, *map(self._memory_of, refs)  # Sizing may have moved them.
             if len(plans) >= MAX_PLANS:
                 del plans[next(iter(plans))]
         else:
             plan.is_reused = True
-        plans[key] = plan
+        plans[key] = plan  # If sizing has moved a buffer, this key never comes again.
         return plan
 
     def run(self, plan: Plan) -> None:
@@ -140,9 +140,10 @@ class Executor:
             self._with_arenas = [variant, *[other for other in recent if other is not variant]]
             if len(self._with_arenas) > MAX_ARENAS:
                 self._with_arenas.pop().release_memory()
-        inputs, outputs, count = self._inputs, self._outputs, self._input_count
-        inputs.items[:], outputs.items[:] = plan.refs[:count], plan.refs[count:]
-        variant.exports.allocate(inputs, outputs, variant.state)
+        if (refs := plan.refs) is not self._listed:
+            count = len(self.entry.inputs)
+            self._inputs.items[:], self._outputs.items[:], self._listed = refs[:count], refs[count:], refs
+        variant.exports.allocate(self._inputs, self._outputs, variant.state)
         self._in_module = plan
 
     def _leave_module(self) -> None:

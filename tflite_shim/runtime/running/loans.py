@@ -18,11 +18,15 @@ class Loan:
     So whoever runs on those buffers holds the loan meanwhile.
     """
 
-    __slots__ = ("__weakref__", "_by_length", "buffer", "dtype", "is_aligned", "may_grow", "shape")
+    __slots__ = ("__weakref__", "_by_length", "buffer", "dtype", "form", "is_aligned", "may_grow", "shape")
 
-    def __init__(self, memory: NDArray[Any], dtype: str, shape: Shape, may_grow: bool = False) -> None:
-        self.buffer, self.is_aligned = Buffer.over(memory), memory.flags.aligned
-        self.dtype, self.shape, self.may_grow = dtype, shape, may_grow
+    def __init__(
+        self, memory: NDArray[Any], dtype: str, shape: Shape, may_grow: bool = False, is_aligned: bool = True
+    ) -> None:
+        self.buffer = buffer = Buffer.over(memory)
+        self.dtype, self.shape, self.may_grow, self.is_aligned = dtype, shape, may_grow, is_aligned
+        self.form = dtype, shape, is_aligned, buffer.length, buffer.writable
+        """All that decides how a tensor can use it, but for where it lies."""
         self._by_length = {self.buffer.length: self.buffer}
         weakref.finalize(self, _release, self._by_length).atexit = False
 
@@ -35,9 +39,7 @@ class Loan:
         return self._by_length[length]
 
     def reshaped(self, shape: Shape) -> Loan:
-        loan = Loan(self.buffer.memory, self.dtype, shape, self.may_grow)
-        loan.is_aligned = self.is_aligned
-        return loan
+        return Loan(self.buffer.memory, self.dtype, shape, self.may_grow, self.is_aligned)
 
 
 def _release(buffers: dict[int, Buffer]) -> None:

@@ -12,7 +12,7 @@ from tflite_shim.runtime.running.variant import OutputShapes, Variant
 use_executor(*replay_functions())
 
 Refs = list[Any]
-"""For each input and then each output: a buffer if it holds numbers, and a host value if it holds strings."""
+"""For each input and then each output: a buffer for numbers, or a host value for strings. It is never changed."""
 
 
 class Plan(FastPlan):

@@ -50,8 +50,8 @@ class Port(NamedTuple):
             f"{list(present)}{follows}. Reshape the array, or resize the input and create new buffers."
         )
 
-    def fitted(self, loan: Loan, shape: Shape) -> Buffer:
-        """The start of the loan's memory, of just the tensor's size."""
+    def length_in(self, loan: Loan, shape: Shape) -> int:
+        """The bytes that the tensor takes at the start of the loan, which must suit it."""
         size = self.byte_count(shape)
         if loan.dtype != self.dtype:
             raise RuntimeError(f"{self.name!r} is {self.dtype}, but its buffer holds {loan.dtype}.")
@@ -60,7 +60,7 @@ class Port(NamedTuple):
                 f"The buffer for {self.name!r} is too small: it has {loan.buffer.length} bytes, and the shape "
                 f"{list(shape)} needs {size}. After a resize, create new buffers."
             )
-        return loan.start(size)
+        return size
 
 
 def ports_of(named: Iterable[tuple[str, int]], tensors: Sequence[TensorInfo]) -> list[Port]:

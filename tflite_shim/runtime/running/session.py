@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from typing import TYPE_CHECKING, Any
 
 from iree_core.errors import ShapeError
 from iree_core.hal.buffers import Buffer
-from tflite_shim.runtime._fast_path import FastSession, Lock, thread_id
+from tflite_shim.runtime._fast_path import FastSession, Lock, thread_id, try_bind
 from tflite_shim.runtime.loading.interface import Shape, Shapes
 from tflite_shim.runtime.running.executor import Executor
 from tflite_shim.runtime.running.plans import Plan
@@ -16,8 +15,6 @@ from tflite_shim.runtime.running.slots import Slot, new_slot
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-_shape, _ref = operator.attrgetter("shape"), operator.attrgetter("ref")
 
 
 class Session(FastSession):
@@ -33,7 +30,8 @@ class Session(FastSession):
         self.inputs = [fed[info.number] for info in entry.inputs]
         self.variables = [Slot(info, workspace.variable_ref(entry, info)) for info in entry.variables]
         self.outputs = [new_slot(info) for info in entry.outputs]
-        self.resizable, self._bound = self.inputs + self.variables, self.inputs + self.outputs
+        self.resizable = self.inputs + self.variables
+        self._bound, self._shaped = self.inputs + self.outputs, self.resizable + self.outputs
         # A constant that is an output is read from the file, where there is one.
         computed = [slot for slot in self.outputs if not (slot.info.is_constant and workspace.program.can_compile)]
         for slot in self.inputs:
@@ -51,13 +49,6 @@ class Session(FastSession):
         """Whether no output may be handed over: a second run might differ, or the user has asked for one before."""
         self.handed_over: list[Slot] = []  # The outputs that the last run wrote elsewhere.
 
-    def require_no_views(self) -> None:
-        if self.has_views:
-            raise RuntimeError(
-                "There is at least 1 reference to internal data in the interpreter in the form of a numpy array or "
-                "slice. Keep only the function that tensor() returns, not the arrays that it gives."
-            )
-
     def resize(self, slot: Slot, shape: Shape) -> None:
         if shape != slot.shape:
             if slot.thread:
@@ -74,7 +65,7 @@ class Session(FastSession):
             self.executor.restart_variables()
         if self._stand_ins:
             self._stand_ins = [slot for slot in self._stand_ins if slot.shape == slot.info.shape]
-        shapes = tuple(map(_shape, self.resizable))
+        shapes = tuple([slot.shape for slot in self.resizable])
         try:
             plan = self._bind(shapes)
         except ShapeError as refusal:
@@ -154,15 +145,15 @@ class Session(FastSession):
         return slot.keeps_previous and self.last_run not in (0, slot.saved_run)
 
     def _bind(self, shapes: Shapes) -> Plan:
-        plan = self.executor.bind(shapes, [*map(_ref, self._bound)])
-        for slot in self.resizable:
-            slot.bind(slot.shape)
-        for position, shape in enumerate(plan.output_shapes):
-            slot = self.outputs[position]
-            if shape is None:
-                slot.array = None
-            else:
-                slot.bind(shape)
+        if self.refs is None:
+            self.refs = [slot.ref for slot in self._bound]
+        plan = self.executor.bind(shapes, self.refs)
+        if not try_bind(self._shaped, every_shape := (*shapes, *plan.output_shapes)):
+            for slot, shape in zip(self._shaped, every_shape, strict=True):
+                if shape is None:
+                    slot.array = None
+                else:
+                    slot.bind(shape)
         return plan
 
     def _allocate_inputs(self) -> None:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 NO_DATA = "Tensor data is null. Run allocate_tensors() first"
-_ndarray = np.ndarray  # Each resize makes several, and finding a name in NumPy is slow.
 _EMPTY_STRING = np.array(b"", object)  # As an object, it is not converted anew for each element.
 
 
@@ -38,7 +37,7 @@ class Slot(FastSlot):
         ref = self.ref
         if not ref.length:  # A later plan has emptied it, and the module would give it its initial contents.
             ref.resize(self.byte_count(shape))
-        self.shape, self.array = shape, _ndarray(shape, self.dtype, ref.memory)
+        self.shape, self.array = shape, np.ndarray(shape, self.dtype, ref.memory)
 
     def allocate(self, shape: Shape) -> None:
         """Does without a plan."""

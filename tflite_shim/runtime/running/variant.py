@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import weakref
-from array import array
 from collections.abc import Callable
 
 from iree_core.errors import Origin, ShapeError
@@ -49,7 +48,8 @@ class Variant:
         items, position = extents.items, 0
         try:
             for shape in shapes:
-                items[:] = array("q", shape)
+                del items[:]
+                items.fromlist([*shape])
                 exports.resize(position, extents)
                 position += 1
             for position in self._known_early:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 
 from iree_core.errors import NeedsStaticShapes, ShapeError
-from tflite_shim.runtime.loading.interface import Axes, Entry, Shape, Shapes
+from tflite_shim.runtime.loading.interface import Axes, Entry, Shape, Shapes, TensorInfo
 from tflite_shim.runtime.loading.program import Code
 from tflite_shim.runtime.running.variant import OutputShapes, Variant
 from tflite_shim.runtime.running.workspace import Workspace
@@ -17,7 +17,7 @@ Selection = tuple[Variant, OutputShapes]
 
 
 class Variants:
-    """Each is symbolic in the -1 axes and in all that have changed. Only the first may be static."""
+    """Each is symbolic in the -1 axes and in all that have changed. The first is static, unless a length is open."""
 
     def __init__(self, workspace: Workspace, entry: Entry) -> None:
         self._workspace, self.program, self._entry = workspace, workspace.program, entry
@@ -57,8 +57,8 @@ class Variants:
     def _compile(self, shapes: Shapes) -> Selection:
         dynamic, static = self._dynamic_axes(shapes), ((),) * len(shapes)
         compile_for = functools.partial(self.program.compile, self._entry, shapes)
-        code = None
-        if not self._seen and any(dynamic):
+        is_first, code = not self._seen and any(dynamic), None
+        if is_first and not any(map(_has_open_length, self._entry.inputs)):
             # Only a symbolic variant can remember a refusal, for other sizes and for later processes.
             with contextlib.suppress(ShapeError):
                 code = compile_for(static)
@@ -66,6 +66,12 @@ class Variants:
             code = code or compile_for(dynamic)
         except NeedsStaticShapes:  # Such as a model that works out a rank from its shapes in floats.
             code = compile_for(static)
+        except ShapeError:
+            if is_first:  # An operator may need as a constant what only static shapes make one.
+                with contextlib.suppress(ShapeError):
+                    code = compile_for(static)
+            if code is None:
+                raise
         found = self._adopt(code, shapes)
         assert found is not None, "a variant takes or refuses the shapes that it was compiled for"
         return found
@@ -89,6 +95,11 @@ class Variants:
             before, axes = self._seen.get((position, len(shape)), unseen)
             dynamic.append(tuple(axis for axis, dim in enumerate(shape) if axis in axes or dim != before[axis]))
         return tuple(dynamic)
+
+
+def _has_open_length(info: TensorInfo) -> bool:
+    """Converters leave the batch of most models open, and few programs change it. Any other axis is meant to change."""
+    return any(axis > 0 or len(info.shape) == 1 for axis in info.dynamic_axes)
 
 
 def _cannot_serve(shapes: Shapes, cause: str) -> RuntimeError:
