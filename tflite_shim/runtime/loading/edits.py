@@ -27,7 +27,7 @@ class EditedProgram(Program):
         assert isinstance(original, ModelProgram)
         self._original: ModelProgram = original
         self._twin: ModelProgram | None = None
-        self.interface = original.interface
+        self.interface, self.precision = original.interface, original.precision
         self._edits: dict[tuple[int, int], bytes] = dict(earlier._edits) if isinstance(earlier, EditedProgram) else {}
         self._edits.pop((subgraph, index), None)  # Tensors may share their data, so the order matters.
         tensor = original.model.subgraphs[subgraph].tensors[index]
