@@ -230,6 +230,9 @@ _BY_GROUP = {
     ),
     "TFLite_Detection_PostProcess": _detection,
     "aeq.hadamard_rotation": lambda e: e.op(e.x(2, 4), hadamard_size=4),
+    "gated_delta_update": lambda e: e.op(
+        *[e.x(1, 1, 2, 4)] * 3, *[e.x(1, 1, 2)] * 2, e.x(1, 1, 4, 4), results=[None] * 2
+    ),
     "moe": _mixture_of_experts,
     "odml.scaled_dot_product_attention": lambda e: e.op(*[e.x(1, 2, 2, 4)] * 3),
     "odml.update_external_kv_cache": lambda e: e.op(

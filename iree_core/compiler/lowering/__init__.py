@@ -4,6 +4,7 @@ OPS_BY_MODULE = {
     "attention": "Attention",
     "audio": "Mfcc RealFourier Spectrogram",
     "convolution": "Conv TransposedConv",
+    "delta_rule": "GatedDeltaRule",
     "depthwise": "DepthwiseConv",
     "detection": "Detect SuppressBoxes",
     "elementwise.standalone": "Chain Elementwise",

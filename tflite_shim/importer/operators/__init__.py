@@ -12,7 +12,8 @@ _OPERATORS = {
     "detection": "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 TFLite_Detection_PostProcess",
     "gathers": "EMBEDDING_LOOKUP GATHER GATHER_ND ONE_HOT RANGE",
     "genai": """
-        aeq.hadamard_rotation moe odml.scaled_dot_product_attention odml.update_external_kv_cache odml.update_kv_cache
+        aeq.hadamard_rotation gated_delta_update moe odml.scaled_dot_product_attention
+        odml.update_external_kv_cache odml.update_kv_cache
     """,
     "joins": "CONCATENATION DYNAMIC_UPDATE_SLICE PACK",
     "lstm": "BIDIRECTIONAL_SEQUENCE_LSTM LSTM UNIDIRECTIONAL_SEQUENCE_LSTM",

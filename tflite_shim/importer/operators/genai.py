@@ -38,6 +38,16 @@ def moe(c: Conversion) -> Value:
     return experts.mixture(c)
 
 
+@converter("gated_delta_update", types="float32", custom=True)
+def gated_delta_update(c: Conversion) -> Sequence[Value]:
+    """The option `mode` only chooses among litert-lm's ways to compute it."""
+    from iree_core.compiler.ops.delta_rule import GatedDeltaRule
+    from iree_core.compiler.ops.elementwise import Unary
+
+    queries, keys, values, rates, gates, state = c.inputs(6, outputs=2)
+    return c.finish(GatedDeltaRule(), queries, keys, values, rates, c.builder.add(Unary("exp"), gates), state)
+
+
 @converter("aeq.hadamard_rotation", types="float32", custom=True)
 def hadamard_rotation(c: Conversion) -> Sequence[Value]:
     """LiteRT does not apply the option `random_binary_vector`, which the quantiser fills with ones."""
