@@ -1,15 +1,13 @@
-"""Races text generation against LiteRT, on language models from litert-torch, and gives the limit that memory sets.
+"""Races `tflite_shim.generation` against Google's litert-lm, and gives the limit that memory sets.
 
-    python tools/benchmark_generation.py MODEL.tflite --threads 1
+    python tools/benchmark_generation.py MODEL.litertlm --threads 1
 
-Every run is a new process that reads a prompt with the longest prefill signature and then decodes seeded tokens.
+Every run is a new process. Prefill is the time to the first token of a new prompt, and decode that of each later one.
 """
 
 import argparse
-import importlib
 import multiprocessing
 import os
-import re
 import statistics
 import tempfile
 import time
@@ -17,18 +15,16 @@ import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-OURS, RIVAL = "tflite_shim", "ai_edge_litert"
-CACHE_PREFIX = "kv_cache"
-ROUNDS, PROMPTS, STEPS = 3, 3, 32
-LEAST_CORRELATION = 0.98
+from iree_core.system.processes import peak_resident_bytes
 
-Arrays = dict[str, Any]
-Shapes = dict[str, dict[str, tuple[int, ...]]]
-Call = Callable[[str, Arrays], Any]
+ROUNDS, PROMPTS, STEPS = 3, 3, 32
+SENTENCE, ENDING = "The river town had a mill, a bridge and a market where farmers sold apples. ", "The next day,"
+
+Complete = Callable[[str, int], str]
 
 
 class Figures(NamedTuple):
@@ -38,103 +34,48 @@ class Figures(NamedTuple):
     start_ms: float
 
 
-class Job(NamedTuple):
-    package: str
-    api: str
-    path: str
-    threads: int
-    shapes: Shapes
+def ours(path: Path, threads: int, cache: str) -> Complete:
+    os.environ["TFLITE_SHIM_CACHE"] = cache
+    from tflite_shim.generation import LanguageModel
+
+    model = LanguageModel(path, threads)
+
+    def complete(text: str, count: int) -> str:
+        answer = "".join(model.complete(text, max_tokens=count, temperature=0))
+        if model.usage.tokens_written < count:
+            raise SystemExit(f"{path.name} stopped after {model.usage.tokens_written} tokens; try other --sentences")
+        return answer
+
+    return complete
 
 
-def by_runners(job: Job) -> Call:
-    interpreter = importlib.import_module(f"{job.package}.interpreter").Interpreter(job.path, num_threads=job.threads)
-    runners = {key: interpreter.get_signature_runner(key) for key in job.shapes}
-    cache = empty_cache(job)
+def theirs(path: Path, threads: int, cache: str) -> Complete:
+    import litert_lm
 
-    def call(key: str, feeds: Arrays) -> Any:
-        results = runners[key](**feeds, **cache)
-        cache.update((name, results[name]) for name in cache)
-        return results.get("logits")
+    litert_lm.set_min_log_severity(litert_lm.LogSeverity.ERROR)
+    engine = litert_lm.Engine(str(path), backend=litert_lm.Backend.CPU(thread_count=threads), cache_dir=cache)
+    options = {"apply_prompt_template": False, "sampler_config": litert_lm.SamplerConfig(top_k=1)}
 
-    return call
+    def complete(text: str, count: int) -> str:
+        with engine.create_session(max_output_tokens=count, **options) as session:
+            session.run_prefill([text])
+            return session.run_decode().texts[0]
 
-
-def by_buffers(job: Job) -> Call:
-    options = importlib.import_module(f"{job.package}.options")
-    model = importlib.import_module(f"{job.package}.compiled_model").CompiledModel.from_file(
-        job.path, options=options.Options(cpu_options=options.CpuOptions(num_threads=job.threads))
-    )
-    present = {name: model.create_input_buffer_by_name("decode", name) for name in empty_cache(job)}
-    for name, zeros in empty_cache(job).items():
-        present[name].write(zeros)
-    following = present
-    if job.api == "two sets of buffers":
-        following = {name: model.create_output_buffer_by_name("decode", name) for name in present}
-    caches, names = [present, following], model.get_signature_list()
-    inputs, outputs = (
-        {key: {name: create(key, name) for name in names[key][side] if name not in present} for key in job.shapes}
-        for side, create in [
-            ("inputs", model.create_input_buffer_by_name),
-            ("outputs", model.create_output_buffer_by_name),
-        ]
-    )
-    vocabulary = int(model.get_output_tensor_details("decode")["logits"]["shape"][-1])
-
-    def call(key: str, feeds: Arrays) -> Any:
-        for name, value in feeds.items():
-            inputs[key][name].write(value)
-        model.run_by_name(key, inputs[key] | caches[0], outputs[key] | caches[1])
-        caches.reverse()
-        return outputs[key]["logits"].read(vocabulary, np.float32) if key == "decode" else None
-
-    return call
+    return complete
 
 
-APIS = {"buffers in place": by_buffers, "two sets of buffers": by_buffers, "signature runners": by_runners}
-
-
-def empty_cache(job: Job) -> Arrays:
-    shapes = job.shapes["decode"].items()
-    return {name: np.zeros(shape, np.float32) for name, shape in shapes if name.startswith(CACHE_PREFIX)}
-
-
-def generate(job: Job, launched: float) -> tuple[Figures, Any]:
-    """Also gives the logits of the first step."""
-    call, prefill = APIS[job.api](job), next(iter(job.shapes))
-    length = job.shapes[prefill]["tokens"][1]
-    tokens = np.random.default_rng(0).integers(100, 5000, (1, length + STEPS), np.int32)
-
-    def step(key: str, start: int, end: int) -> tuple[float, Any]:
-        feeds: Arrays = {"tokens": tokens[:, start:end].copy(), "input_pos": np.arange(start, end, dtype=np.int32)}
-        if mask_shape := job.shapes[key].get("mask"):
-            hidden = np.full(mask_shape, -np.inf, np.float32)
-            feeds["mask"] = np.triu(hidden, start + 1)
-        began = time.perf_counter()
-        logits = call(key, feeds)
-        return (time.perf_counter() - began) * 1e3, logits
-
-    step(prefill, 0, length)
-    _, logits = step("decode", length, length + 1)
+def measure(load: Callable[..., Complete], arguments: tuple[Path, int, str], story: str, launched: float) -> Figures:
+    """No two prompts start alike, so neither side can keep one's cache for the next."""
+    complete = load(*arguments)
+    complete(story, 1)
     start_ms = (time.time() - launched) * 1e3
-    decode_ms = statistics.median(step("decode", at, at + 1)[0] for at in range(length + 1, length + STEPS))
-    prefill_ms = statistics.median(step(prefill, 0, length)[0] for _ in range(PROMPTS))
-    (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return Figures(prefill_ms, decode_ms, int(peak_kib) / 1024, start_ms), np.ravel(logits)
 
+    def median_ms(count: int) -> float:
+        prompts = (f"{number}{count}. {story}" for number in range(PROMPTS))
+        return statistics.median(timeit.repeat(lambda: complete(next(prompts), count), number=1, repeat=PROMPTS)) * 1e3
 
-def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def signature_shapes(path: str) -> Shapes:
-    """Of the longest prefill signature, and of decode."""
-    interpreter = importlib.import_module(f"{RIVAL}.interpreter").Interpreter(path)
-    shapes = {}
-    for key in interpreter.get_signature_list():
-        details = interpreter.get_signature_runner(key).get_input_details()
-        shapes[key] = {name: tuple(each["shape"].tolist()) for name, each in details.items()}
-    return {key: shapes[key] for key in (max(shapes, key=lambda key: shapes[key]["tokens"][1]), "decode")}
+    prefill_ms = median_ms(1)
+    return Figures(prefill_ms, (median_ms(1 + STEPS) - prefill_ms) / STEPS, peak_resident_bytes() / 2**20, start_ms)
 
 
 def reading_ms(size: int) -> float:
@@ -143,38 +84,29 @@ def reading_ms(size: int) -> float:
     return min(timeit.repeat(memory.max, number=1, repeat=9)) * 1e3
 
 
-def race(path: Path, threads: int) -> None:
-    shapes, size = in_new_process(signature_shapes, str(path)), path.stat().st_size
-    jobs = [Job(package, api, str(path), threads, shapes) for api in APIS for package in (OURS, RIVAL)]
-    cold, _ = in_new_process(generate, jobs[0], time.time())
-    runs: dict[int, list[Figures]] = {}
-    logits = []
-    for number, job in list(enumerate(jobs)) * ROUNDS:
-        figures, first_logits = in_new_process(generate, job, time.time())
-        runs.setdefault(number, []).append(figures)
-        logits.append(first_logits)
-    agreement = np.corrcoef(logits)[-1]  # With LiteRT's runner.
-    if min(agreement[::2]) < LEAST_CORRELATION:
-        raise SystemExit(f"{path.name}: our logits differ from LiteRT's; see tflite-shim compare")
+def race(path: Path, threads: int, story: str, cache: str) -> None:
+    def in_new_process(load: Callable[..., Complete]) -> Figures:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(measure, load, (path, threads, cache), story, time.time()).result()
 
-    print(f"\n{path.name}, {threads} thread(s); ours / LiteRT's.", end=" ")
-    print(f"One core reads the file's {size / 2**20:.0f} MiB in {reading_ms(size):.1f} ms.", end=" ")
-    print(f"Our first start takes {cold.start_ms:.0f} ms.\n")
-    print("| API | Prefill (ms) | Decode (ms) | Peak memory (MiB) | Start (ms) |\n| --- | ---: | ---: | ---: | ---: |")
-    for number, api in enumerate(APIS):
-        ours, theirs = (np.median(runs[2 * number + side], axis=0) for side in range(2))
-        print(f"| {api} | {' | '.join(f'{a:.4g} / {b:.4g}' for a, b in zip(ours, theirs, strict=True))} |", flush=True)
+    first, *rounds = [[in_new_process(ours), in_new_process(theirs)] for _ in range(1 + ROUNDS)]
+    size, cells = path.stat().st_size, [*np.median(rounds, axis=0).T, [side.start_ms for side in first]]
+    print(f"\n{path.name}, {threads} thread(s); ours / litert-lm's.", end=" ")
+    print(f"One core reads the file's {size / 2**20:.0f} MiB in {reading_ms(size):.1f} ms.\n")
+    print("| Prefill (ms) | Decode (ms) | Peak memory (MiB) | Warm start (ms) | First start (ms) |")
+    print("| ---: " * len(cells) + "|")
+    print(f"| {' | '.join(f'{own:.4g} / {rival:.4g}' for own, rival in cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument("bundles", nargs="+", type=Path)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--sentences", type=int, default=14, help="in the prompt, of about 17 tokens each")
     arguments = parser.parse_args()
-    for path in arguments.models:
+    for path in arguments.bundles:
         with tempfile.TemporaryDirectory() as cache:
-            os.environ["TFLITE_SHIM_CACHE"] = cache
-            race(path, arguments.threads)
+            race(path, arguments.threads, SENTENCE * arguments.sentences + ENDING, cache)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,10 @@ import sys
 import time
 from pathlib import Path
 
-SHARES = {"compile": 0.75, "file": 0.07, "module": 0.09, "flexbuffer": 0.03, "attributes": 0.03, "checkpoint": 0.03}
+SHARES = {
+    "compile": 0.67, "file": 0.07, "module": 0.09, "flexbuffer": 0.03, "attributes": 0.03, "checkpoint": 0.03,
+    "bundle": 0.05, "template": 0.03,
+}  # fmt: skip
 SHORTEST_RUN_SECONDS = 3
 
 

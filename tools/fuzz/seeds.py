@@ -3,6 +3,7 @@
 import contextlib
 import io
 import sys
+import zipfile
 import zlib
 from pathlib import Path
 from unittest import mock
@@ -14,6 +15,8 @@ from iree_core.compiler.pipeline import compile_module
 from iree_core.vm.module_format import write_module
 from tests.flex.examples import CHECKPOINTS, load_answers
 from tests.flex.examples import EXAMPLES as FLEX_EXAMPLES
+from tests.generation import test_sandbox
+from tests.support import bundles, language_models
 from tests.support.builder import ModelBuilder
 from tests.support.flex import example_model, flex_options
 from tests.support.modules import Compiled
@@ -73,6 +76,21 @@ def modules(models: list[bytes]) -> list[bytes]:
     return found
 
 
+def small_bundles() -> list[bytes]:
+    """Their models are mere heads, so that most changes fall on directories and metadata."""
+    model, design = b"\0\0\0\0TFL3", language_models.Design(("ring", "recurrent", "cache"))
+    metadata = language_models.llm_metadata(stops=["<end>\n", [2]], sampling=(2, 40, 0.9, 0.7))
+    sections = [
+        (bundles.LLM_METADATA, metadata),
+        (bundles.EXECUTOR_METADATA, design.executor_metadata()),
+        (bundles.HUGGING_FACE, bundles.compressed_tokenizer("{}")),
+        (bundles.MODEL, model, "embedder"),
+    ]
+    language = bundles.litertlm(sections, block=384)
+    files = {"a.tflite": model, "METADATA": metadata, "more/b": bundles.task({"c": model}), "d.litertlm": language}
+    return [language, bundles.task(files, padding=2), bundles.task(files, zipfile.ZIP_DEFLATED)]
+
+
 def main(folder: Path) -> None:
     models = [(ROOT / "models/digits.tflite").read_bytes(), *example_models(), *tested_models()]
     models += [random_case(seed, OPERATORS).model for seed in range(RANDOM_GRAPHS)]
@@ -80,6 +98,8 @@ def main(folder: Path) -> None:
     seeds["model"] += flex_models()
     seeds["attributes"] = [flex_options(each.name, **each.attributes) for each in FLEX_EXAMPLES.values()]
     seeds["checkpoint"] = [path.read_bytes() for path in CHECKPOINTS.iterdir()]
+    seeds["bundle"] = small_bundles()
+    seeds["template"] = [source.encode() for source in test_sandbox.USUAL]
     for kind, contents in seeds.items():
         (folder / kind).mkdir(parents=True)
         for content in contents:

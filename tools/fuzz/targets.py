@@ -2,6 +2,7 @@
 
 import contextlib
 import dis
+import io
 import math
 import zlib
 from collections.abc import Iterator, Sequence
@@ -22,14 +23,19 @@ from iree_core.vm.module_format import load_module
 from iree_core.vmla.checkpoints import bundles, table
 from iree_core.vmla.checkpoints.slices import SlicesFile
 from tests.flex.examples import CHECKPOINTED
+from tests.generation.test_sandbox import MESSAGES
 from tests.support.modules import Compiled
+from tflite_shim.file.bundles.members import Kind, Member
 from tflite_shim.file.constants import constant_array
 from tflite_shim.file.flex_attributes import read_node_def
 from tflite_shim.file.flexbuffer import read_flexbuffer
+from tflite_shim.file.paths import model_in
 from tflite_shim.file.reader import read_model
 from tflite_shim.file.records import Model
 from tflite_shim.file.state import resizable_tensors
 from tflite_shim.file.versions import check_operator_versions
+from tflite_shim.generation.metadata import read_state_settings, read_task_settings, read_text_settings
+from tflite_shim.generation.text.sandbox import BoundedTemplate
 from tflite_shim.importer.entry import Request, import_entry
 from tflite_shim.importer.registry import converters
 
@@ -37,6 +43,7 @@ CPUS = ("x86-64-v2", "x86-64-v3", "x86-64-v4+avx512vnni", "aarch64", "aarch64+do
 SIZE_FIELD = 24
 GENERATE_ONE_IN = 3
 RUN_ONE_IN = 5
+LARGEST_BUNDLED_FILE = 1 << 30
 MOST_ELEMENTS_TO_RUN = 1 << 18
 
 
@@ -92,6 +99,26 @@ class _AnyChecksum(bytes):
         return False
 
 
+def fuzz_bundle(data: bytes) -> None:
+    """Every file in it is read, and its metadata as each kind of message."""
+    with refusals():
+        for member in Member.outermost(io.BytesIO(data), "bundle").walk():
+            with refusals():
+                content = member.read(LARGEST_BUNDLED_FILE)
+                for read in (read_text_settings, read_task_settings, read_state_settings) * (
+                    member.kind is Kind.METADATA
+                ):
+                    with refusals():
+                        read(content)
+    with refusals():
+        model_in(data)
+
+
+def fuzz_template(data: bytes) -> None:
+    with refusals():
+        BoundedTemplate(data.decode(errors="replace")).render({"messages": MESSAGES})
+
+
 def fuzz_module(data: bytes) -> None:
     """The size and the checksum are put right, or no change would get past them."""
     content = data[:SIZE_FIELD] + len(data).to_bytes(8, "little") + data[SIZE_FIELD + 8 : -8]
@@ -130,6 +157,7 @@ def load_lazy_modules(target: str) -> None:
         load_package("iree_core.compiler.passes")
         load_package("iree_core.compiler.target_rules")
         load_package("iree_core.compiler.lowering")
+    load_package("tflite_shim.file.bundles")
     import iree_core.vm.python_emitter
     import iree_core.vm.verifier  # noqa: F401
 
@@ -164,6 +192,8 @@ TARGETS = {
     "flexbuffer": fuzz_flexbuffer,
     "attributes": fuzz_attributes,
     "checkpoint": fuzz_checkpoint,
+    "bundle": fuzz_bundle,
+    "template": fuzz_template,
     "module": fuzz_module,
     "compile": fuzz_compile,
 }

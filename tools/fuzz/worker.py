@@ -19,11 +19,13 @@ LONGEST_INPUT = 1 << 16
 STRUCTURED_SHARES = {"compile": 0.95, "file": 0.3}
 INSTRUMENTED = {
     "attributes": ["tflite_shim", "iree_core"],
+    "bundle": ["tflite_shim", "iree_core.protobuf"],
     "checkpoint": ["iree_core"],
     "compile": ["tflite_shim", "iree_core"],
     "file": ["tflite_shim"],
     "flexbuffer": ["tflite_shim"],
     "module": ["iree_core"],
+    "template": ["tflite_shim", "jinja2"],
 }
 # These run often and branch little on the model, so tracing them only slows the search.
 UNTRACED = ["iree_core.compiler.codegen", "iree_core.compiler.emit", "iree_core.vmla", "iree_core.hal"]

@@ -29,6 +29,6 @@ def lower_delta_rule(site: Site, node: Node, op: GatedDeltaRule) -> bool:
         reads=named("queries keys values rates decays", operands),
         writes={"result": result, "state": next_state},
         scratch=depth * columns * F32.itemsize,
-        work=_PRODUCTS_A_CELL * state.size * tokens,
+        multiply_adds=_PRODUCTS_A_CELL * state.size * tokens,
     )
     return True

@@ -6,7 +6,7 @@ They import the compiler only when they run, so that the command also works wher
 import importlib
 from types import ModuleType
 
-COMMANDS = ("compare", "run", "bench", "inspect", "compile", "export", "exec", "cache")
+COMMANDS = ("compare", "run", "bench", "inspect", "chat", "compile", "export", "exec", "cache")
 
 
 def load_command(name: str) -> ModuleType:
