@@ -17,17 +17,21 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--one-in", type=int, default=1, metavar="N", help="run a fixed sample of the tests")
+    parser.addoption("--whole", action="append", default=[], metavar="PATH", help="and all that start so")
 
 
 def pytest_collection_modifyitems(config, items):
-    items[:] = [item for item in items if zlib.crc32(item.nodeid.encode()) % config.getoption("one_in") == 0]
+    one_in, whole = config.getoption("one_in"), tuple(config.getoption("whole"))
+    items[:] = [
+        item for item in items if zlib.crc32(item.nodeid.encode()) % one_in == 0 or item.nodeid.startswith(whole)
+    ]
 
 
 def pytest_configure(config):
     """Tests neither read nor fill the user's cache."""
-    folder = tempfile.TemporaryDirectory(prefix="tflite-shim-tests-")
+    folder = tempfile.TemporaryDirectory(prefix="tflite-shim-tests-", ignore_cleanup_errors=True)  # Mapped on Windows.
     config.add_cleanup(folder.cleanup)
-    os.environ["TFLITE_SHIM_CACHE"] = folder.name
+    os.environ["TFLITE_SHIM_CACHE"] = os.path.join(folder.name, "cache")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -52,10 +52,10 @@ def store_modules(name: str, content: bytes, feeds: list[np.ndarray]) -> None:
     results = export_models.run(Interpreter(model_content=content), *feeds)
     arrays = {f"input{i}": feed for i, feed in enumerate(feeds)} | {f"output{i}": x for i, x in enumerate(results)}
     np.savez(NEWEST / f"{name}.npz", **arrays)
-    with tempfile.NamedTemporaryFile() as model:
-        Path(model.name).write_bytes(content)
+    with tempfile.TemporaryDirectory() as folder:
+        (model := Path(folder, "model.tflite")).write_bytes(content)
         for target in TARGETS:
-            compile_to_file(model.name, NEWEST / f"{name}.{target}.tfsm", target=target)
+            compile_to_file(model, NEWEST / f"{name}.{target}.tfsm", target=target)
 
 
 def main() -> None:

@@ -21,6 +21,7 @@ from tools.build_wheels import PLATFORMS, ROOT, run
 RIG = Path(os.environ.get("WINDOWS_ROOT") or ROOT / ".venv-windows").resolve()
 HOME = RIG / "python"
 PACKAGES = HOME / "Lib/site-packages"
+NATIVE, TEST_KERNELS = ROOT / "iree_core/hal/native", ROOT / "tests/hal/kernels.c"
 VERSION = "3.11"  # Later ones ask Windows for its version in a way that Wine 8 does not answer.
 DEBIAN_WINE = "/usr/lib/wine"  # Its commands on the PATH complain that the 32-bit Wine is missing.
 
@@ -31,6 +32,7 @@ ENVIRONMENT = {
     "WINEPATH": f"Z:{HOME}/Library/bin",
     # Wine's own C runtime lacks functions that NumPy calls. The rest would ask for downloads or open windows.
     "WINEDLLOVERRIDES": "ucrtbase=native,builtin;mscoree=;mshtml=;winedbg.exe=;winemenubuilder.exe=",
+    "HAL_TEST_KERNELS": f"Z:{RIG}/kernels.o",
     "LC_ALL": "C.UTF-8",  # Wine reads file names in the locale's encoding.
 }
 
@@ -74,7 +76,8 @@ def install_python() -> None:
 
 
 def install_dependencies() -> None:
-    install("--requirements", ROOT / "pyproject.toml", "--extra", "dev", "pip")
+    (unused := RIG / "unused.txt").write_text("\n".join(["import-linter", "mypy", "ruff", "ziglang"]), "utf-8")
+    install("--requirements", ROOT / "pyproject.toml", "--extra", "dev", "--excludes", unused)
 
 
 def install_checkout() -> None:
@@ -91,12 +94,19 @@ def install_checkout() -> None:
     (PACKAGES / "checkout.pth").write_text(f"Z:{ROOT}\n", encoding="utf-8")
 
 
+def compile_test_kernels() -> None:
+    """On Windows the tests would do this, but Zig does not run under Wine 8."""
+    flags = ["-target", "x86_64-linux-gnu", "-g0", "-O2", "-fPIC", "-fno-stack-protector", f"-I{NATIVE}"]
+    run("ziglang", "cc", *flags, "-c", TEST_KERNELS, "-o", RIG / "kernels.o")
+
+
 def set_up() -> None:
     RIG.mkdir(parents=True, exist_ok=True)
     steps = {
         install_python: [],
         install_dependencies: [ROOT / "pyproject.toml"],
         install_checkout: [ROOT / "setup.py", *ROOT.glob("*/*/native/*.*")],
+        compile_test_kernels: [TEST_KERNELS, NATIVE / "library.h"],
     }
     for step, sources in steps.items():
         stamp = RIG / f"{step.__name__}.stamp"

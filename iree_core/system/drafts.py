@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import pathlib
 import stat
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING
@@ -74,7 +75,9 @@ def replacing(path: StrOrBytesPath) -> Iterator[IO[bytes]]:
 
 
 def real_path(path: StrOrBytesPath) -> str:
-    return os.path.realpath(reachable(path))
+    """Absolute, and of what a link leads to."""
+    path = reachable(path)
+    return os.path.realpath(path) if os.path.islink(path) else str(pathlib.Path(path).absolute())
 
 
 def _is_file(path: str) -> bool:

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -100,6 +101,7 @@ def test_changing_the_file_or_clearing_the_cache_after_loading_changes_nothing(c
 def test_damaged_entries_are_replaced(compiled, cache_folder, path, damage):
     path.write_bytes(models.dense(LARGE_WEIGHTS))
     run(Interpreter(path), X)
+    gc.collect()  # Windows lets no mapped file be written.
     intact = {entry: entry.read_bytes() for entry in cache_folder.iterdir()}
     for entry, data in intact.items():
         entry.write_bytes(damage(data))

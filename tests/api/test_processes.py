@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 
 from tests.support import api_models as models
 from tests.support.api_models import X, Y, run, sample
+from tests.support.systems import needs_fork, needs_proc, only_on_linux
 from tflite_shim import Interpreter, OpResolverType, register_operator, unregister_operator
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -68,6 +69,7 @@ def test_concurrent_invokes_all_count(load):
     assert_array_equal(interpreter.get_tensor(2), [[6000, 12000]])
 
 
+@needs_fork
 def test_fork_after_use(load):
     weights, x = sample(64, 256), sample(512, 256)
     interpreter = load(models.dense(weights), num_threads=2)
@@ -75,6 +77,7 @@ def test_fork_after_use(load):
     assert succeeds_in_a_child(lambda: assert_array_equal(run(interpreter, x), expected))
 
 
+@needs_fork
 def test_fork_while_another_thread_invokes(load):
     parent, inside, may_leave = os.getpid(), threading.Event(), threading.Event()
 
@@ -97,17 +100,13 @@ def test_fork_while_another_thread_invokes(load):
 
 def test_ctrl_c_stops_an_endless_loop(load):
     interpreter = load(models.counting_loop())
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    try:
-        for _ in range(2):  # Through the module, and then in the steady state.
-            interpreter.set_tensor(0, np.int32([0]))
-            interpreter.set_tensor(1, np.int32([0]))
-            with pytest.raises(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_VIRTUAL, 0.03)
-                interpreter.invoke()
-            assert_array_equal(run(interpreter, np.int32([0]), np.int32([3])), [12])
-    finally:
-        signal.signal(signal.SIGVTALRM, previous)
+    for _ in range(2):  # Through the module, and then in the steady state.
+        interpreter.set_tensor(0, np.int32([0]))
+        interpreter.set_tensor(1, np.int32([0]))
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+            interpreter.invoke()
+        assert_array_equal(run(interpreter, np.int32([0]), np.int32([3])), [12])
 
 
 def test_a_dropped_interpreter_is_freed_without_the_garbage_collector(load):
@@ -126,6 +125,7 @@ def test_a_dropped_interpreter_is_freed_without_the_garbage_collector(load):
         gc.enable()
 
 
+@needs_proc
 def test_memory_stays_flat_over_resizes_and_interpreters(load):
     model, rng = models.dense(), np.random.default_rng(0)
     interpreter = load(model)
@@ -171,6 +171,7 @@ def test_compiling_after_the_main_thread_has_ended(model_path, python, source):
     assert python(SERVE + source, model_path) == ANSWER
 
 
+@only_on_linux("this restriction")
 def test_compiling_where_no_writable_memory_may_become_code(model_path, python):
     set_mdwe, refuse_exec_gain = 65, 1
     source = f"print(serve() if ctypes.CDLL(None).prctl({set_mdwe}, {refuse_exec_gain}, 0, 0, 0) == 0 else 'old')"
@@ -179,6 +180,7 @@ def test_compiling_where_no_writable_memory_may_become_code(model_path, python):
     assert printed == ANSWER
 
 
+@needs_fork
 def test_compiling_in_children_that_are_forked_while_the_parent_compiles(model_path, python):
     source = """
 import warnings; warnings.simplefilter("ignore", DeprecationWarning)
@@ -209,6 +211,7 @@ def test_without_the_compiler_a_tflite_file_gets_advice(model_path, python):
 
 
 @pytest.mark.parametrize("module", ["tflite_shim.file.reader", "iree_core.hal.profiling"])
+@needs_fork
 def test_a_fork_waits_for_an_import_that_was_put_off(model_path, python, module):
     source = f"""
 import warnings; warnings.simplefilter("ignore", DeprecationWarning)

@@ -1,5 +1,7 @@
 """A model's weights are stored once, at their own width, for all its signatures and shapes."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -72,6 +74,8 @@ def test_a_large_table_is_read_from_the_model_itself(cache_folder, tmp_path, sou
         interpreter = Interpreter(model_content=content) if source == "bytes" else Interpreter(path)
         np.testing.assert_array_equal(run(interpreter, picks), table[picks])
         if source == "a damaged copy":
+            del interpreter
+            gc.collect()  # Windows lets no mapped file be removed.
             (copy,) = cache_folder.glob("*.model")
             copy.unlink()
             copy.write_bytes(bytes(len(content)))

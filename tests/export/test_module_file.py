@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import platform
 import struct
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from iree_core.hal.cpu import host_features
+from iree_core.hal.cpu import host_architecture, host_features
 from tests.support import api_models, export_models
 from tests.support.builder import ModelBuilder
 from tests.support.export_models import DIGITS, run
@@ -22,7 +21,7 @@ from tflite_shim.export import compile_to_file, module_file
 from tflite_shim.runtime.loading import program
 
 pytestmark = pytest.mark.filterwarnings("error")
-IS_X86 = platform.machine() == "x86_64"
+IS_X86 = host_architecture() == "x86_64"
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from iree_core.hal.cpu import host_architecture, host_features, host_fingerprint
 from iree_core.hal.executable import Executable
 from iree_core.vm.errors import VmError
 from tests.support.hal import HOST_TRIPLE, Entry, compile_ir
+from tests.support.systems import needs_proc
 
 
 def empty_library(features=(), triple=HOST_TRIPLE):
@@ -33,6 +34,7 @@ def test_the_tables_describe_the_library(library):
     assert executable.entry_point_names == [entry.name for entry in Entry]
 
 
+@needs_proc
 def test_nothing_stays_writable_and_code_is_unmapped_when_dropped(library):
     executable = Executable(library)
     code = executable._image.entry_address

@@ -10,6 +10,9 @@ import pytest
 from iree_core.hal import native
 from iree_core.hal.recorder import Binding, Parameter, Recorder
 from tests.support.hal import CC, EXPENSIVE, Entry, words
+from tests.support.systems import needs_elf_tools
+
+pytestmark = needs_elf_tools
 
 WORDS = 64
 GRID = (WORDS, 1, 1)

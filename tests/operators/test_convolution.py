@@ -1,12 +1,12 @@
 """The converters and NumPy kernels of convolutions, against LiteRT."""
 
-import platform
 import struct
 
 import numpy as np
 import pytest
 
 from iree_core.compiler.ir.checks import CompileError
+from iree_core.hal.cpu import host_architecture
 from tests.support.builder import Const, Feed, ModelBuilder, Out, single_op
 from tests.support.differential import check
 from tests.support.layers import random_layer, random_values, resized_feeds
@@ -92,7 +92,7 @@ def test_generated_code_quantizes_around_zero_for_weights_labelled_uint8(size):
     *operands, out = random_layer(np.random.default_rng(11), "dynamic-uint8", (2, 5, 4, 8), (9, size, size, 8))
     data, (x,) = single_op("CONV_2D", operands, out, **options())
     check(data, [np.abs(x)], **TOLERANCE)
-    if platform.machine() == "x86_64":  # Elsewhere LiteRT's compiler may fuse the last multiply and add.
+    if host_architecture() == "x86_64":  # Elsewhere LiteRT's compiler may fuse the last multiply and add.
         check(data, [x], reference_oracle=None, atol=0, rtol=0)
 
 

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import resource
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from tests.support.builder import Const, ModelBuilder, Out, single_op
 from tests.support.modules import Compiled
+from tests.support.systems import LINUX
 from tflite_shim import Interpreter
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
@@ -28,7 +28,18 @@ FLOATS = Out("float32", shape=())
 
 
 def capped(function):
-    """What `function` returns, or the message of what it raises, in a child process."""
+    """What `function` returns, or the message of what it raises, on Linux in a child process with the caps."""
+
+    def outcome():
+        try:
+            return function()
+        except (ValueError, RuntimeError) as error:
+            return str(error)
+
+    if not LINUX:
+        return outcome()
+    import resource
+
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
@@ -36,10 +47,7 @@ def capped(function):
         mapped = int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
         resource.setrlimit(resource.RLIMIT_AS, (mapped + EXTRA_BYTES,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
-        try:
-            sender.send(function())
-        except (ValueError, RuntimeError) as error:
-            sender.send(str(error))
+        sender.send(outcome())
 
     process = context.Process(target=child)
     process.start()

@@ -6,7 +6,9 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+from tests.support.systems import LINUX
 from tflite_shim.file.tensor_types import NUMPY_TYPES
 
 SOURCES = Path(__file__).parents[1] / "export"
@@ -15,6 +17,8 @@ SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 
 
 def succeed(*command, **options):
+    if not LINUX:
+        pytest.skip("exported libraries are built and run on Linux")
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -1,18 +1,17 @@
 """Holds a model against LiteRT, on vmla and on generated code."""
 
-import platform
-
 import numpy as np
 from ai_edge_litert.interpreter import InterpreterWithCustomOps, OpResolverType
 from ai_edge_litert.pywrap_genai_ops import GenAIOpsRegisterer
 
+from iree_core.hal.cpu import host_architecture
 from tests.support.modules import Compiled
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, resizable_tensors
 
 BUILTIN = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 # Our integers are those of LiteRT's x86-64 build. On AArch64 it fuses multiply-adds and rounds some ties otherwise.
-ORACLE_STEPS = 0 if platform.machine() == "x86_64" else 2
+ORACLE_STEPS = 0 if host_architecture() == "x86_64" else 2
 
 
 class LiteRT:

@@ -3,6 +3,7 @@
 import enum
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 from llvmlite import binding
@@ -12,6 +13,7 @@ from iree_core.compiler.codegen.dialect import create_context
 from iree_core.hal import native
 from iree_core.hal.cpu import host_architecture
 from iree_core.hal.recorder import Binding, Recorder
+from tests.support.systems import LINUX
 
 CC = os.environ.get("CC", "cc").split()
 KERNEL_SOURCE = Path(__file__).parents[1] / "hal" / "kernels.c"
@@ -34,9 +36,11 @@ def compile_ir(module, triple=HOST_TRIPLE):
 
 def build_test_library(folder):
     """The kernels of `kernels.c`, numbered as in `Entry`."""
-    output = folder / "kernels.o"
-    flags = ["-O2", "-fPIC", "-fno-stack-protector", f"-I{native.DIRECTORY}"]
-    subprocess.run([*CC, *flags, "-c", KERNEL_SOURCE, "-o", output], check=True)
+    output = Path(os.environ.get("HAL_TEST_KERNELS") or folder / "kernels.o")  # No compiler runs under Wine.
+    if not output.exists():
+        zig = [sys.executable, "-m", "ziglang", "cc", "-target", f"{host_architecture()}-linux-gnu", "-g0"]
+        flags = ["-O2", "-fPIC", "-fno-stack-protector", f"-I{native.DIRECTORY}"]
+        subprocess.run([*(CC if LINUX else zig), *flags, "-c", KERNEL_SOURCE, "-o", output], check=True)
     kernels = [(entry.name, output.read_bytes()) for entry in Entry]
     return link_library("tests", HOST_TRIPLE, [], kernels, None, compile_ir)
 

@@ -3,19 +3,22 @@
 import ctypes
 import functools
 import io
-import mmap
 import shutil
 import subprocess
 import tempfile
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from llvmlite import binding
 
-from iree_core.compiler.backend.llvm import compile_kernels, kernel_symbol
+from iree_core.compiler.backend.linker import link
+from iree_core.compiler.backend.llvm import compile_ir, compile_kernels, kernel_symbol
 from iree_core.compiler.machine.target import Target
+from iree_core.hal._native import ffi, lib
+from iree_core.hal.loader import LoadedImage
+from tests.support.systems import WINDOWS
 
 ALL_TARGETS = [
     Target.named(name)
@@ -47,9 +50,12 @@ class Snippet:
 
 def guarded(array):
     """A copy of `array` that ends where its mapping does."""
-    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), mmap.PAGESIZE, 0) == 0
+    page = lib.hal_page_size()
+    size = -(-max(array.nbytes, 1) // page) * page
+    start = lib.hal_reserve_pages(size + page)
+    assert lib.hal_protect_pages(start, size, lib.HAL_PAGES_WRITABLE) == 0
+    weakref.finalize(pages := ffi.buffer(start, size), lib.hal_release_pages, start, size + page)
+    memory = np.frombuffer(pages, np.uint8)
     copy = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
@@ -60,10 +66,13 @@ def load(emit, target, **fields):
     ((symbol, code),) = compile_kernels([Snippet(emit, **fields)], target)
     if CAN_EMULATE and target.name in EMULATED_CPUS:
         return functools.partial(_run_emulated, EMULATED_CPUS[target.name], code)
-    machine = binding.Target.from_default_triple().create_target_machine()
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
-    engine.add_object_file(binding.ObjectFileRef.from_data(code))
-    engine.finalize_object()
+    caller = f"""
+        declare hidden i32 @{symbol}(ptr, ptr)
+        define {"win64cc" if WINDOWS else ""} i32 @enter(ptr %state, ptr %workgroup) nounwind {{
+          %status = call i32 @{symbol}(ptr %state, ptr %workgroup)
+          ret i32 %status
+        }}"""
+    image = LoadedImage(link({symbol: code, "enter": compile_ir(caller, target)}, "enter"))
 
     def run(*arrays, push=()):
         copies = [guarded(array) for array in arrays]
@@ -72,7 +81,7 @@ def load(emit, target, **fields):
         constants, workgroup = np.array(push, np.int32), np.zeros(3, np.uint32)
         fields = [len(push), constants.ctypes.data, len(arrays), pointers.ctypes.data, lengths.ctypes.data]
         state = np.array([0, 0, 0, *fields, 0], np.uint64)
-        entry = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(engine.get_function_address(symbol))
+        entry = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(image.entry_address)
         status = entry(state.ctypes.data, workgroup.ctypes.data)
         for array, copy in zip(arrays, copies, strict=True):
             array[...] = copy

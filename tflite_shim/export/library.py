@@ -1,4 +1,4 @@
-"""Exports models as a folder that `make` turns into libtensorflowlite_c."""
+"""Exports models as a folder that `make` turns into libtensorflowlite_c, for Linux."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from iree_core.compiler.emit.c import write_c_module, write_c_runtime
 from iree_core.compiler.emit.c.syntax import identifier
 from iree_core.compiler.machine.target import Target
 from iree_core.hal import native
+from iree_core.system.files import reachable
 from tflite_shim.export import description
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source, target_for
 from tflite_shim.runtime.loading import interface
@@ -31,7 +32,7 @@ def export_library(
     precision: str | None = None,
 ) -> None:
     """Writes nothing unless every one of the .tflite files in `models` can be exported. `dynamic` applies to each."""
-    cpu, folder, axes = Target.named(target), Path(directory), list(dynamic)
+    cpu, folder, axes = Target.named(target), Path(reachable(directory)), list(dynamic)
     precision = requested_precision(precision)
     _check_folder(folder)
     exported = [_ExportedModel(Path(path), number, cpu, axes, precision) for number, path in enumerate(models)]
@@ -39,17 +40,22 @@ def export_library(
         raise ValueError("There are no models to export.")
     for name in ("models", "kernels", "runtime"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    (folder / _SOURCE_LIST).write_text("$(error This export is incomplete: run it again)\n")
+    _write_text(folder / _SOURCE_LIST, "$(error This export is incomplete: run it again)\n")
 
     model_list = folder / "models/models.c"
-    model_list.write_text(description.list_models([each.prefix for each in exported], cpu.architecture))
+    _write_text(model_list, description.list_models([each.prefix for each in exported], cpu.architecture))
     sources = [*_write_runtime(folder), model_list, *(path for each in exported for path in each.write_sources(folder))]
     kernels = dict.fromkeys(path for each in exported for path in each.write_kernels(folder))
     lists = [
-        f"{name} =" + "".join(f" \\\n  {path.relative_to(folder)}" for path in paths)
+        f"{name} =" + "".join(f" \\\n  {path.relative_to(folder).as_posix()}" for path in paths)
         for name, paths in (("SOURCES", sources), ("KERNELS", kernels))
     ]
-    (folder / _SOURCE_LIST).write_text("\n\n".join([f"ARCHITECTURE = {cpu.architecture}", *lists]) + "\n")
+    _write_text(folder / _SOURCE_LIST, "\n\n".join([f"ARCHITECTURE = {cpu.architecture}", *lists]) + "\n")
+
+
+def _write_text(path: Path, text: str) -> None:
+    """The same bytes on every system, since Linux builds them."""
+    path.write_bytes(text.encode(errors="surrogateescape"))
 
 
 def _check_folder(folder: Path) -> None:
@@ -88,7 +94,9 @@ class _ExportedModel:
 
     def write_sources(self, folder: Path) -> list[Path]:
         tables = folder / f"models/{self.prefix}_description.c"
-        tables.write_text(description.describe(self._path.name, self._content, self._model, self._module, self.prefix))
+        _write_text(
+            tables, description.describe(self._path.name, self._content, self._model, self._module, self.prefix)
+        )
         return [write_c_module(self._module, self.prefix, folder / "models"), tables]
 
     def write_kernels(self, folder: Path) -> list[Path]:

@@ -19,7 +19,9 @@ void* hal_reserve_pages(size_t length) {
 
 void hal_release_pages(void* start, size_t length) { munmap(start, length); }
 
-#ifdef __linux__
+#ifdef __APPLE__
+#include <libkern/OSCacheControl.h>
+#else
 // Where memory that was once writable may never become executable, as under systemd's MemoryDenyWriteExecute, a new
 // mapping of the same bytes still may.
 static int remap_as_code(void* start, size_t length) {
@@ -40,10 +42,12 @@ int hal_protect_pages(void* start, size_t length, hal_page_access access) {
                                     [HAL_PAGES_EXECUTABLE] = PROT_READ | PROT_EXEC};
   int error = mprotect(start, length, protections[access]) == 0 ? 0 : errno;
   if (access != HAL_PAGES_EXECUTABLE) return error;
-#ifdef __linux__
+#ifdef __APPLE__
+  if (!error) sys_icache_invalidate(start, length);
+#else
   if (error) error = remap_as_code(start, length);
-#endif
   if (!error) __builtin___clear_cache((char*)start, (char*)start + length);
+#endif
   return error;
 }
 

@@ -54,7 +54,7 @@ def test_without_tflite_the_install_line_is_given(model, installed):
         ("raise ImportError('GLIBC_2.99 not found')", "ai-edge-litert is installed but cannot load.*GLIBC_2.99"),
         ("import absent_dependency", "cannot load.*absent_dependency"),
         ("raise OSError('bad ELF header')", "cannot load.*OSError: bad ELF header"),
-        ("import os, signal; os.kill(os.getpid(), signal.SIGILL)", "Illegal instruction.*being imported"),
+        ("import faulthandler; faulthandler._sigsegv()", r"crashed \((Segmentation fault|exit status 3).*imported"),
     ],
 )
 def test_a_tflite_that_cannot_load_is_named_with_the_cause(installed, source, cause):

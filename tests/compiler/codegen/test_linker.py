@@ -13,6 +13,7 @@ from iree_core.hal.cpu import host_architecture
 from iree_core.hal.device import Device
 from iree_core.hal.executable import Executable
 from tests.support.hal import CC, HOST_TRIPLE, compile_ir, one_dispatch, words
+from tests.support.systems import needs_elf_tools
 
 WORKGROUPS = 8
 TABLE_LENGTH = 1500  # Pushes later constants beyond the first page.
@@ -121,6 +122,7 @@ def test_linked_kernels_find_their_constants_and_helpers():
 
 
 @pytest.mark.parametrize("architecture", sorted({host_architecture(), "aarch64"}))
+@needs_elf_tools
 def test_the_system_loader_accepts_the_shared_object(tmp_path, architecture):
     compiler, launcher = CC, []
     if architecture != host_architecture():
@@ -154,6 +156,7 @@ def test_no_page_address_lies_where_a_cortex_a53_gets_it_wrong(last_words):
     assert (places % 4096).max() < 0xFF8
 
 
+@needs_elf_tools
 def test_the_system_linker_accepts_the_objects(tmp_path):
     tables = library_object("test", HOST_TRIPLE, [], list(KERNELS), None, compile_ir, query_symbol="model_query")
     objects = {f"{name}.o": content for name, content in [*compiled_kernels(), ("tables", tables)]}

@@ -36,6 +36,8 @@ class Oracle:
 
     def __init__(self) -> None:
         self._worker: tuple[subprocess.Popen[bytes], processes.Connection] | None = None
+        if getattr(sys, "frozen", False):  # Its executable would start the program again, and no Python.
+            raise NoOracle("there is no TFLite to compare with: a frozen program cannot start one")
         try:
             self.name, self.module = self._start()
         except OracleError as error:

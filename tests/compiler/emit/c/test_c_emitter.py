@@ -12,6 +12,7 @@ from iree_core.compiler.emit.c.syntax import C_TYPES
 from iree_core.vm.builder import ModuleBuilder
 from iree_core.vm.errors import Status
 from iree_core.vm.types import F32, I32, I64, REF, parse_convention
+from tests.support.systems import LINUX
 from tests.support.vm_cases import module_and_cases, same_outcome
 from tests.support.vm_programs import AWKWARD_TEXT, Failure
 
@@ -59,6 +60,8 @@ def call_function(module):
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
+    if not LINUX:
+        pytest.skip("exported libraries are built and run on Linux")
     directory = tmp_path_factory.mktemp("c")
     modules = {"cases": module_and_cases()[0], "store": store_module(), "client": client_module()}
     sources = [write_c_module(module, prefix, directory) for prefix, module in modules.items()]

@@ -1,4 +1,4 @@
-"""Writes a folder that `make` builds into libtensorflowlite_c, with these models compiled in.
+"""Writes a folder that `make` builds into libtensorflowlite_c for Linux, with these models compiled in.
 
 A C program that uses TFLite's C API runs them by swapping the library.
 """
@@ -11,7 +11,7 @@ import shlex
 from tflite_shim.commands.cli import ahead_of_time
 from tflite_shim.commands.cli.terminal import Terminal
 
-SUMMARY = "export models as a C library with TFLite's C API"
+SUMMARY = "export models as a C library for Linux, with TFLite's C API"
 EXAMPLE = "tflite-shim export model.tflite -o library && make -C library"
 
 
@@ -29,5 +29,7 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
     if arguments.json:
         terminal.json({"output": arguments.output, "target": arguments.target, "models": arguments.models})
     else:
-        terminal.line(f"Exported for {arguments.target}. To build the library: make -C {shlex.quote(arguments.output)}")
+        terminal.line(
+            f"Exported for Linux on {arguments.target}. To build it there: make -C {shlex.quote(arguments.output)}"
+        )
     return 0
