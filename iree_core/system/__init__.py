@@ -1,6 +1,6 @@
 """Every call that differs between Linux, macOS and Windows. `hal/native/system_*.c` is its twin for C.
 
-Import what you need from `files`, `drafts`, `locks`, `memory`, `forks`, `processes` and `usage`.
+Import what you need from `files`, `paths`, `drafts`, `locks`, `memory`, `forks`, `processes` and `usage`.
 """
 
 import sys

@@ -153,21 +153,31 @@ def test_a_compiler_at_work_keeps_its_turn(path, cache_folder):
         assert busy.communicate()[0].strip() == ANSWER
 
 
-@pytest.mark.parametrize("before", ["", "interpreter = Interpreter(sys.argv[1])"], ids=["imported", "loaded"])
-def test_a_process_that_outlives_an_upgrade_stores_nothing(path, tmp_path, cache_folder, before):
+def upgraded_while_running(path, before, addition, after):
+    """What a process prints that runs on a copy of the packages, and adds to the compiler's source in between."""
     for package in ("tflite_shim", "iree_core"):
-        shutil.copytree(ROOT / package, tmp_path / package)
-    source = f"""
-interpreter = None
-{before}
-with open("iree_core/compiler/pipeline.py", "ab") as file:
-    file.write(b"# The next release.")
+        shutil.copytree(ROOT / package, path.parent / package)
+    upgrade = f"with open('iree_core/compiler/pipeline.py', 'ab') as file: file.write({addition!r})"
+    command = [sys.executable, "-c", "\n".join([SERVE, before, upgrade, after]), path]
+    done = subprocess.run(command, cwd=path.parent, capture_output=True, text=True)
+    return (done.stdout + done.stderr).strip()
+
+
+@pytest.mark.parametrize(
+    "before", ["interpreter = None", "interpreter = Interpreter(sys.argv[1])"], ids=["imported", "loaded"]
+)
+def test_a_process_that_outlives_an_upgrade_stores_nothing(path, before):
+    after = """
 from tflite_shim import cache
 cache.clear()
 print(serve(interpreter), [name for name in cache.entry_names("", "") if not name.endswith(cache.MODEL)])
 """
-    printed = subprocess.check_output([sys.executable, "-c", SERVE + source, path], cwd=tmp_path, text=True)
-    assert printed.strip() == f"{ANSWER} []"
+    assert upgraded_while_running(path, before, b"# The next release.", after) == f"{ANSWER} []"
+
+
+def test_a_compiler_that_no_longer_fits_the_process_asks_for_a_restart(path):
+    printed = upgraded_while_running(path, "", b"from iree_core.dtypes import NEXT_TYPE", "serve()")
+    assert printed.endswith("since this process imported it, so it cannot compile. Restart it.")
 
 
 def test_code_for_a_target_that_is_named_later_is_not_stored_for_the_first(path, monkeypatch):

@@ -48,7 +48,13 @@ def test_commands_take_long_paths_in_other_scripts_and_print_them_to_any_pipe(tm
         command("run", folder / model, "--input", folder / "вход.npy", "--output", folder / "выход.npz")
         with np.load(reached / "выход.npz") as saved:
             assert_array_equal(*saved.values(), models.dense_result(x))
-    assert r"\u043a\u044d\u0448: 2 entries" in command("cache", "info")
+    os.makedirs(reached / "набор/класс")
+    for name in "яю":
+        np.save(reached / f"набор/класс/{name}.npy", x)
+    assert command("run", folder / "модель.tflite", "--input", folder / "набор").count(".npy") == 2
+    command("compare", folder / "модуль.tfsm", "--against", folder / "модель.tflite", "--html", folder / "отчёт.html")
+    assert "модуль.tfsm" in (reached / "отчёт.html").read_text(encoding="utf-8")
+    assert r"\u043a\u044d\u0448: " in command("cache", "info")
 
 
 def test_a_command_whose_reader_has_left_ends_quietly(tmp_path):

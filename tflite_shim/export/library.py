@@ -13,7 +13,7 @@ from iree_core.compiler.emit.c import write_c_module, write_c_runtime
 from iree_core.compiler.emit.c.syntax import identifier
 from iree_core.compiler.machine.target import Target
 from iree_core.hal import native
-from iree_core.system.files import reachable
+from iree_core.system.paths import LongPath
 from tflite_shim.export import description
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source, target_for
 from tflite_shim.runtime.loading import interface
@@ -32,7 +32,7 @@ def export_library(
     precision: str | None = None,
 ) -> None:
     """Writes nothing unless every one of the .tflite files in `models` can be exported. `dynamic` applies to each."""
-    cpu, folder, axes = Target.named(target), Path(reachable(directory)), list(dynamic)
+    cpu, folder, axes = Target.named(target), LongPath(directory), list(dynamic)
     precision = requested_precision(precision)
     _check_folder(folder)
     exported = [_ExportedModel(Path(path), number, cpu, axes, precision) for number, path in enumerate(models)]

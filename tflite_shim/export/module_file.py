@@ -6,11 +6,10 @@ import functools
 import io
 import os
 import warnings
-from pathlib import Path
 
 from iree_core.compiler.machine.target import Target
-from iree_core.system.drafts import real_path, replacing
-from iree_core.system.files import reachable
+from iree_core.system.drafts import replacing
+from iree_core.system.paths import LongPath
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import write_module
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source, target_for
@@ -29,11 +28,11 @@ def compile_to_file(
     precision: str | None = None,
 ) -> Module:
     """Compiles the .tflite file `model` for `Interpreter(output)`. A failure leaves `output` as it was."""
-    cpu, precision, path = Target.named(target), requested_precision(precision), Path(real_path(output))
+    cpu, precision, path = Target.named(target), requested_precision(precision), LongPath(output)
     content, parsed = read_source(model)
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write '{output}': there is no folder '{path.parent}'.")
-    if path.exists() and (not path.is_file() or path.samefile(reachable(outer_file(model)))):
+    if path.exists() and (not path.is_file() or path.samefile(LongPath(outer_file(model)))):
         raise ValueError(f"Cannot write '{output}': it is {'the model' if path.is_file() else 'not a regular file'}.")
     module = compile_standalone(parsed, target_for(parsed, cpu, precision), dynamic)
     keep_metadata(parsed, module)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from iree_core.system.paths import LongPath
 from tflite_shim.file.bundles.litertlm import MAIN_MODEL, role_name
 from tflite_shim.file.bundles.members import Kind, Member
 from tflite_shim.file.paths import open_bundle
@@ -72,7 +73,7 @@ def _read(member: Member | None, parse: Callable[[bytes], _T]) -> _T | None:
 
 def _named_tokenizer(source: str, text: TextSettings) -> tuple[Tokenizer, TextSettings]:
     """`source` is a folder, a tokenizer's file in one, or a repository."""
-    named = Path(source) if os.path.isfile(source) else None
+    named = LongPath(source) if os.path.isfile(LongPath(source)) else None
     folder = str(named.parent) if named else source
     file = named or _find(folder, "tokenizer.json") or _find(folder, "tokenizer.model")
     if file is None:
@@ -116,8 +117,8 @@ def _json(file: Path | None) -> dict[str, Any]:
 
 
 def _find(source: str, name: str) -> Path | None:
-    if os.path.isdir(source):
-        return file if (file := Path(source, name)).is_file() else None
+    if source and os.path.isdir(LongPath(source)):
+        return file if (file := LongPath(source, name)).is_file() else None
     from huggingface_hub import errors, hf_hub_download
 
     try:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from iree_core.system.paths import LongPath
 from tflite_shim.commands.inputs.audio import USUAL_SAMPLE_RATE
 from tflite_shim.commands.inputs.datasets import is_sample_file
 from tflite_shim.commands.inputs.folders import visible_files
@@ -55,7 +56,7 @@ def add_meanings(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     """The options that say how outputs are read."""
     group = parser.add_argument_group("results")
     add = group.add_argument
-    add("--labels", metavar="FILE", type=Path, help="class names, one a line, in place of the model's own")
+    add("--labels", metavar="FILE", type=LongPath, help="class names, one a line, in place of the model's own")
     add("--label-offset", metavar="N", type=int, help="the class that the first label names")
     threshold = f"the least score that counts (for detections, the model's own or {USUAL_THRESHOLD})"
     add("--threshold", metavar="SCORE", type=number, help=threshold)
@@ -72,17 +73,17 @@ def shared_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 def given_inputs(arguments: argparse.Namespace) -> NamedValues:
     """An item is FILE, or NAME=FILE."""
     split = (
-        item.partition("=") if "=" in item and not os.path.exists(item) else (None, None, item)
+        item.partition("=") if "=" in item and not os.path.exists(LongPath(item)) else (None, None, item)
         for item in arguments.input
     )
-    return NamedValues((name, Path(file)) for name, _, file in split)
+    return NamedValues((name, LongPath(file)) for name, _, file in split)
 
 
 def protect_files(read: Iterable[str | Path | None], written: Iterable[Path | None]) -> None:
     """Refuses to write over a file that is read."""
     targets = {_identity(target): target for target in written if target and target.is_file()}
     for file in read if targets else ():
-        if file and os.path.exists(source := outer_file(file)) and (target := targets.get(_identity(source))):
+        if file and os.path.exists(source := LongPath(outer_file(file))) and (target := targets.get(_identity(source))):
             raise ValueError(f"{target} is read by this command, so it cannot be written too; choose another name")
 
 
@@ -138,7 +139,7 @@ def non_negative(text: str) -> float:
 
 def output_file(text: str) -> Path:
     """Checked before the work is done, not after."""
-    path = Path(text)
+    path = LongPath(text)
     if path.is_dir() or not path.parent.is_dir():
         raise argparse.ArgumentTypeError(
             f"{text} is a folder" if path.is_dir() else f"there is no folder {path.parent}"

@@ -6,8 +6,8 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 
+from iree_core.system.paths import LongPath
 from tflite_shim.commands.comparison.conditions import Conditions, Draft, Side
 from tflite_shim.commands.comparison.judging import Tolerance
 from tflite_shim.commands.comparison.models import find_models
@@ -144,7 +144,7 @@ def _prefixed(progress: Callable[[str], None], prefix: str, message: str) -> Non
 
 
 def _tflite_beside(module: str) -> str:
-    source = Path(module).with_suffix(".tflite")
+    source = LongPath(module).with_suffix(".tflite")
     if not source.exists():
         raise ValueError(f"TFLite cannot run the compiled module {module}; name its .tflite file with --against")
     return str(source)

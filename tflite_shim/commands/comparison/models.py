@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from iree_core.system.paths import LongPath
 from tflite_shim.commands.inputs.folders import visible_files
 from tflite_shim.file.paths import model_paths
 
@@ -12,7 +13,7 @@ _ENDINGS = (".tflite", ".lite", ".tfsm", ".task", ".litertlm")
 
 def find_models(path: str) -> list[str]:
     """Those of a folder, at any depth, or of a bundle; or else the path itself."""
-    if not os.path.isdir(path):
+    if not os.path.isdir(LongPath(path)):
         return _inside(path)
     files = [file for file in visible_files(path) if file.lower().endswith(_ENDINGS)]
     if not files:

@@ -14,6 +14,8 @@ import numpy as np
 from PIL import Image
 
 from iree_core.dtypes import Array
+from iree_core.system.files import reachable
+from iree_core.system.paths import LongPath
 from tflite_shim.commands.inputs import files
 from tflite_shim.commands.inputs.audio import is_waveform
 from tflite_shim.commands.inputs.files import Name, Source
@@ -129,7 +131,7 @@ def _sources(inputs: Inputs, ports: Ports) -> Iterator[tuple[Name, Source]]:
     takes_text = any(np.dtype(details["dtype"]).kind == "S" for details in ports.inputs)
 
     def is_source(value: object) -> bool:
-        is_path = isinstance(value, str) and (not takes_text or os.path.exists(value))
+        is_path = isinstance(value, str) and (not takes_text or os.path.exists(reachable(value)))
         return is_path or isinstance(value, os.PathLike | Image.Image)
 
     for name, value in named_values(
@@ -138,7 +140,7 @@ def _sources(inputs: Inputs, ports: Ports) -> Iterator[tuple[Name, Source]]:
         several = value if isinstance(value, list | tuple) and value and all(map(is_source, value)) else [value]
         for each in several:
             if isinstance(each, str | os.PathLike) and is_source(each):
-                yield name, Path(each)
+                yield name, LongPath(each)
             else:
                 yield name, each if isinstance(each, Image.Image) else np.asanyarray(each)
 
@@ -176,8 +178,8 @@ def _series(group: Sequence[Source], ports: Ports) -> _Series:
     found = [file for path in paths for file in (_listing(path, ports) if path.is_dir() else [str(path)])]
     if not found:
         raise ValueError(f"{paths[0]} holds no pictures, .wav files or NumPy arrays that this model can take")
-    root = os.path.commonpath({os.path.abspath(path if path.is_dir() else path.parent) for path in paths})
-    return _Series(len(found), lambda: map(Path, found), files=found, root=root)
+    root = os.path.commonpath({os.path.abspath(str(path if path.is_dir() else path.parent)) for path in paths})
+    return _Series(len(found), lambda: map(LongPath, found), files=found, root=root)
 
 
 def _listing(folder: Path, ports: Ports) -> list[str]:

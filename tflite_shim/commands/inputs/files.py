@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import tokenize
 import zipfile
 import zlib
@@ -47,7 +48,7 @@ def read_arrays(path: Path) -> dict[str, Array] | None:
     if not _head(path).startswith(_NUMPY_MAGIC):
         return None
     try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        loaded = np.load(os.fspath(path), mmap_mode="r", allow_pickle=False)
         arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except _NUMPY_ERRORS as error:
         raise ValueError(f"{path} cannot be read as NumPy arrays: {error}") from None

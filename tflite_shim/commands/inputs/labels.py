@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+from iree_core.system.paths import LongPath
 from tflite_shim.commands.inputs.numbering import Numbering, find_numbering
 from tflite_shim.file.metadata.attachments import LARGEST_READ
 from tflite_shim.file.metadata.text import read_lines
@@ -62,7 +63,7 @@ def own_labels(names: tuple[str, ...]) -> Labels:
 
 def labels_from(source: LabelSource | None) -> Labels | None:
     if isinstance(source, str | os.PathLike):
-        return read_labels(Path(source))
+        return read_labels(LongPath(source))
     return None if source is None or not len(source) else Labels([str(name) for name in source])
 
 

@@ -9,12 +9,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.system.paths import LongPath
 from tflite_shim.commands.inputs.datasets import Dataset
 from tflite_shim.commands.inputs.files import read_arrays
 from tflite_shim.commands.inputs.truth_tables import by_file_name, read_truth_table
@@ -106,9 +106,9 @@ def find_truth(
 
 def _given_labels(source: TruthSource, dataset: Dataset, is_class: Callable[[str], bool]) -> list[str | None]:
     if isinstance(source, str | os.PathLike):
-        arrays = read_arrays(Path(source))
+        arrays = read_arrays(LongPath(source))
         if arrays is None:
-            return read_truth_table(Path(source), dataset, is_class)
+            return read_truth_table(LongPath(source), dataset, is_class)
         if len(arrays) > 1:
             raise ValueError(f"{source} holds {len(arrays)} arrays, so it is not clear which is the truth")
         (source,) = arrays.values()

@@ -35,6 +35,10 @@ def still_builds(build: str) -> bool:
     return build == build_key() and _fingerprint_with(len(sys.modules)) == imported_fingerprint
 
 
+def was_upgraded() -> bool:
+    return compiler_fingerprint() != imported_fingerprint
+
+
 def compiler_fingerprint() -> str:
     """Changes with any source file that has a say in an entry of the cache. Without the sources, it is unique."""
     core, shim = (os.path.dirname(package.__file__ or "") for package in (iree_core, tflite_shim))

@@ -25,7 +25,7 @@ from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading import interface, room
 from tflite_shim.runtime.loading.arithmetic import FULL, HALF, Arithmetic, allows_half
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
-from tflite_shim.runtime.loading.keys import build_key, key, still_builds
+from tflite_shim.runtime.loading.keys import build_key, key, still_builds, was_upgraded
 from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, read_aligned
 from tflite_shim.runtime.loading.weights import Pack, PackWriter, open_pack
 
@@ -36,6 +36,7 @@ PORTABLE_ATTRIBUTE = "tfl.portable"
 _NAME_ATTRIBUTE, _PACKS_ATTRIBUTE, _ALLOWS_HALF_ATTRIBUTE = "tfl.cache_key", "tfl.weights", "tfl.allows_half"
 _MOST_STORED_VARIANTS_TRIED = 256
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_UPGRADED = "tflite-shim has been upgraded or changed since this process imported it, so it cannot compile. Restart it."
 _NO_COMPILER = (
     "A .tflite file has to be compiled, and the compiler is not installed. Run `pip install llvmlite`, or run "
     "`tflite-shim compile` on another machine and load the .tfsm file that it makes."
@@ -76,10 +77,12 @@ class Program(abc.ABC):
             room.for_imports()
             try:
                 yield
-            except ModuleNotFoundError as error:
-                if (error.name or "").partition(".")[0] != "llvmlite":
-                    raise
-                raise RuntimeError(_NO_COMPILER) from None
+            except (ImportError, AttributeError, TypeError) as error:
+                if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] == "llvmlite":
+                    raise RuntimeError(_NO_COMPILER) from None
+                if was_upgraded():
+                    raise RuntimeError(_UPGRADED) from error
+                raise
 
     def compile(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Code:
         """Code that is symbolic in the `dynamic` axes, and serves these shapes or refuses them."""

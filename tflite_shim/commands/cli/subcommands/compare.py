@@ -9,9 +9,9 @@ from __future__ import annotations
 import argparse
 import functools
 import itertools
-from pathlib import Path
 from typing import Any
 
+from iree_core.system.paths import LongPath
 from tflite_shim.commands.cli import options
 from tflite_shim.commands.cli.terminal import USAGE_ERROR, Terminal, shown_fields
 from tflite_shim.commands.comparison import wording
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("models", metavar="MODEL", nargs="+", help=".tflite files, .tfsm modules, bundles, or folders of them")
     options.add_inputs(parser)
     truth = "a table of file names and labels, or an array of classes (else the names of subfolders)"
-    options.add_meanings(parser).add_argument("--truth", metavar="FILE", type=Path, help=truth)
+    options.add_meanings(parser).add_argument("--truth", metavar="FILE", type=LongPath, help=truth)
     add("--against", metavar="FILE", help="a twin to compare with, such as the float model; or a module's .tflite file")
     add("--shape", type=options.parse_shapes, action="append", default=[], help=f"{options.SHAPE_HELP}; repeatable")
     add("--signature", metavar="KEY", help="compare only this signature, and give it the inputs and shapes")

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from iree_core.system.paths import LongPath
 from tflite_shim.commands.cli import options
 from tflite_shim.commands.cli.findings import print_findings, row_text
 from tflite_shim.commands.cli.terminal import Terminal, shown_fields
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = options.add_meanings(parser).add_argument
     add("--top", metavar="K", type=options.at_least(1), help=f"classes ({USUAL_TOP}) or detections (all) to list")
     image = "draw the boxes or masks on the input, or save the output picture; a folder for many samples"
-    add("--image", metavar="FILE", type=Path, help=image)
+    add("--image", metavar="FILE", type=LongPath, help=image)
     add("--output", metavar="FILE.npz", type=options.output_file, help="save the outputs by name")
     options.add_json(parser)
 
@@ -121,7 +122,7 @@ def _check_image(image: Path | None, samples: Dataset) -> None:
 
 
 def _folders(samples: Dataset) -> Iterator[Path]:
-    return map(Path, {os.path.dirname(file) for file in samples.files})
+    return map(LongPath, {os.path.dirname(file) for file in samples.files})
 
 
 def _picture_path(image: Path, samples: Dataset, number: int) -> Path:
