@@ -56,7 +56,7 @@ def main() -> None:
         for row, use in ROWS:
             if use is not Use.CHANNELS and (layer := layer_for(row, use, target, _ROWS, _DEPTH, _UNITS)):
                 peak = float_peak(target) * row.product.per_word * row.rows_at_once * row.gain
-                reached = rate(*layer, target)
+                reached = rate(*layer, target.with_half(use is Use.HALF))
                 figures = f"{reached / 1e9:.0f} | {peak / 1e9:.0f} | {reached / peak:.0%}"
                 print(f"| {target.name} | {row.name} | {use.name.lower()} | {figures} |")
 

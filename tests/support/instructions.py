@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from iree_core.compiler.machine.instructions import TABLE, Use, choose
+from iree_core.compiler.machine.instructions import TABLE, Use, choose, choose_for_half
 from iree_core.compiler.machine.target import Target
 from tests.support.builder import Const, single_op
 from tests.support.contractions import Operands
@@ -17,7 +17,7 @@ TARGETS = [
     )
 ]
 ROWS = [(row, use) for row in TABLE for use in Use if use in row.uses]
-_ARITHMETICS = {Use.FLOATS: "float32", Use.SHORTS: "int16", Use.NIBBLES: "dynamic"}
+_ARITHMETICS = {Use.FLOATS: "float32", Use.HALF: "float32", Use.SHORTS: "int16", Use.NIBBLES: "dynamic"}
 
 
 def layer_for(row, use, target, rows, depth, units):
@@ -28,9 +28,13 @@ def layer_for(row, use, target, rows, depth, units):
         columns = weights.value.reshape(9, units).T if use is Use.CHANNELS else weights.value
         if has_lowest:
             columns[0, :2] = -128
-        if row.features <= target.features and (row.block or choose(target, use, columns, length) is row):
+        if row.features <= target.features and (row.block or _chosen(target, use, columns, length) is row):
             return _model(use, operands, weights, rows, units)
     return None
+
+
+def _chosen(target, use, columns, length):
+    return choose_for_half(target.with_half()) if use is Use.HALF else choose(target, use, columns, length)
 
 
 def _model(use, operands, weights, rows, units):

@@ -14,6 +14,9 @@ from iree_core.compiler.codegen.lanes import Lanes
 from iree_core.compiler.codegen.values import Index, Operand, Vector
 from iree_core.dtypes import F32, I16, I32, DType
 
+LAST_BIT_IS_ONE = 1.5 * 2**23
+"""Around this float32, the bits count whole numbers."""
+
 
 class Arithmetic(Lanes, Conversions):
     rounded_type: ClassVar[DType] = I32  # Of the results of `round_and_offset`.
@@ -111,6 +114,10 @@ class Arithmetic(Lanes, Conversions):
     def round_and_offset(self, values: Iterable[Vector], offset: Vector) -> list[Vector]:
         """Floats to the nearest integers, ties to even, plus an int32. They must fit `rounded_type`."""
         return [self.round_to_int(value) + offset for value in values]
+
+    def scale_to_shorts(self, x: Vector, factor: Vector) -> Vector:
+        """float32 lanes times a factor, to the nearest int16. What does not fit differs by target."""
+        return self.saturate(self.round_to_int(x * factor), I16)
 
     def saturate(self, x: Vector, dtype: DTypeLike) -> Vector:
         """Convert integers to another integer type, clamping to its range."""

@@ -21,6 +21,8 @@ from iree_core.compiler.kernels.contraction import encoding, tuning
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
 from iree_core.compiler.kernels.contraction.gathering import GatheringContraction, row_pitch
 from iree_core.compiler.kernels.contraction.kernel import Contraction, Expansion, Fetching, Panels
+from iree_core.compiler.kernels.contraction.narrowed_rows import NarrowBlocks, Narrowed
+from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Wide
 from iree_core.compiler.kernels.contraction.packing import SLACK_STEPS
 from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
@@ -30,9 +32,12 @@ from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
 from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.extents import typical
+from iree_core.compiler.lowering.narrowing import Narrowing
 from iree_core.compiler.lowering.site import Bindings, Site, named
+from iree_core.compiler.machine import instructions
 from iree_core.compiler.machine.costs import Costs, Work
 from iree_core.compiler.machine.formats import Halves
+from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
 from iree_core.compiler.schedule.storage import View
@@ -42,6 +47,8 @@ _QUANTIZING, _RANGE_STEPS = 8, 100  # Operations for each element, and the divis
 _FEWEST_FUSED_COLUMNS = 8
 _FEW_RESULTS = 64
 _FEWEST_EXPANDING_TILES = 4
+_FEWEST_NARROWING_COLUMNS = 256  # Workgroups with fewer would spend too long on narrowing the same rows.
+_NARROWING = 4  # Operations for each element.
 
 
 @frozen
@@ -58,6 +65,7 @@ class Packed:
     depth: Dim
     panel_words: Dim
     leading_words: int
+    narrowing: Narrowing | None = None
 
     @property
     def panel_count(self) -> Dim:
@@ -158,6 +166,46 @@ def pack_constant(
         depth=runs * length,
         panel_words=stored.panel_words(tile),
         leading_words=stored.leading_words(tile),
+    )
+
+
+def pack_narrow(
+    site: Site, layer: Layer, weights: Array, bias: Array | None, rows: int, sets: int = 1, needed: float = 1.0
+) -> Packed | None:
+    """Like `pack_constant`, for products of 16-bit operands. None unless they are allowed, and gain.
+
+    In float32, only the `needed` share of the products would be computed.
+    """
+    target, (total, runs, length) = site.target, weights.shape
+    instruction = instructions.choose_for_half(target)
+    if not instruction or layer.x.dtype != F32 or runs * length > MOST_DEPTH:
+        return None
+    narrowing = Narrowing(instruction.product.activations, runs, length)
+    problem = Problem(instruction, 0, columns=total // sets, runs=1, length=narrowing.depth)
+    floats = problem._replace(instruction=instructions.choose(target, Use.FLOATS), runs=runs, length=length)
+    if not tuning.gains_by_narrowing(target, floats, problem, needed):
+        return None
+    if (encoded := encoding.encode_narrow(instruction, layer, weights, bias)) is None:
+        return None
+    stored = encoded.weights._replace(values=narrowing.joined(weights), sets=sets)
+    if stored.balance is not None:
+        stored = stored._replace(balance=narrowing.joined(stored.balance[None], filler=1)[0])
+        narrowing = narrowing._replace(balance=site.constant(np.asarray(stored.balance)))
+    packing = tuning.choose_packing(target, problem, along_depth=encoded.format.is_plain)
+    problem = problem._replace(rows=rows)
+    tile = tuning.choose_tile(target, problem, replace(packing, format=encoded.format))
+    return Packed(
+        view=site.constant(stored.packed(tile)),
+        problem=problem,
+        tile=tile,
+        staging=encoded.staging,
+        numerics=encoded.numerics,
+        result=F32,
+        columns=total // sets,
+        depth=runs * length,
+        panel_words=stored.panel_words(tile),
+        leading_words=stored.leading_words(tile),
+        narrowing=narrowing,
     )
 
 
@@ -263,6 +311,10 @@ class Blocks(NamedTuple):
     has_any_rows: bool = False  # A block may turn out to have fewer than a tile.
     padding: int = 0  # How many elements of it a workgroup keeps, after those that it stages.
 
+    @property
+    def may_lack_a_tile(self) -> bool:
+        return self.has_any_rows or (isinstance(self.layout, Matrix) and not dims.is_static(self.per_matrix))
+
 
 def staged_bytes(packed: Packed, elements: Dim) -> Dim:
     return dims.round_up(elements * packed.staging.staged.itemsize + SLACK_BYTES, LINE_BYTES)
@@ -291,6 +343,34 @@ def suits(tail: Tail, columns: Dim) -> bool:
     )
 
 
+def _narrowed(
+    site: Site, source: Activations, packed: Packed, blocks: Blocks, staging: Staging | None, scratch: Dim
+) -> tuple[RowLayout, Activations, Staging | None, Dim]:
+    """What a contraction takes in place of these, so that its rows have 16 bits."""
+    narrowing, rows = packed.narrowing, blocks.block_rows
+    assert narrowing is not None
+    narrower, size = narrowing.narrower(site.target, rows, packed.tile.rows, has_any_rows=blocks.may_lack_a_tile)
+    length = packed.extent(narrowing.depth)
+    if blocks.panels * packed.tile.columns >= min(packed.problem.columns, _FEWEST_NARROWING_COLUMNS):
+        layout = Narrowed(blocks.layout, narrower.slots, length, narrower, offset=Pushed(scratch))
+        return layout, source._replace(views={**source.views, **narrowing.reads}), staging, scratch + size
+    each = Work(_NARROWING * narrowing.depth, bytes=F32.itemsize * narrowing.length)
+    share = dims.round_up(rows, narrower.together)
+    if staging is None:
+        share = site.costs.share(rows, each, multiple=narrower.together)
+    kernel = NarrowBlocks(blocks.layout, staging, narrower, Pushed(share))
+    slots = site.temporary(blocks.matrices * blocks.per_matrix * size)
+    site.dispatch(
+        kernel,
+        (dims.ceil_div(rows, share), blocks.per_matrix, blocks.matrices),
+        reads={**source.views, **narrowing.reads},
+        writes={"result": slots},
+        scratch=scratch,
+        cost=Work(*(amount * blocks.rows for amount in each)),
+    )
+    return Narrowed(blocks.layout, narrower.slots, length), Activations({"source": slots}, narrowing.dtype), None, 0
+
+
 def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, tail: Tail, groups: int = 1) -> None:
     tile, problem = packed.unrolled_tile, packed.problem
     scratch: Dim = 0
@@ -298,6 +378,9 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         scratch = staged_bytes(packed, blocks.staged)
     if blocks.padding:
         scratch += staged_bytes(packed, blocks.padding)
+    layout, staging = blocks.layout, None if blocks.staged is None else packed.staging
+    if packed.narrowing:
+        layout, source, staging, scratch = _narrowed(site, source, packed, blocks, staging, scratch)
     run_steps, expansion = tile.padded_steps(problem.length), None
     has_many_tiles = min(blocks.block_rows, problem.rows) >= _FEWEST_EXPANDING_TILES * tile.rows
     if not tile.format.is_plain and (packed.gathers_rows or (has_many_tiles and not tile.format.decodes_cheaply)):
@@ -309,11 +392,11 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         fetches = tile.fetches_for(math.ceil(min(blocks.block_rows, problem.rows) / tile.rows))
         make = partial(GatheringContraction, gathered=Pushed(scratch), pitch=Pushed(pitch), fetches=Pushed(fetches))
         scratch += tile.rows * pitch + SLACK_BYTES
-    has_any_rows = blocks.has_any_rows or (isinstance(blocks.layout, Matrix) and not dims.is_static(blocks.per_matrix))
+    has_any_rows = blocks.may_lack_a_tile
     kernel = make(
-        layout=blocks.layout,
+        layout=layout,
         source=source.dtype,
-        staging=None if blocks.staged is None else packed.staging,
+        staging=staging,
         tile=tile,
         panels=packed.panels(blocks.panels),
         numerics=packed.numerics,

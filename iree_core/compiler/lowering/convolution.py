@@ -22,7 +22,7 @@ from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrices, Packed
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
-from iree_core.compiler.lowering.extents import typical
+from iree_core.compiler.lowering.extents import typical, usual_pixels
 from iree_core.compiler.lowering.matmul import lower_dense
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, TransposedConv
@@ -127,11 +127,15 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     height = _Axis.of(op.windows[0], x.shape[1], result.shape[1], result.shape[2])
     width = _Axis.of(op.windows[1], x.shape[2], result.shape[2], 1)
     sweep = _Sweep(height, width, padded, groups)
+    filters = weights.constant if bias is None or bias.constant is not None else None
+    if filters is not None and (packed := _pack_narrow(site, layer, node, filters, sweep)):
+        _convolve(site, _activations(site, x, packed), node, packed, sweep, tail, None)
+        return True
     if width.size == width.outputs == width.taps == 1 and width.before == 0:  # A column is stored like a line.
         sweep = sweep._replace(height=width, width=height)
     packed = array = None
-    if weights.constant is not None and (bias is None or bias.constant is not None):
-        array = sweep.runs(weights.constant)
+    if filters is not None:
+        array = sweep.runs(filters)
         packed = contraction.pack_constant(site, layer, array, bias.constant if bias else None, sweep.pixels, groups)
     elif groups == 1 and (x.dtype.kind == "f" or sweep.run_pixels * depth % 2 == 0):  # Runs are whole words.
         runs, columns = sweep.taps // sweep.run_pixels, weights.shape[0]
@@ -140,6 +144,19 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     if packed is not None:
         _convolve(site, _activations(site, x, packed), node, packed, sweep, tail, array)
     return packed is not None
+
+
+def _pack_narrow(site: Site, layer: Layer, node: Node, filters: Array, sweep: _Sweep) -> Packed | None:
+    """Windows are narrowed whole, so float32 may be faster where many taps lie in the padding."""
+    if not site.target.allows_half or sweep.groups > 1:
+        return None
+    bias, needed = node.inputs[2], 1.0
+    if isinstance(node.op, Conv) and any(window.dilation > 1 for window in node.op.windows):
+        for window, outputs in zip(node.op.windows, usual_pixels(node.output)[1:], strict=True):
+            shifts = (np.arange(window.size) - (window.size - 1) / 2) * window.dilation / window.stride
+            needed *= float(np.maximum(1 - abs(shifts) / outputs, 0).mean()) if window.is_padded else 1
+    biases = bias.constant if bias else None
+    return contraction.pack_narrow(site, layer, sweep.runs(filters), biases, sweep.pixels, needed=needed)
 
 
 def has_kernel_per_phase(node: Node, op: TransposedConv) -> bool:
@@ -163,11 +180,12 @@ def lower_transposed_conv(site: Site, node: Node, op: TransposedConv, tail: Tail
         array = weights.constant[:, down.taps][:, :, across.taps]
         first_output = down.first_output + across.first_output
         sweep = _Sweep(down.axis, across.axis, not (down.inside and across.inside), 1, first_output)
-        array, constant_bias = sweep.runs(array), bias.constant if bias else None
-        if (packed := contraction.pack_constant(site, layer, array, constant_bias, sweep.pixels)) is None:
+        narrow, array = _pack_narrow(site, layer, node, array, sweep), sweep.runs(array)
+        packed = narrow or contraction.pack_constant(site, layer, array, bias.constant if bias else None, sweep.pixels)
+        if packed is None:
             return False
         source = source or _activations(site, x, packed)
-        _convolve(site, source, node, packed, sweep, tail, array)
+        _convolve(site, source, node, packed, sweep, tail, None if narrow else array)
     return True
 
 

@@ -52,9 +52,10 @@ def lower_dense(site: Site, layer: Layer, node: Node, tail: Tail, scales: Value 
     if weights.constant is not None and all(value.constant is not None for value in node.operands[1:]):
         array = weights.constant.reshape(len(weights.constant), 1, -1)
         bias_array, scales_array = (value.constant if value else None for value in (bias, scales))
-        if lower_if_sparse(site, layer, x, array[:, 0], bias_array, tail):
+        packed = None if scales else contraction.pack_narrow(site, layer, array, bias_array, typical(rows))
+        if not packed and lower_if_sparse(site, layer, x, array[:, 0], bias_array, tail):
             return True
-        packed = contraction.pack_constant(site, layer, array, bias_array, typical(rows), scales=scales_array)
+        packed = packed or contraction.pack_constant(site, layer, array, bias_array, typical(rows), scales=scales_array)
     else:
         matrices = Matrices(weights, 1, depth, columns, transposed=True)
         packed = contraction.pack_at_run_time(site, layer, matrices, bias, typical(rows))
@@ -79,7 +80,8 @@ def lower_batch_matmul(site: Site, node: Node, op: BatchMatMul, tail: Tail) -> b
     if right.constant is not None:
         array = right.constant if op.transpose_right else right.constant.swapaxes(-1, -2)
         array = array.reshape(-1, 1, array.shape[-1])
-        packed = contraction.pack_constant(site, layer, array, None, typical(rows), site.static(count))
+        packed = contraction.pack_narrow(site, layer, array, None, typical(rows), site.static(count))
+        packed = packed or contraction.pack_constant(site, layer, array, None, typical(rows), site.static(count))
     else:
         matrices = Matrices(right, count, depth, columns, op.transpose_right)
         packed = contraction.pack_at_run_time(site, layer, matrices, None, typical(rows))

@@ -57,6 +57,7 @@ class Costs:
     repeats_words: bool = True  # A load repeats several words across a vector, at no more cost than one.
     flips_freely: bool = False  # Units that do not multiply have time to flip the signs of all activations.
     indexed_store: float = 0.0  # Adding an index of elements to an address that also has a constant offset.
+    narrowing: tuple[float, float, float] = (4, 4, 2)  # To 16 bits: for a vector, a row, and a vector of results.
     results_ahead: int = 2  # How many tiles early the lines of a result are fetched, if at all.
     weights_ahead: int = 0  # How many bytes early weights are fetched into the first cache level, if at all.
 

@@ -31,6 +31,7 @@ class Use(enum.Flag):
     BYTES = enum.auto()  # Any 8-bit activations by 8-bit weights.
     NIBBLES = enum.auto()  # By four-bit weights.
     CHANNELS = enum.auto()  # Like `BYTES`, with one channel in each lane.
+    HALF = enum.auto()  # Floats that have been scaled and rounded to 16 bits, if that is faster.
 
 
 class Block(NamedTuple):
@@ -68,6 +69,7 @@ class Instruction:
     holds_totals: bool = True  # Or else those of blocks wait in memory.
     # Costs in time.
     gain: int = 1  # How many times faster it is than a tile of vectors with the same shape.
+    issues: float = 1.0  # How many float32 multiply-adds take as long as one step of a vector.
     rows_at_once: int = 1
     fewest_sums: int = 8  # That keep the multipliers busy.
     decoding: float = 0.0  # What a vector of weights costs them, in multiply-adds of one row.
@@ -124,6 +126,7 @@ def _widening(name: str, uses: Use, *, chains: bool) -> list[Instruction]:
 
 _ANY_BYTES = Use.BYTES | Use.NIBBLES | Use.CHANNELS
 _PMADDUBSW = _row("pmaddubsw", "sse4.2", "UNSIGNED_QUADS", Use.NIBBLES, None, kind=x86.ShortSumTile, temporaries=4)
+_PMADDWD = _row("pmaddwd", "sse4.2", "PAIRS", Use.SHORTS | Use.HALF | _ANY_BYTES, _add_pairs, temporaries=2)
 _FMLA = _row("fmla", "neon", "FLOAT", Use.FLOATS, _add_floats, kind=LaneTile, registers_per_row=1)
 _SMULL = _row("smull", "neon", "PAIRS", Use.SHORTS | Use.CHANNELS, _add_pairs, is_planar=True)
 
@@ -132,9 +135,11 @@ TABLE = (
     _row("mulps", "sse4.2", "FLOAT", Use.FLOATS, _add_floats, temporaries=2),
     _amx("tdpbusd", "amx-int8 avx512vnni", "UNSIGNED_QUADS", Use.BYTES | Use.NIBBLES),
     *_vnni("vpdpbusd", "UNSIGNED_QUADS", _ANY_BYTES),
-    *_vnni("vpdpwssd", "PAIRS", Use.SHORTS),
+    *_vnni("vpdpwssd", "PAIRS", Use.SHORTS | Use.HALF),
     replace(_PMADDUBSW, suits=lambda length: length % 32 == 0, holds_totals=False),
-    _row("pmaddwd", "sse4.2", "PAIRS", Use.SHORTS | _ANY_BYTES, _add_pairs, temporaries=2),
+    # With AVX-512, the addition takes the turn of a multiplier. Otherwise that is so for one in three, or for none.
+    replace(_PMADDWD, features=frozenset({"avx512bw"}), uses=Use.SHORTS | _ANY_BYTES),
+    replace(_PMADDWD, issues=4 / 3),
     replace(_FMLA, nibbles=neon.FloatNibbles(), expanding=4),
     # On shorter runs, bringing the sums back into rows costs what it saves.
     *_dotted("smmla", "dotprod i8mm", Use.BYTES, kind=MatrixTile, rows_at_once=2, suits=lambda length: length >= 16),
@@ -156,6 +161,12 @@ def choose(target: Target, use: Use, weights: Array | None = None, length: int =
     """For these `[column]...` weights, if they are known, in runs or blocks of this `length`."""
     rows = (row for row in available(target) if use in row.uses and not row.block and row.suits(length))
     return next(row for row in rows if not (row.adds_in_shorts and (weights is None or _repeats_lowest(weights))))
+
+
+def choose_for_half(target: Target) -> Instruction | None:
+    """None unless the user allows 16-bit operands and the target has a use for them."""
+    rows = (row for row in available(target) if row.product.per_word == 2)
+    return row if target.allows_half and Use.HALF in (row := next(rows)).uses else None
 
 
 def choose_unit(target: Target, product: Product, *, rows: int, columns: int, depth: int) -> Instruction | None:

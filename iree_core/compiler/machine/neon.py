@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from iree_core.compiler.codegen.arithmetic import LAST_BIT_IS_ONE
 from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
 from iree_core.compiler.codegen.llvm_text import listed
 from iree_core.compiler.frozen import frozen
@@ -19,7 +20,6 @@ from iree_core.compiler.machine.formats import Decoder, Nibbles
 from iree_core.dtypes import F32, I8, I16, I32, U8, DType
 
 _REGISTER_BYTES, _HALF_BYTES = 16, 8
-_LAST_BIT_IS_ONE = 1.5 * 2**23  # Around this float32, the bits count whole numbers.
 
 
 class NeonBuilder(Builder):
@@ -49,7 +49,7 @@ class NeonBuilder(Builder):
         while waiting:
             count = min(1 << len(waiting).bit_length() - 1, self.rounded_together)
             joined, waiting = self.concat(waiting[:count]), waiting[count:]
-            results.append((joined + _LAST_BIT_IS_ONE).view(I32).astype(I16) + offset.astype(I16))
+            results.append((joined + LAST_BIT_IS_ONE).view(I32).astype(I16) + offset.astype(I16))
         return results
 
     def load_widened(self, start: Pointer, lanes: Sequence[int], dtype: DType) -> list[Vector]:
@@ -89,7 +89,7 @@ class FloatNibbles(Nibbles):
 
 def _as_floats(x: Vector, less: int = 0) -> Vector:
     """`x - less`, of at most 16 bits. It adds instead of converting."""
-    return (x.astype(I32) + int(np.float32(_LAST_BIT_IS_ONE).view(I32))).view(F32) - (_LAST_BIT_IS_ONE + less)
+    return (x.astype(I32) + int(np.float32(LAST_BIT_IS_ONE).view(I32))).view(F32) - (LAST_BIT_IS_ONE + less)
 
 
 def add_dot_products(k: Builder, total: Vector, a: Vector, b: Vector) -> Vector:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from iree_core.compiler.codegen.arithmetic import LAST_BIT_IS_ONE
 from iree_core.compiler.codegen.builder import Builder, Multiplier, Pointer, Vector
 from iree_core.compiler.codegen.dialect import has_new_intrinsics
 from iree_core.compiler.codegen.products import WORD_BYTES, Product
@@ -37,6 +38,11 @@ class X86Builder(Builder):
             unmasked = self.constant(0, I32, 16), self.constant(-1, I16), self.constant(_CURRENT_ROUNDING, I32)
             return self.intrinsic("x86.avx512.mask.cvtps2dq.512", I32, 16, x, *unmasked)
         return self.intrinsic("x86.avx.cvt.ps2dq.256" if x.lanes == 8 else "x86.sse2.cvtps2dq", I32, x.lanes, x)
+
+    def scale_to_shorts(self, x: Vector, factor: Vector) -> Vector:
+        if "avx512bw" not in self.target.features:
+            return super().scale_to_shorts(x, factor)
+        return self.deinterleave(self.fma(x, factor, LAST_BIT_IS_ONE).view(I16), 2)[0]
 
     def pack_bytes(self, x: Vector, offset: Vector, dtype: DTypeLike) -> Vector:
         size = self.target.vector_bytes

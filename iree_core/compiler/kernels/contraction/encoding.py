@@ -17,12 +17,14 @@ from iree_core.compiler.kernels.contraction.numerics import (
     Floating,
     Numerics,
     Requantized,
+    Rescaled,
     Rounding,
     ScaledWeights,
     Wide,
     float_bits,
 )
 from iree_core.compiler.kernels.contraction.packing import Weights, column_sums, signed
+from iree_core.compiler.kernels.contraction.scaling import scaling_for
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.machine import instructions
 from iree_core.compiler.machine.builders import builder_type
@@ -95,6 +97,21 @@ def encode(
         return _encode_wide(target, layer, weights, bias)
     if layer.x.dtype in (I8, U8):
         return _encode_quantized(target, layer, weights, bias)
+    return None
+
+
+def encode_narrow(instruction: Instruction, layer: Layer, weights: Array, bias: Array | None) -> Encoded | None:
+    """Like `encode`, for float activations that are rounded to 16 bits. None if the weights do not suit that."""
+    bias = np.zeros(len(weights), F32) if bias is None else bias.reshape(-1).astype(F32)
+    staging, numerics = Staging(F32, F32), Rescaled(bounds=_pushed_bounds(*layer.bounds))
+    if weights.dtype == F32 and (scaling := scaling_for(weights, instruction.product.weights)):
+        stored = Weights(weights, _header(weights, bias, scaling.units), units=scaling.units, balance=scaling.balance)
+        return Encoded(instruction, staging, numerics, stored)
+    # Bytes need no rounding, and no column of them can pass the norm.
+    is_exact = weights.dtype == I8 and instruction.product.weights == I16 and _weight_zero_points(layer) == {0}
+    if layer.weight_only and is_exact:
+        stored = Weights(weights, _header(weights, bias, _weight_scales(layer)))
+        return Encoded(instruction, staging, numerics, stored, Bytes())
     return None
 
 

@@ -160,7 +160,8 @@ class Contraction(Kernel):
         """Takes one tile of rows, which stays in the nearest cache, through all the workgroup's panels."""
         starts = [k.opaque(row + share.group * block.depth.length) for row in block.activations(first_row, tile.rows)]
         depth = block.depth_of(first_row, starts) if block.depth_of else block.depth
-        rows = Rows(starts, depth, [block.input_row(first_row + row) for row in range(tile.rows)])
+        numbers = [block.input_row(first_row + row) for row in range(tile.rows)]
+        rows = Rows(starts, depth, numbers, block.scales and block.scales + first_row)
         terms, vectors = self.numerics.row_terms(k, tile, rows), len(tile.widths)
         fetching = self.fetching if tile.span == 1 and not tile.streams else None
         with k.loop(share.first, share.end, tile.span) as first_index:

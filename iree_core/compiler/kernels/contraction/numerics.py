@@ -39,6 +39,7 @@ class Rows(NamedTuple):
     pointers: Sequence[Pointer]
     depth: Depth
     numbers: Sequence[Index] = ()  # Of the rows or the images, where those were quantised one by one.
+    scales: Pointer | None = None  # Of narrowed floats.
 
 
 class Panel(NamedTuple):
@@ -283,6 +284,27 @@ class ScaledWeights(_Clamped):
     def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
         biases, scales, clamp = _header(tile, panel, 0, F32), _header(tile, panel, 1, F32), self.clamper(k)
         return lambda _, sums: [clamp(k.fma(*operands)) for operands in zip(sums, scales, biases, strict=True)]
+
+
+@frozen
+class Rescaled(_Clamped):
+    """Narrowed floats. Header: the bias, and what one unit of the column's weights is worth."""
+
+    header_rows = 2
+
+    def row_terms(self, k: Builder, tile: Tile, rows: Rows) -> Pointer | None:
+        return rows.scales
+
+    def starter(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Starter:
+        return lambda _: [k.constant(0, tile.product.word, lanes) for lanes in tile.widths]
+
+    def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
+        assert terms is not None
+        biases, units, clamp = _header(tile, panel, 0, F32), _header(tile, panel, 1, F32), self.clamper(k)
+        return lambda row, sums: [
+            clamp(k.fma(total.astype(F32) * unit, k.slice(terms.broadcast(row, tile.widths[0]), 0, unit.lanes), bias))
+            for total, unit, bias in zip(sums, units, biases, strict=True)
+        ]
 
 
 class Rounding(enum.Enum):

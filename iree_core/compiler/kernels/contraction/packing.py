@@ -13,6 +13,7 @@ import numpy as np
 
 from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.ir.contents import Contents
+from iree_core.compiler.kernels.contraction.scaling import narrowed
 from iree_core.compiler.machine.tile import Tile
 from iree_core.dtypes import F32, I8, I32, I64, NIBBLES, U8, Array, integer_type
 
@@ -33,6 +34,8 @@ class Weights(NamedTuple):
     block_scales: Array | None = None  # [column][block]. The sum is then that of the scaled weights, and a float.
     sets: int = 1
     interleaved: bool = False  # The matrices take turns, column by column.
+    units: Array | None = None  # With the next, the `Scaling` of floats that are packed in 16 bits.
+    balance: Array | None = None
 
     @property
     def length(self) -> int:
@@ -98,6 +101,8 @@ def _parts(weights: Weights, tile: Tile, members: Array) -> list[Array]:
     """The consecutive parts of the panels that have these `[panel][column]` members."""
     columns, operand = members.ravel(), tile.product.weights
     values, header = signed(weights.values[columns]), weights.header[columns]
+    if weights.units is not None:
+        values = narrowed(values, weights.units[columns], weights.balance, operand)
     scales = None if weights.block_scales is None else weights.block_scales[columns]
     if weights.sum_factor and scales is None:
         header[:, 0] += (column_sums(values)[:, 0].astype(I64) * weights.sum_factor).astype(I32)

@@ -43,6 +43,7 @@ class Block:
     repeats: bool = False
     depth_of: Callable[[Index, list[Pointer]], Depth] | None = None  # If it differs between tiles.
     padding: Vector | None = None  # As it is multiplied, if tiles leave some of it out.
+    scales: Pointer | None = None  # One for each row, if they are narrowed floats.
 
 
 class RowLayout(Protocol):

@@ -138,6 +138,23 @@ def gains_by_listing(target: Target, problem: Problem, tile: Tile, *, taps: int,
     return (whole * needed + listing) * _LEAST_GAIN < whole + staging
 
 
+@functools.lru_cache(maxsize=1024)
+def gains_by_narrowing(target: Target, floats: Problem, narrow: Problem, needed: float) -> bool:
+    """Whether 16-bit operands are faster, if in float32 only that share of the products would be `needed`.
+
+    The rows have no say, so that the same weights give the same answers in a batch of any size.
+    """
+
+    def row_cost(problem: Problem) -> float:
+        problem = problem._replace(rows=_MANY_ROWS)
+        tile = choose_tile(target, problem, choose_packing(target, problem, along_depth=True))
+        return cost(target, problem, tile) / _MANY_ROWS * problem.instruction.issues
+
+    lanes, (each_vector, each_row, each_result) = target.lanes(I32), costs_of(target).narrowing
+    rounding = floats.runs * math.ceil(floats.length / lanes) * each_vector + each_row
+    return row_cost(narrow) + rounding + math.ceil(floats.columns / lanes) * each_result < row_cost(floats) * needed
+
+
 def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
     """Whether a tile does so little that addresses and loop counts must be constants."""
     if isinstance(tile, BlockTile):

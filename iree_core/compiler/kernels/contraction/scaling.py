@@ -1,0 +1,62 @@
+"""Scales float weights so that they can be rounded to 16 bits, and tells which should not be."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.kernels.contraction.narrowing import NORMS
+from iree_core.dtypes import F32, F64, Array, DType
+
+_MOST_UNEVEN = 8  # Between the weights that two elements of a row meet, before the elements are balanced.
+_LEAST_BALANCE = 2.0**-40
+_NORM_RANGE = 1e-20, 1e20  # Within it, no scale leaves the range of float32.
+_LEAST_SPREAD = 0.2  # Over how much of a row a column's weights reach. It is 0.64 for normal ones.
+_SAMPLED_COLUMNS = 64
+
+
+class Scaling(NamedTuple):
+    """A narrow weight is `weight / balance[run, element] / units[column]`, and rows are multiplied by the `balance`."""
+
+    units: Array
+    balance: Array | None
+
+
+def scaling_for(weights: Array, dtype: DType) -> Scaling | None:
+    """For `[column][run][element]` weights. None if they need float32.
+
+    A row's error is a share of its norm. Where large elements meet small weights, as unscaled features or the
+    outliers of a transformer do, the balance keeps them from drowning the others. It cannot help a column that picks
+    a few elements, as that of a filter bank does, so such layers are refused.
+    """
+    rows = weights.reshape(len(weights), -1)
+    squares = np.einsum("ce,ce->c", rows, rows, dtype=F64)
+    used = squares != 0
+    if not used.any() or not _are_moderate(np.sqrt(squares[used])):
+        return None
+    shares = np.einsum("ce,ce,c->e", rows, rows, 1 / np.where(used, squares, 1), dtype=F64)
+    balance = None
+    if shares.min() * _MOST_UNEVEN**2 < shares.max():
+        balance = np.maximum(np.sqrt(shares / shares.max()), _LEAST_BALANCE).astype(F32)
+        rows = rows / balance
+        squares = np.einsum("ce,ce->c", rows, rows, dtype=F64)
+    if _spread(rows[np.flatnonzero(used)[:: used.sum() // _SAMPLED_COLUMNS + 1]]) < _LEAST_SPREAD:
+        return None
+    peaks, limits = np.maximum(rows.max(axis=1), -rows.min(axis=1)), NORMS[dtype]
+    units = np.where(used, np.maximum(np.sqrt(squares) / limits.column, peaks / limits.largest), 1).astype(F32)
+    return Scaling(units, None if balance is None else balance.reshape(weights.shape[1:]))
+
+
+def narrowed(weights: Array, units: Array, balance: Array | None, dtype: DType) -> Array:
+    values = (weights if balance is None else weights / balance) / units[:, None, None]
+    return np.asarray(values if dtype.kind == "f" else np.rint(values), dtype)
+
+
+def _are_moderate(norms: Array) -> bool:
+    return bool(((norms > _NORM_RANGE[0]) & (norms < _NORM_RANGE[1])).all())
+
+
+def _spread(columns: Array) -> float:
+    magnitudes = np.abs(columns, dtype=F64)
+    return float(np.median(magnitudes.mean(axis=1) ** 2 / np.square(magnitudes).mean(axis=1)))

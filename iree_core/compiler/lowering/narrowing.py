@@ -1,0 +1,55 @@
+"""Plans where the rows of a contraction are rounded to 16 bits: in each workgroup, or once for all of them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from iree_core.compiler.codegen.extents import Pushed
+from iree_core.compiler.codegen.pointers import LINE_BYTES
+from iree_core.compiler.kernels.contraction.narrowed_rows import Narrower, Slots
+from iree_core.compiler.machine.target import Target
+from iree_core.compiler.schedule.storage import View
+from iree_core.dtypes import F32, Array, DType
+
+
+class Narrowing(NamedTuple):
+    """Rows of so many `runs` of this `length` become elements of `dtype`."""
+
+    dtype: DType
+    runs: int
+    length: int
+    balance: View | None = None
+
+    @property
+    def depth(self) -> int:
+        return self.runs * (self.length + self.length % 2)
+
+    @property
+    def reads(self) -> dict[str, View]:
+        return {"balance": self.balance} if self.balance else {}
+
+    def joined(self, weights: Array, filler: int = 0) -> Array:
+        """`[column][run][element]` weights as one run, to match the rows."""
+        if self.length % 2:
+            weights = np.pad(weights, ((0, 0), (0, 0), (0, 1)), constant_values=filler)
+        return weights.reshape(len(weights), 1, -1)
+
+    def pitch(self, target: Target) -> int:
+        pair = 2 * target.lanes(F32)
+        return _round_up(self.depth - self.length - self.length % 2 + _round_up(self.length, pair), pair)
+
+    def narrower(self, target: Target, rows: int, together: int, *, has_any_rows: bool) -> tuple[Narrower, int]:
+        """For blocks of up to so many rows. It comes with the size of a slot."""
+        rows, pitch = _round_up(rows, together), self.pitch(target)
+        first_row = _round_up(rows * F32.itemsize, LINE_BYTES)
+        size = _round_up(first_row + rows * pitch * self.dtype.itemsize, LINE_BYTES)
+        rest = self.length % (2 * target.lanes(F32))
+        slots = Slots(self.dtype, Pushed(size), Pushed(first_row), Pushed(pitch))
+        whole = Pushed(self.length - rest) if self.length > rest else 0
+        return Narrower(slots, together, whole, rest, self.balance is not None, has_any_rows), size
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple

@@ -1,0 +1,171 @@
+"""Dense layers and convolutions with 16-bit operands."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH, NORMS
+from iree_core.compiler.kernels.contraction.scaling import narrowed, scaling_for
+from iree_core.dtypes import I16
+from tests.support.builder import Const, Feed, Out, single_op
+from tests.support.half import NATIVE, TARGETS, narrows, normal, relative_error, run_exactly, run_half
+from tests.support.modules import Compiled
+from tflite_shim.importer.entry import Request
+
+ERROR = 1.6e-3  # The root mean square of rounding both operands to bfloat16 is 2.3e-3.
+each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+each_native_target = pytest.mark.parametrize("target", NATIVE, ids=lambda target: target.name)
+
+
+def dense(x, weights, bias=None, **options):
+    return single_op("FULLY_CONNECTED", [Feed(x), Const(weights), bias and Const(bias[0])], Out("float32"), **options)
+
+
+def convolution(x, weights, stride=1, dilation=1, padding="SAME"):
+    steps = {"stride_h": stride, "stride_w": stride, "dilation_h_factor": dilation, "dilation_w_factor": dilation}
+    inputs = [Feed(x), Const(weights), Const(normal(9, len(weights)))]
+    return single_op("CONV_2D", inputs, Out("float32"), padding=padding, **steps)
+
+
+@each_target
+@pytest.mark.parametrize(
+    "rows, depth, columns", [(1, 96, 200), (2, 65, 64), (7, 128, 40), (23, 111, 77), (300, 64, 64), (40, 1500, 520)]
+)
+def test_each_row_of_a_dense_layer_is_accurate_at_its_own_magnitude(target, rows, depth, columns):
+    x = normal(0, rows, depth) * np.float32(10.0) ** np.linspace(-30, 30, rows, dtype=np.float32)[:, None]
+    data, feeds = dense(x, normal(1, columns, depth))
+    assert narrows(data, target)
+    assert relative_error(run_half(data, feeds, target), run_exactly(data, feeds), axis=1).max() < ERROR
+
+
+@each_target
+def test_each_column_is_accurate_at_its_own_magnitude(target):
+    weights = normal(1, 64, 128) * np.float32(10.0) ** np.linspace(-15, 15, 64, dtype=np.float32)[:, None]
+    data, feeds = dense(normal(0, 50, 128), weights)
+    assert narrows(data, target)
+    assert relative_error(run_half(data, feeds, target), run_exactly(data, feeds), axis=0).max() < ERROR
+
+
+@each_target
+def test_large_features_with_small_weights_drown_no_others(target):
+    units = np.float32(10.0) ** np.linspace(-4, 6, 75, dtype=np.float32)
+    weights = normal(1, 64, 75) / units
+    weights[:, 70] = 0
+    data, feeds = dense(normal(0, 20, 75) * units, weights, [normal(2, 64)], fused_activation_function="RELU")
+    assert narrows(data, target)
+    assert relative_error(run_half(data, feeds, target), run_exactly(data, feeds)) < ERROR
+
+
+@each_target
+@pytest.mark.parametrize("depth", [64, 1000, MOST_DEPTH])
+def test_no_sum_wraps_where_rows_and_columns_are_parallel(target, depth):
+    weights = normal(1, 48, depth)
+    weights[0], weights[1], weights[2, 1:] = 1, np.sign(weights[1]), 0
+    data, feeds = dense(np.concatenate([weights[:8], -weights[:8]]), weights)
+    found, exact = run_half(data, feeds, target), run_exactly(data, feeds)
+    assert narrows(data, target)
+    np.testing.assert_allclose(*(np.diag(each[:8] - each[8:]) for each in (found, exact)), rtol=2e-2)
+
+
+@settings(max_examples=60)
+@given(st.integers(1, MOST_DEPTH), st.floats(0, 2), st.floats(0, 3), st.integers(0, 100))
+def test_no_row_can_make_a_column_wrap(depth, tail, unevenness, seed):
+    values = normal(seed, 3, 1, depth)
+    weights = np.sign(values) * abs(values) ** np.float32(tail) * np.exp(np.float32(unevenness) * normal(seed, depth))
+    if scaling := scaling_for(weights, I16):
+        longest_row = NORMS[I16].row * 1.001 + np.sqrt(depth) / 2
+        columns = narrowed(weights, *scaling, np.dtype(np.int64))
+        assert abs(columns).max() <= 32767 and longest_row * np.linalg.norm(columns, axis=2).max() < 2**31
+
+
+@each_target
+def test_what_is_not_finite_stays_in_its_row(target):
+    x, weights = normal(0, 12, 80), normal(1, 64, 80)
+    weights += np.sign(weights) / 10
+    clean = run_half(*dense(x, weights, [normal(2, 64)]), target)
+    x[1, 3], x[3, 79], x[4, 0], x[6, :2], x[8] = np.nan, np.inf, -np.inf, (np.inf, -np.inf), 0
+    data, feeds = dense(x, weights, [normal(2, 64)])
+    found, exact = run_half(data, feeds, target), run_exactly(data, feeds)
+    assert_array_equal(found[[1, 3, 4, 8]], exact[[1, 3, 4, 8]])
+    assert np.isnan(found[6]).all()
+    assert_array_equal(found[[0, 2, 5, 7, 9, 10, 11]], clean[[0, 2, 5, 7, 9, 10, 11]])
+
+
+@each_target
+@pytest.mark.parametrize(
+    "weights",
+    [
+        np.eye(64, dtype=np.float32),
+        np.maximum(4 - abs(np.arange(256) - 4 * np.arange(64)[:, None]), 0).astype(np.float32),
+        np.where(np.eye(64), np.inf, 1).astype(np.float32),
+        np.zeros((64, 64), np.float32),
+        normal(1, 2, 512),
+        normal(1, 64, 2),
+        normal(1, 32, MOST_DEPTH + 2),
+    ],
+    ids=["selection", "filter bank", "infinite", "zeros", "few columns", "shallow", "deep"],
+)
+def test_layers_that_would_lose_or_gain_nothing_stay_float32(target, weights):
+    assert not narrows(dense(normal(0, 64, weights.shape[1]), weights)[0], target)
+
+
+@each_target
+@pytest.mark.parametrize(
+    "image, filters, options",
+    [
+        ((2, 9, 11, 32), (64, 3, 3, 32), {"stride": 2}),
+        ((1, 20, 19, 3), (96, 7, 7, 3), {"stride": 2}),
+        ((1, 30, 30, 21), (72, 3, 3, 21), {"dilation": 2}),
+        ((3, 5, 5, 64), (48, 2, 2, 64), {"stride": 2, "padding": "VALID"}),
+        ((1, 33, 1, 64), (64, 3, 1, 64), {"stride": 2}),
+        ((2, 7, 7, 256), (400, 3, 3, 256), {"stride": 2}),
+    ],
+)
+def test_a_window_depends_on_its_own_pixels_alone(target, image, filters, options):
+    x = normal(0, *image)
+    x[0, -1, -1] *= 1e6
+    x[0, 0, 0, 1] = np.nan
+    data, feeds = convolution(x, normal(1, *filters), **options)
+    found, exact = run_half(data, feeds, target), run_exactly(data, feeds)
+    assert narrows(data, target)
+    assert_array_equal(np.isnan(found), np.isnan(exact))
+    assert np.nanmax(relative_error(found, exact, axis=3)) < ERROR
+
+
+@each_target
+def test_transposed_convolution(target):
+    inputs = [Const(np.int32([1, 10, 14, 64])), Const(normal(1, 64, 4, 4, 48)), Feed(normal(0, 1, 5, 7, 48))]
+    data, feeds = single_op("TRANSPOSE_CONV", inputs, Out("float32"), padding="SAME", stride_h=2, stride_w=2)
+    assert narrows(data, target)
+    assert relative_error(run_half(data, feeds, target), run_exactly(data, feeds)) < ERROR
+
+
+@each_target
+def test_a_stack_of_constant_matrices(target):
+    data, feeds = single_op("BATCH_MATMUL", [Feed(normal(0, 2, 1, 9, 96)), Const(normal(1, 3, 96, 70))], Out("float32"))
+    assert narrows(data, target)
+    assert relative_error(run_half(data, feeds, target), run_exactly(data, feeds)) < ERROR
+
+
+@each_native_target
+@pytest.mark.parametrize("depth, columns", [(72, 24), (1024, 600)])
+def test_a_row_gives_the_same_bits_in_any_batch_on_any_threads_and_in_any_variant(target, depth, columns):
+    x, weights = normal(0, 150, depth), normal(1, columns, depth)
+    expected = run_half(*dense(x, weights), target)
+    data, _ = dense(x[:1], weights)
+    assert_array_equal(run_half(data, [x[7:8]], target), expected[7:8])
+    for first in (1, 100):
+        model = Compiled(data, Request(shapes=((first, depth),), dynamic=((0,),)), target=target, threads=3)
+        for rows in (150, 1, 3, 9, 58):
+            assert_array_equal(model.run([x[-rows:]])[0], expected[-rows:])
+
+
+@each_native_target
+def test_an_image_gives_the_same_bits_in_any_batch_and_variant(target):
+    x, weights = normal(0, 3, 13, 6, 24), normal(1, 64, 3, 3, 24)
+    expected = run_half(*convolution(x, weights, stride=2), target)
+    data, _ = convolution(x[:1, :4, :4], weights, stride=2)
+    model = Compiled(data, Request(shapes=((1, 4, 4, 24),), dynamic=((0, 1, 2),)), target=target, threads=2)
+    assert_array_equal(model.run([x[1:]])[0], expected[1:])
