@@ -16,11 +16,14 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.attention.base import KEY_BLOCK, OPERANDS, AttentionKernel, Matrices, Queries
 from iree_core.compiler.kernels.attention.blocks import SLACK_ROWS, BlockAttention
 from iree_core.compiler.kernels.attention.few import MOST_QUERIES, FewQueryAttention, scratch_floats
+from iree_core.compiler.kernels.attention.narrow import NarrowAttention, NarrowKeys, Record
 from iree_core.compiler.kernels.attention.visibility import HIDDEN, FindVisibleKeys, list_words
+from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH
 from iree_core.compiler.kernels.contraction.tuning import work_of
-from iree_core.compiler.lowering.site import Site, lowering
+from iree_core.compiler.lowering.site import Bindings, Site, lowering
 from iree_core.compiler.machine import instructions
-from iree_core.compiler.machine.instructions import Use
+from iree_core.compiler.machine.costs import Work
+from iree_core.compiler.machine.instructions import Instruction, Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import Tile
 from iree_core.compiler.ops.attention import Attention, Masking, Stack
@@ -29,27 +32,32 @@ from iree_core.dtypes import F32
 
 _SOFTMAX_COST = 4  # In plain results.
 _LEAST_HIDING_BETA = 1e-20
+_LEAST_NARROW_DEPTHS = 48  # Of keys and values together. With fewer channels, scaling costs what the products save.
+_NARROWING = 24  # Operations for each word of a record.
 
 
 @lowering(Attention)
 def lower_attention(site: Site, node: Node, op: Attention) -> bool:
-    op = _with_heads_as_queries(op)
+    given, op = op, _with_heads_as_queries(op)
     depth, value_depth, lanes = site.static(op.depth), site.static(op.value_depth), site.target.lanes(F32)
     queries, keys, values, *mask, _ = op.stacks
     if depth == 0 or op.keys == 0 or not _has_whole_rows(site, queries, depth):
         return False
     if mask and not _has_whole_rows(site, mask[0], op.keys):
         return False
-    key_tile, value_tile = _tiles(site.target, op.queries, value_depth)
     # A last block with very few queries would leave most lanes idle. Where their number is symbolic, both kernels are
     # dispatched, and one that is not needed has no workgroups.
     rest = op.queries % (2 * lanes)
     has_dense_axes = all(1 in (*stack[2:], count) for stack, count in ((keys, depth), (values, value_depth)))
     in_blocks = op.queries - (rest * dims.at_most(rest, lanes // 2) if has_dense_axes else 0)
     if in_blocks != 0:
+        narrow = _narrow_instruction(site.target, op, depth, value_depth) if op is given else None
+        key_tile, value_tile = _tiles(site.target, op.queries, value_depth, narrow)
         width = key_tile.columns
         scratch = (max(depth, value_depth) + op.keys + 2 * SLACK_ROWS) * width
-        make = functools.partial(BlockAttention, key_tile=key_tile, value_tile=value_tile)
+        make = functools.partial(
+            NarrowAttention if narrow else BlockAttention, key_tile=key_tile, value_tile=value_tile
+        )
         _dispatch(site, node, op, make, _Share(0, in_blocks, width, scratch))
     if (few := op.queries - in_blocks) != 0:
         width = math.ceil(few / math.ceil(few / MOST_QUERIES)) if isinstance(few, int) else 1
@@ -101,6 +109,8 @@ def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., Attenti
         cap=op.cap,
         list_words=words,
     )
+    if isinstance(kernel, NarrowAttention):
+        reads["records"] = _narrow_keys(site, op, kernel, reads, lists=workgroups[0])
     scores = op.heads * (share.end - share.first) * op.keys
     work = scores * (kernel.depth + kernel.value_depth)
     site.dispatch(
@@ -112,6 +122,34 @@ def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., Attenti
         multiply_adds=work,
         cost=work_of(Product.FLOAT, work, scores * _SOFTMAX_COST, work if share.width <= MOST_QUERIES else 0),
     )
+
+
+def _narrow_instruction(target: Target, op: Attention, depth: int, value_depth: int) -> Instruction | None:
+    instruction = instructions.choose_for_half(target)
+    is_dense = all(1 in (stack.row_stride, stack.column_stride) for stack in op.stacks[1:3])
+    gains = depth + value_depth >= _LEAST_NARROW_DEPTHS and depth <= MOST_DEPTH
+    return instruction if instruction and instruction.product is Product.PAIRS and is_dense and gains else None
+
+
+def _narrow_keys(site: Site, op: Attention, kernel: AttentionKernel, reads: Bindings, lists: Dim) -> View:
+    """Gives the records. There are so many `lists` of visible keys for each head, and without any nothing is done."""
+    record, blocks = Record(kernel.depth, kernel.value_depth), dims.ceil_div(op.keys, KEY_BLOCK)
+    each = Work(_NARROWING * record.words, bytes=3 * WORD_BYTES * record.words)
+    share = site.costs.share(blocks, each)
+    keys, values = kernel.stack("keys"), kernel.stack("values")
+    narrower = NarrowKeys(
+        record, kernel.keys, Pushed(share * KEY_BLOCK), keys, values, Pushed(lists), kernel.list_words
+    )
+    records = site.temporary(op.heads * blocks * record.words * WORD_BYTES)
+    site.dispatch(
+        narrower,
+        (dims.ceil_div(blocks, share) * dims.minimum(lists, 1), op.heads),
+        reads={name: view for name, view in reads.items() if name in ("keys", "values", "visible")},
+        writes={"result": records},
+        scratch=(max(record) + SLACK_ROWS) * KEY_BLOCK * WORD_BYTES,
+        cost=Work(*(amount * op.heads * blocks for amount in each)),
+    )
+    return records
 
 
 def _may_hide_blocks(op: Attention, masking: Masking) -> bool:
@@ -145,11 +183,13 @@ def _matrices(stack: Stack) -> Matrices:
     return Matrices(Pushed(stack.offset), batch, stride(stack.row_stride), stride(stack.column_stride))
 
 
-def _tiles(target: Target, queries: Dim, value_depth: int) -> tuple[Tile, Tile]:
+def _tiles(target: Target, queries: Dim, value_depth: int, narrow: Instruction | None) -> tuple[Tile, Tile]:
     """For the products with the keys and with the values."""
     lanes = target.lanes(F32)
     widths = (lanes,) * (1 if isinstance(queries, int) and queries <= lanes else 2)
     rows = 8 if target.registers > 16 or len(widths) == 1 else 6 if target.has_fma else 5
     even_rows = math.ceil(value_depth / math.ceil(value_depth / rows))
-    instruction = instructions.choose(target, Use.FLOATS)
+    instruction = narrow or instructions.choose(target, Use.FLOATS)
+    if narrow and KEY_BLOCK % rows:  # A tile stays within one block of keys.
+        rows = 4
     return instruction.tile(rows, widths), instruction.tile(even_rows, widths)

@@ -6,8 +6,9 @@ So the softmax works lane by lane, and keys and values are only ever broadcast, 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import ClassVar, TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.frozen import frozen
@@ -18,12 +19,15 @@ from iree_core.dtypes import F32
 SLACK_ROWS = 16
 """Each part of the scratch is written in whole tiles and squares, so up to so many rows past its end."""
 
-_KEYS_AT_ONCE = 48  # Their powers and values stay in the nearest cache while all channels are summed.
+Power: TypeAlias = Callable[[int, Vector], Vector]
+"""Gives the powers of one key's scores for that vector of queries, and adds them to their totals."""
 
 
 @frozen
 class BlockAttention(AttentionKernel):
     """Scratch holds rows of one element per query: first for each channel of queries or results, then for each key."""
+
+    keys_at_once: ClassVar[int] = 48  # Their powers and values stay in the nearest cache while all channels are summed.
 
     key_tile: Tile
     value_tile: Tile
@@ -35,44 +39,43 @@ class BlockAttention(AttentionKernel):
     def emit(self, k: Builder) -> None:
         tile, width = self.value_tile, self.key_tile.columns
         channels, scores = k.scratch(F32), k.scratch(F32) + self.channel_rows * width
-        self._load_transposed(k, self.matrix(k, "queries"), 0, self.depth, channels, self.scale)
+        self._load_queries(k, channels)
         largest = self._score(k, channels, scores)
 
         with k.loop(0, (self.value_depth + tile.rows) * width, tile.widths[0]) as offset:
             channels.store(offset, k.constant(0, F32, tile.widths[0]))
         totals = [k.variable(k.constant(0, F32, lanes)) for lanes in tile.widths]
-        with self.visible_keys(k) as (first_key, end), k.loop(first_key, end, _KEYS_AT_ONCE) as start:
-            stop = k.min(start + _KEYS_AT_ONCE, end)
-            with k.loop(start, stop) as key:
-                for (first, lanes), top, total in zip(tile.vectors, largest, totals, strict=True):
-                    power = self.power(k, scores.load(key * width + first, lanes), top)
-                    scores.store(key * width + first, power)
-                    total.value += power
-            self._weigh_values(k, start, stop - start, scores + start * width, channels)
+
+        def power(vector: int, own: Vector) -> Vector:
+            found = self.power(k, own, largest[vector])
+            totals[vector].value += found
+            return found
+
+        with self.visible_keys(k) as (first_key, end), k.loop(first_key, end, self.keys_at_once) as start:
+            self._add_values(k, start, k.min(end - start, self.keys_at_once), scores + start * width, power, channels)
         factors = k.stack(F32, width)
         for (first, _), total in zip(tile.vectors, totals, strict=True):
             factors.store(first, self.factor(k, total.value))
         self._store_transposed(k, channels, factors, self.matrix(k, "result"))
 
+    def _load_queries(self, k: Builder, queries: Pointer) -> None:
+        self._load_transposed(k, self.matrix(k, "queries"), 0, self.depth, queries, self.scale)
+
+    def _products(self, k: Builder, queries: Pointer, first_key: Index, end: Index) -> Sums:
+        """Of the queries with a tile of keys."""
+        tile, matrix = self.key_tile, self.matrix(k, "keys")
+        return _multiply(k, tile, tile.zeros(k, F32), matrix, first_key, end=end, length=self.depth, panel=queries)
+
     def _score(self, k: Builder, queries: Pointer, scores: Pointer) -> list[Vector]:
         """Stores the masked scores and gives the largest of each query."""
-        tile, mask, matrix = self.key_tile, self.mask(k), self.matrix(k, "keys")
+        tile, mask = self.key_tile, self.mask(k)
         is_shared = mask is not None and self.stack("mask").row_stride == 0
         largest = [k.variable(k.constant(-math.inf, F32, lanes)) for lanes in tile.widths]
         with self.visible_keys(k) as (start, end):
             if mask is not None and not is_shared:
                 self._load_transposed(k, mask, start, end, scores)
             with k.loop(start, end, tile.rows) as first_key:
-                products = _multiply(
-                    k,
-                    tile,
-                    initial=tile.zeros(k, F32),
-                    matrix=matrix,
-                    first=first_key,
-                    end=end,
-                    length=self.depth,
-                    panel=queries,
-                )
+                products = self._products(k, queries, first_key, end)
                 # Rows past the last key repeat it, so all are masked before any is stored.
                 finished = []
                 for row, sums in enumerate(products):
@@ -90,15 +93,22 @@ class BlockAttention(AttentionKernel):
                     scores.store(offset, score)
         return [top.value for top in largest]
 
-    def _weigh_values(self, k: Builder, first_key: Index, count: Index, powers: Pointer, sums: Pointer) -> None:
+    def _add_values(
+        self, k: Builder, first_key: Index, count: Index, scores: Pointer, power: Power, sums: Pointer
+    ) -> None:
+        """Those of so many keys, each times the power of its `scores`."""
         tile, values = self.value_tile, self.matrix(k, "values")
+        with k.loop(count) as key:
+            for vector, (first, lanes) in enumerate(tile.vectors):
+                offset = key * tile.columns + first
+                scores.store(offset, power(vector, scores.load(offset, lanes)))
         by_channel = values._replace(start=values.row(first_key)).transposed()
         with k.loop(0, self.value_depth, tile.rows) as channel:
             places = [sums + (channel + row) * tile.columns for row in range(tile.rows)]
             earlier = [tile.load_columns(place) for place in places]
             for place, totals in zip(
                 places,
-                _multiply(k, tile, earlier, by_channel, channel, end=self.value_depth, length=count, panel=powers),
+                _multiply(k, tile, earlier, by_channel, channel, end=self.value_depth, length=count, panel=scores),
                 strict=True,
             ):
                 for (first, _), total in zip(tile.vectors, totals, strict=True):
