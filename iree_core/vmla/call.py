@@ -42,6 +42,11 @@ class Call(NamedTuple):
     def result(self) -> Tensor:
         return self.results[0]
 
+    def require_moderate_results(self) -> None:
+        """Data may have decided their shapes."""
+        for promised in self.results:
+            require_moderate(abs(math.prod(promised.shape)))
+
 
 def kernel(function: _K) -> _K:
     """Registers `function(call, *operands, **attributes)` as "module.function".
@@ -76,10 +81,10 @@ def require_moderate(count: float) -> None:
 
 def run_kernel(function: Kernel, call: Call, operands: Sequence[Any], attributes: Mapping[str, Any]) -> list[Array]:
     """Runs a kernel and holds its results to the shapes that were promised."""
-    for promised in call.results:  # Data may have decided the shape.
-        require_moderate(abs(math.prod(promised.shape)))
     with np.errstate(all="ignore"):
         returned = function(call, *operands, **attributes)
+    if type(returned) is np.ndarray and [(returned.dtype, returned.shape, None)] == call.results:
+        return [returned]
     values = returned if isinstance(returned, tuple | list) else [] if returned is None else [returned]
     if len(values) != len(call.results):
         raise KernelError(f"expected {len(call.results)} results, got {len(values)}")

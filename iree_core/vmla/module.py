@@ -7,14 +7,14 @@ import math
 
 import numpy as np
 
-from iree_core.dtypes import RESOURCE, Array
+from iree_core.dtypes import Array
 from iree_core.hal.buffers import Buffer
 from iree_core.vm.errors import Status, VmError
 from iree_core.vm.lists import VmList
 from iree_core.vm.native import NativeFunction, NativeModule
-from iree_core.vmla.call import Call, HostValue, Kernel, KernelError, find_kernel, run_kernel
+from iree_core.vmla.call import HostValue, Kernel, KernelError, find_kernel, run_kernel
 from iree_core.vmla.site import CallSite
-from iree_core.vmla.types import OMITTED, Tensor
+from iree_core.vmla.types import Tensor
 
 KERNEL_CONVENTION = "rrrr_v"
 """The site, the dims (the last of which receive those that the kernel reveals), the operands and the results."""
@@ -39,37 +39,45 @@ def _resolve(name: str) -> NativeFunction | None:
     if name in _SUPPORT:
         return _SUPPORT[name]
     kernel = find_kernel(name)
+    if kernel is not None and name == "core.unpack_strings":
+        return KERNEL_CONVENTION, functools.partial(_call_once, kernel)
     return None if kernel is None else as_native_function(kernel)
 
 
 def _call(kernel: Kernel, site: CallSite, dims: VmList, operand_refs: VmList, result_refs: VmList) -> None:
-    given = len(dims) - len(site.reveals)
-    operands, results, attributes = site.resolve(dims.items[:given].tolist())
-    call = Call([Tensor(*each[:3]) if each else OMITTED for each in operands], [Tensor(*each) for each in results])
+    given = len(dims.items) - len(site.reveals)
     try:
-        values = [
-            None if ref is None else _read(ref, tensor, operand[3])
-            for ref, tensor, operand in zip(operand_refs, call.operands, operands, strict=True)
-        ]
+        call, offsets, attributes = site.resolve(dims.items[:given].tolist())
+        values = list(map(_read, operand_refs.items, call.operands, offsets))
         arrays = run_kernel(kernel, call, values, attributes)
     except KernelError as error:
         raise VmError(Status.INVALID_ARGUMENT, f"{str(error).rstrip('.')}. {site.failure}".strip()) from error.__cause__
-    for ref, array in zip(result_refs, arrays, strict=True):
+    for ref, array in zip(result_refs.items, arrays, strict=True):
         _write(ref, array)
     for number, (result, axis) in enumerate(site.reveals, given):
         dims[number] = arrays[result].shape[axis]
 
 
-def _read(ref: Buffer | HostValue, tensor: Tensor, offset: int) -> Array | HostValue:
+def _call_once(kernel: Kernel, site: CallSite, dims: VmList, operand_refs: VmList, result_refs: VmList) -> None:
+    """For a kernel that makes one constant on the host."""
+    (holder,) = result_refs.items
+    if site.constant is None:
+        _call(kernel, site, dims, operand_refs, result_refs)
+        site.constant = holder.value
+    holder.value = site.constant
+
+
+def _read(ref: Buffer | HostValue | None, tensor: Tensor, offset: int) -> Array | HostValue | None:
     if isinstance(ref, Buffer):
         array = ref.array(tensor.dtype, tensor.shape, offset)
         array.flags.writeable = False
         return array
-    if tensor.dtype == RESOURCE:
+    if ref is None or tensor.dtype.names:  # Of the types on the host, only RESOURCE has a field.
         return ref
     if ref.value is None or ref.value.size != math.prod(tensor.shape):  # An input that has not been set.
         return np.full(tensor.shape, b"", object)
-    return np.reshape(ref.value, tensor.shape)
+    strings: Array = ref.value.reshape(tensor.shape)
+    return strings
 
 
 def _write(ref: Buffer | HostValue, array: Array) -> None:
@@ -77,4 +85,4 @@ def _write(ref: Buffer | HostValue, array: Array) -> None:
         ref.resize(array.nbytes)
         ref.array(array.dtype, array.shape)[...] = array
     else:
-        ref.value = array["resource"].flat[0] if array.dtype == RESOURCE else array
+        ref.value = array["resource"].flat[0] if array.dtype.names else array

@@ -11,13 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from iree_core.dtypes import dtype_name, dtype_named
+from iree_core.dtypes import Array, dtype_name, dtype_named
 from iree_core.errors import Origin
-from iree_core.vmla.types import Quantization
+from iree_core.vmla.call import Call
+from iree_core.vmla.types import OMITTED, Quantization, Tensor
 
 
 class RunTimeDim(NamedTuple):
     number: int
+
+
+class ResolvedCall(NamedTuple):
+    call: Call
+    offsets: list[int]  # Of the operands, in bytes.
+    attributes: dict[str, Any]
 
 
 class CallSite:
@@ -34,15 +41,19 @@ class CallSite:
         self.label: str = fields.get("label", "NumPy")  # The first modules have none.
         self.reveals: list[list[int]] = fields["reveals"]
         self._encoded = fields["operands"], fields["results"], fields["attributes"]
-        self._last: tuple[list[int], Any] | None = None
+        self._last: tuple[Sequence[int], ResolvedCall] | None = None
+        self.constant: Array | None = None
+        """The strings that it unpacks, once it has."""
 
-    def resolve(self, dims: list[int]) -> tuple[Any, Any, dict[str, Any]]:
-        """The operands, results and attributes for these values of the run-time dims."""
+    def resolve(self, dims: Sequence[int]) -> ResolvedCall:
+        """For these values of the run-time dims."""
         if self._last is None or self._last[0] != dims:
             operands, results, attributes = (_decode(list(part), dims) for part in self._encoded)
-            self._last = dims, (operands, results, dict(attributes))
-        resolved: tuple[Any, Any, dict[str, Any]] = self._last[1]
-        return resolved
+            types = [Tensor(*each[:3]) if each else OMITTED for each in operands]
+            call = Call(types, [Tensor(*each) for each in results])
+            call.require_moderate_results()
+            self._last = dims, ResolvedCall(call, [each[3] if each else 0 for each in operands], dict(attributes))
+        return self._last[1]
 
 
 def encode_site(

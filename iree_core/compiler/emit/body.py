@@ -117,17 +117,31 @@ class BodyEmitter:
         encoded = encode_site(operands, results, dict(attributes), [places[s] for s in node.symbols], node.origin)
         site = resources.call(resources.initializer, "vmla.site.create", resources.rodata(encoded))
 
-        numbers = f.new_list(I64, len(passed) + len(node.symbols))
+        numbers = f.load(
+            resources.add_ref("dims", resources.initializer.new_list(I64, len(passed) + len(node.symbols)))
+        )
         store_dims(f, numbers, list(passed), shapes)
         f.call(
             resources.module.import_function(node.op.import_name, KERNEL_CONVENTION),
             f.load(resources.add_ref("site", site)),
             numbers,
-            f.list_of(REF, [None if view is None else self._ref(view.storage) for view in views]),
-            f.list_of(REF, [self._ref(storage) for storage in step.results]),
+            self._list_of([view and view.storage for view in views]),
+            self._list_of(step.results),
         )
         for position, symbol in enumerate(node.symbols, len(passed)):
             f.store(self._symbols[symbol], f.list_get(numbers, position, I64))
+
+    def _list_of(self, storages: Sequence[Storage | None]) -> Register:
+        """It is made once. Only what the caller passes is put in at each call."""
+        start = self._resources.initializer
+        refs = start.new_list(REF, len(storages))
+        loaded = self._f.load(self._resources.add_ref("refs", refs))
+        for slot, storage in enumerate(storages):
+            if storage is not None and storage.kind in self._lists:
+                self._f.list_set(loaded, slot, self._ref(storage))
+            elif storage is not None:
+                start.list_set(refs, slot, start.load(self._global(storage)))
+        return loaded
 
     def _load_symbols(self, step: steps.LoadSymbols, shapes: DimEmitter) -> None:
         width = step.dtype.itemsize

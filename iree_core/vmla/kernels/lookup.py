@@ -35,9 +35,10 @@ def remove(call: Call, table: HostValue, keys: Array) -> None:
 
 @kernel
 def find(call: Call, table: HostValue, keys: Array, defaults: Array) -> Array:
-    found = list(map(_entries(table).get, keys.ravel().tolist(), defaults.ravel().tolist()))
-    if any(isinstance(value, bytes) != (defaults.dtype == STRING) for value in found):
+    entries = _entries(table)
+    if entries and isinstance(next(iter(entries.values())), bytes) != (defaults.dtype == STRING):
         raise KernelError("the default differs in type from the values of the hash table")
+    found = list(map(entries.get, keys.ravel().tolist(), defaults.ravel().tolist()))
     return np.array(found, STRING if defaults.dtype == STRING else None).astype(defaults.dtype).reshape(keys.shape)
 
 

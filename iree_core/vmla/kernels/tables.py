@@ -28,10 +28,11 @@ def import_table(call: Call, table: HostValue, keys: Array, values: Array) -> No
 
 @kernel
 def find_in_table(call: Call, table: HostValue, keys: Array, default: Array) -> Array:
-    entries, missing = _entries(table), default.flat[0]
+    entries = _entries(table)
     if entries and isinstance(next(iter(entries)), bytes) != (keys.dtype == STRING):
         raise KernelError("the keys differ in type from those of the hash table")
-    return np.array([entries.get(key, missing) for key in keys.ravel().tolist()], default.dtype).reshape(keys.shape)
+    found = map(entries.get, keys.ravel().tolist(), itertools.repeat(default.item(0)))
+    return np.fromiter(found, default.dtype, keys.size).reshape(keys.shape)
 
 
 @kernel
