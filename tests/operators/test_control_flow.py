@@ -338,3 +338,40 @@ def test_shapes_may_choose_between_branches_of_two_ranks():
         interpreter.allocate_tensors()
         expected = floats(1, 3)[0] if size == 1 else -floats(size, 3)
         np.testing.assert_array_equal(run(interpreter, floats(size, 3)), expected, strict=True)
+
+
+def appending_loop(axis, is_limit_fed, looks_back=False):
+    """Appends x + i for each i from 2 up to a limit. If it `looks_back`, the sum of all so far takes the place of x."""
+    b = ModelBuilder()
+    condition, body = b.subgraph(), b.subgraph()
+    x = b.input((2, 3), signature=(-1, 3))
+    limit = b.input((), "int32") if is_limit_fed else b.constant(6)
+    types = ["int32", "int32", "float32", "float32"]
+    (left, right, _, _), (i, n, item, held) = ([g.input((), dtype) for dtype in types] for g in (condition, body))
+    condition.output(condition.op("LESS", [left, right], condition.tensor((), "bool")))
+    term = body.op("SUM", [held, body.constant([axis])], body.tensor(), keep_dims=True) if looks_back else item
+    part = body.op("ADD", [term, body.op("CAST", [i], body.tensor())], body.tensor())
+    longer = body.op("CONCATENATION", [held, part], body.tensor(), axis=axis)
+    body.output(body.op("ADD", [i, body.constant(1)], body.tensor((), "int32")), n, item, longer)
+    results = [b.tensor((), dtype) for dtype in types]
+    b.op(
+        "WHILE",
+        [b.constant(2), limit, x, x],
+        results,
+        cond_subgraph_index=condition.index,
+        body_subgraph_index=body.index,
+    )
+    b.output(results[3])
+    return b.build()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("is_limit_fed, looks_back", [(False, False), (True, False), (True, True)])
+def test_a_counted_loop_appends_into_place_unless_it_looks_back(axis, is_limit_fed, looks_back):
+    rounds = [
+        [np.arange(rows * 3, dtype=np.float32).reshape(rows, 3), *[np.array(limit, np.int32)] * is_limit_fed]
+        for rows, limit in ((2, 5), (1, 0), (4, 3), (2, 2))
+    ]
+    model = check(appending_loop(axis, is_limit_fed, looks_back), *rounds)
+    (loop,) = (node for node in model.entry.graph.nodes if type(node.op).__name__ == "While")
+    assert bool(loop.symbols) == looks_back

@@ -12,6 +12,7 @@ from iree_core.compiler.ir.dims import Expr
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ops import core
 from iree_core.dtypes import BOOL, I32, RESOURCE, DType
+from tflite_shim.importer.appends import Appends
 from tflite_shim.importer.branches import choose, common_type
 from tflite_shim.importer.bundles import Packing
 from tflite_shim.importer.conversion import Conversion
@@ -115,7 +116,8 @@ class _Loop:
         builder = self._c.builder
         with builder.region(self._body.inputs) as condition:
             condition.outputs = [_condition(self._c, self._arguments)]
-        outputs, regions = tuple(map(Value, self._types)), (condition, self._body)
+        Appends(builder, self._operands, condition, self._body, self._symbols).make_room()
+        outputs, regions = tuple(Value(value.type) for value in self._body.inputs), (condition, self._body)
         builder.append(Node(core.While(), tuple(self._operands), outputs, (), tuple(self._symbols), regions))
         return self._joined(outputs)
 
