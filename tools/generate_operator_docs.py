@@ -38,7 +38,7 @@ tflite-shim runs all {builtins} builtin operators that LiteRT 2.4.1 registers, {
 - **NumPy** operators are called from the same module, but need Python.
 
 A compiled operator still runs on NumPy in rare forms, such as those in which tensor data decides an axis.
-`SEGMENT_SUM` is compiled when its ids are constant. `Interpreter.profile()` shows where each operator of a model runs.
+A Flex hash table of constant numbers is compiled. `Interpreter.profile()` shows where each operator of a model runs.
 """
 FLEX_HEADER = """\
 ## Flex operators

@@ -44,6 +44,7 @@ def stages(target: Target, graph: Graph) -> list[list[Rule]]:
         resize.convolve_before_enlarging,
         resize.split_off_enlarged_channels,
         search.compact_then_trim,
+        search.find_distinct_then_trim,
         transposes.merge_transposes,
         transposes.sink_transpose,
         windows.fold_pad,

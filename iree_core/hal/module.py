@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from iree_core.hal.device import Device
     from iree_core.vm.lists import VmList
 
+RANDOM_BYTES = 256
+"""In place of a byte to fill a buffer with, it asks for the system's entropy."""
 REF_TYPES = {"hal.buffer": Buffer, "hal.executable": Executable, "hal.command_buffer": CommandBuffer}
 
 
@@ -36,7 +39,7 @@ def create_module(device: Device) -> NativeModule:
         "buffer.length": ("r_I", lambda buffer: _expect(Buffer, buffer).length),
         "buffer.resize": ("rI_v", _resize),
         "buffer.ensure": ("rIi_v", _ensure),
-        "buffer.fill": ("ri_v", lambda buffer, byte: _expect(Buffer, buffer).fill(byte)),
+        "buffer.fill": ("ri_v", _fill),
         "buffer.load": ("rIi_I", lambda buffer, offset, width: _expect(Buffer, buffer).load(offset, width)),
     }
     return NativeModule("hal", functions, REF_TYPES)
@@ -68,4 +71,10 @@ def _ensure(buffer: Buffer, length: int, byte: int) -> None:
     """Give a state buffer its initial contents, unless it already has this length."""
     if _expect(Buffer, buffer).length != length:
         buffer.resize(length)
-        buffer.fill(byte)
+        _fill(buffer, byte)
+
+
+def _fill(buffer: Buffer, byte: int) -> None:
+    _expect(Buffer, buffer).fill(byte)
+    if byte == RANDOM_BYTES:
+        buffer.copy_from(Buffer.wrap(os.urandom(buffer.length)))

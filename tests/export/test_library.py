@@ -38,6 +38,7 @@ CASES = {
     api_models.accumulator: [floats(2)] * 3,
     api_models.gather: [[*floats(3), np.int32([2, 0])]],
     export_models.shared_tensors: [floats(3)],
+    export_models.noise_and_lookups: [[*floats((5, 2)), np.int32(ids)] for ids in ([0, 0, 1, 2, 2], [0, 1, 1, 1, 1])],
 }
 
 

@@ -817,6 +817,7 @@ def _run_time_axes():
 def _edges():
     nan, inf = np.nan, np.inf
     add("Snapshot", f(2))
+    add("StatelessRandomUniformV2 StatelessTruncatedNormalV2", [70], np.uint64([9]), np.uint64([2**64 - 2, 5]), 1)
     add("XlaDynamicUpdateSlice", flags(4, 3), flags(2, 3), i32([3, 0]))
     for dtype in ("f4", "f2"):
         add("Cast", f64([1 + 3 * 2**-25, np.pi, -0.7, nan, inf]), DstT=np.dtype(dtype), Truncate=True)

@@ -189,3 +189,17 @@ def test_a_size_that_data_decides_is_held_to_the_limit():
     b.output(flex(b, "RandomUniform", [b.input((3,), "int32")]))
     with pytest.raises(RuntimeError, match="limit"):
         Compiled(b.build()).run([np.full(3, 2**16, np.int32)])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_a_table_of_constant_numbers_needs_no_python(dtype):
+    b = ModelBuilder()
+    start = b.subgraph()
+    b.op("CALL_ONCE", [], [], init_subgraph_index=start.index)
+    filled, table = (flex(g, "HashTableV2", [], "resource", shared_name="t") for g in (start, b))
+    flex(start, "LookupTableImportV2", [filled, start.constant([9, -4, 2], dtype), start.constant([0.5, 2, 3.0])], [])
+    b.output(flex(b, "LookupTableFindV2", [table, b.input((2, 2), dtype), b.constant(7.0)]))
+    b.output(flex(b, "LookupTableSizeV2", [table], "int64"))
+    model = Compiled(b.build())
+    assert [each.tolist() for each in model.run([np.array([[2, 10], [-4, 9]], dtype)])] == [[[3, 7], [2, 0.5]], 3]
+    assert not model.numpy_operators

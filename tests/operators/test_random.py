@@ -5,14 +5,14 @@ import pytest
 
 from tests.support.builder import Const, Out, single_op
 from tests.support.differential import BUILTIN, check
-from tests.support.modules import Compiled
+from tests.support.export_models import run
+from tflite_shim import Interpreter
 
-NUMPY_ONLY = {"compiled": False, "reference_oracle": BUILTIN}
 SEEDS = [{"seed": 1, "seed2": 0}, {"seed": -5, "seed2": 2**40 + 3}]
 
 
 def invoke_thrice(data, feeds):
-    return check(data, feeds, feeds, feeds, **NUMPY_ONLY)
+    return check(data, feeds, feeds, feeds, reference_oracle=BUILTIN)
 
 
 @pytest.mark.parametrize("seeds", SEEDS)
@@ -31,10 +31,28 @@ def test_multinomial(dtype, seeds):
 
 def test_unseeded_generators_differ_and_can_be_pickled():
     data, _ = single_op("RANDOM_UNIFORM", [Const([8])], "float32")
-    first, second = Compiled(data), Compiled(data)
-    assert not np.array_equal(first.run([]), second.run([]))
-    second.state[0].value = pickle.loads(pickle.dumps(first.state[0].value))
-    np.testing.assert_array_equal(first.run([]), second.run([]))
+    first, second = Interpreter(model_content=data), Interpreter(model_content=data)
+    draws = [run(first)[0], run(second)[0]]
+    first.reset_all_variables()
+    assert len({tuple(each) for each in [*draws, run(first)[0]]}) == 3
+    copy = pickle.loads(pickle.dumps(first))
+    np.testing.assert_array_equal(run(first), run(copy))
+
+
+def test_a_generator_in_one_of_the_first_snapshots_carries_on():
+    data, _ = single_op("RANDOM_UNIFORM", [Const([8])], "float32", seed=5, seed2=6)
+    unseeded, _ = single_op("RANDOM_UNIFORM", [Const([8])], "float32")
+    wanted = [run(interpreter)[0] for interpreter in [Interpreter(model_content=data)] * 2][1]
+    for model in (data, unseeded):
+        snapshot = Interpreter(model_content=model).__getstate__() | {"host_values": {"generator:0:1": (5, 2, 6)}}
+        restored = Interpreter.__new__(Interpreter)
+        restored.__setstate__(snapshot)
+        np.testing.assert_array_equal(run(restored)[0], wanted)
+
+
+@pytest.mark.parametrize("name", ["RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"])
+def test_a_stream_does_not_depend_on_its_workgroups(name):
+    invoke_thrice(*single_op(name, [Const([50_003])], "float32", **SEEDS[1]))
 
 
 @pytest.mark.parametrize(("algorithm", "length"), [("DEFAULT", 2), ("PHILOX", 3), ("THREEFRY", 2)])
@@ -42,4 +60,4 @@ def test_unseeded_generators_differ_and_can_be_pickled():
 def test_random_bits(algorithm, length, dtype):
     state = np.uint64([2**63 + 12345, 2**64 - 2, 2**35 + 7][:length])
     outputs = [Out("uint64", shape=(length,)), Out(dtype, shape=(3, 5))]
-    check(*single_op("STABLEHLO_RNG_BIT_GENERATOR", [state], outputs, algorithm=algorithm), **NUMPY_ONLY)
+    check(*single_op("STABLEHLO_RNG_BIT_GENERATOR", [state], outputs, algorithm=algorithm), reference_oracle=BUILTIN)

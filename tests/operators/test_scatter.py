@@ -70,7 +70,7 @@ def test_segments_of_a_shape_cost_nothing_at_run_time(name):
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_segment_sum(dtype):
     data, feeds = single_op("SEGMENT_SUM", [numbers((5, 3), dtype), np.int32([0, 0, 1, 2, 2])], dtype)
-    check(data, feeds, [feeds[0], np.zeros(5, np.int32)], [feed[:0] for feed in feeds], compiled=False)
+    check(data, feeds, [feeds[0], np.zeros(5, np.int32)], [feed[:0] for feed in feeds])
     check(*single_op("SEGMENT_SUM", [feeds[0], Const(feeds[1])], dtype))
 
 

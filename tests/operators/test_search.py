@@ -22,7 +22,7 @@ def test_where(dtype, shape):
 @pytest.mark.parametrize("index", ["INT32", "INT64"])
 def test_unique_keeps_the_order_of_appearance(dtype, index):
     data, feeds = single_op("UNIQUE", [numbers(20, dtype, 9)], [dtype, index], idx_out_type=index)
-    check(data, feeds, [numbers(1, dtype, 9)], [numbers(0, dtype, 9)], compiled=False)
+    check(data, feeds, [numbers(1, dtype, 9)], [numbers(0, dtype, 9)], [numbers(700, dtype, 9)])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
@@ -40,3 +40,9 @@ def test_any_number_of_boundaries(count):
 def test_boundaries_must_be_sorted():
     with pytest.raises(CompileError, match="sorted boundaries"):
         Compiled(single_op("BUCKETIZE", [np.float32([1])], Out("int32", shape=(1,)), boundaries=[2, 1])[0])
+
+
+def test_unique_of_many_distinct_elements_and_of_both_zeros():
+    x = np.random.default_rng(0).integers(-3000, 3000, 4096).astype(np.float32)
+    x[[5, 9]] = -0.0, 0.0
+    check(*single_op("UNIQUE", [x], ["float32", "int32"], idx_out_type="INT32"))

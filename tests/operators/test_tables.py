@@ -42,7 +42,7 @@ def test_a_table_must_be_filled_before_it_is_searched():
 @pytest.mark.parametrize("values", [np.float32([[1, 2], [3, 4], [5, 6]]), np.int8([7, 8, 9]), strings("x", "yy", "z")])
 def test_hashtable_lookup(values):
     inputs = [np.int32([12, -11, 0, 99, -50, 3]), np.int32([-11, 0, 12]), values]
-    check(*single_op("HASHTABLE_LOOKUP", inputs, [values.dtype, "uint8"]), **NUMPY_ONLY)
+    check(*single_op("HASHTABLE_LOOKUP", inputs, [values.dtype, "uint8"]), compiled=not values.dtype.hasobject)
 
 
 @pytest.mark.parametrize("combiner", ["SUM", "MEAN", "SQRTN"])
@@ -52,8 +52,8 @@ def test_sparse_embedding(combiner, indices):
     shape = np.int32([3, 2, 2][: len(indices[0])])
     inputs = [np.int32([1, 3, 0, 4]), np.int32(indices), shape, np.float32([1, 2, 4, 0.5]), table]
     data, feeds = single_op("EMBEDDING_LOOKUP_SPARSE", inputs, "float32", combiner=combiner)
-    ours = check(data, feeds, **NUMPY_ONLY)
-    with pytest.raises(VmError, match=r"out of bounds: \[5\]"):
+    ours = check(data, feeds, reference_oracle=BUILTIN)
+    with pytest.raises(VmError, match=r"out of bounds"):
         ours.run([np.int32([1, 5, 0, 4]), *feeds[1:]])
 
 
@@ -82,3 +82,14 @@ def test_skip_grams(size, skip, includes_shorter):
     options = {"ngram_size": size, "max_skip_size": skip, "include_all_ngrams": includes_shorter}
     data, feeds = single_op("SKIP_GRAM", [strings("the quick  brown\tfox jumps ")], Out("string", shape=()), **options)
     check(data, feeds, [strings(" a b c d")], [strings(" a")], [strings("")], **NUMPY_ONLY)
+
+
+@pytest.mark.parametrize("rows, width, count", [(1, 1, 3), (2, 3, 8), (37, 19, 41), (1000, 64, 5000)])
+def test_lookups_and_bags_of_many_sizes(rows, width, count):
+    rng = np.random.default_rng(rows)
+    table, ids = rng.standard_normal((rows, width), np.float32), rng.integers(rows, size=count, dtype=np.int32)
+    keys, wanted = np.arange(rows, dtype=np.int32) * 3, rng.integers(-2, 3 * rows + 2, count, np.int32)
+    check(*single_op("HASHTABLE_LOOKUP", [wanted, Const(keys), table], ["float32", "uint8"]))
+    places = np.stack([np.sort(rng.integers(9, size=count)), np.arange(count)], 1).astype(np.int32)
+    operands = [ids, places, Const([9, count]), rng.uniform(0.5, 1, count).astype(np.float32), table]
+    check(*single_op("EMBEDDING_LOOKUP_SPARSE", operands, "float32", combiner="MEAN"), reference_oracle=BUILTIN)

@@ -99,3 +99,17 @@ def run(interpreter, *feeds):
     """Resizes, feeds and invokes an interpreter of ours or of LiteRT, and gives all outputs."""
     resize_and_invoke(interpreter, feeds)
     return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+
+
+@cache
+def noise_and_lookups():
+    """Seeded random numbers, and the operators that search."""
+    b = ModelBuilder()
+    x, ids = b.input((5, 2)), b.input((5,), "int32")
+    b.output(b.op("RANDOM_STANDARD_NORMAL", [b.constant([3, 7])], b.tensor((3, 7)), seed=3))
+    b.output(b.op("MULTINOMIAL", [x, b.constant(4)], b.tensor((5, 4), "int64"), seed=4))
+    b.output(b.op("SEGMENT_SUM", [x, ids], b.tensor((1, 2), signature=(-1, 2))))
+    b.output(*b.op("UNIQUE", [ids], [b.tensor((1,), "int32", signature=(-1,)), b.tensor((5,), "int32")]))
+    keys = b.constant([-1, 0, 2, 7, 9])
+    b.output(*b.op("HASHTABLE_LOOKUP", [ids, keys, x], [b.tensor((5, 2)), b.tensor((5,), "uint8")]))
+    return b.build()

@@ -31,6 +31,13 @@ def vector(c: Conversion, operand: Value, role: str, length: int | None = None) 
     return values
 
 
+def extents(c: Conversion, operand: Value, role: str, length: int | None = None) -> tuple[Dim, ...]:
+    values = vector(c, operand, role, length)
+    for value in values:
+        c.require(dims.at_most(0, value), "the {} {} holds a negative number", role, values)
+    return tuple(values)
+
+
 def scalar(c: Conversion, operand: Value, role: str) -> Value:
     """An operand of any rank that holds one element."""
     c.require(dims.equal(operand.size, 1), "the {} is {}, expected one element", role, operand.type)

@@ -10,6 +10,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import DType
 from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
@@ -53,6 +54,10 @@ class Resources:
         types: defaultdict[str, set[TensorType | None]] = defaultdict(set)
         self.dtypes: dict[str, DType] = {}
         self.assigned_ranks: defaultdict[str, set[int]] = defaultdict(set)
+        self.tables: dict[Value, str] = {}
+        """By handle, the names of the Flex hash tables that cannot change."""
+        self.constant_tables: dict[str, tuple[Value, Value]] = {}
+        """The sorted keys and the values of those that an initialiser fills with numbers."""
         self._model, self._handles = model, _handles(model)
         for subgraph, keys in zip(model.subgraphs, self._handles, strict=True):
             unranked = _unranked(subgraph) if keys else set()
@@ -87,6 +92,12 @@ class Resources:
     def _initialized(self) -> set[str | None]:
         calls = (each for graph in self._model.subgraphs for each in graph.operators if each.name == "CALL_ONCE")
         return self._assigned_in({number for call in calls for number in callees(self._model, call)})
+
+    def runs_before_every_entry(self, initializer: int) -> bool:
+        model = self._model
+        roots = (model.subgraphs[number] for number in {0, *(signature.subgraph for signature in model.signatures)})
+        calls = ([each for each in root.operators if each.name == "CALL_ONCE"] for root in roots)
+        return all(any(initializer in callees(model, call) for call in each) for each in calls)
 
     def _assigned_in(self, subgraphs: Iterable[int]) -> set[str | None]:
         """None stands for a variable whose handle could not be followed."""

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from iree_core.compiler.codegen.builder import Builder, Index, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import I64, U8, DType
+
+
+def accumulated_pieces(k: Builder, width: Index, lanes: int) -> Iterator[tuple[Index, int, Index]]:
+    """Like `k.chunks`, with the size of each vector. Masks are avoided, since a load would wait for a masked store."""
+    for offset, live in k.chunks(width, lanes):
+        if isinstance(live, Vector):
+            yield offset, lanes, live
+            continue
+        for size in (1 << bit for bit in reversed(range(live.bit_length())) if live >> bit & 1):
+            yield offset + (live & -2 * size), size, size
 
 
 @frozen
@@ -31,14 +43,13 @@ class ScatterSlices(Kernel):
         initial, width = k.binding("initial", self.dtype).broadcast(0, lanes), k.extent(self.slice_size)
         for offset, live in k.chunks(k.extent(self.size), lanes):
             result.store(offset, initial, live)
-        lanes = 1 if self.slice_size == 1 else lanes
         with k.loop(k.extent(self.updates)) as row:
             position, is_negative, is_beyond = self._locate(k, row)
             with k.if_(~is_negative if self.skips_negative else True):
                 k.fail_if(is_negative | is_beyond)
                 source, target = updates + row * width, result + position * width
-                for offset, live in k.chunks(width, lanes):
-                    held, update = target.load(offset, lanes, live), source.load(offset, lanes, live)
+                for offset, size, live in accumulated_pieces(k, width, lanes):
+                    held, update = target.load(offset, size, live), source.load(offset, size, live)
                     target.store(offset, self._combine(k, held, update), live)
 
     def _locate(self, k: Builder, row: Index) -> tuple[Vector, Vector, Vector]:

@@ -63,7 +63,8 @@ class ReadBackForCheck(ReadBack):
 
 @frozen
 class Variable:
-    """State of a fixed shape. `key` names it in every variant and entry point; it starts as `fill` bytes.
+    """State of a fixed shape. `key` names it in every variant and entry point; it starts as `fill` bytes,
+    which may be the HAL's `RANDOM_BYTES`.
 
     With an `input`, it lives in the buffer of the input at that position instead, which the caller fills.
     """

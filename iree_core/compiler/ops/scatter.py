@@ -62,19 +62,6 @@ class Scatter(Op):
 
 
 @frozen
-class SegmentSum(Op):
-    """Sums runs of rows. Their ids count up from zero without gaps."""
-
-    kernel = "scatter.segment_sum"
-
-    def infer(self, s: Inference, x: TensorType, ids: TensorType) -> TensorType:
-        s.require_dtype(ids, I32, role="segment ids")
-        s.require(x.rank >= 1, "the input must not be a scalar")
-        s.same_shape(ids.shape, x.shape[:1], "the segment ids {} do not match the rows of {}", ids, x)
-        return moved(s, (s.data_dependent(), *x.shape[1:]), x)
-
-
-@frozen
 class SetDiagonal(Op):
     """Replaces the main diagonal of each matrix in the last two axes."""
 

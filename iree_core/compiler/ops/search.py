@@ -10,7 +10,7 @@ from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.movement import moved
-from iree_core.dtypes import I32, I64
+from iree_core.dtypes import I32, I64, DType
 
 
 @frozen
@@ -34,15 +34,25 @@ class CompactNonZero(Op):
 
 @frozen
 class Unique(Op):
-    """The distinct elements in the order of their first appearance, and each element's position among them."""
+    """The distinct elements as they first appear, each element's position among them, and their counts."""
 
-    kernel = "search.unique"
+    kernel = "grouping.unique"
 
     def infer(self, s: Inference, x: TensorType) -> Sequence[TensorType]:
         s.require_rank(x, 1)
-        positions = s.result(x.shape, 1)
+        positions, count = s.result(x.shape, 1), s.data_dependent()
         s.require_dtype(positions, I32, I64, role="index output")
-        return moved(s, (s.data_dependent(),), x), positions
+        return moved(s, (count,), x), positions, positions.with_shape((count,))
+
+
+@frozen
+class CompactUnique(Op):
+    """`Unique` with room for every element, and the number of distinct ones."""
+
+    index_dtype: DType
+
+    def infer(self, s: Inference, x: TensorType) -> Sequence[TensorType]:
+        return x, *[TensorType(self.index_dtype, x.shape)] * 2, TensorType(I32, ())
 
 
 @frozen

@@ -67,7 +67,7 @@ class SortedLookup(Op):
 
     def infer(self, s: Inference, wanted: TensorType, keys: TensorType, values: TensorType) -> Sequence[TensorType]:
         for operand in (wanted, keys):
-            s.require_dtype(operand, I32, role="keys")
+            s.require_dtype(operand, I64 if keys.dtype == I64 else I32, role="keys")
             s.require_rank(operand, 1, role="keys")
         s.same_shape(keys.shape, values.shape[:1], "the keys {} do not match the values {}", keys, values)
         s.require(dims.at_most(1, keys.size), "there are no keys")

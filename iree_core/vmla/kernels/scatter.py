@@ -59,17 +59,13 @@ def scatter(
     return slices.reshape(shape)
 
 
-def count_segments(ids: Array) -> int:
-    steps = np.diff(ids.astype(np.int64), prepend=-1)
-    wrong = ids[(steps < 0) | (steps > 1) | (ids < 0)]
-    if wrong.size:
-        raise KernelError(f"segment ids must count up from 0 without gaps, but {wrong[0]} does not")
-    return int(steps.sum())
-
-
 @kernel
 def segment_sum(call: Call, x: Array, ids: Array) -> Array:
-    sums = np.zeros((count_segments(ids), *x.shape[1:]), x.dtype)
+    """Only stored modules call it."""
+    steps = np.diff(ids.astype(np.int64), prepend=-1)
+    if (wrong := ids[(steps < 0) | (steps > 1) | (ids < 0)]).size:
+        raise KernelError(f"segment ids must count up from 0 without gaps, but {wrong[0]} does not")
+    sums = np.zeros((steps.sum(), *x.shape[1:]), x.dtype)
     combine_at(sums, ids, x, "add")
     return sums
 

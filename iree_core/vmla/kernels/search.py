@@ -6,6 +6,7 @@ import numpy as np
 
 from iree_core.dtypes import F32, F64, I32, I64, Array
 from iree_core.vmla.call import Call, kernel
+from iree_core.vmla.kernels import grouping
 
 
 @kernel
@@ -15,9 +16,8 @@ def non_zero(call: Call, x: Array) -> Array:
 
 @kernel
 def unique(call: Call, x: Array) -> tuple[Array, Array]:
-    _, first, inverse = np.unique(x, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return x[first[order]], np.argsort(order)[inverse].astype(call.results[1].dtype)
+    """Only stored modules call it."""
+    return grouping.unique(call, x)[:2]
 
 
 @kernel

@@ -12,7 +12,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.movement import Slice
 from tflite_shim.importer.flex.complex_numbers import conjugate, on_parts, product
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
-from tflite_shim.importer.flex.tensor import Tensor, stack, where
+from tflite_shim.importer.notation import Tensor, stack, where
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 _LONGEST_EQUATION = 256

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor
+from tflite_shim.importer.notation import Tensor
 
 
 @converts("NoOp PrintV2", "any*")

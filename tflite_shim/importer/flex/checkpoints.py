@@ -16,7 +16,7 @@ from iree_core.dtypes import I32, DType
 from tflite_shim.file.records import Operator
 from tflite_shim.importer.conversion import CALLERS, Conversion
 from tflite_shim.importer.flex.operator import CONVERTERS, FlexOp, Promise, converts
-from tflite_shim.importer.flex.tensor import Tensor, concat
+from tflite_shim.importer.notation import Tensor, concat
 from tflite_shim.importer.resources import RESTORERS, resource_key
 
 _HIGHEST_GUESSED_RANK = 6

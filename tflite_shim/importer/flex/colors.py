@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from iree_core.compiler.ir import dims
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor, stack, where
+from tflite_shim.importer.notation import Tensor, stack, where
 
 
 def _channels(op: FlexOp, x: Tensor) -> list[Tensor]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from iree_core.compiler.ops.elementwise import Unary
 from iree_core.dtypes import C64, C128, F32, F64
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor, stack, where
+from tflite_shim.importer.notation import Tensor, stack, where
 
 
 def part_of(z: Tensor, function: str) -> Tensor:

@@ -9,8 +9,8 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
 from iree_core.compiler.ops.window import Window
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor, concat
 from tflite_shim.importer.flex.windows import Format, Patches
+from tflite_shim.importer.notation import Tensor, concat
 
 
 def _groups(op: FlexOp, channels: Dim, depth: Dim, outputs: Dim) -> int:

@@ -9,7 +9,7 @@ from iree_core.compiler.ops.reduction import TopK
 from iree_core.compiler.ops.suppression import SuppressPerClass
 from iree_core.dtypes import F32, I32
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor, where
+from tflite_shim.importer.notation import Tensor, where
 
 
 @converts("CombinedNonMaxSuppression", "float:4 float:3 index:0 index:0 float:0 float:0")

@@ -16,7 +16,7 @@ from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.flex import complex_numbers
 from tflite_shim.importer.flex.complex_numbers import on_parts, product
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts
-from tflite_shim.importer.flex.tensor import Tensor, where
+from tflite_shim.importer.notation import Tensor, where
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 _MANTISSA_BITS = {"BFLOAT16": 7, "FLOAT16": 10, "FLOAT32": 23, "COMPLEX64": 23}

@@ -9,7 +9,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.types import Element
 from iree_core.dtypes import F32, I64, STRING
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
-from tflite_shim.importer.flex.tensor import Tensor, concat
+from tflite_shim.importer.notation import Tensor, concat
 
 
 @converts("ParseExampleV2", "string string string string string any*")

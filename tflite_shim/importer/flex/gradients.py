@@ -11,8 +11,8 @@ from iree_core.dtypes import I32
 from tflite_shim.importer.flex.elementwise import SELU_ALPHA, SELU_SCALE
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.reductions import softmax_of
-from tflite_shim.importer.flex.tensor import Tensor, where
 from tflite_shim.importer.flex.windows import Format
+from tflite_shim.importer.notation import Tensor, where
 
 
 def _masked(gradient: Tensor, result: Tensor) -> Tensor:

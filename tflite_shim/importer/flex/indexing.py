@@ -9,13 +9,14 @@ import numpy as np
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
+from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.indexing import GatherNd
 from iree_core.compiler.ops.scatter import Scatter
-from iree_core.compiler.ops.search import NonZero
+from iree_core.compiler.ops.search import NonZero, Unique
 from iree_core.dtypes import BOOL, I32, I64, STRING, DType
 from tflite_shim.importer.flex.complex_numbers import on_parts
 from tflite_shim.importer.flex.operator import FlexOp, Promise, Result, converts
-from tflite_shim.importer.flex.tensor import Operand, Tensor, concat, where
+from tflite_shim.importer.notation import Operand, Tensor, concat, where
 
 _SEGMENT_COMBINERS = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Prod": "mul", "Sum": "add"}
 _LARGEST_FLOATS = {"BFLOAT16": 255 * 2.0**120} | {f"FLOAT{8 * n}": float(np.finfo(f"f{n}").max) for n in (2, 4, 8)}
@@ -268,9 +269,8 @@ def bincount(op: FlexOp, values: Tensor, size: Tensor, weights: Tensor) -> Tenso
 
 @converts("Unique UniqueWithCounts", "any:1")
 def unique(op: FlexOp, x: Tensor) -> list[Tensor]:
-    index = op.output_dtype(1, "index")
-    found = op.on_numpy("grouping.unique", [x], (x.dtype, ["count"]), (index, x.shape), (index, ["count"]))
-    return found[: 2 if op.name == "Unique" else 3]
+    found = op.builder.add_many(Unique(), x.value, elements=[Element(x.dtype), Element(op.output_dtype(1, "index"))])
+    return [Tensor(op.builder, value) for value in found[: 2 if op.name == "Unique" else 3]]
 
 
 @converts("ListDiff", "any:1 any:1")

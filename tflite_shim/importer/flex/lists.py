@@ -13,8 +13,8 @@ from tflite_shim.importer.bundles import VARIANT, Bundle
 from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts
 from tflite_shim.importer.flex.ragged_rows import Row
-from tflite_shim.importer.flex.tensor import Tensor, concat
 from tflite_shim.importer.flex.tensor_list import StatedShape, TensorList
+from tflite_shim.importer.notation import Tensor, concat
 
 _LARGEST_RESERVED_LIMIT = 1024  # A larger constant is mostly a safeguard that no run comes near.
 

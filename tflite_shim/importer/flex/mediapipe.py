@@ -10,7 +10,7 @@ from iree_core.dtypes import F32, I32
 from tflite_shim.importer.custom_options import CustomOptions
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.sampling import bilinear
-from tflite_shim.importer.flex.tensor import Tensor, concat, stack
+from tflite_shim.importer.notation import Tensor, concat, stack
 
 _VERSION = 2
 

@@ -11,9 +11,9 @@ from iree_core.compiler.ops.movement import Pad
 from iree_core.dtypes import BOOL, I32, STRING
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts
-from tflite_shim.importer.flex.tensor import Tensor, concat, where
 from tflite_shim.importer.flex.twins import slice_masks
 from tflite_shim.importer.layout import checked_axis, pairs
+from tflite_shim.importer.notation import Tensor, concat, where
 from tflite_shim.importer.operators.slices import strided_ranges
 
 

@@ -21,8 +21,8 @@ from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.flex import MEDIAPIPE_OPERATORS
 from tflite_shim.importer.flex.inert_attributes import is_inert
-from tflite_shim.importer.flex.tensor import Tensor, iota
 from tflite_shim.importer.layout import checked_axis
+from tflite_shim.importer.notation import Tensor, iota
 from tflite_shim.importer.registry import Converter, converter_of
 from tflite_shim.importer.tensors import element_of
 

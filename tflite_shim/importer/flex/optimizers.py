@@ -8,8 +8,8 @@ from typing import NamedTuple
 from iree_core.dtypes import RESOURCE
 from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor, where
 from tflite_shim.importer.flex.variables import assign, read
+from tflite_shim.importer.notation import Tensor, where
 
 _New = Sequence[Tensor]
 

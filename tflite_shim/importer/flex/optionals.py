@@ -9,8 +9,8 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.dtypes import I32
 from tflite_shim.importer.bundles import Bundle, Packing
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor
 from tflite_shim.importer.flex.tensor_list import Form, TensorList
+from tflite_shim.importer.notation import Tensor
 
 
 def _empty(form: Form) -> TensorList:

@@ -12,8 +12,8 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.pooling import Pool, PoolKind
 from iree_core.compiler.ops.window import Window
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor, where
 from tflite_shim.importer.flex.windows import Format, Patches
+from tflite_shim.importer.notation import Tensor, where
 
 _TIE_IN_3D = 1e-5  # TensorFlow passes the gradient of a 3-D maximum to every input that is this close to it.
 

@@ -10,8 +10,8 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.dtypes import I32
 from tflite_shim.importer.bundles import Bundle, Packing
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor
 from tflite_shim.importer.flex.tensor_list import Form, TensorList
+from tflite_shim.importer.notation import Tensor
 
 _ONE_AXIS_ONLY = "a variant may only hold a row of a tensor with one ragged axis"
 

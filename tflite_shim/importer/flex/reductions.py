@@ -8,8 +8,8 @@ from iree_core.compiler.ops.reduction import ReduceKind, TopK, axis_flags
 from iree_core.dtypes import F32, I32, I64, U64
 from tflite_shim.importer.flex.complex_numbers import on_parts
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor
 from tflite_shim.importer.layout import checked_axis, without_axes
+from tflite_shim.importer.notation import Tensor
 
 _KINDS: dict[str, ReduceKind] = {
     "All": "min", "Any": "max", "Max": "max", "Mean": "mean", "Min": "min", "Prod": "product", "Sum": "sum",

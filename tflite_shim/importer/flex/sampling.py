@@ -15,7 +15,7 @@ from iree_core.compiler.ops.interpolation import Interpolate
 from iree_core.dtypes import F32, I32
 from iree_core.vmla.kernels.filters import FILTERS
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
-from tflite_shim.importer.flex.tensor import Tensor, where
+from tflite_shim.importer.notation import Tensor, where
 
 _CUBIC_STEPS = 1024  # TensorFlow looks its weights up in a table of this many steps.
 

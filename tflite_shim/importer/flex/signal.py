@@ -11,7 +11,7 @@ from iree_core.compiler.ops.audio import Mfcc, RealFourier, Spectrogram
 from iree_core.dtypes import C128, F32, I32, I64, STRING
 from tflite_shim.importer.flex.complex_numbers import from_parts, parts
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
-from tflite_shim.importer.flex.tensor import Tensor, concat
+from tflite_shim.importer.notation import Tensor, concat
 
 
 def _half_spectrum(op: FlexOp, rows: Tensor, length: Dim) -> Tensor:

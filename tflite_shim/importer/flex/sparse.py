@@ -11,7 +11,7 @@ from iree_core.compiler.ops.search import NonZero
 from iree_core.dtypes import BOOL, I64, STRING
 from tflite_shim.importer.flex.indexing import counted, distinct_rows
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
-from tflite_shim.importer.flex.tensor import Tensor, concat
+from tflite_shim.importer.notation import Tensor, concat
 
 _PARTITIONS = (b"FIRST_DIM_SIZE", b"ROW_SPLITS", b"VALUE_ROWIDS")
 

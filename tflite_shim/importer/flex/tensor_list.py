@@ -26,7 +26,7 @@ from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ops.indexing import DynamicUpdateSlice, Start
 from iree_core.dtypes import I32, DType, dtype_name
 from tflite_shim.importer.bundles import VARIANT, Bundle, Packing
-from tflite_shim.importer.flex.tensor import Tensor, concat, iota, stack, where
+from tflite_shim.importer.notation import Tensor, concat, iota, stack, where
 
 StatedShape: TypeAlias = "Sequence[Dim | None] | None"
 """What a model says of the items' shape. None is an unknown extent, or an unknown rank."""

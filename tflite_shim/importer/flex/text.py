@@ -7,7 +7,7 @@ from typing import Any
 from iree_core.compiler.ir import dims
 from iree_core.dtypes import BOOL, I32, I64, STRING
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
-from tflite_shim.importer.flex.tensor import Tensor, stack
+from tflite_shim.importer.notation import Tensor, stack
 
 _WIDEST_NUMBER = 4096  # In characters, as an attribute may ask.
 _MOST_NGRAM_WORDS = 1024

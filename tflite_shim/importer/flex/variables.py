@@ -10,7 +10,7 @@ from tflite_shim.importer.flex import indexing
 from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.movement import strided_slice_update
 from tflite_shim.importer.flex.operator import FlexOp, converts
-from tflite_shim.importer.flex.tensor import Tensor
+from tflite_shim.importer.notation import Tensor
 from tflite_shim.importer.operators.variables import var_handle
 
 

@@ -9,7 +9,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.window import Window
 from tflite_shim.importer.flex.operator import FlexOp
-from tflite_shim.importer.flex.tensor import Operand, Tensor
+from tflite_shim.importer.notation import Operand, Tensor
 from tflite_shim.importer.windows import padded_windows
 
 

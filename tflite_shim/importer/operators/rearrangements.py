@@ -10,6 +10,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.movement import Broadcast, DynamicTranspose, MirrorPad, Pad, Slice, Transpose
+from tflite_shim.importer import layout
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output, from_front, pairs, scalar, vector
 from tflite_shim.importer.registry import converter
@@ -53,14 +54,14 @@ def mirror_pad(c: Conversion) -> Sequence[Value]:
 @converter("BROADCAST_TO")
 def broadcast_to(c: Conversion) -> Sequence[Value]:
     x, shape = c.inputs(2)
-    return c.finish(Broadcast(_extents(c, shape, "shape")), x)
+    return c.finish(Broadcast(layout.extents(c, shape, "shape")), x)
 
 
 @converter("FILL")
 def fill(c: Conversion) -> Sequence[Value]:
     shape, value = c.inputs(2)
     c.require_rank(value.type, 0, role="value")
-    return c.finish(Broadcast(_extents(c, shape, "shape")), value)
+    return c.finish(Broadcast(layout.extents(c, shape, "shape")), value)
 
 
 @converter("ZEROS_LIKE", types="float32 int32 int64")
@@ -72,7 +73,7 @@ def zeros_like(c: Conversion) -> Sequence[Value]:
 @converter("TILE")
 def tile(c: Conversion) -> Value:
     x, operand = c.inputs(2)
-    counts = _extents(c, operand, "list of multiples", x.rank)
+    counts = layout.extents(c, operand, "list of multiples", x.rank)
     given: list[Dim] = []
     wanted: list[Dim] = []
     for count, extent in zip(counts, x.shape, strict=True):
@@ -81,13 +82,6 @@ def tile(c: Conversion) -> Value:
         wanted += [count * extent] if is_plain_broadcast else [count, extent]
     repeated = c.builder.add(Broadcast(tuple(wanted)), c.builder.reshape(x, given))
     return as_output(c, repeated, [count * extent for count, extent in zip(counts, x.shape, strict=True)])
-
-
-def _extents(c: Conversion, operand: Value, role: str, length: int | None = None) -> tuple[Dim, ...]:
-    values = vector(c, operand, role, length)
-    for value in values:
-        c.require(dims.at_most(0, value), "the {} {} holds a negative number", role, values)
-    return tuple(values)
 
 
 def _permuted(c: Conversion, x: Value, shape: Sequence[Dim], permutation: Sequence[int]) -> Value:

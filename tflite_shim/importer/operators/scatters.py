@@ -9,12 +9,11 @@ import numpy as np
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.movement import Broadcast
-from iree_core.compiler.ops.scatter import ReverseSequence, Scatter, SegmentSum, SetDiagonal
+from iree_core.compiler.ops.scatter import ReverseSequence, Scatter, SetDiagonal
 from iree_core.dtypes import I32
-from iree_core.vmla.call import KernelError
-from iree_core.vmla.kernels.scatter import count_segments
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import integer, scalar, vector
+from tflite_shim.importer.notation import Tensor, where
 from tflite_shim.importer.registry import converter
 
 _SEGMENT_COMBINERS = {
@@ -69,22 +68,17 @@ def unsorted_segments(c: Conversion) -> Sequence[Value]:
 
 
 @converter("SEGMENT_SUM", types="float32 int32")
-def segment_sum(c: Conversion) -> Sequence[Value]:
-    x, ids = c.inputs(2)
-    count = _known_segment_count(ids)
-    if count is None or x.rank == 0:
-        return c.finish(SegmentSum(), x, ids)
-    return c.finish(Scatter((count, *x.shape[1:]), "add"), x, c.builder.reshape(ids, (ids.size, 1)), _zero(x))
-
-
-def _known_segment_count(ids: Value) -> int | None:
-    """None leaves it, and any complaint, to run time."""
-    if ids.constant is None or ids.dtype != I32 or ids.rank != 1:
-        return None
-    try:
-        return count_segments(ids.constant)
-    except KernelError:
-        return None
+def segment_sum(c: Conversion) -> Value:
+    x, ids = (Tensor(c.builder, value) for value in c.inputs(2))
+    c.require_dtype(ids.type, I32, role="segment ids")
+    c.same_shape(ids.shape, x.shape[:1], "the segment ids {} do not match the rows of {}", ids.type, x.type)
+    c.require(x.rank >= 1, "the input must not be a scalar")
+    padded = ids.pad({0: (1, 0)}, -1)
+    steps = ids - padded.part(0, 0, ids.size)
+    is_valid = ((steps >= 0) & (steps <= 1) & (ids >= 0)).reduce("min", 0)
+    (count,) = c.dims(where(is_valid, padded.at(0, ids.size) + 1, -1).value)  # One number is read back for both.
+    c.require(dims.at_most(0, count), "segment ids must count up from 0 without gaps")
+    return x.scatter(ids, count).value
 
 
 @converter("MATRIX_DIAG", types=_DIAGONAL_TYPES)

@@ -17,7 +17,7 @@ def where(c: Conversion) -> Sequence[Value]:
 
 @converter("UNIQUE", types="float32 int8 uint8 int16 int32 int64")
 def unique(c: Conversion) -> Sequence[Value]:
-    return c.finish(Unique(), *c.inputs(1, outputs=2))
+    return c.finish(Unique(), *c.inputs(1, outputs=2))[:2]
 
 
 @converter("BUCKETIZE", types="float32 float64 int32 int64")

@@ -52,13 +52,23 @@ def restore_snapshot(snapshot: Snapshot, engine_type: type[_Engine]) -> _Engine:
     engine = engine_type(load_content(snapshot["model"], arithmetic), settings)
     for subgraph, saved in snapshot["sessions"].items():
         _restore_session(engine.sessions[subgraph], saved)
-    for key, contents in snapshot["buffers"].items():
+    for key, contents in (_generators_as_buffers(snapshot["host_values"]) | snapshot["buffers"]).items():
         buffer = engine.workspace.state_ref(key)
         buffer.resize(len(contents))
         buffer.copy_from(Buffer.wrap(contents))
     for key, value in snapshot["host_values"].items():
         engine.workspace.state_ref(key, on_host=True).value = value
     return engine
+
+
+def _generators_as_buffers(host_values: dict[str, Any]) -> dict[str, bytes]:
+    """The first snapshots hold a random generator as a key, a counter and a stream."""
+    buffers: dict[str, bytes] = {}
+    for name, value in host_values.items():
+        if name.startswith(("generator:", "flex generator:")) and value is not None:
+            key, counter, stream = np.array(value, np.uint64)
+            buffers |= {f"{name}:counter": counter.tobytes(), f"{name}:seeds": key.tobytes() + stream.tobytes()}
+    return buffers
 
 
 def _session_snapshot(session: Session) -> Snapshot:

@@ -1,10 +1,11 @@
 // `hal.buffer`: aligned memory that kernels read and write.
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "hal_module.h"
 
-enum { ALIGNMENT = 64 };
+enum { ALIGNMENT = 64, RANDOM_BYTES = 256 };
 // A shrinking buffer gives its memory back once it would use less than this fraction of it, and waste this much.
 enum { MIN_USED_FRACTION = 8, MAX_WASTED_BYTES = 4 << 20 };
 
@@ -76,8 +77,13 @@ vm_status_t hal_buffer_ensure(void* state, vm_ref_t* ref, int64_t length, int32_
 
 vm_status_t hal_buffer_fill(void* state, vm_ref_t* ref, int32_t byte) {
   vm_status_t status = check_writable(ref);
-  if (!status) memset(((hal_buffer*)ref)->region.data, byte, ((hal_buffer*)ref)->region.length);
-  return status;
+  if (status) return status;
+  const hal_region region = ((hal_buffer*)ref)->region;
+  memset(region.data, byte, region.length);
+  if (byte == RANDOM_BYTES && getentropy(region.data, region.length)) {
+    return vm_fail(VM_FAILED_PRECONDITION, "the system gave no entropy to seed a random generator with", NULL);
+  }
+  return NULL;
 }
 
 vm_status_t hal_buffer_load(void* state, vm_ref_t* ref, int64_t offset, int32_t width, int64_t* out) {

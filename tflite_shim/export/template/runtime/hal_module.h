@@ -27,6 +27,7 @@ vm_status_t hal_buffer_length(void* state, vm_ref_t* buffer, int64_t* out);
 vm_status_t hal_buffer_resize(void* state, vm_ref_t* buffer, int64_t length);
 // Resizes and fills, unless the buffer has this length already.
 vm_status_t hal_buffer_ensure(void* state, vm_ref_t* buffer, int64_t length, int32_t byte);
+// A `byte` of 256 asks for the system's entropy.
 vm_status_t hal_buffer_fill(void* state, vm_ref_t* buffer, int32_t byte);
 // The signed integer of `width` bytes at `offset`.
 vm_status_t hal_buffer_load(void* state, vm_ref_t* buffer, int64_t offset, int32_t width, int64_t* out);
