@@ -15,7 +15,12 @@ from tflite_shim.file.bundles.members import Kind, Member
 from tflite_shim.file.paths import open_bundle
 from tflite_shim.generation import metadata
 from tflite_shim.generation.metadata import StateSettings, TextSettings, Token
-from tflite_shim.generation.text.tokenizer import HuggingFaceTokenizer, SentencePieceTokenizer, Tokenizer
+from tflite_shim.generation.text.tokenizer import (
+    HuggingFaceTokenizer,
+    SentencePieceTokenizer,
+    Tokenizer,
+    naming_the_extra,
+)
 
 LARGEST_TOKENIZER = 128 << 20
 LARGEST_METADATA = 1 << 20
@@ -35,9 +40,9 @@ def find_parts(path: str, tokenizer: str | None) -> Parts:
     with open_bundle(path) as bundle:
         files = {role_name(name): member for name, member in bundle.members.items()} if bundle else {}
         models = _models(bundle, files) if bundle else {MAIN_MODEL: path}
-        state = _read(files.get("executor_metadata"), metadata.read_state_settings) or StateSettings()
-        text = _read(files.get("llm_metadata"), metadata.read_text_settings)
-        text = text or _read(files.get("metadata"), metadata.read_task_settings) or TextSettings()
+        state = read_message(files.get("executor_metadata"), metadata.read_state_settings) or StateSettings()
+        text = read_message(files.get("llm_metadata"), metadata.read_text_settings)
+        text = text or read_message(files.get("metadata"), metadata.read_task_settings) or TextSettings()
         if tokenizer is not None:
             return Parts(models, *_named_tokenizer(tokenizer, text), state)
         if not (stored := files.get("tokenizer") or files.get("tokenizer_model")):
@@ -61,7 +66,7 @@ def _models(bundle: Member, files: dict[str, Member]) -> dict[str, str]:
     )
 
 
-def _read(member: Member | None, parse: Callable[[bytes], _T]) -> _T | None:
+def read_message(member: Member | None, parse: Callable[[bytes], _T]) -> _T | None:
     if member is None:
         return None
     data = member.read(LARGEST_METADATA)
@@ -119,7 +124,8 @@ def _json(file: Path | None) -> dict[str, Any]:
 def _find(source: str, name: str) -> Path | None:
     if source and os.path.isdir(LongPath(source)):
         return file if (file := LongPath(source, name)).is_file() else None
-    from huggingface_hub import errors, hf_hub_download
+    with naming_the_extra():
+        from huggingface_hub import errors, hf_hub_download
 
     try:
         return Path(hf_hub_download(source, name))

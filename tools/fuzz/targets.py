@@ -35,6 +35,7 @@ from tflite_shim.file.records import Model
 from tflite_shim.file.state import resizable_tensors
 from tflite_shim.file.versions import check_operator_versions
 from tflite_shim.generation.metadata import read_state_settings, read_task_settings, read_text_settings
+from tflite_shim.generation.sources import read_message
 from tflite_shim.generation.text.sandbox import BoundedTemplate
 from tflite_shim.importer.entry import Request, import_entry
 from tflite_shim.importer.registry import converters
@@ -43,7 +44,6 @@ CPUS = ("x86-64-v2", "x86-64-v3", "x86-64-v4+avx512vnni", "aarch64", "aarch64+do
 SIZE_FIELD = 24
 GENERATE_ONE_IN = 3
 RUN_ONE_IN = 5
-LARGEST_BUNDLED_FILE = 1 << 30
 MOST_ELEMENTS_TO_RUN = 1 << 18
 
 
@@ -104,12 +104,10 @@ def fuzz_bundle(data: bytes) -> None:
     with refusals():
         for member in Member.outermost(io.BytesIO(data), "bundle").walk():
             with refusals():
-                content = member.read(LARGEST_BUNDLED_FILE)
-                for read in (read_text_settings, read_task_settings, read_state_settings) * (
-                    member.kind is Kind.METADATA
-                ):
-                    with refusals():
-                        read(content)
+                member.open().read()
+            for parse in (read_text_settings, read_task_settings, read_state_settings) * (member.kind is Kind.METADATA):
+                with refusals():
+                    read_message(member, parse)
     with refusals():
         model_in(data)
 

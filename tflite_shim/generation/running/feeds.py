@@ -15,6 +15,7 @@ TOKENS = ("tokens", "token_ids", "input_tokens")
 POSITIONS = ("input_pos", "positions")
 GLOBAL_MASKS = ("mask", "attn_mask", "mask_global")
 LOCAL_MASKS = ("local_mask", "attn_mask_local", "local_attn_mask", "mask_local")
+MASKS = GLOBAL_MASKS + LOCAL_MASKS
 EMBEDDERS = {"embeddings": "embedder", "per_layer_embeddings": "per_layer_embedder"}
 """The role of the model that gives each of these inputs."""
 

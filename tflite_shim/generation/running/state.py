@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from iree_core.dtypes import Array
 from tflite_shim.generation.metadata import StateKind, StateSettings, StateTensor
-from tflite_shim.generation.running.feeds import GLOBAL_MASKS, Reach
+from tflite_shim.generation.running.feeds import EMBEDDERS, GLOBAL_MASKS, MASKS, POSITIONS, TOKENS, Reach
 from tflite_shim.generation.running.graphs import Graph, Tensor, Unsupported
 
 _CACHE_NAME = re.compile(r"(kv_cache_[kv]|[kv]_cache)_\d+")
@@ -62,7 +62,7 @@ def _described(decode: Graph, settings: StateSettings) -> Iterator[StateTensor]:
             yield tensor
         elif _CACHE_NAME.fullmatch(name):
             yield StateTensor((name,), StateKind.CACHE)
-        elif name in decode.outputs:
+        elif name in decode.outputs and name not in (*TOKENS, *POSITIONS, *MASKS, *EMBEDDERS):
             yield StateTensor((name,), StateKind.RECURRENT)
 
 

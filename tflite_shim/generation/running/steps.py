@@ -36,9 +36,11 @@ class Step:
         self._calls: list[Call] = []
         self._updated: set[Tensor] = set()
         self._add(graph)
-        for name in graph.inputs:
-            if (tensor := state.tensors.get(name)) and tensor not in self._updated:
-                self._add(self._take_helper(name) or _refuse(f"nothing updates its state {name!r}"))
+        for name, tensor in state.tensors.items():
+            if tensor not in self._updated and (helper := self._take_helper(name)):
+                self._add(helper)
+        if stale := [name for name, tensor in state.tensors.items() if tensor not in self._updated]:
+            raise Unsupported(f"nothing updates its state {stale[0]!r}")
         self._limit_padding(graph, knows_padding=padding is not None or not self.takes_tokens)
 
     def output(self, name: str) -> Array:
@@ -84,7 +86,7 @@ class Step:
     def _feed(self, name: str, array: Array) -> Feed:
         if name in feeds.EMBEDDERS:
             return Embedder(name, array, self.length, self._models.graphs(feeds.EMBEDDERS[name]))
-        if name not in feeds.GLOBAL_MASKS + feeds.LOCAL_MASKS:
+        if name not in feeds.MASKS:
             return feeds.plain_feed(name, array, self.length, self._padding)
         reach = self._state.global_reach if name in feeds.GLOBAL_MASKS else self._state.local_reach
         mask = Mask(name, array, self.length, reach)
@@ -105,7 +107,7 @@ class Step:
         return self._tensors[name]
 
     def _sized(self, name: str, form: Form) -> Form:
-        if name in feeds.GLOBAL_MASKS + feeds.LOCAL_MASKS and form.shape[-1:] == (-1,):
+        if name in feeds.MASKS and form.shape[-1:] == (-1,):
             form = Form(form.dtype, (*form.shape[:-1], self._state.capacity))
         return form.sized(self.length)
 
@@ -125,7 +127,3 @@ def _length(graph: Graph, chosen: int) -> int:
                 raise Unsupported(f"its input {name!r} is {form}, which is not one text")
             return length
     raise Unsupported("it takes neither 'tokens' nor 'embeddings'")
-
-
-def _refuse(reason: str) -> Graph:
-    raise Unsupported(reason)

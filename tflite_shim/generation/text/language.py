@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from tflite_shim.generation.metadata import Affixes, TextSettings, Token
 from tflite_shim.generation.text.answer import AnswerText, Stops
 from tflite_shim.generation.text.messages import Turn
-from tflite_shim.generation.text.tokenizer import Tokenizer, import_extra
+from tflite_shim.generation.text.tokenizer import Tokenizer, naming_the_extra
 
 _GEMMA_TURN = "<start_of_turn>"
 _GEMMA_AFFIXES = {  # Early bundles of Gemma have no template. litert-lm knows them by that token too.
@@ -48,8 +48,8 @@ class Language:
 
     @functools.cached_property
     def _template(self) -> Callable[[Sequence[Turn]], str]:
-        import_extra("jinja2")
-        from tflite_shim.generation.text.sandbox import BoundedTemplate, TemplateFailure
+        with naming_the_extra():
+            from tflite_shim.generation.text.sandbox import BoundedTemplate, TemplateFailure
 
         template = BoundedTemplate(self._settings.template)
         special = {"bos_token": self._start_text, "eos_token": self._end_text(), **self._settings.template_variables}

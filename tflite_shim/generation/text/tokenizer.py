@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 
 class Tokenizer(Protocol):
@@ -26,18 +25,21 @@ class Tokenizer(Protocol):
         """The single token that is written so."""
 
 
-def import_extra(name: str) -> Any:
+@contextlib.contextmanager
+def naming_the_extra() -> Iterator[None]:
+    """For imports of what only the `chat` extra installs."""
     try:
-        return importlib.import_module(name)
+        yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(f'{error}. Run `pip install "tflite-shim[chat]"`.', name=error.name) from None
 
 
 class HuggingFaceTokenizer:
     def __init__(self, content: bytes) -> None:
-        library = import_extra("tokenizers")
+        with naming_the_extra():
+            import tokenizers
         with _naming_faults():
-            tokenizer = library.Tokenizer.from_str(content.decode("utf-8-sig"))
+            tokenizer = tokenizers.Tokenizer.from_str(content.decode("utf-8-sig"))
             if hasattr(tokenizer, "compile"):  # From version 1 on, which needs Python 3.11.
                 tokenizer.truncation = tokenizer.padding = None
                 tokenizer = tokenizer.compile()
@@ -69,7 +71,9 @@ class SentencePieceTokenizer:
     """The library does not read control tokens such as </s> from text, though chat templates spell them out."""
 
     def __init__(self, content: bytes) -> None:
-        self._processor = processor = import_extra("sentencepiece").SentencePieceProcessor()
+        with naming_the_extra():
+            import sentencepiece
+        self._processor = processor = sentencepiece.SentencePieceProcessor()
         with _naming_faults():
             processor.load_from_serialized_proto(content)
             self._size = processor.get_piece_size()
