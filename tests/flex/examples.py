@@ -807,6 +807,9 @@ def _run_time_axes():
     add("GatherV2", x, i32([[2], [0]]), i32(1))
     add("Roll", x, i64([1, -5, 2]), i64([1, -1, 1]))
     add("Reverse", f(2, 3), np.array([True, False]))
+    add("GatherV2", f(), i32([0]), i32(0), refused=["f4"])
+    add("StridedSliceGrad", [3, 7], i32([0, 6]), i32([3, 0]), i32([2, -3]), f(2, 2))
+    add("TensorStridedSliceUpdate", f(3, 5), i32([1, 0]), i32([3, 5]), i32([1, 2]), f(2, 3))
     add("ReduceJoin", text(*"abcdef").reshape(1, 2, 3), i32([2, 1]), separator="-")
     add("SparseReduceSum", i64([[0, 1], [3, 0]]), f(2), i64([4, 3]), i32([1]))
     for shapes in (([5, 1, 2], [5, 7, 2]), ([2, 4, 1], [2, 1, 1]), ([1, 3], [1, 3]), ([3], [2, 1, 1])):
@@ -829,6 +832,10 @@ def _edges():
     for operands in ((0, 1, 0), (0, inf, 1), (0, nan, 1), (1, 0.9, 1)):
         add("Range", *map(f32, operands), refused=["f4"])
     add("LinSpace", f32(2), f32(inf), 3)
+    add("BiasAddGrad", np.uint8([[250, 1], [9, 2]]))
+    add("Dilation2D", f32([nan, 1, 2]).reshape(1, 1, 3, 1), f(1, 2, 1), strides=[1] * 4, rates=[1] * 4, padding="SAME")
+    add("CTCGreedyDecoder", f32([[[1, nan, 0]], [[0, 2, nan]]]), i32([2]))
+    add("AsString", f32([-inf, 2]), width=9, fill="0")
     add("LowerBound UpperBound", f32([[1, 2]]), f32([[nan]]))
     add("ResizeArea", f32([1, nan, 3, 4, 5, 6]).reshape(1, 1, 6, 1), [2, 3])
     add("ResizeArea", f(1, 1, 3, 1), [2, 2], align_corners=True)

@@ -283,6 +283,8 @@ class Tensor:
 
     def collapse(self, kind: ReduceKind, axes: Sequence[Dim]) -> Tensor:
         """Reduced to an extent of 1 along axes that count from the front, and that data may decide."""
+        if axes and kind not in ("max", "min") and self.dtype.kind in "iu" and self.dtype not in (I32, I64):
+            return self.astype(I64).collapse(kind, axes).astype(self.dtype)  # They wrap around, as in TensorFlow.
         return self.apply_widely(Reduce(kind, tuple(axes)), compiled=(F32, I32, I64, BOOL))[0] if axes else self
 
     def sum(self, *axes: int, keep: bool = False) -> Tensor:

@@ -38,6 +38,8 @@ def _merged(labels: Sequence[int]) -> Labels:
 def greedy(call: Call, logits: Array, lengths: Array, *, blank: int, merges: bool) -> list[Array]:
     rows, costs, blank = [], [], blank % logits.shape[2]
     for steps in _sequences(logits, lengths):
+        passed_over = np.isnan(steps) & (np.arange(steps.shape[1]) > 0)  # Only a NaN that comes first wins.
+        steps = np.where(passed_over, -np.inf, steps)
         best = steps.argmax(axis=1).tolist()
         rows.append(tuple(label for label in (_merged(best) if merges else best) if label != blank))
         costs.append(-steps.max(axis=1).sum())

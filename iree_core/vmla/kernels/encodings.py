@@ -6,6 +6,7 @@ import base64
 import binascii
 import contextlib
 import itertools
+import math
 import re
 from collections.abc import Iterator
 
@@ -32,7 +33,9 @@ _SEQUENCE = re.compile(
 def format_numbers(call: Call, x: Array, *, template: str) -> Array:
     if x.dtype == BOOL:
         return string_array((b"true" if flag else b"false" for flag in x.flat), x.shape)
-    return string_array(((template % number).encode() for number in x.ravel().tolist()), x.shape)
+    spaced = template.replace("%0", "%")  # C puts no zeros before "inf" or "nan".
+    texts = ((template if math.isfinite(number) else spaced) % number for number in x.ravel().tolist())
+    return string_array(map(str.encode, texts), x.shape)
 
 
 @kernel

@@ -49,7 +49,7 @@ def select(
         negated, box, compared = heapq.heappop(queue)
         rivals = chosen[compared:][::-1]
         overlaps = boxes[box, rivals] if has_overlaps else box_overlaps(boxes[box], boxes[rivals])
-        weights = np.exp(-0.5 / sigma * overlaps * overlaps) if sigma > 0 else overlaps <= overlap_threshold
+        weights = np.exp(-0.5 / sigma * overlaps * overlaps) if sigma > 0 else ~(overlaps > overlap_threshold)
         score = np.cumprod(np.append(-negated, weights).astype(scores.dtype))[-1]
         if not weights.all() and not sigma:
             continue

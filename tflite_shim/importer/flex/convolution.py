@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
 from iree_core.compiler.ops.window import Window
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.windows import Format, Patches
-from tflite_shim.importer.notation import Tensor, concat
+from tflite_shim.importer.notation import Tensor, concat, where
 
 
 def _groups(op: FlexOp, channels: Dim, depth: Dim, outputs: Dim) -> int:
@@ -135,4 +137,5 @@ def extract_patches(op: FlexOp, x: Tensor) -> Tensor:
 def dilate(op: FlexOp, x: Tensor, heights: Tensor) -> Tensor:
     patches = Patches(op, x.shape, Format(op, 4).windows(x.shape[1:3], heights.shape[:2], rates="rates"))
     raised = patches.of(x, -math.inf) + heights.reshape(patches.taps, x.shape[3])
-    return raised.reduce("max", 2).reshape(x.shape[0], *patches.outputs, x.shape[3])
+    lowest = float(np.finfo(x.dtype).min)  # The search starts from it, and passes over NaNs.
+    return where(raised > lowest, raised, lowest).reduce("max", 2).reshape(x.shape[0], *patches.outputs, x.shape[3])

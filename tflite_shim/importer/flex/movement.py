@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
-from iree_core.compiler.ops.movement import Pad
+from iree_core.compiler.ops.movement import Pad, Slice
 from iree_core.dtypes import BOOL, I32, STRING
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts
@@ -196,6 +196,9 @@ def _placed(op: FlexOp, whole: Tensor, index: Sequence[Tensor], values: Tensor) 
         op.as_builtin("STRIDED_SLICE", whole, *index, results=[whole.dtype], **slice_masks(op))
     )
     placed, paddings = values.broadcast_to(*shape).reshape(*(each.size for each in ranges)), {}
+    if any(dims.hint(each.step) is None for each in ranges):
+        places = op.iota(whole.size).reshape(*whole.shape).apply(Slice(*zip(*ranges, strict=True)))
+        return placed.scatter(places, whole.size, "replace", placed.zero).reshape(*whole.shape)
     for axis, (start, _, listed_step) in enumerate(ranges):
         step = op.static(listed_step)
         placed = (placed.flip(axis) if step < 0 else placed).spread(axis, abs(step))

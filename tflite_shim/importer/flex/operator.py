@@ -229,6 +229,7 @@ class FlexOp(Conversion):
         """The value of a number in [0, count), even if data decides it."""
         if dims.hint(number) is not None:
             return self.static(number)
+        self.require(count > 0, "a scalar has no axes")
         if (decision := next(self._decisions, None)) is None:
             raise _Undecided(number, count)
         return decision

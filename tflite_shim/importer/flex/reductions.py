@@ -24,7 +24,7 @@ def reduce(op: FlexOp, x: Tensor, listed: Tensor) -> Tensor:
     op.require(dims.equal(dims.total(axis_flags(axes, x.rank)), len(axes)), "the axes {} repeat", axes)
     if all(dims.hint(axis) is not None for axis in axes):
         axes = [*sorted(map(op.static, axes))]
-    if x.dtype.kind in "iu" and x.dtype not in (I64, U64) and kind != "max" and kind != "min":
+    if x.dtype == I32 and kind != "max" and kind != "min":
         kept = x.astype(I64).collapse(kind, axes).astype(x.dtype)  # TensorFlow's sums wrap around.
     else:
         kept = on_parts(lambda part: part.collapse(kind, axes), x)
