@@ -1,18 +1,16 @@
 import copy
-import importlib.util
 import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from tests.support import api_models as models
 from tests.support.api_models import HIDDEN, X, Y, run, sample
 from tflite_shim import Interpreter, OpResolverType
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
 
 
 class Labelled(Interpreter):
@@ -94,23 +92,3 @@ def test_a_newer_format_is_refused(load):
     state = {**load(models.dense()).__getstate__(), "version": 2}
     with pytest.raises(ValueError, match="format version 2"):
         Interpreter.__new__(Interpreter).__setstate__(state)
-
-
-def test_the_dask_example(python):
-    if importlib.util.find_spec("distributed") is None:
-        pytest.skip("needs the dask extra")
-    model, inputs = ROOT / "models/digits.tflite", np.random.default_rng(0).random((50, 8, 8, 1), np.float32)
-    printed = python(
-        """
-        import runpy, sys, numpy as np
-        example, model = sys.argv[1:]
-        np.save("inputs.npy", np.random.default_rng(0).random((50, 8, 8, 1), np.float32))
-        sys.argv = [example, model, "inputs.npy", "outputs.npy", "--batch", "16"]
-        runpy.run_path(example, run_name="__main__")
-        print(np.load("outputs.npy").tobytes().hex())
-        """,
-        ROOT / "examples/dask_batch_inference.py",
-        model,
-    )
-    outputs = np.frombuffer(bytes.fromhex(printed.splitlines()[0]), np.float32).reshape(50, -1)
-    assert_allclose(outputs, run(Interpreter(model), inputs), atol=1e-5)

@@ -9,7 +9,9 @@ import threading
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
+
+from PIL import Image
 
 from iree_core.dtypes import Array
 from tflite_shim.commands.errors import USER_ERRORS, error_text
@@ -19,14 +21,13 @@ from tflite_shim.commands.inputs.files import Opened
 from tflite_shim.commands.inputs.labels import LabelSource, labels_from
 from tflite_shim.commands.inputs.ports import PerInput, one_set_of_shapes
 from tflite_shim.commands.notes import Notes
+from tflite_shim.commands.plain import plain, shown_fields
+from tflite_shim.commands.results import drawing
 from tflite_shim.commands.results.evidence import Output, Query, Scene
 from tflite_shim.commands.results.interpretation import interpret
 from tflite_shim.commands.results.records import Choice, Classes, Result
 from tflite_shim.commands.streaming import in_threads
 from tflite_shim.commands.subject import Subject
-
-if TYPE_CHECKING:
-    from PIL import Image
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,30 @@ class Prediction:
         """As the model stores them, by name."""
         return {output.name: output.stored for output in self.tensors}
 
+    def as_json(self, *, all_values: bool = False) -> dict[str, Any]:
+        """What `run --json` prints. Unless `all_values`, the huge tensors behind boxes and pictures have no values."""
+        if self.error is not None:
+            return {"input": self.input, "error": self.error}
+        explained = {name for result in self.results if not isinstance(result, Classes) for name in result.outputs}
+        outputs = [
+            {
+                "name": output.name,
+                "dtype": output.type_name,
+                "shape": output.stored.shape,
+                "scale": output.quantization[0],
+                "zero_point": output.quantization[1],
+                "values": output.stored if all_values or output.name not in explained else None,
+            }
+            for output in self.tensors
+        ]
+        results = [{"kind": result.kind, **shown_fields(result)} for result in self.results]
+        return dict(plain({"input": self.input, "results": results, "top": self.top, "outputs": outputs}))
+
     def draw(self) -> Image.Image:
         """The input with its boxes or masks, or else the output picture."""
-        from tflite_shim.commands.results.drawing import draw
-
         if self.scene is None:
             raise ValueError(self.error)
-        return draw(self.results, self.scene)
+        return drawing.draw(self.results, self.scene)
 
 
 def _warn(text: str) -> None:

@@ -31,7 +31,7 @@ def test_the_spread_of_the_kernel_sets_widens_the_allowance():
 
 
 def test_a_spread_as_wide_as_the_output_is_called_weak():
-    assert judge([0, 1, 0], [0, 1, 0], [1, 0, 0]).weak
+    assert judge([0, 0.9, 0], [0, 1, 0], [1, 0, 0]).weak and not judge([0, 1, 0], [0, 1, 0], [1, 0, 0]).weak
 
 
 @pytest.mark.parametrize(

@@ -53,3 +53,31 @@ def test_what_is_added_before_a_plain_softmax_is_no_mask():
     total = b.op("ADD", [b.op("NEG", [b.input((4, 4))], b.tensor((4, 4))), b.input((4, 4), name="y")], b.tensor((4, 4)))
     b.output(b.op("SOFTMAX", [total], b.tensor((4, 4)), beta=1.0))
     assert len(np.unique(seeded(b.build())["y"])) == 16
+
+
+@pytest.mark.parametrize(
+    "operator, operands, result",
+    [
+        ("RESHAPE", [(2, 6), [2]], (3, 4)),
+        ("BROADCAST_TO", [(1, 3), [2]], (4, 3)),
+        ("FILL", [[2], ()], (4, 3)),
+        ("TILE", [(2, 3), [2]], (4, 9)),
+        ("PAD", [(2, 3), [2, 2]], (5, 3)),
+        ("TRANSPOSE", [(4, 2, 3), [3]], (3, 4, 2)),
+        ("EXPAND_DIMS", [(4, 2), []], (4, 2, 1)),
+        ("SLICE", [(4, 5), [2], [2]], (2, 3)),
+        ("STRIDED_SLICE", [(4, 5), [2], [2], [2]], (2, 3)),
+        ("RESIZE_BILINEAR", [(1, 2, 2, 3), [2]], (1, 5, 4, 3)),
+        ("TRANSPOSE_CONV", [[4], (5, 2, 2, 3), (1, 2, 2, 3)], (1, 4, 4, 5)),
+    ],
+)
+def test_shape_operands_give_the_shapes_of_the_file(operator, operands, result):
+    """A list is the shape of an integer operand, and a tuple that of a float one."""
+    b = ModelBuilder()
+    inputs = [b.input(each, "int32" if isinstance(each, list) else "float32") for each in operands]
+    options = {"padding": "VALID", "stride_h": 2, "stride_w": 2} if operator == "TRANSPOSE_CONV" else {}
+    b.output(b.op(operator, inputs, b.tensor(result), **options))
+    b.signature()
+    content = b.build()
+    (output,) = Interpreter(model_content=content).get_signature_runner()(**seeded(content, "serving_default")).values()
+    assert output.shape == result

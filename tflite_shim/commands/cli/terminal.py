@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import json
-import math
 import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -24,6 +21,7 @@ from rich.text import Text
 from iree_core.progress import listening
 from tflite_shim.commands.comparison.wording import printable
 from tflite_shim.commands.errors import error_text
+from tflite_shim.commands.plain import plain
 
 USAGE_ERROR = 2
 _STYLES = {
@@ -89,10 +87,11 @@ class Terminal:
             self._out.print(Padding(Text(printable(" \u00b7 ".join(figures))), (0, 0, 0, 4), expand=False))
 
     def json(self, value: object) -> None:
-        print(_indented(_plain(value)))
+        print(_indented(plain(value)))
 
-    def json_line(self, value: object) -> None:
-        print(json.dumps(_plain(value), allow_nan=False), file=self._stdout)
+    def json_line(self, value: dict[str, Any]) -> None:
+        """The value must be `plain` already."""
+        print(json.dumps(value, allow_nan=False), file=self._stdout)
 
     def row(self, text: str) -> None:
         """One of very many lines, which rich would take longer to print than a model to compute."""
@@ -128,11 +127,6 @@ class Terminal:
             self._status.start()
 
 
-def shown_fields(record: Any) -> dict[str, Any]:
-    """Those that its `repr` shows, which leaves out pixels and the like."""
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record) if field.repr}
-
-
 def _indented(value: object, margin: str = "") -> str:
     """JSON in which a tensor takes one line, and not one for each of its million numbers."""
     inner = margin + "  "
@@ -145,25 +139,3 @@ def _indented(value: object, margin: str = "") -> str:
             return json.dumps(value, allow_nan=False)
     lines = ",\n".join(inner + item for item in items)
     return f"{ends[0]}\n{lines}\n{margin}{ends[1]}"
-
-
-def _plain(value: object) -> object:
-    """JSON has no infinity or NaN, so those become strings that `float` reads."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return _plain(shown_fields(value))
-    match value:
-        case np.ndarray() if value.dtype.kind in "biuf" and np.isfinite(value).all():
-            return value.tolist()
-        case np.ndarray() | np.generic():
-            return _plain(value.tolist())
-        case dict():
-            return {key: _plain(item) for key, item in value.items()}
-        case list() | tuple():
-            return [_plain(item) for item in value]
-        case bytes():
-            return value.decode(errors="backslashreplace")
-        case complex():
-            return _plain([value.real, value.imag])
-        case float() if not math.isfinite(value):
-            return str(value)
-    return value

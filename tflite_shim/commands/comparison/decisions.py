@@ -18,6 +18,7 @@ from tflite_shim.commands.results.records import Classes, Detections, Result, Se
 
 _KINDS = ("detections", "segmentation", "classes")
 _SAME_BOX_OVERLAP = 0.5
+_ROUND_WIDTH = 64
 _GIVERS_OF_CHANCES = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC")
 
 
@@ -67,7 +68,9 @@ def _unlabelled_classes(
             query = dataclasses.replace(query, labels=Labels([label_of(0, {})]))
         elif class_count(only) == 1 and (has_truth or only.maker == "LOGISTIC"):
             query = dataclasses.replace(query, labels=Labels([label_of(0, {}), label_of(1, {})]))
-        elif only.stored.size == class_count(only) * scene.batch > scene.batch and only.maker != "L2_NORMALIZATION":
+        elif only.stored.size == class_count(only) * scene.batch > scene.batch and (
+            has_truth or not _is_embedding(only)
+        ):
             query.note(f"output {only.name!r} is taken for the scores of classes; --as values says that it is not")
         else:
             return [], query
@@ -77,6 +80,11 @@ def _unlabelled_classes(
         return interpret(chosen, scene, query), query
     except ValueError:
         return [], query
+
+
+def _is_embedding(output: Output) -> bool:
+    """Designers choose round widths for features, and the number of classes is seldom one."""
+    return output.maker == "L2_NORMALIZATION" or class_count(output) % _ROUND_WIDTH == 0
 
 
 def agreement(ours: Sequence[Result], theirs: Sequence[Result]) -> float:

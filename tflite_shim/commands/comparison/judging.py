@@ -60,15 +60,19 @@ class Judge:
         self._allowed = Distance(*(max(self._floor, _SPREAD_FACTOR * spread) for spread in self._spread))
 
     def report(
-        self, name: str, signature: str | None, shapes: tuple[tuple[int, ...], ...], invokes: Sequence[Values]
+        self,
+        name: str,
+        signature: str | None,
+        shapes: tuple[tuple[int, ...], ...],
+        invokes: Sequence[Values],
+        value_range: float | None = None,
     ) -> OutputReport:
+        """`value_range` is that of all samples, if there were more than these."""
         nearest = [min(values.theirs, key=lambda key: self._miss(values, key)) for values in invokes]
-        order = list(invokes[0].theirs)  # Of equal misses, show one that needs a kernel set other than the first.
-        values, kernel_set = max(
-            zip(invokes, nearest, strict=True), key=lambda pair: (self._miss(*pair), pair[1] != order[0])
-        )
+        values, kernel_set = max(zip(invokes, nearest, strict=True), key=lambda pair: self._miss(*pair))
         ours, theirs = values.ours, values.theirs[kernel_set]
         error = metrics.distance(ours, theirs)
+        default_error = max(metrics.largest_gap(each.ours, next(iter(each.theirs.values()))) for each in invokes)
         cosine = top_k = None
         if metrics.is_numeric_pair(ours, theirs) and (ours.dtype.kind in "fc" or self._step):
             real = self._real(ours), self._real(theirs)
@@ -89,9 +93,10 @@ class Judge:
             spread=self._spread.largest * self._unit,
             allowed=float(allowed),
             passed=not self._miss(values, kernel_set)[0],
-            value_range=metrics.value_range(self._real(theirs)),
-            basis="tolerance" if self._tolerance else "rounding" if error.largest <= self._floor else "spread",
-            weak=self._tolerance is None and self._is_weak(theirs),
+            default_error=default_error * self._unit,
+            value_range=value_range or metrics.value_range(self._real(theirs)),
+            basis="tolerance" if self._tolerance else "rounding" if default_error <= self._floor else "spread",
+            weak=self._tolerance is None and default_error > 0 and self._is_weak(theirs),
         )
 
     def _miss(self, values: Values, kernel_set: str) -> tuple[bool, float]:

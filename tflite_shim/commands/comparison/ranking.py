@@ -10,7 +10,7 @@ import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ def rank_layers(
                 found[node] = ranking.report(node, skipped=f"it counts with node {layer.node}")
                 found[layer.node] = layer
         except (RuntimeError, ValueError) as problem:
-            found[node] = ranking.report(node, skipped=f"it cannot run alone: {problem}")
+            found[node] = ranking.report(node, skipped=f"it cannot be ranked: {problem}")
     return sorted(found.values(), key=lambda each: (each.added_error is None, -(each.added_error or 0)))
 
 
@@ -64,10 +64,10 @@ class _Ranking:
         self._twins: dict[int, int] = {}
         self._results: dict[int, _Result] = {}
 
-    def report(self, node: int, **findings: object) -> LayerReport:
+    def report(self, node: int, **findings: Any) -> LayerReport:
         operator = self._model.graph.operators[node]
         name = self._model.graph.tensors[operator.outputs[0]].name if operator.outputs else ""
-        return LayerReport(node, operator.name, name, **findings)  # type: ignore[arg-type]
+        return LayerReport(node, operator.name, name, **findings)
 
     def match(self, index: int, twin: int) -> None:
         """From now on the tensor has its twin's values."""
@@ -98,7 +98,7 @@ class _Ranking:
             details = tensor_details(self._model.graph.tensors[index])
             if value.dtype.kind != "f" and not is_quantized(details):
                 raise ValueError("its result is no real number")
-            ours, theirs = dequantize(value, details), self._expected(twin, sources)
+            ours, theirs = _real(value, self._model, index), self._expected(twin, sources)
             error = metrics.largest_gap(ours, theirs)
             yield self.report(
                 max(reversed(nodes), key=self._weight_count), max_error=error, added_error=_relative(ours, theirs)
@@ -181,14 +181,14 @@ def _readers(excerpts: Excerpts) -> defaultdict[int, list[Operator]]:
 
 
 def _real(value: Array, excerpts: Excerpts, index: int) -> Array:
-    return dequantize(value, tensor_details(excerpts.graph.tensors[index])) if value.dtype.kind in "fiu" else value
+    details = tensor_details(excerpts.graph.tensors[index])
+    return dequantize(value, details).astype(np.float32) if value.dtype.kind == "f" or is_quantized(details) else value
 
 
 def _converted(value: Array, source: Excerpts, index: int, target: Excerpts, twin: int) -> Array:
     """The same real values, as the other graph stores them."""
-    if value.dtype.kind not in "fiu":
-        return value
-    return quantize(_real(value, source, index), tensor_details(target.graph.tensors[twin]))
+    real = _real(value, source, index)
+    return quantize(real, tensor_details(target.graph.tensors[twin])) if real.dtype.kind == "f" else real
 
 
 def _relative(ours: Array, theirs: Array) -> float:

@@ -36,6 +36,7 @@ class OutputReport:
     allowed: float
     passed: bool
     weak: bool  # TFLite's own spread allows as much as the output varies.
+    default_error: float = 0.0  # The largest against the kernels that TFLite uses unless it is told otherwise.
     value_range: float | None = None  # From the least of TFLite's values to the greatest.
     basis: Basis = "rounding"  # Of the allowance that the error needs.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import io
+import math
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import NamedTuple
@@ -30,7 +31,7 @@ from tflite_shim.commands.subject import Subject
 
 _MOST_SHOWN = 8
 _MOST_REASONS = 10
-_THUMBNAIL = (420, 320)
+_THUMBNAIL = (280, 220)
 
 Runner = Callable[[list[Invocation]], list[Outcome]]
 
@@ -60,6 +61,7 @@ class Trial(NamedTuple):
     agreement: float
     errors: list[float]
     excesses: list[float]
+    extremes: list[tuple[float, float]]  # The least and the greatest of the reference's values.
 
     @property
     def difference(self) -> tuple[float, float]:
@@ -96,6 +98,7 @@ class Survey:
         self._unreadable: list[str] = []
         self._most_different: list[Trial] = []
         self._furthest: dict[int, Trial] = {}
+        self._extremes: list[tuple[float, float]] = []
         self.refused: _PassedOver | None = None
 
     def run(self, dataset: Dataset) -> None:
@@ -116,6 +119,12 @@ class Survey:
             if len(trials) < self._conditions.invokes:
                 trials[trial.sample.number] = trial
         return sorted(trials.values(), key=lambda trial: trial.sample.number)
+
+    @property
+    def ranges(self) -> dict[int, float]:
+        """That of the reference's values over all samples, for each position of our outputs that has one."""
+        pairs = zip(self._pairs, self._extremes, strict=False)
+        return {position: highest - lowest for position, (lowest, highest) in pairs if 0 <= highest - lowest < math.inf}
 
     @property
     def most_different(self) -> Trial:
@@ -184,9 +193,8 @@ class Survey:
         reference = self._decided(answers[1], 1)
         is_same = self._sides[0].subject is self._sides[1].subject and not any(errors)
         own = reference if is_same else self._decided(answers[0], 0)
-        return Trial(
-            sample, own, reference, 1.0 if is_same else agreement(own.decision, reference.decision), errors, excesses
-        )
+        alike = 1.0 if is_same else agreement(own.decision, reference.decision)
+        return Trial(sample, own, reference, alike, errors, excesses, [_extremes(output) for _, output in paired])
 
     def _decided(self, answer: Answer, side: int) -> Answer:
         return answer._replace(decision=self._deciders[side].decide(self._in_order(answer, side), answer.scene))
@@ -226,6 +234,8 @@ class Survey:
             self._labelled += 1
             for side, answer in enumerate((outcome.ours, outcome.theirs)):
                 self._right[side] += top_class(answer.decision) in right
+        so_far = zip(self._extremes or outcome.extremes, outcome.extremes, strict=True)
+        self._extremes = [(min(old[0], new[0]), max(old[1], new[1])) for old, new in so_far]
         kept = self._most_different
         if len(kept) < _MOST_SHOWN or outcome.difference > kept[-1].difference:
             self._most_different = sorted([*kept, outcome], key=lambda each: each.difference, reverse=True)[
@@ -269,6 +279,16 @@ def _error(ours: Output, theirs: Output) -> float:
     return metrics.largest_gap(ours.real, theirs.real)
 
 
+def _extremes(output: Output) -> tuple[float, float]:
+    if not output.is_numeric or not output.stored.size:
+        return math.inf, -math.inf
+    scale, zero_point = output.quantization
+    lowest, highest = (
+        (float(each) - (zero_point or 0)) * (scale or 1) for each in (output.stored.min(), output.stored.max())
+    )
+    return lowest, highest
+
+
 def _excess(ours: Output, theirs: Output, tolerance: Tolerance) -> float:
     if not (ours.is_numeric and theirs.is_numeric and ours.stored.shape == theirs.stored.shape and ours.stored.size):
         return _error(ours, theirs)
@@ -278,7 +298,10 @@ def _excess(ours: Output, theirs: Output, tolerance: Tolerance) -> float:
 def _thumbnail(answer: Answer) -> bytes | None:
     """The sample with what was decided drawn on it, as a JPEG file."""
     with contextlib.suppress(ValueError):
-        image, encoded = drawing.draw(answer.decision, answer.scene, or_input=True).convert("RGB"), io.BytesIO()
+        image, encoded = (
+            drawing.draw(answer.decision, answer.scene, or_input=True, within=_THUMBNAIL).convert("RGB"),
+            io.BytesIO(),
+        )
         image.thumbnail(_THUMBNAIL)
         image.save(encoded, "JPEG", quality=85)
         return encoded.getvalue()

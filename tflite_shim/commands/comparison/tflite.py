@@ -106,6 +106,7 @@ class _Comparison:
     conditions: Conditions
     draft: Draft
     answered: list[_Answered] = dataclasses.field(default_factory=list)
+    ranges: dict[tuple[int, int], float] = dataclasses.field(default_factory=dict)  # By subgraph and tensor.
 
     def telling_samples(self, dataset: Dataset) -> list[Arrays]:
         """Runs all samples on both sides. The three kernel sets, of which one is very slow, then get only the worst."""
@@ -121,6 +122,8 @@ class _Comparison:
             )
             if self.draft.report.dataset:
                 break
+        ports = self.subject.ports
+        self.ranges = {(ports.subgraph, ports.outputs[at]["index"]): each for at, each in survey.ranges.items()}
         refused = [survey.refused.feed] if survey.refused and survey.refused.feed else []
         feeds = [trial.ours.feed for trial in survey.telling_trials()] + refused
         return [*self._batch(dataset), *map(_given, feeds)]
@@ -254,7 +257,7 @@ class _Comparison:
             return "mismatch" if theirs else "inconclusive", []
         if not theirs:
             return "inconclusive", []
-        outputs = list(_judge_outputs(cases, ours, theirs, self.conditions.tolerance))
+        outputs = list(_judge_outputs(cases, ours, theirs, self.conditions.tolerance, self.ranges))
         return "match" if all(each.passed for each in outputs) else "mismatch", outputs
 
     def _runnable(self, cases: list[Case]) -> list[Case]:
@@ -296,7 +299,11 @@ class _NobodyCanRun(Exception):
 
 
 def _judge_outputs(
-    cases: Sequence[Case], ours: Answers, theirs: Mapping[str, Answers], tolerance: Tolerance | None
+    cases: Sequence[Case],
+    ours: Answers,
+    theirs: Mapping[str, Answers],
+    tolerance: Tolerance | None,
+    ranges: Mapping[tuple[int, int], float],
 ) -> Iterator[OutputReport]:
     by_case: defaultdict[tuple[int, int], list[Values]] = defaultdict(list)
     by_tensor: defaultdict[tuple[int, int], list[Values]] = defaultdict(list)
@@ -310,10 +317,6 @@ def _judge_outputs(
     for (number, position), samples in by_case.items():
         ports = cases[number].ports
         details = ports.outputs[position]
-        judge = Judge(
-            details,
-            dequantization_step(ports.graph, details["index"]),
-            by_tensor[ports.subgraph, details["index"]],
-            tolerance,
-        )
-        yield judge.report(details["name"] or f"output {position}", ports.signature, cases[number].shapes, samples)
+        tensor, name = (ports.subgraph, details["index"]), details["name"] or f"output {position}"
+        judge = Judge(details, dequantization_step(ports.graph, details["index"]), by_tensor[tensor], tolerance)
+        yield judge.report(name, ports.signature, cases[number].shapes, samples, ranges.get(tensor))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -48,8 +48,10 @@ def compare_twins(model: Side, reference: Side, conditions: Conditions, draft: D
     _check_pairing(trial, pairing, draft)
     if ours.preprocessing.mean is ours.preprocessing.std is None:
         _note_scalings(trial, guessed, draft)
-    draft.update(outputs=tuple(_judge_outputs(ours, survey.telling_trials(), pairing, conditions)))
+    draft.update(outputs=tuple(_judge_outputs(ours, survey, pairing, conditions)))
     draft.update(verdict=_verdict(draft.report, conditions))
+    if draft.report.verdict == "mismatch" and conditions.tolerance is None:
+        draft.note("twins match only if all their decisions agree, unless --min-agreement allows less")
 
     if conditions.layers:
         _rank_layers(ours, theirs, reference, pairing, trial, conditions, draft)
@@ -93,9 +95,8 @@ def _note_scalings(trial: Trial, guessed: set[int], draft: Draft) -> None:
         draft.note(f"pictures fill the range of the quantised input: {scaling}; --mean and --std set another")
 
 
-def _judge_outputs(
-    ours: Subject, trials: Sequence[Trial], pairing: Pairing, conditions: Conditions
-) -> Iterator[OutputReport]:
+def _judge_outputs(ours: Subject, survey: Survey, pairing: Pairing, conditions: Conditions) -> Iterator[OutputReport]:
+    trials = survey.telling_trials()
     for mine, other in pairing.outputs.items():
         pairs = [(trial.ours.outputs[mine], trial.theirs.outputs[other]) for trial in trials]
         values = [Values(_real(first), {"reference": _real(second)}) for first, second in pairs]
@@ -103,7 +104,7 @@ def _judge_outputs(
         step = output.quantization[0] or dequantization_step(ours.ports.graph, output.details["index"])
         judge = Judge({"dtype": values[0].ours.dtype, "quantization": (0.0, 0)}, step, values, conditions.tolerance)
         shapes = tuple(value.shape for value in trials[0].ours.feed.values)
-        report = judge.report(output.name, ours.signature, shapes, values)
+        report = judge.report(output.name, ours.signature, shapes, values, survey.ranges.get(mine))
         yield dataclasses.replace(report, dtype=output.type_name)
 
 

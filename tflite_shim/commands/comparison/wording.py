@@ -18,6 +18,7 @@ _JUDGING_COLUMNS = ("TFLite's spread", "Allowed", "Result")
 _LONGEST_INPUTS = 40
 _LONGEST_NAME = 48
 _RANKED_LAYERS = 8
+_FEW_SAMPLES = 3
 _AGREEMENTS = {"classes": "of the top classes", "detections": "of the boxes", "segmentation": "of the pixels"}
 
 
@@ -72,13 +73,13 @@ def output_tables(report: Report) -> list[Table]:
 
 
 def sample_table(report: Report) -> Table | None:
-    """The samples on which the decisions differ most or, if there are no decisions, the values."""
+    """The samples on which the decisions differ most, and then the values."""
     if report.dataset is None:
         return None
     rows = [
         [each.input, each.ours, each.reference, each.truth or "", share_text(each.agreement), f"{each.max_error:.2g}"]
-        for each in report.dataset.worst
-        if each.agreement != 1
+        for place, each in enumerate(report.dataset.worst)
+        if place < _FEW_SAMPLES or each.agreement not in (1, None)
     ]
     columns = "Sample", *side_titles(report), "Truth", "Agreement", "Max error"
     return _without_empty_columns(Table("The samples that differ most:", columns, rows, 4)) if rows else None
@@ -173,16 +174,16 @@ def _range(output: OutputReport) -> str:
 def _furthest(report: Report) -> OutputReport | None:
     """The output whose error is the largest share of its range. Those that fail come first."""
     return max(
-        report.outputs, key=lambda each: (not each.passed, each.max_error / (each.value_range or 1)), default=None
+        report.outputs, key=lambda each: (not each.passed, each.default_error / (each.value_range or 1)), default=None
     )
 
 
 def _difference(output: OutputReport) -> str:
-    if not output.max_error:
+    if not output.default_error:
         return "none"
-    if math.isinf(output.max_error):
+    if math.isinf(output.default_error):
         return "another shape, text or NaN"
-    return f"{output.max_error:.2g}" + (f" on a range of {_range(output)}" if output.value_range else "")
+    return f"{output.default_error:.2g}" + (f" on a range of {_range(output)}" if output.value_range else "")
 
 
 def verdict_text(report: Report) -> str:
@@ -201,9 +202,8 @@ def _tflite_verdict(report: Report) -> str:
             if report.verdict == "inconclusive"
             else f"only {oracle} runs it"
         )
-    if not furthest.max_error:
-        by_others = sorted({each.kernel_set for each in report.outputs} - {"default"})
-        found = f"the same answers as {oracle}" + (f", with its {' or '.join(by_others)} kernels" if by_others else "")
+    if not furthest.default_error:
+        found = f"the same answers as {oracle}"
     elif not furthest.passed:
         return f"the answers differ from those of {oracle}, by up to {_difference(furthest)}"
     else:
@@ -214,17 +214,20 @@ def _tflite_verdict(report: Report) -> str:
 
 
 def _excuse(output: OutputReport) -> str:
-    spread = f"the {output.spread:.2g} by which TFLite's own kernel sets differ"
     if output.basis == "tolerance":
-        return "within the given tolerance"
+        return "within the given tolerance" + (
+            "" if output.kernel_set == "default" else f" of its {output.kernel_set} kernels"
+        )
     if output.basis == "rounding":
         return "which rounding explains"
-    return f"within {spread}" if output.max_error <= output.spread else f"within twice {spread}"
+    if output.default_error <= output.spread:
+        return f"within the {output.spread:.2g} by which TFLite's own kernel sets differ"
+    return f"and TFLite's own kernel sets differ by {output.spread:.2g}"
 
 
 def _twin_verdict(report: Report) -> str:
     furthest, data = _furthest(report), report.dataset
-    if furthest and not furthest.max_error and not (data and data.differing):
+    if furthest and not furthest.default_error and not (data and data.differing):
         return f"the same answers as {report.oracle}"
     parts = [f"the values differ from those of {report.oracle} by up to {_difference(furthest)}"] if furthest else []
     if furthest and furthest.basis == "tolerance":

@@ -107,9 +107,10 @@ def _fitted(image: Image.Image, layout: Layout, fit: Fit) -> tuple[Image.Image, 
     ratio = min(layout.width / image.width, layout.height / image.height)
     width, height = (max(round(side * ratio), 1) for side in image.size)
     left, top = (layout.width - width) // 2, (layout.height - height) // 2
-    # Unlike `resize`, this does not smooth what it shrinks. Nor does OpenCV, with which such models are trained.
-    mapping = image.width / width, 0, 0, 0, image.height / height, 0
-    if image.size != (width, height):
+    if ratio >= 1:
+        image = image.resize((width, height), Image.Resampling.BILINEAR)
+    else:  # Unlike `resize`, this does not smooth. Nor does OpenCV, with which such models are trained.
+        mapping = image.width / width, 0, 0, 0, image.height / height, 0
         image = image.transform((width, height), Image.Transform.AFFINE, mapping, Image.Resampling.BILINEAR)
     canvas = Image.new(image.mode, size, _LETTERBOX_GREY if image.mode in "LF" else (_LETTERBOX_GREY,) * 3)
     canvas.paste(image, (left, top))

@@ -51,7 +51,7 @@ def stack_items(stack: Array, details: Details) -> Iterator[Array]:
 def _has_samples(array: Array, details: Details) -> bool:
     shape, signature = details["shape"].tolist(), details["shape_signature"].tolist()
     if array.ndim == len(shape) and shape[:1] == [1]:
-        return True
+        return len(array) > 1
     if array.ndim == len(shape) + 1 and all(
         want in (-1, got) for want, got in zip(signature, array.shape[1:], strict=False)
     ):

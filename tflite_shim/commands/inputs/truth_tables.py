@@ -59,6 +59,8 @@ def read_truth_table(path: Path, dataset: Dataset, is_class: Callable[[str], boo
         if any(row[1:] for row in rows)
     ]
 
+    columns = [(rows, column) for rows, column in columns if dataset.files or column == 0]
+
     def samples_named(choice: tuple[_Rows, int]) -> int:
         rows, column = choice
         return len({number for row in rows if len(row) > max(column, 1) for number, _ in files.named(row[column])})

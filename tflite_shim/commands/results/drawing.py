@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+import dataclasses
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,18 +26,26 @@ _SMALLEST_IN_LEGEND = 0.005
 _LEGEND_SHARE = 1 / 3  # Of the picture's height.
 
 
-def draw(results: Sequence[Result], scene: Scene, *, or_input: bool = False) -> Image.Image:
-    """The first item's masks and boxes on its input, or else its output picture, or else the bare input if allowed."""
+def draw(
+    results: Sequence[Result], scene: Scene, *, or_input: bool = False, within: tuple[int, int] | None = None
+) -> Image.Image:
+    """The first item's masks and boxes on its input, or else its output picture, or else the bare input if allowed.
+
+    The input is first shrunk to fit `within` a size, if one is given, so that the captions stay legible.
+    """
+    picture = _input_picture(scene)
+    if picture and within:
+        picture.thumbnail(within)
     first = [result for result in results if not isinstance(result, Classes) and result.item == 0]
     marks = [result for result in first if not isinstance(result, OutputImage)]
     if not marks:
         for result in first:
             if isinstance(result, OutputImage):
                 return _from_pixels(result.pixels)
-        if or_input and (picture := _input_picture(scene)):
+        if or_input and picture:
             return picture
         raise ValueError("there is nothing for --image to show: the outputs are no detections, segmentation or image")
-    canvas = _input_picture(scene) or Image.new("RGB", (marks[0].width, marks[0].height), "white")
+    canvas = picture or Image.new("RGB", (marks[0].width, marks[0].height), "white")
     for result in sorted(marks, key=lambda each: isinstance(each, Detections)):
         if isinstance(result, Detections):
             _draw_boxes(canvas, result)
@@ -79,12 +88,13 @@ def _from_pixels(pixels: Array) -> Image.Image:
 
 def _draw_boxes(canvas: Image.Image, result: Detections) -> None:
     pen, size = ImageDraw.Draw(canvas), _text_size(canvas)
-    for each in result.detections:
-        box = each.box
-        pen.rectangle((box.left, box.top, box.right, box.bottom), outline=_colour(each.index), width=max(size // 6, 1))
+    scale = canvas.width / result.width
+    corners = [[round(side * scale) for side in dataclasses.astuple(each.box)] for each in result.detections]
+    for each, box in zip(result.detections, corners, strict=True):
+        pen.rectangle(box, outline=_colour(each.index), width=max(size // 6, 2))
     taken: list[Box] = []
-    for each in result.detections:
-        place = each.box.left, each.box.top - _caption_height(canvas)
+    for each, (left, top, *_) in zip(result.detections, corners, strict=True):
+        place = left, top - _caption_height(canvas)
         taken.append(_caption(canvas, place, each.label, f"{each.score:.2f}", _colour(each.index), taken))
 
 

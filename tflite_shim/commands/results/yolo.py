@@ -40,9 +40,12 @@ def find_yolo(outputs: Sequence[Output], yolo: Yolo, layout: Layout, threshold: 
     classes = len(stated.labels) or (height - _BOX if width > height else width - _BOX - 1)
     least = (stated.threshold or 0) if threshold is None else threshold
     numbers = _BOX + classes + yolo.extras
-    if width == _FINISHED_ROW + yolo.extras and (yolo.is_finished or _has_class_column(table, layout)):
+    may_be_candidates = height == numbers or width in (numbers, numbers + 1)
+    if width == _FINISHED_ROW + yolo.extras and (
+        yolo.is_finished or not may_be_candidates or _looks_finished(table, layout)
+    ):
         items = [_finished(rows, yolo, layout) for rows in table.real]
-    elif height == numbers or width in (numbers, numbers + 1):
+    elif may_be_candidates:
         by_column = table.stored if height == numbers else table.stored.transpose(0, 2, 1)
         items = [_suppressed(each, table, classes, yolo, layout, least) for each in by_column]
     else:
@@ -50,14 +53,13 @@ def find_yolo(outputs: Sequence[Output], yolo: Yolo, layout: Layout, threshold: 
     return Detector([table, *(each for each in outputs if each is not table)], items, stated, stated, classes)
 
 
-def _has_class_column(table: Output, layout: Layout) -> bool:
+def _looks_finished(table: Output, layout: Layout) -> bool:
     """Candidates with two classes have six numbers too, and older descriptions do not tell them apart."""
-    column, step = table.real[..., _FINISHED_ROW - 1], table.quantization[0] or 0
-    if column.max() > 1 + step:
-        return True
-    _, rows, columns = table.stored.shape
-    is_grid = is_yolo_table((1, rows, columns), layout) or is_yolo_table((1, columns, rows), layout)
-    return not is_grid and bool(np.all(abs(column - np.rint(column)) <= step))
+    rows, step = table.real, table.quantization[0] or 0
+    classes, (_, count, width) = rows[..., _FINISHED_ROW - 1], rows.shape
+    is_grid = is_yolo_table((1, count, width), layout) or is_yolo_table((1, width, count), layout)
+    are_corners = not is_grid or np.all(rows[..., 2:4] >= rows[..., :2])
+    return bool(are_corners and np.all(abs(classes - np.rint(classes)) <= step))
 
 
 def _finished(rows: Array, yolo: Yolo, layout: Layout) -> Candidates:

@@ -13,12 +13,13 @@ from typing import Any
 
 from iree_core.system.paths import LongPath
 from tflite_shim.commands.cli import options
-from tflite_shim.commands.cli.terminal import USAGE_ERROR, Terminal, shown_fields
+from tflite_shim.commands.cli.terminal import USAGE_ERROR, Terminal
 from tflite_shim.commands.comparison import wording
 from tflite_shim.commands.comparison.compare import compare
 from tflite_shim.commands.comparison.models import find_models
 from tflite_shim.commands.comparison.page import render_page
 from tflite_shim.commands.comparison.report import Interrupted, Report
+from tflite_shim.commands.plain import shown_fields
 
 SUMMARY = "check answers and speed against TFLite, or against another model"
 EXAMPLE = "tflite-shim compare model.tflite --input photos --html report.html"

@@ -13,19 +13,18 @@ import os
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from iree_core.system.paths import LongPath
 from tflite_shim.commands.cli import options
 from tflite_shim.commands.cli.findings import print_findings, row_text
-from tflite_shim.commands.cli.terminal import Terminal, shown_fields
+from tflite_shim.commands.cli.terminal import Terminal
 from tflite_shim.commands.inputs.datasets import Dataset
 from tflite_shim.commands.prediction import Prediction, Predictor
 from tflite_shim.commands.results import drawing
 from tflite_shim.commands.results.classes import USUAL_TOP
-from tflite_shim.commands.results.records import Classes, OutputImage
+from tflite_shim.commands.results.records import OutputImage
 from tflite_shim.commands.streaming import with_progress
 
 SUMMARY = "run a model on files or on seeded input"
@@ -68,7 +67,7 @@ def _run_once(predict: Predictor, sample: Dataset, arguments: argparse.Namespace
             _save_outputs(archive, found)
     drawn = arguments.image and _save_picture(found, _picture_path(arguments.image, sample, 0))
     if arguments.json:
-        return terminal.json(_report(arguments.model, found, with_all_values=True))
+        return terminal.json({"model": arguments.model, **found.as_json(all_values=True)})
     if found.results and not arguments.input:
         terminal.note("these results are for random values; --input gives the model a file")
     print_findings(found.results, found.tensors, terminal)
@@ -93,10 +92,7 @@ def _run_many(predict: Predictor, samples: Dataset, arguments: argparse.Namespac
             if arguments.image and not found.error:
                 _save_picture(found, _picture_path(arguments.image, samples, number), or_input=number > failures)
             if arguments.json:
-                described = (
-                    {"error": found.error} if found.error else _report(arguments.model, found, with_all_values=False)
-                )
-                terminal.json_line({"input": found.input, **described})
+                terminal.json_line({"model": arguments.model, **found.as_json()})
             else:
                 terminal.row(f"{found.input:{width}}  {row_text(found, arguments.top or 1)}")
     if failures == len(samples):
@@ -139,27 +135,6 @@ def _save_picture(found: Prediction, path: Path, *, or_input: bool = False) -> P
     path.parent.mkdir(parents=True, exist_ok=True)
     drawing.save(picture, path)
     return path
-
-
-def _report(model: str, found: Prediction, *, with_all_values: bool) -> dict[str, Any]:
-    """Among many samples, the huge tensors behind boxes and pictures have no `values`."""
-    explained = {name for result in found.results if not isinstance(result, Classes) for name in result.outputs}
-    return {
-        "model": model,
-        "results": [{"kind": result.kind, **shown_fields(result)} for result in found.results],
-        "top": found.top,
-        "outputs": [
-            {
-                "name": output.name,
-                "dtype": output.type_name,
-                "shape": output.stored.shape,
-                "scale": output.quantization[0],
-                "zero_point": output.quantization[1],
-                "values": output.stored if with_all_values or output.name not in explained else None,
-            }
-            for output in found.tensors
-        ],
-    }
 
 
 def _save_outputs(archive: zipfile.ZipFile, found: Prediction, prefix: str = "") -> None:
