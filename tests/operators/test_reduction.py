@@ -51,6 +51,27 @@ def test_plain_types(name, dtype, axes):
     check(*single_op(name, [x, axis_constant(axes)], dtype))
 
 
+FOLDS = [((9, 5), 1), ((17, 33), 1), ((7, 512), 1), ((2, 40000), 1), ((700, 91), 0), ((257, 129), 0), ((3, 1001), 0)]
+
+
+@pytest.mark.parametrize("target", NATIVE_TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize(("shape", "axis"), FOLDS)
+@pytest.mark.parametrize(("dtype", "extreme"), [("int8", -128), ("uint8", 255)])
+def test_sums_of_bytes_do_not_wrap(dtype, extreme, shape, axis, target):
+    x = sample(shape, dtype)
+    data, _ = single_op("MEAN", [Feed(x, (0.1, 3)), axis_constant([axis])], Out(dtype, (0.1, 3)))
+    check(data, [x], [np.full_like(x, extreme)], reference_oracle=None, target=target)
+
+
+@pytest.mark.parametrize("target", NATIVE_TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize(("shape", "axis"), FOLDS)
+def test_a_nan_reaches_its_own_maximum_alone(shape, axis, target):
+    x = -abs(sample(shape, "float32")) - 1
+    x[0, 0], x[-1, -1], x[1, 1] = np.nan, np.nan, np.inf
+    data, feeds = single_op("REDUCE_MAX", [x, axis_constant([axis])], "float32")
+    np.testing.assert_array_equal(Compiled(data, target=target).run(feeds)[0], x.max(axis))
+
+
 @pytest.mark.parametrize("name", ["MEAN", "SUM", "REDUCE_MIN"])
 def test_float16_which_only_xnnpack_takes(name):
     x = sample((3, 5, 19), "float32").astype("float16")
@@ -178,6 +199,15 @@ def test_cumsum(dtype, axis, exclusive, reverse):
 def test_top_k(dtype, shape, count, index_type):
     model = single_op("TOPK_V2", [sample(shape, dtype), axis_constant(count)], [dtype, index_type])
     check(*model, compiled=dtype != "int64")
+
+
+@pytest.mark.parametrize("target", NATIVE_TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize("levels", [1, 3, 1 << 20])
+def test_top_k_by_counting_and_by_heap_takes_the_first_of_equals(levels, target):
+    rng = np.random.default_rng(levels)
+    cases = [(1, 1), (17, 17), (33, 1), (95, 16), (900, 23), (5000, 300), (1700, 1700)]
+    rounds = [[rng.integers(0, levels, (3, size)).astype("float32"), np.array(k, "int32")] for size, k in cases]
+    check(single_op("TOPK_V2", rounds[0], ["float32", "int32"])[0], *rounds, target=target)
 
 
 def test_top_k_with_a_run_time_count_and_special_values():

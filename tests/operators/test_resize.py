@@ -41,6 +41,15 @@ def test_shapes(name, shape, size):
     check(*resize_model(name, sample(shape, "float32"), Const(size_of(*size)), align_corners=True))
 
 
+@pytest.mark.parametrize("target", NATIVE_TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize("dtype", ["float32", "int8", "int16"])
+@pytest.mark.parametrize("name", [BILINEAR, NEAREST])
+def test_wide_pixels_are_sampled_directly(name, dtype, target):
+    first, *others = (sample(shape, dtype) for shape in [(2, 13, 9, 67), (1, 2, 3, 67)])
+    data, feeds = resize_model(name, first, Const(size_of(4, 5)), half_pixel_centers=True)
+    check(data, feeds, others, target=target)
+
+
 @pytest.mark.parametrize("dtype", ["int32", "bool"])
 def test_nearest_moves_other_types(dtype):
     options = {"align_corners": True, "half_pixel_centers": True}

@@ -9,7 +9,7 @@ from iree_core.compiler.codegen.llvm_types import llvm_type
 from iree_core.compiler.codegen.values import Vector
 from iree_core.dtypes import I64, DType
 
-_BLOCK_BYTES = 16  # Wide vectors shuffle cheaply only within blocks of this size, or by whole blocks.
+BLOCK_BYTES = 16  # Wide vectors shuffle cheaply only within blocks of this size, or by whole blocks.
 
 
 class Lanes(Emitter):
@@ -54,13 +54,17 @@ class Lanes(Emitter):
 
     def transpose(self, rows: Sequence[Vector]) -> list[Vector]:
         """The columns of a matrix. It is fastest when square, with a power of two of rows."""
-        size = len(rows)
-        if size != rows[0].lanes or size.bit_count() != 1:
+        if len(rows) != rows[0].lanes or len(rows).bit_count() != 1:
             return self.deinterleave(self.concat(rows), rows[0].lanes)
-        block = min(size, _BLOCK_BYTES // rows[0].dtype.itemsize)
+        return self.transpose_squares(rows)
+
+    def transpose_squares(self, rows: Sequence[Vector]) -> list[Vector]:
+        """Transposes, each in its place, the squares that lie side by side in a power of two of rows."""
+        size, lanes = len(rows), rows[0].lanes
+        block = min(size, BLOCK_BYTES // rows[0].dtype.itemsize)
         result = [row for at in range(0, size, block) for row in self._transpose_blocks(rows[at : at + block])]
         while block < size:
-            low = [lane if not lane & block else size + lane - block for lane in range(size)]
+            low = [lane if not lane & block else lanes + lane - block for lane in range(lanes)]
             high = [index + block for index in low]
             result = [
                 self.shuffle(result[row & ~block], high if row & block else low, result[row | block])
@@ -121,7 +125,7 @@ class Lanes(Emitter):
         Its result is as large as an operand.
         """
         size = operands[0].lanes * operands[0].dtype.itemsize
-        register = min(self.target.vector_bytes, max(_BLOCK_BYTES, 1 << (size - 1).bit_length()))
+        register = min(self.target.vector_bytes, max(BLOCK_BYTES, 1 << (size - 1).bit_length()))
         pieces = [self.split(operand, register // operand.dtype.itemsize) for operand in operands]
         result = self.concat([function(*arguments) for arguments in zip(*pieces, strict=True)])
         return self.slice(result, 0, size // result.dtype.itemsize)

@@ -21,7 +21,8 @@ _MOST_MOVES = 16  # For one kernel, which bounds its size and its sources.
 _DIVIDING_STEPS = 100  # For a workgroup to find its part.
 _UNITS = (8, 4, 2, 1)
 # Shuffling pays while rows are short, and while most of what is loaded is wanted.
-_WIDEST_SHUFFLED_ROW = 8
+_WIDEST_SHUFFLED_ROW, _WIDEST_SHUFFLED_ROW_BYTES = 8, 16
+_MOST_LOADED_PER_WANTED = 4
 _LONGEST_SHUFFLED_STEP = 8
 _LONGEST_SHUFFLED_RUN_BYTES = 12
 
@@ -177,15 +178,17 @@ def _shuffled_copy(boxes: Sequence[Box], sources: Sequence[Value], workgroups: D
     return ShuffledCopy(unit, extents, tuple(streams), row, shared_axis(extents, workgroups))
 
 
-def _is_near(stride: Dim) -> bool:
-    return isinstance(stride, int) and abs(stride) <= _LONGEST_SHUFFLED_STEP
+def _is_near(stride: Dim, most: int = _LONGEST_SHUFFLED_STEP) -> bool:
+    return isinstance(stride, int) and abs(stride) <= most
 
 
 def _has_short_rows(box: Box, depth: int, first: Box, unit: int) -> bool:
     """Whether the first `depth` axes count all rows of the target, and the others pick a few fixed columns."""
     outer, inner = box.axes[:depth], box.axes[depth:]
     width, last = outer[-1].target, box.axes[-1]
-    if not isinstance(width, int) or width > _WIDEST_SHUFFLED_ROW or not _is_near(outer[-1].source):
+    if not isinstance(width, int) or width > max(_WIDEST_SHUFFLED_ROW, _WIDEST_SHUFFLED_ROW_BYTES // unit):
+        return False
+    if not _is_near(outer[-1].source, max(_LONGEST_SHUFFLED_STEP, _MOST_LOADED_PER_WANTED * width)):
         return False
     fixed = [box.target_offset, *(number for axis in inner for number in (axis.extent, axis.target))]
     if not dims.is_static(*fixed) or dims.estimate(box.target_offset) >= width:

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from typing import Generic, NamedTuple, TypeVar
 
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
-from iree_core.compiler.kernels.reduction.lines import Columns, Lines, LongRows, ShortRows
+from iree_core.compiler.kernels.reduction.lines import (
+    MOST_GROUPED_DEPTH,
+    Columns,
+    GroupedRows,
+    Lines,
+    LongRows,
+    ShortRows,
+)
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.machine.costs import Cut, Work, costs_of
 from iree_core.compiler.machine.target import Target
@@ -16,6 +24,8 @@ from iree_core.dtypes import F32, DType
 _ELEMENT_OPERATIONS = 8  # Between a sum and a softmax.
 _LONGEST_SHORT_ROW = 4
 _INDEPENDENT_REGISTERS = 4  # Enough partial results to hide the latency of an addition.
+_FOLDED_REGISTERS = 8
+_GROUPED_ROWS = 8
 _L = TypeVar("_L", bound=Lines, covariant=True)
 
 
@@ -39,8 +49,20 @@ class Walk(Generic[_L]):
         self.lines, self.workgroups = lines, workgroups
 
 
-def plan_lines(target: Target, extents: Extents, dtype: DType, *, light: bool = False) -> Walk[Lines]:
-    """`dtype` is what the kernel computes in. A `light` kernel does so little per step that latency limits it."""
+def plan_folds(target: Target, extents: Extents, dtype: DType) -> Walk[Lines]:
+    """For a kernel that only folds, in lanes of `dtype`. Latency and memory limit it."""
+    outer, depth, inner = extents
+    if inner != 1:
+        return plan_columns(target, extents, dtype, _FOLDED_REGISTERS)
+    if isinstance(depth, int) and _LONGEST_SHORT_ROW < depth <= MOST_GROUPED_DEPTH:
+        together = min(_GROUPED_ROWS, outer) if isinstance(outer, int) and outer else _GROUPED_ROWS
+        share, workgroups = _share(target, extents, together)
+        return Walk(GroupedRows(outer, share, depth, fitting_lanes(depth, target.lanes(dtype)), together), workgroups)
+    return plan_lines(target, extents, dtype, _INDEPENDENT_REGISTERS)
+
+
+def plan_lines(target: Target, extents: Extents, dtype: DType, registers: int = 2) -> Walk[Lines]:
+    """`dtype` is what the kernel computes in. A step along a row takes up to so many `registers`."""
     outer, depth, inner = extents
     if inner != 1:
         return plan_columns(target, extents, dtype)
@@ -48,7 +70,6 @@ def plan_lines(target: Target, extents: Extents, dtype: DType, *, light: bool = 
         lanes = fitting_lanes(outer, target.lanes(dtype))
         share, workgroups = _share(target, extents, lanes)
         return Walk(ShortRows(outer, share, depth, lanes), workgroups)
-    registers = _INDEPENDENT_REGISTERS if light else 2
     while registers > 1 and dims.estimate(depth) < 2 * registers * target.lanes(dtype):
         registers //= 2
     return plan_long_rows(target, extents, registers * target.lanes(dtype))
@@ -59,41 +80,24 @@ def plan_long_rows(target: Target, extents: Extents, most_lanes: int) -> Walk[Lo
     return Walk(LongRows(extents.outer, share, extents.depth, fitting_lanes(extents.depth, most_lanes)), workgroups)
 
 
-def plan_columns(target: Target, extents: Extents, dtype: DType) -> Walk[Columns]:
+def plan_columns(
+    target: Target, extents: Extents, dtype: DType, most_registers: int = _INDEPENDENT_REGISTERS
+) -> Walk[Columns]:
+    """Each strip of columns is another pass over the tensor, so they are as few as the registers allow."""
     outer, depth, inner = extents
     register = target.lanes(dtype)
     share, workgroups = _share(target, extents)
-    if not isinstance(inner, int) or inner % register:
-        lanes = fitting_lanes(inner, 2 * register)
-        ways = _INDEPENDENT_REGISTERS // dims.ceil_div(lanes, register)
-        return Walk(
-            Columns(
-                outer,
-                share,
-                depth=depth,
-                lanes=lanes,
-                inner=inner,
-                width=inner,
-                whole_vectors=False,
-                ways=dims.estimate(ways),
-            ),
-            workgroups,
-        )
-    registers = next(count for count in (_INDEPENDENT_REGISTERS, 2, 1) if inner % (count * register) == 0)
-    lanes = registers * register
+    if isinstance(inner, int) and inner > most_registers * register:
+        options = most_registers, most_registers // 2
+        lanes = register * min(options, key=lambda count: math.ceil(inner / (count * register)) * (count + 1))
+    else:
+        lanes = fitting_lanes(inner, (most_registers if isinstance(inner, int) else 2) * register)
+    ways = math.ceil(_INDEPENDENT_REGISTERS / math.ceil(lanes / register))
+    if not isinstance(inner, int) or inner < lanes:
+        return Walk(Columns(outer, share, depth, lanes, inner, width=inner, whole_vectors=False, ways=ways), workgroups)
     work, outer_parts = _work(typical(outer) * typical(depth) * inner), Cut(dims.estimate(workgroups), most=1)
-    width = costs_of(target).split(work, Cut(inner // lanes), outer_parts)[0] * lanes
-    ways = _INDEPENDENT_REGISTERS // registers
-    lines = Columns(
-        outer,
-        share,
-        depth=Pushed(depth),
-        lanes=lanes,
-        inner=Pushed(inner),
-        width=Pushed(width),
-        whole_vectors=True,
-        ways=ways,
-    )
+    width = costs_of(target).split(work, Cut(math.ceil(inner / lanes)), outer_parts)[0] * lanes
+    lines = Columns(outer, share, Pushed(depth), lanes, Pushed(inner), Pushed(width), whole_vectors=True, ways=ways)
     return Walk(lines, workgroups, dims.ceil_div(inner, width))
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
+from iree_core.compiler.kernels.movement.strided import Axis
 from iree_core.compiler.lowering.copy_plans import Box, axes_of, contiguous_source, copy_boxes
 from iree_core.compiler.lowering.site import Site, lowering
-from iree_core.compiler.ops.layouts import Layout, dot, layout_after, layouts_after, strides_of
-from iree_core.compiler.ops.movement import Broadcast, Concat, FusedCopy, MirrorPad, Pad, Slice, Transpose
+from iree_core.compiler.ops.layouts import Layout, dot, layout_after, layouts_after, strides_of, woven_axes
+from iree_core.compiler.ops.movement import Broadcast, Concat, FusedCopy, MirrorPad, Pad, Slice, Transpose, WovenCrop
 
 _MOST_MIRRORED_AXES = 3  # Each one triples the number of boxes.
 
@@ -36,6 +38,39 @@ def lower_copy(site: Site, node: Node, op: Op) -> bool:
             assert layout is not None
             _lower_view(site, layout, result)
     return True
+
+
+@lowering(WovenCrop)
+def lower_woven_crop(site: Site, node: Node, op: WovenCrop) -> bool:
+    *views, reshape, crop = node.parts
+    (x,), layouts = reshape.operands, layouts_after(views)
+    assert layouts is not None and isinstance(crop.op, Slice)
+    source, offset, strides = layouts[x]
+    axes = woven_axes(x.shape, strides, reshape.output.shape)
+    assert axes is not None, "fusion has checked the views"
+    zones = map(_cropped_zones, axes, crop.op.starts, crop.op.sizes, strides_of(node.output.shape))
+    boxes = []
+    for combination in itertools.product(*zones):
+        sources, targets, loops = zip(*combination, strict=True)
+        boxes.append(Box(source, offset + dims.total(sources), dims.total(targets), sum(loops, ())))
+    copy_boxes(site, boxes, node.output)
+    return True
+
+
+def _cropped_zones(
+    factors: Sequence[tuple[Dim, Dim]], start: Dim, size: Dim, target: Dim
+) -> list[tuple[Dim, Dim, tuple[Axis[Dim], ...]]]:
+    """The offsets in the source and in the target, and the loops, of a partial block, whole ones and a partial one."""
+    if len(factors) == 1:
+        return [(start * factors[0][1], 0, (Axis(size, factors[0][1], target),))]
+    (_, outer), (block, inner) = factors
+    head = dims.minimum(-start % block, size)
+    first, whole, tail = dims.ceil_div(start, block), (size - head) // block, (size - head) % block
+    return [
+        (start // block * outer + start % block * inner, 0, (Axis(head, inner, target),)),
+        (first * outer, head * target, (Axis(whole, outer, block * target), Axis(block, inner, target))),
+        ((first + whole) * outer, (size - tail) * target, (Axis(tail, inner, target),)),
+    ]
 
 
 def _lower_view(site: Site, layout: Layout, result: Value) -> None:

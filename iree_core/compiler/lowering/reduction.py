@@ -13,12 +13,13 @@ from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.kernels.reduction.reduce import CumulativeSumKernel, ReduceKernel, Requantization
-from iree_core.compiler.kernels.reduction.selection import GROUPS_PER_RESULT, ArgExtremeKernel, TopKKernel
-from iree_core.compiler.lowering.lines import Extents, plan_columns, plan_lines, plan_long_rows
+from iree_core.compiler.kernels.reduction.selection import ArgExtremeKernel
+from iree_core.compiler.kernels.reduction.top_k import TopKKernel, scratch_bytes
+from iree_core.compiler.lowering.lines import Extents, plan_columns, plan_folds, plan_lines, plan_long_rows
 from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.reduction import QUANTIZED_TYPES, ArgExtreme, CumulativeSum, Reduce, TopK
-from iree_core.dtypes import BOOL, F16, F32, I32, I64, U8, U16, U32, DType
+from iree_core.dtypes import BOOL, F16, F32, I16, I32, I64, U8, U16, U32, DType
 
 _SEARCH_OPERATIONS, _TOP_K_STEPS = 16, 10  # For each element.
 
@@ -37,7 +38,7 @@ def lower_reduce(site: Site, node: Node, op: Reduce) -> bool:
     source, dtype = site.view(node.operands[0]), _storage(x.dtype)
     for extents in early_passes:
         partial = site.temporary(extents.outer * extents.inner * accumulator.itemsize)
-        walk = plan_lines(site.target, extents, accumulator, light=True)
+        walk = plan_folds(site.target, extents, _folded_type(op, dtype, accumulator))
         kernel = ReduceKernel(walk.lines, "sum" if op.kind == "mean" else op.kind, dtype, accumulator, accumulator)
         site.dispatch(kernel, walk.workgroups, reads={"source": source}, writes={"result": partial})
         source, dtype = partial, accumulator
@@ -45,7 +46,7 @@ def lower_reduce(site: Site, node: Node, op: Reduce) -> bool:
     requantization = None
     if x.dtype in QUANTIZED_TYPES and op.kind in ("sum", "mean"):
         requantization = Requantization(x.scale / result.scale, x.zero_point, result.zero_point)
-    walk = plan_lines(site.target, last_pass, accumulator, light=True)
+    walk = plan_folds(site.target, last_pass, _folded_type(op, dtype, accumulator))
     kernel = ReduceKernel(
         walk.lines,
         op.kind,
@@ -58,6 +59,10 @@ def lower_reduce(site: Site, node: Node, op: Reduce) -> bool:
     )
     site.dispatch(kernel, walk.workgroups, reads={"source": source}, writes={"result": node.output})
     return True
+
+
+def _folded_type(op: Reduce, source: DType, accumulator: DType) -> DType:
+    return I16 if op.kind in ("sum", "mean") and source.itemsize == 1 else accumulator
 
 
 def _storage(dtype: DType) -> DType:
@@ -139,13 +144,12 @@ def lower_top_k(site: Site, node: Node, op: TopK) -> bool:
         return False
     walk = plan_long_rows(site.target, Extents.of_rows(x.shape), site.target.lanes(I32))
     kernel = TopKKernel(walk.lines, op.count, x.dtype, node.outputs[1].dtype)
-    scratch = (op.count + 1) * I64.itemsize + (GROUPS_PER_RESULT * op.count + walk.lines.lanes) * I32.itemsize
     site.dispatch(
         kernel,
         walk.workgroups,
         reads={"source": x},
         writes=named("values positions", node.outputs),
-        scratch=scratch,
+        scratch=scratch_bytes(op.count, walk.lines.lanes),
         cost=Work(steps=x.size * _TOP_K_STEPS),
     )
     return True

@@ -36,6 +36,11 @@ def lower_resize(site: Site, node: Node, op: Resize, tail: Tail) -> bool:
     staged = sampling.staged_dtype(dtype)
     lanes = site.target.lanes(staged if tail.epilogue.is_flat else F32)
     row_pitch = dims.round_up(width * channels, site.target.lanes(staged)) + site.target.lanes(staged)
+    if sampling.blends:  # A staged row would serve a single row of the result.
+        is_direct = 2 * dims.estimate(source_height) >= 3 * dims.estimate(height) and dims.estimate(channels) >= lanes
+    else:
+        is_direct = tail.epilogue.is_identity and dims.estimate(channels) >= site.target.lanes(dtype)
+    row_pitch = 0 if is_direct else row_pitch
     table_pitch = dims.round_up(width, site.target.lanes(I32))
     rows = batch * height
     # Each band stages the rows at its edges anew, which a few rows of a larger result then share.
@@ -52,6 +57,7 @@ def lower_resize(site: Site, node: Node, op: Resize, tail: Tail) -> bool:
         row_pitch=Pushed(row_pitch),
         table_pitch=Pushed(table_pitch),
         epilogue=tail.epilogue,
+        is_direct=is_direct,
     )
     scratch = STAGED_ROWS * row_pitch * staged.itemsize + TAP_TABLES * table_pitch * I32.itemsize
     site.dispatch(

@@ -66,6 +66,22 @@ def layouts_after(views: Iterable[Node]) -> dict[Value, Layout] | None:
     return layouts
 
 
+def woven_axes(old: Shape, strides: Shape, new: Shape) -> list[list[tuple[Dim, Dim]]] | None:
+    """For each axis of a new shape, the extents and strides of the one or two old axes that it is made of.
+
+    The inner one of two is static.
+    """
+    rest = [(extent, stride) for extent, stride in zip(old, strides, strict=True) if extent != 1]
+    axes: list[list[tuple[Dim, Dim]]] = []
+    for extent in new:
+        counts = (count for count in range(3) if dims.product(size for size, _ in rest[:count]) == extent)
+        if (count := next(counts, None)) is None or (count == 2 and not isinstance(rest[1][0], int)):
+            return None
+        axes.append(rest[:count] or [(1, 0)])
+        del rest[:count]
+    return None if rest else axes
+
+
 def _regrouped(old: Shape, strides: Shape, new: Shape) -> Shape | None:
     """The strides under another shape, whose axes must not straddle a gap."""
     runs: list[tuple[Dim, Dim]] = []  # The extent and the stride of each evenly spaced group of axes.

@@ -180,3 +180,8 @@ class Broadcast(Op):
 @frozen
 class FusedCopy(Op):
     """The last of the node's parts, reading through the others: slices, transposes, broadcasts and reshapes."""
+
+
+@frozen
+class WovenCrop(Op):
+    """Its parts are views, a reshape that joins pairs of their axes, and a slice without steps."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Graph, Node, Value
 from iree_core.compiler.ops.core import Reshape
-from iree_core.compiler.ops.layouts import layouts_after
-from iree_core.compiler.ops.movement import Broadcast, Concat, FusedCopy, MirrorPad, Pad, Slice, Transpose
+from iree_core.compiler.ops.layouts import layouts_after, woven_axes
+from iree_core.compiler.ops.movement import Broadcast, Concat, FusedCopy, MirrorPad, Pad, Slice, Transpose, WovenCrop
 from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 
 _VIEWS = (Transpose, Slice, Broadcast, Reshape)
 _MOST_VIEWS = 8
+_MOST_WOVEN_AXES = 2  # Each one triples the number of boxes.
+_SHORTEST_RUN_BYTES = 16  # Shorter ones are woven faster by shuffles, which cannot crop.
 
 
 @rewrite(Transpose, Slice, Broadcast, Concat, Pad, MirrorPad)
@@ -23,6 +25,28 @@ def read_through_views(links: Links, node: Node) -> Node | None:
         return None
     parts = [*views, node]
     return fuse(FusedCopy(), Graph(nodes=parts).captures(), parts)
+
+
+@rewrite(Slice)
+def crop_while_weaving(links: Links, node: Node) -> Node | None:
+    """As after the blocks of a batch or of the channels have been woven into an image."""
+    op, reshape = node.op, links.producer(node.operands[0])
+    if not isinstance(op, Slice) or reshape is None or not isinstance(reshape.op, Reshape) or set(op.steps) != {1}:
+        return None
+    if not links.only_used_by(reshape.output, node) or any(dims.hint(dim) is None for dim in (*op.starts, *op.sizes)):
+        return None
+    x = reshape.operands[0]
+    views = _views_behind(links, x, reshape)
+    if not views or x.dtype != node.output.dtype or layouts_after([*views, reshape]) is not None:
+        return None
+    axes = woven_axes(x.shape, (layouts_after(views) or {})[x].strides, reshape.output.shape)
+    if axes is None or sum(len(factors) - 1 for factors in axes) > _MOST_WOVEN_AXES:
+        return None
+    run, stride = axes[-1][-1]
+    if stride != 1 or dims.estimate(run) * x.dtype.itemsize < _SHORTEST_RUN_BYTES:
+        return None
+    parts = [*views, reshape, node]
+    return fuse(WovenCrop(), Graph(nodes=parts).captures(), parts)
 
 
 def _views_behind(links: Links, value: Value, user: Node) -> list[Node]:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import copy_run, fill_run, nest, offset_of, share
+from iree_core.compiler.kernels.movement.transposes import Transposition, transpose
 from iree_core.compiler.ops.indexing import Overrun
 from iree_core.dtypes import I64, U8, DType, integer_type
 
 _Number = TypeVar("_Number", covariant=True)
-_WIDEST_TILE = 16
-GRANULE = 32
+GRANULE = 64
 """Workgroups divide an axis along which elements are adjacent in multiples of this."""
 
 
@@ -106,21 +106,25 @@ def _emit_move(k: Builder, move: Move, source: Pointer, target: Pointer) -> None
     inner = axes[-1]
     across = next((index for index, axis in enumerate(axes[:-1]) if _is(axis.source, 1)), None)
     is_run = _is(inner.target, 1) and (_is(inner.source, 0) or _is(inner.source, 1))
-    tile = 1 if is_run or across is None or not _is(inner.target, 1) else _tile(k, dtype, axes[across], inner)
     if move.shared_axis is not None:
         axis = axes[move.shared_axis]
         start, count = share(k, axis.extent, axis.granule)
         source, target = source + start * axis.source, target + start * axis.target
         axes[move.shared_axis] = Axis(count, axis.source, axis.target)
     inner = axes.pop()
-    rows = axes.pop(across) if across is not None and tile > 1 else None
+    rows = axes.pop(across) if across is not None and not is_run and _is(inner.target, 1) else None
+    further = _take_continuation(axes, rows, dtype) if rows else None
     with nest(k, [axis.extent for axis in axes]) as position:
         source += offset_of(position, [axis.source for axis in axes])
         target += offset_of(position, [axis.target for axis in axes])
         if rows is not None:
-            _transpose(k, source, target, rows, inner, tile)
+            count, jump = (
+                (rows.extent * further.extent, (rows.extent, further.target)) if further else (rows.extent, None)
+            )
+            transpose(k, Transposition(source, target, count, inner.extent, inner.source, rows.target, jump))
         elif not is_run:
-            _copy_one_by_one(k, source, target, [inner])
+            with k.loop(inner.extent) as index:
+                target.store(index * inner.target, source.load(index * inner.source))
         elif _is(inner.source, 1):
             copy_run(k, source, target, inner.extent)
         else:
@@ -128,29 +132,9 @@ def _emit_move(k: Builder, move: Move, source: Pointer, target: Pointer) -> None
                 fill_run(k, source.load(), target, inner.extent)
 
 
-def _tile(k: Builder, dtype: DType, *axes: Axis[Index]) -> int:
-    """The side of the squares that are transposed in registers."""
-    limit = min(_WIDEST_TILE, k.target.lanes(dtype), *(axis.extent for axis in axes if isinstance(axis.extent, int)))
-    return 1 << (max(limit, 1).bit_length() - 1)
-
-
-def _transpose(
-    k: Builder, source: Pointer, target: Pointer, rows: Axis[Index], columns: Axis[Index], tile: int
-) -> None:
-    """The last tile along each axis overlaps its neighbour."""
-    for has_room in k.branches(k.min(rows.extent, columns.extent) >= tile):
-        if not has_room:
-            _copy_one_by_one(k, source, target, [rows, columns])
-            continue
-        with k.loop(0, rows.extent, tile) as first_row, k.loop(0, columns.extent, tile) as first_column:
-            row, column = k.min(first_row, rows.extent - tile), k.min(first_column, columns.extent - tile)
-            block, image = source + (row + column * columns.source), target + (row * rows.target + column)
-            vectors = [block.load(index * columns.source, tile) for index in range(tile)]
-            for index, vector in enumerate(k.transpose(vectors)):
-                image.store(index * rows.target, vector)
-
-
-def _copy_one_by_one(k: Builder, source: Pointer, target: Pointer, axes: Sequence[Axis[Index]]) -> None:
-    with nest(k, [axis.extent for axis in axes]) as position:
-        element = source.load(offset_of(position, [axis.source for axis in axes]))
-        target.store(offset_of(position, [axis.target for axis in axes]), element)
+def _take_continuation(axes: list[Axis[Index]], rows: Axis[Index], dtype: DType) -> Axis[Index] | None:
+    """Removes the axis along which the source goes on after these rows, if they alone would fill tiles badly."""
+    extent = rows.extent
+    if not isinstance(extent, int) or extent * dtype.itemsize % LINE_BYTES == 0:
+        return None
+    return next((axes.pop(index) for index, axis in enumerate(axes) if _is(axis.source, extent)), None)

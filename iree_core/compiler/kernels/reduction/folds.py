@@ -27,8 +27,8 @@ def fold(line: Line, kind: str, term: StepValue, dtype: DType, *, skips_nans: bo
     beats, worst = (operator.gt, -math.inf) if kind == "max" else (operator.lt, math.inf)
 
     def better(best: Vector, new: Vector) -> Vector:
-        wins: Vector = beats(new, best)
-        return k.select(wins if skips_nans else wins | (new != new), new, best)
+        found: Vector = k.select(beats(new, best), new, best)
+        return found if skips_nans else k.select(new != new, new, found)
 
     return line.fold(term, better, k.constant(worst, dtype))
 

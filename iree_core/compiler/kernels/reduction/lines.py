@@ -11,6 +11,7 @@ A fold gives a *summary*, which broadcasts against the values of any step of its
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -18,12 +19,14 @@ from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
-from iree_core.dtypes import DType
+from iree_core.dtypes import I16, U16, DType
 
 Combine: TypeAlias = Callable[[Vector, Vector], Vector]
 StepValue: TypeAlias = Callable[["LineStep"], Vector]
 
 _BLOCK_STEPS = 1024
+_BYTE_STEPS = 256  # So many bytes add up within 16 bits.
+MOST_GROUPED_DEPTH = 512
 
 
 class LineStep:
@@ -65,6 +68,10 @@ class Line:
     def fold_in_blocks(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
         """For float sums, which stop growing once the total dwarfs each term."""
         return self.fold(term, combine, identity)
+
+    def sum_bytes(self, tensor: Pointer, dtype: DType) -> Vector:
+        """In that wider type."""
+        return self.fold(lambda step: step.load(tensor).astype(dtype), operator.add, self.k.constant(0, dtype))
 
     def load_summary(self, tensor: Pointer) -> Vector:
         return tensor.load(self.offset, self.lanes, self.live)
@@ -138,15 +145,78 @@ class _Row(Line):
         fold_range = functools.partial(self._fold_range, term, combine, identity)
         return _in_blocks(self.k, fold_range, combine, identity, self._depth, _BLOCK_STEPS * self._width)
 
+    def sum_bytes(self, tensor: Pointer, dtype: DType) -> Vector:
+        def fold_range(first: Index, count: Index) -> Vector:
+            return self._fold_lanes(*_short_sum(self.k, tensor), first, count).astype(dtype)
+
+        zeros = self.k.constant(0, dtype, self._width)
+        totals = _in_blocks(self.k, fold_range, operator.add, zeros, self._depth, _BYTE_STEPS * self._width)
+        return self.k.reduce(totals, operator.add)
+
     def _fold_range(self, term: StepValue, combine: Combine, identity: Vector, first: Index, count: Index) -> Vector:
-        k = self.k
-        total = k.variable(k.broadcast(identity, self._width))
+        return self.k.reduce(self._fold_lanes(term, combine, identity, first, count), combine)
+
+    def _fold_lanes(self, term: StepValue, combine: Combine, identity: Vector, first: Index, count: Index) -> Vector:
+        total = self.k.variable(self.k.broadcast(identity, self._width))
         for step in self._steps(first, count):
-            value = term(step)
-            if isinstance(step.live, Vector) or step.live < step.lanes:
-                value = k.select(k.lane_mask(step.lanes, step.live), value, identity)
-            total.value = combine(total.value, value)
-        return k.reduce(total.value, combine)
+            total.value = combine(total.value, _live_terms(step, term, identity))
+        return total.value
+
+
+def _live_terms(step: LineStep, term: StepValue, identity: Vector) -> Vector:
+    if isinstance(step.live, Vector) or step.live < step.lanes:
+        return step.k.select(step.k.lane_mask(step.lanes, step.live), term(step), identity)
+    return term(step)
+
+
+def _short_sum(k: Builder, tensor: Pointer) -> tuple[StepValue, Combine, Vector]:
+    dtype = I16 if tensor.dtype.kind == "i" else U16
+    return lambda step: step.load(tensor).astype(dtype), operator.add, k.constant(0, dtype)
+
+
+@frozen
+class GroupedRows(Lines):
+    """Like `LongRows`, for folds alone. So many rows go `together`, and share the folding of their lanes."""
+
+    together: int
+
+    def walk(self, k: Builder) -> Iterator[Line]:
+        start, count = self.own_range(k)
+        with k.loop(start, start + count, self.together) as first:
+            yield _Group(k, first, start + count - first, self)
+
+
+class _GroupStep(_RowStep):
+    def load(self, tensor: Pointer) -> Vector:
+        self.fetch_next_line(tensor)  # That of the next group. No CPU foresees several such short runs.
+        return super().load(tensor)
+
+
+class _Group(Line):
+    """Past the last row, that one repeats."""
+
+    def __init__(self, k: Builder, row: Index, live: Index, lines: GroupedRows) -> None:
+        super().__init__(k, row, lines.together, live)
+        self._depth, self._width = k.extent(lines.depth), lines.lanes
+
+    def fold(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
+        return self.k.reduce_each(self._fold_lanes(term, combine, identity), combine)
+
+    def sum_bytes(self, tensor: Pointer, dtype: DType) -> Vector:
+        k, shorts = self.k, self._fold_lanes(*_short_sum(self.k, tensor))
+        lanes = min(self._width, k.target.lanes(dtype))
+        return k.reduce_each([k.reduce(row.astype(dtype), operator.add, lanes) for row in shorts], operator.add)
+
+    def _fold_lanes(self, term: StepValue, combine: Combine, identity: Vector) -> list[Vector]:
+        k = self.k
+        starts = [k.opaque((self.offset + k.min(self.live - 1, row)) * self._depth) for row in range(self.lanes)]
+        totals = [k.variable(k.broadcast(identity, self._width)) for _ in starts]
+        for position, live in k.chunks(self._depth, self._width):
+            for start, total in zip(starts, totals, strict=True):
+                step = _GroupStep(k, start + position, position, self._width, live)
+                step.depth = self._depth * self.lanes
+                total.value = combine(total.value, _live_terms(step, term, identity))
+        return [total.value for total in totals]
 
 
 @frozen
@@ -209,6 +279,7 @@ class _BlockStep(LineStep):
 class Columns(Lines):
     """Vectors run along the inner axis. Each workgroup along axis 1 takes `width` columns.
 
+    The last of `whole_vectors` overlaps its neighbour, so the result must not take the place of the operand.
     A fold keeps `ways` partial results, which hides the latency of combining narrow vectors.
     """
 
@@ -231,7 +302,7 @@ class Columns(Lines):
             return
         first = k.workgroup(1) * k.extent(self.width)
         with k.loop(first, k.min(first + k.extent(self.width), k.extent(self.inner)), self.lanes) as column:
-            yield column, self.lanes
+            yield k.min(column, k.extent(self.inner) - self.lanes), self.lanes
 
 
 class Column(Line):
@@ -254,6 +325,13 @@ class Column(Line):
         fold_range = functools.partial(self._fold_range, term, combine, identity)
         start = self.k.broadcast(identity, self.lanes)
         return _in_blocks(self.k, fold_range, combine, start, self.depth, _BLOCK_STEPS * self._ways)
+
+    def sum_bytes(self, tensor: Pointer, dtype: DType) -> Vector:
+        def fold_range(first: Index, count: Index) -> Vector:
+            return self._fold_range(*_short_sum(self.k, tensor), first, count).astype(dtype)
+
+        zeros = self.k.constant(0, dtype, self.lanes)
+        return _in_blocks(self.k, fold_range, operator.add, zeros, self.depth, _BYTE_STEPS)
 
     def _fold_range(self, term: StepValue, combine: Combine, identity: Vector, first: Index, count: Index) -> Vector:
         k = self.k

@@ -42,7 +42,10 @@ class ReduceKernel(Kernel):
             if kind == "sum" and self.source == self.result == I64:
                 line.store_summary(out, self._sum_in_halves(k, line, x))
                 continue
-            total = fold(line, kind, lambda step: step.load(x).astype(self.accumulator), self.accumulator)
+            if kind == "sum" and self.source.itemsize == 1:
+                total = line.sum_bytes(x, self.accumulator)
+            else:
+                total = fold(line, kind, lambda step: step.load(x).astype(self.accumulator), self.accumulator)
             line.store_summary(out, self._finish(k, total).astype(self.result))
 
     def _finish(self, k: Builder, total: Vector) -> Vector:

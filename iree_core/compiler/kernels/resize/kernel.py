@@ -11,6 +11,7 @@ from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.compiler.kernels.movement.runs import copy_run
 from iree_core.compiler.kernels.resize.sampling import Sampling, Taps
 from iree_core.dtypes import F32, I32, I64, DType
 
@@ -37,6 +38,7 @@ class ResizeKernel(Kernel):
     row_pitch: Extent
     table_pitch: Extent
     epilogue: Epilogue
+    is_direct: bool = False  # Nothing is staged. Without blending, there is no epilogue either.
 
     def emit(self, k: Builder) -> None:
         staged, pitch = k.scratch(self.sampling.staged_dtype(self.dtype)), k.extent(self.row_pitch)
@@ -50,10 +52,13 @@ class ResizeKernel(Kernel):
             image, y = divmod(k.value(row), height)
             taps = self.sampling.taps(k, *(k.value(n).astype(I32) for n in (y, source_height, height)))
             top, bottom = (image * source_height + tap.astype(I64) for tap in (taps.low, taps.high))
-            with k.loop(top, bottom + 1) as needed, k.if_(held.load(needed & 1) != needed):
-                held.store(needed & 1, k.value(needed))
-                self._stage(k, needed, tables, staged + (needed & 1) * pitch)
-            self._finish(k, row, staged + (top & 1) * pitch, staged + (bottom & 1) * pitch, taps.weight)
+            if self.is_direct:
+                self._sample_directly(k, row, (top, bottom), taps.weight, tables)
+            else:
+                with k.loop(top, bottom + 1) as needed, k.if_(held.load(needed & 1) != needed):
+                    held.store(needed & 1, k.value(needed))
+                    self._stage(k, needed, tables, staged + (needed & 1) * pitch)
+                self._finish(k, row, staged + (top & 1) * pitch, staged + (bottom & 1) * pitch, taps.weight)
 
     def _tabulate_columns(self, k: Builder, memory: Pointer) -> list[Pointer]:
         lows, highs, weights = (memory + table * k.extent(self.table_pitch) for table in range(TAP_TABLES))
@@ -69,6 +74,22 @@ class ResizeKernel(Kernel):
                 highs.store(column, taps.high * channels)
                 weights.store(column, taps.weight)
         return [lows, highs, weights]
+
+    def _sample_directly(
+        self, k: Builder, row: Index, source_rows: tuple[Index, Index], weight: Vector, tables: list[Pointer]
+    ) -> None:
+        channels, width, lanes = k.extent(self.channels), k.extent(self.size[1]), self.pixel_lanes
+        x, pitch = k.binding("source", self.dtype), k.extent(self.source_size[1]) * channels
+        lines, out = [x + source_row * pitch for source_row in source_rows], self.epilogue.bind(k, channels).hoisted()
+        with k.loop(width) as column:
+            low, high, share = (table.load(column) for table in tables)
+            if not self.sampling.blends:
+                copy_run(k, lines[0] + low, out.result.view(self.dtype) + (row * width + column) * channels, channels)
+                return
+            for channel, live in k.chunks(channels, lanes):
+                pairs = ([(line + tap).load(channel, lanes, live) for tap in (low, high)] for line in lines)
+                top, bottom = (self.sampling.across(k, left, right, k.broadcast(share, lanes)) for left, right in pairs)
+                out.store(self.sampling.down(k, top, bottom, weight), row * width + column, channel, live)
 
     def _stage(self, k: Builder, source_row: Index, tables: list[Pointer], staged: Pointer) -> None:
         channels, lanes = k.extent(self.channels), self.pixel_lanes

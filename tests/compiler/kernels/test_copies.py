@@ -1,0 +1,60 @@
+"""Copies at sizes that straddle their tiles, bands and blocks, on each target."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from iree_core.compiler.machine.target import Target
+from tests.support.builder import Const, single_op
+from tests.support.contractions import runnable_targets
+from tests.support.differential import BUILTIN, check
+from tests.support.movement import ints, noise
+
+targets = pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
+
+
+def same(name, inputs, *more_feeds, target=None, **options):
+    data, feeds = single_op(name, inputs, inputs[0].dtype, **options)
+    return check(data, feeds, *more_feeds, reference_oracle=None, oracle=BUILTIN, rtol=0, atol=0, target=target)
+
+
+@targets
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
+@pytest.mark.parametrize("shape", [(64, 1, 64), (257, 1, 65), (1024, 1, 17), (31, 1, 300), (70, 23, 3), (33, 5, 21)])
+def test_transpose(shape, dtype, target):
+    same("TRANSPOSE", [noise(shape, dtype), Const([2, 1, 0])], target=target)
+
+
+@targets
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_one_transpose_serves_matrices_that_are_smaller_than_its_tiles(dtype, target):
+    first, *others = (noise(shape, dtype) for shape in [(64, 64), (63, 300), (300, 16), (15, 99), (521, 130), (0, 3)])
+    same("TRANSPOSE", [first, Const([1, 0])], *([x] for x in others), target=target)
+
+
+@targets
+@pytest.mark.parametrize(("block", "channels"), [(3, 1), (3, 3), (4, 3)])
+def test_bytes_are_woven_by_shuffles(block, channels, target):
+    same("DEPTH_TO_SPACE", [noise((1, 3, 67, channels * block**2), "int8")], block_size=block, target=target)
+    same("SPACE_TO_DEPTH", [noise((1, 2 * block, 67 * block, channels), "int8")], block_size=block, target=target)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_blocks_are_cropped_as_they_are_woven(seed):
+    rng = np.random.default_rng(seed)
+    blocks = rng.integers(2, 5, 2)
+    crops = rng.integers(0, 6, (2, 2)) + np.array([[0, 1], [0, 0]])
+    least = crops.sum(axis=1) // blocks + 1
+    counts = [least + rng.integers(1, 4, 2), least, least + 7][: 1 + 2 * (seed % 2)]
+    first, *others = (noise((2 * blocks.prod(), *count, 8)) for count in counts)
+    model = same(
+        "BATCH_TO_SPACE_ND", [first, Const(blocks.astype("int32")), Const(crops.astype("int32"))], *zip(others)
+    )
+    assert "WovenCrop" in model.ops
+
+
+def test_long_runs_on_a_cpu_that_copies_strings():
+    target = dataclasses.replace(Target.host(), cpu="znver5") if Target.host().is_x86 else None
+    first, *others = ([noise((4, length)), ints(3, 0, 3)] for length in (511, 512, 513, 3000))
+    same("GATHER", first, *others, axis=0, target=target)
