@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
@@ -21,7 +22,21 @@ DEFAULT_LIMIT = 8 << 30
 MODEL, MODULE, WEIGHTS = ".model", ".tfsm", ".weights"
 _PREFIX = "shim-"
 
+_MOST_LISTED_AFRESH = 256
+_SECONDS_PER_LISTED_FILE = 1e-4  # Some twenty times what it takes to list a file and ask for its size.
+
 _warned_of: set[str] = set()
+_listings: dict[str, _Listing] = {}
+
+
+class _Listing(NamedTuple):
+    """A large folder's entries, with the statuses that have been asked for. It knows this process's own changes.
+
+    Listing it for each of a thousand signatures would take longer than compiling them.
+    """
+
+    statuses: dict[str, os.stat_result | None]
+    expiry: float
 
 
 class CacheInfo(NamedTuple):
@@ -51,7 +66,7 @@ def info() -> CacheInfo:
     sizes, problem = [], None
     try:
         with contextlib.suppress(FileNotFoundError), _trusted_folder() as cache:
-            sizes = [status.st_size for _, status in _entries(cache)]
+            sizes = [status.st_size for _, status in _entries(cache, afresh=True)]
         _check_writable(serves_anyway=bool(sizes))
     except OSError as error:
         problem = _reason(error)
@@ -64,7 +79,7 @@ def clear() -> int:
         from iree_core.system.locks import sweep
     with contextlib.suppress(FileNotFoundError), _trusted_folder() as cache:
         sweep(cache)
-        return sum(cache.remove(name) for name, _ in _entries(cache))
+        return sum(_remove(cache, name) for name, _ in _entries(cache, afresh=True))
     return 0
 
 
@@ -85,8 +100,8 @@ def entry_size(name: str) -> int | None:
 def entry_names(start: str, end: str) -> list[str]:
     """The names that start and end so, the most recently used first."""
     with contextlib.suppress(OSError), _trusted_folder() as cache:
-        found = sorted(_entries(cache, start), key=lambda entry: (-entry[1].st_mtime_ns, entry[0]))
-        return [name.removeprefix(_PREFIX) for name, _ in found if name.endswith(end)]
+        found = sorted(_entries(cache, start, end), key=lambda entry: (-entry[1].st_mtime_ns, entry[0]))
+        return [name.removeprefix(_PREFIX) for name, _ in found]
     return []
 
 
@@ -109,6 +124,7 @@ def write_entry(
                 if draft.stream.tell() <= limit():
                     with _unless_in_use(name):
                         draft.publish(_PREFIX + name, waits=False)
+                    _listing(cache)[_PREFIX + name] = None
             _evict(cache, _model_of(name))
     except OSError as error:
         _warn_once(_reason(error))
@@ -186,13 +202,22 @@ def _warn_once(reason: str) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
-def _entries(cache: Folder, start: str = "") -> list[tuple[str, os.stat_result]]:
-    entries = []
-    for name in cache.names():
-        if name.startswith(_PREFIX + start) and name.endswith((MODEL, MODULE, WEIGHTS)):
-            with contextlib.suppress(FileNotFoundError, PermissionError):  # Another process may be evicting too.
-                entries.append((name, cache.status(name)))
-    return entries
+def _listing(cache: Folder, afresh: bool = False) -> dict[str, os.stat_result | None]:
+    listing, now = _listings.get(cache.path), time.monotonic()
+    if afresh or listing is None or listing.expiry <= now:
+        names = [name for name in cache.names() if name.startswith(_PREFIX) and name.endswith((MODEL, MODULE, WEIGHTS))]
+        seconds = len(names) * _SECONDS_PER_LISTED_FILE if len(names) > _MOST_LISTED_AFRESH else 0
+        listing = _listings[cache.path] = _Listing(dict.fromkeys(names), now + seconds)
+    return listing.statuses
+
+
+def _entries(cache: Folder, start: str = "", end: str = "", afresh: bool = False) -> list[tuple[str, os.stat_result]]:
+    statuses, start = _listing(cache, afresh), _PREFIX + start
+    found = {name: status for name, status in statuses.copy().items() if name.startswith(start) and name.endswith(end)}
+    for name in [name for name, status in found.items() if status is None]:
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # Another process may be evicting too.
+            found[name] = statuses[name] = cache.status(name)
+    return [(name, status) for name, status in found.items() if status]
 
 
 def _model_of(name: str) -> str:
@@ -213,9 +238,17 @@ def _evict(cache: Folder, model: str) -> None:
         is_other = _model_of(name) != model
         return is_other, not is_other and name.endswith(MODEL), -status.st_mtime_ns
 
-    room = limit()
-    for name, status in sorted(_entries(cache), key=rank):
+    room, entries = limit(), _entries(cache)
+    if sum([status.st_size for _, status in entries]) <= room:
+        return
+    for name, status in sorted(entries, key=rank):
         if status.st_size <= room:
             room -= status.st_size
         else:
-            cache.remove(name)
+            _remove(cache, name)
+
+
+def _remove(cache: Folder, name: str) -> bool:
+    if listing := _listings.get(cache.path):
+        listing.statuses.pop(name, None)
+    return cache.remove(name)

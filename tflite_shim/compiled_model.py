@@ -157,12 +157,12 @@ class CompiledModel:
 
     def create_input_buffer_by_name(self, signature_key: str, input_name: str) -> TensorBuffer:
         ports = self._by_key(signature_key)
-        port = _named(ports.inputs, input_name, "Input")
+        port = ports.inputs[_index_of(ports.input_indices, input_name, "Input")]
         return TensorBuffer(port.new_loan(ports.calls.input_shape(port)))
 
     def create_output_buffer_by_name(self, signature_key: str, output_name: str) -> TensorBuffer:
         ports = self._by_key(signature_key)
-        port = _named(ports.outputs, output_name, "Output")
+        port = ports.outputs[_index_of(ports.output_indices, output_name, "Output")]
         with self._lock:
             return TensorBuffer(port.new_loan(ports.calls.output_shape(port)))
 
@@ -191,10 +191,9 @@ class CompiledModel:
     ) -> None:
         if (signature_index := self.get_signature_index(signature_key)) < 0:
             raise ValueError(f"Unknown signature: {signature_key}")
-        names = [port.name for port in self._by_key(signature_key).inputs]
-        if input_name not in names:
+        if (input_index := self._by_key(signature_key).input_indices.get(input_name)) is None:
             raise ValueError(f"Unknown input '{input_name}' for signature '{signature_key}'")
-        self.resize_input_tensor(names.index(input_name), dims, signature_index, strict)
+        self.resize_input_tensor(input_index, dims, signature_index, strict)
 
     def run_by_name(
         self, signature_key: str, input_map: Mapping[str, TensorBuffer], output_map: Mapping[str, TensorBuffer]
@@ -256,11 +255,10 @@ def _item(items: Sequence[_T], index: int, kind: str) -> _T:
     return items[index]
 
 
-def _named(ports: Sequence[Port], name: str, kind: str) -> Port:
-    for port in ports:
-        if port.name == name:
-            return port
-    raise RuntimeError(f"{kind} tensor not found: {name!r} is not among {[port.name for port in ports]}.")
+def _index_of(indices: dict[str, int], name: str, kind: str) -> int:
+    if name not in indices:
+        raise RuntimeError(f"{kind} tensor not found: {name!r} is not among {sorted(indices)}.")
+    return indices[name]
 
 
 def _arithmetic(options: CpuOptions) -> Arithmetic:

@@ -57,6 +57,8 @@ class FunctionBuilder:
         self.attributes: dict[str, str] = {}
         self._strings = strings
         self._registers: list[Register] = []
+        self._temporaries: list[list[Register]] = []
+        self._spare: dict[Type, list[Register]] = {type_: [] for type_ in Type}
         self._body: list[Instruction] = []
         self._branches: dict[int, Label] = {}
         self._last_if: Label | None = None
@@ -65,8 +67,24 @@ class FunctionBuilder:
 
     def register(self, type_: Type) -> Register:
         """A new register, which is zero or null when the function starts."""
-        self._registers.append(Register(type_, len(self._registers)))
-        return self._registers[-1]
+        if self._temporaries and self._spare[type_]:
+            register = self._spare[type_].pop()
+        else:
+            self._registers.append(register := Register(type_, len(self._registers)))
+        if self._temporaries:
+            self._temporaries[-1].append(register)
+        return register
+
+    @contextmanager
+    def temporaries(self) -> Iterator[None]:
+        """Registers that are made within it start with any value, and are not used after it.
+
+        They are made again for the next. A call costs time for each register, also those of branches it does not take.
+        """
+        self._temporaries.append([])
+        yield
+        for register in self._temporaries.pop():
+            self._spare[register.type].append(register)
 
     def variable(self, type_: Type, initial: Argument) -> Register:
         """A new register that is set here."""

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from iree_core.hal.cpu import host_architecture
+from iree_core.system.files import Folder
 from tests.support import api_models as models
 from tests.support.api_models import run, sample
 from tflite_shim import Interpreter, OpResolverType, cache
@@ -229,3 +230,18 @@ def test_processes_that_start_together_compile_once(cache_folder, path):
     children = [subprocess.Popen([sys.executable, "-c", source, path], stdout=subprocess.PIPE) for _ in range(3)]
     assert sorted(child.communicate()[0].strip() for child in children) == [b"False", b"False", b"True"]
     assert not list(cache_folder.glob(".*"))
+
+
+def test_a_large_folder_is_not_listed_for_each_entry_and_still_keeps_its_limit(cache_folder, monkeypatch):
+    listings, names = [], Folder.names
+    monkeypatch.setattr(Folder, "names", lambda folder: listings.append(folder) or names(folder))
+    monkeypatch.setattr(cache, "_MOST_LISTED_AFRESH", 4)
+    monkeypatch.setattr(cache, "_SECONDS_PER_LISTED_FILE", 1000)
+    monkeypatch.setenv("TFLITE_SHIM_CACHE_BYTES", "200")
+    for number in range(60):
+        listings.clear()
+        cache.write_entry(name := f"{number:02}{cache.MODULE}", lambda stream: stream.write(bytes(10)))
+        assert name in cache.entry_names("", cache.MODULE)
+    assert not listings
+    assert sorted(cache.entry_names("", "")) == sorted(path.name[5:] for path in cache_folder.glob("shim-*.tfsm"))
+    assert cache.info().size == 200

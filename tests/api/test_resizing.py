@@ -183,7 +183,7 @@ def test_a_stateful_model_is_not_batched(load):
 def test_only_the_need_for_static_shapes_is_answered_by_compiling_for_them(cache_folder, monkeypatch, load):
     interpreter, import_variant = load(models.dense()), compilation.import_variant
 
-    def failing_if_symbolic(model, entry, shapes, dynamic):
+    def failing_if_symbolic(model, entry, shapes, dynamic, survey):
         if any(dynamic):
             raise error
         return import_variant(model, entry, shapes, dynamic)
@@ -262,3 +262,14 @@ def test_what_no_size_would_mend_is_refused_at_once(load):
     b.output(b.op("ADD", [b.input((1, 2), signature=(-1, 2)), b.constant(sample(3))], b.tensor((1, 3))))
     with pytest.raises(RuntimeError, match="not broadcastable"):
         load(b.build())
+
+
+def test_setting_one_input_s_shape_costs_the_same_among_any_number(compiled, load):
+    """A call of a VM function takes time for each of its registers."""
+    counts = []
+    for inputs in (8, 128):
+        b = ModelBuilder()
+        b.output(*[b.op("NEG", [b.input((1,), signature=(-1,))], b.tensor((1,))) for _ in range(inputs)])
+        module = load(b.build())._interpreter.main.plan.variant.code.module
+        counts.append(sum(len(each.registers) for each in module.functions if each.name.endswith("put_shape")))
+    assert counts[1] < 2 * counts[0]

@@ -87,9 +87,10 @@ def _planned(interpreter: Interpreter, main: Ports) -> tuple[Module, list[Any], 
 def _unsupported(model: Model) -> list[str]:
     from tflite_shim.importer.entry import unsupported_operators
     from tflite_shim.importer.registry import converters_for
+    from tflite_shim.importer.survey import Survey
 
     roots = {0, *(signature.subgraph for signature in model.signatures)}
-    known = converters_for(model)
+    known = converters_for(Survey(model).kinds)
     return sorted({each.name for root in roots for each in unsupported_operators(model, root, known)})
 
 

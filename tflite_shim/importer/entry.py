@@ -23,6 +23,7 @@ from tflite_shim.importer.calls import inlined_size, reachable_operators
 from tflite_shim.importer.registry import Converter, converters_for
 from tflite_shim.importer.resources import VariableIsResized
 from tflite_shim.importer.scope import EntryScope, Scope
+from tflite_shim.importer.survey import Survey
 from tflite_shim.importer.tensors import constant_of, element_of
 
 _MOST_SEPARATE_SYMBOLS = 16
@@ -51,16 +52,19 @@ class Request(NamedTuple):
 
 
 @progress.stage("reading operators")
-def import_entry(model: Model, request: Request, extra: Mapping[str, Converter] | None = None) -> EntryPoint:
+def import_entry(
+    model: Model, request: Request, extra: Mapping[str, Converter] | None = None, survey: Survey | None = None
+) -> EntryPoint:
     """`extra` holds converters for custom operators beyond the built-in ones."""
-    known = converters_for(model, extra)
+    survey = survey or Survey(model)
+    known = converters_for(survey.kinds, extra)
     _refuse_unsupported(model, request.subgraph, known)
     if inlined_size(model, request.subgraph) > limits.MAX_NODES:
         raise CompileError(f"The model has more than {limits.MAX_NODES} nodes, counting a subgraph once for each call.")
     resized_variables: set[str] = set()
     while True:
         try:
-            return _import(EntryScope(model, known, resized_variables), request)
+            return _import(EntryScope(model, known, survey.resources, resized_variables), request)
         except VariableIsResized as found:
             resized_variables.update(found.args)
 

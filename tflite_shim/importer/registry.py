@@ -11,7 +11,7 @@ from iree_core.compiler.registry import load_package
 from tflite_shim.importer import operators
 
 if TYPE_CHECKING:
-    from tflite_shim.file.records import Model
+    from tflite_shim.file.records import Operator
     from tflite_shim.importer.conversion import Conversion
 
 Convert = Callable[["Conversion"], "Value | Sequence[Value]"]
@@ -53,11 +53,10 @@ def converters() -> Mapping[str, Converter]:
     return _CONVERTERS
 
 
-def converters_for(model: Model, extra: Mapping[str, Converter] | None = None) -> dict[str, Converter]:
-    """Of the model's operators. The `extra` ones win."""
-    used = {(each.name, each.is_custom): each for subgraph in model.subgraphs for each in subgraph.operators}
-    known = {name: converter_of(name) for name, _ in used if name in operators.MODULES} | dict(extra or {})
-    if missing := [each for each in used.values() if each.is_custom and each.name not in known]:
+def converters_for(used: Sequence[Operator], extra: Mapping[str, Converter] | None = None) -> dict[str, Converter]:
+    """The `extra` ones win."""
+    known = {each.name: converter_of(each.name) for each in used if each.name in operators.MODULES} | dict(extra or {})
+    if missing := [each for each in used if each.is_custom and each.name not in known]:
         from tflite_shim.importer.flex import load_converters
 
         known |= load_converters(missing)

@@ -39,6 +39,7 @@ class EntryScope:
 
     model: Model
     converters: Mapping[str, Converter]
+    resources: Resources
     resized_variables: Container[str] = ()
     builder: GraphBuilder = field(default_factory=GraphBuilder)
     constants: dict[tuple[int, int], Value | None] = field(default_factory=dict)
@@ -50,7 +51,7 @@ class EntryScope:
     _state_tensors: dict[int, set[int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.ranks, self.resources = Ranks(self.builder), Resources(self.model)
+        self.ranks = Ranks(self.builder)
 
     def state_tensors(self, subgraph: int) -> set[int]:
         if subgraph not in self._state_tensors:

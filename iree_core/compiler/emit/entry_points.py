@@ -188,10 +188,10 @@ def _cases(f: FunctionBuilder, position: Register, numbers: range) -> Iterator[i
     """Emits a binary search for `position`. What the caller emits for a number is followed by a return."""
     if len(numbers) > 1:
         middle = len(numbers) // 2
-        with f.if_(f.emit("lt", position, numbers[middle])):
+        with f.temporaries(), f.if_(f.emit("lt", position, numbers[middle])):
             yield from _cases(f, position, numbers[:middle])
         yield from _cases(f, position, numbers[middle:])
     elif numbers:
-        with f.if_(f.emit("eq", position, numbers[0])):
+        with f.temporaries(), f.if_(f.emit("eq", position, numbers[0])):
             yield numbers[0]
             f.return_()

@@ -12,23 +12,25 @@ from tflite_shim.api.python_operators import registered
 from tflite_shim.file.records import Model
 from tflite_shim.importer.entry import Request, import_entry
 from tflite_shim.importer.python_operators import python_converters, shape_rule_results
-from tflite_shim.runtime.loading import interface
+from tflite_shim.importer.survey import Survey
 from tflite_shim.runtime.loading.arithmetic import HALF, Arithmetic
 from tflite_shim.runtime.loading.interface import Axes, Entry, Shape, Shapes
 
-__all__ = ["compile_variant", "import_or_refuse", "import_variant", "infer_shapes", "shape_rule_results"]
+__all__ = ["Survey", "compile_variant", "import_or_refuse", "import_variant", "infer_shapes", "shape_rule_results"]
 
 
-def import_variant(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes | None = None) -> EntryPoint:
-    outputs = tuple(info.number for info in entry.outputs)
-    extra = python_converters(registered(interface.custom_operators(model)))
-    return import_entry(model, Request(entry.name, entry.subgraph, shapes, dynamic, outputs), extra)
+def import_variant(
+    model: Model, entry: Entry, shapes: Shapes, dynamic: Axes | None = None, survey: Survey | None = None
+) -> EntryPoint:
+    outputs, survey = tuple(info.number for info in entry.outputs), survey or Survey(model)
+    extra = python_converters(registered(each.name for each in survey.kinds if each.is_custom))
+    return import_entry(model, Request(entry.name, entry.subgraph, shapes, dynamic, outputs), extra, survey)
 
 
-def import_or_refuse(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes) -> EntryPoint:
+def import_or_refuse(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes, survey: Survey) -> EntryPoint:
     """For shapes that the model refuses, an entry point that refuses them too, and can be cached."""
     try:
-        return import_variant(model, entry, shapes, dynamic)
+        return import_variant(model, entry, shapes, dynamic, survey)
     except RefusedShapes as error:
         return error.refusal
 

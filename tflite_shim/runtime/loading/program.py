@@ -27,10 +27,11 @@ from tflite_shim.runtime.loading.arithmetic import FULL, HALF, Arithmetic, allow
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
 from tflite_shim.runtime.loading.keys import build_key, key, still_builds, was_upgraded
 from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, read_aligned
-from tflite_shim.runtime.loading.weights import Pack, PackWriter, open_pack
+from tflite_shim.runtime.loading.weights import Pack, PackIndex, PackWriter, open_pack
 
 if TYPE_CHECKING:
     from tflite_shim.file.records import Model
+    from tflite_shim.importer.survey import Survey
 
 PORTABLE_ATTRIBUTE = "tfl.portable"
 _NAME_ATTRIBUTE, _PACKS_ATTRIBUTE, _ALLOWS_HALF_ATTRIBUTE = "tfl.cache_key", "tfl.weights", "tfl.allows_half"
@@ -97,9 +98,10 @@ class ModelProgram(Program):
     def __init__(self, file: ModelFile, arithmetic: Arithmetic, *, uses_cache: bool = True) -> None:
         self.file, self._uses_cache = file, uses_cache
         self._model: Model | None = None
+        self._survey: Survey | None = None
         self._build = build_key()
         self._prefix = f"{file.digest}-{self._build}"
-        name = self._prefix + cache.MODULE
+        self._packs, name = PackIndex(self._prefix, file), self._prefix + cache.MODULE
         description = self._load(name) or self._describe(name)
         self.interface = interface.decode(description.attributes[interface.ATTRIBUTE])
         self.precision = arithmetic.settled(_ALLOWS_HALF_ATTRIBUTE in description.attributes, host_features())
@@ -146,17 +148,20 @@ class ModelProgram(Program):
                 self.file.release_pages()
 
     def compile(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> Code:
+        name, is_static = self._name(entry, shapes, dynamic), not any(dynamic)
+        if not registered(self.interface.custom_operators) and (code := self._load_code(entry, name, is_static)):
+            return code  # `stored` does not try every entry, nor see at once all that other processes write.
         room.for_compiler(with_llvm=not self._arithmetic.reference)
         from tflite_shim.runtime.loading import compilation
 
-        imported, is_static = compilation.import_or_refuse(self.model, entry, shapes, dynamic), not any(dynamic)
-        name = self._name(entry, shapes, dynamic)
+        self._survey = self._survey or compilation.Survey(self.model)
+        imported = compilation.import_or_refuse(self.model, entry, shapes, dynamic, self._survey)
         if registered(self.interface.custom_operators):
             # A function cannot be hashed reliably, so what the user's shape rules answered enters the name.
             name = f"{self._prefix}-{key(name, compilation.shape_rule_results(imported))}{cache.MODULE}"
             if code := self._load_code(entry, name, is_static):
                 return code
-        weights = PackWriter(self._prefix, self.file)
+        weights = PackWriter(self._packs)
         module = compilation.compile_variant(imported, self._arithmetic, weights)
         packs = weights.finish(self._keep)
         module.attributes = {**module.attributes, _PACKS_ATTRIBUTE: " ".join(pack.name for pack in packs)}

@@ -55,14 +55,37 @@ def open_pack(name: str, model: ModelFile) -> Pack | None:
     return pack
 
 
-class PackWriter:
-    """The weight store of one compilation. The names of a model's packs start with `prefix`."""
+class PackIndex:
+    """Which of a model's packs holds each constant. Their names start with `prefix`."""
 
     def __init__(self, prefix: str, model: ModelFile) -> None:
-        names = dict.fromkeys([*(name for name in list(_open_packs) if name.startswith(prefix))])
-        names |= dict.fromkeys(cache.entry_names(prefix, cache.WEIGHTS))
-        self._prefix, self._model, self._model_pack = prefix, model, Pack(_MODEL, model.content())
-        self._existing = [pack for name in names if (pack := open_pack(name, model))]
+        self.prefix, self.model = prefix, model
+        self._names: set[str] = set()
+        self._holders: dict[bytes, list[str]] = {}
+
+    def refresh(self) -> list[Pack]:
+        """Takes in the packs that are new, and gives them."""
+        opened = []
+        for name in [*_open_packs, *cache.entry_names(self.prefix, cache.WEIGHTS)]:
+            if name not in self._names and name.startswith(self.prefix) and (pack := open_pack(name, self.model)):
+                for key in pack.offsets:
+                    self._holders.setdefault(key, []).append(name)
+                self._names.add(name)
+                opened.append(pack)
+        return opened
+
+    def holder(self, key: bytes) -> Pack | None:
+        """A pack may have left the cache since."""
+        return next(filter(None, (open_pack(name, self.model) for name in self._holders.get(key, ()))), None)
+
+
+class PackWriter:
+    """The weight store of one compilation."""
+
+    def __init__(self, index: PackIndex) -> None:
+        self._opened = index.refresh()  # Or each would be read and checked again.
+        self._index, self._prefix, self._model = index, index.prefix, index.model
+        self._model_pack = Pack(_MODEL, index.model.content())
         self._numbers: dict[Pack | None, int] = {}  # None is the new pack.
         self._new: list[tuple[int, Contents]] = []
         self._new_size = 0
@@ -70,7 +93,7 @@ class PackWriter:
     def place(self, contents: Contents) -> tuple[int, int]:
         if (offset := self._offset_in_model(contents)) is not None:
             return self._numbers.setdefault(self._model_pack, len(self._numbers)), offset
-        pack = next((pack for pack in self._existing if contents.key in pack.offsets), None)
+        pack = self._index.holder(contents.key)
         offset = self._new_size if pack is None else pack.offsets[contents.key]
         if pack is None:
             self._new.append((offset, contents))

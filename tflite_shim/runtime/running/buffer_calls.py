@@ -13,7 +13,7 @@ from tflite_shim.runtime.running.executor import Executor, Preview
 from tflite_shim.runtime.running.loans import Loan
 from tflite_shim.runtime.running.overlaps import unsafe_outputs
 from tflite_shim.runtime.running.plans import Plan, Refs
-from tflite_shim.runtime.running.ports import Port, ports_of
+from tflite_shim.runtime.running.ports import Named, Port, ports_of
 from tflite_shim.runtime.running.workspace import Workspace, new_ref
 
 PLACEHOLDER_KEY = "<placeholder signature>"
@@ -28,6 +28,14 @@ class SignaturePorts(NamedTuple):
     calls: BufferCalls
     inputs: list[Port]
     outputs: list[Port]
+    input_indices: dict[str, int]  # By name.
+    output_indices: dict[str, int]
+
+    @classmethod
+    def of(cls, key: str, calls: BufferCalls, inputs: Named, outputs: Named) -> SignaturePorts:
+        sides = ports_of(inputs, calls.entry.inputs), ports_of(outputs, calls.entry.outputs)
+        first, second = ({port.name: index for index, port in reversed(list(enumerate(side)))} for side in sides)
+        return cls(key, calls, *sides, first, second)
 
 
 class _Layout(NamedTuple):
@@ -54,7 +62,9 @@ class BufferCalls:
 
     def __init__(self, workspace: Workspace, entry: Entry) -> None:
         self.entry, self._executor = entry, Executor(workspace, entry)
-        self._file_shapes = self._shapes = tuple(info.shape for info in entry.resizable)
+        self._shapes = tuple(info.shape for info in entry.resizable)
+        self._resizes: dict[int, Shape] = {}  # By position: what `_shapes` has yet to take in.
+        self._has_file_shapes = True
         self._is_resized = False  # Since the last run.
         self._preview: tuple[Shapes, Preview] | None = None
         # For what no port names, and for what cannot be used where the user has it.
@@ -64,11 +74,11 @@ class BufferCalls:
         self._last: tuple[_Call, Plan] | None = None
 
     def input_shape(self, port: Port) -> Shape:
-        return self._shapes[port.position]
+        return self._resizes.get(port.position, self._shapes[port.position])
 
     def output_shape(self, port: Port, *, may_compile: bool = True) -> Shape:
         """The file's shape stands in for one that a run decides."""
-        if not may_compile and self._preview is None and self._shapes == self._file_shapes:
+        if not may_compile and self._preview is None and self._has_file_shapes:
             return port.info.shape
         preview = self._present_preview()
         shape = None if preview is None else preview.output_shapes[port.position]
@@ -79,9 +89,9 @@ class BufferCalls:
         return preview is not None and not preview.variant.uses_numpy
 
     def resize(self, port: Port, shape: Shape) -> None:
-        if shape != self._shapes[port.position]:
-            shapes = (*self._shapes[: port.position], shape, *self._shapes[port.position + 1 :])
-            self._calls, self._last, self._is_resized, self._shapes = {}, None, True, shapes
+        if shape != self.input_shape(port):
+            self._calls, self._last, self._is_resized, self._has_file_shapes = {}, None, True, False
+            self._resizes[port.position] = shape
 
     def run(self, ports: SignaturePorts, loans: list[Loan]) -> list[Loan]:
         """`loans` are those of the inputs, then of the outputs. Gives them as they are after the run."""
@@ -107,7 +117,7 @@ class BufferCalls:
         return plan
 
     def _arrange(self, ports: SignaturePorts, loans: list[Loan]) -> _Call:
-        layout = self._layouts.get(key := (ports.key, self._shapes, *map(_form, loans)))
+        layout = self._layouts.get(key := (ports.key, self._present_shapes(), *map(_form, loans)))
         layout = layout or _remember(self._layouts, key, self._lay_out(ports, loans))
         call = _Call(layout.shapes, self._own.copy(), [], [], [])
         buffers, count = [*map(Loan.start, loans, layout.lengths)], len(ports.inputs)
@@ -158,15 +168,21 @@ class BufferCalls:
             loan.buffer.memory[:size] = call.refs[len(self.entry.inputs) + port.position].memory[:size]
         return loans
 
+    def _present_shapes(self) -> Shapes:
+        if self._resizes:
+            self._shapes, self._resizes = tuple(self._resizes.get(*each) for each in enumerate(self._shapes)), {}
+        return self._shapes
+
     def _preview_of(self, shapes: Shapes) -> Preview:
-        if self._preview is None or self._preview[0] != shapes:
-            self._preview = shapes, self._executor.preview(shapes)
+        known = self._preview
+        is_known = known is not None and (known[0] is shapes or known[0] == shapes)
+        self._preview = shapes, known[1] if known and is_known else self._executor.preview(shapes)
         return self._preview[1]
 
     def _present_preview(self) -> Preview | None:
         """None if the model does not fit the stand-in sizes that some input still has."""
         try:
-            return self._preview_of(self._shapes)
+            return self._preview_of(self._present_shapes())
         except ShapeError as refusal:
             shaped = zip(self.entry.inputs, self._shapes, strict=False)
             if refusal.holds_for_any_size or not any(info.has_stand_in and s == info.shape for info, s in shaped):
@@ -180,10 +196,8 @@ def signature_ports(workspace: Workspace) -> dict[str, SignaturePorts]:
     entries, signatures = program.interface.entries, program.interface.signatures
     if not signatures:
         calls = BufferCalls(workspace, entries[0])
-        sides = [
-            ports_of([(i.name, i.number) for i in side], side) for side in (calls.entry.inputs, calls.entry.outputs)
-        ]
-        return {PLACEHOLDER_KEY: SignaturePorts(PLACEHOLDER_KEY, calls, *sides)}
+        inputs, outputs = ([(i.name, i.number) for i in side] for side in (entries[0].inputs, entries[0].outputs))
+        return {PLACEHOLDER_KEY: SignaturePorts.of(PLACEHOLDER_KEY, calls, inputs, outputs)}
     by_subgraph: defaultdict[int, dict[str, Signature]] = defaultdict(dict)
     for key, signature in signatures.items():
         by_subgraph[signature.subgraph][key] = signature
@@ -193,9 +207,8 @@ def signature_ports(workspace: Workspace) -> dict[str, SignaturePorts]:
         if program.can_compile and (hidden := sorted(named - {info.number for info in entry.outputs})):
             entry = entry._replace(outputs=entry.outputs + describe_tensors(program.model, subgraph, hidden))
         calls = BufferCalls(workspace, entry)
-        for key, (_, inputs, outputs) in group.items():
-            sides = [ports_of(inputs.items(), entry.inputs), ports_of(outputs.items(), entry.outputs)]
-            found[key] = SignaturePorts(key, calls, *sides)
+        for key, signature in group.items():
+            found[key] = SignaturePorts.of(key, calls, signature.inputs.items(), signature.outputs.items())
     return {key: found[key] for key in signatures}
 
 

@@ -13,6 +13,9 @@ from tflite_shim.runtime.running.loans import Loan
 
 _LITERT_TYPES = {name: name.lower() for name, bits in STORED_BITS.items() if bits >= 8}
 
+Named = Iterable[tuple[str, int]]
+"""Names, each with the index of its tensor."""
+
 
 class Port(NamedTuple):
     """An input or an output under the name that a signature gives it."""
@@ -63,7 +66,7 @@ class Port(NamedTuple):
         return size
 
 
-def ports_of(named: Iterable[tuple[str, int]], tensors: Sequence[TensorInfo]) -> list[Port]:
+def ports_of(named: Named, tensors: Sequence[TensorInfo]) -> list[Port]:
     """In the order of the subgraph's tensors, as in LiteRT."""
     positions: dict[int, list[int]] = {}
     for position, info in enumerate(tensors):
