@@ -52,13 +52,14 @@ def test_other_signatures_and_sizes_store_no_weights(cache_folder, monkeypatch, 
         assert stored_after(key, rows) == first
 
 
-def test_float16_weights_are_stored_once_as_halves(cache_folder):
-    b, matrix = ModelBuilder(), np.random.default_rng(0).integers(-9, 9, (1024, 1024)).astype("float16")
+@pytest.mark.parametrize("width, row_counts", [(1024, (100, 1)), (256, (1, 100, 3)), (256, (100, 1))])
+def test_float16_weights_are_stored_once_as_halves(cache_folder, width, row_counts):
+    b, matrix = ModelBuilder(), np.random.default_rng(0).integers(-9, 9, (width, width)).astype("float16")
     weights = b.op("DEQUANTIZE", [b.constant(matrix)], b.tensor(matrix.shape))
-    b.output(b.op("FULLY_CONNECTED", [b.input((100, 1024)), weights, None], b.tensor((100, 1024))))
+    b.output(b.op("FULLY_CONNECTED", [b.input((100, width)), weights, None], b.tensor((100, width))))
     interpreter = Interpreter(model_content=b.build())
-    for rows in (100, 1):
-        x = sample(rows, 1024)
+    for rows in row_counts:
+        x = sample(rows, width)
         np.testing.assert_array_equal(run(interpreter, x), x @ matrix.T.astype("float32"))
     (pack,) = cache_folder.glob("*.weights")
     assert pack.stat().st_size < matrix.nbytes * (1.1 if Target.host().converts_halves else 2.1)

@@ -150,9 +150,8 @@ def pack_constant(
     if isinstance(packing, DepthTile) and not encoded.format.is_plain:
         encoded = encoded.plain()
     tile = tuning.choose_tile(target, problem, replace(packing, format=encoded.format))
-    # Large matrices are halves for any number of rows, so that all signatures and sizes share them.
-    is_read_once = rows <= tile.rows or (runs == 1 and weights.size * F32.itemsize > target.l2_bytes // 2)
-    if is_read_once and not isinstance(tile, DepthTile) and _are_halves(target, weights):
+    # Whatever the number of rows, so that all signatures and sizes share them. A window's weights serve many pixels.
+    if runs == 1 and not isinstance(tile, DepthTile) and _are_halves(target, weights):
         tile = replace(tile, format=Halves())
     stored = encoded.weights._replace(sets=sets, interleaved=interleaved)
     return Packed(
