@@ -54,6 +54,14 @@ def pairs(c: Conversion, operand: Value, role: str, count: int) -> Paddings:
     return tuple(zip(values[::2], values[1::2], strict=True))
 
 
+def aligned_condition(c: Conversion, condition: Value, chosen: Value, otherwise: Value) -> Value:
+    """That of the first version of a select is a scalar, or picks rows, or has the shape of the choices."""
+    shape = c.same_shape(chosen.shape, otherwise.shape, "{} and {} differ in shape", chosen.type, otherwise.type)
+    leading = shape[: condition.rank] if condition.rank <= 1 else shape
+    fitted = c.same_shape(condition.shape, leading, "the condition {} does not fit {}", condition.type, chosen.type)
+    return c.builder.reshape(condition, (*fitted, *[1] * (chosen.rank - condition.rank)))
+
+
 def is_wildcard(c: Conversion, size: Dim) -> Dim:
     """Whether a size is -1. One that comes from input shapes hardly ever changes sides, so a guard decides it."""
     condition = dims.equal(size, -1)

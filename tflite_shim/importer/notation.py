@@ -176,10 +176,15 @@ class Tensor:
         joined = spaced.reshape(*self.shape[:axis], extent * step, *self.shape[axis + 1 :])
         return joined.part(axis, 0, dims.maximum((extent - 1) * step + 1, 0))
 
-    def scatter(self, rows: Tensor, count: Dim, combine: str = "add", initial: Operand = 0) -> Tensor:
+    def scatter(
+        self, rows: Tensor, count: Dim, combine: str = "add", initial: Operand = 0, *, skips_negative: bool = False
+    ) -> Tensor:
         """`count` rows, each of which combines the slices for which `rows` names it."""
+        self.builder.checker.same_shape(
+            rows.shape, self.shape[: rows.rank], "the ids {} do not match {}", rows.type, self.type
+        )
         inner = self.shape[rows.rank :]
-        op = Scatter((count, *inner), combine)
+        op = Scatter((count, *inner), combine, skips_negative)
         return self.reshape(rows.size, *inner).apply(op, rows.reshape(rows.size, 1), self.like(initial))
 
     # Elementwise
@@ -307,6 +312,15 @@ class Tensor:
 
 def _values(tensors: Iterable[Tensor | None]) -> list[Value | None]:
     return [None if tensor is None else tensor.value for tensor in tensors]
+
+
+def identity_of(combine: str, dtype: DType, largest_float: float = math.inf) -> float:
+    """What a scatter that combines so starts from."""
+    if combine in ("add", "mul"):
+        return int(combine == "mul")
+    if dtype.kind == "f":
+        return largest_float if combine == "minimum" else -largest_float
+    return np.iinfo(dtype).max if combine == "minimum" else np.iinfo(dtype).min
 
 
 def where(condition: Tensor, chosen: Operand, otherwise: Operand) -> Tensor:

@@ -16,6 +16,7 @@ from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.flex import complex_numbers
 from tflite_shim.importer.flex.complex_numbers import on_parts, product
 from tflite_shim.importer.flex.operator import FlexOp, Result, converts
+from tflite_shim.importer.layout import aligned_condition
 from tflite_shim.importer.notation import Tensor, where
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -251,11 +252,10 @@ def approximate_equality(op: FlexOp, a: Tensor, b: Tensor) -> Tensor:
 
 @converts("Select", "bool any any")
 def select(op: FlexOp, condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
-    """The condition is a scalar, or picks rows, or has the shape of the choices."""
     chosen, otherwise = op.alike(chosen, otherwise)
-    leading = chosen.shape[: condition.rank] if condition.rank <= 1 else chosen.shape
-    shape = op.same_shape(condition.shape, leading, "the condition {} does not fit {}", condition.type, chosen.type)
-    return where(condition.reshape(*shape, *[1] * (chosen.rank - len(shape))), chosen, otherwise)
+    return where(
+        Tensor(op.builder, aligned_condition(op, condition.value, chosen.value, otherwise.value)), chosen, otherwise
+    )
 
 
 @converts("Cast", "any")

@@ -13,10 +13,10 @@ from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.indexing import GatherNd
 from iree_core.compiler.ops.scatter import Scatter
 from iree_core.compiler.ops.search import NonZero, Unique
-from iree_core.dtypes import BOOL, I32, I64, STRING, DType
+from iree_core.dtypes import BOOL, I32, I64, STRING
 from tflite_shim.importer.flex.complex_numbers import on_parts
 from tflite_shim.importer.flex.operator import FlexOp, Promise, Result, converts
-from tflite_shim.importer.notation import Operand, Tensor, concat, where
+from tflite_shim.importer.notation import Operand, Tensor, concat, identity_of, where
 
 _SEGMENT_COMBINERS = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Prod": "mul", "Sum": "add"}
 _LARGEST_FLOATS = {"BFLOAT16": 255 * 2.0**120} | {f"FLOAT{8 * n}": float(np.finfo(f"f{n}").max) for n in (2, 4, 8)}
@@ -29,14 +29,6 @@ _UPDATES: dict[str, tuple[str, Callable[[Tensor, Tensor], Tensor]]] = {
     "Sub": ("add", operator.sub),
 }
 """How the updates of one element combine, and how their result meets the element."""
-
-
-def _identity(combine: str, dtype: DType, largest_float: float = np.inf) -> float:
-    if combine in ("add", "mul"):
-        return int(combine == "mul")
-    if dtype.kind == "f":
-        return largest_float if combine == "minimum" else -largest_float
-    return np.iinfo(dtype).max if combine == "minimum" else np.iinfo(dtype).min
 
 
 def _ignores_bad_indices(op: FlexOp) -> bool:
@@ -123,7 +115,7 @@ def scatter_into(op: FlexOp, how: str, x: Tensor, indices: Tensor, updates: Tens
     op.require(x.dtype.kind in ("iufc" if combine == "add" else "iuf"), "cannot compute with {}", x.type)
 
     def combined(old: Tensor, new: Tensor) -> Tensor:
-        return meet(old, _scattered(op, x.shape, indices, new, combine, _identity(combine, old.dtype)))
+        return meet(old, _scattered(op, x.shape, indices, new, combine, identity_of(combine, old.dtype)))
 
     return on_parts(combined, x, updates)
 
@@ -166,13 +158,10 @@ def _predecessors(x: Tensor, first: int) -> Tensor:
 
 def _segments(op: FlexOp, x: Tensor, ids: Tensor, count: Dim, combine: str, largest: float = np.inf) -> Tensor:
     """Slices with a negative id are left out. A NaN wins."""
-    op.same_shape(ids.shape, x.shape[: ids.rank], "the segment ids {} do not match {}", ids.type, x.type)
     op.require(x.dtype.kind != "c" or combine == "add", "cannot compute with {}", x.type)
-    shape, rows = (count, *x.shape[ids.rank :]), ids.reshape(ids.size, 1)
 
     def combined(part: Tensor, how: str = combine) -> Tensor:
-        initial = part.like(_identity(how, part.dtype, largest))
-        return part.reshape(ids.size, *shape[1:]).apply(Scatter(shape, how, skips_negative=True), rows, initial)
+        return part.scatter(ids, count, how, identity_of(how, part.dtype, largest), skips_negative=True)
 
     if x.dtype.kind == "f" and combine in ("maximum", "minimum"):
         return where(combined(x.is_nan().astype(I32), "add") > 0, np.nan, combined(x))

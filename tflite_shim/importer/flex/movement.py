@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Sequence
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.movement import Pad, Slice
 from iree_core.dtypes import BOOL, I32, STRING
 from tflite_shim.importer.bundles import Bundle
@@ -14,6 +13,7 @@ from tflite_shim.importer.flex.operator import FlexOp, Result, converts
 from tflite_shim.importer.flex.twins import slice_masks
 from tflite_shim.importer.layout import checked_axis, pairs
 from tflite_shim.importer.notation import Tensor, concat, where
+from tflite_shim.importer.operators.rearrangements import spread_over_batch, woven_from_batch
 from tflite_shim.importer.operators.slices import strided_ranges
 
 
@@ -129,45 +129,16 @@ def roll(op: FlexOp, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
     return x
 
 
-def _divided(op: FlexOp, extent: Dim, block: Dim) -> Dim:
-    op.require(dims.less(0, block), "the block size {} is not positive", block)
-    op.require(dims.equal(extent % block, 0), "the extent {} is no multiple of the block size {}", extent, block)
-    return extent // block
-
-
-def _blocks(op: FlexOp, x: Tensor, blocks: Sequence[Dim], margins: Tensor) -> dict[int, tuple[Dim, Dim]]:
-    op.require(len(blocks) < x.rank, "the block shape {} does not fit {}", blocks, x.type)
-    return dict(enumerate(pairs(op, margins.value, "paddings or crops", len(blocks)), 1))
-
-
-@converts("SpaceToBatchND", "any index:1 index:2", widens=False)
-def space_to_batch(op: FlexOp, x: Tensor, block_shape: Tensor, paddings: Tensor) -> Tensor:
-    blocks = block_shape.dims()
-    x, axes = x.pad(_blocks(op, x, blocks, paddings)), len(blocks)
-    counts = [_divided(op, extent, block) for extent, block in zip(x.shape[1:], blocks, strict=False)]
-    batch, inner = x.shape[0], x.shape[axes + 1 :]
-    split = x.reshape(batch, *itertools.chain(*zip(counts, blocks, strict=True)), dims.product(inner))
-    phases = split.transpose(*range(2, 2 * axes + 1, 2), 0, *range(1, 2 * axes + 2, 2))
-    return phases.reshape(batch * dims.product(blocks), *counts, *inner)
-
-
-@converts("BatchToSpaceND", "any index:1 index:2", widens=False)
-def batch_to_space(op: FlexOp, x: Tensor, block_shape: Tensor, crops: Tensor) -> Tensor:
-    blocks = op.extents(block_shape)
-    margins, axes = _blocks(op, x, blocks, crops), len(blocks)
-    batch, counts, inner = _divided(op, x.shape[0], dims.product(blocks)), x.shape[1 : axes + 1], x.shape[axes + 1 :]
-    order = (axes, *(axis for block in range(axes) for axis in (axes + 1 + block, block)), 2 * axes + 1)
-    woven = x.reshape(*blocks, batch, *counts, dims.product(inner)).transpose(*order)
-    x = woven.reshape(batch, *(count * block for count, block in zip(counts, blocks, strict=True)), *inner)
-    for axis, (before, after) in margins.items():
-        x = x.part(axis, before, x.shape[axis] - before - after)
-    return x
+@converts("BatchToSpaceND SpaceToBatchND", "any index:1 index:2", widens=False)
+def blocks_and_batch(op: FlexOp, x: Tensor, blocks: Tensor, margins: Tensor) -> Tensor:
+    if op.name.startswith("Space"):
+        return Tensor(op.builder, spread_over_batch(op, x.value, blocks.dims(), margins.value, x.zero.value))
+    return Tensor(op.builder, woven_from_batch(op, x.value, blocks.dims(), margins.value))
 
 
 @converts("BatchToSpace SpaceToBatch", "any:4 index:2", widens=False)
 def square_blocks_and_batch(op: FlexOp, x: Tensor, margins: Tensor) -> Tensor:
-    blocks = op.constant([op.integer("block_size")] * 2, I32)
-    return (space_to_batch if op.name == "SpaceToBatch" else batch_to_space)(op, x, blocks, margins)
+    return blocks_and_batch(op, x, op.constant([op.integer("block_size")] * 2, I32), margins)
 
 
 @converts("DepthToSpace SpaceToDepth", "any:4", widens=False)

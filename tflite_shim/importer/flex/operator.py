@@ -16,12 +16,12 @@ from iree_core.protobuf import TENSORFLOW_TYPES
 from tflite_shim.file.flex_attributes import NodeDef, read_node_def
 from tflite_shim.file.records import Operator, Options
 from tflite_shim.file.records import Tensor as StoredTensor
+from tflite_shim.importer import layout
 from tflite_shim.importer.branches import choose
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.flex import MEDIAPIPE_OPERATORS
 from tflite_shim.importer.flex.inert_attributes import is_inert
-from tflite_shim.importer.layout import checked_axis
 from tflite_shim.importer.notation import Tensor, iota
 from tflite_shim.importer.registry import Converter, converter_of
 from tflite_shim.importer.tensors import element_of
@@ -209,21 +209,16 @@ class FlexOp(Conversion):
     # Operands that describe shapes
 
     def number(self, operand: Tensor) -> Dim:
-        self.require(dims.equal(operand.size, 1), "expected one integer, got {}", operand.type)
-        return operand.reshape().dims()[0]
+        return layout.integer(self, operand.value, "operand")
 
     def extents(self, operand: Tensor, length: int | None = None) -> list[Dim]:
-        values = operand.dims()
-        self.require(length in (None, len(values)), "expected {} extents, got {}", length, values)
-        for value in values:
-            self.require(dims.at_most(0, value), "the extents {} hold a negative number", values)
-        return values
+        return list(layout.extents(self, operand.value, "list of extents", length))
 
     def axis_of(self, operand: Tensor, rank: int) -> int:
-        return self.decided(checked_axis(self, self.number(operand), rank), rank)
+        return self.decided(layout.checked_axis(self, self.number(operand), rank), rank)
 
     def axes_of(self, operand: Tensor, rank: int) -> list[int]:
-        return [self.decided(checked_axis(self, axis, rank), rank) for axis in operand.dims()]
+        return [self.decided(layout.checked_axis(self, axis, rank), rank) for axis in operand.dims()]
 
     def decided(self, number: Dim, count: int) -> int:
         """The value of a number in [0, count), even if data decides it."""

@@ -15,6 +15,7 @@ from iree_core.compiler.ops.window import UNBOUNDED
 from iree_core.dtypes import F16, F32, I16
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.custom_options import CustomOptions
+from tflite_shim.importer.layout import aligned_condition
 from tflite_shim.importer.registry import converter
 from tflite_shim.importer.windows import activation_bounds
 
@@ -122,10 +123,7 @@ def select(c: Conversion) -> Sequence[Value]:
         # For single elements LiteRT keeps the shape in the file, whatever the ranks of the operands.
         return c.finish(Select(), *(c.builder.reshape(value, stored_shape) for value in (condition, chosen, otherwise)))
     if c.name == "SELECT":
-        shape = c.same_shape(chosen.shape, otherwise.shape, "{} and {} differ in shape", chosen.type, otherwise.type)
-        leading = shape[: condition.rank] if condition.rank <= 1 else shape
-        c.same_shape(condition.shape, leading, "the condition {} does not fit {}", condition.type, chosen.type)
-        condition = c.builder.reshape(condition, (*condition.shape, *[1] * (chosen.rank - condition.rank)))
+        condition = aligned_condition(c, condition, chosen, otherwise)
     return c.finish(Select(), condition, chosen, otherwise)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
-from iree_core.compiler.ops.movement import Broadcast, DynamicTranspose, MirrorPad, Pad, Slice, Transpose
+from iree_core.compiler.ops.movement import Broadcast, DynamicTranspose, MirrorPad, Pad, Paddings, Slice, Transpose
 from tflite_shim.importer import layout
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output, from_front, pairs, scalar, vector
@@ -116,32 +116,45 @@ def depth_to_space(c: Conversion) -> Value:
 
 @converter("SPACE_TO_BATCH_ND")
 def space_to_batch(c: Conversion) -> Value:
-    x, block_shape, operand = c.inputs(3)
+    x, block_shape, paddings = c.inputs(3)
     c.require_rank(x.type, 3, 4)
-    spatial = x.rank - 2
-    blocks, paddings = vector(c, block_shape, "block shape", spatial), pairs(c, operand, "paddings", spatial)
-    padded = c.builder.add(Pad(((0, 0), *paddings, (0, 0))), x, _zero(c, x))
-    batch, *extents, depth = padded.shape
+    return as_output(
+        c, spread_over_batch(c, x, vector(c, block_shape, "block shape", x.rank - 2), paddings, _zero(c, x))
+    )
+
+
+def spread_over_batch(c: Conversion, x: Value, blocks: Sequence[Dim], paddings: Value, zero: Value) -> Value:
+    spatial = len(blocks)
+    padded = c.builder.add(Pad(_margins(c, x, spatial, paddings)), x, zero)
+    (batch, *extents), inner = padded.shape[: spatial + 1], padded.shape[spatial + 1 :]
     counts = [_divided(c, extent, block, "padded extent") for extent, block in zip(extents, blocks, strict=True)]
     split = [dim for pair in zip(counts, blocks, strict=True) for dim in pair]
     order = (*range(2, 2 * spatial + 1, 2), 0, *range(1, 2 * spatial + 2, 2))
-    phases = _permuted(c, padded, (batch, *split, depth), order)
-    return as_output(c, phases, (batch * dims.product(blocks), *counts, depth))
+    phases = _permuted(c, padded, (batch, *split, dims.product(inner)), order)
+    return c.builder.reshape(phases, (batch * dims.product(blocks), *counts, *inner))
 
 
 @converter("BATCH_TO_SPACE_ND")
-def batch_to_space(c: Conversion) -> Sequence[Value]:
-    x, block_shape, operand = c.inputs(3)
+def batch_to_space(c: Conversion) -> Value:
+    x, block_shape, crops = c.inputs(3)
     c.require_rank(x.type, 3, 4)
-    spatial = x.rank - 2
-    blocks, crops = vector(c, block_shape, "block shape", spatial), pairs(c, operand, "crops", spatial)
-    batch, *counts, depth = x.shape
-    for block, crop in zip(blocks, crops, strict=True):
+    return as_output(c, woven_from_batch(c, x, vector(c, block_shape, "block shape", x.rank - 2), crops))
+
+
+def woven_from_batch(c: Conversion, x: Value, blocks: Sequence[Dim], crops: Value) -> Value:
+    spatial, margins = len(blocks), _margins(c, x, len(blocks), crops)
+    (batch, *counts), inner = x.shape[: spatial + 1], x.shape[spatial + 1 :]
+    for block, crop in zip(blocks, margins[1:], strict=False):
         batch = _divided(c, batch, block, "batch")
-        c.require(dims.at_most(0, dims.minimum(*crop)), "the crops {} must not be negative", crops)
+        c.require(dims.at_most(0, dims.minimum(*crop)), "the crops {} must not be negative", margins[1 : spatial + 1])
     order = (spatial, *(axis for index in range(spatial) for axis in (spatial + 1 + index, index)), 2 * spatial + 1)
-    woven = _permuted(c, x, (*blocks, batch, *counts, depth), order)
-    extents = [count * block for count, block in zip(counts, blocks, strict=True)]
-    sizes = [extent - before - after for extent, (before, after) in zip(extents, crops, strict=True)]
-    cropped = Slice.box((0, *(before for before, _ in crops), 0), (batch, *sizes, depth))
-    return c.finish(cropped, c.builder.reshape(woven, (batch, *extents, depth)))
+    woven = _permuted(c, x, (*blocks, batch, *counts, dims.product(inner)), order)
+    shape = (batch, *(count * block for count, block in zip(counts, blocks, strict=True)), *inner)
+    sizes = [extent - before - after for extent, (before, after) in zip(shape, margins, strict=True)]
+    return c.builder.add(Slice.box([before for before, _ in margins], sizes), c.builder.reshape(woven, shape))
+
+
+def _margins(c: Conversion, x: Value, spatial: int, operand: Value) -> Paddings:
+    """For all axes, from those for the ones after the batch."""
+    c.require(spatial < x.rank, "{} has no room for {} blocks", x.type, spatial)
+    return ((0, 0), *pairs(c, operand, "paddings or crops", spatial), *[(0, 0)] * (x.rank - 1 - spatial))

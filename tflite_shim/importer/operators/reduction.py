@@ -10,7 +10,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.reduction import ArgExtreme, CumulativeSum, Reduce, ReduceKind, TopK
 from iree_core.dtypes import I16, I32, I64, DType
 from tflite_shim.importer.conversion import Conversion
-from tflite_shim.importer.layout import checked_axis, without_axes
+from tflite_shim.importer.layout import checked_axis, integer, scalar, without_axes
 from tflite_shim.importer.registry import converter
 
 _NUMBERS = "float32 int8 uint8 int16 int32 int64"
@@ -32,8 +32,7 @@ _KINDS: dict[str, ReduceKind] = {
 def reduce(c: Conversion) -> Value:
     x, axis = c.inputs(2)
     c.require_dtype(axis.type, I32, role="axis")
-    listed = _values(c, axis) if x.rank else []  # A scalar ignores its axes.
-    axes = tuple(dict.fromkeys(checked_axis(c, value, x.rank) for value in listed))
+    axes = tuple(dict.fromkeys(_axes(c, axis, x.rank))) if x.rank else ()  # A scalar ignores its axes.
     (kept,) = c.finish(Reduce(_KINDS[c.name], axes), x)
     # Axes that arrive at run time may repeat, so only the stored shape can tell how many go.
     least, stored = max(x.rank - len(axes), 0), len(c.output_tensor().shape)
@@ -43,7 +42,7 @@ def reduce(c: Conversion) -> Value:
 @converter("ARG_MAX", "ARG_MIN", types="float32 int8 uint8 int32 bool")
 def arg_extreme(c: Conversion) -> Value:
     x, operand = c.inputs(2)
-    axis = checked_axis(c, _scalar(c, operand, "axis", I32, I64), x.rank)
+    axis = _axis(c, operand, x.rank, I32, I64)
     (kept,) = c.finish(ArgExtreme(c.name == "ARG_MAX", axis), x)
     return without_axes(c, kept, [axis], x.rank - 1)
 
@@ -51,28 +50,23 @@ def arg_extreme(c: Conversion) -> Value:
 @converter("CUMSUM", types="float32 int32 int64")
 def cumsum(c: Conversion) -> Sequence[Value]:
     x, operand = c.inputs(2)
-    axis = checked_axis(c, _scalar(c, operand, "axis", I32), x.rank)
+    axis = _axis(c, operand, x.rank, I32)
     return c.finish(CumulativeSum(axis, c.options.exclusive, c.options.reverse), x)
 
 
 @converter("TOPK_V2", types=_NUMBERS)
 def top_k(c: Conversion) -> Sequence[Value]:
     x, operand = c.inputs(2, outputs=2)
-    _require_scalar(c, operand, "k", I32, I16)
-    return c.finish(TopK(dims.maximum(c.dims(operand)[0], 0)), x)
+    c.require_dtype(operand.type, I32, I16, role="k")
+    return c.finish(TopK(dims.maximum(integer(c, operand, "k"), 0)), x)
 
 
-def _values(c: Conversion, operand: Value) -> Sequence[Dim]:
+def _axes(c: Conversion, operand: Value, rank: int) -> list[Dim]:
     """Ints, unless tensor data decides them."""
     known = c.ints(operand)
-    return c.dims(operand) if known is None else known
+    return [checked_axis(c, axis, rank) for axis in (c.dims(operand) if known is None else known)]
 
 
-def _require_scalar(c: Conversion, operand: Value, role: str, *allowed: DType) -> None:
-    c.require_dtype(operand.type, *allowed, role=role)
-    c.require(dims.equal(operand.size, 1), "the {} is {}, expected one element", role, operand.type)
-
-
-def _scalar(c: Conversion, operand: Value, role: str, *allowed: DType) -> Dim:
-    _require_scalar(c, operand, role, *allowed)
-    return _values(c, operand)[0]
+def _axis(c: Conversion, operand: Value, rank: int, *allowed: DType) -> Dim:
+    c.require_dtype(operand.type, *allowed, role="axis")
+    return _axes(c, scalar(c, operand, "axis"), rank)[0]

@@ -10,10 +10,10 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.movement import Broadcast
 from iree_core.compiler.ops.scatter import ReverseSequence, Scatter, SetDiagonal
-from iree_core.dtypes import I32
+from iree_core.dtypes import F32, I32
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import integer, scalar, vector
-from tflite_shim.importer.notation import Tensor, where
+from tflite_shim.importer.notation import Tensor, identity_of, where
 from tflite_shim.importer.registry import converter
 
 _SEGMENT_COMBINERS = {
@@ -55,24 +55,19 @@ def sparse_to_dense(c: Conversion) -> Sequence[Value]:
 
 
 @converter(*_SEGMENT_COMBINERS, types="float32 int32")
-def unsorted_segments(c: Conversion) -> Sequence[Value]:
-    x, ids, segments = c.inputs(3)
+def unsorted_segments(c: Conversion) -> Value:
+    x, ids, segments = (Tensor(c.builder, value) for value in c.inputs(3))
     c.require_dtype(ids.type, I32, role="segment ids")
-    c.same_shape(ids.shape, x.shape[: ids.rank], "the segment ids {} do not match the input {}", ids.type, x.type)
-    combine, inner = _SEGMENT_COMBINERS[c.name], x.shape[ids.rank :]
-    limits = np.iinfo(I32) if x.dtype == I32 else np.finfo(x.dtype)
-    initial = np.array({"add": 0, "mul": 1, "minimum": limits.max, "maximum": limits.min}[combine], x.dtype)
-    op = Scatter((integer(c, segments, "number of segments"), *inner), combine, skips_negative=True)
-    rows, indices = c.builder.reshape(x, (ids.size, *inner)), c.builder.reshape(ids, (ids.size, 1))
-    return c.finish(op, rows, indices, Value.of(initial))
+    combine, count = _SEGMENT_COMBINERS[c.name], integer(c, segments.value, "number of segments")
+    initial = identity_of(combine, x.dtype, float(np.finfo(F32).max))
+    return x.scatter(ids, count, combine, initial, skips_negative=True).value
 
 
 @converter("SEGMENT_SUM", types="float32 int32")
 def segment_sum(c: Conversion) -> Value:
     x, ids = (Tensor(c.builder, value) for value in c.inputs(2))
     c.require_dtype(ids.type, I32, role="segment ids")
-    c.same_shape(ids.shape, x.shape[:1], "the segment ids {} do not match the rows of {}", ids.type, x.type)
-    c.require(x.rank >= 1, "the input must not be a scalar")
+    c.require_rank(ids.type, 1, role="tensor of segment ids")
     padded = ids.pad({0: (1, 0)}, -1)
     steps = ids - padded.part(0, 0, ids.size)
     is_valid = ((steps >= 0) & (steps <= 1) & (ids >= 0)).reduce("min", 0)
