@@ -56,11 +56,16 @@ class _Wrapper:
     def _function(self, suffix: str, convention: str, *, exported: bool = True) -> FunctionBuilder:
         return self._resources.module.add_function(self._prefix + suffix, convention, exported=exported)
 
+    def _update_shapes(self, f: FunctionBuilder) -> None:
+        """Even a call that returns at once takes time for each register, and there may be thousands of queries."""
+        with f.if_(f.load(self._shapes_dirty)):
+            f.call(self._calculate_shapes)
+
     def _emit_main(self) -> BodyEmitter:
         f = self._function("", "rrr_r")
         _, outputs, state = f.parameters
         f.attributes.update(self._entry.attributes, **self._reflection())
-        f.call(self._calculate_shapes)
+        self._update_shapes(f)
         f.call(self._size_buffers, outputs, state)
         body = BodyEmitter(f, self._resources, self._symbols)
         body.emit(self._schedule.steps)
@@ -122,7 +127,7 @@ class _Wrapper:
     def _emit_allocate(self) -> None:
         f = self._function("_allocate", "rrr_v")
         inputs, outputs, state = f.parameters
-        f.call(self._calculate_shapes)
+        self._update_shapes(f)
         body = BodyEmitter(f, self._resources, self._symbols)
         for storage, block in self._schedule.initializers.items():
             if storage.on_host:
@@ -159,7 +164,7 @@ class _Wrapper:
         f = self._function(f"_query_{side}_shape", "ir_v")
         position, found = f.parameters
         if side == "output":
-            f.call(self._calculate_shapes)
+            self._update_shapes(f)
         for number in _cases(f, position, range(len(shapes))):
             f.list_resize(found, len(shapes[number]))
             store_dims(f, found, shapes[number], DimEmitter(f, self._symbols))
