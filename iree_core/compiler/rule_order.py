@@ -65,7 +65,7 @@ def stages(target: Target, graph: Graph) -> list[list[Rule]]:
         pooling.pool_one_axis_at_a_time,
     ]
     # Chains are complete before a producer takes one as its epilogue, and producers are joined with theirs in place.
-    chain = [fuse_elementwise.extend_chain]
+    chain = [contraction.read_weights_untransposed, fuse_elementwise.extend_chain]
     fuse = [fuse_elementwise.fold_into_producer]
     combine = [fuse_copies.read_through_views, fuse_copies.crop_while_weaving]
     # A concatenation takes its chains first, so that it also gets the views that they share.

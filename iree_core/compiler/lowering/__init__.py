@@ -27,5 +27,6 @@ OPS_BY_MODULE = {
     "scatter": "ReverseSequence Scatter SetDiagonal",
     "search": "Bucketize CompactNonZero CompactUnique",
     "suppression": "SuppressPerClass",
+    "unpacked": "BatchMatMul FullyConnected",
     "winograd": "Conv ConvOfConcat",
 }

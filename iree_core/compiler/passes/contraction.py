@@ -8,8 +8,10 @@ import math
 import numpy as np
 
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.ops.contraction import BatchMatMul, Conv
+from iree_core.compiler.ops.contraction import BatchMatMul, Conv, FullyConnected
+from iree_core.compiler.ops.elementwise import Binary, Clamp
 from iree_core.compiler.ops.movement import Concat, Pad, Slice, Transpose
+from iree_core.compiler.ops.window import UNBOUNDED
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
 from iree_core.dtypes import F32
@@ -26,6 +28,23 @@ def transpose_left_operand(links: Links, node: Node) -> list[Node] | None:
     new = Replacement(node)
     rows = new.add(Transpose((*range(left.rank - 2), left.rank - 1, left.rank - 2)), left)
     return new.ending_in(dataclasses.replace(op, transpose_left=False), rows, right)
+
+
+@rewrite(BatchMatMul, FullyConnected)
+def read_weights_untransposed(links: Links, node: Node) -> list[Node] | None:
+    """A product takes float weights in either order. Converters transpose those that variables hold on every call."""
+    op, (x, weights, *bias), transpose = node.op, node.operands, links.producer(node.operands[1])
+    swap = Transpose((*range(weights.rank - 2), weights.rank - 1, weights.rank - 2))
+    if transpose is None or transpose.op != swap or any(value.dtype != F32 for value in (*node.operands, node.output)):
+        return None
+    new, (stored,) = Replacement(node), transpose.operands
+    if isinstance(op, BatchMatMul):
+        return new.ending_in(dataclasses.replace(op, transpose_right=not op.transpose_right), x, stored)
+    assert isinstance(op, FullyConnected)
+    product = new.add(BatchMatMul(), x if x.rank > 1 else new.reshape(x, (1, *x.shape)), stored)
+    if bias:
+        return new.ending_with(new.add(Binary("add", op.bounds), product, *bias))
+    return new.ending_with(product if op.bounds == UNBOUNDED else new.add(Clamp(op.bounds), product))
 
 
 @rewrite(Conv)
