@@ -17,6 +17,7 @@ import numpy as np
 
 from iree_core.compiler.emit.recording import jobs_of, label_of
 from iree_core.compiler.ir import dims
+from iree_core.compiler.machine.costs import LEAST_SHARED_PS
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from iree_core.compiler.schedule.commands import Copy, Dispatch, Fill
@@ -27,7 +28,6 @@ from tflite_shim.importer.entry import Request, import_entry
 from tools.benchmark import find_models, input_shapes
 
 CORES = (4, 8, 16)
-_LEAST_SHARED_NS = 3000  # The executor's `MIN_SHARED_COST_NS`.
 _JOINING_NS = 1000  # For workers to enter a job, and the caller to see them leave.
 _RUNS = 7
 
@@ -47,7 +47,11 @@ class Job(NamedTuple):
 
     def nanoseconds(self, cores: int) -> float:
         tasks = self.tasks
-        if cores == 1 or sum(t.workgroups for t in tasks) == 1 or sum(t.estimate for t in tasks) < _LEAST_SHARED_NS:
+        if (
+            cores == 1
+            or sum(t.workgroups for t in tasks) == 1
+            or sum(t.estimate for t in tasks) < LEAST_SHARED_PS / 1000
+        ):
             return self.calls * sum(task.nanoseconds for task in tasks)
         ends = [0.0] * cores
         for task in tasks:

@@ -19,7 +19,11 @@ from iree_core.compiler.machine.target import Target
 MOST_WORKGROUPS = 64
 """Unless their size is limited. With four for each of 16 cores, more would gain little."""
 
-# How much the speed on each number of cores counts. Most programs use one or two, and should pay 1% at most.
+LEAST_SHARED_PS = 3_000_000
+"""The executor's `MIN_SHARED_COST_NS`: it runs less work on one thread."""
+
+# How much the speed on each number of cores counts. Most programs use one or two. Twice the weight for the others
+# gained 16 cores 4%, and cost one core 0.5%.
 _CORES = {1: 0.70, 2: 0.22, 4: 0.04, 8: 0.025, 16: 0.015}
 _PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _JOINING_PS = 1_000_000  # For workers to enter a job and leave it, and for its operands to reach them.
@@ -80,9 +84,19 @@ class Costs:
         return dims.round_up(least // dims.maximum(self.picoseconds(each), 1) + 1, multiple)
 
 
+def weighed_time(picoseconds: float, workgroups: int, longest: float = 0) -> float:
+    """The weighted geometric mean of a dispatch's time on each number of cores."""
+    if picoseconds < LEAST_SHARED_PS:
+        return picoseconds
+    mean = 1.0
+    for cores, weight in _CORES.items():
+        shared = max(longest, math.ceil(workgroups / cores) * picoseconds / workgroups) + _JOINING_PS
+        mean *= min(shared, picoseconds) ** weight
+    return mean
+
+
 @lru_cache(maxsize=1024)
 def _best_shares(total: int, setup: int, axes: tuple[tuple[int, int | None, int], ...]) -> tuple[int, ...]:
-    """Those with the best weighted geometric mean of the time on each number of cores."""
     options = [_options(*axis) for axis in axes]
     most = max(MOST_WORKGROUPS, math.prod(each[0][1] for each in options))
     best, least_loss = tuple(each[0][0] for each in options), math.inf
@@ -91,11 +105,7 @@ def _best_shares(total: int, setup: int, axes: tuple[tuple[int, int | None, int]
         if (workgroups := math.prod(parts)) > most:
             continue
         extra = sum(repeated) + workgroups * setup
-        alone, longest = total + extra, total * math.prod(fractions) + extra / workgroups
-        loss = 0.0
-        for cores, weight in _CORES.items():
-            shared = max(longest, math.ceil(workgroups / cores) * alone / workgroups) + _JOINING_PS
-            loss += weight * math.log(min(shared, alone))
+        loss = weighed_time(total + extra, workgroups, longest=total * math.prod(fractions) + extra / workgroups)
         if loss < least_loss:
             best, least_loss = shares, loss
     return best

@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.products import WORD_BYTES
+from iree_core.compiler.ir import dims
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform, Transforms
 from iree_core.compiler.machine import instructions
-from iree_core.compiler.machine.costs import Cut, Work, costs_of
+from iree_core.compiler.machine.costs import Cut, Work, costs_of, weighed_time
 from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import Tile
@@ -26,7 +27,7 @@ _SAFETY_OF_PATCH = 150.0
 _LATENCY = 6
 _LOAD = 0.15
 _WEIGHT_BYTE = 0.12  # Read once from memory. This also keeps large filters on small images from growing fourfold.
-_REREAD_BYTE = 0.03  # By each further workgroup, if the second cache level cannot hold the weights.
+_REREAD_BYTE = 0.008  # By each further workgroup, if the second cache level cannot hold the weights.
 _UNUSUAL_TILE = 1.06  # Another tile shape is another kernel to compile.
 _LEAST_GAIN = 1.2
 _LEAST_SAVING = 50_000  # Less is not worth a kernel, nor the rounding.
@@ -90,7 +91,8 @@ def _gains(direct: float, cost: float) -> bool:
 @functools.lru_cache(maxsize=256)
 def _cheapest(target: Target, sizes: ConvSizes) -> tuple[float, Tiling | None]:
     kinds = [(transforms, tile) for transforms in _transforms(sizes.taps) for tile in _tiles(target)]
-    return min((_divided(target, sizes, *kind) for kind in kinds), key=operator.itemgetter(0), default=(math.inf, None))
+    options = [_divided(target, sizes, *kind) for kind in kinds]
+    return min(options, key=operator.itemgetter(0))[1:] if options else (math.inf, None)
 
 
 def _direct_cost(target: Target, sizes: ConvSizes) -> float:
@@ -117,8 +119,8 @@ def _transforms(taps: tuple[int, int]) -> Iterator[Transforms]:
             yield Transforms(*(Transform(size if count > 1 else 1, count) for count in taps))
 
 
-def _divided(target: Target, sizes: ConvSizes, transforms: Transforms, tile: Tile) -> tuple[float, Tiling]:
-    """The time on one core, and the workgroups that it is for."""
+def _divided(target: Target, sizes: ConvSizes, transforms: Transforms, tile: Tile) -> tuple[float, float, Tiling]:
+    """What ranks it among others, its cost on one core, and its workgroups."""
     lanes, points, patches, vectors = target.lanes(F32), transforms.points, sizes.patches(transforms), len(tile.widths)
     tiles, panels = math.ceil(patches / tile.rows), math.ceil(sizes.channels / tile.columns)
     step = max(tile.rows * vectors, _LATENCY) + _LOAD * (tile.rows + vectors)
@@ -133,7 +135,7 @@ def _divided(target: Target, sizes: ConvSizes, transforms: Transforms, tile: Til
     across, down = costs_of(target).split(
         total, Cut(panels, None, repeats[0]), Cut(tiles, min(cached, _MOST_TILES), repeats[1])
     )
-    cost = once + inputs * math.ceil(panels / across) + rereading * (math.ceil(tiles / down) - 1)
-    return cost * (1 if tile == _tiles(target)[0] else _UNUSUAL_TILE), Tiling(
-        transforms, tile, down * tile.rows, across
-    )
+    parts = math.ceil(panels / across), math.ceil(tiles / down)
+    cost = (once + inputs * parts[0] + rereading * (parts[1] - 1)) * (1 if tile == _tiles(target)[0] else _UNUSUAL_TILE)
+    rank = weighed_time(dims.estimate(costs_of(target).picoseconds(Work(int(cost * lanes)))), math.prod(parts))
+    return rank, cost, Tiling(transforms, tile, down * tile.rows, across)
