@@ -70,13 +70,13 @@ class Target:
     def is_x86(self) -> bool:
         return self.architecture == "x86_64"
 
-    @property
+    @functools.cached_property
     def vector_bytes(self) -> int:
         if "avx512f" in self.features:
             return 64
         return 32 if "avx2" in self.features else 16
 
-    @property
+    @functools.cached_property
     def registers(self) -> int:
         """The number of vector registers."""
         return 16 if self.is_x86 and "avx512f" not in self.features else 32
