@@ -12,7 +12,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction.tuning import work_of
 from iree_core.compiler.kernels.winograd import kernel, safety, tuning
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue, tail_of
-from iree_core.compiler.lowering.extents import usual_pixels
+from iree_core.compiler.lowering.extents import typical, usual_pixels
 from iree_core.compiler.lowering.site import Site, lowering, numbered
 from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.machine.target import Target
@@ -69,6 +69,9 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
         return False
     transforms, tile, result = tiling.transforms, tiling.tile, node.output
     (channels, *_, depth), lanes = weights.constant.shape, tile.widths[0]
+    images, height, width = max(dims.estimate(x.shape[0]), 1), *map(typical, result.shape[1:3])
+    sizes = tuning.ConvSizes(images, height, width, channels, (transforms.down.taps, transforms.across.taps), depth)
+    tiling = tuning.divided_for(site.target, sizes, tiling)
     packed = site.constant(kernel.pack(transforms, tile, weights.constant, bias.constant if bias else None, op.bounds))
 
     down, across = (

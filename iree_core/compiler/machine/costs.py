@@ -19,16 +19,20 @@ from iree_core.compiler.machine.target import Target
 MOST_WORKGROUPS = 64
 """Unless their size is limited. With four for each of 16 cores, more would gain little."""
 
+# A step of a tile, in issue slots of one full multiply-add.
+LATENCY = 6  # The least: each sum waits for its last addition, three to four cycles on two pipes.
+LOAD = 0.15  # Loads have ports of their own, so they mostly cost their place in the front end.
+
 LEAST_SHARED_PS = 3_000_000
 """The executor's `MIN_SHARED_COST_NS`: it runs less work on one thread."""
 
 # How much the speed on each number of cores counts. Most programs use one or two. Twice the weight for the others
 # gained 16 cores 4%, and cost one core 0.5%.
 _CORES = {1: 0.70, 2: 0.22, 4: 0.04, 8: 0.025, 16: 0.015}
-_PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # Of one axis. Their products divide well among such cores.
 _JOINING_PS = 1_000_000  # For workers to enter a job and leave it, and for its operands to reach them.
 _WORKGROUP_STEPS = 40  # The call of a kernel, and the loads of its bindings and push constants.
-_SETUPS_PER_WORKGROUP = 100  # Where a size is open, a workgroup is as small as this allows.
+_SETUPS_PER_WORKGROUP = 100  # Where a size is open, a workgroup is as small as a loss of 1% allows.
 
 
 class Work(NamedTuple):
@@ -118,8 +122,8 @@ def _options(count: int, most: int | None, repeats: int) -> list[tuple[int, int,
     return [(share, parts := math.ceil(count / share), parts * repeats, share / count) for share in shares]
 
 
-# Kernels reach about four vector operations in a nanosecond on x86-64 and on a Cortex-A76, half of their peak or more.
-# One core reads 32 bytes in that time on x86-64, and about a third of that on a Raspberry Pi 5. A Pi 4 halves both.
+# A core is taken to do four vector operations in a nanosecond, and to read 32 bytes. A Zen 5 peaks at nine, and a Xeon
+# or a Cortex-A76 at five. Arm's other rates are estimates for a Raspberry Pi 5 and 4, not measurements.
 _SSE = Costs(picoseconds_of=Work(64, 32, 200), usual_tile=(6, 2), patch_tiles=((5, 2), (4, 2), (8, 1)))
 _AVX2 = replace(_SSE, picoseconds_of=Work(32, 32, 200), patch_tiles=((6, 2), (4, 2), (8, 1)))
 # Seven rows divide most feature maps. Only some of these CPUs take two narrow vectors in place of a full one.

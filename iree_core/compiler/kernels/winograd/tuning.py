@@ -12,29 +12,27 @@ from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.ir import dims
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform, Transforms
 from iree_core.compiler.machine import instructions
-from iree_core.compiler.machine.costs import Cut, Work, costs_of, weighed_time
+from iree_core.compiler.machine.costs import LATENCY, LOAD, Cut, Work, costs_of, weighed_time
 from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import Tile
 from iree_core.dtypes import F32
 
 # Costs, in issue slots of one full multiply-add.
-_INPUT_POINT = 5.0
-_OUTPUT_POINT = 6.0
+_INPUT_POINT = 5.0  # Two passes, each of which loads, combines and stores it.
+_OUTPUT_POINT = 6.0  # The same, with the bias and the bounds.
 _COPIED_VECTOR = 12.0
-_MEASURED_VECTOR = 4.0
+_MEASURED_VECTOR = 4.0  # Its magnitude, its scale, and two sums.
 _SAFETY_OF_PATCH = 150.0
-_LATENCY = 6
-_LOAD = 0.15
 _WEIGHT_BYTE = 0.12  # Read once from memory. This also keeps large filters on small images from growing fourfold.
 _REREAD_BYTE = 0.008  # By each further workgroup, if the second cache level cannot hold the weights.
 _UNUSUAL_TILE = 1.06  # Another tile shape is another kernel to compile.
-_LEAST_GAIN = 1.2
+_LEAST_GAIN = 1.2  # Both costs are estimates, and the direct method rounds less.
 _LEAST_SAVING = 50_000  # Less is not worth a kernel, nor the rounding.
 
 _MOST_UNPADDED_CHANNELS = 4  # The direct method lays its vectors along the depth for so few.
 _UNROLL = 4
-_MOST_TILES = 6
+_MOST_TILES = 6  # The patches of a workgroup are flagged in 64 bits.
 
 
 class ConvSizes(NamedTuple):
@@ -71,6 +69,11 @@ def fastest_tiling(target: Target, sizes: ConvSizes) -> Tiling | None:
     return _cheapest(target, sizes)[1]
 
 
+def divided_for(target: Target, sizes: ConvSizes, tiling: Tiling) -> Tiling:
+    """With the workgroups that suit other sizes. Results stay the same."""
+    return _divided(target, sizes, tiling.transforms, tiling.tile)[2]
+
+
 def gaining_equivalents(target: Target, sizes: ConvSizes, equivalents: Mapping[ConvSizes, int]) -> list[ConvSizes]:
     """Those on which Winograd's algorithm gains, fastest first. Each comes with the elements that it copies."""
     direct = _direct_cost(target, sizes)
@@ -101,7 +104,7 @@ def _direct_cost(target: Target, sizes: ConvSizes) -> float:
     if channels > _MOST_UNPADDED_CHANNELS:
         vectors = math.ceil(2 * vectors) / 2
     pixels = sizes.images * sizes.height * sizes.width
-    return steps * (pixels * vectors * (1 + _LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
+    return steps * (pixels * vectors * (1 + LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
 
 
 @functools.cache
@@ -123,7 +126,7 @@ def _divided(target: Target, sizes: ConvSizes, transforms: Transforms, tile: Til
     """What ranks it among others, its cost on one core, and its workgroups."""
     lanes, points, patches, vectors = target.lanes(F32), transforms.points, sizes.patches(transforms), len(tile.widths)
     tiles, panels = math.ceil(patches / tile.rows), math.ceil(sizes.channels / tile.columns)
-    step = max(tile.rows * vectors, _LATENCY) + _LOAD * (tile.rows + vectors)
+    step = max(tile.rows * vectors, LATENCY) + LOAD * (tile.rows + vectors)
     outputs = patches * math.ceil(sizes.channels / lanes) * _OUTPUT_POINT
     weight_bytes = points * sizes.depth * panels * tile.columns * WORD_BYTES
     measuring = sizes.images * sizes.height * sizes.width * math.ceil(sizes.depth / lanes) * _MEASURED_VECTOR
