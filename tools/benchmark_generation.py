@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iree_core.system.processes import peak_resident_bytes
+from iree_core.system.usage import peak_resident_bytes
 
 ROUNDS, PROMPTS, STEPS = 3, 3, 32
 SENTENCE, ENDING = "The river town had a mill, a bridge and a market where farmers sold apples. ", "The next day,"

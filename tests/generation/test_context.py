@@ -25,6 +25,8 @@ DESIGNS = {
     "ring, boolean masks": Design(RING, (8,), "bool"),
     "recurrent": Design(RECURRENT),
     "recurrent, no description": Design(RECURRENT, is_described=False),
+    "recurrent, guarded": Design(RECURRENT, guards_state=True),
+    "recurrent, embedder": Design(RECURRENT, embedders=(1,)),
     "recurrent alone": Design(("recurrent",)),
 }
 
@@ -56,7 +58,7 @@ def test_a_ring_is_not_padded_with_an_unknown_token(load, steps):
     assert steps == [(4, 4)] * 2 + [(1, 1)] * 4
 
 
-@pytest.mark.parametrize("name", ["plain", "split cache", "ring", "recurrent"])
+@pytest.mark.parametrize("name", ["plain", "split cache", "ring", "recurrent", "recurrent, guarded"])
 def test_an_interruption_at_any_call_leaves_the_context_usable(load, monkeypatch, name):
     context, rng, run = load(DESIGNS[name])._context, random.Random(name), CompiledModel.run_by_name
 
@@ -78,20 +80,30 @@ def test_an_interruption_at_any_call_leaves_the_context_usable(load, monkeypatch
 
 
 @pytest.mark.parametrize(
-    "layers, count, lengths",
+    "count, lengths",
     [
-        (("cache",), 1, [1]),
-        (("cache",), 3, [4]),
-        (("cache",), 7, [16]),
-        (("cache",), 17, [16, 1]),
-        (("cache",), 35, [16, 16, 4]),
-        (("cache",), 95, [16] * 6),
-        (RECURRENT, 23, [16, 4, 1, 1, 1]),
+        (1, [1]),
+        (3, [4]),
+        (7, [16]),
+        (17, [16, 1]),
+        (35, [16, 16, 4]),
+        (95, [16] * 6),
     ],
 )
-def test_prompts_take_the_cheapest_steps(load, steps, layers, count, lengths):
-    load(Design(layers))._context.hold([5] * count)
+def test_prompts_take_the_cheapest_steps(load, steps, count, lengths):
+    load()._context.hold([5] * count)
     assert [length for length, _ in steps] == lengths
+
+
+@pytest.mark.parametrize(
+    "is_guarded, wanted", [(False, [(16, 16), (4, 4), *[(1, 1)] * 3]), (True, [(16, 16), (16, 7)])]
+)
+def test_recurrent_state_is_padded_only_if_its_graph_ignores_padding(load, steps, is_guarded, wanted):
+    context = load(Design(RECURRENT, guards_state=is_guarded))._context
+    context.hold([5] * 23)
+    steps.clear()
+    context.hold([6] * 23)
+    assert steps == wanted
 
 
 def test_padding_stays_inside_the_cache(load, steps):

@@ -1,7 +1,6 @@
 """Tiny language models in the forms that litert-torch exports, and what they compute, from the whole text in NumPy."""
 
 import json
-import math
 import struct
 from dataclasses import dataclass
 
@@ -70,6 +69,7 @@ class Design:
     mask: str | None = "float32"
     embedders: tuple = ()  # The lengths of their signatures.
     has_extras: bool = False
+    guards_state: bool = False  # Whether recurrent layers pass over the padding token in a prefill.
     is_split: bool = False
     is_dynamic: bool = False
     is_described: bool = True
@@ -180,8 +180,8 @@ class Design:
         for number, layer in enumerate(self.layers):
             names = [f"kv_cache_{side}_{number}" for side in "kv"]
             if layer == "recurrent":
-                name = f"kv_cache_c_{number}"
-                mixed, outputs[name] = g.decaying_sum(g.input(name, (1, WIDTH)), x)
+                name, guard = f"kv_cache_c_{number}", tokens if self.guards_state and not is_decode else None
+                mixed, outputs[name] = g.decaying_sum(g.input(name, (1, WIDTH)), x, guard)
             elif layer == "ring":
                 old = [g.input(name, (1, RING, 1, WIDTH)) for name in names]
                 new = [g.write_ring(ring, x, positions, tokens) for ring in old]
@@ -283,12 +283,16 @@ class _Graph:
             scores = self.op("ADD", [scores, self.op("CAST", [mask], scores.shape)], scores.shape)
         return self.product(self.op("SOFTMAX", [scores], scores.shape, beta=1.0), values)
 
-    def decaying_sum(self, state, x):
-        """Padding would count like any token."""
-        length = x.shape[0]
-        weights = [
-            [math.pow(DECAY, row - column) * (row >= column) for column in range(-1, length)] for row in range(length)
-        ]
-        both = self.op("CONCATENATION", [state, x], (1 + length, WIDTH))
-        sums = self.op("BATCH_MATMUL", [np.float32(weights), both], x.shape)
+    def decaying_sum(self, state, x, tokens):
+        """Without `tokens`, padding counts like any token."""
+        length, wide = x.shape[0], (x.shape[0], 1 + x.shape[0])
+        counts = np.ones((1, length), np.float32)
+        if tokens:
+            counts = self.op("CAST", [self.op("NOT_EQUAL", [tokens, PAD], (1, length), "bool")], (1, length))
+        counts = self.op("CONCATENATION", [[[1.0]], counts], (1, 1 + length), axis=1)
+        times = self.op("CUMSUM", [counts, 1], counts.shape)
+        now = self.reshape(self.op("SLICE", [times, [0, 1], [1, length]], (1, length)), (length, 1))
+        weights = self.op("POW", [DECAY, self.op("SUB", [now, times], wide)], wide)
+        weights = self.op("MUL", [self.op("MUL", [weights, counts], wide), np.tri(*wide, 1, np.float32)], wide)
+        sums = self.product(weights, self.op("CONCATENATION", [state, x], (1 + length, WIDTH)))
         return sums, self.op("SLICE", [sums, [length - 1, 0], [1, WIDTH]], state.shape)

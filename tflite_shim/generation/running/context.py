@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from iree_core.dtypes import Array
@@ -70,6 +70,10 @@ class Context:
         while (start := len(self._tokens)) < len(tokens):
             count = self._readable_together(tokens, start)
             _, step = self._cheapest(count, self.capacity - start)
+            if step.needs_proof_of_padding and min(count, step.most_tokens) < step.length:
+                with self._changing_state(step):
+                    step.prove_padding(start)
+                continue
             self._run(step, tokens[start : start + min(count, step.most_tokens)])
             # The next prompt may part from this one in the answer, or already where the template begins the answer.
             if not self._state.can_rewind and (step is not self._decode or len(self._tokens) == len(tokens)):
@@ -116,14 +120,20 @@ class Context:
         return min(choices, key=lambda choice: choice[0])
 
     def _run(self, step: Step, tokens: list[int]) -> None:
+        with self._changing_state(step):
+            step.run(tokens, len(self._tokens))
+            self._tokens += tokens
+
+    @contextlib.contextmanager
+    def _changing_state(self, step: Step) -> Iterator[None]:
+        """After an exception the state counts as lost."""
         if step not in self._compiled:
             began = time.perf_counter()
             step.compile()
             self._compiled.add(step)
             self.seconds_compiling += time.perf_counter() - began
         self._is_settled = False
-        step.run(tokens, len(self._tokens))
-        self._tokens += tokens
+        yield
         self._is_settled = True
 
 

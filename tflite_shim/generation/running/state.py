@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+import numpy as np
 
 from iree_core.dtypes import Array
 from tflite_shim.generation.metadata import StateKind, StateSettings, StateTensor
@@ -50,6 +52,16 @@ class State:
         """None is the state before any token."""
         for number, array in enumerate(self._overwritten):
             array[...] = saved[number] if saved else 0
+
+    def is_unchanged_by(self, action: Callable[[], None]) -> bool:
+        """Whether arbitrary values in the state that cannot be rewound stay as they are. Its own are put back."""
+        saved, random = self.save(), np.random.default_rng(0)
+        probes = [(random.random(array.shape, np.float32) + 0.5).astype(array.dtype) for array in saved]
+        self.restore(probes)
+        action()
+        is_unchanged = all(map(np.array_equal, self._overwritten, probes))
+        self.restore(saved)
+        return is_unchanged
 
 
 def _described(decode: Graph, settings: StateSettings) -> Iterator[StateTensor]:

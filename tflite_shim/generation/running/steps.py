@@ -26,6 +26,7 @@ class Step:
         self._models, self._state, self._padding = models, state, padding or 0
         self.length = _length(graph, min(_CHOSEN_LENGTH, state.capacity))
         self.fewest_tokens, self.most_tokens = 1, self.length  # The rest is padding.
+        self.needs_proof_of_padding = False
         self.takes_tokens = any(name in graph.inputs for name in feeds.TOKENS)
         phase, ending = ("decode", "") if graph.key.startswith("decode") else ("prefill", f"_{self.length}")
         self._helpers = [
@@ -41,7 +42,7 @@ class Step:
                 self._add(helper)
         if stale := [name for name, tensor in state.tensors.items() if tensor not in self._updated]:
             raise Unsupported(f"nothing updates its state {stale[0]!r}")
-        self._limit_padding(graph, knows_padding=padding is not None or not self.takes_tokens)
+        self._limit_padding(graph, has_padding_token=padding is not None)
 
     def output(self, name: str) -> Array:
         return self._tensors[name].array
@@ -56,10 +57,23 @@ class Step:
         for call in self._calls:
             call.run()
 
-    def _limit_padding(self, graph: Graph, knows_padding: bool) -> None:
-        """In a cache, later tokens overwrite it. A ring is spared only if the graph can tell it from tokens."""
+    def prove_padding(self, start: int) -> None:
+        """Recurrent state takes in padding like any token, and no bundle says whether its graph guards against that.
+
+        So the step is padded only if one of nothing but padding leaves that state exactly as it was.
+        """
+        if not self._state.is_unchanged_by(lambda: self.run([self._padding] * self.length, start)):
+            self.fewest_tokens = self.length
+        self.needs_proof_of_padding = False
+
+    def _limit_padding(self, graph: Graph, has_padding_token: bool) -> None:
+        """In a cache, later tokens overwrite it. Other state is spared only if the graph can tell it from tokens."""
         kinds, ring = self._state.kinds, self._state.local_reach.places
-        if StateKind.RECURRENT in kinds or (StateKind.RING in kinds and not knows_padding):
+        goes_by_token = self.takes_tokens and has_padding_token
+        if StateKind.RECURRENT in kinds:
+            self.needs_proof_of_padding = goes_by_token
+            self.fewest_tokens = 1 if goes_by_token else self.length
+        if StateKind.RING in kinds and self.takes_tokens and not has_padding_token:
             self.fewest_tokens = self.length
         if StateKind.RING in kinds and self.length > ring:
             if "param_tensor" in graph.inputs:  # Such a graph keeps the end of the step, even if that is padding.
