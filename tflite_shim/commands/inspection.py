@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from iree_core.errors import ShapeError
 from iree_core.vm.disassembler import disassemble
 from iree_core.vm.module import Module
 from tflite_shim.commands.inputs.ports import Ports
@@ -27,12 +28,10 @@ def describe(interpreter: Interpreter, main: Ports, metadata: Metadata) -> dict[
     signatures = {key: _ports(Ports.of(interpreter, key)) for key in interpreter.get_signature_list()}
     model = program.model if program.can_compile else None
     operators = Counter(each.name for graph in (model.subgraphs if model else ()) for each in graph.operators)
-    unsupported, problem, fallbacks = _unsupported(model) if model else [], None, []
-    if not unsupported:
-        try:
-            fallbacks = _numpy_operators(_planned(interpreter, main)[0])
-        except RuntimeError as error:
-            problem = str(error)
+    try:
+        fallbacks, problem = _numpy_operators(_planned(interpreter, main)[0]), None
+    except RuntimeError as error:
+        fallbacks, problem = [], error
     return {
         **_ports(main),
         "signatures": signatures,
@@ -40,9 +39,10 @@ def describe(interpreter: Interpreter, main: Ports, metadata: Metadata) -> dict[
         "subgraphs": interpreter.num_subgraphs(),
         "operators": dict(operators.most_common()),
         "constant_bytes": _constant_bytes(model) if model else {},
-        "unsupported": unsupported,
+        "unsupported": _unsupported(model) if model else [],
         "numpy_operators": dict(Counter(fallbacks).most_common()),
-        "problem": problem,
+        "problem": problem and str(problem),
+        "problem_is_shape": isinstance(problem, ShapeError),
     }
 
 

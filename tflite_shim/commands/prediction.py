@@ -93,6 +93,7 @@ class Predictor:
         signature: str | None = None,
         shape: Sequence[int] | PerInput[Sequence[int]] = (),
         num_threads: int = 1,
+        precision: str | None = None,
         seed: int = 0,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
@@ -107,7 +108,9 @@ class Predictor:
     ) -> None:
         query = Query(kind, labels_from(labels), label_offset, top, threshold, for_drawing, note)
         preprocessing, shapes = Preprocessing.of(mean, std, sample_rate, seed), one_set_of_shapes(shape)
-        subject = Subject.load(os.fspath(model), signature, shapes, preprocessing, note, num_threads=num_threads)
+        subject = Subject.load(
+            os.fspath(model), signature, shapes, preprocessing, note, num_threads=num_threads, precision=precision
+        )
         self.__setstate__((subject, query))
 
     def __getstate__(self) -> tuple[Subject, Query]:

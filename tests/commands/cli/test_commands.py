@@ -128,7 +128,7 @@ def test_inspect_compiles_nothing_and_tells_what_falls_back(shim, monkeypatch):
     assert report["inputs"][0]["scales"] == [0.5] and report["unsupported"] == []
     b.custom_op("Mystery", [x], b.tensor((4,)))
     Path("rare.tflite").write_bytes(b.build())
-    assert "Unsupported: Mystery." in shim("inspect", "rare.tflite")[1]
+    assert "Unsupported: Mystery.\nIt cannot run: " in shim("inspect", "rare.tflite")[1]
     assert "Signature predict" in shim("inspect", "model.tflite")[1]
     assert "cannot run at these shapes" in shim("inspect", "model.tflite", "--shape", "1,7")[1]
 

@@ -87,3 +87,11 @@ def test_a_model_is_the_same_as_itself_and_strangers_are_refused():
         stream.write(b.build())
     with pytest.raises(ValueError, match="no twins"):
         compare(model, "other.tflite")
+
+
+def test_half_precision_is_held_against_tflite_and_ranked_against_full():
+    model = dense_twin("f.tflite", quantized=False)
+    report = tflite_shim.compare(model, inputs=SAMPLES, precision="half", layers=True, speed=False)
+    assert report.passed and report.precision == "half" and "at half precision" in wording.verdict_text(report)
+    assert report.outputs[0].allowed > 0.005 * report.outputs[0].value_range / 2
+    assert len(report.layers) == 4 and 0 <= report.worst_layer.added_error < 0.01

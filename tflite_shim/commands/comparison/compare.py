@@ -23,6 +23,7 @@ from tflite_shim.commands.inputs.truth import TruthSource
 from tflite_shim.commands.measurement.oracle import NoOracle
 from tflite_shim.commands.results.evidence import Query
 from tflite_shim.interpreter import Interpreter
+from tflite_shim.runtime.loading.arithmetic import FULL, requested_precision
 
 ModelPath = str | os.PathLike[str]
 
@@ -45,6 +46,7 @@ def compare(
     invokes: int = 3,
     seed: int = 0,
     num_threads: int = 1,
+    precision: str | None = None,
     atol: float | None = None,
     rtol: float | None = None,
     min_agreement: float | None = None,
@@ -79,6 +81,7 @@ def compare(
         truth=truth,
         invokes=invokes,
         threads=num_threads,
+        precision=requested_precision(precision),
         tolerance=None if atol is None and rtol is None else Tolerance(atol or 0.0, rtol or 0.0),
         min_agreement=min_agreement,
         layers=layers,
@@ -104,12 +107,15 @@ def compare(
 def _compare_one(path: str, against: str | None, conditions: Conditions, *, reraise: bool) -> Report:
     draft = Draft(path)
     try:
-        if not Interpreter(path)._interpreter.program.can_compile:
-            compare_with_tflite(path, against or _tflite_beside(path), conditions, draft)
-        elif against:
-            compare_twins(Side(path, {}, path), Side(against, {}, against), conditions, draft)
+        program = Interpreter(path, precision=conditions.precision)._interpreter.program
+        draft.update(precision=program.precision)
+        side = Side(path, {"precision": program.precision})
+        if against and program.can_compile:
+            compare_twins(side, Side(against, {"precision": FULL}), conditions, draft)
         else:
-            compare_with_tflite(path, path, conditions, draft)
+            compare_with_tflite(
+                side, path if program.can_compile else against or _tflite_beside(path), conditions, draft
+            )
         _require_agreement(conditions.min_agreement, draft)
     except KeyboardInterrupt:
         draft.update(interrupted=True, verdict=worst_verdict([draft.report.verdict, "inconclusive"]))

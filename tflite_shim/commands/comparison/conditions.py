@@ -20,11 +20,10 @@ RACE_SECONDS = 0.35
 
 
 class Side(NamedTuple):
-    """A model, and the options of its `Interpreter`. `title` names it in a report."""
+    """A model, and the options of its `Interpreter`."""
 
     path: str
     options: Mapping[str, Any]
-    title: str
 
 
 @dataclass(frozen=True)
@@ -39,14 +38,17 @@ class Conditions:
     truth: TruthSource | None
     invokes: int
     threads: int
+    precision: str | None
     tolerance: Tolerance | None
     min_agreement: float | None
     layers: bool
     speed: bool
     progress: Callable[[str], None]
 
-    def load(self, path: str, note: Callable[[str], None], **options: Any) -> Subject:
-        return Subject.load(path, self.signature, (), self.preprocessing, note, num_threads=self.threads, **options)
+    def load(self, side: Side, note: Callable[[str], None]) -> Subject:
+        return Subject.load(
+            side.path, self.signature, (), self.preprocessing, note, num_threads=self.threads, **side.options
+        )
 
 
 class Draft:

@@ -16,10 +16,13 @@ import numpy as np
 from iree_core.dtypes import Array
 from tflite_shim.commands.comparison import metrics
 from tflite_shim.commands.comparison.metrics import Distance
-from tflite_shim.commands.comparison.report import OutputReport
+from tflite_shim.commands.comparison.report import Basis, OutputReport
 from tflite_shim.commands.inputs.quantization import dequantize, is_quantized
 from tflite_shim.file.records import Subgraph
 from tflite_shim.runtime.inspection.details import Details
+
+HALF_SHARE = 0.01
+"""What half precision may cost: of a float output's largest magnitude, or of the indices or decisions that flip."""
 
 _SPREAD_FACTOR = 2
 
@@ -47,7 +50,15 @@ class Judge:
     `step` is that of the integers which a float output is made from, or zero.
     """
 
-    def __init__(self, details: Details, step: float, invokes: Sequence[Values], tolerance: Tolerance | None) -> None:
+    def __init__(
+        self,
+        details: Details,
+        step: float,
+        invokes: Sequence[Values],
+        tolerance: Tolerance | None,
+        *,
+        is_half: bool = False,
+    ) -> None:
         self._details, self._tolerance = details, tolerance
         self._unit = details["quantization"][0] if is_quantized(details) else 1.0
         self._step = 1.0 if is_quantized(details) else step
@@ -57,7 +68,9 @@ class Judge:
         self._floor = max(
             metrics.rounding_floor(value, self._step) for values in invokes for value in values.theirs.values()
         )
-        self._allowed = Distance(*(max(self._floor, _SPREAD_FACTOR * spread) for spread in self._spread))
+        least = max(self._floor, _half_floor(invokes)) if is_half else self._floor
+        self._allowed = Distance(*(max(least, _SPREAD_FACTOR * spread) for spread in self._spread))
+        self._is_half = is_half
 
     def report(
         self,
@@ -95,9 +108,14 @@ class Judge:
             passed=not self._miss(values, kernel_set)[0],
             default_error=default_error * self._unit,
             value_range=value_range or metrics.value_range(self._real(theirs)),
-            basis="tolerance" if self._tolerance else "rounding" if default_error <= self._floor else "spread",
+            basis=self._basis(default_error),
             weak=self._tolerance is None and default_error > 0 and self._is_weak(theirs),
         )
+
+    def _basis(self, error: float) -> Basis:
+        if self._tolerance or error <= self._floor:
+            return "tolerance" if self._tolerance else "rounding"
+        return "precision" if self._is_half and error > self._spread.largest else "spread"
 
     def _miss(self, values: Values, kernel_set: str) -> tuple[bool, float]:
         """Whether we are too far from that kernel set, and how far."""
@@ -106,6 +124,8 @@ class Judge:
             gaps = metrics.gaps(values.ours, theirs) * self._unit
             return bool(np.any(gaps > self._bounds(theirs))), float(gaps.max(initial=0))
         error = metrics.distance(values.ours, theirs)
+        if self._is_half and theirs.dtype.kind in "iub" and not self._step and math.isfinite(error.largest):
+            return bool(np.count_nonzero(values.ours != theirs) > HALF_SHARE * theirs.size), error.largest
         return error.largest > self._allowed.largest or error.rms > self._allowed.rms, error.largest
 
     def _bounds(self, theirs: Array) -> Array:
@@ -121,6 +141,11 @@ class Judge:
         constant = np.full_like(theirs, np.median(theirs) if theirs.size > 1 else 0)
         error = metrics.distance(constant, theirs)
         return error.largest <= _SPREAD_FACTOR * self._spread.largest and error.rms <= _SPREAD_FACTOR * self._spread.rms
+
+
+def _half_floor(invokes: Sequence[Values]) -> float:
+    floats = (value for values in invokes for value in values.theirs.values() if value.dtype.kind in "fc")
+    return HALF_SHARE * max((float(metrics.magnitudes(value).max(initial=0)) for value in floats), default=0)
 
 
 def dequantization_step(graph: Subgraph | None, index: int) -> float:

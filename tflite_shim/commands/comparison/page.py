@@ -88,7 +88,10 @@ def _section(number: int, report: Report) -> str:
         explanation += " They are those of the worst samples." if report.dataset and report.dataset.samples > 1 else ""
         parts += [_tag("h2", "Outputs"), _tag("p", explanation, "soft"), *map(_table, wording.output_tables(report))]
     if checked := sorted((layer for layer in report.layers if layer.skipped is None), key=lambda layer: layer.node):
-        parts += [_tag("h2", "Error by layer"), *(_added_errors if report.against else _layer_errors)(report, checked)]
+        parts += [
+            _tag("h2", "Error by layer"),
+            *(_added_errors if report.worst_layer else _layer_errors)(report, checked),
+        ]
     if report.dispatches:
         explanation = "Operators that were fused into one kernel count together."
         parts += [_tag("h2", "Time by operator"), _tag("p", explanation, "soft"), _time_chart(report)]
@@ -140,7 +143,7 @@ def _layer_errors(report: Report, layers: Sequence[LayerReport]) -> list[str]:
 
 
 def _added_errors(report: Report, layers: Sequence[LayerReport]) -> list[str]:
-    explanation = "The RMS error that each layer adds on the other model's own input to it, as a share of its result."
+    explanation = "The RMS error that each layer adds on the exact model's own input to it, as a share of its result."
     bars = [_Bar(each, each.added_error or 0, wording.added_text(each), each is report.worst_layer) for each in layers]
     top = math.ceil(math.log10(min(max(bar.share for bar in bars), 10) or 1))
     labels = {decade: f"{10.0 ** (decade + 2):g}%" for decade in range(top - 3, top + 1)}

@@ -15,11 +15,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from iree_core.dtypes import Array
+from tflite_shim import interpreter as our_module
 from tflite_shim.commands.comparison import metrics
+from tflite_shim.commands.comparison.conditions import Side
 from tflite_shim.commands.comparison.excerpts import Excerpts
 from tflite_shim.commands.comparison.report import LayerReport
 from tflite_shim.commands.inputs.quantization import dequantize, is_quantized, quantize, tensor_details
+from tflite_shim.commands.measurement.driver import Driver, Invocation
 from tflite_shim.file.records import Operator
+from tflite_shim.interpreter import Interpreter
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _FOLDED = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "ADD", "MUL")  # A converter may fold these into a layer.
@@ -36,13 +40,20 @@ class _Result(NamedTuple):
 
 def rank_layers(
     model: Excerpts,
-    reference: Excerpts,
-    values: Mapping[int, Array],
+    reference: Side,
+    subgraph: int,
+    invocation: Invocation,
     inputs: Mapping[int, int],
     progress: Callable[[str], None],
 ) -> list[LayerReport]:
-    """The worst first. `values` are the reference's tensors after one invoke, and `inputs` maps the model's to its."""
-    ranking, found = _Ranking(model, reference, values), dict[int, LayerReport]()
+    """The worst first. The subgraph and the invoke are the reference's; `inputs` maps the model's to its."""
+    driver = Driver(
+        our_module, Interpreter(reference.path, experimental_preserve_all_tensors=True, **reference.options)
+    )
+    driver.run(invocation)
+    twins = Excerpts(driver.interpreter, subgraph)
+    values = driver.tensors(twins.computed_tensors(), subgraph)
+    ranking, found = _Ranking(model, twins, values), dict[int, LayerReport]()
     for index, twin in inputs.items():
         ranking.match(index, twin)
     for node, operator in model.layers():

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from tflite_shim.commands.measurement.profiles import DispatchTime
 from tflite_shim.commands.measurement.timing import Race
 
-Basis = Literal["rounding", "spread", "tolerance"]
+Basis = Literal["rounding", "spread", "precision", "tolerance"]
 Verdict = Literal["match", "inconclusive", "mismatch", "failed"]
 
 
@@ -108,6 +108,7 @@ class Report:
     signature_speeds: dict[str, Race] = field(default_factory=dict, hash=False)  # If several were compared.
     dataset: DatasetReport | None = None
     against: str | None = None
+    precision: str = "full"  # Ours. The reference's is always full.
     error: str | None = None
     interrupted: bool = False
     reports: tuple[Report, ...] = ()  # If it stands for several models.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -14,8 +15,8 @@ import numpy as np
 from iree_core.dtypes import Array
 from tflite_shim import interpreter as our_module
 from tflite_shim.commands.comparison.cases import Case, plan_cases
-from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions, Draft
-from tflite_shim.commands.comparison.judging import Judge, Tolerance, Values, dequantization_step
+from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions, Draft, Side
+from tflite_shim.commands.comparison.judging import HALF_SHARE, Judge, Values, dequantization_step
 from tflite_shim.commands.comparison.report import OutputReport, Verdict, worst_verdict
 from tflite_shim.commands.comparison.survey import Contender, Runner, Survey
 from tflite_shim.commands.families import families
@@ -27,6 +28,7 @@ from tflite_shim.commands.measurement.profiles import usual_dispatch_times
 from tflite_shim.commands.measurement.timing import Race, race
 from tflite_shim.commands.subject import Subject
 from tflite_shim.file.records import Model
+from tflite_shim.runtime.loading.arithmetic import FULL, HALF
 
 KERNEL_SETS = {"default": "AUTO", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
 _LARGEST_BATCH_BYTES = 1 << 20
@@ -38,9 +40,11 @@ Arrays = dict[int, Array]
 """Values of inputs, by their positions."""
 
 
-def compare_with_tflite(path: str, source: str, conditions: Conditions, draft: Draft) -> None:
-    """`source` is the .tflite file, which differs from `path` if that is a compiled module."""
-    subject = dataclasses.replace(conditions.load(source, draft.note), shapes=next(iter(conditions.shapes), ()))
+def compare_with_tflite(side: Side, source: str, conditions: Conditions, draft: Draft) -> None:
+    """`source` is the .tflite file, which differs from our side's if that is a compiled module."""
+    subject = dataclasses.replace(
+        conditions.load(side._replace(path=source), draft.note), shapes=next(iter(conditions.shapes), ())
+    )
     dataset = gather(conditions.inputs, subject.ports)
     if len(conditions.shapes) > 1 and any(not isinstance(value, np.ndarray) for _, value in dataset.slots):
         raise ValueError("--input goes with at most one --shape, since a file has one shape")
@@ -48,7 +52,7 @@ def compare_with_tflite(path: str, source: str, conditions: Conditions, draft: D
         raise ValueError("the truth is that of samples, so it needs --input")
     with Oracle() as oracle:
         draft.update(oracle=oracle.name)
-        run = _Comparison(Driver(our_module), oracle, path, subject, conditions, draft)
+        run = _Comparison(Driver(our_module), oracle, side, subject, conditions, draft)
         samples = run.telling_samples(dataset)
         verdict = run.check_outputs(samples)
         if verdict == "mismatch" and dataset.is_many and draft.report.outputs and conditions.tolerance is None:
@@ -101,7 +105,7 @@ class _Kernels:
 class _Comparison:
     ours: Driver
     oracle: Oracle
-    path: str
+    side: Side
     subject: Subject
     conditions: Conditions
     draft: Draft
@@ -115,7 +119,7 @@ class _Comparison:
             return []
         if not dataset.is_many and self.conditions.truth is None and not dataset.has_media:
             return [_given(feeder.feed(feeder.open(sample.sources))) for sample in dataset]
-        self.ours.load(self.path, threads)
+        self._load_ours()
         for name in "default", "builtin":
             survey = self._survey(
                 self.ours.run_each, _Kernels(self.oracle, self.subject, threads, name), dataset, self.draft
@@ -130,7 +134,7 @@ class _Comparison:
 
     def samples_that_split_tflite(self, dataset: Dataset) -> list[Arrays]:
         """Our worst of many samples is only fairly held against the worst of as many between TFLite's own kernels."""
-        aside, threads = Draft(self.path), self.conditions.threads
+        aside, threads = Draft(self.side.path), self.conditions.threads
         with Oracle() as second:
             sides = (
                 _Kernels(second, self.subject, threads, "builtin"),
@@ -173,9 +177,14 @@ class _Comparison:
     def check_layers(self) -> None:
         from tflite_shim.commands.comparison.excerpts import Excerpts
         from tflite_shim.commands.comparison.layers import compare_layers
+        from tflite_shim.commands.comparison.ranking import rank_layers
 
         subgraph, invocation, kernel_set = self.answered[0]
         excerpts = Excerpts(self.subject.interpreter, subgraph)
+        if self.draft.report.precision == HALF:  # Every layer differs from TFLite's then, so say which differs most.
+            full, inputs = Side(self.subject.path, {"precision": FULL}), {each: each for each in excerpts.graph.inputs}
+            ranked = rank_layers(excerpts, full, subgraph, invocation, inputs, self.conditions.progress)
+            return self.draft.update(layers=tuple(ranked))
         try:
             self.oracle.call(Driver.load, self.subject.path, 1, kernel_set, keep_tensors=True)
             self.oracle.call(Driver.run, invocation)
@@ -196,6 +205,11 @@ class _Comparison:
         keys = [key for key in dict.fromkeys(output.signature for output in outputs) if key in signatures]
         speeds = {key: speed if signatures[key] is first else self._race(signatures[key]) for key in keys if keys[1:]}
         self.draft.update(signature_speeds=speeds)
+
+    def _load_ours(self) -> None:
+        self.ours.interpreter = None  # Two large models may not fit in memory.
+        threads = self.conditions.threads
+        self.ours.interpreter = our_module.Interpreter(self.side.path, num_threads=threads, **self.side.options)
 
     def _survey(self, ours: Runner, theirs: Runner, dataset: Dataset, draft: Draft) -> Survey:
         subject = self.subject
@@ -247,18 +261,52 @@ class _Comparison:
             self.answered += [_Answered(case.ports.subgraph, case.invocations[0], kernel_set) for case in cases]
         self.conditions.progress(f"compiling and running {subject}")
         try:
-            self.ours.load(self.path, self.conditions.threads)
+            self._load_ours()
             ours = [self.ours.run(invocation) for invocation in invocations]
         except (RuntimeError, ValueError) as error:
             if not theirs and not any(isinstance(problem, OracleCrash) for problem in problems.values()):
-                what = self.path if cases[0].ports.signature is None else f"{subject} of {self.path}"
+                what = self.side.path if cases[0].ports.signature is None else f"{subject} of {self.side.path}"
                 raise _NobodyCanRun(f"neither TFLite nor tflite-shim can run {what} on these inputs: {error}") from None
             self.draft.note(f"tflite-shim could not run {subject}: {error}")
             return "mismatch" if theirs else "inconclusive", []
         if not theirs:
             return "inconclusive", []
-        outputs = list(_judge_outputs(cases, ours, theirs, self.conditions.tolerance, self.ranges))
+        outputs = list(map(self._excused, self._judge_outputs(cases, ours, theirs)))
         return "match" if all(each.passed for each in outputs) else "mismatch", outputs
+
+    def _judge_outputs(
+        self, cases: Sequence[Case], ours: Answers, theirs: Mapping[str, Answers]
+    ) -> Iterator[OutputReport]:
+        by_case: defaultdict[tuple[int, int], list[Values]] = defaultdict(list)
+        by_tensor: defaultdict[tuple[int, int], list[Values]] = defaultdict(list)
+        numbers = (number for number, case in enumerate(cases) for _ in case.invocations)
+        for invocation, (number, values) in enumerate(zip(numbers, ours, strict=True)):
+            answered = {name: found for name, answers in theirs.items() if (found := answers[invocation]) is not None}
+            for position, details in enumerate(cases[number].ports.outputs if answered and values else ()):
+                sample = Values((values or [])[position], {name: found[position] for name, found in answered.items()})
+                by_case[number, position].append(sample)
+                by_tensor[cases[number].ports.subgraph, details["index"]].append(sample)
+        for (number, position), samples in by_case.items():
+            ports = cases[number].ports
+            details = ports.outputs[position]
+            tensor, name = (ports.subgraph, details["index"]), details["name"] or f"output {position}"
+            judge = Judge(
+                details,
+                dequantization_step(ports.graph, details["index"]),
+                by_tensor[tensor],
+                self.conditions.tolerance,
+                is_half=self.draft.report.precision == HALF,
+            )
+            yield judge.report(name, ports.signature, cases[number].shapes, samples, self.ranges.get(tensor))
+
+    def _excused(self, output: OutputReport) -> OutputReport:
+        """At half precision, among many samples some tie flips a class or swaps two boxes. The agreement counts."""
+        report, data = self.draft.report, self.draft.report.dataset
+        if output.passed or report.precision != HALF or self.conditions.tolerance or not data:
+            return output
+        is_decision = data.decision == "detections" or ("int" in output.dtype and output.steps is None)
+        is_near = math.isfinite(output.max_error) and (data.agreement or 0) >= 1 - HALF_SHARE
+        return dataclasses.replace(output, passed=is_decision and is_near)
 
     def _runnable(self, cases: list[Case]) -> list[Case]:
         """Signatures that share state go together, but one that needs Flex must not take the others with it."""
@@ -296,27 +344,3 @@ def _given(feed: Feed) -> Arrays:
 
 class _NobodyCanRun(Exception):
     pass
-
-
-def _judge_outputs(
-    cases: Sequence[Case],
-    ours: Answers,
-    theirs: Mapping[str, Answers],
-    tolerance: Tolerance | None,
-    ranges: Mapping[tuple[int, int], float],
-) -> Iterator[OutputReport]:
-    by_case: defaultdict[tuple[int, int], list[Values]] = defaultdict(list)
-    by_tensor: defaultdict[tuple[int, int], list[Values]] = defaultdict(list)
-    numbers = (number for number, case in enumerate(cases) for _ in case.invocations)
-    for invocation, (number, values) in enumerate(zip(numbers, ours, strict=True)):
-        answered = {name: found for name, answers in theirs.items() if (found := answers[invocation]) is not None}
-        for position, details in enumerate(cases[number].ports.outputs if answered and values else ()):
-            sample = Values((values or [])[position], {name: found[position] for name, found in answered.items()})
-            by_case[number, position].append(sample)
-            by_tensor[cases[number].ports.subgraph, details["index"]].append(sample)
-    for (number, position), samples in by_case.items():
-        ports = cases[number].ports
-        details = ports.outputs[position]
-        tensor, name = (ports.subgraph, details["index"]), details["name"] or f"output {position}"
-        judge = Judge(details, dequantization_step(ports.graph, details["index"]), by_tensor[tensor], tolerance)
-        yield judge.report(name, ports.signature, cases[number].shapes, samples, ranges.get(tensor))

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tflite_shim import interpreter as our_module
 from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions, Draft, Side
 from tflite_shim.commands.comparison.judging import Judge, Values, dequantization_step
 from tflite_shim.commands.comparison.pairing import Pairing, with_shared_metadata
@@ -20,7 +19,6 @@ from tflite_shim.commands.inputs.files import Opened
 from tflite_shim.commands.inputs.ports import NamedValues
 from tflite_shim.commands.inputs.quantization import dequantize, is_quantized
 from tflite_shim.commands.inputs.scaling import range_text
-from tflite_shim.commands.measurement.driver import Driver
 from tflite_shim.commands.measurement.profiles import usual_dispatch_times
 from tflite_shim.commands.measurement.timing import race_twins
 from tflite_shim.commands.results.evidence import Output
@@ -28,10 +26,10 @@ from tflite_shim.commands.subject import Subject
 
 
 def compare_twins(model: Side, reference: Side, conditions: Conditions, draft: Draft) -> None:
-    draft.update(oracle=reference.title, against=reference.path)
+    draft.update(oracle=reference.path, against=reference.path)
     if len(conditions.shapes) > 1:
         raise ValueError("two models are compared at one set of shapes")
-    ours, theirs = (conditions.load(side.path, draft.note, **side.options) for side in (model, reference))
+    ours, theirs = (conditions.load(side, draft.note) for side in (model, reference))
     pairing = Pairing.of(ours.ports, theirs.ports)
     shapes = ours.ports.shapes_by_position(next(iter(conditions.shapes), ()))
     ours, theirs, guessed = with_shared_metadata(ours, theirs, pairing)
@@ -137,12 +135,9 @@ def _rank_layers(
 
     if ours.ports.graph is None or theirs.ports.graph is None:
         return draft.note("the layers were not ranked, because a compiled module has none")
-    mine, other = (Excerpts(each.interpreter, each.ports.subgraph) for each in (ours, theirs))
-    keeping = our_module.Interpreter(reference.path, experimental_preserve_all_tensors=True, **reference.options)
-    driver = Driver(our_module, keeping)
-    driver.run(theirs.invocation(trial.theirs.feed))
-    values = driver.tensors(other.computed_tensors(), theirs.ports.subgraph)
-    inputs = {ours.ports.inputs[a]["index"]: theirs.ports.inputs[b]["index"] for a, b in pairing.inputs.items()}
     if any(trial.ours.feed.values[a].shape != trial.theirs.feed.values[b].shape for a, b in pairing.inputs.items()):
         return draft.note("the layers were not ranked, because the models' inputs have different shapes")
-    draft.update(layers=tuple(rank_layers(mine, other, values, inputs, conditions.progress)))
+    inputs = {ours.ports.inputs[a]["index"]: theirs.ports.inputs[b]["index"] for a, b in pairing.inputs.items()}
+    model, invocation = Excerpts(ours.interpreter, ours.ports.subgraph), theirs.invocation(trial.theirs.feed)
+    layers = rank_layers(model, reference, theirs.ports.subgraph, invocation, inputs, conditions.progress)
+    draft.update(layers=tuple(layers))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tflite_shim.commands.comparison.report import DatasetReport, LayerReport, OutputReport, Report
 from tflite_shim.commands.families import SHORT_LIST, families
 from tflite_shim.commands.measurement.timing import Race
+from tflite_shim.runtime.loading.arithmetic import FULL
 
 _ERROR_COLUMNS = ("Max error", "RMS error", "Steps", "Cosine", "Top-k")
 _JUDGING_COLUMNS = ("TFLite's spread", "Allowed", "Result")
@@ -191,7 +192,8 @@ def verdict_text(report: Report) -> str:
         return f"FAILED: {report.error}"
     if report.interrupted:
         return "INTERRUPTED: the comparison is not complete."
-    return f"{report.verdict.upper()}: {_twin_verdict(report) if report.against else _tflite_verdict(report)}."
+    at = "" if report.precision == FULL else f"at {report.precision} precision, "
+    return f"{report.verdict.upper()}: {at}{(_twin_verdict if report.against else _tflite_verdict)(report)}."
 
 
 def _tflite_verdict(report: Report) -> str:
@@ -220,6 +222,8 @@ def _excuse(output: OutputReport) -> str:
         )
     if output.basis == "rounding":
         return "which rounding explains"
+    if output.basis == "precision":
+        return "which that precision explains"
     if output.default_error <= output.spread:
         return f"within the {output.spread:.2g} by which TFLite's own kernel sets differ"
     return f"and TFLite's own kernel sets differ by {output.spread:.2g}"
@@ -265,7 +269,7 @@ def finding_texts(report: Report) -> Iterator[str]:
     if report.dataset:
         yield from _dataset_texts(report.dataset, "the other model" if report.against else "TFLite")
     skipped = sum(layer.skipped is not None for layer in report.layers)
-    others = f"; {skipped} more could not be {'ranked alone' if report.against else 'checked'}" if skipped else ""
+    others = f"; {skipped} more could not be {'ranked alone' if report.worst_layer else 'checked'}" if skipped else ""
     if first := report.first_divergence:
         yield (
             f"First divergence: node {first.node}, {first.operator} ({first.output}), "

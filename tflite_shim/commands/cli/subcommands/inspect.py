@@ -89,8 +89,9 @@ def _print_description(report: Mapping[str, Any], terminal: Terminal) -> None:
         terminal.line(f"Constants: {', '.join(f'{size:,} bytes of {dtype}' for dtype, size in sizes.items())}.")
     if report["unsupported"]:
         terminal.line(f"Unsupported: {', '.join(report['unsupported'])}.", "bold red")
-    elif report["problem"]:
-        terminal.line(f"It cannot run at these shapes (--shape gives others): {report['problem']}", "bold red")
+    if report["problem"]:
+        where = " at these shapes (--shape gives others)" if report["problem_is_shape"] else ""
+        terminal.line(f"It cannot run{where}: {' '.join(report['problem'].split())}", "bold red")
     elif report["numpy_operators"]:
         terminal.line(f"Falls back to NumPy: {', '.join(report['numpy_operators'])}.", "yellow")
     else:
