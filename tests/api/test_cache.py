@@ -102,13 +102,14 @@ def test_changing_the_file_or_clearing_the_cache_after_loading_changes_nothing(c
 def test_damaged_entries_are_replaced(compiled, cache_folder, path, damage):
     path.write_bytes(models.dense(LARGE_WEIGHTS))
     run(Interpreter(path), X)
-    gc.collect()  # Windows lets no mapped file be written.
+    compiled.clear()  # Its graph keeps the copy mapped, and Windows lets no mapped file be written.
+    gc.collect()
     intact = {entry: entry.read_bytes() for entry in cache_folder.iterdir()}
     for entry, data in intact.items():
         entry.write_bytes(damage(data))
     for _ in range(2):
         assert_array_equal(run(Interpreter(path), X), models.dense_result(X, LARGE_WEIGHTS))
-    assert len(compiled) == 2
+    assert len(compiled) == 1
     assert all(entry.read_bytes() == data for entry, data in intact.items() if entry.suffix == ".model")
 
 

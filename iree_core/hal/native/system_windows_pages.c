@@ -50,7 +50,7 @@ static LONG WINAPI on_fault(EXCEPTION_POINTERS* exception) {
 }
 
 // Without this attribute, the compiler could reuse the stack slots that the second return still needs.
-__attribute__((returns_twice)) VOID NTAPI RtlCaptureContext(PCONTEXT context);
+__attribute__((returns_twice)) NTSYSAPI VOID NTAPI RtlCaptureContext(PCONTEXT context);
 
 bool hal_catch_fault(void (*function)(void*), void* argument, void** address) {
   fault_trap trap = {.address = address};

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.system.files import reachable
 from tflite_shim.file.paths import is_bundled, open_model
 
 _LEAST_CALLS = 3
@@ -50,8 +51,12 @@ def _with_genai_operators(module: ModuleType) -> Callable[..., Any]:
 
 
 def model_source(module: str, path: str) -> dict[str, Any]:
-    """The argument that gives the model to this module's `Interpreter`. TFLite's opens no bundles."""
-    if module.partition(".")[0] == "tflite_shim" or not is_bundled(path):
+    """The argument that gives the model to this module's `Interpreter`.
+
+    TFLite's opens no bundles, and on Windows no path that is long or in another script.
+    """
+    is_plain = path.isascii() and reachable(path) == path and not is_bundled(path)
+    if is_plain or module.partition(".")[0] == "tflite_shim":
         return {"model_path": path}
     with open_model(path) as stream:
         return {"model_content": stream.read()}
