@@ -82,7 +82,7 @@ def _named_tokenizer(source: str, text: TextSettings) -> tuple[Tokenizer, TextSe
     folder = str(named.parent) if named else source
     file = named or _find(folder, "tokenizer.json") or _find(folder, "tokenizer.model")
     if file is None:
-        raise ValueError(f"'{source}' has neither a tokenizer.json nor a tokenizer.model.")
+        raise ValueError(f"'{source}' has neither a tokenizer.json nor a tokenizer.model, or cannot be reached.")
     tokenizer = (HuggingFaceTokenizer if file.suffix == ".json" else SentencePieceTokenizer)(file.read_bytes())
     settings, generation = (_json(_find(folder, f"{name}_config.json")) for name in ("tokenizer", "generation"))
     special = {name: _text(value) for name, value in settings.items() if name.endswith("_token") and _text(value)}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from iree_core.dtypes import Array
-from tflite_shim.generation.running.graphs import Call, Graph, Tensor, Unsupported
+from tflite_shim.generation.running.graphs import BoundArray, Call, Graph, Unsupported
 
 TOKENS = ("tokens", "token_ids", "input_tokens")
 POSITIONS = ("input_pos", "positions")
@@ -101,7 +101,8 @@ class Embedder:
             raise Unsupported(f"it takes {name!r}, and no {EMBEDDERS[name]!r} model that gives them comes with it")
         graph = lengths[max(fitting)]
         inputs, outputs = (
-            {name: Tensor(name, form.sized(1)) for name, form in side.items()} for side in (graph.inputs, graph.outputs)
+            {name: BoundArray(name, form.sized(1)) for name, form in side.items()}
+            for side in (graph.inputs, graph.outputs)
         )
         (tokens,), (result,) = inputs.values(), outputs.values()
         self._tokens, self.call = tokens.array.reshape(-1), Call(graph, inputs, outputs)

@@ -36,7 +36,7 @@ class Form(NamedTuple):
         return Form(self.dtype, tuple(extent if dim == -1 else dim for dim in self.shape))
 
 
-class Tensor:
+class BoundArray:
     """Zeroed memory, as an array and as a buffer."""
 
     def __init__(self, name: str, form: Form) -> None:
@@ -59,7 +59,7 @@ class Graph(NamedTuple):
 class Call:
     """A signature with memory for each of its tensors."""
 
-    def __init__(self, graph: Graph, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
+    def __init__(self, graph: Graph, inputs: Mapping[str, BoundArray], outputs: Mapping[str, BoundArray]) -> None:
         self._graph, self._shapes = graph, {name: tensor.form.shape for name, tensor in inputs.items()}
         self._inputs, self._outputs = ({name: each.buffer for name, each in side.items()} for side in (inputs, outputs))
 

@@ -10,7 +10,7 @@ import numpy as np
 from iree_core.dtypes import Array
 from tflite_shim.generation.metadata import StateKind, StateSettings, StateTensor
 from tflite_shim.generation.running.feeds import EMBEDDERS, GLOBAL_MASKS, MASKS, POSITIONS, TOKENS, Reach
-from tflite_shim.generation.running.graphs import Graph, Tensor, Unsupported
+from tflite_shim.generation.running.graphs import BoundArray, Graph, Unsupported
 
 _CACHE_NAME = re.compile(r"(kv_cache_[kv]|[kv]_cache)_\d+")
 _USUAL_CAPACITY = 4096
@@ -25,11 +25,11 @@ class State:
             raise Unsupported("it takes no cache")
         self.capacity = _capacity(decode, described) or usual_capacity or _USUAL_CAPACITY
         self.kinds = {each.kind for each in described}
-        self.tensors: dict[str, Tensor] = {}
+        self.tensors: dict[str, BoundArray] = {}
         self._overwritten: list[Array] = []
         rings = set()
         for names, kind, axis in described:
-            tensor = Tensor(names[0], decode.inputs[names[0]].sized(self.capacity))
+            tensor = BoundArray(names[0], decode.inputs[names[0]].sized(self.capacity))
             self.tensors |= dict.fromkeys(names, tensor)
             if kind is not StateKind.CACHE:
                 self._overwritten.append(tensor.array)

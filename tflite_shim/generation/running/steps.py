@@ -9,7 +9,7 @@ from iree_core.dtypes import Array
 from tflite_shim.generation.metadata import StateKind
 from tflite_shim.generation.running import feeds
 from tflite_shim.generation.running.feeds import Embedder, Feed, Mask
-from tflite_shim.generation.running.graphs import Call, Form, Graph, Models, Tensor, Unsupported
+from tflite_shim.generation.running.graphs import BoundArray, Call, Form, Graph, Models, Unsupported
 from tflite_shim.generation.running.state import State
 
 _CHOSEN_LENGTH = 128  # For a signature that takes any.
@@ -35,7 +35,7 @@ class Step:
         self._tensors = dict(state.tensors)
         self._feeds: list[Feed] = []
         self._calls: list[Call] = []
-        self._updated: set[Tensor] = set()
+        self._updated: set[BoundArray] = set()
         self._add(graph)
         for name, tensor in state.tensors.items():
             if tensor not in self._updated and (helper := self._take_helper(name)):
@@ -89,7 +89,7 @@ class Step:
         self._updated.update(outputs.values())
         self._calls.append(Call(graph, inputs, outputs))
 
-    def _input(self, name: str, form: Form) -> Tensor:
+    def _input(self, name: str, form: Form) -> BoundArray:
         if name not in self._tensors:
             if helper := self._take_helper(name):
                 self._add(helper)
@@ -109,9 +109,9 @@ class Step:
             self.most_tokens = max(1, min(self.most_tokens, reach.places - (reach.window or reach.places) + 1))
         return mask
 
-    def _tensor(self, name: str, form: Form) -> Tensor:
+    def _tensor(self, name: str, form: Form) -> BoundArray:
         if name not in self._tensors:
-            self._tensors[name] = Tensor(name, self._sized(name, form))
+            self._tensors[name] = BoundArray(name, self._sized(name, form))
         found = self._tensors[name].form
         fits = len(form.shape) == len(found.shape) and all(
             dim in (-1, extent) for dim, extent in zip(form.shape, found.shape, strict=True)

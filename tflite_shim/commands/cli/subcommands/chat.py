@@ -25,6 +25,7 @@ _PASSED_ON = ("max_tokens", "temperature", "top_k", "top_p", "seed")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] MODEL [MESSAGE ...]"
     add = parser.add_argument
     add("model", metavar="MODEL", help="a .litertlm or .task bundle, or a .tflite file with --tokenizer")
     # With "*", Python before 3.12 would refuse messages that follow an option.
