@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.running.engine import Engine
 
-if TYPE_CHECKING:
-    from tflite_shim.interpreter import Interpreter
+
+class _Interpreter(Protocol):
+    @property
+    def _interpreter(self) -> Engine: ...
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> Details: ...
 
 
 class SignatureRunner:
     """It shares tensors and state with its interpreter."""
 
-    def __init__(self, interpreter: Interpreter | None = None, signature_key: str | None = None) -> None:
+    def __init__(self, interpreter: _Interpreter | None = None, signature_key: str | None = None) -> None:
         if not interpreter:
             raise ValueError("None interpreter provided.")
         if not signature_key:

@@ -11,6 +11,7 @@ from iree_core.vm.instance import Instance
 from iree_core.vm.intrinsics import NAMESPACE
 from iree_core.vm.module import Import, Module
 from iree_core.vm.native import NativeFunction, NativeModule
+from iree_core.vm.translation import translated
 from iree_core.vm.types import RefType
 
 
@@ -96,7 +97,7 @@ class _LinkedModule:
     def _function(self, index: int) -> Callable[..., Any]:
         if index not in self._functions:
             # Python specialises a code object for one namespace, so each context takes its own copy.
-            code = self.module.python_code(index).replace()
+            code = translated(self.module, index).replace()
             self._functions[index] = self.namespace[f"f{index}"] = FunctionType(code, self.namespace)
         return self._functions[index]
 

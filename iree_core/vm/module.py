@@ -60,16 +60,8 @@ class Module:
         self.initializer = initializer
         self.exports = {function.name: index for index, function in enumerate(functions) if function.exported}
         """The index in `functions` of each exported name."""
-        self._python_code = dict(python_code or {})
+        self.python_code = dict(python_code or {})
+        """By function: what `translation.translated` has made, or a file has brought."""
 
     def __repr__(self) -> str:
         return f"<vm module {self.name!r} with {len(self.functions)} functions>"
-
-    def python_code(self, index: int) -> CodeType:
-        """The Python translation of a function."""
-        code = self._python_code.get(index)
-        if code is None:
-            from iree_core.vm.python_emitter import compile_function  # A warm start does without it.
-
-            code = self._python_code[index] = compile_function(self, index)
-        return code

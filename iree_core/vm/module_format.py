@@ -12,6 +12,7 @@ import xxhash
 
 from iree_core.vm.buffers import VmBuffer
 from iree_core.vm.module import RODATA_ALIGNMENT, Function, Global, Import, Module
+from iree_core.vm.translation import translated
 from iree_core.vm.types import F32, INTEGER_RANGES, REF, Type
 
 MAGIC = b"\x89TFSM\r\n\x1a"
@@ -100,7 +101,7 @@ class _Writer:
         self._table(module.functions, self._function)
         self._words.append(_NO_INITIALIZER if module.initializer is None else module.initializer)
         self._text(_PYTHON_TAG if python_code else "")
-        code = {index: module.python_code(index) for index in range(len(module.functions)) if python_code}
+        code = {index: translated(module, index) for index in range(len(module.functions)) if python_code}
         self._span(marshal.dumps(code) if python_code else b"")
         self._table(module.rodata, self._rodata)
 

@@ -15,6 +15,7 @@ from tests.support.api_models import HIDDEN, X, Y, run, sample
 from tests.support.builder import ModelBuilder
 from tflite_shim import Interpreter
 from tflite_shim.compiled_model import CompiledModel, TensorBuffer
+from tflite_shim.export import compile_to_file
 from tflite_shim.runtime.loading import compilation
 from tflite_shim.runtime.running import executor, variants
 
@@ -273,3 +274,18 @@ def test_setting_one_input_s_shape_costs_the_same_among_any_number(compiled, loa
         module = load(b.build())._interpreter.main.plan.variant.code.module
         counts.append(sum(len(each.registers) for each in module.functions if each.name.endswith("put_shape")))
     assert counts[1] < 2 * counts[0]
+
+
+def test_a_module_file_need_not_have_code_for_the_stand_in_sizes(tmp_path):
+    b, window = ModelBuilder(), dict.fromkeys(["stride_h", "stride_w", "filter_height", "filter_width"], 2)
+    x = b.input((1, 1, 1, 1), signature=(1, -1, -1, 1))
+    pooled = b.op("MAX_POOL_2D", [x], b.tensor((1, 1, 1, 1)), padding="VALID", **window)
+    flat = b.op("RESHAPE", [pooled, b.constant([-1])], b.tensor((1,)))
+    b.output(b.op("SLICE", [flat, b.constant([0]), b.constant([2])], b.tensor((2,))))
+    (tmp_path / "m.tflite").write_bytes(b.build())
+    compile_to_file(tmp_path / "m.tflite", tmp_path / "m.tfsm")
+    interpreter = Interpreter(tmp_path / "m.tfsm")
+    interpreter.allocate_tensors()
+    with pytest.raises(RuntimeError, match="cannot serve"):
+        interpreter.invoke()
+    assert_array_equal(run(interpreter, np.arange(8, dtype=np.float32).reshape(1, 2, 4, 1)), [5, 7])

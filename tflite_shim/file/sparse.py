@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_shim.file.records import SparseLevel, Sparsity
-
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from tflite_shim.file.records import SparseLevel, Sparsity
 
 MAX_DENSE_BYTES = 1 << 28  # A few stored bytes can claim any dense size. Pruned layers are far smaller than this.
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from tflite_shim.file.records import Subgraph
+if TYPE_CHECKING:  # A warm start imports this module, and parses no file.
+    from tflite_shim.file.records import Subgraph
+
 
 BASIC_LSTM_STATES = (1, 4)
 """The positions of the inputs that a basic LSTM overwrites, whether or not they are variables."""

@@ -20,6 +20,7 @@ from iree_core.compiler.pipeline import compile_module
 from iree_core.compiler.registry import load_package
 from iree_core.vm.disassembler import disassemble
 from iree_core.vm.module_format import load_module
+from iree_core.vm.translation import translated
 from iree_core.vmla.checkpoints import bundles, table
 from iree_core.vmla.checkpoints.slices import SlicesFile
 from tests.flex.examples import CHECKPOINTED
@@ -124,7 +125,7 @@ def fuzz_module(data: bytes) -> None:
         module = load_module(content + xxhash.xxh3_64_intdigest(content).to_bytes(8, "little"))
         disassemble(module)
         for index in range(len(module.functions)):
-            module.python_code(index)
+            translated(module, index)
 
 
 def fuzz_compile(data: bytes) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 import xxhash
 
 import iree_core
-import tflite_shim
 from iree_core.hal.cpu import host_fingerprint
 from iree_core.system.files import reachable, read_small
 
@@ -41,7 +40,7 @@ def was_upgraded() -> bool:
 
 def compiler_fingerprint() -> str:
     """Changes with any source file that has a say in an entry of the cache. Without the sources, it is unique."""
-    core, shim = (os.path.dirname(package.__file__ or "") for package in (iree_core, tflite_shim))
+    core, shim = os.path.dirname(iree_core.__file__), os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     digest = xxhash.xxh3_128()
     try:
         for folder in (core, *(os.path.join(shim, name) for name in ("file", "importer", "runtime/loading"))):

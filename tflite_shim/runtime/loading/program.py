@@ -18,6 +18,7 @@ from iree_core import system
 from iree_core.hal.cpu import host_architecture, host_features
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import is_module_file, load_module, write_module
+from iree_core.vm.translation import translated
 from tflite_shim import cache
 from tflite_shim.api.python_operators import registered
 from tflite_shim.file.paths import model_in, open_model, read_head
@@ -203,7 +204,7 @@ class ModelProgram(Program):
     def _store(self, name: str, module: Module) -> None:
         module.attributes = {**module.attributes, _NAME_ATTRIBUTE: name}
         for function in range(len(module.functions)):
-            module.python_code(function)  # Now, while forks wait, even if nothing is written.
+            translated(module, function)  # Now, while forks wait, even if nothing is written.
         self._keep(name, functools.partial(write_module, module, python_code=True), sum(map(len, module.rodata)))
 
     def _keep(self, name: str, write: Callable[[IO[bytes]], None], size: int) -> None:

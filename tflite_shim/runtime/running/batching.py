@@ -3,8 +3,7 @@
 Each sample runs on its own, so the result is the stacked single results whatever the model does across its first axis.
 """
 
-from __future__ import annotations
-
+# Annotations are not postponed here: NamedTuple would compile each one on import.
 import math
 from collections.abc import Callable
 from typing import NamedTuple

@@ -6,7 +6,6 @@ import operator
 from collections import Counter, defaultdict
 from typing import NamedTuple, TypeVar
 
-from iree_core.errors import ShapeError
 from iree_core.hal.buffers import Buffer
 from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, Signature, describe_tensors
 from tflite_shim.runtime.running.executor import Executor, Preview
@@ -14,6 +13,7 @@ from tflite_shim.runtime.running.loans import Loan
 from tflite_shim.runtime.running.overlaps import unsafe_outputs
 from tflite_shim.runtime.running.plans import Plan, Refs
 from tflite_shim.runtime.running.ports import Named, Port, ports_of
+from tflite_shim.runtime.running.variants import blames_sizes
 from tflite_shim.runtime.running.workspace import Workspace, new_ref
 
 PLACEHOLDER_KEY = "<placeholder signature>"
@@ -183,9 +183,9 @@ class BufferCalls:
         """None if the model does not fit the stand-in sizes that some input still has."""
         try:
             return self._preview_of(self._present_shapes())
-        except ShapeError as refusal:
+        except RuntimeError as error:
             shaped = zip(self.entry.inputs, self._shapes, strict=False)
-            if refusal.holds_for_any_size or not any(info.has_stand_in and s == info.shape for info, s in shaped):
+            if not blames_sizes(error) or not any(info.has_stand_in and s == info.shape for info, s in shaped):
                 raise
             return None
 

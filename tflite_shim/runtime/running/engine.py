@@ -1,7 +1,6 @@
 """A model as an `Interpreter` uses it: a session for each entry point, and what concerns them all."""
 
-from __future__ import annotations
-
+# Annotations are not postponed here: NamedTuple would compile each one on import.
 import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -50,7 +49,7 @@ class Engine:
             session.reset_variables()
 
     @contextlib.contextmanager
-    def profiling(self) -> Iterator[Profile]:
+    def profiling(self) -> Iterator["Profile"]:
         """Times every dispatch of the runs within it."""
         with self.lock, contextlib.ExitStack() as stack:
             with forks.importing:

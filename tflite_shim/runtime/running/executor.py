@@ -1,7 +1,6 @@
 """The one way to run an entry point: bind shapes and buffers into a plan, and run the plan."""
 
-from __future__ import annotations
-
+# Annotations are not postponed here: NamedTuple would compile each one on import.
 import operator
 from typing import Any, NamedTuple
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from iree_core.dtypes import RESOURCE, Array, DType
+from iree_core.dtypes import BF16, RESOURCE, Array, DType
 from iree_core.hal.device import Device
 from iree_core.vm.native import NativeFunction, NativeModule
 from iree_core.vmla import module as vmla
@@ -16,6 +16,7 @@ from iree_core.vmla.call import Call, HostValue, KernelError
 from iree_core.vmla.site import CallSite
 from tflite_shim.api.python_operators import PythonOperator, registered
 from tflite_shim.runtime import forks
+from tflite_shim.runtime.element_types import element_type
 
 
 def host_modules(device: Device) -> list[NativeModule]:
@@ -55,7 +56,7 @@ def _compute(
     operator: PythonOperator, decode: Callable[[bytes], Any], call: Call, *inputs: Any, name: str, options: bytes
 ) -> list[Array]:
     try:
-        arrays = [_boxed(each.value) if isinstance(each, HostValue) else each for each in inputs]
+        arrays = list(map(_as_argument, inputs))
         returned = operator.compute(arrays, decode(options))
         values = returned if isinstance(returned, list | tuple) else [returned]
         if len(values) != len(call.results):
@@ -73,7 +74,15 @@ def _boxed(held: object) -> Array:
     return box
 
 
+def _as_argument(operand: Any) -> Any:
+    if isinstance(operand, HostValue):
+        return _boxed(operand.value)
+    return operand.view(element_type("BFLOAT16")) if operand is not None and operand.dtype == BF16 else operand
+
+
 def _as_result(value: Any, dtype: DType, shape: tuple[int, ...]) -> Array:
+    if dtype == BF16:
+        return np.asarray(value).astype(np.float32, casting="same_kind").astype(element_type("BFLOAT16")).view(BF16)
     if dtype != RESOURCE:
         return np.asarray(value).astype(dtype, casting="same_kind")
     is_boxed = isinstance(value, np.ndarray) and value.dtype == object and value.size == 1

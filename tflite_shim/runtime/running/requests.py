@@ -6,8 +6,7 @@ from thread to thread. The proof is that one of those two threads has had to wai
 on, a thread that goes on with a lost request is refused.
 """
 
-from __future__ import annotations
-
+# Annotations are not postponed here: NamedTuple would compile each one on import.
 from typing import NamedTuple
 
 from tflite_shim.runtime._fast_path import FastSession, FastSlot, Lock, thread_id

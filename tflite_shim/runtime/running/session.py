@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from iree_core.errors import ShapeError
 from iree_core.hal.buffers import Buffer
 from tflite_shim.runtime._fast_path import FastSession, Lock, thread_id, try_bind
 from tflite_shim.runtime.loading.interface import Shape, Shapes
@@ -12,6 +11,7 @@ from tflite_shim.runtime.running.executor import Executor
 from tflite_shim.runtime.running.plans import Plan
 from tflite_shim.runtime.running.requests import Requests
 from tflite_shim.runtime.running.slots import Slot, new_slot
+from tflite_shim.runtime.running.variants import blames_sizes
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -68,8 +68,8 @@ class Session(FastSession):
         shapes = tuple([slot.shape for slot in self.resizable])
         try:
             plan = self._bind(shapes)
-        except ShapeError as refusal:
-            if refusal.holds_for_any_size or not self._stand_ins:
+        except RuntimeError as error:
+            if not (self._stand_ins and blames_sizes(error)):
                 raise
             plan = None  # The real sizes are yet to come. If they do not, an invoke meets the refusal again.
             self._allocate_inputs()

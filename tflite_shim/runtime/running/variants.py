@@ -16,6 +16,15 @@ MAX_VARIANTS = 256
 Selection = tuple[Variant, OutputShapes]
 
 
+class UnservedShapes(RuntimeError):
+    """A module file has no code for them, whether or not the model would take them."""
+
+
+def blames_sizes(error: RuntimeError) -> bool:
+    """Whether other extents along the open axes might not meet this error."""
+    return not error.holds_for_any_size if isinstance(error, ShapeError) else isinstance(error, UnservedShapes)
+
+
 class Variants:
     """Each is symbolic in the -1 axes and in all that have changed. The first is static, unless a length is open."""
 
@@ -102,8 +111,8 @@ def _has_open_length(info: TensorInfo) -> bool:
     return any(axis > 0 or len(info.shape) == 1 for axis in info.dynamic_axes)
 
 
-def _cannot_serve(shapes: Shapes, cause: str) -> RuntimeError:
-    return RuntimeError(
+def _cannot_serve(shapes: Shapes, cause: str) -> UnservedShapes:
+    return UnservedShapes(
         f"The compiled module cannot serve the input shapes {[list(shape) for shape in shapes]}: {cause.rstrip('.')}. "
         "Compile it with those axes dynamic, or load the .tflite file."
     )
