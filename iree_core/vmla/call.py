@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from iree_core.dtypes import Array
-from iree_core.vmla.types import Tensor
+from iree_core.vmla.types import ArrayType
 
 Kernel = Callable[..., Any]
 _K = TypeVar("_K", bound=Kernel)
@@ -35,11 +35,11 @@ class HostValue:
 class Call(NamedTuple):
     """A kernel's first argument. An omitted operand is described as an empty tensor, and passed as None."""
 
-    operands: Sequence[Tensor]
-    results: Sequence[Tensor]
+    operands: Sequence[ArrayType]
+    results: Sequence[ArrayType]
 
     @property
-    def result(self) -> Tensor:
+    def result(self) -> ArrayType:
         return self.results[0]
 
     def require_moderate_results(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from iree_core.dtypes import I16, I32, Array
 from iree_core.vmla import fixed_point
 from iree_core.vmla.call import Call
-from iree_core.vmla.types import Tensor
+from iree_core.vmla.types import ArrayType
 
 Products = Callable[[Array, Array], Array]
 
@@ -44,11 +44,11 @@ def quantize_rows(rows: Array, *, asymmetric: bool) -> tuple[Array, Array]:
     return values.astype(np.float64), scales
 
 
-def scales_of(weights: Tensor) -> Array:
+def scales_of(weights: ArrayType) -> Array:
     return np.array(weights.quant.scales if weights.quant else (), np.float32)
 
 
-def centered(values: Array, tensor: Tensor) -> Array:
+def centered(values: Array, tensor: ArrayType) -> Array:
     """Integers less their zero points. As float64 they multiply and sum exactly, and at the speed of BLAS."""
     shape = [1] * values.ndim
     if tensor.quant is None:

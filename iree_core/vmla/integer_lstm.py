@@ -30,7 +30,7 @@ from iree_core.vmla.recurrent import (
     least_variance,
     product_factor,
 )
-from iree_core.vmla.types import Quantization, Tensor
+from iree_core.vmla.types import ArrayType, Quantization
 
 _GATE_INTEGER_BITS = 15 - GATE_FRACTION_BITS
 _ONE = 32767
@@ -44,7 +44,7 @@ class Scaled(NamedTuple):
     zero_point: int = 0
 
     @staticmethod
-    def of(values: Array, tensor: Tensor) -> Scaled:
+    def of(values: Array, tensor: ArrayType) -> Scaled:
         return Scaled(values, tensor.scale, tensor.zero_point)
 
 

@@ -14,7 +14,7 @@ from iree_core.vm.lists import VmList
 from iree_core.vm.native import NativeFunction, NativeModule
 from iree_core.vmla.call import HostValue, Kernel, KernelError, find_kernel, run_kernel
 from iree_core.vmla.site import CallSite
-from iree_core.vmla.types import Tensor
+from iree_core.vmla.types import ArrayType
 
 KERNEL_CONVENTION = "rrrr_v"
 """The site, the dims (the last of which receive those that the kernel reveals), the operands and the results."""
@@ -67,7 +67,7 @@ def _call_once(kernel: Kernel, site: CallSite, dims: VmList, operand_refs: VmLis
     holder.value = site.constant
 
 
-def _read(ref: Buffer | HostValue | None, tensor: Tensor, offset: int) -> Array | HostValue | None:
+def _read(ref: Buffer | HostValue | None, tensor: ArrayType, offset: int) -> Array | HostValue | None:
     if isinstance(ref, Buffer):
         array = ref.array(tensor.dtype, tensor.shape, offset)
         array.flags.writeable = False

@@ -11,7 +11,7 @@ from iree_core.dtypes import F32, I8, I16, U8, Array
 from iree_core.vmla import fixed_point as fp
 from iree_core.vmla import fixed_point_functions as functions
 from iree_core.vmla.call import Call, KernelError
-from iree_core.vmla.types import Tensor
+from iree_core.vmla.types import ArrayType
 
 BINARY = ("add", "sub", "mul", "div", "prelu", "squared_difference")
 
@@ -25,34 +25,34 @@ def applies(call: Call) -> bool:
     return call.operands[0].quant is not None and call.operands[0].dtype in (I8, U8, I16)
 
 
-def _scale(tensor: Tensor) -> np.float32:
+def _scale(tensor: ArrayType) -> np.float32:
     return np.float32(tensor.scale)
 
 
-def _centred(x: Array, tensor: Tensor) -> Array:
+def _centred(x: Array, tensor: ArrayType) -> Array:
     return fp.widen(fp.widen(x) - tensor.zero_point)
 
 
-def _finish(steps: Array, result: Tensor, bounds: tuple[float, float] = _UNBOUNDED) -> Array:
+def _finish(steps: Array, result: ArrayType, bounds: tuple[float, float] = _UNBOUNDED) -> Array:
     low, high = fp.activation_range(bounds, result.dtype, result.scale, result.zero_point)
     return np.asarray(np.clip(steps + result.zero_point, low, high)).astype(result.dtype)
 
 
-def clamp(x: Array, source: Tensor, result: Tensor, bounds: tuple[float, float]) -> Array:
+def clamp(x: Array, source: ArrayType, result: ArrayType, bounds: tuple[float, float]) -> Array:
     return _finish(fp.rescale(_centred(x, source), source.scale / result.scale), result, bounds)
 
 
-def leaky_relu(x: Array, source: Tensor, result: Tensor, alpha: float) -> Array:
+def leaky_relu(x: Array, source: ArrayType, result: ArrayType, alpha: float) -> Array:
     value = _centred(x, source)
     negative = fp.rescale(value, abs(source.scale * alpha / result.scale)) * (-1 if alpha < 0 else 1)
     return _finish(np.where(value < 0, negative, fp.rescale(value, source.scale / result.scale)), result)
 
 
-def comparable(x: Array, tensor: Tensor) -> Array:
+def comparable(x: Array, tensor: ArrayType) -> Array:
     return fp.rescale(_centred(x, tensor) << 8, tensor.scale)
 
 
-def unary(name: str, function: Callable[[Array], Array], x: Array, source: Tensor, result: Tensor) -> Array:
+def unary(name: str, function: Callable[[Array], Array], x: Array, source: ArrayType, result: ArrayType) -> Array:
     """`function` is the float32 form of the function called `name`."""
     value = _centred(x, source)
     if name in ("sqrt", "rsqrt") and (value < 0).any():
@@ -83,7 +83,7 @@ def unary(name: str, function: Callable[[Array], Array], x: Array, source: Tenso
     return np.asarray(_finish(steps, result)[x.view(U8)])
 
 
-def _hard_swish(value: Array, source: Tensor, result: Tensor) -> Array:
+def _hard_swish(value: Array, source: ArrayType, result: ArrayType) -> Array:
     def short_multiplier(real: np.float32) -> tuple[int, int]:
         multiplier, exponent = fp.quantize_multiplier(real)
         return min((int(multiplier) + (1 << 15)) >> 16, 0x7FFF), int(exponent)
@@ -97,7 +97,7 @@ def _hard_swish(value: Array, source: Tensor, result: Tensor) -> Array:
     return fp.saturating_shift(product, output_exponent, 16)
 
 
-def _inverse_sqrt(value: Array, source: Tensor, result: Tensor) -> Array:
+def _inverse_sqrt(value: Array, source: ArrayType, result: ArrayType) -> Array:
     fraction_bits = 20
     multiplier, shift = functions.inverse_sqrt_multiplier(value)
     root = fp.multiply_by_quantized_multiplier(1, multiplier, shift + fraction_bits)

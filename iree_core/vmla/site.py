@@ -14,7 +14,7 @@ import numpy as np
 from iree_core.dtypes import Array, dtype_name, dtype_named
 from iree_core.errors import Origin
 from iree_core.vmla.call import Call
-from iree_core.vmla.types import OMITTED, Quantization, Tensor
+from iree_core.vmla.types import OMITTED, ArrayType, Quantization
 
 
 class RunTimeDim(NamedTuple):
@@ -49,8 +49,8 @@ class CallSite:
         """For these values of the run-time dims."""
         if self._last is None or self._last[0] != dims:
             operands, results, attributes = (_decode(list(part), dims) for part in self._encoded)
-            types = [Tensor(*each[:3]) if each else OMITTED for each in operands]
-            call = Call(types, [Tensor(*each) for each in results])
+            types = [ArrayType(*each[:3]) if each else OMITTED for each in operands]
+            call = Call(types, [ArrayType(*each) for each in results])
             call.require_moderate_results()
             self._last = dims, ResolvedCall(call, [each[3] if each else 0 for each in operands], dict(attributes))
         return self._last[1]

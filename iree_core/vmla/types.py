@@ -27,7 +27,7 @@ class Quantization(NamedTuple):
         return self.zero_points[0]
 
 
-class Tensor(NamedTuple):
+class ArrayType(NamedTuple):
     """What a kernel is told about an operand or a result. A result dim that the kernel itself decides is -1."""
 
     dtype: DType
@@ -43,4 +43,4 @@ class Tensor(NamedTuple):
         return self.quant.zero_point if self.quant else 0
 
 
-OMITTED = Tensor(U8, (0,))
+OMITTED = ArrayType(U8, (0,))

@@ -23,7 +23,7 @@ from tflite_shim.file.dependencies import state_dependent, stateful
 from tflite_shim.file.flex_attributes import read_node_def
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer import flex as package
-from tflite_shim.importer.flex.operator import CONVERTERS
+from tflite_shim.importer.registry import FLEX_CONVERTERS
 
 ANSWERS = load_answers()
 POOL = {"ksize": [1, 2, 2, 1], "strides": [1, 1, 1, 1], "padding": "SAME"}
@@ -43,7 +43,7 @@ def single(name, options=b"", shape=(1, 2, 2, 1), dtype="float32"):
 def test_the_table_names_each_converter_s_module():
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
-    homes = {name: converter.convert.args[0].__module__.rpartition(".")[2] for name, converter in CONVERTERS.items()}
+    homes = {name: each.convert.args[0].__module__.rpartition(".")[2] for name, each in FLEX_CONVERTERS.items()}
     assert homes == package.MODULES
 
 

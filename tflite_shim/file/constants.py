@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_shim.file.records import Tensor
+from tflite_shim.file.records import StoredTensor
 from tflite_shim.file.sparse import densify
 from tflite_shim.file.tensor_types import NUMPY_TYPES, STORED_BITS, stored_size
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 __all__ = ["NUMPY_TYPES", "constant_array", "packed_values", "stored_bytes", "with_data"]
 
 
-def constant_array(tensor: Tensor) -> NDArray[Any] | None:
+def constant_array(tensor: StoredTensor) -> NDArray[Any] | None:
     """A constant's value in its dense shape, aligned and read-only; None for a tensor without data.
 
     Types narrower than a byte take one byte for each element, and strings are `bytes` objects.
@@ -37,7 +37,7 @@ def constant_array(tensor: Tensor) -> NDArray[Any] | None:
     return values
 
 
-def packed_values(tensor: Tensor) -> NDArray[Any] | None:
+def packed_values(tensor: StoredTensor) -> NDArray[Any] | None:
     """The stored elements of a constant in one dimension: for a sparse tensor, only those that it keeps."""
     if tensor.data is None:
         return None
@@ -52,7 +52,7 @@ def packed_values(tensor: Tensor) -> NDArray[Any] | None:
     return values
 
 
-def with_data(content: Any, edits: Iterable[tuple[Tensor, bytes]]) -> bytes:
+def with_data(content: Any, edits: Iterable[tuple[StoredTensor, bytes]]) -> bytes:
     """A copy of the file that these constants were read from, with other data for them."""
     original = np.frombuffer(content, np.uint8)
     edited = original.copy()
@@ -62,7 +62,7 @@ def with_data(content: Any, edits: Iterable[tuple[Tensor, bytes]]) -> bytes:
     return edited.tobytes()
 
 
-def stored_bytes(tensor: Tensor, value: NDArray[Any]) -> bytes:
+def stored_bytes(tensor: StoredTensor, value: NDArray[Any]) -> bytes:
     """The data that gives a constant `value`, which has its type and shape."""
     if tensor.sparsity is not None or tensor.type not in STORED_BITS:
         raise ValueError(f"Cannot set tensor: {tensor.name!r} is a sparse constant, or one of strings.")

@@ -42,7 +42,7 @@ class Sparsity(NamedTuple):
     levels: tuple[SparseLevel, ...]
 
 
-class Tensor(NamedTuple):
+class StoredTensor(NamedTuple):
     name: str
     type: str
     shape: tuple[int, ...]
@@ -81,7 +81,7 @@ class Operator(NamedTuple):
 
 class Subgraph(NamedTuple):
     name: str
-    tensors: tuple[Tensor, ...]
+    tensors: tuple[StoredTensor, ...]
     operators: tuple[Operator, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]

@@ -9,7 +9,7 @@ import numpy as np
 
 from tflite_shim.file.flatbuffer import Flatbuffer
 from tflite_shim.file.options import enum_name
-from tflite_shim.file.records import OMITTED, Blockwise, Quantization, SparseLevel, Sparsity, Tensor
+from tflite_shim.file.records import OMITTED, Blockwise, Quantization, SparseLevel, Sparsity, StoredTensor
 from tflite_shim.file.tensor_types import STORED_BITS, stored_size
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _DENSE_LEVEL, _COMPRESSED_LEVEL = 0, 1
 _SPARSE_INDEX_TYPES: dict[int, np.dtype[Any]] = {1: np.dtype("<i4"), 2: np.dtype("<u2"), 3: np.dtype("u1")}
 
 
-def read_tensor(file: Flatbuffer, table: int, buffers: list[memoryview | None], tensor_count: int) -> Tensor:
+def read_tensor(file: Flatbuffer, table: int, buffers: list[memoryview | None], tensor_count: int) -> StoredTensor:
     shape, kind, buffer, name, quantization, variable, sparsity, signature, _, _, external = file.fields(table, 11)
     dims = file.numbers(shape)
     if len(dims) > MAX_RANK:
@@ -37,7 +37,7 @@ def read_tensor(file: Flatbuffer, table: int, buffers: list[memoryview | None], 
     if buffer_index >= len(buffers):
         raise ValueError(f"it specifies out of range buffer {buffer_index} (only {len(buffers)} buffers)")
     data = buffers[buffer_index]
-    tensor = Tensor(
+    tensor = StoredTensor(
         file.string(name),
         enum_name("TensorType", file.scalar(kind, "b")),
         dims,
@@ -52,7 +52,7 @@ def read_tensor(file: Flatbuffer, table: int, buffers: list[memoryview | None], 
     return tensor
 
 
-def _check_constant(tensor: Tensor, size: int) -> None:
+def _check_constant(tensor: StoredTensor, size: int) -> None:
     if tensor.is_variable:
         raise ValueError("it is a variable tensor with a buffer")
     if tensor.sparsity is None and tensor.type in STORED_BITS:

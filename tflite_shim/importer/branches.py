@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.builder import GraphBuilder
@@ -16,16 +15,14 @@ from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.compiler.ops.core import Switch
 from iree_core.compiler.ops.elementwise import Cast
 from iree_core.dtypes import I32, RESOURCE
-
-if TYPE_CHECKING:
-    from tflite_shim.importer.scope import EntryScope
+from tflite_shim.importer.ranks import Ranks
 
 Branch = Callable[[], Sequence[Value]]
 
 
-def choose(entry_scope: EntryScope, selector: Value, branches: Sequence[Branch]) -> list[Value]:
+def choose(ranks: Ranks, selector: Value, branches: Sequence[Branch]) -> list[Value]:
     """The results of the branch that the scalar `selector` numbers, or else of the last."""
-    builder = entry_scope.builder
+    builder = ranks.builder
     if selector.constant is not None:
         chosen = int(selector.constant)
         return list(branches[chosen if 0 <= chosen < len(branches) else -1]())
@@ -47,7 +44,7 @@ def choose(entry_scope: EntryScope, selector: Value, branches: Sequence[Branch])
     if len(regions) > 1:
         if failures:
             selector = builder.from_dims([dims.total(flag * i for i, flag in enumerate(is_taken))], shape=())
-        return _switch(entry_scope, selector, list(regions.values()), horizon)
+        return _switch(ranks, selector, list(regions.values()), horizon)
     (region,) = regions.values()
     builder.graph.nodes += region.nodes
     (is_chosen,) = is_taken  # Its checks wait for the choice, so that the failure of another branch comes first.
@@ -83,8 +80,8 @@ def _message_of(failure: BrokenCheck) -> Message:
     return Message(str(failure))
 
 
-def _switch(entry_scope: EntryScope, selector: Value, regions: Sequence[Graph], horizon: int) -> list[Value]:
-    builder, ranks = entry_scope.builder, entry_scope.ranks
+def _switch(ranks: Ranks, selector: Value, regions: Sequence[Graph], horizon: int) -> list[Value]:
+    builder = ranks.builder
     builder.checker.require(len({len(region.outputs) for region in regions}) == 1, "its branches differ in results")
     results = list(zip(*(region.outputs for region in regions), strict=True))
     for values in results:

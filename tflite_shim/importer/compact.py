@@ -14,7 +14,7 @@ import numpy as np
 from iree_core.compiler.ir.graph import Value
 from iree_core.dtypes import F16, F32, I8, NIBBLES, Array
 from tflite_shim.file.constants import constant_array
-from tflite_shim.file.records import OMITTED, Operator, Subgraph, Tensor
+from tflite_shim.file.records import OMITTED, Operator, StoredTensor, Subgraph
 from tflite_shim.importer.tensors import element_of
 
 _FEWEST_ELEMENTS = 1 << 15
@@ -72,7 +72,7 @@ def dequantized_matrix(subgraph: Subgraph, operator: Operator) -> CompactMatrix 
     return compact_matrix(subgraph, operator.inputs[0]) if is_plain else None
 
 
-def _block_scales(subgraph: Subgraph, tensor: Tensor) -> Array | None:
+def _block_scales(subgraph: Subgraph, tensor: StoredTensor) -> Array | None:
     assert tensor.quantization is not None and tensor.quantization.blockwise is not None
     (rows, depth), (scales_tensor, zero_points_tensor, size) = tensor.shape, tensor.quantization.blockwise
     if tensor.quantization.block_shape or zero_points_tensor != OMITTED or size % _BLOCK_MULTIPLE or depth % size:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
@@ -13,7 +13,7 @@ from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.elementwise import Cast, Dequantize, Quantize
 from iree_core.dtypes import F16, F32, DType
 from tflite_shim.file.flexbuffer import read_flexbuffer
-from tflite_shim.file.records import Operator, Tensor
+from tflite_shim.file.records import Operator, StoredTensor
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.tensors import element_of
 
@@ -22,6 +22,15 @@ if TYPE_CHECKING:
 
 CALLERS = ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "WHILE")
 """They hand their operands to a subgraph as they are."""
+
+Convert = Callable[["Conversion"], "Value | Sequence[Value]"]
+
+
+class Converter(NamedTuple):
+    convert: Convert
+    types: tuple[str, ...] = ()
+    typed_input: int = 0
+    is_custom: bool = True
 
 
 class Conversion(Checker):
@@ -65,13 +74,13 @@ class Conversion(Checker):
         self.expect(len(self.operator.inputs) if count is None else count, outputs)
         return [self.input(position) for position in range(len(self.operator.inputs))]
 
-    def input_tensor(self, position: int) -> Tensor:
+    def input_tensor(self, position: int) -> StoredTensor:
         """The file's own record, for what the IR does not keep, such as a sub-byte type or block scales."""
         indices = self.operator.inputs
         self.require(position < len(indices) and indices[position] >= 0, "input {} is missing", position)
         return self.scope.subgraph.tensors[indices[position]]
 
-    def output_tensor(self, position: int = 0) -> Tensor:
+    def output_tensor(self, position: int = 0) -> StoredTensor:
         self.require(position < len(self.operator.outputs), "output {} is missing", position)
         return self.scope.subgraph.tensors[self.operator.outputs[position]]
 

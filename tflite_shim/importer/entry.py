@@ -17,10 +17,11 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import RESOURCE
 from tflite_shim.file.composites import place_of
-from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
+from tflite_shim.file.records import Model, Operator, StoredTensor, Subgraph
 from tflite_shim.file.state import resizable_tensors
 from tflite_shim.importer.calls import inlined_size, reachable_operators
-from tflite_shim.importer.registry import Converter, converters_for
+from tflite_shim.importer.conversion import Converter
+from tflite_shim.importer.registry import converters_for
 from tflite_shim.importer.resources import VariableIsResized
 from tflite_shim.importer.scope import EntryScope, Scope
 from tflite_shim.importer.survey import Survey
@@ -160,7 +161,7 @@ def _with_shared_dims(builder: GraphBuilder) -> list[Value]:
     return [builder.reshape(value, [shared.get(dim, dim) for dim in value.shape]) for value in inputs]
 
 
-def _reflection(tensors: list[Tensor]) -> dict[str, str]:
+def _reflection(tensors: list[StoredTensor]) -> dict[str, str]:
     """An item for each input and then each output."""
     return {
         "tfl.io.names": ";".join(tensor.name.replace("%", "%25").replace(";", "%3B") for tensor in tensors),

@@ -18,8 +18,7 @@ from iree_core.compiler.ir.types import Element, TensorType
 from iree_core.dtypes import RESOURCE
 from tflite_shim.api.python_operators import PythonOperator
 from tflite_shim.file.custom_options import read_custom_options
-from tflite_shim.importer.conversion import Conversion
-from tflite_shim.importer.registry import Converter
+from tflite_shim.importer.conversion import Conversion, Converter
 
 
 @frozen
@@ -49,7 +48,7 @@ class PythonCallOnResources(PythonCall):
 
 
 def python_converters(operators: Mapping[str, PythonOperator]) -> dict[str, Converter]:
-    return {name: Converter(functools.partial(_convert, each), (), 0, True) for name, each in operators.items()}
+    return {name: Converter(functools.partial(_convert, each)) for name, each in operators.items()}
 
 
 def shape_rule_results(entry: EntryPoint) -> str:

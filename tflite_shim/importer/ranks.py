@@ -39,15 +39,15 @@ class Ranks:
         self.lengths: dict[Value, list[int]] = {}
         """The lengths that an integer vector can have, if it is such as the shape of a varying value."""
         self._axis_flags: dict[Value, Sequence[Dim]] = {}
-        self._builder = builder
+        self.builder = builder
 
     def list_of_axes(self, flags: Sequence[Dim], dtype: DType) -> Value:
         """Those whose flag is 1. If data decides that, an operator that reads it is imported once for each list."""
         if dims.is_static(*flags):
-            return self._builder.from_dims([axis for axis, flag in enumerate(flags) if flag], dtype)
+            return self.builder.from_dims([axis for axis, flag in enumerate(flags) if flag], dtype)
         counts = list(itertools.accumulate(flags))
         listed = [dims.total(dims.at_most(count, place) for count in counts) for place in range(len(flags))]
-        value = self._builder.add(Slice.box([0], counts[-1:]), self._builder.from_dims(listed, dtype))
+        value = self.builder.add(Slice.box([0], counts[-1:]), self.builder.from_dims(listed, dtype))
         self._axis_flags[value] = flags
         return value
 
@@ -63,7 +63,7 @@ class Ranks:
         packings = [each for each in alternatives if not isinstance(each, Mapping)]
         if not packings:
             return _union(each for each in alternatives if isinstance(each, Mapping))
-        self._builder.checker.require(
+        self.builder.checker.require(
             len(set(map(type, alternatives))) == 1, "one value is a list, and then something else"
         )
         return functools.reduce(lambda merged, each: merged.union(each, horizon), packings)
@@ -74,7 +74,7 @@ class Ranks:
             return forms.parts(value)
         if len(forms) == 1:
             return [value]
-        padded = self._builder.reshape(value, (*value.shape, *[1] * (max(forms) - value.rank)))
+        padded = self.builder.reshape(value, (*value.shape, *[1] * (max(forms) - value.rank)))
         return [padded, self.varying[value].rank if value in self.varying else Value.of(np.array(value.rank, I32))]
 
     def joined(self, parts: Iterator[Value], forms: Forms | Packing) -> Value:
@@ -94,10 +94,10 @@ class Ranks:
             lists = itertools.product(*([flag] if dims.is_static(flag) else [0, 1] for flag in flags))
             number = dims.total(flag * 2**bit for bit, flag in enumerate(undecided))
             makers = [functools.partial(self.list_of_axes, each, value.dtype) for each in lists]
-            return self._builder.from_dims([number], shape=()), [*makers]
+            return self.builder.from_dims([number], shape=()), [*makers]
         if value in self.varying:
             forms, rank = self.varying[value]
-            (actual,), choices = self._builder.dims_of(rank), list(forms)
+            (actual,), choices = self.builder.dims_of(rank), list(forms)
             pairs = (zip(form, value.shape, strict=False) for form in forms.values())
             shapes = [tuple(padded if known is None else known for known, padded in form) for form in pairs]
         elif value in self.lengths:
@@ -106,8 +106,8 @@ class Ranks:
         else:
             return None
         number = dims.total(dims.equal(actual, choice) * index for index, choice in enumerate(choices))
-        return self._builder.from_dims([number], shape=()), [
-            functools.partial(self._builder.add, Reshape(shape), value) for shape in shapes
+        return self.builder.from_dims([number], shape=()), [
+            functools.partial(self.builder.add, Reshape(shape), value) for shape in shapes
         ]
 
 

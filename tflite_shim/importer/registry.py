@@ -4,28 +4,18 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TypeVar
 
-from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.registry import load_package
+from tflite_shim.file.custom_options import read_custom_options
+from tflite_shim.file.records import Operator
 from tflite_shim.importer import operators
+from tflite_shim.importer.conversion import Convert, Converter
 
-if TYPE_CHECKING:
-    from tflite_shim.file.records import Operator
-    from tflite_shim.importer.conversion import Conversion
-
-Convert = Callable[["Conversion"], "Value | Sequence[Value]"]
 _C = TypeVar("_C", bound=Convert)
-
-
-class Converter(NamedTuple):
-    convert: Convert
-    types: tuple[str, ...]
-    typed_input: int
-    is_custom: bool
-
-
 _CONVERTERS: dict[str, Converter] = {}
+FLEX_CONVERTERS: dict[str, Converter] = {}
+"""Those of the modules that have been imported, by custom code."""
 
 
 def converter(*names: str, types: str = "", typed_input: int = 0, custom: bool = False) -> Callable[[_C], _C]:
@@ -56,8 +46,20 @@ def converters() -> Mapping[str, Converter]:
 def converters_for(used: Sequence[Operator], extra: Mapping[str, Converter] | None = None) -> dict[str, Converter]:
     """The `extra` ones win."""
     known = {each.name: converter_of(each.name) for each in used if each.name in operators.MODULES} | dict(extra or {})
-    if missing := [each for each in used if each.is_custom and each.name not in known]:
-        from tflite_shim.importer.flex import load_converters
-
-        known |= load_converters(missing)
+    for each in used:
+        if each.is_custom and each.name not in known and (found := _flex_converter(each)):
+            known[each.name] = found
     return known
+
+
+def _flex_converter(operator: Operator) -> Converter | None:
+    from tflite_shim.importer import flex
+
+    code, options = operator.name, operator.custom_options
+    # The converter gives each of TensorFlow's operators a map. Without one, it is someone's own of the same name.
+    if code not in flex.MODULES and options and isinstance(read_custom_options(code, options), dict):
+        code = operator.flex_name
+    if code not in flex.MODULES:
+        return None
+    importlib.import_module(f"{flex.__name__}.{flex.MODULES[code]}")
+    return FLEX_CONVERTERS[code]

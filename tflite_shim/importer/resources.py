@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import DType
-from tflite_shim.file.records import Model, Operator, Subgraph, Tensor
+from tflite_shim.file.records import Model, Operator, StoredTensor, Subgraph
 from tflite_shim.importer.calls import callees
 from tflite_shim.importer.tensors import element_of
 
@@ -120,7 +120,7 @@ class Resources:
         return self.dtypes.setdefault(key, dtype) == dtype
 
 
-def _fixed_type(tensor: Tensor) -> TensorType | None:
+def _fixed_type(tensor: StoredTensor) -> TensorType | None:
     held = TensorType(element_of(tensor).dtype, tensor.shape)
     return None if held.on_host or -1 in (tensor.shape_signature or ()) else held
 

@@ -22,9 +22,8 @@ from tflite_shim.file.state import first_value, state_tensors
 from tflite_shim.importer.branches import choose
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.compact import CompactMatrix, compact_matrix, dequantized_matrix
-from tflite_shim.importer.conversion import CALLERS, Conversion
+from tflite_shim.importer.conversion import CALLERS, Conversion, Converter
 from tflite_shim.importer.ranks import Ranks
-from tflite_shim.importer.registry import Converter
 from tflite_shim.importer.resources import Resources
 from tflite_shim.importer.tensors import constant_of, element_of
 
@@ -158,7 +157,7 @@ class Scope:
                 for operand in sorted(self._postponed.keys() & operator.inputs):
                     self._find(operand)  # Here, since what one branch computes is hidden from the others.
                 branches = [functools.partial(self._results_for, operator, index, make) for make in makers]
-                return choose(self.entry_scope, selector, branches)
+                return choose(self.entry_scope.ranks, selector, branches)
         self.builder.count_node()
         converter, c = self.entry_scope.converters[operator.name], Conversion(self, operator)
         if converter.types:

@@ -10,7 +10,7 @@ from iree_core.compiler.ir.types import Element
 from iree_core.dtypes import BF16, RESOURCE, STRING, DType
 from iree_core.vmla.types import Quantization
 from tflite_shim.file.constants import constant_array
-from tflite_shim.file.records import Tensor
+from tflite_shim.file.records import StoredTensor
 from tflite_shim.file.tensor_types import NUMPY_TYPES
 
 _UNSUPPORTED = ("FLOAT8_E4M3FN", "FLOAT8_E5M2", "VARIANT")
@@ -18,7 +18,7 @@ _DTYPES: dict[str, DType] = {name: np.dtype(held) for name, held in NUMPY_TYPES.
 _DTYPES |= {"BFLOAT16": BF16, "STRING": STRING, "RESOURCE": RESOURCE}
 
 
-def element_of(tensor: Tensor) -> Element:
+def element_of(tensor: StoredTensor) -> Element:
     """Only integers keep their quantisation: on other types it is a leftover of calibration."""
     if tensor.type not in _DTYPES:
         raise CompileError(f"Tensor {tensor.name!r} has type {tensor.type}, which is not supported.")
@@ -31,7 +31,7 @@ def element_of(tensor: Tensor) -> Element:
     return Element(dtype, Quantization(scales, zero_points, stored.dimension if len(scales) > 1 else 0))
 
 
-def constant_of(tensor: Tensor) -> Value | None:
+def constant_of(tensor: StoredTensor) -> Value | None:
     array = constant_array(tensor)
     if array is None:
         return None

@@ -16,7 +16,7 @@ from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import I32, Array
 from iree_core.vmla.call import Call, KernelError, find_kernel, run_kernel
-from iree_core.vmla.types import OMITTED, Tensor
+from iree_core.vmla.types import OMITTED, ArrayType
 
 _WIDEST_DEQUANTIZATION = 4
 
@@ -91,5 +91,5 @@ def known_dims(value: Value) -> Array | None:
     return value.symbolic
 
 
-def _describe(tensor: TensorType) -> Tensor:
-    return Tensor(tensor.dtype, tensor.static_shape, tensor.quant)
+def _describe(tensor: TensorType) -> ArrayType:
+    return ArrayType(tensor.dtype, tensor.static_shape, tensor.quant)

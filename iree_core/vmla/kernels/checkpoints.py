@@ -12,7 +12,7 @@ import numpy as np
 from iree_core.dtypes import I32, Array, dtype_name
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.checkpoints.files import open_checkpoint, save_bundle, save_slices
-from iree_core.vmla.types import Tensor
+from iree_core.vmla.types import ArrayType
 
 
 @contextlib.contextmanager
@@ -54,6 +54,6 @@ def restore(
     return [np.array(ranks, I32), *tensors]
 
 
-def _fits(x: Array, wanted: Tensor) -> bool:
+def _fits(x: Array, wanted: ArrayType) -> bool:
     pairs = zip(wanted.shape, x.shape, strict=False)
     return x.dtype == wanted.dtype and x.ndim == len(wanted.shape) and all(want in (got, -1) for want, got in pairs)

@@ -7,7 +7,7 @@ import numpy as np
 from iree_core.dtypes import F32, F64, I32, Array
 from iree_core.vmla import heap
 from iree_core.vmla.call import Call, KernelError, kernel
-from iree_core.vmla.types import Tensor
+from iree_core.vmla.types import ArrayType
 
 
 def box_overlaps(box: Array, others: Array) -> Array:
@@ -31,7 +31,7 @@ def queue_above(scores: Array, threshold: Array) -> list[heap.Entry]:
     return queue
 
 
-def _real(x: Array, tensor: Tensor) -> Array:
+def _real(x: Array, tensor: ArrayType) -> Array:
     return x if x.dtype == F32 else (x.astype(F32) - np.float32(tensor.zero_point)) * np.float32(tensor.scale)
 
 

@@ -8,10 +8,10 @@ from iree_core.dtypes import F32, I32, Array
 from iree_core.vmla.call import Call, KernelError, kernel
 from iree_core.vmla.contraction import quantize_rows
 from iree_core.vmla.fixed_point import rescale, round_half_away, saturate, widen
-from iree_core.vmla.types import Tensor
+from iree_core.vmla.types import ArrayType
 
 
-def _parameters(tensor: Tensor) -> tuple[Array, Array]:
+def _parameters(tensor: ArrayType) -> tuple[Array, Array]:
     """Scales and zero points that broadcast against the tensor."""
     quant = tensor.quant
     if quant is None or not quant.per_channel:

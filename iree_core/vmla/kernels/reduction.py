@@ -9,7 +9,7 @@ import numpy as np
 from iree_core.dtypes import BOOL, F64, I32, I64, Array
 from iree_core.vmla import fixed_point
 from iree_core.vmla.call import Call, kernel
-from iree_core.vmla.types import Tensor
+from iree_core.vmla.types import ArrayType
 
 
 @kernel
@@ -70,13 +70,13 @@ def _quantized_sum(steps: Array, call: Call, kind: str) -> Array:
     return np.where(wraps, real, fixed_point.multiply_by_quantized_multiplier(totals, multiplier, shift))
 
 
-def _quantized_identity(kind: str, result: Tensor) -> Array:
+def _quantized_identity(kind: str, result: ArrayType) -> Array:
     """A mean of nothing has no value, and LiteRT stores 0."""
     steps = fixed_point.round_half_away(1 / result.scale) if kind == "product" else 0
     return fixed_point.saturate(0 if kind == "mean" else steps + result.zero_point, result.dtype)
 
 
-def _quantized_product(steps: Array, source: Tensor, result: Tensor) -> Array:
+def _quantized_product(steps: Array, source: ArrayType, result: ArrayType) -> Array:
     """Every factor takes an equal share of the rescaling, which keeps the running product in range."""
     share = fixed_point.quantize_multiplier(source.scale / result.scale ** (1 / steps.shape[1]))
     product = steps[:, 0]

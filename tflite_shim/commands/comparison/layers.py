@@ -8,7 +8,7 @@ from iree_core.dtypes import Array
 from tflite_shim.commands.comparison import metrics
 from tflite_shim.commands.comparison.excerpts import Excerpts
 from tflite_shim.commands.comparison.report import LayerReport
-from tflite_shim.file.records import Operator, Subgraph, Tensor
+from tflite_shim.file.records import Operator, StoredTensor, Subgraph
 
 # Kernel sets quantise the activations of a dynamic-range operator in different ways.
 _DYNAMIC_RANGE_SHARE = 0.05
@@ -54,10 +54,10 @@ def _worst_error(
     return max(found, key=lambda pair: (pair[0] > pair[1], pair[0]))
 
 
-def _scale(tensor: Tensor) -> float:
+def _scale(tensor: StoredTensor) -> float:
     quantized = tensor.quantization is not None and "INT" in tensor.type
     return float(tensor.quantization.scales.max(initial=0)) if quantized and tensor.quantization else 0.0
 
 
-def _is_quantized_weight(tensor: Tensor) -> bool:
+def _is_quantized_weight(tensor: StoredTensor) -> bool:
     return tensor.data is not None and tensor.quantization is not None and "INT" in tensor.type

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from iree_core.dtypes import Array, DType
-from tflite_shim.file.records import Tensor
+from tflite_shim.file.records import StoredTensor
 from tflite_shim.file.tensor_types import NUMPY_TYPES
 from tflite_shim.runtime.inspection.details import Details
 
 
-def tensor_details(tensor: Tensor) -> Details:
+def tensor_details(tensor: StoredTensor) -> Details:
     """Those of a tensor of the file that the functions here need."""
     stored = tensor.quantization
     has_one_scale = stored is not None and len(stored.scales) == 1

@@ -3,18 +3,6 @@
 A module is imported only for a model that has one of its operators.
 """
 
-from __future__ import annotations
-
-import importlib
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
-from tflite_shim.file.custom_options import read_custom_options
-from tflite_shim.file.records import Operator
-
-if TYPE_CHECKING:
-    from tflite_shim.importer.registry import Converter
-
 _FLEX_OPERATORS = {
     "algebra": """
         BatchMatMul BatchMatMulV2 BatchMatMulV3 Cholesky Cross Diag DiagPart Einsum LogMatrixDeterminant MatMul
@@ -139,23 +127,3 @@ MEDIAPIPE_OPERATORS = ("Landmarks2TransformMatrix", "Resampler", "TransformLandm
 MODULES = {f"Flex{name}": module for module, names in _FLEX_OPERATORS.items() for name in names.split()}
 """By custom code, the module that holds the converter."""
 MODULES |= dict.fromkeys(MEDIAPIPE_OPERATORS, "mediapipe")
-
-
-def load_converters(operators: Iterable[Operator]) -> dict[str, Converter]:
-    """By custom code, for those of the operators that have one."""
-    codes = {operator.name: _code(operator) for operator in operators}
-    found = {name: code for name, code in codes.items() if code in MODULES}
-    if not found:
-        return {}
-    from tflite_shim.importer.flex.operator import CONVERTERS
-
-    for code in sorted(found.values()):
-        importlib.import_module(f"{__name__}.{MODULES[code]}")
-    return {name: CONVERTERS[code] for name, code in found.items()}
-
-
-def _code(operator: Operator) -> str:
-    """The converter gives each of TensorFlow's operators a map. Without one, it is someone's own of the same name."""
-    if operator.name in MODULES or not isinstance(read_custom_options(operator.name, operator.custom_options), dict):
-        return operator.name
-    return operator.flex_name if operator.custom_options else operator.name

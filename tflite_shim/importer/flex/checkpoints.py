@@ -15,8 +15,9 @@ from iree_core.compiler.ops.movement import Slice
 from iree_core.dtypes import I32, DType
 from tflite_shim.file.records import Operator
 from tflite_shim.importer.conversion import CALLERS, Conversion
-from tflite_shim.importer.flex.operator import CONVERTERS, FlexOp, Promise, converts
+from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.notation import Tensor, concat
+from tflite_shim.importer.registry import FLEX_CONVERTERS
 from tflite_shim.importer.resources import RESTORERS, resource_key
 
 _HIGHEST_GUESSED_RANK = 6
@@ -75,7 +76,7 @@ def _later_restores(op: FlexOp) -> Iterator[Operator]:
     for operator in operators[start:]:
         if operator.flex_name in _MAY_SAVE:
             return
-        is_ours = op.scope.entry_scope.converters[operator.name] is CONVERTERS.get(operator.flex_name)
+        is_ours = op.scope.entry_scope.converters[operator.name] is FLEX_CONVERTERS.get(operator.flex_name)
         if (
             is_ours
             and operator.flex_name in RESTORERS

@@ -14,16 +14,15 @@ from iree_core.compiler.ops.numpy_call import NumPyCall, NumPyCallWithEffects
 from iree_core.dtypes import BF16, BOOL, F16, F32, I32, I64, RESOURCE, STRING, DType, dtype_name, dtype_named
 from iree_core.protobuf import TENSORFLOW_TYPES
 from tflite_shim.file.flex_attributes import NodeDef, read_node_def
-from tflite_shim.file.records import Operator, Options
-from tflite_shim.file.records import Tensor as StoredTensor
+from tflite_shim.file.records import Operator, Options, StoredTensor
 from tflite_shim.importer import layout
 from tflite_shim.importer.branches import choose
 from tflite_shim.importer.bundles import Bundle
-from tflite_shim.importer.conversion import Conversion
+from tflite_shim.importer.conversion import Conversion, Converter
 from tflite_shim.importer.flex import MEDIAPIPE_OPERATORS
 from tflite_shim.importer.flex.inert_attributes import is_inert
 from tflite_shim.importer.notation import Tensor, iota
-from tflite_shim.importer.registry import Converter, converter_of
+from tflite_shim.importer.registry import FLEX_CONVERTERS, converter_of
 from tflite_shim.importer.tensors import element_of
 
 Result: TypeAlias = "Tensor | Bundle"
@@ -51,9 +50,6 @@ _ROLES: dict[str, Callable[[DType], bool]] = {
 }
 _BUNDLE_OR_TENSOR = {"either": "list", "item": "row", "value": "bundle"}
 
-CONVERTERS: dict[str, Converter] = {}
-"""Those of the modules that have been imported, by custom code."""
-
 
 def converts(names: str, operands: str, *, widens: bool = True, prefix: str = "Flex") -> Callable[[_F], _F]:
     """Registers `function(op, *operands)` for the named operators. It gives a tensor or a list for each output.
@@ -65,7 +61,7 @@ def converts(names: str, operands: str, *, widens: bool = True, prefix: str = "F
 
     def register(function: _F) -> _F:
         convert = functools.partial(_convert, function, operands.split(), widens)
-        CONVERTERS.update({prefix + name: Converter(convert, (), 0, True) for name in names.split()})
+        FLEX_CONVERTERS.update({prefix + name: Converter(convert) for name in names.split()})
         return function
 
     return register
@@ -87,7 +83,7 @@ def _convert(
     except _Undecided as open_choice:
         again = functools.partial(_convert, function, roles, widens, c)
         branches = [functools.partial(again, [*decisions, number]) for number in range(open_choice.count)]
-        return choose(c.scope.entry_scope, c.builder.from_dims([open_choice.number], shape=()), branches)
+        return choose(c.scope.entry_scope.ranks, c.builder.from_dims([open_choice.number], shape=()), branches)
 
 
 def _convert_once(function: Callable[..., Results], roles: list[str], op: FlexOp) -> list[Value]:

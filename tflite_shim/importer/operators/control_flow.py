@@ -59,7 +59,9 @@ def while_(c: Conversion) -> Sequence[Value]:
     try:
         changes_rank = loop.import_body()
     except BrokenCheck as failure:
-        return choose(c.scope.entry_scope, _condition(c, initial), [lambda: initial, functools.partial(_fail, failure)])
+        return choose(
+            c.scope.entry_scope.ranks, _condition(c, initial), [lambda: initial, functools.partial(_fail, failure)]
+        )
     if not changes_rank:
         return loop.finish()
 
@@ -69,7 +71,7 @@ def while_(c: Conversion) -> Sequence[Value]:
         return rest.finish()
 
     # Mostly the ranks stay after the first round, as when a scalar starts a sum of vectors.
-    return choose(c.scope.entry_scope, _condition(c, initial), [lambda: initial, with_first_round])
+    return choose(c.scope.entry_scope.ranks, _condition(c, initial), [lambda: initial, with_first_round])
 
 
 def _fail(failure: BrokenCheck) -> NoReturn:
@@ -163,7 +165,7 @@ def _changing_positions(c: Conversion, initial: Sequence[Value]) -> list[int]:
 def _switch(c: Conversion, selector_type: DType, subgraphs: Sequence[int]) -> Sequence[Value]:
     selector, arguments = _scalar(c, c.input(0), selector_type), c.inputs(outputs=None)[1:]
     branches = [functools.partial(c.scope.call, index, arguments) for index in subgraphs]
-    return choose(c.scope.entry_scope, selector, branches)
+    return choose(c.scope.entry_scope.ranks, selector, branches)
 
 
 def _scalar(c: Conversion, value: Value, dtype: DType) -> Value:

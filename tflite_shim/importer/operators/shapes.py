@@ -78,7 +78,7 @@ def _squeezed(c: Conversion, x: Value, axis: int) -> Value:
     ]
     if dims.hint(is_one) is not None:
         return branches[c.guard(is_one)]()[0]
-    return choose(c.scope.entry_scope, c.builder.from_dims([is_one], shape=()), branches)[0]
+    return choose(c.scope.entry_scope.ranks, c.builder.from_dims([is_one], shape=()), branches)[0]
 
 
 @converter("EXPAND_DIMS")

@@ -24,7 +24,7 @@ from tflite_shim.runtime.running.workspace import Workspace
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from tflite_shim.file.records import Tensor
+    from tflite_shim.file.records import StoredTensor
 
 
 class Tensors:
@@ -151,7 +151,7 @@ class Tensors:
             self._intermediates[session] = Intermediates(session)
         return self._intermediates[session]
 
-    def _stored(self, subgraph: int, index: int) -> Tensor:
+    def _stored(self, subgraph: int, index: int) -> StoredTensor:
         return self._workspace.program.model.subgraphs[subgraph].tensors[index]
 
     def _describe(self, subgraph: int, index: int) -> TensorInfo:

@@ -16,7 +16,7 @@ from iree_core.dtypes import BOOL, F32, I16, I32, I64, Array
 from iree_core.vmla.call import Call, run_kernel
 from iree_core.vmla.fixed_point import activation_range, quantize_multiplier
 from iree_core.vmla.kernels.elementwise import unary
-from iree_core.vmla.types import Tensor
+from iree_core.vmla.types import ArrayType
 
 _ADD_MULTIPLIER_BITS = 20
 _LARGEST_SHIFT_WITH_ROOM = 21  # Up to here a sum has room for the shifted zero point.
@@ -143,7 +143,7 @@ def _by_table(x: Term, function: str, source: TensorType, result: TensorType) ->
     if function in ("sqrt", "rsqrt"):
         inputs = np.maximum(inputs, source.zero_point).astype(source.dtype)
         x = x.requiring(x >= constant(source.zero_point, I32))
-    call = Call(*([Tensor(tensor.dtype, inputs.shape, tensor.quant)] for tensor in (source, result)))
+    call = Call(*([ArrayType(tensor.dtype, inputs.shape, tensor.quant)] for tensor in (source, result)))
     return x.look_up(run_kernel(unary, call, [inputs], {"function": function})[0])
 
 
