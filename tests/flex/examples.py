@@ -647,6 +647,7 @@ def _text():
     add("UnicodeDecode", damaged, input_encoding="utf8", errors="ignore", replace_control_characters=True)
     add("UnicodeDecode", damaged, input_encoding="UTF-8", errors="strict", refused=["i8", "i4"])
     add("UnicodeEncode", i32([233, 26085, -1, 0xD800, 97]), i64([0, 2, 2, 5]), output_encoding="UTF-8")
+    add("UnicodeEncode", i32([233, -1, 0xD800, 0x110000]), i64([0, 4]), output_encoding="UTF-8", errors="ignore")
 
     table = Table(text("a", "b"), f(2))
     add("LookupTableFindV2", table, text("b", "c"), -1.0)
