@@ -121,10 +121,10 @@ def test_inspect_compiles_nothing_and_tells_what_falls_back(shim, monkeypatch):
     monkeypatch.setattr("iree_core.compiler.backend.llvm.compile_kernels", None)
     b = ModelBuilder()
     x = b.op("ABS", [b.input((4,), "int8", (0.5, 0))], b.tensor((4,), "int8", (0.5, 0)))
-    b.output(*b.op("UNIQUE", [x], [b.tensor((4,), "int8"), b.tensor((4,), "int32")]))
+    b.output(x, b.op("EQUAL", [b.input((4,), "string")] * 2, b.tensor((4,), "bool")))
     Path("rare.tflite").write_bytes(b.build())
     report = as_json(shim("inspect", "rare.tflite", "--json"))
-    assert report["operators"] == {"ABS": 1, "UNIQUE": 1} and report["numpy_operators"] == {"UNIQUE": 1}
+    assert report["operators"] == {"ABS": 1, "EQUAL": 1} and report["numpy_operators"] == {"EQUAL": 1}
     assert report["inputs"][0]["scales"] == [0.5] and report["unsupported"] == []
     b.custom_op("Mystery", [x], b.tensor((4,)))
     Path("rare.tflite").write_bytes(b.build())

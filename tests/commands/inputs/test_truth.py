@@ -56,7 +56,9 @@ def test_tables_as_people_save_them(classes, table):
     assert classes(table) == [2, 0, 1] and not classes.notes
 
 
-@pytest.mark.parametrize("table", ["2\n0\n1", "label\ncafé\ntabby cat\ntench", "id,y\n1,2\n2,0\n3,1", "2,1\n0,2\n1,0"])
+@pytest.mark.parametrize(
+    "table", ["2\n0\n1", '"label"\n"café"\n"tabby cat"\n"tench"', "id,y\n1,2\n2,0\n3,1", "2,1\n0,2\n1,0"]
+)
 def test_a_stack_takes_rows_in_order_or_by_their_numbers(classes, table):
     assert classes(table, STACK) == [2, 0, 1]
 
@@ -69,7 +71,8 @@ def test_a_stack_takes_rows_in_order_or_by_their_numbers(classes, table):
         ("other.png,0", FILES, "no row names a sample such as a 1.jpg"),
         ("b.png,0,1\né.jpg,2,1", FILES, "which column"),
         ("b.png,dog", FILES, "none of the model's classes: it has 'dog'"),
-        ("0\n1", STACK, "2 labels for 3 samples"),
+        ("0\n1", STACK, "2 rows for 3 samples"),
+        ("0\n1\n2\n0", STACK, "4 rows for 3 samples"),
         ([0, 1], STACK, "2 labels for 3 samples"),
     ],
 )
@@ -86,6 +89,14 @@ def test_the_longest_path_wins_and_what_is_left_out_is_told(classes):
         None,
     ]
     assert "'dog'" in classes.notes[0] and "2.jpg" in classes.notes[1]
+
+
+def test_row_numbers_are_not_taken_for_the_names_of_numbered_files(classes):
+    assert classes(",file,label\n0,1.jpg,café\n1,0.jpg,tench", ["0.jpg", "1.jpg"]) == [1, 2]
+
+
+def test_a_table_may_cover_other_folders_with_the_same_names(classes):
+    assert classes("train/1.jpg,0\nphotos/1.jpg,2\nvalid/1.jpg,1", ["1.jpg"]) == [2]
 
 
 def test_the_nearest_folder_that_names_a_class_gives_the_truth(classes):

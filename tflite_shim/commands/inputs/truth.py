@@ -129,7 +129,7 @@ def _folder_label(name: str, is_class: Callable[[str], bool]) -> str | None:
 
 
 def _loosely(text: str) -> str:
-    return " ".join(re.split(r"[\s_-]+", unicodedata.normalize("NFKC", text).casefold())).strip()
+    return " ".join(re.split(r"[\s_-]+", unicodedata.normalize("NFKC", text).casefold())).strip(" .")
 
 
 def _some(texts: Iterable[str]) -> str:

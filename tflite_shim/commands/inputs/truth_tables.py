@@ -25,26 +25,36 @@ _LABEL_TITLES = ("truth", "ground truth", "true label", "label", "labels", "clas
 _MOST_TITLE_ROWS = 5
 
 _Rows = list[list[str]]
+_Parts = tuple[str, ...]
 
 
 class _Files:
     """Finds the samples that a cell names: by the end of their paths, with or without the file's ending."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self._by_name: defaultdict[str, list[tuple[int, list[str], int]]] = defaultdict(list)
+        self._dataset = dataset
+        self._by_path: defaultdict[_Parts, list[int]] = defaultdict(list)
+        self._by_end: defaultdict[_Parts, list[int]] = defaultdict(list)
         for number in range(len(dataset)):
-            short = dataset.short_name(number)
-            *folders, name = _parts(os.path.abspath(dataset.files[number]) if dataset.files else short)
-            for key in {name, os.path.splitext(name)[0]}:
-                self._by_name[key].append((number, folders[::-1], short.count(os.sep)))
+            *folders, name = _parts(dataset.short_name(number))
+            for path in {(*folders, name), (*folders, os.path.splitext(name)[0])}:
+                self._by_path[path].append(number)
+                for start in range(1, len(path)):
+                    self._by_end[path[start:]].append(number)
 
-    def named(self, cell: str) -> Iterator[tuple[int, int]]:
-        """Each sample's number, and how well the cell fits it."""
-        *folders, name = _parts(cell)
-        for number, own, depth in self._by_name.get(name, ()):
-            shared = sum(itertools.takewhile(bool, map(str.__eq__, reversed(folders), own)))
-            if shared >= min(len(folders), depth):
-                yield number, 2 * shared + (len(folders) == depth)
+    def named(self, cell: str) -> list[int]:
+        """Those whose paths inside the folder are the longest end of the cell, or else end in it."""
+        parts = _parts(cell)
+        ends = (parts[start:] for start in range(len(parts)))
+        return (
+            self._by_path.get(parts) or self._by_end.get(parts) or next(filter(None, map(self._by_path.get, ends)), [])
+        )
+
+    def fit(self, cell: str, number: int) -> int:
+        """The number of folders in which the cell agrees with the sample's whole path, less those where it does not."""
+        own = _parts(os.path.abspath(self._dataset.files[number]) if self._dataset.files else "")[-2::-1]
+        folders = _parts(cell)[-2::-1]
+        return 2 * sum(itertools.takewhile(bool, map(str.__eq__, folders, own))) - len(folders)
 
 
 def read_truth_table(path: Path, dataset: Dataset, is_class: Callable[[str], bool]) -> list[str | None]:
@@ -52,61 +62,58 @@ def read_truth_table(path: Path, dataset: Dataset, is_class: Callable[[str], boo
     if path.stat().st_size > _LARGEST_TABLE:
         raise ValueError(f"{path} is too large for a table of labels: the limit is {_LARGEST_TABLE:,} bytes")
     files, tables = _Files(dataset), list(_readings(read_text(path.read_bytes(), str(path))))
-    columns = [
-        (rows, column)
-        for rows in tables
-        for column in range(max(map(len, rows), default=0))
-        if any(row[1:] for row in rows)
-    ]
 
-    columns = [(rows, column) for rows, column in columns if dataset.files or column == 0]
-
-    def samples_named(choice: tuple[_Rows, int]) -> int:
+    def merit(choice: tuple[_Rows, int]) -> tuple[int, int]:
+        """The samples that a column names. Row numbers may fit as many, but have no endings."""
         rows, column = choice
-        return len({number for row in rows if len(row) > max(column, 1) for number, _ in files.named(row[column])})
+        cells = {row[column] for row in rows if len(row) > max(column, 1)}
+        return len({number for cell in cells for number in files.named(cell)}), sum("." in cell for cell in cells)
 
-    best = max(columns, key=samples_named, default=None)
-    if best and samples_named(best) >= (1 if dataset.files else len(dataset)):
+    widths = (max(map(len, rows), default=0) if dataset.files else 1 for rows in tables)
+    columns = [(rows, column) for rows, width in zip(tables, widths, strict=True) for column in range(width)]
+    best = max(columns, key=merit, default=None)
+    if best and merit(best)[0] >= (1 if dataset.files else len(dataset)):
         rows, names = best
-        body = [place for place, row in enumerate(rows) if len(row) > max(names, 1) and any(files.named(row[names]))]
+        body = [place for place, row in enumerate(rows) if len(row) > max(names, 1) and files.named(row[names])]
         labels = _label_column(path, rows[: body[0]], [rows[place] for place in body], names, is_class)
         return by_file_name([(rows[place][names], _cell(rows[place], labels)) for place in body], dataset, files)
     if dataset.files:
-        raise ValueError(
-            f"{path} needs file names and labels, but no row names a sample such as {dataset.short_name(0)}"
-        )
+        example = dataset.short_name(0)
+        raise ValueError(f"{path} needs file names and labels, but no row names a sample such as {example}")
     rows = max(tables, key=lambda rows: sum(any(map(is_class, row)) for row in rows))
-    titles = next((place for place, row in enumerate(rows[:_MOST_TITLE_ROWS]) if any(map(is_class, row))), None)
-    titles = int(len(rows) == len(dataset) + 1) if titles is None else titles
-    if len(rows) - titles != len(dataset):
-        raise ValueError(f"{path} has {len(rows) - titles:,} labels for {len(dataset):,} samples")
+    titles = len(rows) - len(dataset)
+    if not 0 <= titles <= _MOST_TITLE_ROWS or any(is_class(cell) for row in rows[:titles] for cell in row):
+        raise ValueError(f"{path} has {len(rows):,} rows for {len(dataset):,} samples; it needs one for each")
     labels = _label_column(path, rows[:titles], rows[titles:], None, is_class)
     return [_cell(row, labels) or None for row in rows[titles:]]
 
 
 def by_file_name(pairs: Iterable[tuple[str, str]], dataset: Dataset, files: _Files | None = None) -> list[str | None]:
     """Each sample takes the label of the name that fits it best."""
-    files, found = files or _Files(dataset), dict[int, tuple[int, str]]()
+    files, found = files or _Files(dataset), defaultdict[int, set[tuple[int, str]]](set)
     for name, label in pairs:
-        fits = list(files.named(name)) if label else []
-        closest = [(number, fit) for number, fit in fits if fit == max(fit for _, fit in fits)]
-        if len(closest) > 1:
-            first, second = (dataset.short_name(number) for number, _ in closest[:2])
+        numbers = files.named(name) if label else []
+        if len(numbers) > 1:
+            first, second = map(dataset.short_name, numbers[:2])
             raise ValueError(f"the truth's {name!r} may be {first} or {second}; give its whole path inside the folder")
-        for number, fit in closest:
-            earlier_fit, earlier = found.get(number, (-1, label))
-            if fit == earlier_fit and label != earlier:
-                raise ValueError(f"the truth gives {dataset.short_name(number)} two labels: {earlier!r} and {label!r}")
-            if fit > earlier_fit:
-                found[number] = fit, label
-    return [found[number][1] if number in found else None for number in range(len(dataset))]
+        for number in numbers:
+            found[number].add((files.fit(name, number), label))
+    labels: list[str | None] = [None] * len(dataset)
+    for number, choices in found.items():
+        *others, (fit, label) = sorted(choices)
+        if others and others[-1][0] == fit:
+            raise ValueError(
+                f"the truth gives {dataset.short_name(number)} two labels: {others[-1][1]!r} and {label!r}"
+            )
+        labels[number] = label
+    return labels
 
 
 def _readings(text: str) -> Iterator[_Rows]:
     """The rows that are not empty, for each way to split them. The last two split at a space, as in `a b.jpg 3`."""
     lines = text.splitlines(keepends=True)
     readers: list[Iterable[list[str]]] = [
-        csv.reader(lines, delimiter=each, skipinitialspace=True) for each in _DELIMITERS if each in text
+        csv.reader(lines, delimiter=each, skipinitialspace=True) for each in _DELIMITERS if each == "," or each in text
     ]
     for reader in (
         *readers,
@@ -142,6 +149,7 @@ def _cell(row: Sequence[str], column: int) -> str:
     return row[column] if column < len(row) else ""
 
 
-def _parts(name: str) -> list[str]:
+def _parts(name: str) -> _Parts:
     """As Windows and macOS take them: in either case, and however accents are composed."""
-    return [part for part in re.split(r"[\\/]", unicodedata.normalize("NFC", name).casefold()) if part != "."] or [""]
+    parts = re.split(r"[\\/]", unicodedata.normalize("NFKC", name).casefold())
+    return tuple(part for part in parts if part != ".") or ("",)
