@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.builder import Const, Out, single_op
 from tests.support.differential import BUILTIN, check
+from tests.support.emulation import check_on_neon
 from tests.support.export_models import run
 from tflite_shim import Interpreter
 
@@ -61,3 +62,9 @@ def test_random_bits(algorithm, length, dtype):
     state = np.uint64([2**63 + 12345, 2**64 - 2, 2**35 + 7][:length])
     outputs = [Out("uint64", shape=(length,)), Out(dtype, shape=(3, 5))]
     check(*single_op("STABLEHLO_RNG_BIT_GENERATOR", [state], outputs, algorithm=algorithm), reference_oracle=BUILTIN)
+
+
+@pytest.mark.parametrize("algorithm", ["PHILOX", "THREEFRY"])
+def test_random_bits_on_neon(algorithm):
+    state, outputs = np.uint64([2**63 + 12345, 2**32 - 9]), [Out("uint64", shape=(2,)), Out("uint32", shape=(7, 19))]
+    check_on_neon(*single_op("STABLEHLO_RNG_BIT_GENERATOR", [state], outputs, algorithm=algorithm))

@@ -4,6 +4,7 @@ import pytest
 from iree_core.vm.errors import VmError
 from tests.support.builder import Const, ModelBuilder, Out, single_op
 from tests.support.differential import BUILTIN, check
+from tests.support.emulation import check_on_neon
 from tests.support.modules import Compiled
 
 NUMPY_ONLY = {"compiled": False, "reference_oracle": BUILTIN}
@@ -93,3 +94,14 @@ def test_lookups_and_bags_of_many_sizes(rows, width, count):
     places = np.stack([np.sort(rng.integers(9, size=count)), np.arange(count)], 1).astype(np.int32)
     operands = [ids, places, Const([9, count]), rng.uniform(0.5, 1, count).astype(np.float32), table]
     check(*single_op("EMBEDDING_LOOKUP_SPARSE", operands, "float32", combiner="MEAN"), reference_oracle=BUILTIN)
+
+
+def test_lookups_and_bags_on_neon():
+    rng = np.random.default_rng(0)
+    table, ids = rng.standard_normal((37, 19), np.float32), rng.integers(37, size=41, dtype=np.int32)
+    check_on_neon(
+        *single_op("HASHTABLE_LOOKUP", [ids, Const(np.arange(0, 74, 2, dtype=np.int32)), table], ["float32", "uint8"])
+    )
+    places = np.stack([np.sort(ids % 9), np.arange(41)], 1).astype(np.int32)
+    operands = [ids, places, Const([9, 41]), rng.uniform(0.5, 1, 41).astype(np.float32), table]
+    check_on_neon(*single_op("EMBEDDING_LOOKUP_SPARSE", operands, "float32", combiner="SQRTN"))

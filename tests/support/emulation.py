@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from iree_core.compiler.pipeline import plan
+from iree_core.compiler.schedule.commands import Copy, Fill
 from iree_core.compiler.schedule.storage import Kind
 from iree_core.dtypes import U8
 from tests.support.modules import Compiled
@@ -45,8 +46,12 @@ def run_dispatches(data, feeds, target):
         storage, offset, length = view.resolved()
         return array_of(storage).reshape(-1).view(U8)[offset : offset + length]
 
-    for dispatch in segment.commands:
-        _run(dispatch, [bytes_of(view) for view in (*dispatch.reads, *dispatch.writes)], target)
+    for command in segment.commands:
+        bindings = [bytes_of(view) for view in (*command.reads, *command.writes)]
+        if isinstance(command, Fill | Copy):
+            bindings[-1][:] = command.byte if isinstance(command, Fill) else bindings[0]
+        else:
+            _run(command, bindings, target)
     return outputs
 
 
