@@ -127,3 +127,18 @@ def test_tensors_inside_a_composite_are_those_of_its_last_call(load, preserve):
             details = interpreter.get_tensor_details(1)[index]
             assert (details["index"], list(details["shape"])) == (index, [length])
     assert_array_equal(interpreter.get_tensor(2, subgraph_index=2), -(x**2))
+
+
+def test_only_the_inputs_behind_an_intermediate_are_kept(load):
+    b = ModelBuilder()
+    direct, behind_an_output = b.input((3,)), b.input((3,))
+    weights = b.op("DEQUANTIZE", [b.constant(np.float16([1, 2, 3]))], b.tensor((3,)))
+    negated = b.op("NEG", [behind_an_output], b.tensor((3,)))
+    hidden = b.op("MUL", [negated, weights], b.tensor((3,)))
+    b.output(negated, b.op("ADD", [direct, hidden], b.tensor((3,))))
+    interpreter = load(b.build())
+    run(interpreter, sample(3), sample(3, seed=1))
+    for index in (direct, behind_an_output):
+        interpreter.set_tensor(index, sample(3) + 9)
+    assert_array_equal(interpreter.get_tensor(hidden), -sample(3, seed=1) * [1, 2, 3])
+    assert [slot.previous is not None for slot in interpreter._interpreter.main.inputs] == [False, True]

@@ -56,8 +56,9 @@ def test_missing_features_are_named(compiled, monkeypatch):
 def test_a_stored_shape_that_cannot_be_allocated_does_not_matter(compiled):
     stored, original = Interpreter(compiled(export_models.any_image())), Interpreter(None, export_models.any_image())
     assert stored.get_input_details()[0]["shape"].tolist() == [1, 1, 1, 2]
+    stored.allocate_tensors()
     with pytest.raises(RuntimeError, match=r"\(CONV_2D\) failed to prepare"):
-        stored.allocate_tensors()
+        stored.invoke()
     for shape in [(1, 3, 3, 2), (4, 61, 7, 2)]:
         image = sample(shape, "float32")
         assert_allclose(run(stored, image), run(original, image), atol=1e-5)

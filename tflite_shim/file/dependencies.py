@@ -40,6 +40,15 @@ def intermediates(model: Model, subgraph: int) -> list[int]:
     return [*sorted(_values(graph).difference(graph.inputs, graph.outputs)), *_inner_tensors(model, graph.operators)]
 
 
+def inputs_behind_intermediates(model: Model, subgraph: int) -> set[int]:
+    graph, needed = model.subgraphs[subgraph], set(intermediates(model, subgraph))
+    for operator in reversed(graph.operators):
+        is_hidden = any(graph.tensors[index].type in ("RESOURCE", "VARIANT") for index in operator.outputs)
+        if is_hidden or not needed.isdisjoint(operator.outputs) or decompositions(model, (operator,)):
+            needed.update(operator.inputs)
+    return needed.intersection(graph.inputs)
+
+
 def state_dependent(model: Model, subgraph: int) -> set[int]:
     """The tensors that a second run on the same inputs might not reproduce."""
     readers, graph = _state_readers(model), model.subgraphs[subgraph]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflite_shim.file.composites import place_of
 from tflite_shim.file.constants import packed_values
-from tflite_shim.file.dependencies import intermediates, stateful
+from tflite_shim.file.dependencies import inputs_behind_intermediates, intermediates, stateful
 from tflite_shim.file.state import variable_tensors
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ class Entry(NamedTuple):
     outputs: tuple[TensorInfo, ...]
     is_stateless: bool = False  # With the next, it decides whether a refused batch may be run sample by sample.
     has_reshape: bool = False
+    kept_inputs: tuple[int, ...] = ()  # The indices of those that are needed to work intermediates out.
 
     @property
     def resizable(self) -> tuple[TensorInfo, ...]:
@@ -164,6 +165,7 @@ def _describe_entry(model: "Model", index: int, *, is_stateless: bool) -> Entry:
         outputs=describe_tensors(model, index, subgraph.outputs),
         is_stateless=is_stateless,
         has_reshape=any(operator.name == "RESHAPE" for operator in subgraph.operators),
+        kept_inputs=tuple(sorted(inputs_behind_intermediates(model, index))),
     )
 
 
@@ -173,6 +175,7 @@ def _decode_entry(fields: list[Any]) -> Entry:
         inputs=_decode_tensors(entry.inputs),
         variables=_decode_tensors(entry.variables),
         outputs=_decode_tensors(entry.outputs),
+        kept_inputs=tuple(entry.kept_inputs),
     )
 
 

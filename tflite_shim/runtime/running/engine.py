@@ -63,7 +63,7 @@ class Engine:
 
     def _new_session(self, entry: Entry) -> Session:
         if not (self.settings.preserve_all and entry.has_intermediates):
-            keep_inputs = entry.has_intermediates and self.program.can_compile
-            return Session(self.lock, Executor(self.workspace, entry), keep_inputs)
+            kept_inputs = set(entry.kept_inputs if self.program.can_compile else ())
+            return Session(self.lock, Executor(self.workspace, entry), kept_inputs)
         kept = describe_tensors(self.program.model, entry.subgraph, intermediates(self.program.model, entry.subgraph))
         return Session(self.lock, Executor(self.workspace, entry._replace(outputs=entry.outputs + kept)))

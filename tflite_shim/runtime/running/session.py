@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 from iree_core.hal.buffers import Buffer
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
 class Session(FastSession):
     """A caller of an executor that owns its buffers. `lock` is held, except around the inherited `try_` methods.
 
-    With `keep_inputs`, the inputs of the last run stay available, so that what it did not keep can be worked out.
+    The values that `kept_inputs` had in the last run stay available, so that its intermediates can be worked out.
     """
 
-    def __init__(self, lock: Lock, executor: Executor, keep_inputs: bool = False) -> None:
+    def __init__(self, lock: Lock, executor: Executor, kept_inputs: Container[int] = ()) -> None:
         self.executor, self.entry = executor, executor.entry
         entry, workspace = self.entry, executor.workspace
         fed = {info.number: new_slot(info) for info in entry.inputs}
@@ -35,7 +36,7 @@ class Session(FastSession):
         # A constant that is an output is read from the file, where there is one.
         computed = [slot for slot in self.outputs if not (slot.info.is_constant and workspace.program.can_compile)]
         for slot in self.inputs:
-            slot.is_input, slot.keeps_previous = True, keep_inputs
+            slot.is_input, slot.keeps_previous = True, slot.info.number in kept_inputs
         self.requests = Requests(lock)
         super().__init__(lock, {slot.info.number: slot for slot in computed + self.resizable}, self.requests.lost)
         self._variable_inputs = [slot for slot in self.inputs if slot.info.is_variable]
