@@ -103,6 +103,11 @@ def test_damaged_attributes_are_named(options, message):
         Interpreter(model_content=single("MaxPool", options)).allocate_tensors()
 
 
+def test_an_identity_that_was_a_cast_runs():
+    data, x = single("Identity", flex_options("Identity", Truncate=False)), np.ones((1, 2, 2, 1), np.float32)
+    np.testing.assert_array_equal(run(Interpreter(model_content=data), x)[0], x)
+
+
 @given(st.binary(min_size=1, max_size=24))
 def test_any_node_is_read_or_refused(node):
     try:

@@ -17,6 +17,8 @@ _OPERATORS_BY_ATTRIBUTES = {
     "input_ragged_rank": "RaggedTensorFromVariant",
     "output_shapes": "OptionalGetValue",
     "shape": "PlaceholderWithDefault",
+    # The converter leaves it behind when it makes an Identity of a Cast to the same type.
+    "Truncate": "Identity",
     # The positions say all.
     "ksize padding strides": "MaxPoolGradWithArgmax",
     # They serve the making of gradients.
