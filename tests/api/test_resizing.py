@@ -1,6 +1,7 @@
 """Variants, plans, and batches through a baked RESHAPE."""
 
 import copy
+import weakref
 
 import numpy as np
 import pytest
@@ -289,3 +290,12 @@ def test_a_module_file_need_not_have_code_for_the_stand_in_sizes(tmp_path):
     with pytest.raises(RuntimeError, match="cannot serve"):
         interpreter.invoke()
     assert_array_equal(run(interpreter, np.arange(8, dtype=np.float32).reshape(1, 2, 4, 1)), [5, 7])
+
+
+def test_plans_for_large_shapes_go_with_their_memory_once_small_ones_come(load):
+    interpreter, large = load(models.binary()), sample(1 << 20, 3)
+    for x in (large, large[1:], large, large[1:], large):
+        run(interpreter, x, x)
+    memory = weakref.ref(interpreter._interpreter.main.outputs[0].ref.memory)
+    run(interpreter, sample(5, 3), sample(5, 3))
+    assert memory() is None

@@ -457,7 +457,8 @@ static PyObject* use_executor(PyObject* Py_UNUSED(module), PyObject* arguments) 
   Py_RETURN_NONE;
 }
 
-// Has the slot view the memory of its buffer, unless either is empty or the slot holds strings.
+// Has the slot view the memory of its buffer, whose length may still be another plan's. That matters only if it is 0:
+// the module would then give an input its initial contents.
 static bool view_buffer(Slot* slot, PyObject* shape) {
   npy_intp extents[MOST_AXES];
   Py_ssize_t rank = PyTuple_CheckExact(shape) ? PyTuple_Size(shape) : -1;

@@ -47,6 +47,7 @@ class Executor:
         self._memory_of = _memory_of if self.has_strings else _serial
         self._variants = Variants(workspace, entry)
         self._plans: dict[tuple[object, ...], Plan] = {}  # The most recently bound last.
+        self._holds_much = False  # Whether they may keep too much alive, once other shapes come.
         self._in_module: Plan | None = None  # The plan whose shapes its variant has now, and whose buffers are listed.
         self._inputs, self._outputs = VmList(REF), VmList(REF)
         self._listed: Refs | None = None  # What those two hold.
@@ -68,7 +69,9 @@ class Executor:
                 plan = self._new_plan(shapes, refs)
             except ShapeError as refusal:
                 plan = batching.SamplePlan(self.entry, self.split(shapes, refusal), refs)
-                self._limit_memory(plan)
+                self._holds_much = True
+            if self._holds_much:
+                self._limit_memory(shapes)
             if len(plans) >= MAX_PLANS:
                 del plans[next(iter(plans))]
         else:
@@ -152,17 +155,18 @@ class Executor:
             borrowed, plan.commands = plan.commands, None
             if plan.is_reused and borrowed is not None:
                 plan.held_bytes, plan.commands = borrowed.held_bytes, borrowed.copy()
-                self._limit_memory(plan)
+                self._limit_memory(plan.shapes)
             self._in_module = None
 
-    def _limit_memory(self, present: Plan) -> None:
+    def _limit_memory(self, present: Shapes) -> None:
         """Counts what each plan holds, although plans share most of it, so it errs on the small side."""
         plans = self._plans
-        if sum(map(_held_bytes, plans.values())) <= _IDLE_BYTES:
+        self._holds_much = sum(map(_held_bytes, plans.values())) > _IDLE_BYTES
+        if not self._holds_much:
             return
         room, spared = _IDLE_BYTES, 0
         for key, plan in reversed(list(plans.items())):
-            if plan.shapes == present.shapes and spared < _MOST_PLANS_FOR_PRESENT_SHAPES:
+            if plan.shapes == present and spared < _MOST_PLANS_FOR_PRESENT_SHAPES:
                 spared += 1
             elif (room := room - plan.held_bytes) < 0:
                 plan.commands = None

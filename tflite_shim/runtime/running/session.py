@@ -162,4 +162,4 @@ class Session(FastSession):
             slot.array = None
         for slot in self.inputs:
             if not slot.info.has_data:  # Or else only the module can give it its initial contents.
-                slot.allocate(slot.shape)
+                slot.bind(slot.shape)

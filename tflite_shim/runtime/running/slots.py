@@ -33,16 +33,8 @@ class Slot(FastSlot):
         return math.prod(shape) * self.dtype.itemsize
 
     def bind(self, shape: Shape) -> None:
-        """Views a buffer that a plan for this shape has sized, now or earlier."""
-        ref = self.ref
-        if not ref.length:  # A later plan has emptied it, and the module would give it its initial contents.
-            ref.resize(self.byte_count(shape))
-        self.shape, self.array = shape, np.ndarray(shape, self.dtype, ref.memory)
-
-    def allocate(self, shape: Shape) -> None:
-        """Does without a plan."""
-        self.ref.resize(self.byte_count(shape))
-        self.bind(shape)
+        self.ref.resize(self.byte_count(shape))  # A cached plan leaves the length of another.
+        self.shape, self.array = shape, self.held(shape)
 
     def hold(self, value: NDArray[Any]) -> None:
         """Takes the shape and the contents of `value`, and has no array until it has both."""
@@ -127,9 +119,6 @@ class StringSlot(Slot):
         fits = held is not None and held.size == math.prod(shape)
         self.write(np.reshape(held, shape) if fits else np.full(shape, _EMPTY_STRING))
 
-    def allocate(self, shape: Shape) -> None:
-        self.bind(shape)
-
     def hold(self, value: NDArray[Any]) -> None:
         self.write(value)
 
@@ -147,7 +136,7 @@ class StringSlot(Slot):
         return self.view().copy()
 
     def require_memory(self) -> None:
-        pass
+        """A write brings its own."""
 
     def checked(self, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
