@@ -864,6 +864,8 @@ def _edges():
 
     add("Add", b"[START] ", text("a b", ""))
     add("AsString", text("a", "abcd"), width=3)
+    add("AsString", text("a", "abcd"), width=3, precision=2)
+    add("AsString", text("a", "abcd"), precision=2)
     add("StringLower", text(b"A\0B"), encoding="utf-8")
     for separator in (b"", b" "):
         add("StringSplitV2", text("a b", ""), separator, maxsplit=0)

@@ -35,8 +35,8 @@ def change_case(call: Call, x: Array, *, upper: bool, is_unicode: bool) -> Array
 
 
 @kernel
-def justify(call: Call, x: Array, *, width: int, to_left: bool) -> Array:
-    return map_strings(lambda text: text.ljust(width) if to_left else text.rjust(width), x)
+def justify(call: Call, x: Array, *, width: int, longest: int | None, to_left: bool) -> Array:
+    return map_strings(lambda text: text[:longest].ljust(width) if to_left else text[:longest].rjust(width), x)
 
 
 @kernel

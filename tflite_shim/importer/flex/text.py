@@ -149,7 +149,8 @@ def as_string(op: FlexOp, x: Tensor) -> list[Tensor]:
     is_shortest, is_scientific = op.flag("shortest"), op.flag("scientific")
     notation, fill = "g" if is_shortest else "e" if is_scientific else "f", op.choice("fill", "", *" +-0#")
     if x.dtype == STRING:
-        return op.on_numpy("strings.justify", [x], (STRING, x.shape), width=width, to_left=fill == "-")
+        longest = precision if precision >= 0 and width > 0 else None
+        return op.on_numpy("strings.justify", [x], (STRING, x.shape), width=width, longest=longest, to_left=fill == "-")
     op.require(x.dtype.kind in "biuf", "cannot write {} as text", x.type)
     template = f"%{fill}{width if width >= 0 else ''}"
     template += f"{f'.{precision}' if precision >= 0 else ''}{notation}" if x.dtype.kind == "f" else "d"
