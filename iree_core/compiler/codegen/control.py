@@ -235,6 +235,10 @@ class ControlFlow(Emitter):
         self.ir.perform(f"ret {self.constant(code, I32).llvm.typed}")
         self.ir.block = success
 
+    def stop_if(self, condition: Condition) -> None:
+        """End the workgroup, which has nothing more to do."""
+        self.fail_if(condition, code=0)
+
     def any(self, condition: Vector) -> Vector:
         """Whether any lane of a boolean value is set."""
         if condition.lanes == 1:

@@ -84,6 +84,9 @@ class Packed:
         sums_rows = self.numerics.term_words > 0  # In whole vectors.
         return not sums_rows and (has_whole_steps or staging.staged == F32)
 
+    def in_groups(self, groups: int) -> Packed:
+        return replace(self, problem=self.problem._replace(groups=groups))
+
     def with_runs_of(self, length: int) -> Packed:
         """The same weights, in shorter runs."""
         problem = self.problem
@@ -319,16 +322,19 @@ def staged_bytes(packed: Packed, elements: Dim) -> Dim:
     return dims.round_up(elements * packed.staging.staged.itemsize + SLACK_BYTES, LINE_BYTES)
 
 
-def _fetching(packed: Packed, blocks: Blocks, source: Activations) -> Fetching | None:
+def _fetching(target: Target, packed: Packed, blocks: Blocks, source: Activations) -> Fetching | None:
     tile, problem = packed.tile, packed.problem
     if tile.rows == 1 or (packed.is_specialized and isinstance(blocks.layout, Matrix)):
         return None
     if math.ceil(problem.columns / tile.columns) > blocks.panels:
+        if not tuning.holds_two_panels(target, problem, tile):
+            return None
         tiles = math.ceil(blocks.block_rows / tile.rows)
         row_bytes = packed.panel_words * WORD_BYTES // (tiles * tile.rows)
         distance = blocks.panels * packed.panel_words
     else:
         distance, row_bytes = 0, blocks.row_inputs * source.dtype.itemsize
+    row_bytes //= problem.groups
     step_bytes = dims.ceil_div(row_bytes * tile.rows, problem.runs * problem.steps)
     return Fetching(Pushed(distance), Pushed(row_bytes), Pushed(step_bytes))
 
@@ -370,8 +376,8 @@ def _narrowed(
     return Narrowed(blocks.layout, narrower.slots, length), Activations({"source": slots}, narrowing.dtype), None, 0
 
 
-def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, tail: Tail, groups: int = 1) -> None:
-    tile, problem = packed.unrolled_tile, packed.problem
+def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, tail: Tail) -> None:
+    tile, problem, groups = packed.unrolled_tile, packed.problem, packed.problem.groups
     scratch: Dim = 0
     if blocks.staged is not None:
         scratch = staged_bytes(packed, blocks.staged)
@@ -382,7 +388,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         layout, source, staging, scratch = _narrowed(site, source, packed, blocks, staging, scratch)
     run_steps, expansion = tile.padded_steps(problem.length), None
     has_many_tiles = min(blocks.block_rows, problem.rows) >= _FEWEST_EXPANDING_TILES * tile.rows
-    if not tile.format.is_plain and (packed.gathers_rows or (has_many_tiles and not tile.format.decodes_cheaply)):
+    if not tile.format.is_plain and (packed.gathers_rows or (has_many_tiles and tuning.expands(site.target, tile))):
         expansion = Expansion(Pushed(scratch), Pushed(problem.runs * run_steps))
         scratch += (blocks.panels * problem.runs * run_steps + SLACK_STEPS) * tile.columns * WORD_BYTES
     make: Callable[..., Contraction] = Contraction
@@ -401,7 +407,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         numerics=packed.numerics,
         result=packed.result,
         epilogue=tail.epilogue,
-        fetching=_fetching(packed, blocks, source),
+        fetching=_fetching(site.target, packed, blocks, source),
         groups=Pushed(groups) if groups > 1 else 1,
         single_row=tuning.choose_tile(site.target, problem._replace(rows=1), tile.packing) if has_any_rows else None,
         expansion=expansion,

@@ -30,7 +30,6 @@ from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import I32, Array
 
 _MOST_PHASES = 256
-_WIDEST_BLOCK = 256  # Of an image with several lines; wider ones would stage the same lines too often.
 _MOST_SKIPPED = 1 << 16  # Windows that skip more pixels than this would make staged copies unreasonably large.
 
 
@@ -226,92 +225,92 @@ def _convolve(
     """`filters` are the weights, if they are constant."""
     x, result = node.operands[0], node.output
     target, images, channels = site.target, x.shape[0], site.static(x.shape[3])
+    packed = packed.in_groups(sweep.groups)
     split = packed.split(target, max(dims.estimate(images), 1), rows.MOST_WINDOW_ROWS)
-    lines, pixels = _block_shape(sweep, split.rows, packed.tile.rows)
-    if filters is not None and _gains_by_clipping(site, packed, sweep, filters, lines, pixels):
+    shape = _BlockShape.of(sweep, split.rows, packed.tile.rows)
+    if filters is not None and _gains_by_clipping(site, packed, sweep, filters, shape):
         packed, sweep = packed.with_runs_of(channels // sweep.groups), sweep._replace(is_clipped=True)
         if packed.numerics.pads_with_zero_point:
             tap_sums = site.constant(taps.sums_of(filters, sweep.taps, node.operands[1].type.zero_point, packed.tile))
             source = source._replace(views={**source.views, "tap_sums": tap_sums})
     staged: Dim | None = None
     if (sweep.padded and not sweep.is_clipped) or not (packed.reads_in_place(site.costs) or packed.gathers_rows):
-        staged = _staged_pixels(sweep, lines, pixels) * channels
+        staged = shape.staged_pixels(sweep) * channels
         if dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2:
             (source, sweep), staged = _stage_images(site, source, images, channels, packed, sweep), None
 
     height, width = sweep.height, sweep.width
-    across, run = dims.ceil_div(width.outputs, pixels), sweep.run_pixels * channels // sweep.groups
+    strips, run = dims.ceil_div(width.outputs, shape.pixels), sweep.run_pixels * channels // sweep.groups
     make: Callable[..., rows.Window] = rows.Window
     if sweep.is_clipped:
         padding_at = 0 if staged is None else contraction.staged_bytes(packed, staged)
         make = partial(taps.ClippedWindow, conversion=packed.staging, padding_at=Pushed(padding_at))
     layout = make(
-        height=_window_axis(height, lines, packed.extent(height.taps)),
-        width=_window_axis(width, pixels, 1 if sweep.run_pixels == width.taps else packed.extent(width.taps)),
-        blocks_across=Pushed(across),
+        height=_window_axis(height, packed.extent(height.taps)),
+        width=_window_axis(width, 1 if sweep.run_pixels == width.taps else packed.extent(width.taps)),
+        strips=Pushed(strips),
+        strip_pixels=Pushed(shape.pixels),
+        block=Pushed(shape.rows),
         channels=packed.extent(channels),
         run=packed.extent(run),
         run_pixels=packed.extent(sweep.run_pixels),
         first_output=Pushed(sweep.first_output),
         image_outputs=Pushed(result.shape[1] * result.shape[2]),
     )
-    per_image, total = dims.ceil_div(height.outputs, lines) * across, images * height.outputs * width.outputs
     blocks = Blocks(
         layout,
-        per_image,
+        per_matrix=dims.ceil_div(height.outputs * shape.pixels, shape.rows) * strips,
         matrices=images,
         panels=split.panels,
         staged=staged,
-        block_rows=lines * pixels,
+        block_rows=shape.rows,
         row_inputs=height.stride * width.stride * channels,
-        rows=total,
+        rows=images * height.outputs * width.outputs,
         padding=run if sweep.is_clipped else 0,
     )
-    contraction.dispatch(site, source, packed, blocks, tail, sweep.groups)
+    contraction.dispatch(site, source, packed, blocks, tail)
 
 
-def _staged_pixels(sweep: _Sweep, lines: int, pixels: int) -> Dim:
-    """For a block of this shape."""
-    height, width = sweep.height.reach(lines), sweep.width.reach(pixels)
-    if sweep.is_clipped:
-        return dims.minimum(height, sweep.height.size) * dims.minimum(width, sweep.width.size)
-    return height * width
+class _BlockShape(NamedTuple):
+    rows: int
+    pixels: Dim  # Of a strip.
+
+    @staticmethod
+    def of(sweep: _Sweep, wanted: int, tile_rows: int) -> _BlockShape:
+        """A block has at least as many rows as a line of its strip, all of which it stages."""
+        pixels, width = wanted, typical(sweep.width.outputs)
+        if sweep.height.outputs != 1:
+            pixels = math.ceil(width / math.ceil(width / rows.WIDEST_STRIP))
+            wanted = max(wanted, math.ceil(pixels / tile_rows) * tile_rows)
+        return _BlockShape(wanted, dims.maximum(dims.minimum(pixels, sweep.width.outputs), 1))
+
+    def staged_pixels(self, sweep: _Sweep) -> Dim:
+        lines = dims.ceil_div(self.rows + dims.minimum(self.rows % self.pixels, 1) * (self.pixels - 1), self.pixels)
+        height, width = sweep.height.reach(dims.minimum(lines, sweep.height.outputs)), sweep.width.reach(self.pixels)
+        if sweep.is_clipped:
+            return dims.minimum(height, sweep.height.size) * dims.minimum(width, sweep.width.size)
+        return height * width
 
 
-def _gains_by_clipping(site: Site, packed: Packed, sweep: _Sweep, filters: Array, lines: int, pixels: int) -> bool:
+def _gains_by_clipping(site: Site, packed: Packed, sweep: _Sweep, filters: Array, shape: _BlockShape) -> bool:
     """Whether listing each tile's taps costs less than staging the padding and multiplying it."""
     tile, depth = packed.tile, packed.problem.length // sweep.run_pixels
     has_whole_taps = sweep.run_pixels == 1 or tile.padded_steps(depth) * tile.product.per_word == depth
     if not sweep.padded or packed.gathers_rows or sweep.taps > taps.MOST_TAPS or not has_whole_taps:
         return False
     needed = sweep.height.share_needed(typical(sweep.width.outputs), tile.rows) * sweep.width.share_needed(1, tile.rows)
-    kept = 0 if packed.reads_in_place(site.costs) else _staged_pixels(sweep._replace(is_clipped=True), lines, pixels)
-    spared = dims.estimate(_staged_pixels(sweep, lines, pixels) - kept) / (lines * pixels)
+    kept = 0 if packed.reads_in_place(site.costs) else shape.staged_pixels(sweep._replace(is_clipped=True))
+    spared = dims.estimate(shape.staged_pixels(sweep) - kept) / min(shape.rows, sweep.pixels)
     if not tuning.gains_by_listing(site.target, packed.problem, tile, taps=sweep.taps, needed=needed, spared=spared):
         return False
     return filters.dtype.kind != "f" or bool(np.isfinite(filters).all())  # Zero times infinity is NaN.
 
 
-def _block_shape(sweep: _Sweep, wanted: int, tile_rows: int) -> tuple[int, int]:
-    """The lines and the pixels of a block with about `wanted` outputs."""
-    height, width = typical(sweep.height.outputs), typical(sweep.width.outputs)
-    widest = wanted if height == 1 else _WIDEST_BLOCK
-    pixels = math.ceil(width / math.ceil(width / widest))
-    most = min(math.ceil(wanted / pixels), rows.MOST_WINDOW_ROWS // pixels, height)
-
-    def padded_rows(lines: int) -> int:
-        whole, rest = divmod(height, lines)
-        return whole * (math.ceil(lines * pixels / tile_rows) + 1) + math.ceil(rest * pixels / tile_rows)
-
-    return min(range(most, most // 2, -1), key=padded_rows), pixels
-
-
-def _window_axis(axis: _Axis, block: int, runs: Extent) -> rows.WindowAxis:
+def _window_axis(axis: _Axis, runs: Extent) -> rows.WindowAxis:
     size, outputs, _, stride, dilation, before, output_step = map(Pushed, axis)
     return rows.WindowAxis(
         size,
         outputs,
-        block=Pushed(block),
         taps=runs,
         stride=stride,
         dilation=dilation,

@@ -356,8 +356,9 @@ class DepthTile(Tile):
         per_word = self.product.per_word
         steps = self.product.steps(length)
         whole = steps - steps % self.lanes if self.is_ragged else steps
-        with k.loop(run, run + whole * per_word, self.lanes * per_word) as offset:
-            yield offset, self.lanes
+        with k.loop(run, run + whole * per_word, self.unroll * self.lanes * per_word) as offset:
+            for group in range(self.unroll):
+                yield offset + group * self.lanes * per_word, self.lanes
         if self.is_ragged:
             yield run + whole * per_word, steps - whole
 

@@ -275,3 +275,16 @@ def test_a_nan_stays_in_its_row(units):
     x[7, 0] = np.nan
     (result,) = compare(data, [x], oracle="vmla").run([x])
     assert np.isnan(result).any(axis=1).sum() == 1
+
+
+@pytest.mark.parametrize("arithmetic", ["float32", "uint8"])
+@pytest.mark.parametrize("block", [1, 8, 50])
+def test_blocks_begin_and_end_within_lines(block, arithmetic, monkeypatch):
+    def small_blocks(target, problem, tile, matrices, most_rows):
+        return tuning.Split(block * tile.rows, 1)
+
+    monkeypatch.setattr(tuning, "choose_split", small_blocks)
+    operands = Operands(arithmetic, 18)
+    data, feeds = convolution(operands, (1, 5, 59, 2), (17, 3, 3, 2))
+    sizes = [(1, 1), (400, 1), (2, 60), (7, 61), (9, 58), (3, 300)]
+    compare(data, feeds, *([operands.input((1, *size, 2)).value] for size in sizes))

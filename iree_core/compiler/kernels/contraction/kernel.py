@@ -168,7 +168,8 @@ class Contraction(Kernel):
             # Past the end, the last panel is done again.
             indices = [first_index, *(k.min(first_index + later, share.end - 1) for later in range(1, tile.span))]
             panels = [self._panel(k, share, index, expanded) for index in indices]
-            ahead = fetching.lookahead(k, block, panels[0].header, first_row) if fetching else None
+            turn = share.group * block.count + first_row
+            ahead = fetching.lookahead(k, block, panels[0].header, turn) if fetching else None
             sums = self.numerics.multiply(k, tile, rows, terms, panels, ahead)
             for position, (index, panel) in enumerate(zip(indices, panels, strict=True)):
                 own = [row[position * vectors : (position + 1) * vectors] for row in sums]

@@ -9,7 +9,7 @@ from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Numerics
 from iree_core.compiler.kernels.contraction.staging import Span, Staging
-from iree_core.dtypes import F32, I8, I32
+from iree_core.dtypes import F32, I8, I16, I32
 
 _LOW, _HIGH = -128.0, 127.0
 
@@ -51,7 +51,8 @@ class QuantizeRows(Kernel):
 
     def emit(self, k: Builder) -> None:
         length, block = k.extent(self.length), k.extent(self.block)
-        lanes = max(k.rounded_together, 2) * k.target.lanes(F32)
+        lanes = k.target.lanes(I8)
+        ahead = k.select(length * F32.itemsize <= k.target.l1_bytes, length, 0)  # A longer row would evict itself.
         first = k.workgroup() * block
         with k.loop(first, k.min(first + block, k.extent(self.rows))) as row:
             x, quantized = (
@@ -68,10 +69,11 @@ class QuantizeRows(Kernel):
             k.binding("ranges", I32).store(2 * row + 1, zero_point)
             for offset, live in k.chunks(length, lanes):
                 for line in range(0, lanes, LINE_BYTES // F32.itemsize):  # Memory is otherwise idle in this pass.
-                    x.prefetch(length + offset + line)
+                    x.prefetch(ahead + offset + line)
                 scaled = x.load(offset, lanes, live) * factor
-                steps = k.round_to_int(k.round_away(scaled) if self.symmetric else scaled) + zero_point
-                quantized.store(offset, self.staging.convert(k, k.saturate(steps, I8)), live)
+                steps = k.round_to_int(k.round_away(scaled) if self.symmetric else scaled)
+                packed = k.pack_bytes(steps, k.broadcast(zero_point.astype(I16), lanes), I8)
+                quantized.store(offset, self.staging.convert(k, packed), live)
 
 
 def _choose_symmetric_range(k: Builder, low: Vector, high: Vector) -> tuple[Vector, Vector, Vector]:

@@ -20,6 +20,9 @@ from iree_core.dtypes import I32, I64, DType
 MOST_WINDOW_ROWS = 1024
 """The largest block of a `Window`, whose rows are listed on the stack."""
 
+WIDEST_STRIP = 256
+"""Of an image with several lines. Wider ones would stage the same lines too often."""
+
 _REPEATED_ROWS = 16  # At least the rows of a tile, and the lanes of a vector.
 
 Padding: TypeAlias = Callable[[DType], Vector]
@@ -114,7 +117,6 @@ class WindowAxis(NamedTuple):
 
     size: Extent
     outputs: Extent
-    block: Extent  # Outputs per workgroup.
     taps: Extent
     stride: Extent
     dilation: Extent
@@ -131,21 +133,34 @@ class _Stretch:
     inputs: Span
 
     @staticmethod
-    def of(k: Builder, axis: WindowAxis, position: Index) -> _Stretch:
-        size, outputs, block, taps, stride, dilation, before, _ = map(k.extent, axis)
-        first = position * block
-        count = k.min(outputs - first, block)
+    def of(k: Builder, axis: WindowAxis, first: Index, count: Index) -> _Stretch:
+        size, _, taps, stride, dilation, before, _ = map(k.extent, axis)
         reach = (count - 1) * stride + (taps - 1) * dilation + 1
         return _Stretch(first, count, Span(first * stride - before, reach, size))
 
 
+class Patch(NamedTuple):
+    """The lines and pixels of a workgroup. In reading order, its `rows` follow those that are `skipped`."""
+
+    vertical: _Stretch
+    horizontal: _Stretch
+    skipped: Index
+    rows: Index
+
+
 @frozen
 class Window:
-    """One row for each position of a window over NHWC images. Without staging, it must stay inside the image."""
+    """One row for each position of a window over NHWC images. Without staging, it must stay inside the image.
+
+    The results divide into `strips` of so many pixels across. A `block` of a strip may begin and end within a line, so
+    that it holds whole tiles.
+    """
 
     height: WindowAxis
     width: WindowAxis
-    blocks_across: Extent
+    strips: Extent
+    strip_pixels: Extent
+    block: Extent
     channels: Extent
     run: Extent  # Consecutive elements under the window; `width.taps` counts such runs.
     run_pixels: Extent  # How many pixels one run covers.
@@ -153,8 +168,8 @@ class Window:
     image_outputs: Extent
 
     def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Padding, _: int) -> Block:
-        vertical, horizontal = self._stretches(k)
-        lines, pixels, channels = vertical.inputs, horizontal.inputs, k.extent(self.channels)
+        patch = self._patch(k)
+        lines, pixels, channels = patch.vertical.inputs, patch.horizontal.inputs, k.extent(self.channels)
         reach = pixels.count + (k.extent(self.run_pixels) - 1)
         elements = Span(pixels.first * channels, reach * channels, pixels.size * channels)
         image = x + k.workgroup(2) * lines.size * elements.size
@@ -163,32 +178,37 @@ class Window:
             staging.copy_region(k, image, source, lines, elements, padding(x.dtype), exact=False)
         else:
             source, pitch = image + (lines.first * elements.size + elements.first), elements.size
-        return self._block(k, source, pitch, vertical, horizontal, image + (lines.first + lines.count) * elements.size)
+        return self._block(k, source, pitch, patch, image + (lines.first + lines.count) * elements.size)
 
-    def _stretches(self, k: Builder) -> tuple[_Stretch, _Stretch]:
-        down = k.workgroup(1).truncated_quotient(k.extent(self.blocks_across))
-        across = k.workgroup(1) - down * k.extent(self.blocks_across)
-        return _Stretch.of(k, self.height, down), _Stretch.of(k, self.width, across)
+    def _patch(self, k: Builder) -> Patch:
+        strips, pixels, block = map(k.extent, (self.strips, self.strip_pixels, self.block))
+        number = k.workgroup(1).truncated_quotient(strips)
+        left, start = (k.workgroup(1) - number * strips) * pixels, number * block
+        last = k.min(start + block, k.extent(self.height.outputs) * pixels) - 1
+        top, bottom = start.truncated_quotient(pixels), last.truncated_quotient(pixels)
+        width = k.min(k.extent(self.width.outputs) - left, pixels)
+        skipped = k.min(start - top * pixels, width)
+        rows = (bottom - top) * width + k.min(last - bottom * pixels + 1, width) - skipped
+        k.stop_if(rows == 0)  # The last strip may be narrower than what its last block skips.
+        vertical = _Stretch.of(k, self.height, top, bottom + 1 - top)
+        return Patch(vertical, _Stretch.of(k, self.width, left, width), skipped, rows)
 
-    def _block(
-        self, k: Builder, source: Pointer, pitch: Index, vertical: _Stretch, horizontal: _Stretch, following: Pointer
-    ) -> Block:
+    def _block(self, k: Builder, source: Pointer, pitch: Index, patch: Patch, following: Pointer) -> Block:
         """The first window begins at `source`, and lines lie `pitch` elements apart."""
         channels, down, across = map(k.extent, (self.channels, self.height.output_step, self.width.output_step))
         first_output = k.workgroup(2) * k.extent(self.image_outputs) + k.extent(self.first_output)
         offsets, output_rows = self._tabulate(
             k,
-            vertical,
-            horizontal,
+            patch,
             (0, k.extent(self.height.stride) * pitch, k.extent(self.width.stride) * channels),
-            (first_output + vertical.first * down + horizontal.first * across, down, across),
+            (first_output + patch.vertical.first * down + patch.horizontal.first * across, down, across),
         )
         levels = (
             Level(k.extent(self.height.taps), k.extent(self.height.dilation) * pitch),
             Level(k.extent(self.width.taps), k.extent(self.width.dilation) * channels),
         )
         return Block(
-            vertical.count * horizontal.count,
+            patch.rows,
             depth=Depth(k.extent(self.run), levels),
             activations=lambda index, count: [source + (offsets + index).load(row) for row in range(count)],
             output_row=lambda index: output_rows.load(index).astype(I64),
@@ -198,17 +218,15 @@ class Window:
         )
 
     @staticmethod
-    def _tabulate(
-        k: Builder, vertical: _Stretch, horizontal: _Stretch, *progressions: tuple[Index, Index, Index]
-    ) -> list[Pointer]:
+    def _tabulate(k: Builder, patch: Patch, *progressions: tuple[Index, Index, Index]) -> list[Pointer]:
         """A table for each start and its steps down and across, so that a tile may span several lines."""
-        lanes = k.target.lanes(I32)
-        tables = [k.stack(I32, MOST_WINDOW_ROWS + _REPEATED_ROWS) for _ in progressions]
-        with k.loop(vertical.count) as y, k.loop(0, horizontal.count, lanes) as x:
+        lanes, width = k.target.lanes(I32), patch.horizontal.count
+        tables = [k.stack(I32, MOST_WINDOW_ROWS + 2 * WIDEST_STRIP + _REPEATED_ROWS) for _ in progressions]
+        with k.loop(patch.vertical.count) as y, k.loop(0, width, lanes) as x:
             for table, (start, y_step, x_step) in zip(tables, progressions, strict=True):
                 first, step = (k.value(term).astype(I32) for term in (start + y * y_step + x * x_step, x_step))
-                table.store(y * horizontal.count + x, k.iota(lanes) * step + first)
-        count = vertical.count * horizontal.count
+                table.store(y * width + x, k.iota(lanes) * step + first)
+        tables = [table + patch.skipped for table in tables]
         for table in tables:
-            table.store(count, table.broadcast(count - 1, _REPEATED_ROWS))
+            table.store(patch.rows, table.broadcast(patch.rows - 1, _REPEATED_ROWS))
         return tables

@@ -34,8 +34,8 @@ class ClippedWindow(Window):
     padding_at: Extent
 
     def open(self, k: Builder, x: Pointer, staging: Staging | None, padding: Padding, _: int) -> Block:
-        vertical, horizontal = self._stretches(k)
-        lines, pixels, channels = vertical.inputs, horizontal.inputs, k.extent(self.channels)
+        patch = self._patch(k)
+        lines, pixels, channels = patch.vertical.inputs, patch.horizontal.inputs, k.extent(self.channels)
         elements = Span(pixels.first * channels, pixels.count * channels, pixels.size * channels)
         image = x + k.workgroup(2) * lines.size * elements.size
         source, pitch = image + (lines.first * elements.size + elements.first), elements.size
@@ -46,7 +46,7 @@ class ClippedWindow(Window):
                 start = image + ((kept_lines.first + line) * elements.size + kept.first)
                 staging.copy(k, start, staged + line * pitch, pitch)
             source = staged + ((lines.first - kept_lines.first) * pitch + (elements.first - kept.first))
-        block = self._block(k, source, pitch, vertical, horizontal, image + (lines.first + lines.count) * elements.size)
+        block = self._block(k, source, pitch, patch, image + (lines.first + lines.count) * elements.size)
 
         zero = padding(self.conversion.source)
         converted = self.conversion.convert(k, zero)
@@ -55,8 +55,7 @@ class ClippedWindow(Window):
             filler.store(offset, k.broadcast(converted if source.dtype == converted.dtype else zero, lanes))
         ys, xs = self._tabulate(
             k,
-            vertical,
-            horizontal,
+            patch,
             (lines.first, k.extent(self.height.stride), 0),
             (pixels.first, 0, k.extent(self.width.stride)),
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.machine import instructions
 from iree_core.compiler.machine.costs import Cut, Work, costs_of
+from iree_core.compiler.machine.formats import Halves
 from iree_core.compiler.machine.instructions import Instruction
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
@@ -20,6 +22,7 @@ from iree_core.dtypes import I32
 _MOST_ROWS = 8  # Each row takes a general register for its address.
 _MOST_SPANNED_PANELS = 4
 _MANY_ROWS = 840  # Every height of a tile divides this.
+_TALLEST = 2  # Of each shape, so many tiles can be the best for many rows.
 _STREAM_DISTANCE = 2048
 _NARROWEST_VECTOR = 4
 _MOST_DEPTH_VECTORS = 8
@@ -34,6 +37,7 @@ _FINISH_TILE = 12
 _FOLD_VECTOR = 3.0
 _LIST_TAP, _ENTER_TAP = 14, 6  # Once for a tile's rows, and for each panel.
 _STAGE_VECTOR = 6
+_FAR_WORD = 0.45  # From beyond the second cache level.
 _LEAST_GAIN = 1.02  # That is worth another kernel.
 
 _MOST_SHALLOW_STEPS = 32
@@ -56,6 +60,7 @@ class Problem(NamedTuple):
     runs: int
     length: int
     has_totals: bool = False  # Each sum has a companion that outlasts a block.
+    groups: int = 1  # A workgroup solves so many such problems in turn.
 
     @property
     def steps(self) -> int:
@@ -69,11 +74,10 @@ def choose_packing(target: Target, problem: Problem, *, along_depth: bool = Fals
     lanes = target.lanes(I32)
     if (unit := _unit_for(target, problem)) and unit.block:
         return unit.tile(1, (lanes,) * min(math.ceil(problem.columns / lanes), unit.block.vectors)).packing
-    candidates = [tile for widths in _panel_shapes(target, problem) for tile in _tiles(target, problem, widths)]
+    shapes = [problem.instruction.tile(1, widths) for widths in _panel_shapes(target, problem)]
     if along_depth and problem.instruction.multiply_add and problem.columns <= _MOST_DEPTH_COLUMNS:
-        candidates += [
-            tile for shape in _depth_shapes(target, problem) for tile in _depth_tiles(target, problem, shape)
-        ]
+        shapes += _depth_shapes(target, problem)
+    candidates = [tile for shape in shapes for tile in itertools.islice(_tiles(target, problem, shape), _TALLEST)]
     return _cheapest(target, problem, candidates).packing
 
 
@@ -81,10 +85,11 @@ def choose_packing(target: Target, problem: Problem, *, along_depth: bool = Fals
 def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
     """The cheapest tile for weights that are packed so."""
     if isinstance(packing, DepthTile):
-        return _cheapest(target, problem, list(_depth_tiles(target, problem, packing)))
+        ragged = dataclasses.replace(packing, is_ragged=problem.steps % packing.lanes != 0)
+        return _cheapest(target, problem, list(_tiles(target, problem, ragged)))
     if (unit := _unit_for(target, problem)) and unit.block:
         return dataclasses.replace(unit.tile(unit.block.rows, packing.widths), format=packing.format)
-    best = _cheapest(target, problem, list(_tiles(target, problem, packing.widths)))
+    best = _cheapest(target, problem, list(_tiles(target, problem, problem.instruction.tile(1, packing.widths))))
     panels = math.ceil(problem.columns / best.columns)
     wanted = problem.instruction.fewest_sums // (best.rows * len(best.widths)) if problem.rows == best.rows else 1
     most = max(min(wanted, _MOST_SPANNED_PANELS, panels), 1)
@@ -126,8 +131,21 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
         rows = tile.rows + -tile.rows % problem.instruction.rows_at_once + problem.instruction.decoding
         step = max(rows * slots, loads * min(slots, 1), _LATENCY) + _LOAD * loads
         steps, finish = problem.steps, _FINISH_VECTOR * tile.rows * len(tile.widths)
+    if not holds_two_panels(target, problem, tile):
+        step = max(step, _FAR_WORD * tile.columns * problem.steps / steps)
     tiles = math.ceil(problem.rows / tile.rows) * math.ceil(problem.columns / tile.columns)
     return tiles * (problem.runs * steps * step + finish + _FINISH_TILE)
+
+
+def holds_two_panels(target: Target, problem: Problem, tile: Tile) -> bool:
+    """Whether the second cache level does. If not, each tile of rows waits for the weights anew."""
+    return 2 * problem.runs * problem.steps * tile.columns * WORD_BYTES <= target.l2_bytes
+
+
+def expands(target: Target, tile: Tile) -> bool:
+    """Whether many rows gain from a decoded copy of the weights."""
+    is_hidden = isinstance(tile.format, Halves) and costs_of(target).flips_freely
+    return not (tile.format.is_plain or tile.format.decodes_cheaply or is_hidden)
 
 
 def gains_by_listing(target: Target, problem: Problem, tile: Tile, *, taps: int, needed: float, spared: float) -> bool:
@@ -160,14 +178,18 @@ def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
     if isinstance(tile, BlockTile):
         return False
     is_shallow = len(tile.widths) == 1 and problem.runs * problem.steps <= _MOST_SHALLOW_STEPS
+    is_shallow |= problem.groups > 1 and problem.steps <= _MOST_SHALLOW_STEPS
     is_narrow = isinstance(tile, DepthTile) and problem.columns <= VERY_FEW_COLUMNS
-    return is_narrow or (is_shallow and problem.rows >= _LEAST_SHALLOW_ROWS)
+    return is_narrow or (is_shallow and problem.rows * problem.groups >= _LEAST_SHALLOW_ROWS)
 
 
 def unrolled(problem: Problem, tile: Tile) -> Tile:
     """For runs that are known to be as long as the problem's. Only small tiles feel the cost of their loop."""
     if tile.round_words > 1 and not problem.has_totals:
         return tile.unrolled_for(problem.length)
+    if isinstance(tile, DepthTile) and deserves_own_kernel(problem, tile):
+        rounds = problem.steps // tile.lanes
+        return dataclasses.replace(tile, unroll=max(n for n in range(1, _MOST_UNROLLED_STEPS + 1) if rounds % n == 0))
     if tile.step_words > 1 or tile.rows == 1 or problem.has_totals or isinstance(tile, BlockTile):
         return tile
     is_small = tile.rows * tile.columns <= _SMALL_TILE_RESULTS
@@ -189,12 +211,14 @@ def _panel_shapes(target: Target, problem: Problem) -> Iterator[tuple[int, ...]]
     return (widths for widths in shapes if sum(widths[:-1]) < problem.columns)
 
 
-def _tiles(target: Target, problem: Problem, widths: tuple[int, ...]) -> Iterator[Tile]:
-    """Those whose operands fit the registers."""
-    instruction = problem.instruction
+def _tiles(target: Target, problem: Problem, shape: Tile) -> Iterator[Tile]:
+    """Those whose operands fit the registers, the tallest first."""
+    vectors, room = len(shape.widths), target.registers
+    if isinstance(shape, DepthTile):  # One holds the mask of a ragged run, or the signs to flip.
+        vectors, room = shape.columns // shape.together, room - 1
     for rows in range(min(_MOST_ROWS, problem.rows), 0, -1):
-        if instruction.registers(rows, len(widths), has_totals=problem.has_totals) <= target.registers:
-            yield instruction.tile(rows, widths)
+        if problem.instruction.registers(rows, vectors, has_totals=problem.has_totals) <= room:
+            yield dataclasses.replace(shape, rows=rows)
 
 
 def _depth_shapes(target: Target, problem: Problem) -> Iterator[DepthTile]:
@@ -202,19 +226,13 @@ def _depth_shapes(target: Target, problem: Problem) -> Iterator[DepthTile]:
     if problem.columns <= VERY_FEW_COLUMNS:
         for lanes in dict.fromkeys((full, max(full // 2, _NARROWEST_VECTOR))):
             yield DepthTile(product, 1, (problem.columns,), lanes=lanes)
-    if not costs_of(target).repeats_words or problem.columns % full == 0:
+    if not costs_of(target).repeats_words or (problem.columns > full and problem.columns % full == 0):
         return
     for together in (1 << bits for bits in range(full.bit_length() - 1)):
         for columns in range(together, min(together * _MOST_DEPTH_VECTORS + 1, problem.columns + together), together):
             if columns >= problem.columns or columns % _NARROWEST_VECTOR == 0:
                 widths = tuple(min(full, columns - first) for first in range(0, columns, full))
                 yield DepthTile(product, 1, widths, lanes=full // together, together=together)
-
-
-def _depth_tiles(target: Target, problem: Problem, shape: DepthTile) -> Iterator[Tile]:
-    for rows in range(min(_MOST_ROWS, problem.rows), 0, -1):
-        if rows == 1 or problem.instruction.registers(rows, shape.columns // shape.together) < target.registers:
-            yield dataclasses.replace(shape, rows=rows, is_ragged=problem.steps % shape.lanes != 0)
 
 
 class Split(NamedTuple):
@@ -228,14 +246,14 @@ def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, mo
     """A workgroup's weights stay in the cache."""
     tiles, panels = math.ceil(problem.rows / tile.rows), math.ceil(problem.columns / (tile.span * tile.columns))
     row_words, cache_bytes = max(problem.runs * problem.steps, 1), target.l2_bytes // 4
-    operations = cost(target, problem, tile) * target.lanes(I32) * matrices
+    operations = cost(target, problem, tile) * target.lanes(I32) * matrices * problem.groups
     if isinstance(tile, BlockTile) and (unit := _unit_for(target, problem)):
         operations, cache_bytes = operations / unit.gain, cache_bytes // 2  # It waits for what was not fetched ahead.
-    rows, weights = matrices * problem.rows, matrices * problem.columns * row_words
+    rows, weights = matrices * problem.rows, matrices * problem.groups * problem.columns * row_words
     reading = Work(bytes=rows * problem.steps * WORD_BYTES // _HIDDEN_ROWS, steps=matrices * tiles * _TILE_STEPS)
     if isinstance(tile, BlockTile):
         reading = reading._replace(operations=2 * rows * row_words)  # A load and a store gather each word.
-    decoding = 0 if tile.format.is_plain or tile.format.decodes_cheaply else problem.instruction.expanding
+    decoding = problem.instruction.expanding if expands(target, tile) else 0
     across, down, _ = costs_of(target).split(
         Work(int(operations)),
         Cut(panels, cache_bytes // (row_words * WORD_BYTES * tile.span * tile.columns), reading),
