@@ -168,6 +168,10 @@ class Contraction(Kernel):
             # Past the end, the last panel is done again.
             indices = [first_index, *(k.min(first_index + later, share.end - 1) for later in range(1, tile.span))]
             panels = [self._panel(k, share, index, expanded) for index in indices]
+            if tile.streams:  # The tile fetches as far ahead of its weights, and so would leave this gap.
+                with k.loop(0, k.extent(self.panels.leading_words) * WORD_BYTES, LINE_BYTES) as offset:
+                    for panel in panels:
+                        panel.header.view(U8).prefetch(offset + tile.streams, level=2)
             turn = share.group * block.count + first_row
             ahead = fetching.lookahead(k, block, panels[0].header, turn) if fetching else None
             sums = self.numerics.multiply(k, tile, rows, terms, panels, ahead)

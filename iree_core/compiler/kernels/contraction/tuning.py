@@ -23,7 +23,7 @@ _MOST_ROWS = 8  # Each row takes a general register for its address.
 _MOST_SPANNED_PANELS = 4
 _MANY_ROWS = 840  # Every height of a tile divides this.
 _TALLEST = 2  # Of each shape, so many tiles can be the best for many rows.
-_STREAM_DISTANCE = 2048
+_STREAM_DISTANCE = 4096
 _NARROWEST_VECTOR = 4
 _MOST_DEPTH_VECTORS = 8
 _MOST_DEPTH_COLUMNS = 128  # Among more, a partial vector hardly counts.
@@ -92,6 +92,8 @@ def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
     best = _cheapest(target, problem, list(_tiles(target, problem, problem.instruction.tile(1, packing.widths))))
     panels = math.ceil(problem.columns / best.columns)
     wanted = problem.instruction.fewest_sums // (best.rows * len(best.widths)) if problem.rows == best.rows else 1
+    if problem.has_totals and problem.instruction.product.per_word == WORD_BYTES:
+        wanted = 1  # The sums of a block wait for none before it, and a single stream of weights arrives fastest.
     most = max(min(wanted, _MOST_SPANNED_PANELS, panels), 1)
     span = min(range(most, 0, -1), key=lambda span: math.ceil(panels / span) * max(span, most - 0.5))
     is_streamed = problem.rows == best.rows and problem.columns * problem.runs * problem.length > target.l2_bytes // 8
