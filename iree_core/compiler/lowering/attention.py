@@ -13,11 +13,19 @@ from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
-from iree_core.compiler.kernels.attention.base import KEY_BLOCK, OPERANDS, AttentionKernel, Matrices, Queries
+from iree_core.compiler.kernels.attention.base import (
+    KEY_BLOCK,
+    OPERANDS,
+    AttentionKernel,
+    Matrices,
+    Queries,
+    list_words,
+    words_of_lists,
+)
 from iree_core.compiler.kernels.attention.blocks import SLACK_ROWS, BlockAttention
 from iree_core.compiler.kernels.attention.few import MOST_QUERIES, FewQueryAttention, scratch_floats
 from iree_core.compiler.kernels.attention.narrow import NarrowAttention, NarrowKeys, Record
-from iree_core.compiler.kernels.attention.visibility import HIDDEN, FindVisibleKeys, list_words
+from iree_core.compiler.kernels.attention.visibility import FAINT, HIDDEN, FindVisibleKeys
 from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH
 from iree_core.compiler.kernels.contraction.tuning import work_of
 from iree_core.compiler.lowering.site import Bindings, Site, lowering
@@ -80,12 +88,13 @@ def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., Attenti
     workgroups = dims.ceil_div(share.end - share.first, share.width), op.heads
     reads = dict[str, Value | View](zip(OPERANDS, node.operands, strict=False))
     words = None
-    if op.masking and _may_hide_blocks(op, op.masking):
+    # Few queries take as long as reading their keys and values, which is needed to leave out faint ones.
+    if op.masking and _may_hide_blocks(op, op.masking, HIDDEN if make is FewQueryAttention else FAINT):
         words = Pushed(list_words(op.keys))
         finder = FindVisibleKeys(queries, Pushed(op.keys), stacks[3], op.masking, words)
 
         def find() -> tuple[View, ...]:
-            found = site.temporary(dims.product(workgroups) * list_words(op.keys) * WORD_BYTES)
+            found = site.temporary(dims.product(workgroups) * words_of_lists(op.keys) * WORD_BYTES)
             site.dispatch(
                 finder,
                 workgroups,
@@ -152,8 +161,8 @@ def _narrow_keys(site: Site, op: Attention, kernel: AttentionKernel, reads: Bind
     return records
 
 
-def _may_hide_blocks(op: Attention, masking: Masking) -> bool:
-    is_low = masking.mode == "add" or masking.fill <= HIDDEN
+def _may_hide_blocks(op: Attention, masking: Masking, lowest: float) -> bool:
+    is_low = masking.mode == "add" or masking.fill <= lowest
     return is_low and op.beta >= _LEAST_HIDING_BETA and dims.at_most(op.keys, 2 * KEY_BLOCK) != 1
 
 

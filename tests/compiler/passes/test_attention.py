@@ -1,8 +1,12 @@
 """Attention, in the forms that converters spell it."""
 
+import itertools
+
 import numpy as np
 import pytest
 
+from iree_core.compiler.backend import llvm
+from iree_core.compiler.kernels.attention import faint, visibility
 from tests.support.builder import ModelBuilder
 from tests.support.contractions import runnable_targets
 from tests.support.differential import LiteRT, assert_outputs, check
@@ -165,21 +169,21 @@ def test_a_mask_that_is_the_same_for_all_keys_serves_all_lengths():
     check(*masked(1), masked(20)[1], reference_oracle=None, atol=2e-5)
 
 
-def cached(queries, keys, *, group=3, depth=24, transposed=True, cap=None, mode="add", pattern="causal"):
+def cached(queries, keys, *, group=3, depth=24, transposed=True, cap=None, mode="add", pattern="causal", low=-3e38):
     """A language model's attention: the queries of a group of heads are rows of one product with their cache."""
     m = Model(1, queries, keys, heads=2 * group, depth=depth, key_heads=2)
     m.k, m.v = (m.input(1, 2, keys, depth), m.input(1, 2, depth, keys)) if transposed else (m.k, m.v)
     k, v = (m.k, m.v) if transposed else (m.heads_first(m.k), m.heads_first(m.v))
     mask = m.input(1, 1, queries, keys, dtype="float32" if mode == "add" else "bool")
     visible = visible_keys(pattern, queries, keys)
-    m.feeds[-1][0, 0] = np.where(visible, 0, np.finfo("float32").min) if mode == "add" else visible
+    m.feeds[-1][0, 0] = np.where(visible, 0, low) if mode == "add" else visible
 
     q = m.op("RESHAPE", m.heads_first(m.op("MUL", m.q, 0.2)), (1, 2, group * queries, depth))
     scores = m.op("BATCH_MATMUL", q, k, adj_y=True)
     if cap:
         scores = m.op("MUL", m.op("TANH", m.op("DIV", scores, cap)), cap)
     scores = m.op("RESHAPE", scores, (2, group, queries, keys))
-    scores = m.op("ADD", scores, mask) if mode == "add" else m.op("SELECT_V2", mask, scores, -3e38)
+    scores = m.op("ADD", scores, mask) if mode == "add" else m.op("SELECT_V2", mask, scores, low)
     weights = m.op("SOFTMAX", m.op("RESHAPE", scores, (1, 2, group * queries, keys)), beta=1.0)
     result = m.op("BATCH_MATMUL", weights, v, adj_y=transposed)
     return m.build(m.heads_first(m.op("RESHAPE", result, (1, 2 * group, queries, depth))))
@@ -212,6 +216,49 @@ def test_a_cache_that_groups_of_heads_share(target, queries, group, transposed):
 @pytest.mark.parametrize("pattern", ["window", "holes", "nothing_for_the_first"])
 def test_masks_that_hide_whole_blocks(pattern, mode, queries):
     check_cached(*cached(queries, 150, mode=mode, pattern=pattern))
+
+
+@pytest.mark.parametrize(("mode", "low"), [("add", -1e4), ("add", -1e9), ("keep", -1e4)])
+@pytest.mark.parametrize("pattern", ["window", "holes", "nothing_for_the_first"])
+@pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
+def test_masks_that_make_whole_blocks_faint(target, pattern, mode, low):
+    data, feeds = cached(20, 150, mode=mode, pattern=pattern, low=low)
+    # Beside such a mask, the scores of a query that sees nothing lose their last bits.
+    check(data, feeds, reference_oracle=None, atol=1e-3, target=target)
+
+
+def compiled_with(monkeypatch, module, name, value, data):
+    """Equal kernels share their code, so none that is changed in this way may meet another test."""
+    llvm._compile_kernel.cache_clear()
+    monkeypatch.setattr(module, name, value)
+    try:
+        return Compiled(data)
+    finally:
+        llvm._compile_kernel.cache_clear()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("mode", "cap"), [("add", None), ("add", 2.0), ("keep", None)])
+def test_skipping_faint_keys_changes_no_bit(mode, cap, transposed, monkeypatch):
+    data, feeds = cached(32, 165, group=1, mode=mode, cap=cap, transposed=transposed, low=-1e4)
+    skipping, whole = Compiled(data), compiled_with(monkeypatch, visibility, "FAINT", visibility.HIDDEN, data)
+    (plain,), changed = whole.run(feeds), 0
+    for cache, special in itertools.product((-3, -2), (0, 1e6, np.inf, np.nan)):
+        altered = [feed.copy() for feed in feeds]
+        np.moveaxis(altered[cache], altered[cache].shape.index(165), 0)[-1].flat[0] = special
+        (expected,) = whole.run(altered)
+        np.testing.assert_array_equal(skipping.run(altered)[0], expected)
+        changed += not np.array_equal(expected, plain)
+    assert changed == (2 if mode == "keep" else 3 if cap else 5)
+
+
+def test_faint_keys_are_skipped(monkeypatch):
+    """If their values went unchecked, a NaN among them would have no effect."""
+    data, feeds = cached(32, 163, group=1, low=-1e4)
+    expected = LiteRT(data).run(feeds)
+    feeds[-2][..., -1] = np.nan
+    unchecked = compiled_with(monkeypatch, faint, "_largest_element", lambda k, *_: k.value(5.0), data)
+    assert_outputs(unchecked.run(feeds), expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("queries", [1, 20])

@@ -11,6 +11,7 @@ from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
+from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.attention import Masking
 from iree_core.dtypes import F32, I32, I64, U8, DType
 
@@ -65,6 +66,38 @@ class Queries(NamedTuple):
         return k.min(first + position, end - 1)
 
 
+class KeyLists(NamedTuple):
+    """A list is the number of its bounds, and then the first key and the end of each run."""
+
+    visible: Pointer
+    clear: Pointer  # Those of them that are not faint.
+    faint: Pointer
+    faint_level: Pointer  # The highest mask of any faint key.
+
+    @staticmethod
+    def of_workgroup(k: Builder, list_words: Extent, workgroup: Index | None = None) -> KeyLists:
+        """By default, of the present one."""
+        words = k.extent(list_words)
+        workgroup = k.workgroup(1) * k.workgroup_count(0) + k.workgroup(0) if workgroup is None else workgroup
+        start = k.binding("visible", I32) + workgroup * (3 * words + 1)
+        return KeyLists(start, start + words, start + 2 * words, (start + 3 * words).view(F32))
+
+
+def list_words(keys: Dim) -> Dim:
+    return 3 + keys // KEY_BLOCK
+
+
+def words_of_lists(keys: Dim) -> Dim:
+    return 3 * list_words(keys) + 1
+
+
+@contextmanager
+def each_run(k: Builder, keys: Pointer) -> Iterator[tuple[Index, Index]]:
+    """Each starts at a multiple of `KEY_BLOCK`, and ends at one or with the last key."""
+    with k.loop(0, keys.load(0).astype(I64), 2) as bound:
+        yield keys.load(bound + 1).astype(I64), keys.load(bound + 2).astype(I64)
+
+
 @frozen
 class AttentionKernel(Kernel):
     """The fields are those of `Attention`. Workgroup axis 0 picks queries, and axis 1 the head.
@@ -95,15 +128,13 @@ class AttentionKernel(Kernel):
         return self.masking and self.matrix(k, "mask", F32 if self.masking.mode == "add" else U8)
 
     @contextmanager
-    def visible_keys(self, k: Builder) -> Iterator[tuple[Index, Index]]:
-        """Loops over runs of keys. Each starts at a multiple of `KEY_BLOCK`, and ends at one or with the last key."""
+    def visible_keys(self, k: Builder, listed: Pointer | None = None) -> Iterator[tuple[Index, Index]]:
+        """Loops over runs of keys: all that are visible, unless others are `listed`."""
         if self.list_words is None:
             yield 0, k.extent(self.keys)
             return
-        workgroup = k.workgroup(1) * k.workgroup_count(0) + k.workgroup(0)
-        found = k.binding("visible", I32) + workgroup * k.extent(self.list_words)
-        with k.loop(0, found.load(0).astype(I64), 2) as bound:
-            yield found.load(bound + 1).astype(I64), found.load(bound + 2).astype(I64)
+        with each_run(k, listed or KeyLists.of_workgroup(k, self.list_words).visible) as run:
+            yield run
 
     def finished(self, k: Builder, scores: Vector, mask: Vector | None) -> Vector:
         """Capped and masked. `mask` has been converted to float."""

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import ClassVar, TypeAlias
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.attention.base import AttentionKernel, Matrix
+from iree_core.compiler.kernels.attention import faint
+from iree_core.compiler.kernels.attention.base import AttentionKernel, KeyLists, Matrix
 from iree_core.compiler.machine.tile import Depth, Sums, Tile
-from iree_core.dtypes import F32
+from iree_core.dtypes import F32, I64
 
 SLACK_ROWS = 16
 """Each part of the scratch is written in whole tiles and squares, so up to so many rows past its end."""
@@ -40,7 +41,7 @@ class BlockAttention(AttentionKernel):
         tile, width = self.value_tile, self.key_tile.columns
         channels, scores = k.scratch(F32), k.scratch(F32) + self.channel_rows * width
         self._load_queries(k, channels)
-        largest = self._score(k, channels, scores)
+        largest, needed = self._score_needed_keys(k, channels, scores)
 
         with k.loop(0, (self.value_depth + tile.rows) * width, tile.widths[0]) as offset:
             channels.store(offset, k.constant(0, F32, tile.widths[0]))
@@ -51,7 +52,7 @@ class BlockAttention(AttentionKernel):
             totals[vector].value += found
             return found
 
-        with self.visible_keys(k) as (first_key, end), k.loop(first_key, end, self.keys_at_once) as start:
+        with self.visible_keys(k, needed) as (first_key, end), k.loop(first_key, end, self.keys_at_once) as start:
             self._add_values(k, start, k.min(end - start, self.keys_at_once), scores + start * width, power, channels)
         factors = k.stack(F32, width)
         for (first, _), total in zip(tile.vectors, totals, strict=True):
@@ -66,12 +67,28 @@ class BlockAttention(AttentionKernel):
         tile, matrix = self.key_tile, self.matrix(k, "keys")
         return _multiply(k, tile, tile.zeros(k, F32), matrix, first_key, end=end, length=self.depth, panel=queries)
 
-    def _score(self, k: Builder, queries: Pointer, scores: Pointer) -> list[Vector]:
-        """Stores the masked scores and gives the largest of each query."""
+    def _score_needed_keys(self, k: Builder, queries: Pointer, scores: Pointer) -> tuple[list[Vector], Pointer | None]:
+        """Gives the largest score of each query, and the list of the keys."""
+        largest = [k.variable(k.constant(-math.inf, F32, lanes)) for lanes in self.key_tile.widths]
+        if self.list_words is None:
+            self._score(k, None, queries, scores, largest)
+            return [top.value for top in largest], None
+        lists = KeyLists.of_workgroup(k, self.list_words)
+        rounds, done = k.variable(1), k.variable(0)
+        with k.while_(lambda: done.value < rounds.value):
+            self._score(k, lists.clear.where(done.value == 0, lists.faint), queries, scores, largest)
+            with k.if_((done.value == 0) & (lists.faint.load(0) != 0)):
+                rounds.value += faint.may_count(k, self, lists, [top.value for top in largest]).astype(I64)
+            done.value += 1
+        return [top.value for top in largest], lists.clear.where(rounds.value == 1, lists.visible)
+
+    def _score(
+        self, k: Builder, keys: Pointer | None, queries: Pointer, scores: Pointer, largest: list[Variable[Vector]]
+    ) -> None:
+        """Stores the masked scores, and keeps the largest of each query."""
         tile, mask = self.key_tile, self.mask(k)
         is_shared = mask is not None and self.stack("mask").row_stride == 0
-        largest = [k.variable(k.constant(-math.inf, F32, lanes)) for lanes in tile.widths]
-        with self.visible_keys(k) as (start, end):
+        with self.visible_keys(k, keys) as (start, end):
             if mask is not None and not is_shared:
                 self._load_transposed(k, mask, start, end, scores)
             with k.loop(start, end, tile.rows) as first_key:
@@ -91,7 +108,6 @@ class BlockAttention(AttentionKernel):
                         finished.append(((first_key + row) * tile.columns + first, score))
                 for offset, score in finished:
                     scores.store(offset, score)
-        return [top.value for top in largest]
 
     def _add_values(
         self, k: Builder, first_key: Index, count: Index, scores: Pointer, power: Power, sums: Pointer

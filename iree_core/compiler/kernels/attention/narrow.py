@@ -15,11 +15,11 @@ from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.attention.base import KEY_BLOCK, Matrices, Matrix
+from iree_core.compiler.kernels.attention.base import KEY_BLOCK, KeyLists, Matrices, Matrix, each_run
 from iree_core.compiler.kernels.attention.blocks import BlockAttention, Power
 from iree_core.compiler.kernels.contraction.narrowing import NORMS
 from iree_core.compiler.machine.tile import Depth, Level, Sums
-from iree_core.dtypes import F32, I16, I32, I64
+from iree_core.dtypes import F32, I16, I32
 
 _NORM = NORMS[I16].row
 _LEAST_PEAK, _LEAST_UNIT = 1e-30, 1e-37
@@ -129,10 +129,11 @@ class NarrowKeys(Kernel):
         if self.list_words is None:
             return True
         is_seen, lists = k.variable(False), k.extent(self.lists)
-        with k.loop(k.workgroup(1) * lists, (k.workgroup(1) + 1) * lists) as number:
-            found = k.binding("visible", I32) + number * k.extent(self.list_words)
-            with k.loop(0, found.load(0).astype(I64), 2) as bound:
-                is_seen.value |= (found.load(bound + 1).astype(I64) <= key) & (found.load(bound + 2).astype(I64) > key)
+        with (
+            k.loop(k.workgroup(1) * lists, (k.workgroup(1) + 1) * lists) as number,
+            each_run(k, KeyLists.of_workgroup(k, self.list_words, number).visible) as (start, end),
+        ):
+            is_seen.value |= k.value(start <= key) & (end > key)
         return is_seen.value
 
     def _load(self, k: Builder, name: str, stack: Matrices, depth: int, first: Index, channels: Pointer) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.machine import instructions
-from iree_core.compiler.machine.costs import Cut, Work, costs_of
+from iree_core.compiler.machine.costs import LATENCY, LOAD, Cut, Work, costs_of
 from iree_core.compiler.machine.formats import Halves
 from iree_core.compiler.machine.instructions import Instruction
 from iree_core.compiler.machine.target import Target
@@ -30,8 +30,6 @@ _MOST_DEPTH_COLUMNS = 128  # Among more, a partial vector hardly counts.
 VERY_FEW_COLUMNS = 4
 
 # Costs, in issue slots of one full multiply-add.
-_LATENCY = 6
-_LOAD = 0.15
 _FINISH_VECTOR = 2.5
 _FINISH_TILE = 12
 _FOLD_VECTOR = 3.0
@@ -47,7 +45,8 @@ _SMALL_TILE_RESULTS = 128
 
 _FINISH_RESULT = 4  # Operations.
 # Rows and weights that another workgroup reads again mostly wait in the cache, or arrive while it multiplies.
-_HIDDEN_ROWS, _HIDDEN_WEIGHTS = 4, 16
+# One byte in so many counts. With fewer, the smallest networks slowed down on one core.
+_HIDDEN_ROWS, _HIDDEN_WEIGHTS = 16, 32
 _TILE_STEPS = 20  # To find a tile's rows, once for all the panels of a workgroup.
 
 
@@ -123,7 +122,7 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
         vectors, width = tile.columns // tile.together, tile.lanes * tile.together
         sums, loads = tile.rows * vectors, tile.rows + vectors
         straddling = 2 * tile.rows * tile.lanes / lanes  # Loads that cross a cache line.
-        step = max(sums * max(width / lanes, 0.6), loads, _LATENCY) + _LOAD * (loads + straddling)
+        step = max(sums * max(width / lanes, 0.6), loads, LATENCY) + LOAD * (loads + straddling)
         steps = math.ceil(problem.steps / tile.lanes)
         finish = _FOLD_VECTOR * sums * (1 - 1 / tile.lanes) + _FINISH_VECTOR * tile.rows * len(tile.widths)
     else:
@@ -131,7 +130,7 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
         slots = sum(1.0 if width == lanes else narrow for width in tile.widths)
         loads = tile.rows + len(tile.widths)
         rows = tile.rows + -tile.rows % problem.instruction.rows_at_once + problem.instruction.decoding
-        step = max(rows * slots, loads * min(slots, 1), _LATENCY) + _LOAD * loads
+        step = max(rows * slots, loads * min(slots, 1), LATENCY) + LOAD * loads
         steps, finish = problem.steps, _FINISH_VECTOR * tile.rows * len(tile.widths)
     if not holds_two_panels(target, problem, tile):
         step = max(step, _FAR_WORD * tile.columns * problem.steps / steps)
