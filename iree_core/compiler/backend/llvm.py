@@ -139,6 +139,7 @@ def _emit_object(machine: binding.TargetMachine, module: binding.ModuleRef) -> b
 def _set_up_llvm() -> None:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    binding.initialize_native_asmparser()  # Only code for this very CPU has instructions in assembly language.
 
 
 def _create_machine(target: Target) -> binding.TargetMachine:

@@ -117,6 +117,10 @@ class Builder(Memory):
         """Consecutive vectors of bytes, of so many `lanes` each, in a wider type."""
         return [values.astype(dtype) for values in start.load_each(lanes)]
 
+    def copy_string(self, source: Pointer, target: Pointer, nbytes: Index) -> None:
+        """By one instruction, which need not read the lines that it overwrites. `Costs` say where that exists."""
+        raise NotImplementedError
+
     def lookup_bytes(self, table: Pointer, indices: Vector) -> Vector:
         """`table[indices]` for a table of 256 bytes, indexed by the unsigned bits of each 8-bit lane."""
         lookup = self._byte_lookup(indices.lanes) if indices.lanes > 1 else None

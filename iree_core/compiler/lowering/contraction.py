@@ -76,7 +76,7 @@ class Packed:
         tile, staging = self.tile, self.staging
         words = 1 if isinstance(tile, DepthTile) else tile.step_words
         has_whole_steps = dims.is_static(self.depth) and self.problem.length % (words * tile.product.per_word) == 0
-        is_flipped = staging == Staging(I8, U8) and costs.flips_freely and not self.gathers_rows
+        is_flipped = staging == Staging(I8, U8) and costs.has_spare_units and not self.gathers_rows
         if staging != Staging(staging.staged, staging.staged) and not is_flipped:
             return False
         if isinstance(self.numerics, Dequantized):  # What is quantised at run time has slack.

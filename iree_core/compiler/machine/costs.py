@@ -63,7 +63,8 @@ class Costs:
     most_vectors: int = 4  # Of a panel.
     narrow_vector: float = 1.0  # A multiply-add of half a vector.
     repeats_words: bool = True  # A load repeats several words across a vector, at no more cost than one.
-    flips_freely: bool = False  # Units that do not multiply have time to flip the signs of all activations.
+    has_spare_units: bool = False  # Those that do not multiply have time to flip signs and to widen halves.
+    string_bytes: int | None = None  # From so many on, `copy_string` beats vectors.
     indexed_store: float = 0.0  # Adding an index of elements to an address that also has a constant offset.
     narrowing: tuple[float, float, float] = (4, 4, 2)  # To 16 bits: for a vector, a row, and a vector of results.
     results_ahead: int = 2  # How many tiles early the lines of a result are fetched, if at all.
@@ -134,8 +135,8 @@ _AVX512 = Costs(
     most_vectors=5,
     narrow_vector=0.75,
 )
-_ZEN4 = replace(_AVX512, flips_freely=True)
-_ZEN5 = replace(_ZEN4, narrow_vector=1.0)
+_ZEN4 = replace(_AVX512, has_spare_units=True)
+_ZEN5 = replace(_ZEN4, narrow_vector=1.0, string_bytes=2048)
 # Rows stay in registers, so they must be few, and a tile's loop is long. Whole lines are written without being read.
 _ARM = Costs(
     picoseconds_of=Work(64, 96, 300),

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from iree_core.compiler.codegen.arithmetic import LAST_BIT_IS_ONE
-from iree_core.compiler.codegen.builder import Builder, Multiplier, Pointer, Vector
+from iree_core.compiler.codegen.builder import Builder, Index, Multiplier, Pointer, Vector
 from iree_core.compiler.codegen.dialect import has_new_intrinsics
+from iree_core.compiler.codegen.llvm_text import listed
 from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine.tile import Depth, Lookahead, Reader, Sums, Tile, fetcher
@@ -67,6 +68,13 @@ class X86Builder(Builder):
     def _multiply_register_of_pairs(self, a: Vector, b: Vector) -> Vector:
         name = {8: "sse2.pmadd.wd", 16: "avx2.pmadd.wd", 32: "avx512.pmaddw.d.512"}[a.lanes]
         return self.intrinsic(f"x86.{name}", I32, a.lanes // 2, a, b)
+
+    def copy_string(self, source: Pointer, target: Pointer, nbytes: Index) -> None:
+        operands = listed([target.llvm, source.llvm, self.value(nbytes).llvm])
+        constraints = "={di},={si},={cx},0,1,2,~{memory}"
+        self.ir.compute(
+            "{ptr, ptr, i64}", f'call {{ptr, ptr, i64}} asm sideeffect "rep movsb", "{constraints}"({operands})'
+        )
 
     def shuffled_lanes(self, dtype: DType) -> int:
         is_blocked = dtype.itemsize < WORD_BYTES and "avx512vbmi" not in self.target.features

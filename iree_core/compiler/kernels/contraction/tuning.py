@@ -145,7 +145,7 @@ def holds_two_panels(target: Target, problem: Problem, tile: Tile) -> bool:
 
 def expands(target: Target, tile: Tile) -> bool:
     """Whether many rows gain from a decoded copy of the weights."""
-    is_hidden = isinstance(tile.format, Halves) and costs_of(target).flips_freely
+    is_hidden = isinstance(tile.format, Halves) and costs_of(target).has_spare_units
     return not (tile.format.is_plain or tile.format.decodes_cheaply or is_hidden)
 
 

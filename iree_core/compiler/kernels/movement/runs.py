@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
+from iree_core.compiler.machine.costs import costs_of
 
 _MOST_UNROLLED_VECTORS = 4
 
@@ -31,7 +32,12 @@ def offset_of(position: Sequence[Index], strides: Sequence[Index]) -> Index:
 
 
 def copy_run(k: Builder, source: Pointer, target: Pointer, count: Index) -> None:
-    _write_run(k, target, count, source.load)
+    shortest = costs_of(k.target).string_bytes
+    for is_long in k.branches(shortest is not None and count * source.dtype.itemsize >= shortest):
+        if is_long:
+            k.copy_string(source, target, count * source.dtype.itemsize)
+        else:
+            _write_run(k, target, count, source.load)
 
 
 def fill_run(k: Builder, value: Vector, target: Pointer, count: Index) -> None:
