@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_shim.file.records import StoredTensor
 from tflite_shim.file.sparse import densify
 from tflite_shim.file.tensor_types import NUMPY_TYPES, STORED_BITS, stored_size
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from tflite_shim.file.records import StoredTensor
 
 __all__ = ["NUMPY_TYPES", "constant_array", "packed_values", "stored_bytes", "with_data"]
 
