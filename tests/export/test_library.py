@@ -215,7 +215,7 @@ def test_a_cpu_that_lacks_features_is_refused_at_model_creation(plain_folder):
 @pytest.mark.parametrize(
     "model, cause",
     [
-        (export_models.distinct_squares, "run only in Python: UNIQUE"),
+        (export_models.sign_on_numpy, "run only in Python: SIGN"),
         (lambda: api_models.gather("string"), "run only in Python: GATHER"),
     ],
 )

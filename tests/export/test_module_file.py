@@ -160,9 +160,9 @@ sys.modules.update(dict.fromkeys(["llvmlite", "rich", "flatbuffers", "ai_edge_li
 from tflite_shim import Interpreter
 interpreter = Interpreter(sys.argv[1])
 interpreter.allocate_tensors()
-interpreter.set_tensor(0, np.float32([3]))
+interpreter.set_tensor(0, np.float64([-3]))
 interpreter.invoke()
 print(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
 """
-    command = [sys.executable, "-c", source, compiled(export_models.distinct_squares())]
-    assert subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True).strip() == str(np.float32([9]))
+    command = [sys.executable, "-c", source, compiled(export_models.sign_on_numpy())]
+    assert subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True).strip() == str(np.float64([-1]))

@@ -86,8 +86,15 @@ def shared_tensors():
 
 
 @cache
+def sign_on_numpy():
+    b = ModelBuilder()
+    b.output(b.op("SIGN", [b.input((1,), "float64")], b.tensor((1,), "float64")))
+    return b.build()
+
+
+@cache
 def distinct_squares():
-    """The distinct values of x * x. UNIQUE runs on NumPy."""
+    """The distinct values of x * x. In the stored modules, UNIQUE runs on NumPy."""
     b = ModelBuilder()
     squares = b.op("SQUARE", [b.input((1,), signature=(-1,))], b.tensor((1,), signature=(-1,)))
     results = [b.tensor((1,), signature=(-1,)), b.tensor((1,), "int32", signature=(-1,))]
