@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from iree_core.hal.device import Device
 from tflite_shim.cpu_kernel_mode import CpuKernelMode
@@ -43,11 +43,24 @@ _T = TypeVar("_T")
 _loan = operator.attrgetter("_loan")
 
 
+class AcceleratorDelegationMetrics(TypedDict):
+    accelerator_name: str
+    hardware_type: int
+    delegated_node_count: int
+    partition_count: int
+
+
+class DelegationMetrics(TypedDict):
+    total_node_count: int
+    accelerators: list[AcceleratorDelegationMetrics]
+
+
 class CompiledModel:
     """Runs a .tflite model or a .tfsm module on the caller's buffers. Each signature is compiled when first needed."""
 
     def __init__(self, program: Program, threads: int, environment: Environment) -> None:
         self._environment, self._lock = environment, Lock()
+        self._program: Program | None = program
         self._signatures = list(signature_ports(Workspace(program, Device(threads))).values())  # Empty once closed.
         self._indices = {"": 0} | {ports.key: index for index, ports in enumerate(self._signatures)}
 
@@ -107,7 +120,7 @@ class CompiledModel:
     def close(self) -> None:
         """Buffers that it has made stay usable."""
         with self._lock:
-            self._signatures, self._indices = [], {}
+            self._signatures, self._indices, self._program = [], {}, None
 
     @property
     def environment(self) -> Environment:
@@ -117,6 +130,18 @@ class CompiledModel:
         """Whether every operator runs as generated code. It compiles every signature."""
         with self._lock:
             return all(ports.calls.is_all_generated_code() for ports in self._open())
+
+    def is_non_cpu_fully_accelerated(self) -> bool:
+        """Only LiteRT's build for Windows has this method and the next."""
+        return False
+
+    def get_delegation_metrics(self) -> DelegationMetrics:
+        """Nothing is delegated, so no accelerator is listed."""
+        with self._lock:
+            self._open()
+            assert self._program is not None
+            subgraphs = self._program.model.subgraphs
+        return {"total_node_count": sum(len(subgraph.operators) for subgraph in subgraphs), "accelerators": []}
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         return {ports.key: _names(ports) for ports in self._open()}

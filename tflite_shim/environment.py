@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import enum
 import os
 from dataclasses import dataclass, replace
+
+
+class LogSeverity(enum.IntEnum):
+    """In LiteRT's build for Windows. Nothing here logs."""
+
+    DEBUG, VERBOSE, INFO, WARNING, ERROR, SILENT = range(-1, 5)
 
 
 @dataclass(frozen=True)
@@ -12,6 +19,7 @@ class EnvironmentOptions:
     compiler_plugin_path: str = ""
     dispatch_library_path: str = ""
     compiler_cache_dir: str = ""
+    min_logger_severity: LogSeverity | None = None
 
 
 class Environment:
@@ -27,9 +35,12 @@ class Environment:
         compiler_plugin_path: str = "",
         dispatch_library_path: str = "",
         compiler_cache_dir: str = "",
+        min_logger_severity: LogSeverity | None = None,
     ) -> Environment:
         """Takes options, or their fields one by one. A string in place of the options is the runtime's path."""
-        given = EnvironmentOptions(runtime_path, compiler_plugin_path, dispatch_library_path, compiler_cache_dir)
+        given = EnvironmentOptions(
+            runtime_path, compiler_plugin_path, dispatch_library_path, compiler_cache_dir, min_logger_severity
+        )
         if isinstance(options, str):
             if runtime_path is not None:
                 raise ValueError("runtime_path was provided twice.")

@@ -79,7 +79,7 @@ def test_unset_strings_are_empty_and_strings_have_no_views(load):
 
 def test_a_library_that_exists_is_refused_as_a_delegate():
     with pytest.raises(ValueError, match=r"(?s)Failed to load delegate from .*Delegates are not supported"):
-        load_delegate(ctypes.util.find_library("m"), {"option": 1})
+        load_delegate(ctypes.util.find_library("m") or "kernel32", {"option": 1})
 
 
 def test_profile_names_the_source_operators(load):

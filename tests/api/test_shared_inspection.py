@@ -41,7 +41,7 @@ def test_every_resolver_and_the_positional_order(api):
         ({"model_content": b""}, ValueError, "must be specified"),
         ({"model_path": "model.tflite"}, ValueError, "Can't both provide"),
         ({"model_content": None, "model_path": "missing.tflite"}, ValueError, "Could not open 'missing.tflite'"),
-        ({"model_content": None, "model_path": "."}, ValueError, "Mmap of"),
+        ({"model_content": None, "model_path": "."}, ValueError, "Mmap of|Could not open"),
         ({"model_content": None, "model_path": 3}, TypeError, None),
         ({"model_content": b"no model at all"}, ValueError, "not a valid Flatbuffer|has model identifier"),
         ({"model_content": bytearray(64)}, TypeError, None),
@@ -177,7 +177,7 @@ def test_signature_lists(api):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_missing_delegate_library_is_an_os_error(api):
-    with pytest.raises(OSError, match="cannot open shared object file"):
+    with pytest.raises(OSError, match="libno_such_delegate"):
         api.load_delegate("libno_such_delegate.so")
 
 

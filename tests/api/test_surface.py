@@ -10,6 +10,8 @@ from ai_edge_litert.interpreter import Interpreter as LiteRT
 from tests.support import api_models as models
 from tflite_shim import Interpreter
 from tflite_shim.api.aliases import MODULES
+from tflite_shim.compiled_model import CompiledModel
+from tflite_shim.environment import Environment, LogSeverity
 
 ALIASES = [name for name in MODULES if name.startswith("ai_edge_litert") and "pywrap" not in name]
 
@@ -26,9 +28,9 @@ def classes(alias):
 
 
 def parameters(function):
-    return [
-        (each.name, each.kind, each.default is each.empty) for each in inspect.signature(function).parameters.values()
-    ]
+    """But for the one that only the build for Windows has."""
+    found = [each for each in inspect.signature(function).parameters.values() if each.name != "min_logger_severity"]
+    return [(each.name, each.kind, each.default is each.empty) for each in found]
 
 
 @pytest.mark.parametrize("alias", ALIASES)
@@ -44,6 +46,14 @@ def test_classes_have_the_same_members_and_parameters(alias):
                 assert parameters(got) == parameters(wanted), name
             elif isinstance(wanted, int | str | dict | None):
                 assert got == wanted, name
+
+
+def test_what_the_build_for_windows_adds():
+    with Environment.create(min_logger_severity=LogSeverity.ERROR) as environment:
+        assert environment.options.min_logger_severity == 3
+        model = CompiledModel.from_buffer(models.dense(), environment=environment)
+    assert not model.is_non_cpu_fully_accelerated()
+    assert model.get_delegation_metrics() == {"total_node_count": 3, "accelerators": []}
 
 
 def test_what_the_inner_wrapper_lacks_says_what_to_use():

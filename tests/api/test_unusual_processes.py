@@ -186,4 +186,4 @@ def test_code_for_a_target_that_is_named_later_is_not_stored_for_the_first(path,
     cache.clear()
     monkeypatch.setenv("TFLITE_SHIM_TARGET", "aarch64" if host_architecture() == "aarch64" else "x86-64-v2")
     interpreter.allocate_tensors()
-    assert cache.info().entries == 0
+    assert cache.entry_names("", cache.MODULE) == cache.entry_names("", cache.WEIGHTS) == []
