@@ -18,16 +18,19 @@ from iree_core.compiler.ir.fields import replace_leaves
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.kernels.contraction import tuning
+from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH
 from iree_core.compiler.kernels.contraction.packing import Weights
+from iree_core.compiler.kernels.contraction.scaling import narrowed, scaling_for
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling
-from iree_core.compiler.kernels.recurrent.forms import Floating, Form, Hybrid, Integer
+from iree_core.compiler.kernels.recurrent.forms import Floating, Form, Hybrid, Integer, Narrow
 from iree_core.compiler.kernels.recurrent.matrix import ROOM, Matrix, ProjectInputs
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.machine import instructions
 from iree_core.compiler.machine.costs import Cut, Work
 from iree_core.compiler.machine.formats import Bytes
-from iree_core.compiler.machine.instructions import Use
+from iree_core.compiler.machine.instructions import Instruction, Use
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32, I8, I32, Array
 from iree_core.vmla.fixed_point import quantize_multiplier
@@ -37,6 +40,7 @@ _MOST_VECTORS = 8
 _MOST_SHARED_VECTORS = 4
 _MOST_ROWS = 6
 _WIDEST_SHIFT = 32
+_LEAST_NARROW_SIDE, _LEAST_NARROW_VECTORS = 32, 768
 
 
 def constant(value: Value) -> Array:
@@ -96,10 +100,14 @@ def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric
     weights = np.concatenate([constant(part.weights) for part in parts])
     target, (columns, depth) = site.target, weights.shape
     instruction = instructions.choose(target, Use.FLOATS if weights.dtype == F32 else Use.BYTES, weights, depth)
-    product = instruction.product
-    staging = Staging(I8, product.activations)
+    staging = Staging(I8, instruction.product.activations)
+    form: Form
     form = Floating() if weights.dtype == F32 else Integer(staging) if x.dtype == I8 else Hybrid(staging, asymmetric)
     header = np.concatenate([_header(form, x, part) for part in parts])
+    if narrow := _narrowed(target, weights):
+        (instruction, weights, units), form = narrow, Narrow()
+        header = np.column_stack([header, units.view(I32)])
+    product = instruction.product
 
     lanes = target.lanes(I32)
     fitting = (target.registers - 2) // (rows + 1)
@@ -115,6 +123,18 @@ def pack(site: Site, x: TensorType, parts: Sequence[Part], rows: int, asymmetric
     staged = 0 if product is Product.FLOAT else (depth * product.activations.itemsize // ROOM + 3) * ROOM
     matrix = Matrix(form, tile, depth, panels, panel_words=stored.panel_words(tile), staged_bytes=staged)
     return Packed(matrix, site.constant(stored.packed(tile)), depth, panels, rows * staged)
+
+
+def _narrowed(target: Target, weights: Array) -> tuple[Instruction, Array, Array] | None:
+    """The weights in 16 bits and their units, if that is allowed and gains. Rows wait for their scales one by one."""
+    instruction, (columns, depth) = instructions.choose_for_half(target), weights.shape
+    if not instruction or weights.dtype != F32 or depth > MOST_DEPTH or min(columns, depth) < _LEAST_NARROW_SIDE:
+        return None
+    dtype, filters = instruction.product.weights, weights[:, None]
+    scaling = scaling_for(filters, dtype) if weights.size >= _LEAST_NARROW_VECTORS * target.lanes(F32) else None
+    if scaling is None or scaling.balance is not None:
+        return None
+    return instruction, narrowed(filters, scaling.units, None, dtype)[:, 0], scaling.units
 
 
 def _header(form: Form, x: TensorType, part: Part) -> Array:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Shape
 from iree_core.compiler.ir.graph import Node, Value
+from iree_core.compiler.kernels.contraction.scaling import is_uneven
 from iree_core.compiler.kernels.contraction.tuning import work_of
-from iree_core.compiler.kernels.winograd import kernel, safety, tuning
+from iree_core.compiler.kernels.winograd import kernel, packing, safety, tuning
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue, tail_of
 from iree_core.compiler.lowering.extents import typical, usual_pixels
 from iree_core.compiler.lowering.site import Site, lowering, numbered
@@ -72,7 +75,9 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
     images, height, width = max(dims.estimate(x.shape[0]), 1), *map(typical, result.shape[1:3])
     sizes = tuning.ConvSizes(images, height, width, channels, (transforms.down.taps, transforms.across.taps), depth)
     tiling = tuning.divided_for(site.target, sizes, tiling)
-    packed = site.constant(kernel.pack(transforms, tile, weights.constant, bias.constant if bias else None, op.bounds))
+    balance = bounds.channel_scales if packing.is_narrow(tile) and is_uneven(bounds.channel_scales) else None
+    biases = bias.constant if bias else None
+    packed = site.constant(packing.pack(transforms, tile, weights.constant, biases, op.bounds, balance))
 
     down, across = (
         dims.ceil_div(outputs, transform.outputs)
@@ -100,7 +105,9 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
         epilogue=tail.epilogue,
         counted_taps=bounds.taps,
         has_gaps=isinstance(op, ConvWithGaps),
-        fetches_weights=transforms.points * depth * channels * F32.itemsize > site.target.l2_bytes // 2,
+        fetches_weights=transforms.points * depth * channels * tile.product.weights.itemsize
+        > site.target.l2_bytes // 2,
+        is_balanced=balance is not None,
     )
     work = patches * transforms.points * depth * channels
     site.dispatch(
@@ -111,6 +118,7 @@ def _convolve(site: Site, sources: Sequence[Value], node: Node, tail: Tail) -> b
             "weights": packed,
             "measures": measures,
             "factors": site.constant(bounds.factors),
+            **({} if balance is None else {"balance": site.constant(np.pad(balance, (0, -depth % lanes)))}),
             **tail.reads,
         },
         writes={"result": tail.result},

@@ -15,6 +15,7 @@ from iree_core.compiler.frozen import frozen_with_keywords
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.machine.target import Target
+from iree_core.dtypes import F32
 
 MOST_WORKGROUPS = 64
 """Unless their size is limited. With four for each of 16 cores, more would gain little."""
@@ -69,6 +70,11 @@ class Costs:
     narrowing: tuple[float, float, float] = (4, 4, 2)  # To 16 bits: for a vector, a row, and a vector of results.
     results_ahead: int = 2  # How many tiles early the lines of a result are fetched, if at all.
     weights_ahead: int = 0  # How many bytes early weights are fetched into the first cache level, if at all.
+
+    def of_narrowing(self, target: Target, length: int, columns: int, runs: int = 1) -> float:
+        """What it takes to round a row to 16 bits, and to scale its sums back."""
+        lanes, (each_vector, each_row, each_result) = target.lanes(F32), self.narrowing
+        return runs * math.ceil(length / lanes) * each_vector + each_row + math.ceil(columns / lanes) * each_result
 
     def picoseconds(self, work: Work) -> Dim:
         """Roughly what one core takes."""

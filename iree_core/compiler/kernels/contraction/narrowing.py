@@ -47,6 +47,7 @@ class Group(NamedTuple):
 
     walk: Callable[[Index, int], Iterator[Piece]]
     scales: Pointer
+    is_moderate: bool = False  # Whatever would be an unusual row may count as zeros.
 
 
 def narrow_rows(k: Builder, dtype: DType, groups: Index, size: int, group_at: Callable[[Index], Group]) -> None:
@@ -80,6 +81,8 @@ def _convert(k: Builder, dtype: DType, size: int, group: Group, factors: Pointer
     held = [factors.broadcast(row, k.target.lanes(F32)) for row in range(size)]
     for position, values, store in group.walk(0, size):
         store(scaled(k, values, k.concat([held[position]] * (values.lanes // held[position].lanes)), dtype))
+    if group.is_moderate:
+        return
     with k.if_(k.any(factors.load(0, size) == 0)), k.loop(size) as row, k.if_(factors.load(row) == 0):
         _narrow_unusual_row(k, dtype, lambda: group.walk(row, 1), group.scales + row)
 

@@ -10,7 +10,7 @@ from iree_core.compiler.kernels.contraction.narrowing import NORMS
 from iree_core.dtypes import F32, F64, Array, DType
 
 _MOST_UNEVEN = 8  # Between the weights that two elements of a row meet, before the elements are balanced.
-_LEAST_BALANCE = 2.0**-40
+_LEAST_BALANCE, _LEAST_UNIT = 2.0**-40, 1e-30
 _NORM_RANGE = 1e-20, 1e20  # Within it, no scale leaves the range of float32.
 _LEAST_SPREAD = 0.2  # Over how much of a row a column's weights reach. It is 0.64 for normal ones.
 _SAMPLED_COLUMNS = 64
@@ -36,16 +36,23 @@ def scaling_for(weights: Array, dtype: DType) -> Scaling | None:
     if not used.any() or not _are_moderate(np.sqrt(squares[used])):
         return None
     shares = np.einsum("ce,ce,c->e", rows, rows, 1 / np.where(used, squares, 1), dtype=F64)
-    balance = None
-    if shares.min() * _MOST_UNEVEN**2 < shares.max():
-        balance = np.maximum(np.sqrt(shares / shares.max()), _LEAST_BALANCE).astype(F32)
-        rows = rows / balance
-        squares = np.einsum("ce,ce->c", rows, rows, dtype=F64)
+    balance = np.maximum(np.sqrt(shares / shares.max()), _LEAST_BALANCE).astype(F32)
+    rows = rows / balance if is_uneven(balance) else rows
     if _spread(rows[np.flatnonzero(used)[:: used.sum() // _SAMPLED_COLUMNS + 1]]) < _LEAST_SPREAD:
         return None
-    peaks, limits = np.maximum(rows.max(axis=1), -rows.min(axis=1)), NORMS[dtype]
-    units = np.where(used, np.maximum(np.sqrt(squares) / limits.column, peaks / limits.largest), 1).astype(F32)
-    return Scaling(units, None if balance is None else balance.reshape(weights.shape[1:]))
+    return Scaling(units_of(rows, dtype), balance.reshape(weights.shape[1:]) if is_uneven(balance) else None)
+
+
+def is_uneven(balance: Array) -> bool:
+    """Whether it is worth a multiplication. Its largest element is one."""
+    return bool(balance.min() * _MOST_UNEVEN < 1)
+
+
+def units_of(columns: Array, dtype: DType) -> Array:
+    """The finest with which each of these rows of weights keeps its norm and its elements within the limits."""
+    norms, limits = np.sqrt(np.einsum("ce,ce->c", columns, columns, dtype=F64)), NORMS[dtype]
+    peaks = np.maximum(columns.max(axis=1), -columns.min(axis=1))
+    return np.asarray(np.maximum(np.maximum(norms / limits.column, peaks / limits.largest), _LEAST_UNIT), F32)
 
 
 def narrowed(weights: Array, units: Array, balance: Array | None, dtype: DType) -> Array:

@@ -169,9 +169,8 @@ def gains_by_narrowing(target: Target, floats: Problem, narrow: Problem, needed:
         tile = choose_tile(target, problem, choose_packing(target, problem, along_depth=True))
         return cost(target, problem, tile) / _MANY_ROWS * problem.instruction.issues
 
-    lanes, (each_vector, each_row, each_result) = target.lanes(I32), costs_of(target).narrowing
-    rounding = floats.runs * math.ceil(floats.length / lanes) * each_vector + each_row
-    return row_cost(narrow) + rounding + math.ceil(floats.columns / lanes) * each_result < row_cost(floats) * needed
+    rounding = costs_of(target).of_narrowing(target, floats.length, floats.columns, floats.runs)
+    return row_cost(narrow) + rounding < row_cost(floats) * needed
 
 
 def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:

@@ -5,11 +5,13 @@ A panel of weights begins with `header_rows` rows of one word per column, whose 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import ClassVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.frozen import frozen
+from iree_core.compiler.kernels.contraction.narrowing import Group, Piece, narrow_rows
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.recurrent.fixed_point import Factor
 from iree_core.dtypes import F32, F64, I8, I16, I32, DType
@@ -39,6 +41,27 @@ class Floating(Form):
 
     def finish(self, k: Builder, total: Vector, header: Sequence[Vector], row: Pointer) -> Vector:
         return total + header[0].view(F32)
+
+
+@frozen
+class Narrow(Form):
+    """Each row of floats is rounded to 16 bits. Header: the bias, and what a unit of the weights is worth."""
+
+    header_rows = 2
+    _SCALE_AT: ClassVar[int] = -1
+
+    def stage(self, k: Builder, source: Pointer, row: Pointer, depth: Index) -> None:
+        lanes = 2 * k.target.lanes(F32)
+
+        def walk(first: Index, count: int) -> Iterator[Piece]:
+            for offset, live in k.chunks(depth, lanes):
+                yield Piece(0, source.load(offset, lanes, live), partial(row.store, offset))
+
+        narrow_rows(k, row.dtype, 1, 1, lambda _: Group(walk, row.view(F32) + self._SCALE_AT))
+
+    def finish(self, k: Builder, total: Vector, header: Sequence[Vector], row: Pointer) -> Vector:
+        biases, units = (words.view(F32) for words in header)
+        return k.fma(total.astype(F32) * units, row.view(F32).load(self._SCALE_AT), biases)
 
 
 @frozen

@@ -9,7 +9,7 @@ from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.recurrent.forms import Form
+from iree_core.compiler.kernels.recurrent.forms import Floating, Form, Narrow
 from iree_core.compiler.machine.tile import Depth, Sums, Tile
 from iree_core.dtypes import F32, I32, U8
 
@@ -60,7 +60,7 @@ class Matrix:
     def _each_vector(self, k: Builder, sums: Sums) -> Iterator[tuple[Index, Index, Vector]]:
         """(row, first column, sums). Scaling takes much code, so a large integer tile goes through a loop."""
         tile = self.tile
-        if tile.product is Product.FLOAT or tile.rows * len(tile.widths) <= _MOST_UNROLLED_VECTORS:
+        if isinstance(self.form, Floating | Narrow) or tile.rows * len(tile.widths) <= _MOST_UNROLLED_VECTORS:
             yield from _vectors(tile, sums)
             return
         spilled, lanes = k.stack(I32, tile.rows * tile.columns), tile.widths[0]

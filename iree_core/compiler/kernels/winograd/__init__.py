@@ -1,4 +1,5 @@
 """Winograd's minimal filtering, for dense float convolutions with small filters and no strides.
 
-`transforms` is the mathematics, `kernel` the code of one workgroup, and `tuning` decides when and how to use it.
+`transforms` is the mathematics, `kernel` the code of one workgroup, and `packing` its weights. `tuning` decides when
+and how to use it.
 """

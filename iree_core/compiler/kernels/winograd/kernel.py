@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,13 +19,15 @@ from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.frozen import frozen
+from iree_core.compiler.kernels.contraction.narrowing import Group, Piece, narrow_rows
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.winograd import safety
+from iree_core.compiler.kernels.winograd.packing import HEADER_ROWS, direct_steps, is_narrow, steps_of
 from iree_core.compiler.kernels.winograd.transforms import Transforms
-from iree_core.compiler.machine.tile import Depth, Lookahead, Tile
-from iree_core.dtypes import F32, I32, I64, U8, Array
+from iree_core.compiler.machine.tile import Depth, Lookahead, Sums, Tile
+from iree_core.dtypes import F32, I16, I32, I64, U8, U32
 
-_HEADER_ROWS = 3
+_Count = TypeVar("_Count", int, Index)
 _COORDINATES = 3  # Of a result: its image, line and pixel.
 
 
@@ -49,27 +51,6 @@ class Share(NamedTuple):
         return first, k.min(first + per_workgroup, count)
 
 
-def pack(transforms: Transforms, tile: Tile, weights: Array, bias: Array | None, bounds: tuple[float, float]) -> Array:
-    """Gives `[panel][row][column]`.
-
-    The rows are the bias, the two bounds, `[point][input channel]`, and for direct sums `[tap][input channel]`.
-    """
-    channels, *_, depth = weights.shape
-    panels, steps = math.ceil(channels / tile.columns), depth + -depth % tile.unroll
-    packed = np.zeros((panels, _HEADER_ROWS + (transforms.points + transforms.taps) * steps, tile.columns), F32)
-    matrix = np.kron(transforms.down.filter_matrix(), transforms.across.filter_matrix())
-    for panel, first in zip(packed, range(0, channels, tile.columns), strict=True):
-        filters = weights[first : first + tile.columns].transpose(1, 2, 3, 0).astype(np.float64, order="C")
-        count = filters.shape[-1]
-        panel[0, :count] = 0 if bias is None else bias.ravel()[first : first + count]
-        panel[1], panel[2] = bounds
-        at_points = matrix @ filters.reshape(matrix.shape[1], -1)
-        rows = panel[_HEADER_ROWS:].reshape(-1, steps, tile.columns)[:, :depth, :count]
-        rows[: transforms.points] = at_points.reshape(-1, depth, count)
-        rows[transforms.points :] = filters.reshape(-1, depth, count)
-    return packed
-
-
 def point_stride(patches: int, depth: int, lanes: int) -> int:
     """The elements between the transformed inputs of two points: odd vectors, so that they spread over the cache."""
     return (patches * math.ceil(depth / lanes) | 1) * lanes
@@ -77,7 +58,12 @@ def point_stride(patches: int, depth: int, lanes: int) -> int:
 
 def scratch_bytes(transforms: Transforms, tile: Tile, patches: int, depth: int) -> int:
     per_point = point_stride(patches, depth, tile.widths[0]) + patches * (tile.columns + _COORDINATES)
-    return (transforms.points * per_point + depth + tile.widths[0]) * WORD_BYTES
+    narrowing = point_stride(patches, depth, tile.widths[0]) + _scale_words(transforms, patches, tile.widths[0])
+    return (transforms.points * per_point + depth + tile.widths[0] + is_narrow(tile) * narrowing) * WORD_BYTES
+
+
+def _scale_words(transforms: Transforms, patches: _Count, lanes: int) -> _Count:
+    return (transforms.points * patches + lanes - 1) & -lanes
 
 
 @frozen
@@ -87,6 +73,9 @@ class Winograd(Kernel):
     Workgroup axis 0 picks patches, in whole tiles and counted through all images, and axis 1 panels. Scratch holds the
     transformed inputs, `[point][tile][vector of channels][row][lane]`, the products of one panel,
     `[patch][vector of columns][point][lane]`, the coordinates of the results to sum directly, and a pixel of zeros.
+
+    A tile of int16 takes each point's inputs, narrowed, from the place of the point before. So they are preceded by
+    room for one more, and that by their scales, `[point][patch]`.
     """
 
     transforms: Transforms
@@ -104,6 +93,7 @@ class Winograd(Kernel):
     counted_taps: safety.Taps
     has_gaps: bool
     fetches_weights: bool  # They are too large to stay in the cache.
+    is_balanced: bool = False  # Inputs are multiplied by the scales of their channels before they are narrowed.
 
     @property
     def _lanes(self) -> int:
@@ -112,7 +102,10 @@ class Winograd(Kernel):
     def emit(self, k: Builder) -> None:
         tile, points = self.tile, self.transforms.points
         (first, last), depth = self.patches.bounds(k, 0), sum(map(k.extent, self.depths))
-        inputs = k.scratch(F32)
+        inputs = operands = k.scratch(F32)
+        if is_narrow(tile):
+            operands += _scale_words(self.transforms, k.extent(self.patches.per_workgroup), self._lanes)
+            inputs = operands + k.extent(self.point_stride)
         products = inputs + points * k.extent(self.point_stride)
         tile_stride = ((depth + self._lanes - 1) & -self._lanes) * tile.rows
         most_results = points * k.extent(self.patches.per_workgroup)
@@ -126,29 +119,39 @@ class Winograd(Kernel):
         zeros = (unsafe + most_results * _COORDINATES).view(F32)
         with k.if_(unsafe_count.value > 0), k.loop(0, depth, self._lanes) as channel:
             zeros.store(channel, k.constant(0, F32, self._lanes))
+        if is_narrow(tile):
+            self._narrow(k, inputs, (last - first + tile.rows - 1) // tile.rows, tile_stride, depth)
 
-        steps = (depth + tile.unroll - 1) & -tile.unroll
+        steps, tap_rows = steps_of(tile, depth), direct_steps(tile, depth)
+        point_rows = steps + is_narrow(tile)
         step_bytes = tile.columns * WORD_BYTES // ((last - first + tile.rows - 1) // tile.rows)
         with k.loop(*self.panels.bounds(k, 1)) as index:
-            panel_rows = _HEADER_ROWS + (points + self.transforms.taps) * steps
+            panel_rows = HEADER_ROWS + points * point_rows + self.transforms.taps * tap_rows
             panel = k.binding("weights", F32) + index * panel_rows * tile.columns
             with k.loop(points) as point:
-                weights = panel + (_HEADER_ROWS + point * steps) * tile.columns
-                rows = k.variable(inputs + point * k.extent(self.point_stride))
+                weights = panel + (HEADER_ROWS + is_narrow(tile) + point * point_rows) * tile.columns
+                rows = k.variable(operands + point * k.extent(self.point_stride))
                 following = k.variable((weights + steps * tile.columns).view(U8))  # Each tile fetches its share.
                 with k.loop(0, last - first, tile.rows) as patch:
                     target = products + (patch * points * tile.columns + point * self._lanes)
                     with k.if_((safe_bits.value >> patch) & ((1 << tile.rows) - 1) != 0):
                         ahead = Lookahead(following.value, step_bytes) if self.fetches_weights else None
-                        self._multiply(k, rows.value, weights, steps, k.opaque(target), ahead)
+                        target = k.opaque(target)
+                        sums = self._multiply(k, rows.value, weights, steps, ahead)
+                        if is_narrow(tile):
+                            sums = _rescaled(tile, sums, self._scales(k, point, patch), weights - tile.columns)
+                        for vector, total in enumerate(total for row in sums for total in row):
+                            target.store(vector * points * self._lanes, total)
                     rows.value += tile_stride
                     following.value += steps * step_bytes
             with k.loop(last - first) as patch, k.if_((safe_bits.value >> patch) & 1 != 0):
                 self._finish(k, products + patch * points * tile.columns, panel, first + patch, index * tile.columns)
             with k.loop(0, unsafe_count.value, tile.rows) as start:
                 listed, count = unsafe + start * _COORDINATES, k.min(unsafe_count.value - start, tile.rows)
-                sums = self._sum_directly(k, listed, count, zeros, panel, steps)
-                self._finish_direct_sums(k, listed, count, sums, panel, index * tile.columns)
+                direct = self._sum_directly(
+                    k, listed, count, zeros, panel + (HEADER_ROWS + points * point_rows) * tile.columns, tap_rows
+                )
+                self._finish_direct_sums(k, listed, count, direct, panel, index * tile.columns)
 
     def _locate(self, k: Builder, patch: Index) -> tuple[Vector, Vector, Vector]:
         """The image, and the line and pixel of the first output."""
@@ -164,7 +167,9 @@ class Winograd(Kernel):
         lines, line_stride = k.extent(self.height.measured), k.extent(self.width.measured) * safety.MEASURES
         measures = k.binding("measures", F32) + ((image * lines + top) * line_stride + left * safety.MEASURES)
         factors = k.binding("factors", F32)
-        flags = safety.unsafe_windows(k, self.transforms, self.counted_taps, measures, line_stride, factors)
+        flags = safety.unsafe_windows(
+            k, self.transforms, self.counted_taps, measures, line_stride, factors, is_narrow(self.tile)
+        )
         height = k.min(k.extent(self.height.outputs) - top, down.outputs)
         width, lanes = k.min(k.extent(self.width.outputs) - left, across.outputs), flags[0].lanes
         in_image = (each & k.broadcast(k.value(line < height), lanes) for line, each in enumerate(flags))
@@ -222,29 +227,52 @@ class Winograd(Kernel):
             )
         return x, depth
 
-    def _multiply(
-        self, k: Builder, inputs: Pointer, weights: Pointer, steps: Index, products: Pointer, ahead: Lookahead | None
-    ) -> None:
+    def _scales(self, k: Builder, point: Index, patch: Index) -> Pointer:
+        return k.scratch(F32) + (point * k.extent(self.patches.per_workgroup) + patch)
+
+    def _narrow(self, k: Builder, inputs: Pointer, tiles: Index, tile_stride: Index, depth: Index) -> None:
+        """Patches that are safe are moderate. What lies in the place of the others is never used."""
+        rows, lanes, stride = self.tile.rows, self._lanes, k.extent(self.point_stride)
+
+        def walk(floats: Pointer, first: Index, count: int) -> Iterator[Piece]:
+            shorts = (floats - stride).view(I16)
+            for vector, live in k.chunks((depth + lanes - 1) // lanes, 2):
+                vectors, channel = range(2 if isinstance(live, int) else 1), vector * lanes
+                source, target = k.opaque(floats + channel * rows), k.opaque(shorts + channel * rows)
+                factors = k.binding("balance", F32).load(channel, len(vectors) * lanes) if self.is_balanced else None
+                for row in range(count):
+                    values = k.concat([source.load((at * rows + first + row) * lanes, lanes) for at in vectors])
+                    store = functools.partial(target.store, 2 * (first + row) * lanes)
+                    yield Piece(row, values if factors is None else values * factors, store)
+
+        def group_at(number: Index) -> Group:
+            point = k.value(number).astype(I32).view(U32).truncated_quotient(k.value(tiles).astype(U32)).astype(I64)
+            floats = inputs + (point * stride + (number - point * tiles) * tile_stride)
+            scales = self._scales(k, point, (number - point * tiles) * rows)
+            return Group(functools.partial(walk, floats), scales, is_moderate=True)
+
+        narrow_rows(k, I16, self.transforms.points * tiles, rows, group_at)
+
+    def _multiply(self, k: Builder, inputs: Pointer, weights: Pointer, steps: Index, ahead: Lookahead | None) -> Sums:
         tile, lanes = self.tile, self._lanes
-        totals = [[k.variable(zero) for zero in row] for row in tile.zeros(k, F32)]
+        totals = [[k.variable(zero) for zero in row] for row in tile.zeros(k, tile.product.word)]
         with k.loop(0, steps, lanes) as step:
             first_row, panel = k.opaque(inputs + step * tile.rows), k.opaque(weights + step * tile.columns)
             sums = tile.accumulate(
                 k,
                 [[total.value for total in row] for row in totals],
-                [first_row + row * lanes for row in range(tile.rows)],
+                [(first_row + row * lanes).view(tile.product.activations) for row in range(tile.rows)],
                 panel,
-                Depth(lanes if lanes == tile.unroll else k.min(steps - step, lanes)),
+                Depth((lanes if lanes == tile.unroll else k.min(steps - step, lanes)) * tile.product.per_word),
                 ahead and ahead._replace(start=ahead.start + step * ahead.step_bytes),
             )
             for row_totals, row_sums in zip(totals, sums, strict=True):
                 for total, value in zip(row_totals, row_sums, strict=True):
                     total.value = value
-        for vector, total in enumerate(total for row in totals for total in row):
-            products.store(vector * self.transforms.points * lanes, total.value)
+        return [[total.value for total in row] for row in totals]
 
     def _sum_directly(
-        self, k: Builder, listed: Pointer, count: Index, zeros: Pointer, panel: Pointer, steps: Index
+        self, k: Builder, listed: Pointer, count: Index, zeros: Pointer, taps: Pointer, steps: Index
     ) -> Pointer:
         """Gives `[result][column]` for a tile of the listed results, in which the last one repeats."""
         (down, across), tile, lanes = self.transforms, self.tile, self._lanes
@@ -258,8 +286,7 @@ class Winograd(Kernel):
                 pixel += tap_pixel - k.extent(self.width.before)
                 is_inside = _is_below(k, line, height) & _is_below(k, pixel, width)
                 offsets.store(row, k.select(is_inside, (image * height + line) * width + pixel, -1))
-            tap = self.transforms.points + tap_line * across.taps + tap_pixel
-            filters = k.variable(panel + (_HEADER_ROWS + tap * steps) * tile.columns)
+            filters = k.variable(taps + (tap_line * across.taps + tap_pixel) * steps * tile.columns)
             with k.loop(len(self.depths)) as index:
                 x, depth = self._input(k, index)
                 places = map(offsets.load, range(tile.rows))
@@ -313,10 +340,18 @@ class Winograd(Kernel):
         """Loops over a panel's vectors. Gives the first column of each, and what stores its sums for a pixel."""
         lanes, channels = self._lanes, k.extent(self.channels)
         with k.loop(0, k.min(channels - channel, self.tile.columns), lanes) as first:
-            bias, low, high = (panel.load(first + row * self.tile.columns, lanes) for row in range(_HEADER_ROWS))
+            bias, low, high = (panel.load(first + row * self.tile.columns, lanes) for row in range(HEADER_ROWS))
             writer = self.epilogue.bind(k, channels).hoisted(lanes)
             live = channels - channel - first if self.ragged_results else None
             yield first, lambda sums, pixel: writer.store(k.clamp(sums + bias, low, high), pixel, channel + first, live)
+
+
+def _rescaled(tile: Tile, sums: Sums, scales: Pointer, units: Pointer) -> Sums:
+    columns = tile.load_columns(units)
+    return [
+        [total.astype(F32) * unit * scales.load(row) for total, unit in zip(totals, columns, strict=True)]
+        for row, totals in enumerate(sums)
+    ]
 
 
 def _coordinates(listed: Pointer, number: Index) -> list[Vector]:

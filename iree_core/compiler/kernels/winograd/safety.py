@@ -42,6 +42,7 @@ _USUAL_DENSITY = 0.7  # `sum(a) / norm(a)` over its highest value. Filters that 
 _LARGEST_WEIGHT = 1e12  # With it, no transform overflows unless a square of `a` does.
 _LEAST_CHANNEL_SCALE = 2.0**-60  # Likewise.
 _LEAST_SQUARES = 1e-30  # Below it, squares that were flushed to zero might matter.
+_MODERATE_SQUARES = 1e-16, 1e30  # Of a patch whose points are narrowed: theirs are then in range, or negligible.
 _COARSE_BITS = 10  # A filter is coarse if whole numbers of so many bits, times one power of two, make it up.
 
 Taps = tuple[range, range]
@@ -108,14 +109,21 @@ def _largest_norm(rows: Array) -> float:
 
 
 def unsafe_windows(
-    k: Builder, transforms: Transforms, taps: Taps, measures: Pointer, line_stride: Index, factors: Pointer
+    k: Builder,
+    transforms: Transforms,
+    taps: Taps,
+    measures: Pointer,
+    line_stride: Index,
+    factors: Pointer,
+    is_narrow: bool,
 ) -> list[Vector]:
     """For each line of results of the patch whose first pixel has `measures`, a flag in each of the first lanes."""
     down, across = transforms
     lines = [measures + line * line_stride for line in range(down.size)]
     whole = _total([line.load(0, MEASURES * SLACK_PIXELS, MEASURES * across.size) for line in lines])
     patch_sum, patch_squares = k.split(k.reduce(whole, operator.add, MEASURES), 1)
-    is_measured = (patch_sum == 0) | ((patch_squares > _LEAST_SQUARES) & (patch_squares < math.inf))
+    least, most = _MODERATE_SQUARES if is_narrow else (_LEAST_SQUARES, math.inf)
+    is_measured = (patch_sum == 0) | ((patch_squares > least) & (patch_squares < most))
     least_own = k.select(is_measured, factors.load(len(_LEVELS)) * k.sqrt(patch_squares), math.nan)
 
     pixels = SLACK_PIXELS if across.outputs > SLACK_PIXELS // 2 else SLACK_PIXELS // 2

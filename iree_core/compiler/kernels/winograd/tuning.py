@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from iree_core.compiler.codegen.products import WORD_BYTES
+from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.ir import dims
 from iree_core.compiler.kernels.winograd.transforms import PATCH_SIZES, Transform, Transforms
 from iree_core.compiler.machine import instructions
@@ -104,15 +104,24 @@ def _direct_cost(target: Target, sizes: ConvSizes) -> float:
     if channels > _MOST_UNPADDED_CHANNELS:
         vectors = math.ceil(2 * vectors) / 2
     pixels = sizes.images * sizes.height * sizes.width
-    return steps * (pixels * vectors * (1 + LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
+    cost = steps * (pixels * vectors * (1 + LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
+    if (narrow := instructions.choose_for_half(target)) is None:
+        return cost
+    return min(cost, cost * narrow.issues / 2 + pixels * costs_of(target).of_narrowing(target, steps, channels))
 
 
 @functools.cache
 def _tiles(target: Target) -> list[Tile]:
-    """The first is the usual one."""
     shapes = costs_of(target).patch_tiles
-    instruction = instructions.choose(target, Use.FLOATS)
-    return [instruction.tile(rows, (target.lanes(F32),) * vectors, _UNROLL) for rows, vectors in shapes]
+    kinds = [instructions.choose(target, Use.FLOATS)]
+    if (narrow := instructions.choose_for_half(target)) and narrow.product is Product.PAIRS:
+        kinds.append(narrow)
+    return [
+        kind.tile(rows, (target.lanes(F32),) * vectors, _UNROLL)
+        for kind in kinds
+        for rows, vectors in shapes
+        if kind is kinds[0] or kind.registers(rows, vectors) <= target.registers
+    ]
 
 
 def _transforms(taps: tuple[int, int]) -> Iterator[Transforms]:
@@ -128,10 +137,13 @@ def _divided(target: Target, sizes: ConvSizes, transforms: Transforms, tile: Til
     tiles, panels = math.ceil(patches / tile.rows), math.ceil(sizes.channels / tile.columns)
     step = max(tile.rows * vectors, LATENCY) + LOAD * (tile.rows + vectors)
     outputs = patches * math.ceil(sizes.channels / lanes) * _OUTPUT_POINT
-    weight_bytes = points * sizes.depth * panels * tile.columns * WORD_BYTES
+    steps, narrowing = tile.padded_steps(sizes.depth), 0.0
+    if tile.product is Product.PAIRS and (narrow := instructions.choose_for_half(target)):
+        step, narrowing = step * narrow.issues, costs_of(target).of_narrowing(target, sizes.depth, sizes.channels)
+    weight_bytes = points * steps * panels * tile.columns * WORD_BYTES
     measuring = sizes.images * sizes.height * sizes.width * math.ceil(sizes.depth / lanes) * _MEASURED_VECTOR
-    once = points * (tiles * panels * sizes.depth * step + outputs) + measuring + weight_bytes * _WEIGHT_BYTE
-    inputs = patches * (points * math.ceil(sizes.depth / lanes) * _INPUT_POINT + _SAFETY_OF_PATCH)
+    once = points * (tiles * panels * steps * step + outputs) + measuring + weight_bytes * _WEIGHT_BYTE
+    inputs = patches * (points * math.ceil(sizes.depth / lanes) * _INPUT_POINT + points * narrowing + _SAFETY_OF_PATCH)
     rereading = weight_bytes * _REREAD_BYTE if weight_bytes > target.l2_bytes // 4 else 0
     cached = target.l2_bytes // 2 // (points * tile.rows * (sizes.depth + tile.columns) * WORD_BYTES)
     total, *repeats = (Work(int(slots * lanes)) for slots in (once, inputs, rereading))
@@ -139,6 +151,7 @@ def _divided(target: Target, sizes: ConvSizes, transforms: Transforms, tile: Til
         total, Cut(panels, None, repeats[0]), Cut(tiles, min(cached, _MOST_TILES), repeats[1])
     )
     parts = math.ceil(panels / across), math.ceil(tiles / down)
-    cost = (once + inputs * parts[0] + rereading * (parts[1] - 1)) * (1 if tile == _tiles(target)[0] else _UNUSUAL_TILE)
+    is_usual = (tile.rows, vectors) == costs_of(target).patch_tiles[0]
+    cost = (once + inputs * parts[0] + rereading * (parts[1] - 1)) * (1 if is_usual else _UNUSUAL_TILE)
     rank = weighed_time(dims.estimate(costs_of(target).picoseconds(Work(int(cost * lanes)))), math.prod(parts))
     return rank, cost, Tiling(transforms, tile, down * tile.rows, across)
