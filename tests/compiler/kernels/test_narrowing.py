@@ -12,6 +12,7 @@ from iree_core.dtypes import I16
 from tests.support.builder import Const, Feed, Out, single_op
 from tests.support.half import NATIVE, TARGETS, narrows, normal, relative_error, run_exactly, run_half
 from tests.support.modules import Compiled
+from tests.support.recurrent import Cell, Layers, lstm_model
 from tflite_shim.importer.entry import Request
 
 ERROR = 1.6e-3  # The root mean square of rounding both operands to bfloat16 is 2.3e-3.
@@ -23,9 +24,9 @@ def dense(x, weights, bias=None, **options):
     return single_op("FULLY_CONNECTED", [Feed(x), Const(weights), bias and Const(bias[0])], Out("float32"), **options)
 
 
-def convolution(x, weights, stride=1, dilation=1, padding="SAME"):
+def convolution(x, weights, stride=1, dilation=1, padding="SAME", bias=1):
     steps = {"stride_h": stride, "stride_w": stride, "dilation_h_factor": dilation, "dilation_w_factor": dilation}
-    inputs = [Feed(x), Const(weights), Const(normal(9, len(weights)))]
+    inputs = [Feed(x), Const(weights), Const(bias * normal(9, len(weights)))]
     return single_op("CONV_2D", inputs, Out("float32"), padding=padding, **steps)
 
 
@@ -169,3 +170,15 @@ def test_an_image_gives_the_same_bits_in_any_batch_and_variant(target):
     data, _ = convolution(x[:1, :4, :4], weights, stride=2)
     model = Compiled(data, Request(shapes=((1, 4, 4, 24),), dynamic=((0, 1, 2),)), target=target, threads=2)
     assert_array_equal(model.run([x[1:]])[0], expected[1:])
+
+
+@each_native_target
+@pytest.mark.parametrize("batch, cell", [(1, Cell(96)), (5, Cell(130, peephole=True, projection=97))])
+def test_lstm(target, batch, cell):
+    data, (x,) = lstm_model(Layers("float"), cell, (batch, 12, 71))
+    found = run_half(data, [x], target)
+    assert 1e-5 < relative_error(found, run_exactly(data, [x])) < ERROR
+    x[0, 4, 0] = np.nan
+    spoiled = run_half(data, [x], target)
+    assert np.isnan(spoiled[0, 4:]).all()
+    assert_array_equal(spoiled[1:], found[1:])

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from iree_core.system import processes
 from tflite_shim.commands.cli.subcommands import COMMANDS, load_command
 from tflite_shim.commands.cli.terminal import USAGE_ERROR, Terminal
 from tflite_shim.commands.errors import USER_ERRORS
+from tflite_shim.runtime.loading import arithmetic
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,7 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return USAGE_ERROR
     command = load_command(arguments.command)
     try:
-        status = int(command.execute(arguments, terminal))
+        with _at_precision(arguments.precision):
+            status = int(command.execute(arguments, terminal))
         sys.stdout.flush()
     except KeyboardInterrupt:
         return processes.INTERRUPTED
@@ -52,6 +55,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+@contextlib.contextmanager
+def _at_precision(precision: str | None) -> Iterator[None]:
+    """Through the environment, it reaches every model that the command loads, and the processes that it starts."""
+    earlier = os.environ.get(arithmetic.VARIABLE)
+    if precision:
+        os.environ[arithmetic.VARIABLE] = precision
+    try:
+        yield
+    finally:
+        os.environ.pop(arithmetic.VARIABLE, None)
+        os.environ.update({} if earlier is None else {arithmetic.VARIABLE: earlier})
+
+
 def _build_parser(names: Sequence[str]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="tflite-shim",
@@ -60,16 +76,19 @@ def _build_parser(names: Sequence[str]) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.set_defaults(precision=None)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name in names:
         command = load_command(name)
-        command.add_arguments(
-            commands.add_parser(
-                name,
-                help=command.SUMMARY,
-                description=command.__doc__,
-                epilog=f"example:\n  {command.EXAMPLE}",
-                formatter_class=argparse.RawDescriptionHelpFormatter,
-            )
+        own = commands.add_parser(
+            name,
+            help=command.SUMMARY,
+            description=command.__doc__,
+            epilog=f"example:\n  {command.EXAMPLE}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+        command.add_arguments(own)
+        if name != "cache":
+            meaning = "half allows 16-bit operands in the products of float models, which is faster and less exact"
+            own.add_argument("--precision", choices=arithmetic.PRECISIONS, help=meaning)
     return parser

@@ -28,6 +28,7 @@ _WEIGHT_BYTE = 0.12  # Read once from memory. This also keeps large filters on s
 _REREAD_BYTE = 0.008  # By each further workgroup, if the second cache level cannot hold the weights.
 _UNUSUAL_TILE = 1.06  # Another tile shape is another kernel to compile.
 _LEAST_GAIN = 1.2  # Both costs are estimates, and the direct method rounds less.
+_NARROW_MARGIN = 1.2  # At half precision, unsafe windows are still summed in float32.
 _LEAST_SAVING = 50_000  # Less is not worth a kernel, nor the rounding.
 
 _MOST_UNPADDED_CHANNELS = 4  # The direct method lays its vectors along the depth for so few.
@@ -61,7 +62,7 @@ def choose_tiling(target: Target, sizes: ConvSizes) -> Tiling | None:
     """None if the direct method is about as fast."""
     direct = _direct_cost(target, sizes)
     cost, tiling = _cheapest(target, sizes) if direct > _LEAST_SAVING else (math.inf, None)
-    return tiling if _gains(direct, cost) else None
+    return tiling if _gains(target, direct, cost) else None
 
 
 def fastest_tiling(target: Target, sizes: ConvSizes) -> Tiling | None:
@@ -84,11 +85,12 @@ def gaining_equivalents(target: Target, sizes: ConvSizes, equivalents: Mapping[C
         for other, copied in equivalents.items()
     }
     ranked = sorted(costs, key=costs.__getitem__)
-    return [other for other in ranked if _gains(direct, costs[other]) and choose_tiling(target, other)]
+    return [other for other in ranked if _gains(target, direct, costs[other]) and choose_tiling(target, other)]
 
 
-def _gains(direct: float, cost: float) -> bool:
-    return direct > max(cost * _LEAST_GAIN, cost + _LEAST_SAVING)
+def _gains(target: Target, direct: float, cost: float) -> bool:
+    least = _LEAST_GAIN * (_NARROW_MARGIN if instructions.choose_for_half(target) else 1)
+    return direct > max(cost * least, cost + _LEAST_SAVING)
 
 
 @functools.lru_cache(maxsize=256)

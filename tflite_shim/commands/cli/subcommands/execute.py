@@ -15,7 +15,9 @@ EXAMPLE = "tflite-shim exec uvicorn --workers 2 server:app"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--as-tensorflow] (SCRIPT | COMMAND | -m MODULE) [ARGUMENT ...]"
+    parser.usage = (
+        "%(prog)s [-h] [--as-tensorflow] [--precision {full,half}] (SCRIPT | COMMAND | -m MODULE) [ARGUMENT ...]"
+    )
     parser.add_argument("--as-tensorflow", action="store_true", help="also provide tf.lite")
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module to run, and its arguments")
     program_help = "a Python script or a command on the PATH, and its arguments"
