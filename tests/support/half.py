@@ -3,18 +3,16 @@
 import numpy as np
 
 from iree_core.compiler.machine.instructions import choose_for_half
-from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from tests.support.contractions import runnable_targets
 from tests.support.emulation import run_dispatches
 from tests.support.modules import Compiled
-from tests.support.raw_kernels import NEON_TARGETS
+from tests.support.raw_kernels import CAN_EMULATE, HALF_NEON_TARGET
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
 
 NATIVE = [half for target in runnable_targets() if choose_for_half(half := target.with_half())]
-EMULATED = [Target.named("aarch64+dotprod+fullfp16").with_half()] if NEON_TARGETS and Target.host().is_x86 else []
-TARGETS = NATIVE + [target for target in EMULATED if choose_for_half(target)]
+TARGETS = NATIVE + [HALF_NEON_TARGET.with_half()] * CAN_EMULATE
 
 
 def run_half(data, feeds, target):

@@ -14,6 +14,7 @@ TARGETS = [
     for name in (
         *("x86-64-v2", "x86-64-v3", "x86-64-v3+avxvnni", "x86-64-v4", "x86-64-v4+avx512vnni"),
         *("x86-64-v4+amx-int8+avx512vnni", "aarch64", "aarch64+dotprod", "aarch64+dotprod+i8mm"),
+        "aarch64+dotprod+fullfp16",
     )
 ]
 ROWS = [(row, use) for row in TABLE for use in Use if use in row.uses]

@@ -33,10 +33,16 @@ ALL_TARGETS = [
     )
 ]
 NATIVE_TARGETS = [target for target in ALL_TARGETS if target.features <= Target.named("host").features]
-EMULATED_CPUS = {"aarch64": "cortex-a53", "aarch64+dotprod": "neoverse-n1", "aarch64+dotprod+i8mm": "max"}
+EMULATED_CPUS = {
+    "aarch64": "cortex-a53",
+    "aarch64+dotprod": "neoverse-n1",
+    "aarch64+dotprod+i8mm": "max",
+    "aarch64+dotprod+fullfp16": "neoverse-n1",
+}
 CAN_EMULATE = Target.named("host").is_x86 and all(map(shutil.which, ["aarch64-linux-gnu-gcc", "qemu-aarch64"]))
 EMULATED_TARGETS = [Target.named("aarch64+dotprod")] if CAN_EMULATE else []
-NEON_TARGETS = [target for target in map(Target.named, EMULATED_CPUS) if CAN_EMULATE or target in NATIVE_TARGETS]
+*_NEON_TARGETS, HALF_NEON_TARGET = map(Target.named, EMULATED_CPUS)  # The last differs only at half precision.
+NEON_TARGETS = [target for target in _NEON_TARGETS if CAN_EMULATE or target in NATIVE_TARGETS]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 
 from iree_core.compiler.codegen.values import Index
-from iree_core.dtypes import F32, I8, I16, I32, U8, DType
+from iree_core.dtypes import F16, F32, I8, I16, I32, U8, DType
 
 WORD_BYTES = 4
 
@@ -21,6 +21,7 @@ class Product(enum.Enum):
     UNSIGNED_QUADS = (U8, I8, I32)
     SIGNED_QUADS = (I8, I8, I32)
     PAIRS = (I16, I16, I32)
+    HALVES = (F16, F16, F32)
 
     def __init__(self, activations: DType, weights: DType, word: DType) -> None:
         self.activations, self.weights, self.word = activations, weights, word

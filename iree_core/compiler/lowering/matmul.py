@@ -18,7 +18,7 @@ from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
-from iree_core.compiler.lowering.sparse import lower_if_sparse
+from iree_core.compiler.lowering.sparse import lower_if_sparse, may_be_sparse
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
 from iree_core.dtypes import I16, I64
 
@@ -52,7 +52,9 @@ def lower_dense(site: Site, layer: Layer, node: Node, tail: Tail, scales: Value 
     if weights.constant is not None and all(value.constant is not None for value in node.operands[1:]):
         array = weights.constant.reshape(len(weights.constant), 1, -1)
         bias_array, scales_array = (value.constant if value else None for value in (bias, scales))
-        packed = None if scales else contraction.pack_narrow(site, layer, array, bias_array, typical(rows))
+        packed = None
+        if site.target.allows_half and not scales and not may_be_sparse(site.target, array[:, 0]):
+            packed = contraction.pack_narrow(site, layer, array, bias_array, typical(rows))
         if not packed and lower_if_sparse(site, layer, x, array[:, 0], bias_array, tail):
             return True
         packed = packed or contraction.pack_constant(site, layer, array, bias_array, typical(rows), scales=scales_array)

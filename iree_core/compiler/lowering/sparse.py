@@ -21,6 +21,7 @@ from iree_core.dtypes import F32, Array
 _BLOCK_VECTORS = (14, 8, 7, 5)
 _USUAL_VECTORS = 8  # Taller blocks must fit the nearest cache.
 _MOST_LANES = 8  # Wider vectors take too long to transpose.
+_MANY_ROWS = 4096
 _SAMPLED_COLUMNS = 8
 _MOST_COLUMNS = 256  # Of a workgroup.
 _MOST_DEPTH = 4096  # A block's activations must stay in the second cache level.
@@ -66,6 +67,11 @@ def lower_if_sparse(site: Site, layer: Layer, x: Value, weights: Array, bias: Ar
         cost=cost,
     )
     return True
+
+
+def may_be_sparse(target: Target, weights: Array) -> bool:
+    """Whether skipping zeros would gain on many rows."""
+    return weights.dtype == F32 and _block_vectors(target, _MANY_ROWS, weights) is not None
 
 
 def _block_vectors(target: Target, rows: int, weights: Array) -> int | None:

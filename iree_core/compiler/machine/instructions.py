@@ -17,7 +17,7 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine import neon, x86
 from iree_core.compiler.machine.amx import AmxTile
 from iree_core.compiler.machine.formats import Format, Nibbles, RaisedNibbles, SignedNibbles
-from iree_core.compiler.machine.neon_tiles import LaneTile, MatrixTile, WideningTile
+from iree_core.compiler.machine.neon_tiles import HalfTile, LaneTile, MatrixTile, WideningTile
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import Tile
 from iree_core.dtypes import I8, U8, Array
@@ -71,6 +71,7 @@ class Instruction:
     gain: int = 1  # How many times faster it is than a tile of vectors with the same shape.
     issues: float = 1.0  # How many float32 multiply-adds take as long as one step of a vector.
     rows_at_once: int = 1
+    vectors_at_once: int = 1
     fewest_sums: int = 8  # That keep the multipliers busy.
     decoding: float = 0.0  # What a vector of weights costs them, in multiply-adds of one row.
     expanding: int = 2  # What it costs a workgroup to decode a vector of weights once, for many rows.
@@ -128,6 +129,7 @@ _ANY_BYTES = Use.BYTES | Use.NIBBLES | Use.CHANNELS
 _PMADDUBSW = _row("pmaddubsw", "sse4.2", "UNSIGNED_QUADS", Use.NIBBLES, None, kind=x86.ShortSumTile, temporaries=4)
 _PMADDWD = _row("pmaddwd", "sse4.2", "PAIRS", Use.SHORTS | Use.HALF | _ANY_BYTES, _add_pairs, temporaries=2)
 _FMLA = _row("fmla", "neon", "FLOAT", Use.FLOATS, _add_floats, kind=LaneTile, registers_per_row=1)
+_HALF_FMLA = _row("fmla", "fullfp16", "HALVES", Use.HALF, None, kind=HalfTile)
 _SMULL = _row("smull", "neon", "PAIRS", Use.SHORTS | Use.CHANNELS, _add_pairs, is_planar=True)
 
 TABLE = (
@@ -141,6 +143,8 @@ TABLE = (
     replace(_PMADDWD, features=frozenset({"avx512bw"}), uses=Use.SHORTS | _ANY_BYTES),
     replace(_PMADDWD, issues=4 / 3),
     replace(_FMLA, nibbles=neon.FloatNibbles(), expanding=4),
+    # Its float16 sums, and the float32 totals that they join, take as many registers as three more for each row.
+    replace(_HALF_FMLA, temporaries=0, registers_per_row=3, issues=1.12, vectors_at_once=2),
     # On shorter runs, bringing the sums back into rows costs what it saves.
     *_dotted("smmla", "dotprod i8mm", Use.BYTES, kind=MatrixTile, rows_at_once=2, suits=lambda length: length >= 16),
     *_dotted("sdot", "dotprod", Use.BYTES | Use.CHANNELS, kind=LaneTile),

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from iree_core.compiler.codegen.arithmetic import LAST_BIT_IS_ONE
 from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
-from iree_core.compiler.codegen.llvm_text import listed
+from iree_core.compiler.codegen.llvm_text import listed, vector_type
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine.formats import Decoder, Nibbles
 from iree_core.dtypes import F32, I8, I16, I32, U8, DType
@@ -127,6 +127,16 @@ def pair_sums(k: Builder, shorts: Vector) -> Vector:
 def _add_adjacent(k: Builder, words: Sequence[Vector]) -> Vector:
     """The sums of adjacent lanes of two registers of int32."""
     return k.intrinsic("aarch64.neon.addp.v4i32", I32, 4, *words)
+
+
+def add_half_products(k: Builder, total: Vector, weights: Vector, held: Vector, lane: int) -> Vector:
+    """Adds float16 `weights` times one lane of `held` to float16 sums. It needs `fullfp16`."""
+    kind = vector_type("half", total.lanes)
+    sums, factors, source = (k.ir.cast("bitcast", x.llvm, vector_type("half", x.lanes)) for x in (total, weights, held))
+    lanes = k.constant(lane, I32, total.lanes).llvm
+    repeated = k.once(kind, f"shufflevector {source.typed}, {source.type} poison, {lanes.typed}")
+    added = k.call(f"fma.v{total.lanes}f16", kind, [factors, repeated, sums])
+    return total.like(k.ir.cast("bitcast", added, total.llvm.type))
 
 
 def add_matrix_product(k: Builder, total: Vector, rows: Vector, columns: Vector) -> Vector:

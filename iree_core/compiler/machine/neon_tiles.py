@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine import neon
 from iree_core.compiler.machine.costs import costs_of
 from iree_core.compiler.machine.tile import Depth, Lookahead, Reader, Sums, Tile, fetcher
-from iree_core.dtypes import I16, U16, Array
+from iree_core.dtypes import F16, F32, I16, U16, Array
 
 REGISTER_WORDS = 4
 
@@ -71,6 +72,64 @@ class LaneTile(Tile):
             first += count
             if first < steps:
                 _settle(k, sums)
+
+
+@frozen
+class HalfTile(LaneTile):
+    """`fmla` on float16 takes eight columns at once, and its sums are float16 too.
+
+    Each addition rounds, so after `most_summed` of them the sums move on to float32. The weights are
+    `[element][column]`, a row is one run, and the sums start from zero.
+    """
+
+    most_summed: ClassVar[int] = 48  # Every round of the loop divides it, so that all tiles round alike.
+
+    is_shallow: bool = False  # A row has no more than so many elements.
+
+    @property
+    def packing(self) -> Tile:
+        return replace(self, rows=1, unroll=1, span=1, streams=0, is_shallow=False)
+
+    def unrolled_for(self, length: int) -> Tile:
+        return replace(self, unroll=super().unrolled_for(length).unroll, is_shallow=length <= self.most_summed)
+
+    def arrange(self, cells: Array) -> Array:
+        return cells.view(U16).transpose(0, 2, 3, 1)
+
+    def multiply(
+        self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
+    ) -> Sums:
+        assert not depth.levels and not depth.listed
+        length, fetch = self.padded_steps(depth.length) * 2, fetcher(k, ahead, self.unroll)
+        if self.is_shallow:
+            return self._sum(k, rows, weights, 0, length, fetch)
+        totals = [[k.variable(value) for value in row] for row in initial]
+        with k.loop(0, length, self.most_summed) as start:
+            parts = self._sum(k, rows, weights, start, k.min(start + self.most_summed, length), fetch)
+            for total, part in zip(itertools.chain(*totals), itertools.chain(*parts), strict=True):
+                total.value += part
+        return [[total.value for total in row] for row in totals]
+
+    def _sum(
+        self, k: Builder, rows: Sequence[Pointer], weights: Reader, start: Index, end: Index, fetch: Callable[[], None]
+    ) -> Sums:
+        lanes = [min(self.columns - first, 2 * REGISTER_WORDS) for first in range(0, self.columns, 2 * REGISTER_WORDS)]
+        sums = [[k.variable(k.constant(0, F16, count)) for count in lanes * self.span] for _ in rows]
+        with k.loop(start, end, 2 * self.unroll) as offset:
+            fetch()
+            weights.hide_positions(k)
+            if self.streams:
+                weights.prefetch(self.unroll, self.streams, level=2)
+            count = 1 << (self.unroll - 1).bit_length()  # Narrowed rows are followed by room.
+            held = [_load_register(k, (row + offset).view(F32), count).view(F16) for row in rows]
+            for element in range(2 * self.unroll):
+                starts = [panel.view(F16) + element * self.columns for panel in weights.positions]
+                columns = [column for first in starts for column in first.load_each(lanes)]
+                for elements, totals in zip(held, sums, strict=True):
+                    for total, column in zip(totals, columns, strict=True):
+                        total.value = neon.add_half_products(k, total.value, column, elements, element)
+            weights.skip(self.unroll)
+        return [[part for total in row for part in k.split(total.value.astype(F32), REGISTER_WORDS)] for row in sums]
 
 
 @frozen

@@ -10,7 +10,7 @@ from iree_core.hal.cpu import host_features
 from tests.support.differential import ORACLE_STEPS, LiteRT, assert_outputs
 from tests.support.emulation import run_dispatches
 from tests.support.instructions import ROWS, TARGETS, layer_for
-from tests.support.raw_kernels import NEON_TARGETS
+from tests.support.raw_kernels import CAN_EMULATE
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
 
@@ -21,7 +21,7 @@ def test_instruction(row, use):
     layers = ((target, layer_for(row, use, target, rows=37, depth=64, units=units)) for target in TARGETS)
     target, (data, feeds) = next(found for found in layers if found[1])
     is_runnable, target = (
-        target.features <= host_features() or target in NEON_TARGETS,
+        target.features <= host_features() or (CAN_EMULATE and not target.is_x86),
         target.with_half(use is Use.HALF),
     )
     (segment,) = plan(import_entry(read_model(data), Request()), target).steps

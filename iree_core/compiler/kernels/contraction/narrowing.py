@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
-from iree_core.dtypes import F16, F32, F64, I16, DType
+from iree_core.dtypes import F16, F32, F64, I16, I32, DType
 
 MOST_DEPTH = 1 << 14
 """The error grows with the root of the depth. Up to here it stays below that of bfloat16."""
@@ -27,6 +27,7 @@ class Norms(NamedTuple):
 NORMS = {I16: Norms(32_700, 65_400, 32_767), F16: Norms(128, 256, 256)}
 """Rounding adds at most 64 to a norm of integers, and sums of float16 keep a bit to spare."""
 
+_BIAS = 127  # Of the exponent of a float32.
 _LEAST_SQUARES = 1e-30  # Below it, squares that were flushed to zero might matter.
 _INFINITE = 2.0**200  # What stands for an infinity among float64 numbers. Beside it, any float32 rounds to zero.
 
@@ -72,9 +73,14 @@ def _measure(k: Builder, dtype: DType, size: int, group: Group, factors: Pointer
         for part in k.split(values, lanes):
             squares[position].value = k.fma(part, part, squares[position].value)
     totals = k.reduce_each([each.value for each in squares], operator.add)
-    units = k.sqrt(totals) * (1 / NORMS[dtype].row)
+    if dtype == F16:  # Floats lose nothing to a smaller norm, so the next power of two does, without a root.
+        exponents = (totals.view(I32) >> 24) + (_BIAS // 2 + 2 - int(math.log2(NORMS[F16].row)))
+        units, inverses = ((each << 23).view(F32) for each in (exponents, 2 * _BIAS - exponents))
+    else:
+        units = k.sqrt(totals) * (1 / NORMS[dtype].row)
+        inverses = 1.0 / units
     group.scales.store(0, units)
-    factors.store(0, k.select((totals > _LEAST_SQUARES) & (totals < math.inf), 1.0 / units, 0.0))
+    factors.store(0, k.select((totals > _LEAST_SQUARES) & (totals < math.inf), inverses, 0.0))
 
 
 def _convert(k: Builder, dtype: DType, size: int, group: Group, factors: Pointer) -> None:

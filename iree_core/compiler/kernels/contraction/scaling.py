@@ -11,8 +11,8 @@ from iree_core.dtypes import F32, F64, Array, DType
 
 _MOST_UNEVEN = 8  # Between the weights that two elements of a row meet, before the elements are balanced.
 _LEAST_BALANCE, _LEAST_UNIT = 2.0**-40, 1e-30
-_NORM_RANGE = 1e-20, 1e20  # Within it, no scale leaves the range of float32.
-_LEAST_SPREAD = 0.2  # Over how much of a row a column's weights reach. It is 0.64 for normal ones.
+_LEAST_NORM, _MOST_NORM = 1e-20, 1e20  # Training leaves dead columns below the first, and they have no say.
+_LEAST_SPREAD = 0.08  # Over how much of a row a column reaches: 0.64 for normal weights, 0.15 for pruned ones.
 _SAMPLED_COLUMNS = 64
 
 
@@ -32,10 +32,10 @@ def scaling_for(weights: Array, dtype: DType) -> Scaling | None:
     """
     rows = weights.reshape(len(weights), -1)
     squares = np.einsum("ce,ce->c", rows, rows, dtype=F64)
-    used = squares != 0
-    if not used.any() or not _are_moderate(np.sqrt(squares[used])):
+    used = squares > _LEAST_NORM**2
+    if not used.any() or not squares.max() < _MOST_NORM**2:
         return None
-    shares = np.einsum("ce,ce,c->e", rows, rows, 1 / np.where(used, squares, 1), dtype=F64)
+    shares = np.einsum("ce,ce,c->e", rows, rows, 1 / np.where(used, squares, np.inf), dtype=F64)
     balance = np.maximum(np.sqrt(shares / shares.max()), _LEAST_BALANCE).astype(F32)
     rows = rows / balance if is_uneven(balance) else rows
     if _spread(rows[np.flatnonzero(used)[:: used.sum() // _SAMPLED_COLUMNS + 1]]) < _LEAST_SPREAD:
@@ -58,10 +58,6 @@ def units_of(columns: Array, dtype: DType) -> Array:
 def narrowed(weights: Array, units: Array, balance: Array | None, dtype: DType) -> Array:
     values = (weights if balance is None else weights / balance) / units[:, None, None]
     return np.asarray(values if dtype.kind == "f" else np.rint(values), dtype)
-
-
-def _are_moderate(norms: Array) -> bool:
-    return bool(((norms > _NORM_RANGE[0]) & (norms < _NORM_RANGE[1])).all())
 
 
 def _spread(columns: Array) -> float:

@@ -128,6 +128,7 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
     else:
         narrow = costs_of(target).narrow_vector
         slots = sum(1.0 if width == lanes else narrow for width in tile.widths)
+        slots += -len(tile.widths) % problem.instruction.vectors_at_once
         loads = tile.rows + len(tile.widths)
         rows = tile.rows + -tile.rows % problem.instruction.rows_at_once + problem.instruction.decoding
         step = max(rows * slots, loads * min(slots, 1), LATENCY) + LOAD * loads
