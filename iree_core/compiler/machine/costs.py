@@ -67,7 +67,7 @@ class Costs:
     has_spare_units: bool = False  # Those that do not multiply have time to flip signs and to widen halves.
     string_bytes: int | None = None  # From so many on, `copy_string` beats vectors.
     indexed_store: float = 0.0  # Adding an index of elements to an address that also has a constant offset.
-    narrowing: tuple[float, float, float] = (4, 4, 2)  # To 16 bits: for a vector, a row, and a vector of results.
+    narrowing: tuple[float, float, float] = (6, 6, 2.5)  # To 16 bits: for a vector, a row, and a vector of results.
     results_ahead: int = 2  # How many tiles early the lines of a result are fetched, if at all.
     weights_ahead: int = 0  # How many bytes early weights are fetched into the first cache level, if at all.
 

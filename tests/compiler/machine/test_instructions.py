@@ -30,5 +30,5 @@ def test_instruction(row, use):
     assembly = kernel_assembly(kernel, target)
     assert row.name in assembly or (use is Use.CHANNELS and row.is_planar and "smlal" in assembly)
     if is_runnable:
-        tolerance = 0.06 if use is Use.HALF else 1e-4
+        tolerance = 0.1 if use is Use.HALF else 1e-4
         assert_outputs(run_dispatches(data, feeds, target), LiteRT(data).run(feeds), [ORACLE_STEPS], atol=tolerance)

@@ -22,7 +22,7 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.narrowing import Group, Piece, narrow_rows
 from iree_core.compiler.kernels.epilogue import Epilogue
 from iree_core.compiler.kernels.winograd import safety
-from iree_core.compiler.kernels.winograd.packing import HEADER_ROWS, direct_steps, is_narrow, steps_of
+from iree_core.compiler.kernels.winograd.packing import HEADER_ROWS, is_narrow, leading_rows, steps_of
 from iree_core.compiler.kernels.winograd.transforms import Transforms
 from iree_core.compiler.machine.tile import Depth, Lookahead, Sums, Tile
 from iree_core.dtypes import F32, I16, I32, I64, U8, U32
@@ -122,14 +122,13 @@ class Winograd(Kernel):
         if is_narrow(tile):
             self._narrow(k, inputs, (last - first + tile.rows - 1) // tile.rows, tile_stride, depth)
 
-        steps, tap_rows = steps_of(tile, depth), direct_steps(tile, depth)
-        point_rows = steps + is_narrow(tile)
+        steps, leading = steps_of(tile, depth), leading_rows(self.transforms, tile)
         step_bytes = tile.columns * WORD_BYTES // ((last - first + tile.rows - 1) // tile.rows)
         with k.loop(*self.panels.bounds(k, 1)) as index:
-            panel_rows = HEADER_ROWS + points * point_rows + self.transforms.taps * tap_rows
+            panel_rows = leading + (points + self.transforms.taps * tile.product.per_word) * steps
             panel = k.binding("weights", F32) + index * panel_rows * tile.columns
             with k.loop(points) as point:
-                weights = panel + (HEADER_ROWS + is_narrow(tile) + point * point_rows) * tile.columns
+                weights = panel + (leading + point * steps) * tile.columns
                 rows = k.variable(operands + point * k.extent(self.point_stride))
                 following = k.variable((weights + steps * tile.columns).view(U8))  # Each tile fetches its share.
                 with k.loop(0, last - first, tile.rows) as patch:
@@ -139,7 +138,8 @@ class Winograd(Kernel):
                         target = k.opaque(target)
                         sums = self._multiply(k, rows.value, weights, steps, ahead)
                         if is_narrow(tile):
-                            sums = _rescaled(tile, sums, self._scales(k, point, patch), weights - tile.columns)
+                            units = panel + (HEADER_ROWS + point) * tile.columns
+                            sums = _rescaled(tile, sums, self._scales(k, point, patch), units)
                         for vector, total in enumerate(total for row in sums for total in row):
                             target.store(vector * points * self._lanes, total)
                     rows.value += tile_stride
@@ -148,9 +148,7 @@ class Winograd(Kernel):
                 self._finish(k, products + patch * points * tile.columns, panel, first + patch, index * tile.columns)
             with k.loop(0, unsafe_count.value, tile.rows) as start:
                 listed, count = unsafe + start * _COORDINATES, k.min(unsafe_count.value - start, tile.rows)
-                direct = self._sum_directly(
-                    k, listed, count, zeros, panel + (HEADER_ROWS + points * point_rows) * tile.columns, tap_rows
-                )
+                direct = self._sum_directly(k, listed, count, zeros, panel, steps)
                 self._finish_direct_sums(k, listed, count, direct, panel, index * tile.columns)
 
     def _locate(self, k: Builder, patch: Index) -> tuple[Vector, Vector, Vector]:
@@ -272,7 +270,7 @@ class Winograd(Kernel):
         return [[total.value for total in row] for row in totals]
 
     def _sum_directly(
-        self, k: Builder, listed: Pointer, count: Index, zeros: Pointer, taps: Pointer, steps: Index
+        self, k: Builder, listed: Pointer, count: Index, zeros: Pointer, panel: Pointer, steps: Index
     ) -> Pointer:
         """Gives `[result][column]` for a tile of the listed results, in which the last one repeats."""
         (down, across), tile, lanes = self.transforms, self.tile, self._lanes
@@ -286,7 +284,9 @@ class Winograd(Kernel):
                 pixel += tap_pixel - k.extent(self.width.before)
                 is_inside = _is_below(k, line, height) & _is_below(k, pixel, width)
                 offsets.store(row, k.select(is_inside, (image * height + line) * width + pixel, -1))
-            filters = k.variable(taps + (tap_line * across.taps + tap_pixel) * steps * tile.columns)
+            per_word = tile.product.per_word
+            tap = self.transforms.points + tap_line * (across.taps * per_word) + tap_pixel * per_word
+            filters = k.variable(panel + (leading_rows(self.transforms, tile) + tap * steps) * tile.columns)
             with k.loop(len(self.depths)) as index:
                 x, depth = self._input(k, index)
                 places = map(offsets.load, range(tile.rows))

@@ -1,8 +1,8 @@
 """Lays the filters out as `[panel][row][column]` words.
 
 The rows are the bias, the two bounds, `[point][step]`, and for direct sums `[tap][input channel]`. For a tile of
-floats, a step is an input channel. For one of int16 it is a pair of them, and each point has one more row ahead of
-its steps: what one unit of its weights is worth.
+floats, a step is an input channel. For one of int16 it is a pair of them, and the bounds are followed by a row for each
+point: what one unit of its weights is worth.
 """
 
 from __future__ import annotations
@@ -30,12 +30,11 @@ def is_narrow(tile: Tile) -> bool:
 
 def steps_of(tile: Tile, depth: _Count) -> _Count:
     """Of one point."""
-    return (tile.padded_steps(depth) + tile.unroll - 1) & -tile.unroll
+    return ((tile.padded_steps(depth) if is_narrow(tile) else depth) + tile.unroll - 1) & -tile.unroll
 
 
-def direct_steps(tile: Tile, depth: _Count) -> _Count:
-    """Of one tap."""
-    return depth if is_narrow(tile) else steps_of(tile, depth)
+def leading_rows(transforms: Transforms, tile: Tile) -> int:
+    return HEADER_ROWS + is_narrow(tile) * transforms.points
 
 
 def pack(
@@ -48,8 +47,8 @@ def pack(
 ) -> Array:
     """Narrow weights are first divided by the `balance` of their input channel."""
     channels, *_, depth = weights.shape
-    point_rows, tap_rows = steps_of(tile, depth) + is_narrow(tile), direct_steps(tile, depth)
-    first_tap = HEADER_ROWS + transforms.points * point_rows
+    steps, first_point = steps_of(tile, depth), leading_rows(transforms, tile)
+    first_tap, tap_rows = first_point + transforms.points * steps, steps * tile.product.per_word
     packed = np.zeros((math.ceil(channels / tile.columns), first_tap + transforms.taps * tap_rows, tile.columns), F32)
     matrix = np.kron(transforms.down.filter_matrix(), transforms.across.filter_matrix())
     for panel, first in zip(packed, range(0, channels, tile.columns), strict=True):
@@ -58,17 +57,18 @@ def pack(
         panel[0, :count] = 0 if bias is None else bias.ravel()[first : first + count]
         panel[1], panel[2] = bounds
         at_points = (matrix @ filters.reshape(matrix.shape[1], -1)).reshape(-1, depth, count)
-        rows = _narrow_rows(at_points, balance) if is_narrow(tile) else at_points
-        panel[HEADER_ROWS:first_tap].reshape(-1, point_rows, tile.columns)[:, : rows.shape[1], :count] = rows
+        if is_narrow(tile):
+            panel[HEADER_ROWS:first_point, :count], at_points = _narrowed(at_points, balance)
+        panel[first_point:first_tap].reshape(-1, steps, tile.columns)[:, : at_points.shape[1], :count] = at_points
         panel[first_tap:].reshape(-1, tap_rows, tile.columns)[:, :depth, :count] = filters.reshape(-1, depth, count)
     return packed
 
 
-def _narrow_rows(at_points: Array, balance: Array | None) -> Array:
-    """From `[point][input channel][column]` to `[point][row][column]` words, viewed as floats."""
+def _narrowed(at_points: Array, balance: Array | None) -> tuple[Array, Array]:
+    """From `[point][input channel][column]` to units, and to `[point][step][column]` words, viewed as floats."""
     points, depth, count = at_points.shape
     columns = np.zeros((points * count, 1, depth + depth % 2), F32)
     columns[:, 0, :depth] = at_points.transpose(0, 2, 1).reshape(-1, depth) / (1 if balance is None else balance)
     units = units_of(columns[:, 0], I16)
-    words = np.hstack([units[:, None], narrowed(columns, units, None, I16)[:, 0].view(F32)])
-    return words.reshape(points, count, -1).transpose(0, 2, 1)
+    words = narrowed(columns, units, None, I16).view(F32)
+    return units.reshape(points, count), words.reshape(points, count, -1).transpose(0, 2, 1)
