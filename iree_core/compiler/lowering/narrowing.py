@@ -47,8 +47,9 @@ class Narrowing(NamedTuple):
         size = _round_up(first_row + rows * pitch * self.dtype.itemsize, LINE_BYTES)
         rest = self.length % (2 * target.lanes(F32))
         slots = Slots(self.dtype, Pushed(size), Pushed(first_row), Pushed(pitch))
-        whole = Pushed(self.length - rest) if self.length > rest else 0
-        return Narrower(slots, together, whole, rest, self.balance is not None, has_any_rows), size
+        whole = self.length - rest
+        looped = Pushed(whole) if whole > 2 * target.lanes(F32) else whole
+        return Narrower(slots, together, looped, rest, self.balance is not None, has_any_rows), size
 
 
 def _round_up(count: int, multiple: int) -> int:

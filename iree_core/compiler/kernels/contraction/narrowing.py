@@ -53,16 +53,22 @@ class Group(NamedTuple):
 
 def narrow_rows(k: Builder, dtype: DType, groups: Index, size: int, group_at: Callable[[Index], Group]) -> None:
     """Narrows so many groups of `size` rows. Each is measured a round early, because its scales take long to find."""
-    factors = k.stack(F32, 2 * size)
+    pitch = _padded(size)
+    factors = k.stack(F32, 2 * pitch)
     if isinstance(groups, int) and groups == 1:
         _measure(k, dtype, size, group_at(0), factors)
         _convert(k, dtype, size, group_at(0), factors)
         return
     with k.loop(groups + 1) as number:
         with k.if_(number < groups):
-            _measure(k, dtype, size, group_at(number), factors + (number & 1) * size)
+            _measure(k, dtype, size, group_at(number), factors + (number & 1) * pitch)
         with k.if_(number > 0):
-            _convert(k, dtype, size, group_at(number - 1), factors + (~number & 1) * size)
+            _convert(k, dtype, size, group_at(number - 1), factors + (~number & 1) * pitch)
+
+
+def _padded(size: int) -> int:
+    """Vectors with other numbers of lanes are slow. The last row stands in for the missing ones."""
+    return 1 << (size - 1).bit_length()
 
 
 def _measure(k: Builder, dtype: DType, size: int, group: Group, factors: Pointer) -> None:
@@ -72,14 +78,14 @@ def _measure(k: Builder, dtype: DType, size: int, group: Group, factors: Pointer
     for position, values, _ in group.walk(0, size):
         for part in k.split(values, lanes):
             squares[position].value = k.fma(part, part, squares[position].value)
-    totals = k.reduce_each([each.value for each in squares], operator.add)
+    totals = k.reduce_each([squares[min(row, size - 1)].value for row in range(_padded(size))], operator.add)
     if dtype == F16:  # Floats lose nothing to a smaller norm, so the next power of two does, without a root.
         exponents = (totals.view(I32) >> 24) + (_BIAS // 2 + 2 - int(math.log2(NORMS[F16].row)))
         units, inverses = ((each << 23).view(F32) for each in (exponents, 2 * _BIAS - exponents))
     else:
         units = k.sqrt(totals) * (1 / NORMS[dtype].row)
         inverses = 1.0 / units
-    group.scales.store(0, units)
+    group.scales.store(0, units, size)
     factors.store(0, k.select((totals > _LEAST_SQUARES) & (totals < math.inf), inverses, 0.0))
 
 
@@ -89,7 +95,7 @@ def _convert(k: Builder, dtype: DType, size: int, group: Group, factors: Pointer
         store(scaled(k, values, k.concat([held[position]] * (values.lanes // held[position].lanes)), dtype))
     if group.is_moderate:
         return
-    with k.if_(k.any(factors.load(0, size) == 0)), k.loop(size) as row, k.if_(factors.load(row) == 0):
+    with k.if_(k.any(factors.load(0, _padded(size)) == 0)), k.loop(size) as row, k.if_(factors.load(row) == 0):
         _narrow_unusual_row(k, dtype, lambda: group.walk(row, 1), group.scales + row)
 
 

@@ -135,8 +135,8 @@ class Winograd(Kernel):
                     target = products + (patch * points * tile.columns + point * self._lanes)
                     with k.if_((safe_bits.value >> patch) & ((1 << tile.rows) - 1) != 0):
                         ahead = Lookahead(following.value, step_bytes) if self.fetches_weights else None
-                        target = k.opaque(target)
-                        sums = self._multiply(k, rows.value, weights, steps, ahead)
+                        own, target = rows.value, k.opaque(target)
+                        sums = self._multiply(k, own, weights, steps, ahead)
                         if is_narrow(tile):
                             units = panel + (HEADER_ROWS + point) * tile.columns
                             sums = _rescaled(tile, sums, self._scales(k, point, patch), units)
