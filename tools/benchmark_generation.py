@@ -22,7 +22,8 @@ import numpy as np
 from iree_core.system.usage import peak_resident_bytes
 
 ROUNDS, PROMPTS, STEPS = 3, 3, 32
-SENTENCE, ENDING = "The river town had a mill, a bridge and a market where farmers sold apples. ", "The next day,"
+SENTENCE = "The river town had a mill, a bridge and a market where farmers sold apples. "
+ENDING = "The river town"  # A model goes on repeating, rather than stop.
 
 Complete = Callable[[str, int], str]
 
