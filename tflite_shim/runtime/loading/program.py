@@ -164,6 +164,9 @@ class ModelProgram(Program):
                 return code
         weights = PackWriter(self._packs)
         module = compilation.compile_variant(imported, self._arithmetic, weights)
+        # Now, while forks wait, even if nothing is written. And first, since each import has the sources checked again.
+        for function in range(len(module.functions)):
+            translated(module, function)
         packs = weights.finish(self._keep)
         module.attributes = {**module.attributes, _PACKS_ATTRIBUTE: " ".join(pack.name for pack in packs)}
         self._store(name, module)
@@ -203,8 +206,6 @@ class ModelProgram(Program):
 
     def _store(self, name: str, module: Module) -> None:
         module.attributes = {**module.attributes, _NAME_ATTRIBUTE: name}
-        for function in range(len(module.functions)):
-            translated(module, function)  # Now, while forks wait, even if nothing is written.
         self._keep(name, functools.partial(write_module, module, python_code=True), sum(map(len, module.rodata)))
 
     def _keep(self, name: str, write: Callable[[IO[bytes]], None], size: int) -> None:
