@@ -56,7 +56,7 @@ class State:
     def is_unchanged_by(self, action: Callable[[], None]) -> bool:
         """Whether arbitrary values in the state that cannot be rewound stay as they are. Its own are put back."""
         saved, random = self.save(), np.random.default_rng(0)
-        probes = [(random.random(array.shape, np.float32) + 0.5).astype(array.dtype) for array in saved]
+        probes = [np.asarray(random.uniform(0.5, 1.5, array.shape), array.dtype) for array in saved]
         self.restore(probes)
         action()
         is_unchanged = all(map(np.array_equal, self._overwritten, probes))
