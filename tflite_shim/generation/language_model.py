@@ -19,7 +19,7 @@ from tflite_shim.generation.text.messages import Message, checked_messages
 from tflite_shim.runtime._fast_path import Lock
 
 _MOST_CHARACTERS_A_TOKEN = 256
-_MOST_USUAL_THREADS = 8  # Memory limits the speed of an answer well before that.
+_MOST_USUAL_THREADS = 8  # A device takes no more than there are cores, and memory limits an answer before that.
 
 
 @dataclass
@@ -47,7 +47,7 @@ class LanguageModel:
         *,
         tokenizer: str | os.PathLike[str] | None = None,
     ) -> None:
-        threads = min(_available_cores(), _MOST_USUAL_THREADS) if num_threads is None else operator.index(num_threads)
+        threads = _MOST_USUAL_THREADS if num_threads is None else operator.index(num_threads)
         if threads < 1:
             raise ValueError(f"num_threads must be at least 1, not {threads}")
         parts = find_parts(os.fsdecode(path), None if tokenizer is None else os.fsdecode(tokenizer))
@@ -153,8 +153,3 @@ class LanguageModel:
         """Spares the tokenizer a text that cannot fit."""
         if count > _MOST_CHARACTERS_A_TOKEN * self.capacity:
             raise self._context.outgrown()
-
-
-def _available_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
