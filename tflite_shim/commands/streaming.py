@@ -55,11 +55,13 @@ def _next_size(size: int, seconds: float) -> int:
 
 
 def with_progress(items: Iterable[_T], total: int, progress: Callable[[str], None]) -> Iterator[_T]:
-    start = shown = time.monotonic()
+    start = shown = 0.0
     for done, item in enumerate(items, 1):
-        if done == total or time.monotonic() > shown + _PROGRESS_SECONDS:
+        if done == 1:  # Its time includes compiling.
+            start = shown = time.monotonic()
+        elif done == total or time.monotonic() > shown + _PROGRESS_SECONDS:
             shown = time.monotonic()
-            seconds = (shown - start) / done * (total - done)
+            seconds = (shown - start) / (done - 1) * (total - done)
             left = f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"
             progress(f"sample {done:,} of {total:,}, {left} left")
         yield item

@@ -116,3 +116,13 @@ def test_a_signature_that_tflite_cannot_run_leaves_those_that_share_its_state():
     report = tflite_shim.compare(save(b), speed=False)
     assert [(each.signature, each.passed) for each in report.outputs] == [("infer", True)]
     assert report.verdict == "inconclusive" and any("signature train" in note for note in report.notes)
+
+
+def test_a_lone_kernel_set_shows_its_rounding_on_nudged_inputs(monkeypatch, tmp_path):
+    monkeypatch.setattr("tflite_shim.commands.comparison.tflite.KERNEL_SETS", {"default": "AUTO"})
+    plant_fault(monkeypatch, tmp_path / "cache")
+    for offset, steepness, verdict in (0.5, 1, "mismatch"), (2**-22, 2**21, "match"):  # A last bit is then worth 1/8.
+        b = ModelBuilder()
+        x = b.op("SUB", [b.input((4,)), b.constant(np.float32(1 - offset))], b.tensor((4,)))
+        b.output(b.op("TANH", [b.op("MUL", [x, b.constant(np.float32(steepness))], b.tensor((4,)))], b.tensor((4,))))
+        assert tflite_shim.compare(save(b), inputs=np.ones(4), speed=False).verdict == verdict

@@ -67,6 +67,9 @@ def test_what_is_added_before_a_plain_softmax_is_no_mask():
         ("EXPAND_DIMS", [(4, 2), []], (4, 2, 1)),
         ("SLICE", [(4, 5), [2], [2]], (2, 3)),
         ("STRIDED_SLICE", [(4, 5), [2], [2], [2]], (2, 3)),
+        ("SPACE_TO_BATCH_ND", [(1, 5, 4, 3), [2], [2, 2]], (4, 3, 2, 3)),
+        ("BATCH_TO_SPACE_ND", [(4, 3, 2, 3), [2], [2, 2]], (1, 5, 4, 3)),
+        ("SUM", [(2, 3, 4, 5), [2]], (3, 5)),
         ("RESIZE_BILINEAR", [(1, 2, 2, 3), [2]], (1, 5, 4, 3)),
         ("TRANSPOSE_CONV", [[4], (5, 2, 2, 3), (1, 2, 2, 3)], (1, 4, 4, 5)),
     ],
@@ -81,3 +84,21 @@ def test_shape_operands_give_the_shapes_of_the_file(operator, operands, result):
     content = b.build()
     (output,) = Interpreter(model_content=content).get_signature_runner()(**seeded(content, "serving_default")).values()
     assert output.shape == result
+
+
+def test_the_parts_of_a_shape_get_their_own_extents():
+    b = ModelBuilder()
+    sides = [b.input((), "int32", name=name) for name in ("height", "width")]
+    size = b.op("PACK", sides, b.tensor((2,), "int32"), values_count=2)
+    b.output(b.op("RESIZE_BILINEAR", [b.input((1, 2, 2, 3)), size], b.tensor((1, 5, 4, 3))))
+    feeds = seeded(b.build())
+    assert (feeds["height"], feeds["width"]) == (5, 4)
+
+
+@pytest.mark.parametrize("padding, expected", [("SAME", [1, 4, 9, 5]), ("VALID", [1, 5, 9, 5])])
+def test_a_transposed_convolution_gets_a_shape_even_if_the_file_has_none(padding, expected):
+    b = ModelBuilder()
+    operands = [b.input((4,), "int32", name="shape"), b.input((5, 3, 3, 2)), b.input((1, 2, 3, 2))]
+    result = b.tensor((1, 1, 1, 5), signature=(-1, -1, -1, 5))
+    b.output(b.op("TRANSPOSE_CONV", operands, result, padding=padding, stride_h=2, stride_w=3))
+    assert seeded(b.build())["shape"].tolist() == expected

@@ -19,7 +19,7 @@ from tflite_shim.commands.results.records import Classes, Detections, Result, Se
 _KINDS = ("detections", "segmentation", "classes")
 _SAME_BOX_OVERLAP = 0.5
 _ROUND_WIDTH = 64
-_GIVERS_OF_CHANCES = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC")
+_GIVERS_OF_CHANCES = ("SOFTMAX", "LOG_SOFTMAX")
 
 
 class Decider:

@@ -272,6 +272,9 @@ class _Comparison:
         if not theirs:
             return "inconclusive", []
         outputs = list(map(self._excused, self._judge_outputs(cases, ours, theirs)))
+        if len(theirs) == 1 and not self.conditions.tolerance and not all(each.passed for each in outputs):
+            theirs |= self._ask_with_nudged_inputs(invocations, next(iter(theirs)))
+            outputs = list(map(self._excused, self._judge_outputs(cases, ours, theirs)))
         return "match" if all(each.passed for each in outputs) else "mismatch", outputs
 
     def _judge_outputs(
@@ -308,6 +311,15 @@ class _Comparison:
         is_near = math.isfinite(output.max_error) and (data.agreement or 0) >= 1 - HALF_SHARE
         return dataclasses.replace(output, passed=is_decision and is_near)
 
+    def _ask_with_nudged_inputs(self, invocations: Sequence[Invocation], name: str) -> dict[str, Answers]:
+        """A kernel set that alone runs the model has no spread, but its rounding shows when the last bits change."""
+        with contextlib.suppress(OracleError):
+            self.oracle.call(Driver.load, self.subject.path, 1, KERNEL_SETS[name])
+            answers = [self.oracle.call(Driver.run, _nudged(invocation)) for invocation in invocations]
+            self.draft.note(f"The spread is that of TFLite's {name} kernels when each float input moves by one bit.")
+            return {"nudged": answers}
+        return {}
+
     def _runnable(self, cases: list[Case]) -> list[Case]:
         """Signatures that share state go together, but one that needs Flex must not take the others with it."""
         if len({case.ports.subgraph for case in cases}) == 1:
@@ -336,6 +348,14 @@ class _Comparison:
 
 def _subject(case: Case) -> str:
     return "the model" if case.ports.signature is None else f"signature {case.ports.signature}"
+
+
+def _nudged(invocation: Invocation) -> Invocation:
+    def nudged(value: Array) -> Array:
+        return np.where(np.isfinite(value), np.nextafter(value, np.zeros_like(value)), value)
+
+    floats = {key: nudged(value) for key, value in invocation.inputs.items() if value.dtype.kind == "f"}
+    return invocation._replace(inputs=invocation.inputs | floats)
 
 
 def _given(feed: Feed) -> Arrays:

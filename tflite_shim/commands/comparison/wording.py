@@ -210,8 +210,10 @@ def _tflite_verdict(report: Report) -> str:
         return f"the answers differ from those of {oracle}, by up to {_difference(furthest)}"
     else:
         found = f"the answers differ from those of {oracle} by up to {_difference(furthest)}, {_excuse(furthest)}"
-    if report.verdict == "mismatch":
-        found += "; but a layer diverges" if report.first_divergence else "; but see the decisions and the notes"
+    if report.dataset and report.dataset.differing:
+        found += f"; {_differing(report.dataset)}"
+    if report.verdict == "mismatch" and (report.first_divergence or not (report.dataset and report.dataset.differing)):
+        found += "; but a layer diverges" if report.first_divergence else "; but see the notes"
     return f"{found}; but not all could be checked" if report.verdict == "inconclusive" else found
 
 
@@ -237,11 +239,7 @@ def _twin_verdict(report: Report) -> str:
     if furthest and furthest.basis == "tolerance":
         parts[0] += f", {'within' if furthest.passed else 'beyond'} the given tolerance"
     if data and data.decision:
-        parts.append(
-            f"decisions differ on {data.differing:,} of {_samples(data.samples)}"
-            if data.differing
-            else "no decision differs"
-        )
+        parts.append(_differing(data))
     elif report.verdict == "inconclusive":
         parts.append("they are no decisions, so --atol or --rtol must say how much is too much")
     return "; ".join(parts)
@@ -296,6 +294,14 @@ def _dataset_texts(data: DatasetReport, reference: str) -> Iterator[str]:
     if data.labelled:
         ours, theirs = share_text(data.accuracy), share_text(data.reference_accuracy)
         yield f"Accuracy: {ours} here, and {theirs} for {reference}, on {_samples(data.labelled)} with a label."
+
+
+def _differing(data: DatasetReport) -> str:
+    return (
+        f"decisions differ on {data.differing:,} of {_samples(data.samples)}"
+        if data.differing
+        else "no decision differs"
+    )
 
 
 def _samples(count: int) -> str:

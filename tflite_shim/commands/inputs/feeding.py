@@ -17,7 +17,7 @@ from tflite_shim.commands.inputs.wav import Wav
 from tflite_shim.commands.notes import Notes
 from tflite_shim.file.metadata.records import TensorMetadata
 
-_MOST_FILE_NOTES = 6
+_MOST_FILE_NOTES = 4
 
 
 class Preprocessing(NamedTuple):

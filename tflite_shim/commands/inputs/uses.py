@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -38,6 +39,8 @@ def input_uses(graph: Subgraph, inputs: Sequence[Details]) -> list[Use]:
         dtype = np.dtype(details["dtype"])
         if dtype.kind in "iu" and dtype.itemsize >= 4:
             uses.append(tracer.integer_use(details["index"]))
+        elif dtype == np.int16:
+            uses.append(Use(fixed=tracer.shape_value(details["index"])))
         else:
             may_be_mask = dtype.kind == "f" and len(details["shape"]) > 1
             uses.append(Use(is_mask=may_be_mask and tracer.is_mask(details["index"])))
@@ -61,14 +64,24 @@ class _Tracer:
         lengths = [length for operator, operand in updates if (length := self._cache_length(operator, operand))]
         updates_cache = any(_name(operator) in _CACHE_UPDATES for operator, _ in readers)
         angles = (operator for operator, _ in self._reached(index, _MOVES | _JOINS | _PRODUCTS))
-        shapes = (shape_operand(self._graph, *pair) for pair in self._reached(index, ("CAST",)))
         return Use(
             table_rows=min(rows, default=None),
             is_sample_rate=any(operator.name == "Mfcc" and operand == 1 for operator, operand in readers),
             is_position=bool(lengths) or updates_cache or any(each.name in ("SIN", "COS") for each in angles),
             cache_length=min(lengths, default=None),
-            fixed=next((value for value in shapes if value is not None), None),
+            fixed=self.shape_value(index),
         )
+
+    def shape_value(self, index: int, may_be_part: bool = True) -> Array | None:
+        """For a shape operand, or for a part of one that is joined with others."""
+        for operator, operand in self._reached(index, ("CAST",)):
+            if (value := shape_operand(self._graph, operator, operand)) is not None:
+                return value
+            is_part = may_be_part and operator.name in _JOINS and operator.outputs
+            if is_part and (whole := self.shape_value(operator.outputs[0], False)) is not None and whole.ndim == 1:
+                *before, own = (self._graph.tensors[each].shape for each in operator.inputs[: operand + 1])
+                return np.resize(whole[sum(map(math.prod, before)) :], own)
+        return None
 
     def is_mask(self, index: int) -> bool:
         for operator, operand in self._reached(index, _MOVES | _JOINS):

@@ -37,7 +37,10 @@ def profile(driver: Driver, invocation: Invocation, runs: int) -> list[CommandTi
 
 
 def usual_dispatch_times(driver: Driver, invocation: Invocation) -> list[DispatchTime]:
-    return dispatch_times(profile(driver, invocation, _USUAL_RUNS), _USUAL_RUNS)
+    """The best of a few runs for each, which other work on the machine has seldom interrupted."""
+    runs = [profile(driver, invocation, 1) for _ in range(_USUAL_RUNS)]
+    alike = [run for run in runs if len(run) == len(runs[0])]
+    return dispatch_times([min(each, key=lambda timing: timing.nanoseconds) for each in zip(*alike, strict=True)], 1)
 
 
 def dispatch_times(timings: Sequence[CommandTiming], runs: int) -> list[DispatchTime]:
