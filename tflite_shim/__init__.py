@@ -1,7 +1,9 @@
 """A faster drop-in replacement for the TensorFlow Lite interpreter."""
 
+import sys
 from typing import TYPE_CHECKING
 
+from tflite_shim.api import lacking
 from tflite_shim.api.python_operators import register_operator, unregister_operator
 from tflite_shim.interpreter import (
     Delegate,
@@ -51,6 +53,8 @@ _IMPORTED_ON_USE = {
     "install": "api.aliases",
 }
 
+sys.meta_path.append(lacking.LackingModules())
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
@@ -58,6 +62,6 @@ if not TYPE_CHECKING:
         import importlib
 
         if name not in _IMPORTED_ON_USE:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}. {lacking.advice(name)}")
         with forks.importing:
             return getattr(importlib.import_module(f"tflite_shim.{_IMPORTED_ON_USE[name]}"), name)

@@ -36,8 +36,8 @@ _TYPES = frozenset(
 class TensorBuffer:
     """Made by a `CompiledModel`, or by `create_from_host_memory`."""
 
-    def __init__(self, loan: Loan) -> None:
-        self._loan: Loan | None = loan
+    def __init__(self, capsule: Loan, environment: object = None) -> None:
+        self._loan: Loan | None = capsule
 
     @classmethod
     def create_from_host_memory(cls, data_array: NDArray[Any]) -> TensorBuffer:

@@ -299,3 +299,15 @@ def test_plans_for_large_shapes_go_with_their_memory_once_small_ones_come(load):
     memory = weakref.ref(interpreter._interpreter.main.outputs[0].ref.memory)
     run(interpreter, sample(5, 3), sample(5, 3))
     assert memory() is None
+
+
+def test_a_refusal_that_follows_from_a_guard_is_cached_too(cache_folder, monkeypatch, load):
+    b = ModelBuilder()
+    squeezed = b.op("SQUEEZE", [b.input((1, 1, 2), signature=(1, -1, 2))], b.tensor((1, 2)))
+    b.output(b.op("TRANSPOSE", [squeezed, b.constant([1, 0])], b.tensor((2, 1))))
+    for _ in range(2):
+        interpreter = load(b.build())
+        with pytest.raises(RuntimeError, match="TRANSPOSE"):
+            interpreter.invoke()
+        assert_array_equal(run(interpreter, sample(1, 5, 2)), sample(1, 5, 2)[0].T)
+        monkeypatch.setattr(compilation, "import_variant", None)

@@ -1,7 +1,7 @@
 """Every name that LiteRT offers a program is here too, or says what to use instead."""
 
 import dataclasses
-import importlib
+import importlib.util
 import inspect
 
 import pytest
@@ -63,3 +63,17 @@ def test_what_the_inner_wrapper_lacks_says_what_to_use():
         if not hasattr(holder, name):
             with pytest.raises(AttributeError, match=rf"tflite-shim does not have .*`{name}`\. \w"):
                 getattr(holder, name)
+
+
+@pytest.mark.parametrize(
+    "statement, advice",
+    [
+        ("from tflite_shim import schema_py_generated", "install ai-edge-litert"),
+        ("import tflite_shim.aot.vendors", "install ai-edge-litert"),
+        ("from tflite_shim.gpu_options import GpuOptions", "names are in tflite_shim.options"),
+    ],
+)
+def test_a_module_that_we_lack_says_where_to_get_it(statement, advice):
+    with pytest.raises(ModuleNotFoundError, match=advice):
+        exec(statement)
+    assert importlib.util.find_spec("tflite_shim.aot") is None

@@ -91,13 +91,11 @@ def _import(entry_scope: EntryScope, request: Request) -> EntryPoint:
     try:
         scope.run(arguments)
     except BrokenCheck as error:
-        if error.check is None:
-            has_guards = any(check.is_guard for check in builder.assumptions.checks.values())
-            error.holds_for_any_size = any(request.dynamic or ()) and not has_guards
+        refused = EntryPoint(request.name, builder.graph, builder.assumptions, variables)
+        if error.check is None and not any(check.is_guard for check in builder.assumptions.checks.values()):
+            error.holds_for_any_size = any(request.dynamic or ())
             raise
-        raise RefusedShapes(
-            EntryPoint(request.name, builder.graph, builder.assumptions, variables), error.check
-        ) from None
+        raise RefusedShapes(refused, error) from None
     sources = [(scope if inner < 0 else entry_scope.last_calls[inner], index) for inner, index in outputs]
     builder.graph.outputs = [source.output(index) for source, index in sources]
     if any(value.dtype == RESOURCE for value in builder.graph.inputs + builder.graph.outputs):

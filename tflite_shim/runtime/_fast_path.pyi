@@ -10,6 +10,10 @@ class Lock:
     def waited_for(self) -> int:
         """The thread that held the lock when its present owner asked for it, or 0."""
 
+    @property
+    def runs_before_wait(self) -> int:
+        """The number of the newest run when that wait began."""
+
     def __enter__(self) -> None: ...
     def __exit__(self, *exception: object) -> None: ...
 
@@ -37,7 +41,7 @@ class FastSession:
     last_run: int  # `newest_run`, or 0 once the slots have been allocated anew or a later run has begun.
     @property
     def newest_run(self) -> int:
-        """The number of its newest run that came to an end. Numbers rise across all sessions."""
+        """The number of its newest run that came to an end. Numbers rise across all sessions of one lock."""
 
     @property
     def last_thread(self) -> int:

@@ -26,7 +26,7 @@ class BrokenCheck(CompileError, ShapeError):
 
     def __init__(self, message: Message, check: Check | None = None) -> None:
         super().__init__(str(message), message.origin)
-        self.check = check
+        self.message, self.check = message, check
 
     def __reduce__(self) -> tuple[type[ShapeError], tuple[object, ...]]:
         return ShapeError, (str(self), self.origin)

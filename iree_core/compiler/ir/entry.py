@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.checks import Assumptions, Check, CompileError, Message
+from iree_core.compiler.ir.checks import Assumptions, BrokenCheck, Check, CompileError, Message
 from iree_core.compiler.ir.dims import Expr, Shape
 from iree_core.compiler.ir.graph import Graph, Value
 from iree_core.compiler.ops.core import Variable
@@ -39,11 +39,21 @@ class EntryPoint:
 
 
 class RefusedShapes(CompileError, ShapeError):
-    """The shapes break a check that other values of their symbolic dims may pass."""
+    """The shapes fail, but other values of their symbolic dims may pass: the check, or else a guard ahead of it."""
 
-    def __init__(self, entry: EntryPoint, broken: Check) -> None:
-        super().__init__(str(broken.message), broken.message.origin)
-        self.refusal = entry.refusal(broken)
+    def __init__(self, entry: EntryPoint, error: BrokenCheck) -> None:
+        super().__init__(str(error), error.origin)
+        self.refusal = entry.refusal(error.check or _present_shapes_only(entry, error.message))
+        self.breaks_a_check = error.check is not None
 
     def __reduce__(self) -> tuple[type[ShapeError], tuple[object, ...]]:
         return ShapeError, (str(self), self.origin)
+
+
+def _present_shapes_only(entry: EntryPoint, message: Message) -> Check:
+    """Guards every symbolic dim, and gives a check that then fails."""
+    symbols = [dim for shape in entry.resizable_shapes for dim in shape if isinstance(dim, Expr)]
+    values = [entry.assumptions.static(symbol, None) for symbol in symbols]
+    never = dims.equal(symbols[0], values[0] + 1)
+    assert isinstance(never, Expr)
+    return Check(never, message)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from iree_core.compiler.emit.resources import WeightStore
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import compile_module
+from iree_core.errors import NeedsStaticShapes, ShapeError
 from iree_core.vm.module import Module
 from tflite_shim.api.python_operators import registered
 from tflite_shim.file.records import Model
@@ -31,8 +34,14 @@ def import_or_refuse(model: Model, entry: Entry, shapes: Shapes, dynamic: Axes, 
     """For shapes that the model refuses, an entry point that refuses them too, and can be cached."""
     try:
         return import_variant(model, entry, shapes, dynamic, survey)
-    except RefusedShapes as error:
-        return error.refusal
+    except ShapeError as error:
+        if any(dynamic) and not (isinstance(error, RefusedShapes) and error.breaks_a_check):
+            with contextlib.suppress(ShapeError):  # An operator may need a constant that only static shapes give.
+                import_variant(model, entry, shapes, None, survey)
+                raise NeedsStaticShapes from error
+        if isinstance(error, RefusedShapes):
+            return error.refusal
+        raise
 
 
 def compile_variant(imported: EntryPoint, arithmetic: Arithmetic, weights: WeightStore | None = None) -> Module:

@@ -44,8 +44,8 @@ class TensorInfo(NamedTuple):
 
     @property
     def has_stand_in(self) -> bool:
-        """Whether the file's shape has a 1 that only holds the place of an open extent."""
-        return any(self.shape[axis : axis + 1] == (1,) for axis in self.dynamic_axes)
+        """Whether the file's shape has an extent, usually 1, that only holds the place of an open one."""
+        return bool(self.dynamic_axes)
 
 
 class Entry(NamedTuple):

@@ -21,9 +21,6 @@ static struct {
 // As many as every release of NumPy takes.
 #define MOST_AXES 32
 
-// Runs are numbered across all sessions, so that it can be told which of two ran last.
-static long long runs;
-
 // Names of attributes, made once.
 static PyObject *address_name, *length_name, *memory_name;
 
@@ -325,12 +322,12 @@ static PyObject* session_try_view(Session* self, PyObject* index) {
 }
 
 static void count_run(Session* self) {
-  self->last_run = self->newest_run = ++runs;
+  self->last_run = self->newest_run = ++self->lock->runs;
   self->last_thread = current_thread();
 }
 
 static PyObject* session_count_run(Session* self, PyObject* Py_UNUSED(arguments)) {
-  count_run(self);
+  if (self->lock) count_run(self);
   Py_RETURN_NONE;
 }
 

@@ -1,5 +1,7 @@
 #include "lock.h"
 
+#include <structmember.h>
+
 #include <stdint.h>
 
 // The executor's `hal_process_generation`.
@@ -43,6 +45,7 @@ void lock_release(Lock* lock) {
 static PyObject* lock_enter(Lock* self, PyObject* Py_UNUSED(arguments)) {
   if (lock_try_acquire(self)) Py_RETURN_NONE;
   unsigned long long holder = self->owner;
+  long long runs = self->runs;
   PyLockStatus status;
   do {
     Py_BEGIN_ALLOW_THREADS
@@ -52,6 +55,7 @@ static PyObject* lock_enter(Lock* self, PyObject* Py_UNUSED(arguments)) {
   } while (status != PY_LOCK_ACQUIRED);
   self->owner = current_thread();
   self->waited_for = holder;
+  self->runs_before_wait = runs;
   self->depth = 1;
   Py_RETURN_NONE;
 }
@@ -85,17 +89,17 @@ static PyMethodDef lock_methods[] = {
     {NULL},
 };
 
-static PyObject* lock_waited_for(Lock* self, void* Py_UNUSED(closure)) {
-  return PyLong_FromUnsignedLongLong(self->waited_for);
-}
-
-static PyGetSetDef lock_properties[] = {{"waited_for", (getter)lock_waited_for, NULL, NULL, NULL}, {NULL}};
+static PyMemberDef lock_members[] = {
+    {"waited_for", T_ULONGLONG, offsetof(Lock, waited_for), READONLY, NULL},
+    {"runs_before_wait", T_LONGLONG, offsetof(Lock, runs_before_wait), READONLY, NULL},
+    {NULL},
+};
 
 static PyType_Slot lock_parts[] = {
     {Py_tp_new, lock_new},
     {Py_tp_dealloc, lock_dealloc},
     {Py_tp_methods, lock_methods},
-    {Py_tp_getset, lock_properties},
+    {Py_tp_members, lock_members},
     {0},
 };
 

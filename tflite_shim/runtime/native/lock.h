@@ -12,6 +12,8 @@ typedef struct {
   PyThread_type_lock mutex;
   unsigned long long owner;
   unsigned long long waited_for;  // The thread that held it when its owner asked for it, or 0.
+  long long runs;                 // How many have ended under it.
+  long long runs_before_wait;
   unsigned long depth;
   unsigned long generation;  // That of the process that last used it.
 } Lock;

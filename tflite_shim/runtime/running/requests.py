@@ -2,7 +2,7 @@
 
 A request is setting inputs, invoking and reading outputs, and any thread may do any part of it. It is lost when another
 thread overwrites one of its inputs. No order of calls proves a fault, since a sequential program may pass any sequence
-from thread to thread. The proof is that one of those two threads has had to wait for a call of the other. From then
+from thread to thread. The proof is that one of those two threads has had to wait for a run of the other. From then
 on, a thread that goes on with a lost request is refused.
 """
 
@@ -36,31 +36,34 @@ class Requests:
     def before_write(self, session: FastSession, slot: FastSlot) -> None:
         thread, loser = thread_id(), slot.thread
         if loser not in (0, thread):
-            self._threads_race |= self._lock.waited_for == loser
+            self._threads_race |= self._waited_for_a_run(session, loser)
             was_invoked = session.last_thread == loser and session.newest_run > slot.stamp
             self.lost.setdefault(loser, {})[slot] = _Loss(thread, session.newest_run, was_invoked)
             if len(self.lost) > _MOST_THREADS:
                 del self.lost[next(iter(self.lost))]
         slot.thread = 0
         if pending := {
-            other: loss for other, loss in self._news().items() if other is not slot and not loss.was_invoked
+            other: loss for other, loss in self._news(session).items() if other is not slot and not loss.was_invoked
         }:
             self.lost[thread] = pending
 
-    def before_invoke(self) -> None:
-        self._refuse_if(not all(loss.was_invoked for loss in self._news().values()))
+    def before_invoke(self, session: FastSession) -> None:
+        self._refuse_if(not all(loss.was_invoked for loss in self._news(session).values()))
 
     def before_read(self, session: FastSession) -> None:
-        losses = self._news()
+        losses = self._news(session)
         if any(loss.newest_run != session.newest_run for loss in losses.values()):
             self._refuse_if(True)
         elif losses:  # The outputs are still its own, for now.
             self.lost[thread_id()] = losses
 
-    def _news(self) -> dict[FastSlot, _Loss]:
+    def _news(self, session: FastSession) -> dict[FastSlot, _Loss]:
         losses = self.lost.pop(thread_id(), {})
-        self._threads_race |= any(loss.to_thread == self._lock.waited_for for loss in losses.values())
+        self._threads_race |= any(self._waited_for_a_run(session, loss.to_thread) for loss in losses.values())
         return losses
+
+    def _waited_for_a_run(self, session: FastSession, thread: int) -> bool:
+        return self._lock.waited_for == thread and session.newest_run > self._lock.runs_before_wait
 
     def _refuse_if(self, is_lost: bool) -> None:
         if is_lost and self._threads_race:

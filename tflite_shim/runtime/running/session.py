@@ -83,7 +83,7 @@ class Session(FastSession):
         if not self.ready:
             raise RuntimeError("Invoke called on model that is not ready. Call allocate_tensors() first.")
         if self.requests.lost:
-            self.requests.before_invoke()
+            self.requests.before_invoke(self)
         self.last_run = 0
         plan = self.plan = self.plan or self._bind(self.allocated_shapes)
         if self.knows_output_shapes and not self.executor.has_strings:

@@ -66,8 +66,8 @@ class Variants:
     def _compile(self, shapes: Shapes) -> Selection:
         dynamic, static = self._dynamic_axes(shapes), ((),) * len(shapes)
         compile_for = functools.partial(self.program.compile, self._entry, shapes)
-        is_first, code = not self._seen and any(dynamic), None
-        if is_first and not any(map(_has_open_length, self._entry.inputs)):
+        code = None
+        if not self._seen and any(dynamic) and not any(map(_has_open_length, self._entry.inputs)):
             # Only a symbolic variant can remember a refusal, for other sizes and for later processes.
             with contextlib.suppress(ShapeError):
                 code = compile_for(static)
@@ -75,12 +75,6 @@ class Variants:
             code = code or compile_for(dynamic)
         except NeedsStaticShapes:  # Such as a model that works out a rank from its shapes in floats.
             code = compile_for(static)
-        except ShapeError:
-            if is_first:  # An operator may need as a constant what only static shapes make one.
-                with contextlib.suppress(ShapeError):
-                    code = compile_for(static)
-            if code is None:
-                raise
         found = self._adopt(code, shapes)
         assert found is not None, "a variant takes or refuses the shapes that it was compiled for"
         return found
