@@ -5,6 +5,7 @@ from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.machine.target import Target
 from iree_core.vm.errors import VmError
 from tests.support.builder import Const, Out, single_op
+from tests.support.contractions import runnable_targets
 from tests.support.differential import check
 from tests.support.modules import Compiled
 
@@ -37,6 +38,21 @@ def test_fourier_transform_of_rows(shape, length):
 )
 def test_fourier_transform_of_matrices(shape, lengths):
     check(*single_op("RFFT2D", [noise(*shape), Const(lengths)], "complex64"), atol=1e-9, rtol=2e-7)
+
+
+@pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
+@pytest.mark.parametrize(
+    ("shape", "lengths"), [((3, 1, 1), [1, 1024]), ((2, 1, 1999), [1, 2048]), ((2, 3, 1030), [4, 1024])]
+)
+def test_long_frames_are_transformed_one_by_one(shape, lengths, target):
+    check(*single_op("RFFT2D", [noise(*shape), Const(lengths)], "complex64"), atol=1e-9, rtol=2e-7, target=target)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_spectrogram_of_long_frames(squared):
+    options = {"window_size": 777, "stride": 301, "magnitude_squared": squared}
+    data, feeds = single_op("AudioSpectrogram", [noise(2000, 2)], "float32", **options)
+    check(data, feeds, [noise(777, 2)])
 
 
 def test_fourier_transform_serves_any_number_of_frames():

@@ -8,7 +8,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.audio.cepstrum import Cepstra
-from iree_core.compiler.kernels.audio.fourier import ColumnSpectra, Spectra
+from iree_core.compiler.kernels.audio.fourier import ColumnSpectra, LongSpectra, Spectra
 from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.audio import Mfcc, RealFourier, Spectrogram
@@ -16,6 +16,7 @@ from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F64, Array
 
 _LONGEST_FRAME = 1 << 18  # Tables and scratch memory grow with it.
+_SHORTEST_LONG_FRAME = 1024  # From here on, a vector of frames side by side overflows the nearest cache.
 _SAMPLE_OPERATIONS = 64  # A dozen stages of butterflies, on float64.
 
 
@@ -75,10 +76,12 @@ def lower_spectrogram(site: Site, node: Node, op: Spectrogram) -> bool:
 def _dispatch_spectra(
     site: Site, x: Value, result: Value | View, kernel: Spectra, window: Array, frames: Dim, signals: Dim
 ) -> None:
-    lanes = site.target.lanes(F64)
+    lanes = at_once = site.target.lanes(F64)
+    if kernel.length >= _SHORTEST_LONG_FRAME:
+        kernel, at_once = LongSpectra(**vars(kernel)), 1
     site.dispatch(
         kernel,
-        (dims.ceil_div(frames, lanes), signals),
+        (dims.ceil_div(frames, at_once), signals),
         reads={"source": x, **named("window roots order", map(site.constant, kernel.tables(window, lanes)))},
         writes={"result": result},
         scratch=kernel.scratch_bytes(lanes),
