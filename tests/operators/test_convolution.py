@@ -120,9 +120,10 @@ def test_mediapipe_transpose_conv(padding, size, extents):
     check(b.build(), [x.value], oracle=None, reference_oracle="AUTO")
 
 
+@pytest.mark.parametrize("taps", [(2, 3, 2), (3, 1, 1), (1, 2, 1)])
 @pytest.mark.parametrize("padding", ["SAME", "VALID"])
-def test_conv_3d(padding):
-    *operands, out = random_layer(np.random.default_rng(9), "float32", (2, 5, 6, 7, 3), (2, 3, 2, 3, 4), 4)
+def test_conv_3d(padding, taps):
+    *operands, out = random_layer(np.random.default_rng(9), "float32", (2, 5, 6, 7, 3), (*taps, 3, 4), 4)
     chosen = options((1, 2, 3), padding, "RELU", (2, 1, 2), "dhw")
     check(*single_op("CONV_3D", operands, out, **chosen))
 

@@ -23,7 +23,7 @@ from iree_core.compiler.kernels.contraction.gathering import GatheringContractio
 from iree_core.compiler.kernels.contraction.kernel import Contraction, Expansion, Fetching, Panels
 from iree_core.compiler.kernels.contraction.narrowed_rows import NarrowBlocks, Narrowed
 from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH
-from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Wide
+from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Requantized, Wide
 from iree_core.compiler.kernels.contraction.packing import SLACK_STEPS
 from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
 from iree_core.compiler.kernels.contraction.rows import Matrix, RowLayout
@@ -35,7 +35,7 @@ from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.narrowing import Narrowing
 from iree_core.compiler.lowering.site import Bindings, Site, named
 from iree_core.compiler.machine import instructions
-from iree_core.compiler.machine.costs import Costs, Work
+from iree_core.compiler.machine.costs import Work, costs_of
 from iree_core.compiler.machine.formats import Halves
 from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.machine.target import Target
@@ -71,18 +71,19 @@ class Packed:
     def panel_count(self) -> Dim:
         return dims.ceil_div(self.columns, self.tile.columns)
 
-    def reads_in_place(self, costs: Costs) -> bool:
+    def reads_in_place(self, target: Target) -> bool:
         """Whether tiles can read unpadded activations as they are, and never past the end of a run."""
         tile, staging = self.tile, self.staging
         words = 1 if isinstance(tile, DepthTile) else tile.step_words
         has_whole_steps = dims.is_static(self.depth) and self.problem.length % (words * tile.product.per_word) == 0
-        is_flipped = staging == Staging(I8, U8) and costs.has_spare_units and not self.gathers_rows
+        sums_rows = isinstance(self.numerics, Requantized) and self.numerics.term_words > 0
+        may_flip = costs_of(target).has_spare_units and not (self.gathers_rows or sums_rows)
+        is_flipped = staging == Staging(I8, U8) and may_flip
         if staging != Staging(staging.staged, staging.staged) and not is_flipped:
             return False
         if isinstance(self.numerics, Dequantized):  # What is quantised at run time has slack.
             return True
-        sums_rows = self.numerics.term_words > 0  # In whole vectors.
-        return not sums_rows and (has_whole_steps or staging.staged == F32)
+        return (target.has_masks or not sums_rows) and (has_whole_steps or staging.staged == F32)
 
     def in_groups(self, groups: int) -> Packed:
         return replace(self, problem=self.problem._replace(groups=groups))

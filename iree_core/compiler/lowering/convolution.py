@@ -234,7 +234,7 @@ def _convolve(
             tap_sums = site.constant(taps.sums_of(filters, sweep.taps, node.operands[1].type.zero_point, packed.tile))
             source = source._replace(views={**source.views, "tap_sums": tap_sums})
     staged: Dim | None = None
-    if (sweep.padded and not sweep.is_clipped) or not (packed.reads_in_place(site.costs) or packed.gathers_rows):
+    if (sweep.padded and not sweep.is_clipped) or not (packed.reads_in_place(site.target) or packed.gathers_rows):
         staged = shape.staged_pixels(sweep) * channels
         if dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2:
             (source, sweep), staged = _stage_images(site, source, images, channels, packed, sweep), None
@@ -299,7 +299,7 @@ def _gains_by_clipping(site: Site, packed: Packed, sweep: _Sweep, filters: Array
     if not sweep.padded or packed.gathers_rows or sweep.taps > taps.MOST_TAPS or not has_whole_taps:
         return False
     needed = sweep.height.share_needed(typical(sweep.width.outputs), tile.rows) * sweep.width.share_needed(1, tile.rows)
-    kept = 0 if packed.reads_in_place(site.costs) else shape.staged_pixels(sweep._replace(is_clipped=True))
+    kept = 0 if packed.reads_in_place(site.target) else shape.staged_pixels(sweep._replace(is_clipped=True))
     spared = dims.estimate(shape.staged_pixels(sweep) - kept) / min(shape.rows, sweep.pixels)
     if not tuning.gains_by_listing(site.target, packed.problem, tile, taps=sweep.taps, needed=needed, spared=spared):
         return False

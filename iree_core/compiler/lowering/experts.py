@@ -43,7 +43,7 @@ def lower_expert_product(site: Site, node: Node, op: ExpertProduct, tail: Tail) 
         per_matrix=most_blocks,
         matrices=1,
         panels=split.panels,
-        staged=None if packed.reads_in_place(site.costs) else _BLOCK_ROWS * packed.depth,
+        staged=None if packed.reads_in_place(site.target) else _BLOCK_ROWS * packed.depth,
         block_rows=rows,
         row_inputs=0,
         rows=routes,

@@ -121,7 +121,7 @@ def _multiply(
     layout = Matrix(
         extents[0], packed.extent(depth), extents[1], tuple(BatchAxis(*map(Pushed, axis)) for axis in batch)
     )
-    is_ready = isinstance(packed.numerics, Dequantized) or packed.reads_in_place(site.costs)
+    is_ready = isinstance(packed.numerics, Dequantized) or packed.reads_in_place(site.target)
     # A tile of one row never gathers.
     staged = None if is_ready or (packed.gathers_rows and dims.is_static(rows)) else split.rows * depth
     blocks = Blocks(

@@ -11,7 +11,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ops.contraction import BatchMatMul, Conv, FullyConnected
 from iree_core.compiler.ops.elementwise import Binary, Clamp
 from iree_core.compiler.ops.movement import Concat, Pad, Slice, Transpose
-from iree_core.compiler.ops.window import UNBOUNDED
+from iree_core.compiler.ops.window import UNBOUNDED, Window
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
 from iree_core.dtypes import F32
@@ -62,8 +62,13 @@ def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
     if window.is_padded:
         pad = Pad(((0, 0), (window.before, window.after), (0, 0), (0, 0), (0, 0)))
         x = new.add(pad, x, Value.of(np.zeros((), F32)))
-    shape, steps = (images, result.shape[1], *pixels, depth), (1, window.stride, 1, 1, 1)
-    frames = [new.add(Slice((0, tap * window.dilation, 0, 0, 0), shape, steps), x) for tap in range(window.size)]
+    # A window of one pixel needs only the pixels on which it lands.
+    windows, steps = list(op.windows[1:]), [1, window.stride, 1, 1, 1]
+    for axis, plain in enumerate(op.windows[1:]):
+        if plain.size == 1 and not plain.is_padded:
+            windows[axis], pixels[axis], steps[2 + axis] = Window(1), result.shape[2 + axis], plain.stride
+    shape = (images, result.shape[1], *pixels, depth)
+    frames = [new.add(Slice((0, tap * window.dilation, 0, 0, 0), shape, tuple(steps)), x) for tap in range(window.size)]
     stacked = new.add(Concat(4), *frames)
     planes = new.reshape(stacked, (images * result.shape[1], *stacked.shape[2:]))
     if weights.constant is None:
@@ -71,7 +76,7 @@ def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
     else:
         filters = Value.of(np.ascontiguousarray(np.moveaxis(weights.constant, 1, 3)))
     filters = new.reshape(filters, (*filters.shape[:3], window.size * weights.shape[4]))
-    convolved = new.add(Conv(op.windows[1:], op.bounds), planes, filters, bias)
+    convolved = new.add(Conv(tuple(windows), op.bounds), planes, filters, bias)
     convolved.usual_shape = (
         math.prod(max(extent, 1) for extent in node.output.usual_shape[:2]),
         *node.output.usual_shape[2:],

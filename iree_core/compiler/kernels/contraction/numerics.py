@@ -176,9 +176,11 @@ class Requantized(_Clamped):
         product, lanes, length = tile.product, k.target.lanes(I8), rows.depth.length
         sums = [k.variable(k.constant(0, I32, k.target.lanes(I32))) for _ in rows.pointers]
         with rows.depth.runs(k, rows.pointers) as (starts, run), k.loop(0, length, lanes) as offset:
-            ones = k.select(k.lane_mask(lanes, length - offset), k.constant(1, I8), 0)
+            live, ones = length - offset if k.target.has_masks else None, k.constant(1, I8, lanes)
+            if live is None:  # The rows have been staged, with slack.
+                ones = k.select(k.lane_mask(lanes, length - offset), ones, 0)
             for row, total in zip(starts, sums, strict=True):
-                total.value = k.multiply_add(product, total.value, row.load(run + offset, lanes), ones)
+                total.value = k.multiply_add(product, total.value, row.load(run + offset, lanes, live), ones)
         totals = k.reduce_each([total.value for total in sums], operator.add)
         whole = k.slice(totals, 0, 1 << (tile.rows - 1).bit_length())
         terms.store(0, whole * k.value(k.extent(self.weight_zero_point)).astype(I32))

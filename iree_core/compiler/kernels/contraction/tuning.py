@@ -38,7 +38,7 @@ _STAGE_VECTOR = 6
 _FAR_WORD = 0.45  # From beyond the second cache level.
 _LEAST_GAIN = 1.02  # That is worth another kernel.
 
-_MOST_SHALLOW_STEPS = 32
+_MOST_SHALLOW_STEPS = 36
 _LEAST_SHALLOW_ROWS = 512
 _MOST_UNROLLED_STEPS = 4
 _SMALL_TILE_RESULTS = 128
@@ -47,6 +47,7 @@ _FINISH_RESULT = 4  # Operations.
 # Rows and weights that another workgroup reads again mostly wait in the cache, or arrive while it multiplies.
 # One byte in so many counts. With fewer, the smallest networks slowed down on one core.
 _HIDDEN_ROWS, _HIDDEN_WEIGHTS = 16, 32
+_WINDOW_STEPS = 300  # To list the rows of a workgroup, and to stage the lines that it shares with its neighbours.
 _TILE_STEPS = 20  # To find a tile's rows, once for all the panels of a workgroup.
 
 
@@ -255,10 +256,13 @@ def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, mo
     if isinstance(tile, BlockTile):
         reading = reading._replace(operations=2 * rows * row_words)  # A load and a store gather each word.
     decoding = problem.instruction.expanding if expands(target, tile) else 0
+    setup = matrices * _WINDOW_STEPS if problem.runs > 1 else 0
+    reading = reading._replace(steps=reading.steps + setup)
+    rereading = Work(weights * decoding, bytes=weights * WORD_BYTES // _HIDDEN_WEIGHTS, steps=setup)
     across, down, _ = costs_of(target).split(
         Work(int(operations)),
         Cut(panels, cache_bytes // (row_words * WORD_BYTES * tile.span * tile.columns), reading),
-        Cut(tiles, most_rows // tile.rows, Work(weights * decoding, bytes=weights * WORD_BYTES // _HIDDEN_WEIGHTS)),
+        Cut(tiles, most_rows // tile.rows, rereading),
         Cut(matrices, most=1),
     )
     return Split(down * tile.rows, across * tile.span)
