@@ -15,6 +15,7 @@ from tflite_shim.commands.inputs.ports import PerInput
 from tflite_shim.commands.inputs.truth import TruthSource
 from tflite_shim.commands.results.evidence import Query
 from tflite_shim.commands.subject import Subject
+from tflite_shim.interpreter import Interpreter
 
 RACE_SECONDS = 0.35
 
@@ -24,6 +25,9 @@ class Side(NamedTuple):
 
     path: str
     options: Mapping[str, Any]
+
+    def load(self, threads: int, **more_options: Any) -> Interpreter:
+        return Interpreter(self.path, num_threads=threads, **self.options, **more_options)
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,9 @@ def _unlabelled_classes(
         if only.holds_indices and only.stored.size == scene.batch:
             query = dataclasses.replace(query, labels=Labels([label_of(0, {})]))
         elif class_count(only) == 1 and (has_truth or only.maker == "LOGISTIC"):
+            query.note(
+                f"output {only.name!r} is taken to decide between two classes; --as values says that it does not"
+            )
             query = dataclasses.replace(query, labels=Labels([label_of(0, {}), label_of(1, {})]))
         elif only.stored.size == class_count(only) * scene.batch > scene.batch and (
             has_truth or not _is_embedding(only)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import NamedTuple
 
-from tflite_shim.commands.comparison import wording
+from tflite_shim.commands.comparison import tables, wording
 from tflite_shim.commands.comparison.report import DatasetReport, LayerReport, Report
 from tflite_shim.commands.measurement.profiles import by_kind
 
@@ -72,7 +72,7 @@ def _tag(name: str, text: str, style: str = "") -> str:
 def _overview(reports: Sequence[Report]) -> str:
     if len(reports) < 2:
         return ""
-    title, table = _tag("h1", wording.tally_text(reports)), _table(wording.model_table(reports), links=True)
+    title, table = _tag("h1", wording.tally_text(reports)), _table(tables.model_table(reports), links=True)
     return f"<section>{title}{table}</section>"
 
 
@@ -86,7 +86,7 @@ def _section(number: int, report: Report) -> str:
         explanation = "Errors are against the nearest of TFLite's kernel sets. Its spread is how far apart those are."
         explanation = "Errors are in real values." if report.against else explanation
         explanation += " They are those of the worst samples." if report.dataset and report.dataset.samples > 1 else ""
-        parts += [_tag("h2", "Outputs"), _tag("p", explanation, "soft"), *map(_table, wording.output_tables(report))]
+        parts += [_tag("h2", "Outputs"), _tag("p", explanation, "soft"), *map(_table, tables.output_tables(report))]
     if checked := sorted((layer for layer in report.layers if layer.skipped is None), key=lambda layer: layer.node):
         parts += [
             _tag("h2", "Error by layer"),
@@ -98,7 +98,7 @@ def _section(number: int, report: Report) -> str:
     return f'<section id="model{number}">{"".join(parts)}</section>'
 
 
-def _table(table: wording.Table, *, links: bool = False) -> str:
+def _table(table: tables.Table, *, links: bool = False) -> str:
     """With `links`, each row leads to its model's section."""
     aligned = ["text" if place < table.text_columns else "" for place in range(len(table.columns))]
     rows = ["".join(_tag("th", column, style) for column, style in zip(table.columns, aligned, strict=True))]
@@ -150,7 +150,7 @@ def _added_errors(report: Report, layers: Sequence[LayerReport]) -> list[str]:
     return [
         _tag("p", explanation, "soft"),
         _layer_chart(bars, labels),
-        *map(_table, filter(None, [wording.ranking_table(report)])),
+        *map(_table, filter(None, [tables.ranking_table(report)])),
     ]
 
 

@@ -23,7 +23,6 @@ from tflite_shim.commands.comparison.report import LayerReport
 from tflite_shim.commands.inputs.quantization import dequantize, is_quantized, quantize, tensor_details
 from tflite_shim.commands.measurement.driver import Driver, Invocation
 from tflite_shim.file.records import Operator
-from tflite_shim.interpreter import Interpreter
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _FOLDED = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "ADD", "MUL")  # A converter may fold these into a layer.
@@ -47,9 +46,7 @@ def rank_layers(
     progress: Callable[[str], None],
 ) -> list[LayerReport]:
     """The worst first. The subgraph and the invoke are the reference's; `inputs` maps the model's to its."""
-    driver = Driver(
-        our_module, Interpreter(reference.path, experimental_preserve_all_tensors=True, **reference.options)
-    )
+    driver = Driver(our_module, reference.load(1, experimental_preserve_all_tensors=True))
     driver.run(invocation)
     twins = Excerpts(driver.interpreter, subgraph)
     values = driver.tensors(twins.computed_tensors(), subgraph)

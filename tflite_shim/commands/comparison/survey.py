@@ -1,37 +1,29 @@
-"""Runs every sample of a dataset on two sides, and keeps only counts and the few samples that differ most."""
+"""Runs every sample of a dataset on two sides, and reads what each decides."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import io
-import math
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import NamedTuple
 
-from tflite_shim.commands.comparison import metrics
 from tflite_shim.commands.comparison.conditions import Conditions, Draft
-from tflite_shim.commands.comparison.decisions import Decider, agreement, top_class
-from tflite_shim.commands.comparison.judging import Tolerance
-from tflite_shim.commands.comparison.report import DatasetReport, SampleReport
+from tflite_shim.commands.comparison.decisions import Decider, agreement
+from tflite_shim.commands.comparison.tally import Tally
+from tflite_shim.commands.comparison.trials import Answer, Trial
 from tflite_shim.commands.errors import USER_ERRORS, error_text
 from tflite_shim.commands.inputs.datasets import Dataset, Sample
 from tflite_shim.commands.inputs.feeding import Feed
 from tflite_shim.commands.inputs.files import Opened
-from tflite_shim.commands.inputs.truth import Truth, find_truth, has_folder_truth
+from tflite_shim.commands.inputs.truth import find_truth, has_folder_truth
 from tflite_shim.commands.measurement.driver import Invocation, Outcome
 from tflite_shim.commands.notes import Notes
-from tflite_shim.commands.results import drawing
-from tflite_shim.commands.results.evidence import Output, Scene
-from tflite_shim.commands.results.records import Result
-from tflite_shim.commands.results.summaries import summary
+from tflite_shim.commands.results.evidence import Output
 from tflite_shim.commands.streaming import in_threads, with_progress
 from tflite_shim.commands.subject import Subject
 
-_MOST_SHOWN = 8
 _MOST_REASONS = 10
-_THUMBNAIL = (280, 220)
 
 Runner = Callable[[list[Invocation]], list[Outcome]]
 
@@ -41,31 +33,6 @@ class Contender(NamedTuple):
 
     subject: Subject
     run: Runner
-
-
-class Answer(NamedTuple):
-    """One side's, for one sample."""
-
-    feed: Feed
-    outputs: list[Output]
-    scene: Scene
-    decision: Sequence[Result] = ()
-
-
-class Trial(NamedTuple):
-    """One sample on both sides. `errors` are in real values, and `excesses` are those less the user's tolerance."""
-
-    sample: Sample
-    ours: Answer
-    theirs: Answer
-    agreement: float
-    errors: list[float]
-    excesses: list[float]
-    extremes: list[tuple[float, float]]  # The least and the greatest of the reference's values.
-
-    @property
-    def difference(self) -> tuple[float, float]:
-        return 1 - self.agreement, max(self.errors, default=0)
 
 
 class _PassedOver(NamedTuple):
@@ -91,14 +58,8 @@ class Survey:
         self._sides, self._feed, self._pairs, self._conditions, self._draft = sides, feed, pairs, conditions, draft
         self._locks = [threading.Lock() for _ in sides]
         self._deciders: list[Decider] = []
-        self._truth = Truth()
+        self.tally = Tally()
         self._note_reason = Notes(draft.note, _MOST_REASONS)
-        self._count = self._differing = self._labelled = 0
-        self._agreement, self._right = 0.0, [0, 0]
-        self._unreadable: list[str] = []
-        self._most_different: list[Trial] = []
-        self._furthest: dict[int, Trial] = {}
-        self._extremes: list[tuple[float, float]] = []
         self.refused: _PassedOver | None = None
 
     def run(self, dataset: Dataset) -> None:
@@ -109,26 +70,8 @@ class Survey:
                 for outcome in with_progress(outcomes, len(dataset), self._conditions.progress):
                     self._count_in(outcome)
         finally:
-            if self._count:
-                self._draft.update(dataset=self._report())
-
-    def telling_trials(self) -> list[Trial]:
-        """The one that is furthest off for each output, and those that differ most. They stand for all."""
-        trials = {trial.sample.number: trial for trial in self._furthest.values()}
-        for trial in self._most_different:
-            if len(trials) < self._conditions.invokes:
-                trials[trial.sample.number] = trial
-        return sorted(trials.values(), key=lambda trial: trial.sample.number)
-
-    @property
-    def ranges(self) -> dict[int, float]:
-        """That of the reference's values over all samples, for each position of our outputs that has one."""
-        pairs = zip(self._pairs, self._extremes, strict=False)
-        return {position: highest - lowest for position, (lowest, highest) in pairs if 0 <= highest - lowest < math.inf}
-
-    @property
-    def most_different(self) -> Trial:
-        return self._most_different[0]
+            if self.tally.count:
+                self._draft.update(dataset=self.tally.report(self._deciders[1].kind))
 
     def _outcomes(self, dataset: Dataset) -> Generator[Trial | _PassedOver]:
         samples, damaged = iter(dataset), list[_PassedOver]()
@@ -186,15 +129,12 @@ class Survey:
         ]
         if first_of:
             self._prepare(answers, first_of)
-        paired = [(answers[0].outputs[mine], answers[1].outputs[other]) for mine, other in self._pairs.items()]
-        errors = [_error(*pair) for pair in paired]
-        tolerance = self._conditions.tolerance
-        excesses = errors if tolerance is None else [_excess(*pair, tolerance) for pair in paired]
-        reference = self._decided(answers[1], 1)
-        is_same = self._sides[0].subject is self._sides[1].subject and not any(errors)
-        own = reference if is_same else self._decided(answers[0], 0)
-        alike = 1.0 if is_same else agreement(own.decision, reference.decision)
-        return Trial(sample, own, reference, alike, errors, excesses, [_extremes(output) for _, output in paired])
+        trial = Trial.of(sample, answers[0], answers[1], self._pairs, self._conditions.tolerance)
+        reference = self._decided(trial.theirs, 1)
+        if self._sides[0].subject is self._sides[1].subject and not any(trial.errors.values()):
+            return trial._replace(ours=reference, theirs=reference)
+        own = self._decided(trial.ours, 0)
+        return trial._replace(ours=own, theirs=reference, agreement=agreement(own.decision, reference.decision))
 
     def _decided(self, answer: Answer, side: int) -> Answer:
         return answer._replace(decision=self._deciders[side].decide(self._in_order(answer, side), answer.scene))
@@ -217,92 +157,14 @@ class Survey:
             query = dataclasses.replace(query, kind=theirs.kind)
             self._deciders[0] = Decider(self._in_order(answers[0], 0), answers[0].scene, query, has_truth=has_truth)
         if theirs.kind in ("classes", "detections"):
-            self._truth = find_truth(given, dataset, theirs.names, theirs.class_count, self._draft.note)
+            self.tally.truth = find_truth(given, dataset, theirs.names, theirs.class_count, self._draft.note)
         elif given is not None:
             raise ValueError("the truth names classes, but the model's outputs are no classes or detections; see --as")
 
     def _count_in(self, outcome: Trial | _PassedOver) -> None:
         if isinstance(outcome, _PassedOver):
-            self._unreadable.append(outcome.sample.name)
+            self.tally.unreadable.append(outcome.sample.name)
             self._note_reason(f"passed over: {outcome.reason}")
             self.refused = self.refused or (outcome if outcome.is_our_fault else None)
-            return
-        self._count += 1
-        self._agreement += outcome.agreement
-        self._differing += outcome.agreement < 1
-        if right := self._truth.classes(outcome.sample.number):
-            self._labelled += 1
-            for side, answer in enumerate((outcome.ours, outcome.theirs)):
-                self._right[side] += top_class(answer.decision) in right
-        so_far = zip(self._extremes or outcome.extremes, outcome.extremes, strict=True)
-        self._extremes = [(min(old[0], new[0]), max(old[1], new[1])) for old, new in so_far]
-        kept = self._most_different
-        if len(kept) < _MOST_SHOWN or outcome.difference > kept[-1].difference:
-            self._most_different = sorted([*kept, outcome], key=lambda each: each.difference, reverse=True)[
-                :_MOST_SHOWN
-            ]
-        for output, excess in enumerate(outcome.excesses):
-            if output not in self._furthest or excess > self._furthest[output].excesses[output]:
-                self._furthest[output] = outcome
-
-    def _report(self) -> DatasetReport:
-        kind = self._deciders[1].kind
-        accuracy, reference_accuracy = (right / self._labelled if self._labelled else None for right in self._right)
-        return DatasetReport(
-            samples=self._count,
-            decision=kind,
-            agreement=self._agreement / self._count if kind else None,
-            differing=self._differing,
-            labelled=self._labelled,
-            accuracy=accuracy,
-            reference_accuracy=reference_accuracy,
-            unreadable=tuple(self._unreadable),
-            worst=tuple(self._sample_report(trial, kind) for trial in self._most_different if any(trial.difference)),
-        )
-
-    def _sample_report(self, trial: Trial, kind: str | None) -> SampleReport:
-        answers = trial.ours, trial.theirs
-        return SampleReport(
-            input=trial.sample.name,
-            agreement=trial.agreement if kind else None,
-            max_error=trial.difference[1],
-            ours=summary(trial.ours.decision),
-            reference=summary(trial.theirs.decision),
-            truth=self._truth.label(trial.sample.number),
-            pictures=tuple(filter(None, map(_thumbnail, answers))),
-        )
-
-
-def _error(ours: Output, theirs: Output) -> float:
-    if ours.stored.dtype == theirs.stored.dtype and ours.quantization == theirs.quantization:
-        return metrics.largest_gap(ours.stored, theirs.stored) * (ours.quantization[0] or 1)
-    return metrics.largest_gap(ours.real, theirs.real)
-
-
-def _extremes(output: Output) -> tuple[float, float]:
-    if not output.is_numeric or not output.stored.size:
-        return math.inf, -math.inf
-    scale, zero_point = output.quantization
-    lowest, highest = (
-        (float(each) - (zero_point or 0)) * (scale or 1) for each in (output.stored.min(), output.stored.max())
-    )
-    return lowest, highest
-
-
-def _excess(ours: Output, theirs: Output, tolerance: Tolerance) -> float:
-    if not (ours.is_numeric and theirs.is_numeric and ours.stored.shape == theirs.stored.shape and ours.stored.size):
-        return _error(ours, theirs)
-    return float((metrics.gaps(ours.real, theirs.real) - tolerance.bounds(theirs.real)).max())
-
-
-def _thumbnail(answer: Answer) -> bytes | None:
-    """The sample with what was decided drawn on it, as a JPEG file."""
-    with contextlib.suppress(ValueError):
-        image, encoded = (
-            drawing.draw(answer.decision, answer.scene, or_input=True, within=_THUMBNAIL).convert("RGB"),
-            io.BytesIO(),
-        )
-        image.thumbnail(_THUMBNAIL)
-        image.save(encoded, "JPEG", quality=85)
-        return encoded.getvalue()
-    return None
+        else:
+            self.tally.add(outcome)

@@ -18,11 +18,10 @@ from tflite_shim.commands.comparison.cases import Case, plan_cases
 from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions, Draft, Side
 from tflite_shim.commands.comparison.judging import HALF_SHARE, Judge, Values, dequantization_step
 from tflite_shim.commands.comparison.report import OutputReport, Verdict, worst_verdict
-from tflite_shim.commands.comparison.survey import Contender, Runner, Survey
+from tflite_shim.commands.comparison.screening import Arrays, Screening
 from tflite_shim.commands.families import families
-from tflite_shim.commands.inputs.datasets import Dataset, gather
-from tflite_shim.commands.inputs.feeding import Feed
-from tflite_shim.commands.measurement.driver import Driver, Invocation, Outcome
+from tflite_shim.commands.inputs.datasets import gather
+from tflite_shim.commands.measurement.driver import KERNEL_SETS, Driver, Invocation
 from tflite_shim.commands.measurement.oracle import Oracle, OracleCrash, OracleError
 from tflite_shim.commands.measurement.profiles import usual_dispatch_times
 from tflite_shim.commands.measurement.timing import Race, race
@@ -30,14 +29,8 @@ from tflite_shim.commands.subject import Subject
 from tflite_shim.file.records import Model
 from tflite_shim.runtime.loading.arithmetic import FULL, HALF
 
-KERNEL_SETS = {"default": "AUTO", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
-_LARGEST_BATCH_BYTES = 1 << 20
-
 Answers = list[list[Array] | None]
 """The outputs of each invocation of each case, in order."""
-
-Arrays = dict[int, Array]
-"""Values of inputs, by their positions."""
 
 
 def compare_with_tflite(side: Side, source: str, conditions: Conditions, draft: Draft) -> None:
@@ -52,11 +45,12 @@ def compare_with_tflite(side: Side, source: str, conditions: Conditions, draft: 
         raise ValueError("the truth is that of samples, so it needs --input")
     with Oracle() as oracle:
         draft.update(oracle=oracle.name)
-        run = _Comparison(Driver(our_module), oracle, side, subject, conditions, draft)
-        samples = run.telling_samples(dataset)
+        screening = Screening(dataset, oracle, subject, conditions, draft)
+        samples = screening.telling_samples(side)
+        run = _Comparison(Driver(our_module), oracle, side, subject, conditions, draft, screening.ranges)
         verdict = run.check_outputs(samples)
         if verdict == "mismatch" and dataset.is_many and draft.report.outputs and conditions.tolerance is None:
-            verdict = run.check_outputs(samples + run.samples_that_split_tflite(dataset))
+            verdict = run.check_outputs(samples + screening.samples_that_split_tflite())
         draft.update(verdict=verdict)
         if conditions.layers and run.answered:
             run.check_layers()
@@ -81,27 +75,6 @@ class _Answered(NamedTuple):
 
 
 @dataclasses.dataclass
-class _Kernels:
-    """One kernel set of TFLite as a side of a survey. After a crash, the new process loads the model again."""
-
-    oracle: Oracle
-    subject: Subject
-    threads: int
-    name: str
-    is_loaded: bool = False
-
-    def __call__(self, invocations: list[Invocation]) -> list[Outcome]:
-        try:
-            if not self.is_loaded:
-                self.oracle.call(Driver.load, self.subject.path, self.threads, KERNEL_SETS[self.name])
-                self.is_loaded = True
-            return self.oracle.call(Driver.run_each, invocations)
-        except OracleError as error:
-            self.is_loaded = False
-            return [str(error)] * len(invocations)
-
-
-@dataclasses.dataclass
 class _Comparison:
     ours: Driver
     oracle: Oracle
@@ -109,43 +82,8 @@ class _Comparison:
     subject: Subject
     conditions: Conditions
     draft: Draft
+    ranges: Mapping[tuple[int, int], float]
     answered: list[_Answered] = dataclasses.field(default_factory=list)
-    ranges: dict[tuple[int, int], float] = dataclasses.field(default_factory=dict)  # By subgraph and tensor.
-
-    def telling_samples(self, dataset: Dataset) -> list[Arrays]:
-        """Runs all samples on both sides. The three kernel sets, of which one is very slow, then get only the worst."""
-        feeder, threads = self.subject.feeder, self.conditions.threads
-        if not dataset.slots:
-            return []
-        if not dataset.is_many and self.conditions.truth is None and not dataset.has_media:
-            return [_given(feeder.feed(feeder.open(sample.sources))) for sample in dataset]
-        self._load_ours()
-        for name in "default", "builtin":
-            survey = self._survey(
-                self.ours.run_each, _Kernels(self.oracle, self.subject, threads, name), dataset, self.draft
-            )
-            if self.draft.report.dataset:
-                break
-        ports = self.subject.ports
-        self.ranges = {(ports.subgraph, ports.outputs[at]["index"]): each for at, each in survey.ranges.items()}
-        refused = [survey.refused.feed] if survey.refused and survey.refused.feed else []
-        feeds = [trial.ours.feed for trial in survey.telling_trials()] + refused
-        return [*self._batch(dataset), *map(_given, feeds)]
-
-    def samples_that_split_tflite(self, dataset: Dataset) -> list[Arrays]:
-        """Our worst of many samples is only fairly held against the worst of as many between TFLite's own kernels."""
-        aside, threads = Draft(self.side.path), self.conditions.threads
-        with Oracle() as second:
-            sides = (
-                _Kernels(second, self.subject, threads, "builtin"),
-                _Kernels(self.oracle, self.subject, threads, "default"),
-            )
-            survey = self._survey(*sides, dataset, aside)
-        if (found := aside.report.dataset) and found.decision:
-            self.draft.note(
-                f"TFLite's own builtin and default kernels decide differently on {found.differing:,} of the samples."
-            )
-        return [_given(trial.ours.feed) for trial in survey.telling_trials()]
 
     def check_outputs(self, samples: Sequence[Arrays]) -> Verdict:
         conditions, described = self.conditions, self.subject.interpreter
@@ -206,38 +144,6 @@ class _Comparison:
         speeds = {key: speed if signatures[key] is first else self._race(signatures[key]) for key in keys if keys[1:]}
         self.draft.update(signature_speeds=speeds)
 
-    def _load_ours(self) -> None:
-        self.ours.interpreter = None  # Two large models may not fit in memory.
-        threads = self.conditions.threads
-        self.ours.interpreter = our_module.Interpreter(self.side.path, num_threads=threads, **self.side.options)
-
-    def _survey(self, ours: Runner, theirs: Runner, dataset: Dataset, draft: Draft) -> Survey:
-        subject = self.subject
-        sides, pairs = (Contender(subject, ours), Contender(subject, theirs)), range(len(subject.ports.outputs))
-        survey = Survey(
-            sides,
-            lambda opened: (feed := subject.feeder.feed(opened), feed),
-            dict(enumerate(pairs)),
-            self.conditions,
-            draft,
-        )
-        survey.run(dataset)
-        return survey
-
-    def _batch(self, dataset: Dataset) -> list[Arrays]:
-        """Where the model is meant for batches, the start of a stack is checked as one too."""
-        arrays, inputs = dataset.arrays or {}, self.subject.ports.inputs
-        is_batch = [
-            array.ndim == len(inputs[position]["shape"]) and inputs[position]["shape_signature"][:1].tolist() == [-1]
-            for position, array in arrays.items()
-            if array.shape[:1] == (len(dataset),)
-        ]
-        if is_batch.count(True) == len(inputs) > 0:
-            count = max(_LARGEST_BATCH_BYTES * len(dataset) // max(sum(each.nbytes for each in arrays.values()), 1), 2)
-            with contextlib.suppress(ValueError):  # Its bytes may be pictures, which the input cannot hold as they are.
-                return [_given(self.subject.feeder.feed({at: np.array(each[:count]) for at, each in arrays.items()}))]
-        return []
-
     def _race(self, answered: _Answered) -> Race:
         self.conditions.progress(f"timing {answered.invocation.signature or ''}".strip())
         try:
@@ -261,7 +167,8 @@ class _Comparison:
             self.answered += [_Answered(case.ports.subgraph, case.invocations[0], kernel_set) for case in cases]
         self.conditions.progress(f"compiling and running {subject}")
         try:
-            self._load_ours()
+            self.ours.interpreter = None  # Two large models may not fit in memory.
+            self.ours.interpreter = self.side.load(self.conditions.threads)
             ours = [self.ours.run(invocation) for invocation in invocations]
         except (RuntimeError, ValueError) as error:
             if not theirs and not any(isinstance(problem, OracleCrash) for problem in problems.values()):
@@ -356,10 +263,6 @@ def _nudged(invocation: Invocation) -> Invocation:
 
     floats = {key: nudged(value) for key, value in invocation.inputs.items() if value.dtype.kind == "f"}
     return invocation._replace(inputs=invocation.inputs | floats)
-
-
-def _given(feed: Feed) -> Arrays:
-    return {position: feed.values[position] for position in feed.given}
 
 
 class _NobodyCanRun(Exception):

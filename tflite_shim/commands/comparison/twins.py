@@ -12,7 +12,9 @@ from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions,
 from tflite_shim.commands.comparison.judging import Judge, Values, dequantization_step
 from tflite_shim.commands.comparison.pairing import Pairing, with_shared_metadata
 from tflite_shim.commands.comparison.report import OutputReport, Report, Verdict
-from tflite_shim.commands.comparison.survey import Contender, Survey, Trial
+from tflite_shim.commands.comparison.survey import Contender, Survey
+from tflite_shim.commands.comparison.tally import Tally
+from tflite_shim.commands.comparison.trials import Trial
 from tflite_shim.commands.inputs.datasets import Dataset, gather
 from tflite_shim.commands.inputs.feeding import Feed
 from tflite_shim.commands.inputs.files import Opened
@@ -40,13 +42,13 @@ def compare_twins(model: Side, reference: Side, conditions: Conditions, draft: D
     survey = Survey(sides, functools.partial(_feed_both, ours, theirs, pairing), pairing.outputs, conditions, draft)
     dataset = gather(conditions.inputs, ours.ports)
     survey.run(dataset if dataset.slots else _seeded(ours, conditions, draft))
-    if survey.refused:
+    if survey.refused and not survey.tally.count:
         raise ValueError(f"one of the two models cannot run {survey.refused.reason}")
-    trial = survey.most_different
+    trial = survey.tally.most_different
     _check_pairing(trial, pairing, draft)
     if ours.preprocessing.mean is ours.preprocessing.std is None:
         _note_scalings(trial, guessed, draft)
-    draft.update(outputs=tuple(_judge_outputs(ours, survey, pairing, conditions)))
+    draft.update(outputs=tuple(_judge_outputs(ours, survey.tally, pairing, conditions)))
     draft.update(verdict=_verdict(draft.report, conditions))
     if draft.report.verdict == "mismatch" and conditions.tolerance is None:
         draft.note("twins match only if all their decisions agree, unless --min-agreement allows less")
@@ -93,8 +95,8 @@ def _note_scalings(trial: Trial, guessed: set[int], draft: Draft) -> None:
         draft.note(f"pictures fill the range of the quantised input: {scaling}; --mean and --std set another")
 
 
-def _judge_outputs(ours: Subject, survey: Survey, pairing: Pairing, conditions: Conditions) -> Iterator[OutputReport]:
-    trials = survey.telling_trials()
+def _judge_outputs(ours: Subject, tally: Tally, pairing: Pairing, conditions: Conditions) -> Iterator[OutputReport]:
+    trials = tally.telling_trials(conditions.invokes)
     for mine, other in pairing.outputs.items():
         pairs = [(trial.ours.outputs[mine], trial.theirs.outputs[other]) for trial in trials]
         values = [Values(_real(first), {"reference": _real(second)}) for first, second in pairs]
@@ -102,7 +104,7 @@ def _judge_outputs(ours: Subject, survey: Survey, pairing: Pairing, conditions: 
         step = output.quantization[0] or dequantization_step(ours.ports.graph, output.details["index"])
         judge = Judge({"dtype": values[0].ours.dtype, "quantization": (0.0, 0)}, step, values, conditions.tolerance)
         shapes = tuple(value.shape for value in trials[0].ours.feed.values)
-        report = judge.report(output.name, ours.signature, shapes, values, survey.ranges.get(mine))
+        report = judge.report(output.name, ours.signature, shapes, values, tally.ranges.get(mine))
         yield dataclasses.replace(report, dtype=output.type_name)
 
 

@@ -16,6 +16,8 @@ from iree_core.dtypes import Array
 from iree_core.system.files import reachable
 from tflite_shim.file.paths import is_bundled, open_model
 
+KERNEL_SETS = {"default": "AUTO", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
+
 _LEAST_CALLS = 3
 
 

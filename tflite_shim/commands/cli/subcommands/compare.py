@@ -14,7 +14,7 @@ from typing import Any
 from iree_core.system.paths import LongPath
 from tflite_shim.commands.cli import options
 from tflite_shim.commands.cli.terminal import USAGE_ERROR, Terminal
-from tflite_shim.commands.comparison import wording
+from tflite_shim.commands.comparison import tables, wording
 from tflite_shim.commands.comparison.compare import compare
 from tflite_shim.commands.comparison.models import find_models
 from tflite_shim.commands.comparison.page import render_page
@@ -76,7 +76,7 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
     if arguments.json:
         terminal.json({"passed": whole.passed, "reports": list(map(_described, reports))})
     elif whole.reports:
-        _print_table(wording.model_table(reports), terminal)
+        _print_table(tables.model_table(reports), terminal)
         terminal.line(wording.tally_text(reports), "bold")
     if whole.interrupted:
         raise KeyboardInterrupt
@@ -98,12 +98,12 @@ def _print_notes(terminal: Terminal, report: Report) -> None:
 def _print_report(terminal: Terminal, report: Report) -> None:
     with terminal.without_progress():
         terminal.line(report.model, "bold")
-        for table in wording.output_tables(report):
+        for table in tables.output_tables(report):
             if table.title:
                 terminal.line()
                 terminal.line(table.title)
             (terminal.table if report.against else terminal.records)(table.columns, table.rows, table.text_columns)
-        for table in filter(None, [wording.sample_table(report), wording.ranking_table(report)]):
+        for table in filter(None, [tables.sample_table(report), tables.ranking_table(report)]):
             terminal.line()
             _print_table(table, terminal)
         if report.dataset:
@@ -118,7 +118,7 @@ def _print_report(terminal: Terminal, report: Report) -> None:
         terminal.line()
 
 
-def _print_table(table: wording.Table, terminal: Terminal) -> None:
+def _print_table(table: tables.Table, terminal: Terminal) -> None:
     if table.title:
         terminal.line(table.title)
     terminal.table(table.columns, table.rows, table.text_columns)
