@@ -21,6 +21,7 @@ from iree_core.dtypes import I32
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.
 _MOST_SPANNED_PANELS = 4
+_USUAL_MOST_VECTORS = 4
 _MANY_ROWS = 840  # Every height of a tile divides this.
 _TALLEST = 2  # Of each shape, so many tiles can be the best for many rows.
 _STREAM_DISTANCE = 4096
@@ -206,7 +207,8 @@ def work_of(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Di
 def _panel_shapes(target: Target, problem: Problem) -> Iterator[tuple[int, ...]]:
     lanes = target.lanes(I32)
     shapes: list[tuple[int, ...]] = [(_NARROWEST_VECTOR,)]
-    for count in range(1, 1 + costs_of(target).most_vectors):
+    is_odd = math.ceil(problem.columns / lanes) % 2  # Otherwise narrower panels waste nothing either.
+    for count in range(1, 1 + (costs_of(target).most_vectors if is_odd else _USUAL_MOST_VECTORS)):
         shapes.append((lanes,) * count)
         if lanes // 2 >= _NARROWEST_VECTOR:
             shapes.append((lanes,) * (count - 1) + (lanes // 2,))
