@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -104,12 +105,34 @@ def test_a_lost_request_is_refused_once_threads_have_raced(play, script, seen):
         ("1:a=1 2:a=2 2:invoke&1:invoke 3:a=3 2:sum 3:invoke 2:sum", [2, "2:sum refused"]),
         ("1:a=1 1:invoke&2:a=2 1:sum 1:difference 1:invoke 1:sum", [1, 1, 2]),
         ("1:a=1 1:invoke&2:call=2 1:sum", ["1:sum refused"]),
+        ("1:a=0 2:call=1&1:call=2 1:a=3 2:a=4 1:invoke 1:sum", [1, 4]),
         ("1:call=1&2:call=2 1:a=3 2:a=4 1:invoke 1:sum", [1, 4]),
         ("1:a=1 1:invoke&2:sum 1:invoke&3:invoke 1:a=3 2:a=4 1:invoke 1:sum", [4]),
     ],
 )
 def test_only_calls_that_overlap_prove_a_race(play, script, seen):
     assert play(script) == seen
+
+
+def test_a_thread_that_comes_while_its_input_is_overwritten_is_refused(load, monkeypatch):
+    interpreter, invokes, sleep = load(two_ways()), [], time.sleep
+
+    def pause(seconds):
+        has_begun = threading.Event()
+        invokes.append(loser.submit(lambda: (has_begun.set(), interpreter.invoke())))
+        has_begun.wait(), sleep(0.1)
+
+    with ThreadPoolExecutor(1) as loser:
+        loser.submit(interpreter.set_tensor, A, np.float32([1])).result()
+        monkeypatch.setattr("tflite_shim.runtime.running.requests.time", SimpleNamespace(sleep=pause))
+        interpreter.set_tensor(A, np.float32([2]))
+        with pytest.raises(RuntimeError, match="its own interpreter"):
+            invokes[0].result()
+
+
+def test_threads_that_take_turns_with_whole_requests_never_pause(play, monkeypatch):
+    monkeypatch.setattr("tflite_shim.runtime.running.requests.time", None)
+    assert play("1:a=1 1:invoke 1:sum 2:a=2 3:invoke 1:sum 3:call=3 1:a=4 1:invoke 1:difference 2:a=5") == [1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -39,6 +39,7 @@ class FastSession:
     refs: list[Any] | None  # Those buffers, as an executor takes them.
     ready: bool  # Whether the present shapes have been allocated.
     last_run: int  # `newest_run`, or 0 once the slots have been allocated anew or a later run has begun.
+    read_run: int  # The newest run of which a result has been read.
     @property
     def newest_run(self) -> int:
         """The number of its newest run that came to an end. Numbers rise across all sessions of one lock."""

@@ -56,6 +56,7 @@ typedef struct {
   PyObject* refs;
   long long newest_run;
   long long last_run;
+  long long read_run;
   unsigned long long last_thread;
   char ready;
 } Session;
@@ -217,8 +218,12 @@ static bool begin(Session* self) {
 
 static bool has_views(Session* self) { return self->token && Py_REFCNT(self->token) > 1; }
 
+// Notes that this thread has written an input, or that some thread has read a result.
 static void stamp(Session* self, Slot* slot) {
-  if (!slot->is_input) return;
+  if (!slot->is_input) {
+    self->read_run = self->newest_run;
+    return;
+  }
   slot->thread = current_thread();
   slot->stamp = self->newest_run;
 }
@@ -264,7 +269,7 @@ static bool write_slot(Session* self, Slot* slot, PyArrayObject* value) {
   }
   if (!save_slot(self, slot, target)) return false;
   memmove(PyArray_DATA(target), PyArray_DATA(value), byte_count(target));
-  stamp(self, slot);
+  if (slot->is_input) stamp(self, slot);
   return true;
 }
 
@@ -289,7 +294,9 @@ static PyObject* read_slot(Slot* slot) {
 
 static PyObject* session_try_read(Session* self, PyObject* index) {
   if (!begin(self)) Py_RETURN_NONE;
-  PyObject* copy = read_slot(find_slot(self, index));
+  Slot* slot = find_slot(self, index);
+  PyObject* copy = read_slot(slot);
+  if (slot && !slot->is_input) stamp(self, slot);
   lock_release(self->lock);
   return copy;
 }
@@ -410,6 +417,7 @@ static PyMemberDef session_members[] = {
     {"refs", T_OBJECT, offsetof(Session, refs), 0, NULL},
     {"newest_run", T_LONGLONG, offsetof(Session, newest_run), READONLY, NULL},
     {"last_run", T_LONGLONG, offsetof(Session, last_run), 0, NULL},
+    {"read_run", T_LONGLONG, offsetof(Session, read_run), 0, NULL},
     {"last_thread", T_ULONGLONG, offsetof(Session, last_thread), READONLY, NULL},
     {"ready", T_BOOL, offsetof(Session, ready), 0, NULL},
     {NULL},

@@ -22,6 +22,8 @@ class SignatureCalls:
     ) -> dict[str, Any]:
         """`inputs` and `outputs` give tensor indices by name."""
         session, tensors = self._sessions[subgraph], self._tensors
+        if session.requests.lost:
+            session.requests.before_whole_request()
         for name, value in values.items():
             if not session.try_resize(inputs[name], value.shape):
                 tensors.resize(subgraph, inputs[name], value.shape)
