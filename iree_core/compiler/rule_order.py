@@ -25,6 +25,7 @@ from iree_core.compiler.target_rules import fuse_elementwise, fuse_rows, fuse_vi
 def stages(target: Target, graph: Graph) -> list[list[Rule]]:
     """Each stage runs until none of its rules applies, before the next begins."""
     simplify = [
+        contraction.lay_frames_out_as_lines,
         contraction.stack_frames_as_channels,
         audio.transform_by_a_matrix,
         audio.multiply_complex_parts,

@@ -48,6 +48,23 @@ def read_weights_untransposed(links: Links, node: Node) -> list[Node] | None:
 
 
 @rewrite(Conv)
+def lay_frames_out_as_lines(links: Links, node: Node) -> list[Node] | None:
+    """A window over three axes that takes one pixel of each frame needs no neighbours within a frame."""
+    op, (x, weights, bias), result = node.op, node.inputs, node.output.type
+    assert isinstance(op, Conv) and x is not None and weights is not None
+    if len(op.windows) != 3 or x.dtype != F32 or any(w.size != 1 or w.is_padded for w in op.windows[1:]):
+        return None
+    new, (images, frames, *_, depth), pixels = Replacement(node), x.shape, result.shape[2:4]
+    steps = (1, 1, *(window.stride for window in op.windows[1:]), 1)
+    picked = new.add(Slice((0,) * 5, (images, frames, *pixels, depth), steps), x)
+    lines = new.reshape(picked, (images, frames, pixels[0] * pixels[1], depth))
+    filters = new.reshape(weights, (*weights.shape[:3], weights.shape[4]))
+    convolved = new.add(Conv((op.windows[0], Window(1)), op.bounds), lines, filters, bias)
+    convolved.usual_shape = (*node.output.usual_shape[:2], math.prod(node.output.usual_shape[2:4]), 0)
+    return new.ending_with(convolved)
+
+
+@rewrite(Conv)
 def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
     """A convolution over three axes is one over two, once the frames under its window lie side by side."""
     op, (x, weights, bias), result = node.op, node.inputs, node.output.type
@@ -62,13 +79,8 @@ def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
     if window.is_padded:
         pad = Pad(((0, 0), (window.before, window.after), (0, 0), (0, 0), (0, 0)))
         x = new.add(pad, x, Value.of(np.zeros((), F32)))
-    # A window of one pixel needs only the pixels on which it lands.
-    windows, steps = list(op.windows[1:]), [1, window.stride, 1, 1, 1]
-    for axis, plain in enumerate(op.windows[1:]):
-        if plain.size == 1 and not plain.is_padded:
-            windows[axis], pixels[axis], steps[2 + axis] = Window(1), result.shape[2 + axis], plain.stride
-    shape = (images, result.shape[1], *pixels, depth)
-    frames = [new.add(Slice((0, tap * window.dilation, 0, 0, 0), shape, tuple(steps)), x) for tap in range(window.size)]
+    shape, steps = (images, result.shape[1], *pixels, depth), (1, window.stride, 1, 1, 1)
+    frames = [new.add(Slice((0, tap * window.dilation, 0, 0, 0), shape, steps), x) for tap in range(window.size)]
     stacked = new.add(Concat(4), *frames)
     planes = new.reshape(stacked, (images * result.shape[1], *stacked.shape[2:]))
     if weights.constant is None:
@@ -76,7 +88,7 @@ def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
     else:
         filters = Value.of(np.ascontiguousarray(np.moveaxis(weights.constant, 1, 3)))
     filters = new.reshape(filters, (*filters.shape[:3], window.size * weights.shape[4]))
-    convolved = new.add(Conv(tuple(windows), op.bounds), planes, filters, bias)
+    convolved = new.add(Conv(op.windows[1:], op.bounds), planes, filters, bias)
     convolved.usual_shape = (
         math.prod(max(extent, 1) for extent in node.output.usual_shape[:2]),
         *node.output.usual_shape[2:],
