@@ -216,7 +216,7 @@ class Contraction(Kernel):
             for value in values:
                 limited = k.clamp(value, *_limits(self.result)) if self.numerics.saturates else value
                 if rows_ahead and first * self.epilogue.dtype.itemsize % LINE_BYTES == 0:
-                    out.prefetch(row, start + first + rows_ahead * columns)
+                    out.prefetch(row, start + first + rows_ahead * k.extent(self.groups) * columns)
                 out.store(limited, row, start + first, live - first, offset=None if out is writer else first)
                 first += value.lanes
 
