@@ -11,6 +11,8 @@ channels, and scale each filter's `b` to a mean square of 1. For any level, Cauc
 
 over a window, and `spread` is at most `norm(a)` over the patch times a factor of the weights. A masked window fails
 the comparison, as does one near an outlier or a value that is not finite, and is summed directly.
+
+With 16-bit operands, a direct sum errs in proportion to `norm(a)` over its window. So then only the norms are compared.
 """
 
 from __future__ import annotations
@@ -42,6 +44,7 @@ _USUAL_DENSITY = 0.7  # `sum(a) / norm(a)` over its highest value. Filters that 
 _LARGEST_WEIGHT = 1e12  # With it, no transform overflows unless a square of `a` does.
 _LEAST_CHANNEL_SCALE = 2.0**-60  # Likewise.
 _LEAST_SQUARES = 1e-30  # Below it, squares that were flushed to zero might matter.
+_LEAST_NORM = 1 / 24  # Of a window, as a share of that of its patch.
 _MODERATE_SQUARES = 1e-16, 1e30  # Of a patch whose points are narrowed: theirs are then in range, or negligible.
 _COARSE_BITS = 10  # A filter is coarse if whole numbers of so many bits, times one power of two, make it up.
 
@@ -124,13 +127,17 @@ def unsafe_windows(
     patch_sum, patch_squares = k.split(k.reduce(whole, operator.add, MEASURES), 1)
     least, most = _MODERATE_SQUARES if is_narrow else (_LEAST_SQUARES, math.inf)
     is_measured = (patch_sum == 0) | ((patch_squares > least) & (patch_squares < most))
-    least_own = k.select(is_measured, factors.load(len(_LEVELS)) * k.sqrt(patch_squares), math.nan)
+    needed = patch_squares * _LEAST_NORM**2 if is_narrow else factors.load(len(_LEVELS)) * k.sqrt(patch_squares)
+    least_own = k.select(is_measured, needed, math.nan)
 
     pixels = SLACK_PIXELS if across.outputs > SLACK_PIXELS // 2 else SLACK_PIXELS // 2
     strips = [_total([line.load(MEASURES * tap, MEASURES * pixels) for tap in taps[1]]) for line in lines]
     flags = []
     for line in range(down.outputs):
         sums, squares = k.deinterleave(_total([strips[line + tap] for tap in taps[0]]), MEASURES)
+        if is_narrow:
+            flags.append(~(squares >= least_own))
+            continue
         norms = k.sqrt(squares)
         owns = (k.fma(norms, -factors.load(index), sums * level) for index, level in enumerate(_LEVELS))
         flags.append(~(functools.reduce(k.max, owns) >= least_own))
