@@ -88,7 +88,7 @@ class Scope:
         self.builder.checker.require(len(arguments) == wanted, problem, self.index, wanted, len(arguments))
         for index, value in zip(self.subgraph.inputs, arguments, strict=True):
             if self._callers or not self._is_state(index):
-                self._values[index] = self._as_declared(index, value)
+                self._values[index] = self._with_usual_shape(index, self._as_declared(index, value))
         for number, operator in enumerate(self.subgraph.operators):
             self.builder.origin = Origin(operator.name, number, self.index)
             matrix = dequantized_matrix(self.subgraph, operator)
@@ -127,10 +127,14 @@ class Scope:
         """Like `value`, but a tensor that nothing writes reads as zeros: published signatures name such tensors."""
         return self._find(index) or self._zeros(index)
 
-    def assign(self, index: int, value: Value) -> None:
-        value, tensor = self._as_declared(index, value), self.subgraph.tensors[index]
+    def _with_usual_shape(self, index: int, value: Value) -> Value:
+        tensor = self.subgraph.tensors[index]
         if not value.usual_shape:
             value.usual_shape = tuple(max(extent, 0) for extent in tensor.shape_signature or tensor.shape)
+        return value
+
+    def assign(self, index: int, value: Value) -> None:
+        value = self._with_usual_shape(index, self._as_declared(index, value))
         if self._is_state(index):
             self.builder.add_many(AssignVariable(self.entry_scope.variable(self.index, index)), value)
         else:

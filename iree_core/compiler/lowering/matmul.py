@@ -17,6 +17,7 @@ from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
+from iree_core.compiler.lowering.narrowing import narrows_both_operands
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.lowering.sparse import lower_if_sparse, may_be_sparse
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
@@ -86,7 +87,10 @@ def lower_batch_matmul(site: Site, node: Node, op: BatchMatMul, tail: Tail) -> b
         packed = packed or contraction.pack_constant(site, layer, array, None, typical(rows), site.static(count))
     else:
         matrices = Matrices(right, count, depth, columns, op.transpose_right)
-        packed = contraction.pack_at_run_time(site, layer, matrices, None, typical(rows))
+        if narrow := narrows_both_operands(site.target, node):
+            packed = contraction.pack_narrow_at_run_time(site, narrow, matrices, typical(rows))
+        else:
+            packed = contraction.pack_at_run_time(site, layer, matrices, None, typical(rows))
     if packed is not None:
         _multiply(site, left, packed, rows, batch, tail)
     return packed is not None

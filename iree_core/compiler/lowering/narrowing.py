@@ -8,10 +8,19 @@ import numpy as np
 
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.codegen.pointers import LINE_BYTES
+from iree_core.compiler.codegen.products import Product
+from iree_core.compiler.ir import dims
+from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.contraction.narrowed_rows import Narrower, Slots
+from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH
+from iree_core.compiler.machine.instructions import Instruction, choose_for_half
 from iree_core.compiler.machine.target import Target
+from iree_core.compiler.ops.contraction import BatchMatMul
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32, Array, DType
+
+_LEAST_SIDE = 64  # Of a product whose operands both have to be narrowed.
 
 
 class Narrowing(NamedTuple):
@@ -19,11 +28,11 @@ class Narrowing(NamedTuple):
 
     dtype: DType
     runs: int
-    length: int
+    length: Dim
     balance: View | None = None
 
     @property
-    def depth(self) -> int:
+    def depth(self) -> Dim:
         return self.runs * (self.length + self.length % 2)
 
     @property
@@ -32,25 +41,35 @@ class Narrowing(NamedTuple):
 
     def joined(self, weights: Array, filler: int = 0) -> Array:
         """`[column][run][element]` weights as one run, to match the rows."""
-        if self.length % 2:
+        if weights.shape[2] % 2:
             weights = np.pad(weights, ((0, 0), (0, 0), (0, 1)), constant_values=filler)
         return weights.reshape(len(weights), 1, -1)
 
-    def pitch(self, target: Target) -> int:
+    def pitch(self, target: Target) -> Dim:
         pair = 2 * target.lanes(F32)
-        return _round_up(self.depth - self.length - self.length % 2 + _round_up(self.length, pair), pair)
+        return dims.round_up(self.depth - self.length - self.length % 2 + dims.round_up(self.length, pair), pair)
 
-    def narrower(self, target: Target, rows: int, together: int, *, has_any_rows: bool) -> tuple[Narrower, int]:
+    def narrower(self, target: Target, rows: int, together: int, *, has_any_rows: bool) -> tuple[Narrower, Dim]:
         """For blocks of up to so many rows. It comes with the size of a slot."""
-        rows, pitch = _round_up(rows, together), self.pitch(target)
-        first_row = _round_up(rows * F32.itemsize, LINE_BYTES)
-        size = _round_up(first_row + rows * pitch * self.dtype.itemsize, LINE_BYTES)
+        rows, pitch = rows + -rows % together, self.pitch(target)
+        first_row = dims.round_up(rows * F32.itemsize, LINE_BYTES)
+        size = dims.round_up(first_row + rows * pitch * self.dtype.itemsize, LINE_BYTES)
         rest = self.length % (2 * target.lanes(F32))
         slots = Slots(self.dtype, Pushed(size), Pushed(first_row), Pushed(pitch))
         whole = self.length - rest
-        looped = Pushed(whole) if whole > 2 * target.lanes(F32) else whole
+        looped = whole if whole in (0, 2 * target.lanes(F32)) else Pushed(whole)
         return Narrower(slots, together, looped, rest, self.balance is not None, has_any_rows), size
 
 
-def _round_up(count: int, multiple: int) -> int:
-    return count + -count % multiple
+def narrows_both_operands(target: Target, node: Node) -> Instruction | None:
+    """The instruction, if this is a product of two computed matrices that gains by 16 bits.
+
+    The shapes in the file decide, so that no earlier size has a say. Rows that it leaves open may be very few.
+    """
+    instruction, (left, right, *_) = choose_for_half(target), node.operands
+    if not (instruction and instruction.product is Product.PAIRS and isinstance(node.op, BatchMatMul)):
+        return None
+    if not left.dtype == right.dtype == F32 or min(len(left.usual_shape), len(right.usual_shape)) < 2:
+        return None
+    rows, sides = left.usual_shape[-2], [side or _LEAST_SIDE for side in right.usual_shape[-2:]]
+    return instruction if min(rows, *sides) >= _LEAST_SIDE and left.usual_shape[-1] <= MOST_DEPTH else None

@@ -10,6 +10,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction.unpacked import ROWS_PER_WORKGROUP, ProductAcrossColumns, ProductAlongDepth
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
+from iree_core.compiler.lowering.narrowing import narrows_both_operands
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
@@ -25,6 +26,8 @@ _LEAST_DEPTH_FOR_ANY_ROWS = 256  # Folding the lanes of a sum then costs little 
 def lower_unpacked(site: Site, node: Node, op: FullyConnected | BatchMatMul, tail: Tail) -> bool:
     (x, weights, *bias), result = node.operands, node.output
     if weights.constant is not None or any(value.dtype != F32 for value in (*node.operands, result)):
+        return False
+    if narrows_both_operands(site.target, node):
         return False
     matrices, depth, columns = dims.product(weights.shape[:-2]), x.shape[-1], result.shape[-1]
     if isinstance(op, BatchMatMul) and (op.transpose_left or (matrices != 1 and x.shape[:-2] != weights.shape[:-2])):

@@ -1,11 +1,14 @@
 """Dense layers and convolutions with 16-bit operands."""
 
+import os
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH, NORMS
 from iree_core.compiler.kernels.contraction.scaling import narrowed, scaling_for
 from iree_core.dtypes import I16
@@ -182,3 +185,43 @@ def test_lstm(target, batch, cell):
     spoiled = run_half(data, [x], target)
     assert np.isnan(spoiled[0, 4:]).all()
     assert_array_equal(spoiled[1:], found[1:])
+
+
+def product(left, right, adjoint=False):
+    right = np.ascontiguousarray(right.swapaxes(-1, -2)) if adjoint else right
+    return single_op("BATCH_MATMUL", [Feed(left), Feed(right)], Out("float32"), adj_y=adjoint)
+
+
+@pytest.mark.parametrize("target", [target for target in NATIVE if target.is_x86], ids=lambda target: target.name)
+@pytest.mark.parametrize("adjoint", [False, True])
+def test_a_product_of_two_inputs(target, adjoint):
+    left, right = normal(0, 3, 70, 77), normal(1, 3, 77, 300) * np.float32(10.0) ** np.linspace(-20, 20, 300, dtype="f")
+    left[0, 0], right[1, 5, 7] = right[0, :, 150], np.nan
+    data, feeds = product(left, right, adjoint)
+    found, exact = run_half(data, feeds, target), run_exactly(data, feeds)
+    assert narrows(data, target)
+    assert_array_equal(np.isnan(found), np.isnan(exact))
+    assert np.nanmax(relative_error(found.astype(float), exact, axis=1)) < ERROR
+    first = tuple(feed[:1, :9, :9].shape for feed in feeds)
+    model = Compiled(data, Request(shapes=first, dynamic=((0, 1, 2),) * 2), target=target, threads=2)
+    assert_array_equal(model.run([feeds[0][2:, :3], feeds[1][2:]])[0], found[2:, :3])
+
+
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("RANDOM_GRAPHS", "0:8").split(":"))))
+def test_random_convolutions_give_the_same_bits_in_every_variant(seed, monkeypatch):
+    if not NATIVE:
+        pytest.skip("this CPU gains nothing")
+    monkeypatch.setattr(tuning, "gains_by_narrowing", lambda *arguments: True)
+    rng, target = np.random.default_rng(seed), NATIVE[seed % len(NATIVE)]
+    depth, channels = (int(rng.choice([1, 3, 8, 17, 32, 48, 100, 320])) for _ in range(2))
+    weights = normal(seed, channels, *rng.integers(1, 4, 2), depth) * np.exp(seed % 2 * 2 * normal(seed, depth))
+    options = {"stride": int(rng.integers(1, 3)), "dilation": int(rng.integers(1, 3)), "padding": "SAME"}
+    first, *others = (normal(seed, rng.integers(1, 3), *rng.choice([1, 2, 5, 9, 31], 2), depth) for _ in range(3))
+    data, _ = convolution(first, weights, **options)
+    model = Compiled(data, Request(shapes=(others[0].shape,), dynamic=((0, 1, 2),)), target=target, threads=2)
+    for x in (*others, first):
+        (found,) = model.run([x])
+        assert_array_equal(found, Compiled(data, Request(shapes=(x.shape,)), target=target).run([x])[0])
+        (exact,) = Compiled(data, Request(shapes=(x.shape,)), reference=True).run([x])
+        assert abs(found - exact).max() < 3 * ERROR * np.linalg.norm(weights[0]) + ERROR * abs(exact).max()
+    assert model.run([first[:0]])[0].size == 0

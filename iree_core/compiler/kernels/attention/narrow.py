@@ -10,21 +10,19 @@ import math
 from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
-from iree_core.compiler.codegen.arithmetic import LAST_BIT_IS_ONE
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.attention.base import KEY_BLOCK, KeyLists, Matrices, Matrix, each_run
 from iree_core.compiler.kernels.attention.blocks import BlockAttention, Power
+from iree_core.compiler.kernels.contraction.narrow_lanes import lane_scales, store_pairs
 from iree_core.compiler.kernels.contraction.narrowing import NORMS
 from iree_core.compiler.machine.tile import Depth, Level, Sums
 from iree_core.dtypes import F32, I16, I32
 
 _NORM = NORMS[I16].row
-_LEAST_PEAK, _LEAST_UNIT = 1e-30, 1e-37
-_SCALED_PEAK = 4.0  # Over the largest float32, this is still a normal number.
-_CHAINS = 4  # Of dependent instructions, side by side.
+_LEAST_UNIT = 1e-37
 
 
 class Record(NamedTuple):
@@ -64,30 +62,6 @@ class Record(NamedTuple):
         return k.binding(binding, I32) + (k.workgroup(1) * blocks + key // KEY_BLOCK) * self.words
 
 
-def _scales(k: Builder, vectors: Pointer, count: int, pitch: int, lanes: int) -> tuple[Vector, Vector]:
-    """What brings each lane of so many vectors to the norm, and what a unit is then worth: NaN, unless finite."""
-    chains = math.gcd(count, _CHAINS)
-    peaks, squares = ([k.variable(k.constant(first, F32, lanes)) for _ in range(chains)] for first in (_LEAST_PEAK, 0))
-    with k.loop(0, count, chains) as row:
-        for at, peak in enumerate(peaks):
-            peak.value = k.max(peak.value, abs(vectors.load((row + at) * pitch, lanes)))
-    factor = _SCALED_PEAK / k.reduce(k.concat([peak.value for peak in peaks]), k.max, lanes)
-    with k.loop(0, count, chains) as row:
-        for at, total in enumerate(squares):
-            scaled = vectors.load((row + at) * pitch, lanes) * factor
-            total.value = k.fma(scaled, scaled, total.value)
-    norm = k.max(k.sqrt(sum((total.value for total in squares[1:]), squares[0].value)), 1.0)
-    return factor * (_NORM / norm), norm * (1 / _NORM) / factor
-
-
-def _store_pairs(k: Builder, vectors: Pointer, pairs: Index, pitch: int, factor: Vector, target: Pointer) -> None:
-    """Rounds each two vectors into one of words. The target may be the source."""
-    with k.loop(pairs) as pair:
-        low, high = (vectors.load((2 * pair + at) * pitch, factor.lanes) for at in range(2))
-        low, high = (k.fma(each, factor, LAST_BIT_IS_ONE).view(I32) for each in (low, high))
-        target.view(I32).store(pair * pitch, (low & 0xFFFF) | (high << 16))
-
-
 @frozen
 class NarrowKeys(Kernel):
     """Writes the `Record` of each block of keys (workgroup axis 0) of each head (axis 1).
@@ -114,12 +88,12 @@ class NarrowKeys(Kernel):
         ):
             words = record.of(k, "result", keys, block) + lane
             self._load(k, "keys", self.key_stack, record.depth, block + lane, channels)
-            factor, unit = _scales(k, channels, record.depth, KEY_BLOCK, lanes)
+            factor, unit = lane_scales(k, channels, record.depth, KEY_BLOCK, lanes)
             words.view(F32).store(0, unit)
-            _store_pairs(k, channels, record.pairs, KEY_BLOCK, factor, words + record.keys)
+            store_pairs(k, channels, record.pairs, KEY_BLOCK, factor, words + record.keys)
 
             self._load(k, "values", self.value_stack, record.value_depth, block + lane, channels)
-            factor, unit = _scales(k, channels, record.value_depth, KEY_BLOCK, lanes)
+            factor, unit = lane_scales(k, channels, record.value_depth, KEY_BLOCK, lanes)
             words.view(F32).store(record.value_scales, unit)
             values = (record.of(k, "result", keys, block) + record.values).view(I16) + lane
             with k.loop(record.value_depth) as channel:
@@ -174,8 +148,8 @@ class NarrowAttention(BlockAttention):
         with k.loop(0, width, lanes) as first:
             own = queries + first
             own.store(self.depth * width, k.constant(0, F32, lanes))
-            factor, unit = _scales(k, own, self.depth, width, lanes)
-            _store_pairs(k, own, pairs, width, factor, own)
+            factor, unit = lane_scales(k, own, self.depth, width, lanes)
+            store_pairs(k, own, pairs, width, factor, own)
             own.store(pairs * width, unit)
 
     def _products(self, k: Builder, queries: Pointer, first_key: Index, end: Index) -> Sums:
@@ -207,7 +181,7 @@ class NarrowAttention(BlockAttention):
             weights.store(offset, k.constant(0, F32, tile.widths[0]))
         units_of_sums = [k.max(total.value * (1 / _NORM), _LEAST_UNIT) for total in totals]
         for (first, _), unit in zip(tile.vectors, units_of_sums, strict=True):
-            _store_pairs(k, weights + first, blocks * (KEY_BLOCK // 2), width, 1.0 / unit, weights + first)
+            store_pairs(k, weights + first, blocks * (KEY_BLOCK // 2), width, 1.0 / unit, weights + first)
 
         depth, tile = Depth(KEY_BLOCK, (Level(blocks, 2 * record.words),)), replace(tile, unroll=2)
         with k.loop(0, self.value_depth, tile.rows) as channel:

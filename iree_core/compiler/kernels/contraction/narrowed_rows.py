@@ -48,7 +48,7 @@ class Narrower:
     slots: Slots
     together: int
     whole: Extent
-    rest: int
+    rest: Extent
     is_balanced: bool  # Each element is first multiplied by its own factor, from a binding.
     has_any_rows: bool  # A block may turn out to have fewer than a tile.
 
@@ -75,15 +75,18 @@ class Narrower:
                 for position, (source, target) in enumerate(zip(starts, targets, strict=True)):
                     values = source.load(run + offset, lanes, live)
                     yield Piece(position, values if factors is None else values * factors, partial(target.store, place))
-            done.value += k.extent(self.whole) + self.rest + self.rest % 2
+            done.value += k.extent(self.whole) + ((k.extent(self.rest) + 1) & -2)
 
-    def _chunks(self, k: Builder) -> Iterator[tuple[Index, int, int]]:
+    def _chunks(self, k: Builder) -> Iterator[tuple[Index, int, Index]]:
         lanes, whole = k.target.lanes(F32), k.extent(self.whole)
         if self.whole != 0:
             with k.loop(0, whole, 2 * lanes) as offset:
                 yield offset, 2 * lanes, 2 * lanes
-        if self.rest:
-            yield whole, lanes if self.rest <= lanes else 2 * lanes, self.rest
+        if not isinstance(rest := k.extent(self.rest), int):
+            with k.if_(rest > 0):
+                yield whole, 2 * lanes, rest
+        elif rest:
+            yield whole, lanes if rest <= lanes else 2 * lanes, rest
 
 
 @frozen

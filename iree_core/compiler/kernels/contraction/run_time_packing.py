@@ -9,9 +9,10 @@ from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.kernel import Panels
+from iree_core.compiler.kernels.contraction.narrow_lanes import lane_scales, store_pairs
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.machine.tile import Tile
-from iree_core.dtypes import I32
+from iree_core.dtypes import F32, I32
 
 TRANSPOSED_STEPS = 8
 """`PackWeights` may write steps up to the next multiple of this."""
@@ -32,13 +33,17 @@ class PackWeights(Kernel):
     header: tuple[Extent | None, ...]
 
     def emit(self, k: Builder) -> None:
-        tile, panels = self.tile, self.panels
+        panels = self.panels
         matrix = k.binding("source", self.conversion.source) + k.workgroup(2) * k.extent(self.depth) * k.extent(
             panels.columns
         )
         panel = k.binding("result", I32)
         panel += (k.workgroup(2) * k.extent(panels.count) + k.workgroup(0)) * k.extent(panels.words)
-        column, live = panels.place(k, k.workgroup(0), tile.columns)
+        self._fill(k, matrix, panel)
+
+    def _fill(self, k: Builder, matrix: Pointer, panel: Pointer) -> None:
+        tile = self.tile
+        column, live = self.panels.place(k, k.workgroup(0), tile.columns)
         for row, word in enumerate(self.header):
             for first, lanes in tile.vectors:
                 if word is None:
@@ -76,3 +81,21 @@ class PackWeights(Kernel):
                     square = [k.select(k.lane_mask(lanes, live), values, 0) for values in square]
                 for step, words in enumerate(k.transpose([values.view(I32) for values in square])):
                     steps.store((offset // per_word + step) * tile.columns + first, words)
+
+
+@frozen
+class PackNarrowWeights(PackWeights):
+    """Packs floats for its `tile` in the scratch memory, and from there for `Rescaled` products of int16."""
+
+    def _fill(self, k: Builder, matrix: Pointer, panel: Pointer) -> None:
+        floats, depth, width = k.scratch(F32), k.extent(self.depth), self.tile.columns
+        super()._fill(k, matrix, floats.view(I32))
+        padded = (depth + TRANSPOSED_STEPS - 1) & -TRANSPOSED_STEPS
+        for first, lanes in self.tile.vectors:
+            own, target = floats + (width + first), panel.view(F32) + first
+            with k.loop(depth, padded) as step:
+                own.store(step * width, k.constant(0, F32, lanes))
+            factor, unit = lane_scales(k, own, padded, width, lanes)
+            target.store(0, floats.load(first, lanes))
+            target.store(width, unit)
+            store_pairs(k, own, (depth + 1) // 2, width, factor, target + 2 * width)
