@@ -17,6 +17,7 @@ from tflite_shim.file.metadata.records import Metadata, TensorMetadata
 from tflite_shim.file.records import Model
 from tflite_shim.interpreter import Interpreter
 from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.loading.arithmetic import HALF
 from tflite_shim.runtime.loading.program import ModuleProgram
 
 STAGES = ("graph", "vm", "llvm", "asm")
@@ -81,7 +82,8 @@ def _planned(interpreter: Interpreter, main: Ports) -> tuple[Module, list[Any], 
         kernels.extend((kernel, target) for kernel in found)
         return b""
 
-    return compile_module(entries, Target.host(), library_builder=note_kernels), entries, kernels
+    host = Target.host().with_half(program.precision == HALF)
+    return compile_module(entries, host, library_builder=note_kernels), entries, kernels
 
 
 def _unsupported(model: Model) -> list[str]:

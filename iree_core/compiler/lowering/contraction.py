@@ -12,7 +12,7 @@ import numpy as np
 
 from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.codegen.pointers import LINE_BYTES
-from iree_core.compiler.codegen.products import WORD_BYTES, Product
+from iree_core.compiler.codegen.products import WORD_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -22,26 +22,23 @@ from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
 from iree_core.compiler.kernels.contraction.gathering import GatheringContraction, row_pitch
 from iree_core.compiler.kernels.contraction.kernel import Contraction, Expansion, Fetching, Panels
 from iree_core.compiler.kernels.contraction.narrowed_rows import NarrowBlocks, Narrowed
-from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH
-from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Requantized, Rescaled, Wide
+from iree_core.compiler.kernels.contraction.numerics import Dequantized, Numerics, Requantized, Wide
 from iree_core.compiler.kernels.contraction.packing import SLACK_STEPS
 from iree_core.compiler.kernels.contraction.preparation import QuantizeRows
 from iree_core.compiler.kernels.contraction.rows import Matrix, RowLayout
-from iree_core.compiler.kernels.contraction.run_time_packing import TRANSPOSED_STEPS, PackNarrowWeights, PackWeights
+from iree_core.compiler.kernels.contraction.run_time_packing import TRANSPOSED_STEPS, PackWeights
 from iree_core.compiler.kernels.contraction.staging import SLACK_BYTES, Staging
 from iree_core.compiler.kernels.contraction.tuning import Problem
 from iree_core.compiler.lowering.epilogue import Tail
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.narrowing import Narrowing
 from iree_core.compiler.lowering.site import Bindings, Site, named
-from iree_core.compiler.machine import instructions
 from iree_core.compiler.machine.costs import Work, costs_of
 from iree_core.compiler.machine.formats import Halves
-from iree_core.compiler.machine.instructions import Instruction, Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
 from iree_core.compiler.schedule.storage import View
-from iree_core.dtypes import F16, F32, I8, I16, I32, U8, Array, DType
+from iree_core.dtypes import F16, F32, I8, I32, U8, Array, DType
 
 _QUANTIZING, _RANGE_STEPS = 8, 100  # Operations for each element, and the divisions that wait for a row's range.
 _FEWEST_FUSED_COLUMNS = 8
@@ -172,46 +169,6 @@ def pack_constant(
     )
 
 
-def pack_narrow(
-    site: Site, layer: Layer, weights: Array, bias: Array | None, rows: int, sets: int = 1, needed: float = 1.0
-) -> Packed | None:
-    """Like `pack_constant`, for products of 16-bit operands. None unless they are allowed, and gain.
-
-    In float32, only the `needed` share of the products would be computed.
-    """
-    target, (total, runs, length) = site.target, weights.shape
-    instruction = instructions.choose_for_half(target)
-    if not instruction or layer.x.dtype != F32 or runs * length > MOST_DEPTH:
-        return None
-    narrowing = Narrowing(instruction.product.activations, runs, length)
-    problem = Problem(instruction, 0, columns=total // sets, runs=1, length=typical(narrowing.depth))
-    floats = problem._replace(instruction=instructions.choose(target, Use.FLOATS), runs=runs, length=length)
-    if not tuning.gains_by_narrowing(target, floats, problem, needed):
-        return None
-    if (encoded := encoding.encode_narrow(instruction, layer, weights, bias)) is None:
-        return None
-    stored = encoded.weights._replace(values=narrowing.joined(weights), sets=sets)
-    if stored.balance is not None:
-        stored = stored._replace(balance=narrowing.joined(stored.balance[None], filler=1)[0])
-        narrowing = narrowing._replace(balance=site.constant(np.asarray(stored.balance)))
-    packing = tuning.choose_packing(target, problem, along_depth=encoded.format.is_plain)
-    problem = problem._replace(rows=rows)
-    tile = tuning.choose_tile(target, problem, replace(packing, format=encoded.format))
-    return Packed(
-        view=site.constant(stored.packed(tile)),
-        problem=problem,
-        tile=tile,
-        staging=encoded.staging,
-        numerics=encoded.numerics,
-        result=F32,
-        columns=total // sets,
-        depth=runs * length,
-        panel_words=stored.panel_words(tile),
-        leading_words=stored.leading_words(tile),
-        narrowing=narrowing,
-    )
-
-
 def _are_halves(target: Target, weights: Array) -> bool:
     """Whether these are floats that are worth storing in half the space, and lose nothing by it."""
     if weights.dtype.kind != "f" or not target.converts_halves or weights.size * F32.itemsize <= target.l1_bytes:
@@ -272,37 +229,6 @@ def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | 
         header=tuple(header),
     )
     site.dispatch(kernel, (count, 1, weights.count), reads=reads, writes={"result": view})
-    return packed
-
-
-def pack_narrow_at_run_time(site: Site, instruction: Instruction, weights: Matrices, rows: int) -> Packed:
-    """Like `pack_at_run_time`, for floats that are multiplied as int16."""
-    narrowing = Narrowing(I16, 1, weights.depth)
-    problem = Problem(instruction, rows, columns=typical(weights.columns), runs=1, length=typical(narrowing.depth))
-    tile = tuning.choose_tile(site.target, problem, tuning.choose_packing(site.target, problem._replace(rows=0)))
-    leading, count = Rescaled.header_rows * tile.columns, dims.ceil_div(weights.columns, tile.columns)
-    words = leading + narrowing.depth // 2 * tile.columns
-    packed = Packed(
-        site.temporary(weights.count * count * words * WORD_BYTES),
-        problem,
-        tile=tile,
-        staging=Staging(F32, F32),
-        numerics=Rescaled(),
-        result=F32,
-        columns=weights.columns,
-        depth=weights.depth,
-        panel_words=words,
-        leading_words=leading,
-        narrowing=narrowing,
-    )
-    floats, depth = Tile(Product.FLOAT, 1, tile.widths), Pushed(weights.depth)
-    site.dispatch(
-        PackNarrowWeights(floats, packed.panels(1), depth, weights.transposed, packed.staging, header=(0,)),
-        (count, 1, weights.count),
-        reads={"source": weights.value},
-        writes={"result": packed.view},
-        scratch=(1 + dims.round_up(weights.depth, TRANSPOSED_STEPS)) * tile.columns * WORD_BYTES,
-    )
     return packed
 
 

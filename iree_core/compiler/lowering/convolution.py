@@ -24,6 +24,7 @@ from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrice
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical, usual_pixels
 from iree_core.compiler.lowering.matmul import lower_dense
+from iree_core.compiler.lowering.narrow_packing import pack_narrow
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, TransposedConv
 from iree_core.compiler.ops.window import Window
@@ -155,7 +156,7 @@ def _pack_narrow(site: Site, layer: Layer, node: Node, filters: Array, sweep: _S
             shifts = (np.arange(window.size) - (window.size - 1) / 2) * window.dilation / window.stride
             needed *= float(np.maximum(1 - abs(shifts) / outputs, 0).mean()) if window.is_padded else 1
     biases = bias.constant if bias else None
-    return contraction.pack_narrow(site, layer, sweep.runs(filters), biases, sweep.pixels, needed=needed)
+    return pack_narrow(site, layer, sweep.runs(filters), biases, sweep.pixels, needed=needed)
 
 
 def has_kernel_per_phase(node: Node, op: TransposedConv) -> bool:

@@ -17,7 +17,7 @@ from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
-from iree_core.compiler.lowering.narrowing import narrows_both_operands
+from iree_core.compiler.lowering.narrow_packing import narrows_both_operands, pack_narrow, pack_narrow_at_run_time
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.lowering.sparse import lower_if_sparse, may_be_sparse
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
@@ -55,7 +55,7 @@ def lower_dense(site: Site, layer: Layer, node: Node, tail: Tail, scales: Value 
         bias_array, scales_array = (value.constant if value else None for value in (bias, scales))
         packed = None
         if site.target.allows_half and not scales and not may_be_sparse(site.target, array[:, 0]):
-            packed = contraction.pack_narrow(site, layer, array, bias_array, typical(rows))
+            packed = pack_narrow(site, layer, array, bias_array, typical(rows))
         if not packed and lower_if_sparse(site, layer, x, array[:, 0], bias_array, tail):
             return True
         packed = packed or contraction.pack_constant(site, layer, array, bias_array, typical(rows), scales=scales_array)
@@ -83,12 +83,12 @@ def lower_batch_matmul(site: Site, node: Node, op: BatchMatMul, tail: Tail) -> b
     if right.constant is not None:
         array = right.constant if op.transpose_right else right.constant.swapaxes(-1, -2)
         array = array.reshape(-1, 1, array.shape[-1])
-        packed = contraction.pack_narrow(site, layer, array, None, typical(rows), site.static(count))
+        packed = pack_narrow(site, layer, array, None, typical(rows), site.static(count))
         packed = packed or contraction.pack_constant(site, layer, array, None, typical(rows), site.static(count))
     else:
         matrices = Matrices(right, count, depth, columns, op.transpose_right)
         if narrow := narrows_both_operands(site.target, node):
-            packed = contraction.pack_narrow_at_run_time(site, narrow, matrices, typical(rows))
+            packed = pack_narrow_at_run_time(site, narrow, matrices, typical(rows))
         else:
             packed = contraction.pack_at_run_time(site, layer, matrices, None, typical(rows))
     if packed is not None:

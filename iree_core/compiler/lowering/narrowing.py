@@ -8,19 +8,12 @@ import numpy as np
 
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.codegen.pointers import LINE_BYTES
-from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
-from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.kernels.contraction.narrowed_rows import Narrower, Slots
-from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH
-from iree_core.compiler.machine.instructions import Instruction, choose_for_half
 from iree_core.compiler.machine.target import Target
-from iree_core.compiler.ops.contraction import BatchMatMul
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32, Array, DType
-
-_LEAST_SIDE = 64  # Of a product whose operands both have to be narrowed.
 
 
 class Narrowing(NamedTuple):
@@ -59,17 +52,3 @@ class Narrowing(NamedTuple):
         whole = self.length - rest
         looped = whole if whole in (0, 2 * target.lanes(F32)) else Pushed(whole)
         return Narrower(slots, together, looped, rest, self.balance is not None, has_any_rows), size
-
-
-def narrows_both_operands(target: Target, node: Node) -> Instruction | None:
-    """The instruction, if this is a product of two computed matrices that gains by 16 bits.
-
-    The shapes in the file decide, so that no earlier size has a say. Rows that it leaves open may be very few.
-    """
-    instruction, (left, right, *_) = choose_for_half(target), node.operands
-    if not (instruction and instruction.product is Product.PAIRS and isinstance(node.op, BatchMatMul)):
-        return None
-    if not left.dtype == right.dtype == F32 or min(len(left.usual_shape), len(right.usual_shape)) < 2:
-        return None
-    rows, sides = left.usual_shape[-2], [side or _LEAST_SIDE for side in right.usual_shape[-2:]]
-    return instruction if min(rows, *sides) >= _LEAST_SIDE and left.usual_shape[-1] <= MOST_DEPTH else None

@@ -10,7 +10,7 @@ from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction.unpacked import ROWS_PER_WORKGROUP, ProductAcrossColumns, ProductAlongDepth
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
-from iree_core.compiler.lowering.narrowing import narrows_both_operands
+from iree_core.compiler.lowering.narrow_packing import narrows_both_operands
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
