@@ -41,7 +41,7 @@ def test_run_prints_a_row_or_a_line_for_each_file(shim):
     saved = np.load("all.npz")
     (key,) = (key for key in saved if key.startswith("red/misfiled.png/"))
     assert len(saved) == 7 and saved[key].tolist() == lines["misfiled.png"]["outputs"][0]["values"] == [[-1, -1, 1]]
-    assert f"{Path('photos/red/misfiled.png')} blue 1.0000" in map(
+    assert f"{Path('photos/red/misfiled.png')} blue (1.0000)" in map(
         " ".join, map(str.split, shim(*line)[1].splitlines())
     )
 
@@ -95,7 +95,7 @@ def test_the_page_shows_both_sides_of_the_samples_that_differ(shim, monkeypatch,
     plant_fault(monkeypatch, tmp_path / "cache")
     status, out, _ = shim("compare", "squashed.tflite", "--input", "photos", "--no-speed", "--html", "page.html")
     assert status == 1 and "MISMATCH: the answers differ" in out and "The samples that differ most" in out
-    assert Path("page.html").read_text(encoding="utf-8").count("data:image/jpeg") == 2 * 7
+    assert Path("page.html").read_text(encoding="utf-8").count("data:image/jpeg") == 2 * 2
 
 
 def test_ctrl_c_leaves_a_report(shim, monkeypatch):

@@ -6,6 +6,7 @@ import tflite_shim
 from tests.support.builder import ModelBuilder
 from tests.support.classifiers import colour_folder, dense_twin
 from tflite_shim.commands.comparison import wording
+from tflite_shim.export import compile_to_file
 
 SAMPLES = np.random.default_rng(1).uniform(-1, 1, (50, 16)).astype(np.float32)
 
@@ -95,3 +96,10 @@ def test_half_precision_is_held_against_tflite_and_ranked_against_full():
     assert report.passed and report.precision == "half" and "at half precision" in wording.verdict_text(report)
     assert report.outputs[0].allowed > 0.005 * report.outputs[0].value_range / 2
     assert len(report.layers) == 4 and 0 <= report.worst_layer.added_error < 0.01
+
+
+def test_a_module_is_held_against_its_source_on_tflite_and_against_a_twin_here():
+    compile_to_file(dense_twin("source.tflite", quantized=True), "q.tfsm")
+    assert compare("q.tfsm", "source.tflite").against is None
+    report = compare("q.tfsm", dense_twin("f.tflite", quantized=False), layers=True)
+    assert report.against == "f.tflite" and report.dataset.agreement > 0.8 and not report.layers

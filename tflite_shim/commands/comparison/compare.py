@@ -24,6 +24,7 @@ from tflite_shim.commands.measurement.oracle import NoOracle
 from tflite_shim.commands.results.evidence import Query
 from tflite_shim.interpreter import Interpreter
 from tflite_shim.runtime.loading.arithmetic import FULL, requested_precision
+from tflite_shim.runtime.loading.program import Program
 
 ModelPath = str | os.PathLike[str]
 
@@ -110,7 +111,7 @@ def _compare_one(path: str, against: str | None, conditions: Conditions, *, rera
         program = Interpreter(path, precision=conditions.precision)._interpreter.program
         draft.update(precision=program.precision)
         side = Side(path, {"precision": program.precision})
-        if against and program.can_compile:
+        if against and (program.can_compile or not _may_be_source(against, program)):
             compare_twins(side, Side(against, {"precision": FULL}), conditions, draft)
         else:
             compare_with_tflite(
@@ -124,6 +125,17 @@ def _compare_one(path: str, against: str | None, conditions: Conditions, *, rera
             raise
         draft.update(verdict="failed", error=error_text(error))  # One bad file does not hide the others' results.
     return draft.report
+
+
+def _may_be_source(path: str, module: Program) -> bool:
+    """Whether a module can have been compiled from that file, which is otherwise a twin."""
+
+    def outline(program: Program) -> object:
+        main = program.interface.entries[0]
+        return main.tensor_count, [(each.number, each.type, each.scales) for each in (*main.inputs, *main.outputs)]
+
+    source = Interpreter(path)._interpreter.program
+    return source.can_compile and outline(source) == outline(module)
 
 
 def _require_agreement(least: float | None, draft: Draft) -> None:

@@ -116,7 +116,7 @@ def _table(table: tables.Table, *, links: bool = False) -> str:
 
 def _samples(dataset: DatasetReport, titles: Sequence[str]) -> str:
     cards = []
-    for sample in dataset.worst:
+    for sample in tables.shown_samples(dataset):
         facts = [f"agreement {wording.share_text(sample.agreement)}"] if sample.agreement is not None else []
         facts += [f"max error {sample.max_error:.2g}", *([f"truth: {sample.truth}"] if sample.truth else [])]
         parts = [

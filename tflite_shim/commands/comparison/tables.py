@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tflite_shim.commands.comparison.report import OutputReport, Report
+from tflite_shim.commands.comparison.report import DatasetReport, OutputReport, Report, SampleReport
 from tflite_shim.commands.comparison.wording import (
     added_text,
     difference_text,
@@ -24,7 +24,7 @@ _JUDGING_COLUMNS = ("TFLite's spread", "Allowed", "Result")
 _LONGEST_INPUTS = 40
 _LONGEST_NAME = 48
 _RANKED_LAYERS = 8
-_FEW_SAMPLES = 3
+_FEW_SAMPLES = 2
 
 
 class Table(NamedTuple):
@@ -57,14 +57,17 @@ def output_tables(report: Report) -> list[Table]:
     return tables
 
 
+def shown_samples(dataset: DatasetReport) -> list[SampleReport]:
+    """Those on which the decisions differ most, or else a few on which the values do."""
+    return [each for place, each in enumerate(dataset.worst) if place < _FEW_SAMPLES or each.agreement not in (1, None)]
+
+
 def sample_table(report: Report) -> Table | None:
-    """The samples on which the decisions differ most, and then the values."""
     if report.dataset is None:
         return None
     rows = [
         [each.input, each.ours, each.reference, each.truth or "", share_text(each.agreement), f"{each.max_error:.2g}"]
-        for place, each in enumerate(report.dataset.worst)
-        if place < _FEW_SAMPLES or each.agreement not in (1, None)
+        for each in shown_samples(report.dataset)
     ]
     columns = "Sample", *side_titles(report), "Truth", "Agreement", "Max error"
     return _without_empty_columns(Table("The samples that differ most:", columns, rows, 4)) if rows else None

@@ -72,15 +72,15 @@ class PictureReader:
         fitted, window = _fitted(
             image if image.mode == "F" else _in_mode(image, MODES[layout.channels]), layout, self._fit
         )
-        pixels = np.atleast_3d(np.asarray(fitted))
+        pixels, axis = np.atleast_3d(np.asarray(fitted)), 0 if layout.channels_first else 2
         if fitted.mode == "F":
             grey = np.clip(pixels.astype(np.float64), 0, WHITE)
-            stored = self._stored(np.dstack([grey, grey, grey, np.full_like(grey, WHITE)][: layout.channels]))
+            colours = np.dstack([grey, grey, grey, np.full_like(grey, WHITE)][: layout.channels])
+            stored = np.moveaxis(self._stored(colours), 2, axis)
         elif len(self._by_level) == 1:
-            stored = self._by_level[0].take(pixels)
+            stored = self._by_level[0].take(np.ascontiguousarray(np.moveaxis(pixels, 2, axis)))
         else:
-            stored = np.dstack([levels.take(pixels[..., channel]) for channel, levels in enumerate(self._by_level)])
-        stored = stored.transpose(2, 0, 1) if layout.channels_first else stored
+            stored = np.stack([levels.take(pixels[..., at]) for at, levels in enumerate(self._by_level)], axis)
         batch = stored.reshape(shape) if stored.size == math.prod(shape) else np.resize(stored, shape)
         return np.ascontiguousarray(batch), Picture(decoded.source, image.size, self._scaling, window)
 

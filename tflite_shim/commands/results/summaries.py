@@ -17,7 +17,7 @@ def summary(results: Sequence[Result], top: int = 1) -> str:
 def _summary(result: Result, top: int) -> str:
     match result:
         case Classes(rows=[row]):
-            parts = [each.label if each.score is None else f"{each.label} {each.score:.4f}" for each in row[:top]]
+            parts = [each.label if each.score is None else f"{each.label} ({each.score:.4f})" for each in row[:top]]
             return ", ".join(parts) or "nothing"
         case Classes():
             tops = Counter(row[0].label for row in result.rows if row)
