@@ -282,7 +282,8 @@ def staged_bytes(packed: Packed, elements: Dim) -> Dim:
 
 def _fetching(target: Target, packed: Packed, blocks: Blocks, source: Activations) -> Fetching | None:
     tile, problem = packed.tile, packed.problem
-    if tile.rows == 1 or (packed.is_specialized and isinstance(blocks.layout, Matrix)):
+    is_near = dims.estimate(blocks.rows * blocks.row_inputs) * source.dtype.itemsize <= target.l2_bytes // 4
+    if tile.rows == 1 or (packed.is_specialized and (isinstance(blocks.layout, Matrix) or is_near)):
         return None
     if math.ceil(problem.columns / tile.columns) > blocks.panels:
         if not tuning.holds_two_panels(target, problem, tile):

@@ -205,7 +205,9 @@ class Contraction(Kernel):
         column, live = self.panels.place(k, index, tile.columns)
         column += share.group * columns
         costs = costs_of(k.target)
-        rows_ahead = costs.results_ahead * tile.rows if tile.rows > 1 else 0
+        # Any CPU foresees one stream of short rows.
+        is_stream = self.groups == 1 and isinstance(columns, int) and columns * self.result.itemsize < LINE_BYTES
+        rows_ahead = costs.results_ahead * tile.rows if tile.rows > 1 and not is_stream else 0
 
         def store(values: list[Vector], position: Index) -> None:
             row, start, first, out = block.output_row(position), column, 0, writer

@@ -180,7 +180,8 @@ def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
     """Whether a tile does so little that addresses and loop counts must be constants."""
     if isinstance(tile, BlockTile):
         return False
-    is_shallow = len(tile.widths) == 1 and problem.runs * problem.steps <= _MOST_SHALLOW_STEPS
+    is_rare = len(tile.widths) == 1 or problem.runs > 1  # Few other layers of a model would share its kernel.
+    is_shallow = is_rare and problem.runs * problem.steps <= _MOST_SHALLOW_STEPS
     is_shallow |= problem.groups > 1 and problem.steps <= _MOST_SHALLOW_STEPS
     is_narrow = isinstance(tile, DepthTile) and problem.columns <= VERY_FEW_COLUMNS
     return is_narrow or (is_shallow and problem.rows * problem.groups >= _LEAST_SHALLOW_ROWS)
