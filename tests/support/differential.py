@@ -7,7 +7,8 @@ from ai_edge_litert.pywrap_genai_ops import GenAIOpsRegisterer
 from iree_core.hal.cpu import host_architecture
 from tests.support.modules import Compiled
 from tflite_shim.file.reader import read_model
-from tflite_shim.importer.entry import Request, resizable_tensors
+from tflite_shim.file.state import resizable_tensors
+from tflite_shim.importer.entry import Request
 
 BUILTIN = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 # Our integers are those of LiteRT's x86-64 build. On AArch64 it fuses multiply-adds and rounds some ties otherwise.
