@@ -25,6 +25,11 @@ NATIVE, TEST_KERNELS = ROOT / "iree_core/hal/native", ROOT / "tests/hal/kernels.
 VERSION = "3.11"  # Later ones ask Windows for its version in a way that Wine 8 does not answer.
 DEBIAN_WINE = "/usr/lib/wine"  # Its commands on the PATH complain that the 32-bit Wine is missing.
 
+RANDOM_LIBRARY = """
+unsigned char SystemFunction036(void* bytes, unsigned long count);  // RtlGenRandom
+__declspec(dllexport) int ProcessPrng(void* bytes, unsigned long long count) { return SystemFunction036(bytes, count); }
+"""
+
 ENVIRONMENT = {
     "WINEDEBUG": "-all",
     **{name: value for name, value in os.environ.items() if name not in ("DISPLAY", "PYTHONDONTWRITEBYTECODE")},
@@ -75,6 +80,13 @@ def install_python() -> None:
         sys.exit("Wine could not set itself up.")
 
 
+def add_missing_library() -> None:
+    """Extensions in Rust, such as tokenizers, take random numbers from a library of Windows 10 that Wine 8 lacks."""
+    (source := RIG / "random.c").write_text(RANDOM_LIBRARY, "utf-8")
+    library = HOME / "Library/bin/bcryptprimitives.dll"
+    run("ziglang", "cc", "-target", PLATFORMS["windows"].zig_target, "-shared", "-s", source, "-o", library)
+
+
 def install_dependencies() -> None:
     (unused := RIG / "unused.txt").write_text("\n".join(["import-linter", "mypy", "ruff", "ziglang"]), "utf-8")
     install("--requirements", ROOT / "pyproject.toml", "--extra", "dev", "--excludes", unused)
@@ -104,6 +116,7 @@ def set_up() -> None:
     RIG.mkdir(parents=True, exist_ok=True)
     steps = {
         install_python: [],
+        add_missing_library: [],
         install_dependencies: [ROOT / "pyproject.toml"],
         install_checkout: [ROOT / "setup.py", *ROOT.glob("*/*/native/*.*")],
         compile_test_kernels: [TEST_KERNELS, NATIVE / "library.h"],

@@ -1,6 +1,7 @@
 """Which TFLite `compare` and `bench` find, and what they say when none will do."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -39,7 +40,7 @@ def test_a_crash_of_the_oracle_is_reported(model, installed):
     installed(ai_edge_litert=source)
     report = tflite_shim.compare(model)
     assert report.verdict == "inconclusive" and not report.passed and len(report.notes) == 3
-    assert all("TFLite crashed (Aborted)" in note for note in report.notes)
+    assert all(re.search(r"TFLite crashed \((Abort|exit status 3|exception 0xc)", note) for note in report.notes)
 
 
 def test_without_tflite_the_install_line_is_given(model, installed):

@@ -52,6 +52,8 @@ def read_arrays(path: Path) -> dict[str, Array] | None:
         arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except _NUMPY_ERRORS as error:
         raise ValueError(f"{path} cannot be read as NumPy arrays: {error}") from None
+    except OSError as error:  # Windows reports a short file as a lack of memory.
+        raise ValueError(f"{path} cannot be read as NumPy arrays: it is cut short or too large ({error})") from None
     if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise ValueError(f"{path} is an archive, but not one of NumPy arrays")
     return arrays

@@ -32,8 +32,9 @@ def find_command(target: str) -> list[str]:
         return [sys.executable, "--", target]
     if os.path.exists(target) and not os.path.isdir(target):
         return [os.path.abspath(target)] if processes.is_other_program(target) else [sys.executable, "--", target]
-    # The second place serves a virtual environment that is not activated.
-    command = shutil.which(target) or shutil.which(target, path=sysconfig.get_path("scripts"))
+    # These serve an environment that is not activated. On Windows they may differ.
+    own_folders = os.pathsep.join([sysconfig.get_path("scripts"), os.path.dirname(sys.executable)])
+    command = shutil.which(target) or shutil.which(target, path=own_folders)
     if command is None:
         raise ValueError(f"there is no script {target}, nor a command of that name on the PATH")
     return [command]
