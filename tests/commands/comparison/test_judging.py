@@ -49,3 +49,10 @@ def test_other_shapes_and_strings_are_infinitely_far():
 def test_top_k_counts_ties_as_agreement():
     assert metrics.top_k_agreement(np.array([3.0, 2, 1, 0]), np.array([3.0, 1, 1, 1])) == 1
     assert metrics.top_k_agreement(np.array([3.0, 2, 1, 0]), np.array([3.0, 0, 2, 1])) == 0.5
+
+
+@pytest.mark.parametrize("error, spread, passed", [(0.9, 0, True), (2, 0, False), (2, 0.01, True), (6, 1, False)])
+def test_half_precision_may_cost_more_where_a_model_amplifies_rounding(error, spread, passed):
+    details = {"dtype": np.float32, "quantization": (0.0, 0), "index": 0}
+    sample = Values(np.float32([100, error]), {"one": np.float32([100, 0]), "other": np.float32([100, -spread])})
+    assert Judge(details, 0, [sample], None, is_half=True).report("y", None, (), [sample]).passed == passed

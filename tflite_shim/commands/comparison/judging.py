@@ -25,6 +25,8 @@ HALF_SHARE = 0.01
 """What half precision may cost: of a float output's largest magnitude, or of the indices or decisions that flip."""
 
 _SPREAD_FACTOR = 2
+# A model that amplifies the rounding of float32 does the same to that of 16 bits, up to so many times `HALF_SHARE`.
+_HALF_SPREAD_FACTOR, _MOST_HALF_SHARES = 256, 5
 
 
 class Tolerance(NamedTuple):
@@ -68,7 +70,8 @@ class Judge:
         self._floor = max(
             metrics.rounding_floor(value, self._step) for values in invokes for value in values.theirs.values()
         )
-        least = max(self._floor, _half_floor(invokes)) if is_half else self._floor
+        half = _half_floor(invokes) if is_half else 0.0
+        least = max(self._floor, half, min(_HALF_SPREAD_FACTOR * self._spread.largest, _MOST_HALF_SHARES * half))
         self._allowed = Distance(*(max(least, _SPREAD_FACTOR * spread) for spread in self._spread))
         self._is_half = is_half
 
