@@ -151,7 +151,7 @@ _ARM = Costs(
     patch_tiles=((4, 4), (8, 2), (8, 1)),
     repeats_words=False,
     indexed_store=1.0,
-    narrowing=(6.5, 6, 4),  # Only one of two pipes converts, and takes two cycles for it.
+    narrowing=(4.5, 6, 4),  # Only one of two pipes converts, and takes two cycles for it.
     results_ahead=0,
 )
 # The distance is XNNPACK's for the Cortex-A53 and A72. Newer cores foresee what is read.

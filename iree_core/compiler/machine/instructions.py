@@ -16,6 +16,7 @@ from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine import neon, x86
 from iree_core.compiler.machine.amx import AmxTile
+from iree_core.compiler.machine.costs import LATENCY
 from iree_core.compiler.machine.formats import Format, Nibbles, RaisedNibbles, SignedNibbles
 from iree_core.compiler.machine.neon_tiles import HalfTile, LaneTile, MatrixTile, WideningTile
 from iree_core.compiler.machine.target import Target
@@ -70,6 +71,7 @@ class Instruction:
     # Costs in time.
     gain: int = 1  # How many times faster it is than a tile of vectors with the same shape.
     issues: float = 1.0  # How many float32 multiply-adds take as long as one step of a vector.
+    latency: int = LATENCY  # Of one step, in issue slots.
     rows_at_once: int = 1
     vectors_at_once: int = 1
     fewest_sums: int = 8  # That keep the multipliers busy.
@@ -143,8 +145,8 @@ TABLE = (
     replace(_PMADDWD, features=frozenset({"avx512bw"}), uses=Use.SHORTS | _ANY_BYTES),
     replace(_PMADDWD, issues=4 / 3),
     replace(_FMLA, nibbles=neon.FloatNibbles(), expanding=4),
-    # Its float16 sums, and the float32 totals that they join, take as many registers as three more for each row.
-    replace(_HALF_FMLA, temporaries=0, registers_per_row=3, issues=1.12, vectors_at_once=2),
+    # Its registers are counted as for float32 sums. If the totals do not fit beside the float16 ones, they can wait.
+    replace(_HALF_FMLA, registers_per_row=1, issues=1.12, vectors_at_once=2, latency=16),
     # On shorter runs, bringing the sums back into rows costs what it saves.
     *_dotted("smmla", "dotprod i8mm", Use.BYTES, kind=MatrixTile, rows_at_once=2, suits=lambda length: length >= 16),
     *_dotted("sdot", "dotprod", Use.BYTES | Use.CHANNELS, kind=LaneTile),

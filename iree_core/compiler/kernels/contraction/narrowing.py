@@ -24,9 +24,10 @@ class Norms(NamedTuple):
     largest: float  # Of a weight.
 
 
-NORMS = {I16: Norms(32_700, 65_400, 32_767), F16: Norms(128, 256, 256)}
+NORMS = {I16: Norms(32_700, 65_400, 32_767), F16: Norms(4096, 8, 8)}
 """Rounding adds at most 64 to a norm of integers, and sums of float16 keep a bit to spare."""
 
+_LEAST_UNSCALED = 0.125  # The norm of a row whose float16 products are still normal numbers.
 _BIAS = 127  # Of the exponent of a float32.
 _LEAST_SQUARES = 1e-30  # Below it, squares that were flushed to zero might matter.
 _INFINITE = 2.0**200  # What stands for an infinity among float64 numbers. Beside it, any float32 rounds to zero.
@@ -75,12 +76,15 @@ def _measure(k: Builder, dtype: DType, size: int, group: Group, factors: Pointer
     """The factor of an unusual row is zero."""
     lanes = k.target.lanes(F32)
     squares = [k.variable(k.constant(0, F32, lanes)) for _ in range(size)]
-    for position, values, _ in group.walk(0, size):
+    for position, values, store in group.walk(0, size):
+        if dtype == F16:  # Most rows need no other scale.
+            store(values.astype(F16))
         for part in k.split(values, lanes):
             squares[position].value = k.fma(part, part, squares[position].value)
     totals = k.reduce_each([squares[min(row, size - 1)].value for row in range(_padded(size))], operator.add)
     if dtype == F16:  # Floats lose nothing to a smaller norm, so the next power of two does, without a root.
         exponents = (totals.view(I32) >> 24) + (_BIAS // 2 + 2 - int(math.log2(NORMS[F16].row)))
+        exponents = k.select((totals > _LEAST_UNSCALED**2) & (totals < NORMS[F16].row ** 2), _BIAS, exponents)
         units, inverses = ((each << 23).view(F32) for each in (exponents, 2 * _BIAS - exponents))
     else:
         units = k.sqrt(totals) * (1 / NORMS[dtype].row)
@@ -90,13 +94,14 @@ def _measure(k: Builder, dtype: DType, size: int, group: Group, factors: Pointer
 
 
 def _convert(k: Builder, dtype: DType, size: int, group: Group, factors: Pointer) -> None:
-    held = [factors.broadcast(row, k.target.lanes(F32)) for row in range(size)]
-    for position, values, store in group.walk(0, size):
-        store(scaled(k, values, k.concat([held[position]] * (values.lanes // held[position].lanes)), dtype))
-    if group.is_moderate:
-        return
-    with k.if_(k.any(factors.load(0, _padded(size)) == 0)), k.loop(size) as row, k.if_(factors.load(row) == 0):
-        _narrow_unusual_row(k, dtype, lambda: group.walk(row, 1), group.scales + row)
+    found = factors.load(0, _padded(size))
+    with k.if_(k.any(found != 1) if dtype == F16 else True):
+        held = [factors.broadcast(row, k.target.lanes(F32)) for row in range(size)]
+        for position, values, store in group.walk(0, size):
+            store(scaled(k, values, k.concat([held[position]] * (values.lanes // held[position].lanes)), dtype))
+        if not group.is_moderate:
+            with k.if_(k.any(found == 0)), k.loop(size) as row, k.if_(factors.load(row) == 0):
+                _narrow_unusual_row(k, dtype, lambda: group.walk(row, 1), group.scales + row)
 
 
 def scaled(k: Builder, values: Vector, factor: Vector, dtype: DType) -> Vector:

@@ -133,7 +133,7 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
         slots += -len(tile.widths) % problem.instruction.vectors_at_once
         loads = tile.rows + len(tile.widths)
         rows = tile.rows + -tile.rows % problem.instruction.rows_at_once + problem.instruction.decoding
-        step = max(rows * slots, loads * min(slots, 1), LATENCY) + LOAD * loads
+        step = max(rows * slots, loads * min(slots, 1), problem.instruction.latency) + LOAD * loads
         steps, finish = problem.steps, _FINISH_VECTOR * tile.rows * len(tile.widths)
     if not holds_two_panels(target, problem, tile):
         step = max(step, _FAR_WORD * tile.columns * problem.steps / steps)
