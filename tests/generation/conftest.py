@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.language_models import Design
 from tflite_shim.generation import LanguageModel
-from tflite_shim.generation.running.steps import Step
+from tflite_shim.generation.running.steps import ModelStep
 
 
 @pytest.fixture
@@ -27,11 +27,11 @@ def load(saved):
 @pytest.fixture
 def steps(monkeypatch):
     """The length of each step that has run, and how many tokens it read."""
-    found, run = [], Step.run
+    found, run = [], ModelStep.run
 
     def recording(step, tokens, start):
         found.append((step.length, len(tokens)))
         run(step, tokens, start)
 
-    monkeypatch.setattr(Step, "run", recording)
+    monkeypatch.setattr(ModelStep, "run", recording)
     return found

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import IO, cast
 
 from iree_core.vm.module_format import is_module_file
-from tflite_shim.file import paths
+from tflite_shim.file import heads
 from tflite_shim.file.bundles.sections import Damage, Entry, Kind, Section, expand
 
 __all__ = ["Kind", "Member"]
@@ -50,9 +50,9 @@ class Member:
         if self._entry.kind:
             return self._entry.kind
         head = self._head()
-        if paths.is_model(head) or is_module_file(head):
+        if heads.is_model(head) or is_module_file(head):
             return Kind.MODEL
-        return Kind.BUNDLE if paths.is_bundle(head) else Kind.DATA
+        return Kind.BUNDLE if heads.is_bundle(head) else Kind.DATA
 
     @functools.cached_property
     def members(self) -> dict[str, Member]:
@@ -136,7 +136,7 @@ class Member:
             return Section(expanded, 0, entry.size, self.path, entry.checksum)
 
     def _head(self) -> bytes:
-        size = min(paths.HEAD_SIZE, self.size)
+        size = min(heads.HEAD_SIZE, self.size)
         with self._naming_damage():
             if self._entry.window_bits:
                 return expand(self._stored(), self._entry.window_bits, size).getvalue()
@@ -165,7 +165,7 @@ class Member:
 
 
 def _read_entries(bundle: Section) -> Iterator[Entry]:
-    if bundle.read(len(paths.LITERTLM_MAGIC)) == paths.LITERTLM_MAGIC:
+    if bundle.read(len(heads.LITERTLM_MAGIC)) == heads.LITERTLM_MAGIC:
         from tflite_shim.file.bundles.litertlm import read_entries
     else:
         from tflite_shim.file.bundles.archives import read_entries

@@ -13,7 +13,7 @@ from tflite_shim.file.bundles.litertlm import MAIN_MODEL
 from tflite_shim.generation.metadata import StateSettings
 from tflite_shim.generation.running.graphs import Graph, Models, Unsupported
 from tflite_shim.generation.running.state import State
-from tflite_shim.generation.running.steps import Step
+from tflite_shim.generation.running.steps import ModelStep
 
 _TOKENS_A_PASS = 12  # Reading the weights once takes about as long as the arithmetic for so many tokens.
 _CHECKPOINTS = 3
@@ -37,7 +37,7 @@ class Context:
         for graph in models.graphs(MAIN_MODEL):
             if graph.key.startswith("prefill"):
                 with contextlib.suppress(Unsupported):  # It may be for pictures, or for a cache of another size.
-                    step = Step(graph, models, self._state, padding)
+                    step = ModelStep(graph, models, self._state, padding)
                     self._steps.setdefault(step.length, step)
 
         # A graph that tells padding by its token would pass over that token in a prompt too.
@@ -46,7 +46,7 @@ class Context:
         self._tokens: list[int] = []
         self._is_settled = True  # Whether the state that cannot be rewound is that after `_tokens`.
         self._checkpoints = collections.deque[_Checkpoint](maxlen=_CHECKPOINTS)
-        self._compiled: set[Step] = set()
+        self._compiled: set[ModelStep] = set()
         self.seconds_compiling = 0.0
 
     def check(self, prompt: Sequence[int]) -> None:
@@ -104,7 +104,7 @@ class Context:
                 return max(1, tokens.index(self._read_alone, start) - start)
         return len(tokens) - start
 
-    def _cheapest(self, count: int, room: int) -> tuple[float, Step]:
+    def _cheapest(self, count: int, room: int) -> tuple[float, ModelStep]:
         """The cost of reading so many tokens, and the first step. Its padding must fit into the cache too."""
         usable = [
             step
@@ -119,13 +119,13 @@ class Context:
             choices.append((repeats * _cost(step) + cost_of_rest, step))
         return min(choices, key=lambda choice: choice[0])
 
-    def _run(self, step: Step, tokens: list[int]) -> None:
+    def _run(self, step: ModelStep, tokens: list[int]) -> None:
         with self._changing_state(step):
             step.run(tokens, len(self._tokens))
             self._tokens += tokens
 
     @contextlib.contextmanager
-    def _changing_state(self, step: Step) -> Iterator[None]:
+    def _changing_state(self, step: ModelStep) -> Iterator[None]:
         """After an exception the state counts as lost."""
         if step not in self._compiled:
             began = time.perf_counter()
@@ -137,14 +137,14 @@ class Context:
         self._is_settled = True
 
 
-def _choose_decode(models: Models, settings: StateSettings, usual_capacity: int) -> tuple[State, Step]:
+def _choose_decode(models: Models, settings: StateSettings, usual_capacity: int) -> tuple[State, ModelStep]:
     """Of several, the one with the largest cache: attention skips the places that are empty."""
     graphs = models.graphs(MAIN_MODEL)
     usable, reasons = [], []
     for graph in sorted((graph for graph in graphs if graph.key.startswith("decode")), key=lambda graph: graph.key):
         try:
             state = State(graph, settings, usual_capacity)
-            step = Step(graph, models, state)
+            step = ModelStep(graph, models, state)
             _check_logits(graph, step)
             usable.append((state, step))
         except Unsupported as reason:
@@ -155,7 +155,7 @@ def _choose_decode(models: Models, settings: StateSettings, usual_capacity: int)
     return max(usable, key=lambda choice: choice[0].capacity)
 
 
-def _check_logits(graph: Graph, step: Step) -> None:
+def _check_logits(graph: Graph, step: ModelStep) -> None:
     if "logits" not in graph.outputs:
         raise Unsupported("it gives no 'logits'")
     logits = step.output("logits")
@@ -163,7 +163,7 @@ def _check_logits(graph: Graph, step: Step) -> None:
         raise Unsupported(f"its 'logits' are {graph.outputs['logits']}, not floats for one token")
 
 
-def _cost(step: Step) -> float:
+def _cost(step: ModelStep) -> float:
     return 1 + step.length / _TOKENS_A_PASS
 
 

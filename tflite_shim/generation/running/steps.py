@@ -15,7 +15,7 @@ from tflite_shim.generation.running.state import State
 _CHOSEN_LENGTH = 128  # For a signature that takes any.
 
 
-class Step:
+class ModelStep:
     """Tensors are wired by name.
 
     A model with a split cache leaves its masks, its rotary embedding and the update of its cache to signatures of

@@ -12,7 +12,8 @@ import xxhash
 
 from iree_core.system import files, memory
 from tflite_shim import cache
-from tflite_shim.file.paths import is_model, open_model, outer_file, read_head
+from tflite_shim.file.heads import is_model, read_head
+from tflite_shim.file.paths import open_model, outer_file
 
 LARGE = 1 << 20
 """From this size on, files are mapped from the cache instead of being held in memory."""

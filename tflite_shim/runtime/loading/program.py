@@ -21,7 +21,8 @@ from iree_core.vm.module_format import is_module_file, load_module, write_module
 from iree_core.vm.translation import translated
 from tflite_shim import cache
 from tflite_shim.api.python_operators import registered
-from tflite_shim.file.paths import model_in, open_model, read_head
+from tflite_shim.file.heads import read_head
+from tflite_shim.file.paths import model_in, open_model
 from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading import interface, room
 from tflite_shim.runtime.loading.arithmetic import FULL, HALF, Arithmetic, allows_half
