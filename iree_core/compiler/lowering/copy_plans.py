@@ -19,6 +19,7 @@ from iree_core.compiler.schedule.storage import View
 
 _MOST_MOVES = 16  # For one kernel, which bounds its size and its sources.
 _DIVIDING_STEPS = 100  # For a workgroup to find its part.
+_SHORTEST_SHARED_RUN_BYTES = 8192  # Each piece of a run starts new streams from memory.
 _UNITS = (8, 4, 2, 1)
 # Shuffling pays while rows are short, and while most of what is loaded is wanted.
 _WIDEST_SHUFFLED_ROW, _WIDEST_SHUFFLED_ROW_BYTES = 8, 16
@@ -98,7 +99,10 @@ def copy_boxes(site: Site, boxes: Sequence[Box], target: Value) -> None:
 def as_move(box: Box, source: int, workgroups: Dim) -> Move:
     unit, (box,) = _in_widest_units([box])
     axes = box.axes or (Axis(1, 1, 1),)
-    shared = shared_axis([axis.extent // axis.granule for axis in axes], workgroups)
+    parts = [axis.extent // axis.granule for axis in axes]
+    if axes[-1].source in (0, 1) and axes[-1].target == 1 and len(axes) > 1:
+        parts[-1] = axes[-1].extent * unit // _SHORTEST_SHARED_RUN_BYTES
+    shared = shared_axis(parts, workgroups)
     # Slices that differ only in where they start, as the parts of a split do, share their kernel.
     return Move(
         source,

@@ -24,7 +24,6 @@ from iree_core.dtypes import F32, DType
 _ELEMENT_OPERATIONS = 8  # Between a sum and a softmax.
 _LONGEST_SHORT_ROW = 4
 _INDEPENDENT_REGISTERS = 4  # Enough partial results to hide the latency of an addition.
-_FOLDED_REGISTERS = 8
 _GROUPED_ROWS = 8
 _L = TypeVar("_L", bound=Lines, covariant=True)
 
@@ -53,7 +52,7 @@ def plan_folds(target: Target, extents: Extents, dtype: DType) -> Walk[Lines]:
     """For a kernel that only folds, in lanes of `dtype`. Latency and memory limit it."""
     outer, depth, inner = extents
     if inner != 1:
-        return plan_columns(target, extents, dtype, _FOLDED_REGISTERS)
+        return plan_columns(target, extents, dtype, target.registers // 2)
     if isinstance(depth, int) and _LONGEST_SHORT_ROW < depth <= MOST_GROUPED_DEPTH:
         together = min(_GROUPED_ROWS, outer) if isinstance(outer, int) and outer else _GROUPED_ROWS
         share, workgroups = _share(target, extents, together)
