@@ -1,6 +1,7 @@
 """The `compile` and `export` commands, and the other commands on a module file."""
 
 import json
+import shlex
 
 import pytest
 
@@ -37,7 +38,10 @@ def test_other_commands_take_a_module(tmp_path, capsys):
 
 def test_export_says_how_to_build(tmp_path, capsys):
     assert command("export", DIGITS, "-o", tmp_path / "new/library", "--target", "aarch64") == 0
-    assert f"make -C {tmp_path}/new/library" in capsys.readouterr().out
+    assert (
+        f"Linux on aarch64. To build it there: make -C {shlex.quote(str(tmp_path / 'new/library'))}"
+        in capsys.readouterr().out
+    )
     assert "ARCHITECTURE = aarch64" in (tmp_path / "new/library/models/models.mk").read_text()
 
 

@@ -13,12 +13,13 @@ from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
 from tests.support.builder import Const, ModelBuilder, Out, single_op
 from tests.support.modules import Compiled
-from tests.support.systems import LINUX
+from tests.support.systems import LINUX, only_on_linux
 from tflite_shim import Interpreter
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+needs_cap = only_on_linux("a limit on address space that it enforces")
 
 EXTRA_BYTES = 1 << 30
 CPU_SECONDS = 60  # Far above what any case needs, even under an emulator, and far below what a blow-up takes.
@@ -157,6 +158,7 @@ def test_a_constant_too_large_to_fold_is_left_for_run_time():
 
 
 @pytest.mark.parametrize("elements", [2**29, 2**31])
+@needs_cap
 def test_a_refused_size_leaves_the_interpreter_usable(elements):
     def scenario():
         interpreter = allocated(negation((1, 2)))
@@ -170,6 +172,7 @@ def test_a_refused_size_leaves_the_interpreter_usable(elements):
     assert capped(scenario).tolist() == [[-1, -1]] * 3
 
 
+@needs_cap
 def test_a_failed_allocation_during_invoke_leaves_the_interpreter_usable():
     data = operator("FILL", np.array([1], np.int32), 7.0)
 

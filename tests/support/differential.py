@@ -6,13 +6,14 @@ from ai_edge_litert.pywrap_genai_ops import GenAIOpsRegisterer
 
 from iree_core.hal.cpu import host_architecture
 from tests.support.modules import Compiled
+from tests.support.systems import LINUX
 from tflite_shim.file.reader import read_model
 from tflite_shim.file.state import resizable_tensors
 from tflite_shim.importer.entry import Request
 
 BUILTIN = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-# Our integers are those of LiteRT's x86-64 build. On AArch64 it fuses multiply-adds and rounds some ties otherwise.
-ORACLE_STEPS = 0 if host_architecture() == "x86_64" else 2
+# Our integers are those of LiteRT's build for Linux on x86-64. Its other builds round some of them otherwise.
+ORACLE_STEPS = 0 if LINUX and host_architecture() == "x86_64" else 2
 
 
 class LiteRT:
@@ -27,7 +28,8 @@ class LiteRT:
             it.resize_tensor_input(details["index"], np.shape(feed))
         it.allocate_tensors()
         for details, feed in zip(it.get_input_details(), feeds, strict=True):
-            it.set_tensor(details["index"], feed)
+            is_alike = np.asarray(feed).dtype == details["dtype"]  # On Windows it knows one of NumPy's two int32s.
+            it.set_tensor(details["index"], np.asarray(feed).view(details["dtype"]) if is_alike else feed)
         it.invoke()
         return [
             np.empty(d["shape"], d["dtype"]) if 0 in d["shape"] else np.asarray(it.get_tensor(d["index"]))
