@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.support import metadata as m
+from tests.support.builder import ModelBuilder
 from tests.support.classifiers import COLOURS, colour_folder, colour_model, dense_twin
 from tests.support.faults import plant_fault
 from tflite_shim.commands.comparison.survey import Survey
@@ -44,6 +45,18 @@ def test_run_prints_a_row_or_a_line_for_each_file(shim):
     assert f"{Path('photos/red/misfiled.png')} blue (1.0000)" in map(
         " ".join, map(str.split, shim(*line)[1].splitlines())
     )
+
+
+def test_run_takes_the_items_of_a_batch_that_the_model_cannot_take(shim):
+    b = ModelBuilder()
+    b.output(b.op("CONCATENATION", [b.input((1, 2)), b.constant([[9.0]])], b.tensor((1, 3)), axis=1))
+    Path("single.tflite").write_bytes(b.build())
+    np.save("stack.npy", [[1.0, 2], [3, 4]])
+    lines = map(json.loads, shim("run", "single.tflite", "--input", "stack.npy", "--json")[1].splitlines())
+    assert [(each["input"], each["outputs"][0]["values"]) for each in lines] == [
+        ("stack.npy[0]", [[1, 2, 9]]),
+        ("stack.npy[1]", [[3, 4, 9]]),
+    ]
 
 
 def test_run_draws_into_a_folder_but_never_over_its_samples(shim):

@@ -135,6 +135,7 @@ def decode(source: Path | Image.Image, note: Callable[[str], None]) -> Decoded:
         if isinstance(source, Path):
             with Image.open(source) as opened:
                 stated_white, image = _stated_white(opened), opened
+                opened.load()
                 ImageOps.exif_transpose(image, in_place=True)
         else:
             stated_white, image = _stated_white(source), ImageOps.exif_transpose(source)

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from iree_core.errors import ShapeError
 from iree_core.system.paths import LongPath
 from tflite_shim.commands.cli import options
 from tflite_shim.commands.cli.findings import print_findings, row_text
@@ -55,7 +56,15 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
     )
     samples = predict.samples(options.given_inputs(arguments), split_batches=False)
     _check_image(arguments.image, samples)
-    (_run_many if samples.is_many else _run_once)(predict, samples, arguments, terminal)
+    if not samples.is_many:
+        try:
+            _run_once(predict, samples, arguments, terminal)
+            return 0
+        except ShapeError:  # A model that cannot take a batch may still take its items.
+            if not (samples := predict.samples(options.given_inputs(arguments))).is_many:
+                raise
+        _check_image(arguments.image, samples)
+    _run_many(predict, samples, arguments, terminal)
     return 0
 
 
