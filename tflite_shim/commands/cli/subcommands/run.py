@@ -60,7 +60,7 @@ def execute(arguments: argparse.Namespace, terminal: Terminal) -> int:
         try:
             _run_once(predict, samples, arguments, terminal)
             return 0
-        except ShapeError:  # A model that cannot take a batch may still take its items.
+        except (ShapeError, ValueError):  # A model that cannot take a batch may take its items, as pictures perhaps.
             if not (samples := predict.samples(options.given_inputs(arguments))).is_many:
                 raise
         _check_image(arguments.image, samples)
