@@ -2,12 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 DIST ?= dist
 LLVMLITE ?= 0.44 0.45 0.46 0.47 0.48 0.49
+TUNINGS ?= x86-64-v2:nehalem,32,256 x86-64-v3:znver3,32,512 x86-64-v4:skylake-avx512,32,1024 \
+  x86-64-v4+avx512vnni:sapphirerapids,48,2048 x86-64-v4+avx512vnni+avx512vbmi:znver4,32,1024
 BIN := $(VENV)/bin
 WHEEL_TOOLS := $(VENV)-wheels
 NATIVE := setup.py iree_core/hal/native/build.py $(wildcard */*/native/*.[ch])
 KERNEL_TESTS := tests/operators tests/compiler/kernels tests/compiler/passes tests/compiler/test_random_graphs.py
 
-.PHONY: demo test test-x86 test-aarch64 test-windows test-llvmlite kernel-diff fuzz lint wheels clean
+.PHONY: demo test test-x86 test-tunings test-aarch64 test-windows test-llvmlite kernel-diff fuzz lint wheels clean
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/python tools/demo.py
@@ -19,6 +21,12 @@ test: $(VENV)/dev.stamp
 test-x86: $(VENV)/dev.stamp
 	TFLITE_SHIM_TARGET=x86-64-v3 $(BIN)/python -m pytest -q -n auto --one-in 3 $(KERNEL_TESTS) $(ARGS)
 	TFLITE_SHIM_TARGET=x86-64-v2 $(BIN)/python -m pytest -q -n auto --one-in 5 $(KERNEL_TESTS) $(ARGS)
+
+# All the tests, with the choices that the cost model makes on other CPUs. This one must have AVX-512 and VNNI.
+test-tunings: $(VENV)/dev.stamp
+	set -e; for each in $(TUNINGS); do \
+	  TFLITE_SHIM_TARGET=$${each%:*} $(BIN)/python -m pytest -q -n auto --tuned-for $${each#*:} $(ARGS); \
+	done
 
 test-aarch64: $(VENV)/dev.stamp
 	QEMU_CPU=neoverse-n1 tools/aarch64_python.sh -m pytest -q --one-in 23 $(KERNEL_TESTS) $(ARGS)

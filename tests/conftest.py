@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import platform
 import signal
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.passes import rewrite
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -18,6 +20,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--one-in", type=int, default=1, metavar="N", help="run a fixed sample of the tests")
     parser.addoption("--whole", action="append", default=[], metavar="PATH", help="and all that start so")
+    parser.addoption("--tuned-for", metavar="CPU,L1,L2", help="as if on that CPU of LLVM's, with caches of so many KiB")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -32,6 +35,11 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="tflite-shim-tests-", ignore_cleanup_errors=True)  # Mapped on Windows.
     config.add_cleanup(folder.cleanup)
     os.environ["TFLITE_SHIM_CACHE"] = os.path.join(folder.name, "cache")
+    if tuning := config.getoption("tuned_for"):
+        cpu, l1, l2 = tuning.split(",")
+        pretended = dataclasses.replace(Target.host(), cpu=cpu, l1_bytes=int(l1) << 10, l2_bytes=int(l2) << 10)
+        real = Target.host
+        Target.host = staticmethod(lambda: pretended if real().name == pretended.name else real())
 
 
 @pytest.fixture(autouse=True, scope="session")
