@@ -142,7 +142,8 @@ _AVX512 = Costs(
     narrow_vector=0.75,
 )
 _ZEN4 = replace(_AVX512, has_spare_units=True)
-_ZEN5 = replace(_ZEN4, narrow_vector=1.0, string_bytes=2048)
+# It is twice as fast, so more of its dispatches are too short to share.
+_ZEN5 = replace(_ZEN4, picoseconds_of=Work(8, 16, 100), narrow_vector=1.0, string_bytes=2048)
 # Rows stay in registers, so they must be few, and a tile's loop is long. Whole lines are written without being read.
 _ARM = Costs(
     picoseconds_of=Work(64, 96, 300),

@@ -93,11 +93,14 @@ def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
     best = _cheapest(target, problem, list(_tiles(target, problem, problem.instruction.tile(1, packing.widths))))
     panels = math.ceil(problem.columns / best.columns)
     wanted = problem.instruction.fewest_sums // (best.rows * len(best.widths)) if problem.rows == best.rows else 1
-    if problem.has_totals and problem.instruction.product.per_word == WORD_BYTES:
+    has_byte_blocks = problem.has_totals and problem.instruction.product.per_word == WORD_BYTES
+    if has_byte_blocks:
         wanted = 1  # The sums of a block wait for none before it, and a single stream of weights arrives fastest.
     most = max(min(wanted, _MOST_SPANNED_PANELS, panels), 1)
     span = min(range(most, 0, -1), key=lambda span: math.ceil(panels / span) * max(span, most - 0.5))
-    is_streamed = problem.rows == best.rows and problem.columns * problem.runs * problem.length > target.l2_bytes // 8
+    # Only models that no cache holds have weights in blocks.
+    is_far = has_byte_blocks or problem.columns * problem.runs * problem.length > target.l2_bytes // 8
+    is_streamed = problem.rows == best.rows and is_far
     return dataclasses.replace(packing, rows=best.rows, span=span, streams=_STREAM_DISTANCE if is_streamed else 0)
 
 
