@@ -44,7 +44,6 @@ _QUANTIZING, _RANGE_STEPS = 8, 100  # Operations for each element, and the divis
 _FEWEST_FUSED_COLUMNS = 8
 _FEW_RESULTS = 64
 _FEWEST_EXPANDING_TILES = 4
-_FEWEST_NARROWING_COLUMNS = 256  # Workgroups with fewer would spend too long on narrowing the same rows.
 _NARROWING = 4  # Operations for each element.
 
 
@@ -315,7 +314,7 @@ def _narrowed(
     assert narrowing is not None
     narrower, size = narrowing.narrower(site.target, rows, packed.tile.rows, has_any_rows=blocks.may_lack_a_tile)
     length = packed.extent(narrowing.depth)
-    if blocks.panels * packed.tile.columns >= min(packed.problem.columns, _FEWEST_NARROWING_COLUMNS):
+    if dims.estimate(packed.panel_count) <= blocks.panels:  # No other workgroup needs the same rows.
         layout = Narrowed(blocks.layout, narrower.slots, length, narrower, offset=Pushed(scratch))
         return layout, source._replace(views={**source.views, **narrowing.reads}), staging, scratch + size
     each = Work(_NARROWING * narrowing.depth, bytes=F32.itemsize * narrowing.length)
