@@ -40,7 +40,8 @@ from iree_core.dtypes import F32
 
 _SOFTMAX_COST = 4  # In plain results.
 _LEAST_HIDING_BETA = 1e-20
-_LEAST_NARROW_DEPTHS = 48  # Of keys and values together. With fewer channels, scaling costs what the products save.
+# What narrowing takes, in float32 products: for a score, for an element of a key or a value, and of a query.
+_NARROW_SCORE, _NARROW_KEY, _NARROW_QUERY = 12, 15, 10
 _NARROWING = 24  # Operations for each word of a record.
 
 
@@ -58,15 +59,14 @@ def lower_attention(site: Site, node: Node, op: Attention) -> bool:
     rest = op.queries % (2 * lanes)
     has_dense_axes = all(1 in (*stack[2:], count) for stack, count in ((keys, depth), (values, value_depth)))
     in_blocks = op.queries - (rest * dims.at_most(rest, lanes // 2) if has_dense_axes else 0)
-    if in_blocks != 0:
-        narrow = _narrow_instruction(site.target, op, depth, value_depth) if op is given else None
-        key_tile, value_tile = _tiles(site.target, op.queries, value_depth, narrow)
-        width = key_tile.columns
-        scratch = (max(depth, value_depth) + op.keys + 2 * SLACK_ROWS) * width
-        make = functools.partial(
-            NarrowAttention if narrow else BlockAttention, key_tile=key_tile, value_tile=value_tile
-        )
-        _dispatch(site, node, op, make, _Share(0, in_blocks, width, scratch))
+    narrow = _narrow_instruction(site.target, op, depth) if op is given else None
+    narrowed = in_blocks * _gains_by_narrowing(narrow, op, depth, value_depth) if narrow else 0
+    for kind, instruction, count in (NarrowAttention, narrow, narrowed), (BlockAttention, None, in_blocks - narrowed):
+        if count != 0:
+            key_tile, value_tile = _tiles(site.target, op.queries, value_depth, instruction)
+            scratch = (max(depth, value_depth) + op.keys + 2 * SLACK_ROWS) * key_tile.columns
+            make = functools.partial(kind, key_tile=key_tile, value_tile=value_tile)
+            _dispatch(site, node, op, make, _Share(0, count, key_tile.columns, scratch))
     if (few := op.queries - in_blocks) != 0:
         width = math.ceil(few / math.ceil(few / MOST_QUERIES)) if isinstance(few, int) else 1
         share = _Share(in_blocks, op.queries, width, scratch_floats(width, op.keys, depth))
@@ -133,16 +133,26 @@ def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., Attenti
     )
 
 
-def _narrow_instruction(target: Target, op: Attention, depth: int, value_depth: int) -> Instruction | None:
+def _narrow_instruction(target: Target, op: Attention, depth: int) -> Instruction | None:
     instruction = instructions.choose_for_half(target)
     is_dense = all(1 in (stack.row_stride, stack.column_stride) for stack in op.stacks[1:3])
-    gains = depth + value_depth >= _LEAST_NARROW_DEPTHS and depth <= MOST_DEPTH
-    return instruction if instruction and instruction.product is Product.PAIRS and is_dense and gains else None
+    suits = is_dense and depth <= MOST_DEPTH
+    return instruction if instruction and instruction.product is Product.PAIRS and suits else None
+
+
+def _gains_by_narrowing(instruction: Instruction, op: Attention, depth: int, value_depth: int) -> Dim:
+    """A condition on the present sizes of one head, so that neither earlier sizes nor the batch have a say."""
+    saved = int((depth + value_depth) * (1 - instruction.issues / 2)) - _NARROW_SCORE
+    keys = dims.round_up(op.keys, KEY_BLOCK) * (depth + value_depth) * _NARROW_KEY
+    return dims.less(keys + op.queries * depth * _NARROW_QUERY, op.queries * op.keys * saved) if saved > 0 else 0
 
 
 def _narrow_keys(site: Site, op: Attention, kernel: AttentionKernel, reads: Bindings, lists: Dim) -> View:
     """Gives the records. There are so many `lists` of visible keys for each head, and without any nothing is done."""
-    record, blocks = Record(kernel.depth, kernel.value_depth), dims.ceil_div(op.keys, KEY_BLOCK)
+    record, blocks = (
+        Record(kernel.depth, kernel.value_depth),
+        dims.ceil_div(op.keys, KEY_BLOCK) * dims.minimum(lists, 1),
+    )
     each = Work(_NARROWING * record.words, bytes=3 * WORD_BYTES * record.words)
     share = site.costs.share(blocks, each)
     keys, values = kernel.stack("keys"), kernel.stack("values")
@@ -152,7 +162,7 @@ def _narrow_keys(site: Site, op: Attention, kernel: AttentionKernel, reads: Bind
     records = site.temporary(op.heads * blocks * record.words * WORD_BYTES)
     site.dispatch(
         narrower,
-        (dims.ceil_div(blocks, share) * dims.minimum(lists, 1), op.heads),
+        (dims.ceil_div(blocks, share), op.heads),
         reads={name: view for name, view in reads.items() if name in ("keys", "values", "visible")},
         writes={"result": records},
         scratch=(max(record) + SLACK_ROWS) * KEY_BLOCK * WORD_BYTES,

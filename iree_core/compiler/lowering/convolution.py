@@ -26,6 +26,7 @@ from iree_core.compiler.lowering.extents import typical, usual_pixels
 from iree_core.compiler.lowering.matmul import lower_dense
 from iree_core.compiler.lowering.narrow_packing import pack_narrow
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.machine.costs import costs_of
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, TransposedConv
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import I32, Array
@@ -151,10 +152,12 @@ def _pack_narrow(site: Site, layer: Layer, node: Node, filters: Array, sweep: _S
     if not site.target.allows_half or sweep.groups > 1:
         return None
     bias, needed = node.inputs[2], 1.0
-    if isinstance(node.op, Conv) and any(window.dilation > 1 for window in node.op.windows):
-        for window, outputs in zip(node.op.windows, usual_pixels(node.output)[1:], strict=True):
-            shifts = (np.arange(window.size) - (window.size - 1) / 2) * window.dilation / window.stride
-            needed *= float(np.maximum(1 - abs(shifts) / outputs, 0).mean()) if window.is_padded else 1
+    if isinstance(node.op, Conv) and sweep.padded:
+        _, height, width = usual_pixels(node.output)
+        for axis, outputs, rows_each in (sweep.height, height, width), (sweep.width, width, 1):
+            size = (outputs - 1) * axis.stride + 1
+            usual = axis._replace(size=size, outputs=outputs, before=(axis.taps - 1) * axis.dilation // 2)
+            needed *= usual.share_needed(rows_each, costs_of(site.target).usual_tile[0])
     biases = bias.constant if bias else None
     return pack_narrow(site, layer, sweep.runs(filters), biases, sweep.pixels, needed=needed)
 

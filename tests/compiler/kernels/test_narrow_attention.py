@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from iree_core.compiler.lowering import attention
 from tests.compiler.passes.test_attention import Model, keras
 from tests.support.half import NATIVE, narrows, relative_error, run_exactly, run_half
 from tests.support.modules import Compiled
@@ -12,6 +13,12 @@ from tflite_shim.importer.entry import Request
 ERROR = 1.5e-3
 TARGETS = [target for target in NATIVE if target.is_x86]
 each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+
+
+@pytest.fixture
+def forced(monkeypatch):
+    """Narrows however little that gains."""
+    monkeypatch.setattr(attention, "_gains_by_narrowing", lambda *arguments: 1)
 
 
 @each_target
@@ -25,14 +32,14 @@ each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: targ
     ],
     ids=str,
 )
-def test_sizes(target, sizes):
+def test_sizes(forced, target, sizes):
     data, feeds = keras(**sizes)
     assert narrows(data, target)
     assert relative_error(run_half(data, feeds, target), run_exactly(data, feeds)) < ERROR
 
 
 @each_target
-def test_keys_and_values_that_lie_by_columns(target):
+def test_keys_and_values_that_lie_by_columns(forced, target):
     m = Model(depth=31)
     keys, values = m.input(2, 3, 31, 53), m.input(2, 3, 40, 53)
     weights = m.op("SOFTMAX", m.op("BATCH_MATMUL", m.heads_first(m.q), keys), beta=0.2)
@@ -43,7 +50,7 @@ def test_keys_and_values_that_lie_by_columns(target):
 
 @each_target
 @pytest.mark.parametrize("magnitude", [1e-25, 1, 1e30])
-def test_no_sum_wraps_where_all_keys_and_values_are_alike(target, magnitude):
+def test_no_sum_wraps_where_all_keys_and_values_are_alike(forced, target, magnitude):
     data, (queries, keys, values) = keras(queries=32, keys=300, depth=32, batch=1, heads=2)
     queries[:], keys[:], values[:] = 1 / magnitude, -magnitude, 0
     values[:, :, 0, 5], values[:, :, 1] = magnitude, -magnitude
@@ -52,7 +59,7 @@ def test_no_sum_wraps_where_all_keys_and_values_are_alike(target, magnitude):
 
 
 @each_target
-def test_hidden_keys_have_no_say(target):
+def test_hidden_keys_have_no_say(forced, target):
     m = Model(batch=1, queries=64, keys=160, depth=32)
     data, feeds = m.finish(m.op("ADD", m.scores(), m.input(64, 160)), beta=0.2)
     is_hidden = (np.arange(160) > 2 * np.arange(64)[:, None]) | (np.arange(160) // 20 == 2)
@@ -67,7 +74,7 @@ def test_hidden_keys_have_no_say(target):
 @each_target
 @pytest.mark.parametrize("operand", range(3))
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_what_is_not_finite_stays_in_its_head(target, operand, value):
+def test_what_is_not_finite_stays_in_its_head(forced, target, operand, value):
     data, feeds = keras(queries=32, depth=32)
     clean = run_half(data, feeds, target)
     feeds[operand][1, 7, 2, 9] = value
@@ -78,8 +85,10 @@ def test_what_is_not_finite_stays_in_its_head(target, operand, value):
 
 
 @each_target
-def test_any_variant_on_any_threads_gives_the_same_bits(target):
-    data, feeds = keras(queries=80, keys=75, depth=32)
+@pytest.mark.parametrize("queries, gains", [(200, True), (20, False)])
+def test_any_variant_on_any_threads_gives_the_same_bits(target, queries, gains):
+    data, feeds = keras(queries=queries, keys=150, depth=64)
+    assert narrows(data, target) == gains
     first = tuple(feed[:1, :20].shape for feed in feeds)
     model = Compiled(data, Request(shapes=first, dynamic=((0, 1),) * 3), target=target, threads=3)
     assert_array_equal(model.run([feed[1:] for feed in feeds])[0], run_half(data, feeds, target)[1:])

@@ -12,7 +12,7 @@ from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH, NORMS
 from iree_core.compiler.kernels.contraction.scaling import narrowed, scaling_for
 from iree_core.dtypes import I16
-from tests.support.builder import Const, Feed, Out, single_op
+from tests.support.builder import Const, Feed, ModelBuilder, Out, single_op
 from tests.support.half import NATIVE, TARGETS, narrows, normal, relative_error, run_exactly, run_half
 from tests.support.modules import Compiled
 from tests.support.recurrent import Cell, Layers, lstm_model
@@ -225,3 +225,14 @@ def test_random_convolutions_give_the_same_bits_in_every_variant(seed, monkeypat
         (exact,) = Compiled(data, Request(shapes=(x.shape,)), reference=True).run([x])
         assert abs(found - exact).max() < 3 * ERROR * np.linalg.norm(weights[0]) + ERROR * abs(exact).max()
     assert model.run([first[:0]])[0].size == 0
+
+
+@each_target
+@pytest.mark.parametrize("rows", [1, 90])
+def test_bytes_that_are_dequantised_meet_narrow_rows_as_they_are(target, rows):
+    b, weights = ModelBuilder(), np.random.default_rng(0).integers(-128, 128, (200, 301)).astype(np.int8)
+    real = b.op("DEQUANTIZE", [b.constant(weights, quant=(np.linspace(0.01, 1, 200), 0, 0))], b.tensor(weights.shape))
+    b.output(b.op("FULLY_CONNECTED", [b.input((rows, 301)), real, None], b.tensor((rows, 200))))
+    data, feeds = b.build(), [normal(0, rows, 301)]
+    assert narrows(data, target) or not target.is_x86
+    assert relative_error(run_half(data, feeds, target), run_exactly(data, feeds)) < ERROR
