@@ -326,6 +326,13 @@ def test_one_module_serves_all_sizes(channels):
     check(single_op("MUL", rounds[0], "float32")[0], *rounds)
 
 
+@pytest.mark.parametrize("name", ["MAXIMUM", "MINIMUM"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_every_pair_of_bytes_is_ordered(name, dtype):
+    values, quant = np.arange(256).astype(dtype), (0.1, 3)
+    check_exactly(*single_op(name, [Feed(values[:, None], quant), Feed(values, quant)], Out(dtype, quant)))
+
+
 def test_shape_arithmetic_runs_no_kernel():
     b = ModelBuilder()
     x = b.input((4, 6), signature=(-1, 6))

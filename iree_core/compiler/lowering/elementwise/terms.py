@@ -61,10 +61,10 @@ class Term:
         return apply("shift_right", self, other)
 
     def __lt__(self, other: Operand) -> Term:
-        return apply("less", self, other, dtype=BOOL)
+        return apply("less", *_as_stored(self, other), dtype=BOOL)
 
     def __gt__(self, other: Operand) -> Term:
-        return apply("greater", self, other, dtype=BOOL)
+        return apply("greater", *_as_stored(self, other), dtype=BOOL)
 
     def __ge__(self, other: Operand) -> Term:
         return apply("greater_equal", self, other, dtype=BOOL)
@@ -106,7 +106,17 @@ def apply(primitive: str, first: Term, *others: Operand, dtype: DType | None = N
 
 
 def select(condition: Term, chosen: Term, otherwise: Term) -> Term:
-    return apply("select", condition, chosen, otherwise, dtype=chosen.dtype)
+    first, second = _as_stored(chosen, otherwise)
+    return apply("select", condition, first, second, dtype=first.dtype).astype(chosen.dtype)
+
+
+def _as_stored(a: Term, b: Operand) -> tuple[Term, Operand]:
+    """Two operands of one narrow type need no widening to be compared or chosen between."""
+    if not isinstance(b, Term) or a is b or not a.kind == b.kind == "cast" or not a.dtype == b.dtype == I32:
+        return a, b
+    (left,), (right,) = a.arguments, b.arguments
+    is_narrow = left.dtype == right.dtype and left.dtype.kind in "iu" and left.dtype.itemsize < I32.itemsize
+    return (left, right) if is_narrow and left.kind == right.kind == "operand" else (a, b)
 
 
 def every_value(dtype: DType) -> Array:
