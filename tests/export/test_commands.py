@@ -38,10 +38,8 @@ def test_other_commands_take_a_module(tmp_path, capsys):
 
 def test_export_says_how_to_build(tmp_path, capsys):
     assert command("export", DIGITS, "-o", tmp_path / "new/library", "--target", "aarch64") == 0
-    assert (
-        f"Linux on aarch64. To build it there: make -C {shlex.quote(str(tmp_path / 'new/library'))}"
-        in capsys.readouterr().out
-    )
+    folder = shlex.quote(str(tmp_path / "new/library"))
+    assert f"Linux on aarch64. To build it there: make -C {folder}" in capsys.readouterr().out
     assert "ARCHITECTURE = aarch64" in (tmp_path / "new/library/models/models.mk").read_text()
 
 

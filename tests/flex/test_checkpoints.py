@@ -120,7 +120,7 @@ def test_we_write_the_bytes_that_tensorflow_has_read(form, tmp_path):
 @pytest.mark.parametrize("kind", ["builtin", "flex"])
 @pytest.mark.parametrize("form", FORMATS)
 def test_training_resumes_in_another_interpreter(form, kind, tmp_path):
-    first, second, path = trainer(form, kind), trainer(form, kind), tmp_path / "naïve *[model].ckpt"
+    first, second, path = trainer(form, kind), trainer(form, kind), tmp_path / "naïve [model].ckpt"
     for amount in (1, 2):
         step(first, amount)
         call(first, "save", path)

@@ -157,8 +157,7 @@ def test_a_constant_too_large_to_fold_is_left_for_run_time():
     assert capped(lambda: infer(allocated(data))).tolist() == [2**15, 2**15]
 
 
-@pytest.mark.parametrize("elements", [2**29, 2**31])
-@needs_cap
+@pytest.mark.parametrize("elements", [pytest.param(2**29, marks=needs_cap), 2**31])
 def test_a_refused_size_leaves_the_interpreter_usable(elements):
     def scenario():
         interpreter = allocated(negation((1, 2)))
