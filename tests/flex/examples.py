@@ -4,6 +4,7 @@ The first example of an operator is an ordinary one. An array is fed at run time
 tuple is an argument that TensorFlow takes as a list of tensors.
 """
 
+import itertools
 import json
 from collections import Counter
 from pathlib import Path
@@ -745,6 +746,8 @@ def _serialized(**features):
     """A `tf.train.Example`."""
 
     def listed(values):
+        if values is None:
+            return b""
         if values.dtype == object:
             return delimited_field(1, *(delimited_field(1, value) for value in values))
         packed = values.tobytes() if values.dtype == f32 else b"".join(map(varint, values.tolist()))
@@ -781,6 +784,9 @@ def _parsing():
     parse(batch, dense=[("words", [-1, 2], text("")[0, ...])], refused=["O"])
     parse(batch, dense=[("ids", [-1], f32(0))], refused=["f4"])
     parse(text(b"\x0a\x02\x0a\x7f"), dense=[("ids", [], i64(0))], refused=["i8"])
+    emptied = text(first + _serialized(ids=None, size=None, words=None))
+    for serialized in (emptied, emptied[0, ...]):
+        parse(serialized, [("ids", integer)], [("size", [2], f32([8, 9]))], [("words", string)])
     options = {"sparse_types": [string], "dense_shapes": [Shape([2])]}
     add("ParseExample", batch, Fixed(none), (b"words",), (b"size",), (f32([8, 9]),), **options)
     add(
@@ -875,8 +881,64 @@ def _edges():
     add("TensorListScatterV2", f(1, 2), i32([5]), [2], 5, lists=1, refused=["f4"])
 
 
+def _oddities():
+    add("Digamma", f32([0, -0.0, -1, np.inf, -np.inf, np.nan]))
+    for edge in (-1, 0, 1, 3):
+        tensors = f(0), f(2, 0), i(0, 2), i(2, 1, 0), flags(0), flags(2), flags(), f(), f(3), i(2, 3), z(2, 2), z()
+        add("StringFormat", tensors, template="|".join(["%s"] * len(tensors)), summarize=edge)
+    large = np.uint64([2**63 + 5, 2**60 + 2, 2**64 - 1, 2**64 - 3, 2**53 + 1])
+    add("SegmentMean", large, i32([0, 0, 1, 1, 2]))
+    add("Div FloorDiv FloorMod TruncateDiv", large, np.uint64([3, 7, 2**63, 1, 2]))
+    add("Mean", large[:4].reshape(2, 2), [1])
+    for count in (0, 3, 9):
+        a, b = ((i(n, 2, low=0, high=3, dtype="i8"), f(n), i64([3, 3])) for n in (count, 7))
+        add("SparseAdd", *a, *b, 0.25)
+        add("SparseAdd", *b, *b, 0.25)
+    add("SparseAdd", *a, *b[:2], i64([3, 4]), 0.25, refused=["i8", "f4", "i8"])
+    types = {"out_type": np.dtype("O"), "internal_type": np.dtype("O")}
+    for rows in ([0, 2, 1, 2], [2, 0, 0, 1], [-1, 0, 1, 2], [0, 1, 7, 2]):
+        features = (i64([[row, 0] for row in rows]),), (text(*"abcd"),), (i64([3, 1]),), (text(*"xyz")[:, None],)
+        add("SparseCross", *features, N=1, hashed_output=False, num_buckets=0, hash_key=0, **types)
+    features = *features[:3], (text(*"wxyz")[:, None],)
+    add(
+        "SparseCross",
+        *features,
+        N=1,
+        hashed_output=False,
+        num_buckets=0,
+        hash_key=0,
+        refused=["i8", "O", "i8"],
+        **types,
+    )
+
+
+def _not_finite():
+    nan, inf = np.nan, np.inf
+    for dtype in ("f4", "f2"):
+        x = np.array([nan, nan, -inf, -inf, 1, 2], dtype)[i(2, 4, 5, 3, low=0, high=6)]
+        for padding, shape in (("SAME", (2, 4, 5, 3)), ("VALID", (2, 3, 3, 3))):
+            options = {"ksize": [1, 2, 3, 1], "strides": [1] * 4, "padding": padding}
+            add("MaxPool MaxPoolWithArgmax", x, **options)
+            add("MaxPoolGrad", x, np.zeros(shape, dtype), f(*shape, dtype=dtype), **options)
+    for depth, beta in ((7, 0.5), (384, 1.0), (385, 0.5), (385, 0.75)):
+        x = np.ones((1, 1, 4, depth), f32)
+        x[0, 0, :3, 3] = nan, inf, -inf
+        add("LRN", x, depth_radius=1, beta=beta)
+    pixels = f32([list(itertools.product([0.2, 0.6, nan], repeat=3))])
+    add("HSVToRGB RGBToHSV", pixels)
+    for amount in (0.3, nan):
+        add("AdjustHue AdjustSaturation", pixels, f32(amount))
+    add("HSVToRGB", f32([[0.3, 0.5, inf]]))
+    add("AdjustHue", f32([[[inf, 0.6, 0.2], [0.2, inf, 0.6]]]), f32(0.3))
+    endless = np.complex64([inf, complex(1, -inf), complex(-inf, inf)])
+    add("Inv", endless)
+    add("RealDiv", z(3), endless)
+    add("Exp", np.complex64([-inf, complex(-inf, inf), complex(-inf, nan)]))
+    add("AdjustContrastv2", f32([[[nan, 1, 2], [3, 4, 5]]]), f32(0.5))
+
+
 for _family in (
     *(_elementwise, _movement, _reductions, _indexing, _algebra, _signal, _windows, _training, _vision, _random),
-    *(_text, _sparse, _lists, _assertions, _parsing, _run_time_axes, _edges),
+    *(_text, _sparse, _lists, _assertions, _parsing, _run_time_axes, _edges, _oddities, _not_finite),
 ):
     _family()

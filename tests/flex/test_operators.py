@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 
-from tests.flex.examples import EXAMPLES, load_answers
+from tests.flex.examples import EXAMPLES, Fixed, load_answers, text
 from tests.support.builder import ModelBuilder
 from tests.support.flex import assert_close, compiled, example_model, flex
 from tests.support.modules import Compiled
@@ -34,6 +34,16 @@ def test_it_gives_tensorflow_s_answer(key, how):
     for number, (actual, expected) in enumerate(zip(outputs, answer.outputs, strict=True)):
         if number not in example.unspecified:
             assert_close(actual, expected, is_elementwise)
+
+
+def test_a_feature_that_is_asked_for_twice_is_refused():
+    """TensorFlow takes every feature for missing then."""
+    example = EXAMPLES["ParseExampleV2-0"]
+    serialized, names, _, *others = example.inputs
+    repeating = example._replace(inputs=[serialized, names, Fixed(text("ids", "words")), *others])
+    data, feeds = example_model(repeating, ANSWERS["ParseExampleV2-0"])
+    with pytest.raises(RuntimeError, match="the feature b'words' is asked for more than once"):
+        Compiled(data).run(feeds)
 
 
 def test_erfc_keeps_its_digits_in_the_tail():

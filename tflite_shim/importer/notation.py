@@ -24,7 +24,7 @@ from iree_core.compiler.ops.movement import Broadcast, Concat, Pad, Slice, Trans
 from iree_core.compiler.ops.numpy_call import NumPyCall
 from iree_core.compiler.ops.reduction import ArgExtreme, CumulativeSum, Reduce, ReduceKind
 from iree_core.compiler.ops.scatter import Scatter
-from iree_core.dtypes import BOOL, F32, I32, I64, STRING, Array, DType
+from iree_core.dtypes import BOOL, F32, I32, I64, STRING, U64, Array, DType
 
 Operand: TypeAlias = "Tensor | float | bytes | Expr | Array"
 """All but a tensor take the type of the tensor that they meet."""
@@ -288,6 +288,8 @@ class Tensor:
 
     def collapse(self, kind: ReduceKind, axes: Sequence[Dim]) -> Tensor:
         """Reduced to an extent of 1 along axes that count from the front, and that data may decide."""
+        if kind == "mean" and self.dtype == U64:  # int64 would take a large sum for a negative one.
+            return self.collapse("sum", axes) / self.full_like(1).collapse("sum", axes).at_least(1)
         if axes and kind not in ("max", "min") and self.dtype.kind in "iu" and self.dtype not in (I32, I64):
             return self.astype(I64).collapse(kind, axes).astype(self.dtype)  # They wrap around, as in TensorFlow.
         return self.apply_widely(Reduce(kind, tuple(axes)), compiled=(F32, I32, I64, BOOL))[0] if axes else self

@@ -37,7 +37,7 @@ def _divide(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
         return np.asarray(a / b)
     _require_divisor(b)
-    return divide_toward_zero(a, b)
+    return np.asarray(a // b) if a.dtype.kind == "u" else divide_toward_zero(a, b)
 
 
 def _floor_divide(a: Array, b: Array) -> Array:

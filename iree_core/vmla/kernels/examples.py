@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,11 @@ _Column = list[list[Any] | None]
 """For each example, the values of one feature, or None if it has none."""
 
 
-def _features(example: bytes) -> dict[bytes, bytes]:
-    """Of equal keys, the last counts."""
+def _features(example: bytes, needing_lists: Container[bytes]) -> dict[bytes, bytes]:
+    """Of equal keys, the last counts, unless it is among `needing_lists` and has no list at all."""
     entries = (entry for features in Message(example).messages(_FEATURES) for entry in features.messages(_ENTRY))
-    return {entry.string(_KEY): entry.string(_FEATURE) for entry in entries}
+    pairs = ((entry.string(_KEY), entry.string(_FEATURE)) for entry in entries)
+    return {key: stored for key, stored in pairs if stored or key not in needing_lists}
 
 
 def _values(stored: bytes | None, key: bytes, dtype: DType) -> list[Any] | None:
@@ -70,8 +72,11 @@ def parse(
     """The keys name the sparse, the dense and the ragged features. The results are in TensorFlow's order."""
     dense, ragged = len(defaults), len(keys) - sparse - len(defaults)
     dtypes = [result.dtype for result in [*call.results[sparse : 2 * sparse], *call.results[3 * sparse :]]]
+    if len(set(keys)) < len(keys):  # TensorFlow would then find no feature at all.
+        raise KernelError(f"the feature {Counter(keys).most_common(1)[0][0]!r} is asked for more than once")
+    needing_lists = set(keys[sparse : sparse + dense] if serialized.ndim else keys)
     try:
-        examples = list(map(_features, serialized.flat))
+        examples = [_features(example, needing_lists) for example in serialized.flat]
         columns = [
             [_values(each.get(key), key, dtype) for each in examples] for key, dtype in zip(keys, dtypes, strict=False)
         ]

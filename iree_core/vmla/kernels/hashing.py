@@ -99,6 +99,11 @@ def _joined_fingerprint(features: Iterable[int], state: int) -> int:
     return state
 
 
+def _while_in_order(rows: Array) -> Array:
+    """TensorFlow reads a sparse feature no further than the first row number that falls, or is negative."""
+    return rows[np.logical_and.accumulate(rows >= np.append(0, rows[:-1]))]
+
+
 @kernel
 def cross(call: Call, *operands: Array, batch: int, sparse: int, buckets: int, key: int) -> list[Array]:
     """Every way to take one value of each feature in a row. The indices of the `sparse` first features lead."""
@@ -109,7 +114,7 @@ def cross(call: Call, *operands: Array, batch: int, sparse: int, buckets: int, k
         elif not is_hashed and values.dtype != STRING:
             values = string_array((b"%d" % value for value in values.flat), values.shape)
         if number < sparse:
-            starts = np.searchsorted(operands[number][:, 0], np.arange(batch + 1))
+            starts = np.searchsorted(_while_in_order(operands[number][:, 0]), np.arange(batch + 1))
             columns.append([values[start:stop].tolist() for start, stop in itertools.pairwise(starts)])
         else:
             columns.append(values.tolist())

@@ -50,6 +50,32 @@ def order(call: Call, indices: Array) -> Array:
 
 
 @kernel
+def merge(call: Call, a: Array, b: Array) -> tuple[Array, Array]:
+    """The merged indices, and the place among them of each row of `a` and then of `b`.
+
+    As in TensorFlow, only rows that meet share a place: those that are out of order, or repeat, stay so.
+    """
+    rows_a, rows_b = a.tolist(), b.tolist()
+    places_a: list[int] = []
+    places_b: list[int] = []
+    count = 0
+    while len(places_a) < len(rows_a) and len(places_b) < len(rows_b):
+        row_a, row_b = rows_a[len(places_a)], rows_b[len(places_b)]
+        if row_a <= row_b:
+            places_a.append(count)
+        if row_b <= row_a:
+            places_b.append(count)
+        count += 1
+    for taken, total in ((places_a, len(a)), (places_b, len(b))):
+        left_over = total - len(taken)
+        taken.extend(range(count, count + left_over))
+        count += left_over
+    places, merged = np.array(places_a + places_b, I64), np.empty((count, a.shape[1]), I64)
+    merged[places] = np.concatenate([a, b])
+    return merged, places
+
+
+@kernel
 def fill_empty_rows(call: Call, indices: Array) -> list[Array]:
     """The new indices, the number of each one's value, which rows were empty, and the new place of each old value.
 

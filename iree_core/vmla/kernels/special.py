@@ -45,7 +45,7 @@ def _digamma(x: Array) -> Array:
     shifted = positive + _DIGAMMA_SHIFT
     series = sum(term / shifted ** (2 * power) for power, term in enumerate(_DIGAMMA_SERIES, 1))
     value = np.log(shifted) - 0.5 / shifted - series - sum(1 / (positive + step) for step in range(_DIGAMMA_SHIFT))
-    return np.where(x > 0, value, np.where(x == np.floor(x), np.nan, value - np.pi / np.tan(np.pi * x)))
+    return np.select([x > 0, x == 0, x == np.floor(x)], [value, -np.inf, np.nan], value - np.pi / np.tan(np.pi * x))
 
 
 def _on_divisors(function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
@@ -64,7 +64,8 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Lgamma": _each(_log_gamma),
     "Ndtri": _each(_normal_quantile),
     "Pow": np.power,
-    **dict.fromkeys(("Div", "FloorDiv", "TruncateDiv"), _on_divisors(np.floor_divide)),  # Of unsigned integers.
+    # Only stored modules divide here, and only unsigned integers.
+    **dict.fromkeys(("Div", "FloorDiv", "TruncateDiv"), _on_divisors(np.floor_divide)),
     **dict.fromkeys(("FloorMod", "Mod"), _on_divisors(np.remainder)),
     **{function.__name__.capitalize(): function for function in _OF_COMPLEX_NUMBERS},
 }

@@ -84,8 +84,8 @@ _FLEX_OPERATORS = {
         StatelessTruncatedNormalV2 TruncatedNormal
     """,
     "reductions": """
-        All Any ArgMax ArgMin Bucketize Cumprod Cumsum CumulativeLogsumexp InTopKV2 LogSoftmax LowerBound Max Mean Min
-        Prod Softmax Sum TopKV2 UpperBound
+        All Any ArgMax ArgMin Bucketize Cumprod Cumsum CumulativeLogsumexp InTopKV2 LogSoftmax LowerBound LRN Max Mean
+        Min Prod Softmax Sum TopKV2 UpperBound
     """,
     "sampling": """
         CropAndResize CropAndResizeGradImage ImageProjectiveTransformV2 ImageProjectiveTransformV3 ResizeArea
@@ -112,7 +112,7 @@ _FLEX_OPERATORS = {
         UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnsortedSegmentJoin
     """,
     "twins": """
-        Bitcast BroadcastArgs BroadcastTo ExpandDims Fill LRN MirrorPad Pack PadV2 Rank ReverseSequence ReverseV2 Shape
+        Bitcast BroadcastArgs BroadcastTo ExpandDims Fill MirrorPad Pack PadV2 Rank ReverseSequence ReverseV2 Shape
         Slice Split SplitV Squeeze StridedSlice Tile Transpose Unpack XlaDynamicUpdateSlice
     """,
     "variables": """

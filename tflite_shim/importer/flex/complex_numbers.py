@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from iree_core.compiler.ops.elementwise import Unary
@@ -45,13 +46,14 @@ def quotient(left: Tensor, right: Tensor) -> Tensor:
     scale = abs(c) + abs(d)  # The squares of the divisor's own parts may leave the range of their type.
     c_scaled, d_scaled = c / scale, d / scale
     size = c * c_scaled + d * d_scaled
-    is_zero = scale.equals(0)
+    is_extreme = scale.equals(0) | abs(c).equals(math.inf) | abs(d).equals(math.inf)
     real, imaginary = (a * c_scaled + b * d_scaled) / size, (b * c_scaled - a * d_scaled) / size
-    return from_parts(where(is_zero, a / scale, real), where(is_zero, b / scale, imaginary))
+    return from_parts(where(is_extreme, a / scale, real), where(is_extreme, b / scale, imaginary))
 
 
 def exponential(z: Tensor) -> Tensor:
     real, angle = parts(z)
+    angle = where(real.equals(-math.inf), 0, angle)  # The result is zero even if the angle has no cosine.
     return from_parts(real.exp() * angle.unary("cos"), where(angle.equals(0), angle, real.exp() * angle.unary("sin")))
 
 

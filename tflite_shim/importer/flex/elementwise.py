@@ -177,8 +177,7 @@ def formula(op: FlexOp, *operands: Tensor) -> Tensor:
         from tflite_shim.importer.flex.text import concatenated
 
         return concatenated(op, *operands)
-    is_complex = first.dtype.kind == "c" and name in _COMPLEX_ON_NUMPY
-    if is_complex or (first.dtype == U64 and name in ("Div", "FloorDiv", "FloorMod", "Mod", "TruncateDiv")):
+    if first.dtype.kind == "c" and name in _COMPLEX_ON_NUMPY:
         return on_numpy(op, *operands)
     return _FORMULAS[name][1](*operands)
 

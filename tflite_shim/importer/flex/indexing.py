@@ -19,7 +19,6 @@ from tflite_shim.importer.flex.operator import FlexOp, Promise, Result, converts
 from tflite_shim.importer.notation import Operand, Tensor, concat, identity_of, where
 
 _SEGMENT_COMBINERS = {"Max": "maximum", "Mean": "add", "Min": "minimum", "Prod": "mul", "Sum": "add"}
-_LARGEST_FLOATS = {"BFLOAT16": 255 * 2.0**120} | {f"FLOAT{8 * n}": float(np.finfo(f"f{n}").max) for n in (2, 4, 8)}
 _UPDATES: dict[str, tuple[str, Callable[[Tensor, Tensor], Tensor]]] = {
     "Add": ("add", operator.add),
     "Div": ("mul", operator.truediv),
@@ -171,7 +170,7 @@ def _segments(op: FlexOp, x: Tensor, ids: Tensor, count: Dim, combine: str, larg
 @converts("UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum", "number index index")
 def unsorted_segments(op: FlexOp, x: Tensor, ids: Tensor, count: Tensor) -> Tensor:
     combine = _SEGMENT_COMBINERS[op.name.removeprefix("UnsortedSegment")]
-    return _segments(op, x, ids, op.number(count), combine, _LARGEST_FLOATS.get(op.output_tensor().type, np.inf))
+    return _segments(op, x, ids, op.number(count), combine, op.largest_float)
 
 
 def _sorted_segments(op: FlexOp, kind: str, x: Tensor, ids: Tensor, count: Dim | None = None) -> Tensor:

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
@@ -34,6 +36,7 @@ _F = TypeVar("_F", bound=Callable[..., "Results"])
 _REQUIRED: Any = object()
 _HALVES = (F16, BF16)
 _LARGEST_INTEGER = 2**31 - 1
+_LARGEST_FLOATS = {"BFLOAT16": 255 * 2.0**120} | {f"FLOAT{8 * n}": float(np.finfo(f"f{n}").max) for n in (2, 4, 8)}
 _ROLES: dict[str, Callable[[DType], bool]] = {
     "any": lambda dtype: dtype != RESOURCE,
     "bool": lambda dtype: dtype == BOOL,
@@ -144,6 +147,11 @@ class FlexOp(Conversion):
         dtype = F32 if self._widens and declared in _HALVES else declared
         self.require(_ROLES[role](dtype), "output {} is {}, expected the kind {}", position, dtype_name(dtype), role)
         return dtype
+
+    @property
+    def largest_float(self) -> float:
+        """Of the first output's type in the file, or infinity for integers. TensorFlow starts some searches there."""
+        return _LARGEST_FLOATS.get(self.output_tensor().type, np.inf)
 
     # Attributes
 

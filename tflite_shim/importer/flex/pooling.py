@@ -34,7 +34,8 @@ def _pooled(op: FlexOp, x: Tensor, kind: PoolKind, windows: Sequence[Window]) ->
         patches = Patches(op, x.shape, windows)
         return patches.of(x, _lowest(x)).reduce("max", 2).reshape(x.shape[0], *patches.outputs, x.shape[-1])
     if len(windows) == 2:
-        return x.apply_widely(Pool(kind, tuple(windows)))[0]
+        floor = -op.largest_float if op.name in ("MaxPool", "MaxPoolV2") else -math.inf
+        return x.apply_widely(Pool(kind, tuple(windows), (floor, math.inf)))[0]
     batch, frames, height, width, channels = x.shape
     planes = _pooled(op, x.reshape(batch * frames, height, width, channels), kind, windows[1:])
     _, height, width, _ = planes.shape
@@ -57,16 +58,33 @@ def _kind(op: FlexOp) -> PoolKind:
     return "max" if op.name.startswith("Max") else "average"
 
 
+def _corners(op: FlexOp, x: Tensor, windows: Sequence[Window]) -> tuple[Tensor, Tensor]:
+    """The number of each window's first pixel, and whether that is a NaN.
+
+    TensorFlow's search starts there and moves only to a larger value. So such a NaN wins, and no other does.
+    """
+    batch, height, width, channels = x.shape
+    rows, columns = (
+        op.iota(window.outputs(extent), -window.before, window.stride).at_least(0).at_most(extent - 1)
+        for window, extent in zip(windows, (height, width), strict=True)
+    )
+    corners = (rows.expand(1) * width + columns).flatten()
+    return corners.reshape(1, corners.size, 1), x.reshape(batch, height * width, channels).take(corners, 1).is_nan()
+
+
 @converts("MaxPoolWithArgmax", "real:4")
 def max_pool_with_positions(op: FlexOp, x: Tensor) -> list[Tensor]:
     batch, height, width, channels = x.shape
     windows = _windows(op, Format(op, 4), x.shape)
     patches, index = Patches(op, x.shape, windows), op.output_dtype(1, "index")
-    taps = patches.of(x, _lowest(x))
+    taps = patches.of(where(x.is_nan(), -math.inf, x) if x.dtype.kind == "f" else x, _lowest(x))
     numbers = op.iota(height * width).reshape(1, height, width, 1)
     pixels = Patches(op, numbers.shape, windows).of(numbers, height * width)
-    largest = taps.reduce("max", 2, keep=True)
-    first = where(taps < largest, height * width, pixels).reduce("min", 2)
+    largest = taps.reduce("max", 2)
+    first = where(taps < largest.expand(2), height * width, pixels).reduce("min", 2)
+    if x.dtype.kind == "f":
+        corners, is_stuck = _corners(op, x, windows)
+        largest, first = where(is_stuck, math.nan, largest), where(is_stuck, corners, first)
     if op.flag("include_batch_in_index"):
         first += op.iota(batch, 0, height * width).reshape(batch, 1, 1)
     places = first.astype(index) * channels + op.iota(channels).astype(index)
@@ -87,11 +105,14 @@ def max_pool_gradient_at_positions(op: FlexOp, x: Tensor, gradient: Tensor, plac
 def max_pool_gradient(op: FlexOp, x: Tensor, pooled: Tensor, gradient: Tensor, *listed: Tensor) -> Tensor:
     layout = Format(op, x.rank)
     x = layout.channels_last(x)
-    patches = Patches(op, x.shape, _windows(op, layout, x.shape, listed))
+    windows = _windows(op, layout, x.shape, listed)
+    patches = Patches(op, x.shape, windows)
     pooled, gradient = (patches.by_output(layout.channels_last(each)) for each in (pooled, gradient))
-    taps = patches.of(x, -math.inf)
+    taps = patches.of(x, math.nan)  # Both searches pass over NaNs.
     if x.rank == 4:
-        return layout.restored(patches.summed_at(gradient, taps.argmax(2)))
+        first_inside = patches.of(x.like(1).broadcast_to(1, *x.shape[1:-1], 1)).argmax(2)
+        _, is_stuck = _corners(op, x, windows)
+        return layout.restored(patches.summed_at(gradient, where(is_stuck, first_inside, taps.argmax(2))))
     return layout.restored(patches.summed(where(abs(taps - pooled.expand(2)) < _TIE_IN_3D, gradient.expand(2), 0)))
 
 

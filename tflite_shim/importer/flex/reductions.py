@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ops.normalization import LogSoftmax, Softmax
 from iree_core.compiler.ops.reduction import ReduceKind, TopK, axis_flags
@@ -9,11 +11,12 @@ from iree_core.dtypes import F32, I32, I64, U64
 from tflite_shim.importer.flex.complex_numbers import on_parts
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.layout import checked_axis, without_axes
-from tflite_shim.importer.notation import Tensor
+from tflite_shim.importer.notation import Tensor, where
 
 _KINDS: dict[str, ReduceKind] = {
     "All": "min", "Any": "max", "Max": "max", "Mean": "mean", "Min": "min", "Prod": "product", "Sum": "sum",
 }  # fmt: skip
+_DEEPEST_BAND = 384  # Past this depth, TensorFlow's LRN keeps a running sum if beta is 0.5 or 1.
 
 
 @converts("All Any", "bool index")
@@ -69,6 +72,23 @@ def softmax_of(op: FlexOp, x: Tensor, *, logarithm: bool = False) -> Tensor:
 @converts("LogSoftmax Softmax", "float")
 def softmax(op: FlexOp, x: Tensor) -> Tensor:
     return softmax_of(op, x, logarithm=op.name == "LogSoftmax")
+
+
+@converts("LRN", "float:4")
+def normalize_response(op: FlexOp, x: Tensor) -> Tensor:
+    """A square that is not finite also spoils the windows that do not hold it, as in TensorFlow.
+
+    Its product with a band matrix spoils all of them, and its running sum spoils the later ones.
+    """
+    radius, beta, depth = op.integer("depth_radius", 5), op.real("beta", 0.5), x.shape[-1]
+    bias, alpha = op.real("bias", 1), op.real("alpha", 1)
+    (normalized,) = op.builtin("LOCAL_RESPONSE_NORMALIZATION", x, radius=radius, bias=bias, alpha=alpha, beta=beta)
+    channels, is_finite = op.iota(depth), (x * x).is_finite()
+    is_later = channels - where(is_finite, depth, channels).reduce("min", -1, keep=True) > radius
+    is_earlier = where(is_finite, -1, channels).reduce("max", -1, keep=True) - channels > radius
+    if beta in (0.5, 1):
+        is_earlier &= channels.like(depth) <= _DEEPEST_BAND
+    return where(is_later | is_earlier, math.nan, normalized)
 
 
 @converts("TopKV2", "real integer:0")

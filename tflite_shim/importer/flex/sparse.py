@@ -9,7 +9,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.scatter import Scatter
 from iree_core.compiler.ops.search import NonZero
 from iree_core.dtypes import BOOL, I64, STRING
-from tflite_shim.importer.flex.indexing import counted, distinct_rows
+from tflite_shim.importer.flex.indexing import counted
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.notation import Tensor, concat
 
@@ -138,8 +138,10 @@ def _chosen(flags: Tensor, *tensors: Tensor) -> list[Tensor]:
 def sparse_add(op: FlexOp, *operands: Tensor) -> list[Tensor]:
     """The last operand is a threshold. Where both have a value and their sum is smaller, it is left out."""
     a, b, threshold = operands[:3], operands[3:6], operands[6]
-    op.same_shape(tuple(_sparse(op, *a)), tuple(_sparse(op, *b)), "the sparse tensors differ in shape")
-    indices, places = distinct_rows(op, concat([a[0], b[0]]))
+    op.require(len(_sparse(op, *a)) == len(_sparse(op, *b)), "the sparse tensors differ in rank")
+    a[2].equals(b[2]).require_all("the sparse tensors differ in shape")
+    results: list[Promise] = [(I64, ["count", a[2].size]), (I64, [a[1].size + b[1].size])]
+    indices, places = op.on_numpy("sparse.merge", [a[0], b[0]], *results)
     sums, terms = (each.scatter(places, indices.shape[0]) for each in (concat([a[1], b[1]]), places.full_like(1)))
     return [*_chosen(terms.equals(1) | (abs(sums) >= threshold), indices, sums), a[2]]
 
@@ -220,9 +222,12 @@ def cross(op: FlexOp, *operands: Tensor) -> list[Tensor]:
         batches.append(dense.shape[0])
     for parts in zip(indices, values, shapes, strict=True):
         op.require_rank(parts[1].type, 1, role="tensor of values")
+        op.require(dims.equal(parts[2].size, 2), "a sparse feature is no matrix")
         batches.append(_sparse(op, *parts)[0])
     for batch in batches:
         op.same(batch, batches[0], "the features have the batches {}", batches)
+    for shape in shapes:
+        shape.at(0, 0).equals(batches[0]).require_all("the features differ in their batches")
     features = [*values, *operands[3 * count :]]
     for feature in features:
         op.require_dtype(feature.type, I64, STRING, role="feature")

@@ -21,18 +21,12 @@ def slice_masks(op: FlexOp) -> dict[str, Any]:
     return {**masks, "begin_mask": masks["begin_mask"] & ~shrunk, "shrink_axis_mask": shrunk, "offset": False}
 
 
-def _response_options(op: FlexOp) -> dict[str, Any]:
-    factors = {"bias": op.real("bias", 1), "alpha": op.real("alpha", 1), "beta": op.real("beta", 0.5)}
-    return {"radius": op.integer("depth_radius", 5), **factors}
-
-
 _TWINS = {
     "Bitcast": _Twin("BITCAST", "any"),
     "BroadcastArgs": _Twin("BROADCAST_ARGS", "index:1 index:1"),
     "BroadcastTo": _Twin("BROADCAST_TO", "any index:1"),
     "ExpandDims": _Twin("EXPAND_DIMS", "any index"),
     "Fill": _Twin("FILL", "index:1 any:0"),
-    "LRN": _Twin("LOCAL_RESPONSE_NORMALIZATION", "float:4", _response_options),
     "MirrorPad": _Twin("MIRROR_PAD", "any index:2", lambda op: {"mode": op.choice("mode", "REFLECT", "SYMMETRIC")}),
     "Pack": _Twin("PACK", "any*", lambda op: {"values_count": op.integer("N"), "axis": op.integer("axis", 0)}),
     "PadV2": _Twin("PADV2", "any index:2 any:0"),
@@ -64,4 +58,4 @@ def twin(op: FlexOp, *operands: Tensor) -> list[Tensor]:
 
 
 for _name, _twin in _TWINS.items():
-    converts(_name, _twin.operands, widens="float" in _twin.operands)(twin)
+    converts(_name, _twin.operands, widens=False)(twin)

@@ -15,7 +15,7 @@ from iree_core.compiler.lowering.elementwise import quantized
 from iree_core.compiler.lowering.elementwise.terms import Term, apply, constant, literal, select
 from iree_core.compiler.ops import elementwise as ops
 from iree_core.compiler.ops.failures import failure_of
-from iree_core.dtypes import BOOL, C64, F32, F64, I64, DType
+from iree_core.dtypes import BOOL, C64, F32, F64, I64, U64, DType
 
 _HIGHEST_UNROLLED_POWER = 4
 _FLOAT32_ONLY = ("pow", "atan2", "floor_mod")
@@ -30,6 +30,8 @@ def is_compilable(node: Node) -> bool:
         return False
     if not isinstance(node.op, ops.Binary):
         return not isinstance(node.op, ops.Unary) or F64 not in dtypes
+    if U64 in dtypes and node.op.function in ("div", "floor_div", "floor_mod"):
+        return False
     return node.op.function not in _FLOAT32_ONLY or F64 not in dtypes
 
 
