@@ -240,7 +240,11 @@ def _convolve(
     staged: Dim | None = None
     if (sweep.padded and not sweep.is_clipped) or not (packed.reads_in_place(site.target) or packed.gathers_rows):
         staged = shape.staged_pixels(sweep) * channels
-        if dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2:
+        is_large = dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2
+        spared = shape.staged_per_row(sweep) - _staged_once_per_row(sweep)
+        if is_large or tuning.gains_by_staging_once(
+            target, packed.problem, packed.tile, taps=sweep.taps, spared=spared
+        ):
             (source, sweep), staged = _stage_images(site, source, images, channels, packed, sweep), None
 
     height, width = sweep.height, sweep.width
@@ -295,6 +299,15 @@ class _BlockShape(NamedTuple):
             return dims.minimum(height, sweep.height.size) * dims.minimum(width, sweep.width.size)
         return height * width
 
+    def staged_per_row(self, sweep: _Sweep) -> float:
+        return dims.estimate(self.staged_pixels(sweep)) / min(self.rows, sweep.pixels)
+
+
+def _staged_once_per_row(sweep: _Sweep) -> float:
+    """In pixels. They count twice, because a whole image leaves the nearest caches."""
+    whole = _BlockShape(sweep.pixels, typical(sweep.width.outputs))
+    return 2 * whole.staged_per_row(sweep)
+
 
 def _gains_by_clipping(site: Site, packed: Packed, sweep: _Sweep, filters: Array, shape: _BlockShape) -> bool:
     """Whether listing each tile's taps costs less than staging the padding and multiplying it."""
@@ -303,8 +316,10 @@ def _gains_by_clipping(site: Site, packed: Packed, sweep: _Sweep, filters: Array
     if not sweep.padded or packed.gathers_rows or sweep.taps > taps.MOST_TAPS or not has_whole_taps:
         return False
     needed = sweep.height.share_needed(typical(sweep.width.outputs), tile.rows) * sweep.width.share_needed(1, tile.rows)
-    kept = 0 if packed.reads_in_place(site.target) else shape.staged_pixels(sweep._replace(is_clipped=True))
-    spared = dims.estimate(shape.staged_pixels(sweep) - kept) / min(shape.rows, sweep.pixels)
+    padded, clipped = (
+        min(shape.staged_per_row(each), _staged_once_per_row(each)) for each in (sweep, sweep._replace(is_clipped=True))
+    )
+    spared = padded - (0 if packed.reads_in_place(site.target) else clipped)
     if not tuning.gains_by_listing(site.target, packed.problem, tile, taps=sweep.taps, needed=needed, spared=spared):
         return False
     return filters.dtype.kind != "f" or bool(np.isfinite(filters).all())  # Zero times infinity is NaN.

@@ -12,7 +12,7 @@ from tests.compiler.kernels.test_contraction import compare, transposed_convolut
 from tests.compiler.kernels.test_contraction_shapes import check_random_convolution
 from tests.support.builder import Const, single_op
 from tests.support.contractions import ARITHMETICS, Operands, convolution, runnable_targets
-from tests.support.modules import Compiled
+from tests.support.modules import Compiled, plan_for
 
 targets = pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
 arithmetics = pytest.mark.parametrize("arithmetic", ARITHMETICS)
@@ -79,3 +79,13 @@ def test_skipping_changes_no_bit(special, place, clipped, monkeypatch):
     (whole,) = Compiled(data).run(feeds)
     assert not np.isfinite(whole).all()
     np.testing.assert_array_equal(skipping, whole)
+
+
+@arithmetics
+def test_a_reach_far_beyond_its_block_is_staged_once(arithmetic, monkeypatch):
+    monkeypatch.setattr(tuning, "gains_by_listing", lambda *_, **__: False)
+    monkeypatch.setattr(tuning, "choose_split", lambda target, problem, tile, *_: tuning.Split(tile.rows, 1))
+    data, feeds = convolution(Operands(arithmetic, 36), (1, 60, 70, 4), (5, 3, 3, 4), dilation=(18, 18))
+    compare(data, feeds)
+    (segment,) = plan_for("x86-64-v3", data).steps
+    assert "StageImages" in [type(command.kernel).__name__ for command in segment.commands]

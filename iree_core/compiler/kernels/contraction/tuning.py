@@ -38,6 +38,7 @@ _LIST_TAP, _ENTER_TAP = 14, 6  # Once for a tile's rows, and for each panel.
 _STAGE_VECTOR = 6
 _FAR_WORD = 0.45  # From beyond the second cache level.
 _LEAST_GAIN = 1.02  # That is worth another kernel.
+_LEAST_SHARE_SAVED, _LEAST_SAVING = 0.1, 20_000  # That is worth another dispatch too.
 
 _MOST_SHALLOW_STEPS = 36
 _LEAST_SHALLOW_ROWS = 512
@@ -159,8 +160,17 @@ def gains_by_listing(target: Target, problem: Problem, tile: Tile, *, taps: int,
     """Whether tiles should list their taps, if they then do that share of them and stage so many pixels less a row."""
     whole, tiles = cost(target, problem, tile), math.ceil(problem.rows / tile.rows)
     listing = tiles * taps * (_LIST_TAP + _ENTER_TAP * math.ceil(problem.columns / tile.columns))
-    staging = problem.rows * spared * problem.runs * problem.steps / taps / target.lanes(I32) * _STAGE_VECTOR
-    return (whole * needed + listing) * _LEAST_GAIN < whole + staging
+    return (whole * needed + listing) * _LEAST_GAIN < whole + _staging_cost(target, problem, taps, spared)
+
+
+def gains_by_staging_once(target: Target, problem: Problem, tile: Tile, *, taps: int, spared: float) -> bool:
+    """Whether a dispatch of its own should stage whole images, if that spares so many pixels for each row."""
+    saved = _staging_cost(target, problem, taps, spared)
+    return saved > max(cost(target, problem, tile) * _LEAST_SHARE_SAVED, _LEAST_SAVING)
+
+
+def _staging_cost(target: Target, problem: Problem, taps: int, pixels: float) -> float:
+    return problem.rows * pixels * problem.runs * problem.steps / taps / target.lanes(I32) * _STAGE_VECTOR
 
 
 @functools.lru_cache(maxsize=1024)
