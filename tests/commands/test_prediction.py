@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from tests.support.classifiers import COLOURS, colour_folder, colour_model
+from tests.support.systems import WINE
 from tflite_shim import Predictor
 
 EXAMPLE = Path(__file__).parents[2] / "examples/dask_batch_inference.py"
@@ -58,6 +59,7 @@ def test_a_guess_is_a_warning_once(predict):
     assert len(warned) == 1
 
 
+@pytest.mark.skipif(WINE, reason="Dask waits for ever for the coarse clock of Windows, which Wine lacks")
 def test_the_dask_example_gives_a_line_for_each_file(predict):
     pytest.importorskip("distributed")
     Path("labels.txt").write_text("\n".join(COLOURS), encoding="utf-8")

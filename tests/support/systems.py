@@ -1,11 +1,13 @@
 """What a test needs of the operating system, and tools that differ between them."""
 
+import ctypes
 import os
 import sys
 
 import pytest
 
 WINDOWS, LINUX = sys.platform == "win32", sys.platform == "linux"
+WINE = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 IS_ROOT = not WINDOWS and os.geteuid() == 0
 
 
