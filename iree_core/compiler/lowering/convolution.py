@@ -26,6 +26,7 @@ from iree_core.compiler.lowering.extents import typical, usual_pixels
 from iree_core.compiler.lowering.matmul import lower_dense
 from iree_core.compiler.lowering.narrow_packing import pack_narrow
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.lowering.sweeps import Axis, BlockShape, Sweep, staged_once_per_row
 from iree_core.compiler.machine.costs import costs_of
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, TransposedConv
 from iree_core.compiler.ops.window import Window
@@ -33,71 +34,6 @@ from iree_core.dtypes import I32, Array
 
 _MOST_PHASES = 256
 _MOST_SKIPPED = 1 << 16  # Windows that skip more pixels than this would make staged copies unreasonably large.
-
-
-class _Axis(NamedTuple):
-    """Tap `t` of output `i` reads input `i * stride + t * dilation - before`."""
-
-    size: Dim
-    outputs: Dim
-    taps: int
-    stride: int
-    dilation: int
-    before: Dim
-    output_step: Dim
-
-    @staticmethod
-    def of(window: Window, size: Dim, outputs: Dim, output_step: Dim) -> _Axis:
-        dilation = window.dilation if window.size > 1 else 1
-        return _Axis(
-            size,
-            outputs,
-            taps=window.size,
-            stride=window.stride,
-            dilation=dilation,
-            before=window.before,
-            output_step=output_step,
-        )
-
-    def reach(self, outputs: Dim) -> Dim:
-        """How many inputs lie under so many consecutive outputs."""
-        return dims.maximum((outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1, 0)
-
-    def share_needed(self, rows_each: int, tile_rows: int) -> float:
-        """Roughly, of the taps, by tiles that leave out those in the padding. An output has so many rows."""
-        size, outputs, before = dims.estimate(self.size), typical(self.outputs), dims.estimate(self.before)
-        needed = 0
-        for shift in range(-before, self.taps * self.dilation - before, self.dilation):
-            inside = min(-((shift - size) // self.stride), outputs) - max(-(shift // self.stride), 0)
-            needed += min(inside * rows_each + tile_rows - 1, outputs * rows_each) if inside > 0 else 0
-        return needed / (self.taps * outputs * rows_each)
-
-
-class _Sweep(NamedTuple):
-    """One pass of a filter over all images."""
-
-    height: _Axis
-    width: _Axis
-    padded: bool
-    groups: int = 1
-    first_output: Dim = 0
-    is_clipped: bool = False
-
-    @property
-    def taps(self) -> int:
-        return self.height.taps * self.width.taps
-
-    @property
-    def run_pixels(self) -> int:
-        """How many taps read consecutive memory."""
-        return self.width.taps if self.width.dilation == self.groups == 1 and not self.is_clipped else 1
-
-    def runs(self, weights: Array) -> Array:
-        return weights.reshape(len(weights), -1, self.run_pixels * weights.shape[-1])
-
-    @property
-    def pixels(self) -> int:
-        return typical(self.height.outputs) * typical(self.width.outputs)
 
 
 def _is_supported(node: Node, windows: tuple[Window, ...], tail: Tail) -> bool:
@@ -125,9 +61,9 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     if groups == 1 and all(window[:2] == (1, 1) for window in op.windows) and not (padded or layer.symmetric):
         return lower_dense(site, layer, node, tail)
 
-    height = _Axis.of(op.windows[0], x.shape[1], result.shape[1], result.shape[2])
-    width = _Axis.of(op.windows[1], x.shape[2], result.shape[2], 1)
-    sweep = _Sweep(height, width, padded, groups)
+    height = Axis.of(op.windows[0], x.shape[1], result.shape[1], result.shape[2])
+    width = Axis.of(op.windows[1], x.shape[2], result.shape[2], 1)
+    sweep = Sweep(height, width, padded, groups)
     filters = weights.constant if bias is None or bias.constant is not None else None
     if filters is not None and (packed := _pack_narrow(site, layer, node, filters, sweep)):
         _convolve(site, _activations(site, x, packed), node, packed, sweep, tail, None)
@@ -147,7 +83,7 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     return packed is not None
 
 
-def _pack_narrow(site: Site, layer: Layer, node: Node, filters: Array, sweep: _Sweep) -> Packed | None:
+def _pack_narrow(site: Site, layer: Layer, node: Node, filters: Array, sweep: Sweep) -> Packed | None:
     """Windows are narrowed whole, so float32 may be faster where many taps lie in the padding."""
     if not site.target.allows_half or sweep.groups > 1:
         return None
@@ -182,7 +118,7 @@ def lower_transposed_conv(site: Site, node: Node, op: TransposedConv, tail: Tail
     for down, across in itertools.product(vertical, horizontal):
         array = weights.constant[:, down.taps][:, :, across.taps]
         first_output = down.first_output + across.first_output
-        sweep = _Sweep(down.axis, across.axis, not (down.inside and across.inside), 1, first_output)
+        sweep = Sweep(down.axis, across.axis, not (down.inside and across.inside), 1, first_output)
         narrow, array = _pack_narrow(site, layer, node, array, sweep), sweep.runs(array)
         packed = narrow or contraction.pack_constant(site, layer, array, bias.constant if bias else None, sweep.pixels)
         if packed is None:
@@ -195,7 +131,7 @@ def lower_transposed_conv(site: Site, node: Node, op: TransposedConv, tail: Tail
 class _Phase(NamedTuple):
     """The outputs of a transposed convolution that lie a stride apart, and so share their taps."""
 
-    axis: _Axis
+    axis: Axis
     taps: Array
     first_output: Dim
     inside: bool  # It provably reads no padding.
@@ -208,7 +144,7 @@ def _phases(window: Window, size: Dim, outputs: Dim, output_step: Dim) -> list[_
         first = (phase - window.before) % stride
         count = dims.maximum(dims.ceil_div(outputs - first, stride), 0)
         before = len(own) - 1 - (first + window.before) // stride
-        axis = _Axis(size, count, taps=len(own), stride=1, dilation=1, before=before, output_step=stride * output_step)
+        axis = Axis(size, count, taps=len(own), stride=1, dilation=1, before=before, output_step=stride * output_step)
         if not len(own):  # The stride passes the filter. Any tap that sees only padding leaves the bias.
             axis, own = axis._replace(size=0, taps=1, before=0), np.array([0])
         inside = (
@@ -224,14 +160,14 @@ def _activations(site: Site, x: Value, packed: Packed) -> Activations:
 
 
 def _convolve(
-    site: Site, source: Activations, node: Node, packed: Packed, sweep: _Sweep, tail: Tail, filters: Array | None
+    site: Site, source: Activations, node: Node, packed: Packed, sweep: Sweep, tail: Tail, filters: Array | None
 ) -> None:
     """`filters` are the weights, if they are constant."""
     x, result = node.operands[0], node.output
     target, images, channels = site.target, x.shape[0], site.static(x.shape[3])
     packed = packed.in_groups(sweep.groups)
     split = packed.split(target, max(dims.estimate(images), 1), rows.MOST_WINDOW_ROWS)
-    shape = _BlockShape.of(sweep, split.rows, packed.tile.rows)
+    shape = BlockShape.of(sweep, split.rows, packed.tile.rows)
     if filters is not None and _gains_by_clipping(site, packed, sweep, filters, shape):
         packed, sweep = packed.with_runs_of(channels // sweep.groups), sweep._replace(is_clipped=True)
         if packed.numerics.pads_with_zero_point:
@@ -241,10 +177,9 @@ def _convolve(
     if (sweep.padded and not sweep.is_clipped) or not (packed.reads_in_place(site.target) or packed.gathers_rows):
         staged = shape.staged_pixels(sweep) * channels
         is_large = dims.estimate(staged) * packed.staging.staged.itemsize > target.l2_bytes // 2
-        spared = shape.staged_per_row(sweep) - _staged_once_per_row(sweep)
-        if is_large or tuning.gains_by_staging_once(
-            target, packed.problem, packed.tile, taps=sweep.taps, spared=spared
-        ):
+        spared = shape.staged_per_row(sweep) - staged_once_per_row(sweep)
+        gains = tuning.gains_by_staging_once(target, packed.problem, packed.tile, taps=sweep.taps, spared=spared)
+        if is_large or gains:
             (source, sweep), staged = _stage_images(site, source, images, channels, packed, sweep), None
 
     height, width = sweep.height, sweep.width
@@ -279,37 +214,7 @@ def _convolve(
     contraction.dispatch(site, source, packed, blocks, tail)
 
 
-class _BlockShape(NamedTuple):
-    rows: int
-    pixels: Dim  # Of a strip.
-
-    @staticmethod
-    def of(sweep: _Sweep, wanted: int, tile_rows: int) -> _BlockShape:
-        """A block has at least as many rows as a line of its strip, all of which it stages."""
-        pixels, width = wanted, typical(sweep.width.outputs)
-        if sweep.height.outputs != 1:
-            pixels = math.ceil(width / math.ceil(width / rows.WIDEST_STRIP))
-            wanted = max(wanted, math.ceil(pixels / tile_rows) * tile_rows)
-        return _BlockShape(wanted, dims.maximum(dims.minimum(pixels, sweep.width.outputs), 1))
-
-    def staged_pixels(self, sweep: _Sweep) -> Dim:
-        lines = dims.ceil_div(self.rows + dims.minimum(self.rows % self.pixels, 1) * (self.pixels - 1), self.pixels)
-        height, width = sweep.height.reach(dims.minimum(lines, sweep.height.outputs)), sweep.width.reach(self.pixels)
-        if sweep.is_clipped:
-            return dims.minimum(height, sweep.height.size) * dims.minimum(width, sweep.width.size)
-        return height * width
-
-    def staged_per_row(self, sweep: _Sweep) -> float:
-        return dims.estimate(self.staged_pixels(sweep)) / min(self.rows, sweep.pixels)
-
-
-def _staged_once_per_row(sweep: _Sweep) -> float:
-    """In pixels. They count twice, because a whole image leaves the nearest caches."""
-    whole = _BlockShape(sweep.pixels, typical(sweep.width.outputs))
-    return 2 * whole.staged_per_row(sweep)
-
-
-def _gains_by_clipping(site: Site, packed: Packed, sweep: _Sweep, filters: Array, shape: _BlockShape) -> bool:
+def _gains_by_clipping(site: Site, packed: Packed, sweep: Sweep, filters: Array, shape: BlockShape) -> bool:
     """Whether listing each tile's taps costs less than staging the padding and multiplying it."""
     tile, depth = packed.tile, packed.problem.length // sweep.run_pixels
     has_whole_taps = sweep.run_pixels == 1 or tile.padded_steps(depth) * tile.product.per_word == depth
@@ -317,7 +222,7 @@ def _gains_by_clipping(site: Site, packed: Packed, sweep: _Sweep, filters: Array
         return False
     needed = sweep.height.share_needed(typical(sweep.width.outputs), tile.rows) * sweep.width.share_needed(1, tile.rows)
     padded, clipped = (
-        min(shape.staged_per_row(each), _staged_once_per_row(each)) for each in (sweep, sweep._replace(is_clipped=True))
+        min(shape.staged_per_row(each), staged_once_per_row(each)) for each in (sweep, sweep._replace(is_clipped=True))
     )
     spared = padded - (0 if packed.reads_in_place(site.target) else clipped)
     if not tuning.gains_by_listing(site.target, packed.problem, tile, taps=sweep.taps, needed=needed, spared=spared):
@@ -325,7 +230,7 @@ def _gains_by_clipping(site: Site, packed: Packed, sweep: _Sweep, filters: Array
     return filters.dtype.kind != "f" or bool(np.isfinite(filters).all())  # Zero times infinity is NaN.
 
 
-def _window_axis(axis: _Axis, runs: Extent) -> rows.WindowAxis:
+def _window_axis(axis: Axis, runs: Extent) -> rows.WindowAxis:
     size, outputs, _, stride, dilation, before, output_step = map(Pushed, axis)
     return rows.WindowAxis(
         size,
@@ -339,11 +244,11 @@ def _window_axis(axis: _Axis, runs: Extent) -> rows.WindowAxis:
 
 
 def _stage_images(
-    site: Site, source: Activations, images: Dim, channels: int, packed: Packed, sweep: _Sweep
-) -> tuple[Activations, _Sweep]:
+    site: Site, source: Activations, images: Dim, channels: int, packed: Packed, sweep: Sweep
+) -> tuple[Activations, Sweep]:
     """Stages everything once, where each workgroup would need too much of it."""
 
-    def span(axis: _Axis) -> tuple[Dim, Dim]:
+    def span(axis: Axis) -> tuple[Dim, Dim]:
         return (0, axis.size) if sweep.is_clipped else (-axis.before, axis.reach(axis.outputs))
 
     height, width, staging = sweep.height, sweep.width, packed.staging
