@@ -12,6 +12,7 @@ import xxhash
 from numpy.testing import assert_allclose, assert_array_equal
 
 from iree_core.hal.cpu import host_features
+from tests.api import test_precision
 from tests.support import api_models, export_models
 from tests.support.c_client import SANITIZERS, SOURCES, CClient, build_program, succeed
 from tests.support.export_models import DIGITS, run
@@ -233,3 +234,12 @@ def test_only_an_earlier_export_is_replaced(paths, tmp_path):
     for model in (export_models.shared_tensors, api_models.gather):
         export_library([paths[model]], tmp_path / "out")
     assert "shared_tensors" not in (tmp_path / "out/models/models.mk").read_text()
+
+
+@test_precision.needs_half
+def test_half_precision_gives_the_interpreters_bits(tmp_path):
+    (path := tmp_path / "dense.tflite").write_bytes(test_precision.dense())
+    export_library([path], tmp_path / "library", precision="half")
+    with CClient(build_program(tmp_path / "library", "driver", "-O0")) as client:
+        client.open(path, threads=2)
+        assert_array_equal(client.run(test_precision.X)[0], test_precision.answer_at("half"))

@@ -44,7 +44,7 @@ _QUANTIZING, _RANGE_STEPS = 8, 100  # Operations for each element, and the divis
 _FEWEST_FUSED_COLUMNS = 8
 _FEW_RESULTS = 64
 _FEWEST_EXPANDING_TILES = 4
-_NARROWING = 4  # Operations for each element.
+_NARROWING = 6  # Operations for each element.
 
 
 @frozen
@@ -103,7 +103,8 @@ class Packed:
         return tuning.unrolled(self.problem, self.tile) if dims.is_static(self.depth) else self.tile
 
     def split(self, target: Target, matrices: int, most_rows: int) -> tuning.Split:
-        return tuning.choose_split(target, self.problem, self.tile, matrices, most_rows)
+        problem = self.problem._replace(narrowing=_NARROWING if self.narrowing else 0)
+        return tuning.choose_split(target, problem, self.tile, matrices, most_rows)
 
     def extent(self, dim: Dim) -> Extent:
         """A size of the layer: part of the kernel where that pays, and otherwise pushed, so that layers share it."""

@@ -63,6 +63,7 @@ class Problem(NamedTuple):
     length: int
     has_totals: bool = False  # Each sum has a companion that outlasts a block.
     groups: int = 1  # A workgroup solves so many such problems in turn.
+    narrowing: int = 0  # Operations for each element of a row, if it is rounded to 16 bits.
 
     @property
     def steps(self) -> int:
@@ -271,6 +272,7 @@ def choose_split(target: Target, problem: Problem, tile: Tile, matrices: int, mo
     reading = Work(bytes=rows * problem.steps * WORD_BYTES // _HIDDEN_ROWS, steps=matrices * tiles * _TILE_STEPS)
     if isinstance(tile, BlockTile):
         reading = reading._replace(operations=2 * rows * row_words)  # A load and a store gather each word.
+    reading = reading._replace(operations=reading.operations + rows * problem.length * problem.narrowing)
     decoding = problem.instruction.expanding if expands(target, tile) else 0
     setup = matrices * _WINDOW_STEPS if problem.runs > 1 else 0
     reading = reading._replace(steps=reading.steps + setup)
