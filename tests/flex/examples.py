@@ -924,6 +924,12 @@ def _not_finite():
         x = np.ones((1, 1, 4, depth), f32)
         x[0, 0, :3, 3] = nan, inf, -inf
         add("LRN", x, depth_radius=1, beta=beta)
+    holed = np.ones((1, 14, 16, 1), f32)
+    holed[0, 0, 1] = holed[0, 9, 10] = nan
+    for name in ("box", "gaussian", "keyscubic", "lanczos1", "lanczos3", "lanczos5", "mitchellcubic", "triangle"):
+        add(
+            "ScaleAndTranslate", holed, [24, 9], [1.5, 0.6], [0.2, -0.3], kernel_type=name, antialias=name != "lanczos5"
+        )
     pixels = f32([list(itertools.product([0.2, 0.6, nan], repeat=3))])
     add("HSVToRGB RGBToHSV", pixels)
     for amount in (0.3, nan):

@@ -31,20 +31,42 @@ FILTERS: dict[str, Callable[[Array], Array]] = {
     "triangle": lambda x: np.maximum(1 - x, 0),
 }
 """The weight at each distance."""
+_RADII = {
+    "box": 1, "gaussian": 1.5, "keyscubic": 2, "lanczos1": 1, "lanczos3": 3, "lanczos5": 5, "mitchellcubic": 2,
+    "triangle": 1,
+}  # fmt: skip
+
+
+def _placed(outputs: int, scale: Array, shift: Array, antialias: bool) -> tuple[Array, np.float32]:
+    """A column of the outputs' centres in the input, and the factor by which the filter widens."""
+    if not scale > 0:
+        raise KernelError(f"the scale {scale} is not positive")
+    step = np.float32(1) / scale
+    centres = ((np.arange(outputs, dtype=F32) + np.float32(0.5)) * step - step * shift)[:, None]
+    return centres, np.float32(max(float(step), 1) if antialias else 1)
 
 
 @kernel
 def weights(call: Call, scale: Array, shift: Array, *, name: str, antialias: bool) -> Array:
     """An output whose centre lies outside the input is zero."""
-    if not scale > 0:
-        raise KernelError(f"the scale {scale} is not positive")
-    (outputs, inputs), step = call.result.shape, np.float32(1) / scale
-    centres = ((np.arange(outputs, dtype=F32) + np.float32(0.5)) * step - step * shift)[:, None]
-    narrowing = np.float32(1) / np.maximum(step, np.float32(1)) if antialias else np.float32(1)
+    outputs, inputs = call.result.shape
+    centres, widening = _placed(outputs, scale, shift, antialias)
+    narrowing = np.float32(1) / widening
     found = FILTERS[name](np.abs((np.arange(inputs, dtype=F32) + np.float32(0.5) - centres) * narrowing))
     totals = found.sum(axis=1, keepdims=True)
     is_inside = (centres >= 0) & (centres <= inputs) & (np.abs(totals) >= _SMALLEST_TOTAL)
     return np.where(is_inside, found / totals, 0).astype(F32)
+
+
+@kernel
+def spans(call: Call, scale: Array, shift: Array, *, name: str, antialias: bool) -> Array:
+    """Ones for the inputs that TensorFlow multiplies by those weights, even by zeros. All spans are equally long."""
+    outputs, inputs = call.result.shape
+    centres, widening = _placed(outputs, scale, shift, antialias)
+    radius = np.float32(_RADII[name]) * widening
+    starts = np.clip(np.ceil(centres - radius - np.float32(0.5)), 0, inputs - 1)
+    offsets = np.arange(inputs) - np.where((centres >= 0) & (centres <= inputs), starts, 0)
+    return np.asarray((offsets >= 0) & (offsets <= 2 * np.ceil(radius)), F32)
 
 
 @kernel

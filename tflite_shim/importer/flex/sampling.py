@@ -17,6 +17,7 @@ from iree_core.vmla.kernels.filters import FILTERS
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.notation import Tensor, where
 
+_MatrixOfAxis = Callable[[int, Promise], list[Tensor]]
 _CUBIC_STEPS = 1024  # TensorFlow looks its weights up in a table of this many steps.
 
 
@@ -109,42 +110,46 @@ def resize_bicubic(op: FlexOp, x: Tensor, size: Tensor) -> Tensor:
     return x
 
 
-def _by_weights(op: FlexOp, x: Tensor, size: Tensor, weights: Callable[[int, Promise], list[Tensor]]) -> Tensor:
-    """For filters whose width depends on the scale. `weights` gives the matrix for an axis of the images."""
+def _by_weights(op: FlexOp, x: Tensor, size: Tensor, weights: _MatrixOfAxis, spans: _MatrixOfAxis) -> Tensor:
+    """For filters whose width depends on the scale. `spans` is positive where an output reads an input, else 0."""
     batch, height, width, channels = x.shape
     rows, columns = op.extents(size, 2)
     op.require(
         dims.less(0, dims.product((height, width, rows, columns))), "cannot resize {} to {}", x.type, (rows, columns)
     )
-    (down,), (across,) = weights(0, (F32, [rows, height])), weights(1, (F32, [columns, width]))
+    matrices: list[Promise] = [(F32, [rows, height]), (F32, [columns, width])]
 
-    def filtered(images: Tensor, down: Tensor, across: Tensor) -> Tensor:
+    def filtered(images: Tensor, matrix_of: _MatrixOfAxis) -> Tensor:
+        (down,), (across,) = map(matrix_of, (0, 1), matrices)
         lines = down.matmul(images.reshape(batch, height, width * channels)).reshape(batch, rows, width, channels)
         return lines.move_axis(2, 3).matmul(across, transpose_right=True).move_axis(3, 2)
 
     if x.dtype.kind != "f":
-        return filtered(x.astype(F32), down, across)
+        return filtered(x.astype(F32), weights)
     # A NaN must only reach the outputs whose filter covers it, but a product with a weight of 0 would spread it.
     x = x.astype(F32)
-    is_reached = filtered((~x.is_finite()).astype(F32), abs(down), abs(across)) > 0
-    return where(is_reached, math.nan, filtered(where(x.is_finite(), x, 0), down, across))
+    is_reached = filtered((~x.is_finite()).astype(F32), spans) > 0
+    return where(is_reached, math.nan, filtered(where(x.is_finite(), x, 0), weights))
 
 
 @converts("ResizeArea", "real:4 index:1")
 def resize_by_area(op: FlexOp, x: Tensor, size: Tensor) -> Tensor:
-    corners = op.flag("align_corners")
-    return _by_weights(op, x, size, lambda _, matrix: op.on_numpy("filters.areas", [], matrix, align_corners=corners))
+    def areas(axis: int, matrix: Promise) -> list[Tensor]:
+        return op.on_numpy("filters.areas", [], matrix, align_corners=op.flag("align_corners"))
+
+    return _by_weights(op, x, size, areas, areas)
 
 
 @converts("ScaleAndTranslate", "real:4 index:1 float:1 float:1")
 def scale_and_translate(op: FlexOp, x: Tensor, size: Tensor, scales: Tensor, shifts: Tensor) -> Tensor:
     name = op.choice("kernel_type", "lanczos3", *FILTERS)
 
-    def weights(axis: int, matrix: Promise) -> list[Tensor]:
+    def computed(kernel: str, axis: int, matrix: Promise) -> list[Tensor]:
         operands = [scales.at(0, axis), shifts.at(0, axis)]
-        return op.on_numpy("filters.weights", operands, matrix, name=name, antialias=op.flag("antialias", True))
+        return op.on_numpy(kernel, operands, matrix, name=name, antialias=op.flag("antialias", True))
 
-    return _by_weights(op, x, size, weights)
+    weights, spans = (functools.partial(computed, kernel) for kernel in ("filters.weights", "filters.spans"))
+    return _by_weights(op, x, size, weights, spans)
 
 
 @converts("ResizeBicubicGrad ResizeBilinearGrad", "float:4 float:4")
