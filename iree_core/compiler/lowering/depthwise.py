@@ -27,12 +27,13 @@ from iree_core.dtypes import F32
 @lowering_with_epilogue(DepthwiseConv)
 def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bool:
     x, result = node.operands[0], node.output
-    if not can_slide(op.windows) or not site.guard(dims.equal(x.shape[3], result.shape[3])):
+    multiplier = site.static(result.shape[3]) // max(site.static(x.shape[3]), 1)
+    if not can_slide(op.windows) or multiplier.bit_count() > 1:
         return False
     if (encoded := _encode(site, node, op)) is None:
         return False
     (images, rows, columns, _), (vertical, horizontal) = result.shape, op.windows
-    depth = site.static(x.shape[3])
+    depth = site.static(result.shape[3])
     sizes = tuning.DepthwiseSizes(
         encoded.instruction,
         rows=typical(rows),
@@ -66,6 +67,7 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
         numerics=encoded.numerics,
         epilogue=tail.epilogue,
         columns=striping.tile_columns,
+        multiplier=multiplier or 1,
     )
     phases = 1 if vertical.dilation == 1 else dims.minimum(vertical.dilation, rows)
     stripes = dims.ceil_div(rows, striping.stripe.rows * vertical.dilation) * phases

@@ -122,10 +122,13 @@ def fold_crop(links: Links, node: Node) -> Node | None:
 
 @rewrite(DepthwiseConv)
 def repeat_multiplied_channels(links: Links, node: Node) -> list[Node] | None:
-    """With each channel repeated for its multiplier, inputs and results line up."""
+    """With each channel repeated for its multiplier, inputs and results line up.
+
+    The kernel repeats them by itself for a power of two.
+    """
     x, channels = node.operands[0], node.output.shape[3]
     *pixels, depth = x.shape
-    if not isinstance(depth, int) or not isinstance(channels, int) or depth == channels:
+    if not isinstance(depth, int) or not isinstance(channels, int) or not depth or (channels // depth).bit_count() <= 1:
         return None
     new, shape = Replacement(node), (dims.product(pixels), depth, channels // depth)
     repeated = new.add(Broadcast(shape), new.reshape(x, (*shape[:2], 1)))

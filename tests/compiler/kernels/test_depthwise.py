@@ -117,3 +117,16 @@ def test_neon_sums_the_lowest_bytes_exactly(lowest):
     operands = [Feed(np.full((1, 4, 5, 8), -128, np.int8), (1, 0)), Const(weights, (1, 0)), None]
     options = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 1, "padding": "SAME"}
     check_on_neon(*single_op("DEPTHWISE_CONV_2D", operands, Out("int8", (1200, 0)), **options))
+
+
+@pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
+@pytest.mark.parametrize("number_format", ["float32", "int8", "dynamic"])
+@pytest.mark.parametrize(("depth", "multiplier"), [(3, 2), (11, 4), (5, 8), (2, 32)])
+def test_channels_are_multiplied_as_they_are_loaded(depth, multiplier, number_format, target):
+    model = depthwise(number_format, (2, 9, 14, depth), (3, 3), (2, 1), multiplier=multiplier)
+    assert check_compiled(*model, target=target).ops == ["DepthwiseConv"]
+
+
+@pytest.mark.parametrize("number_format", ["float32", "int8"])
+def test_multiplied_channels_on_neon(number_format):
+    check_on_neon(*depthwise(number_format, (1, 6, 7, 5), (3, 3), multiplier=4))

@@ -62,6 +62,11 @@ class Depthwise(Kernel):
     numerics: Numerics
     epilogue: Epilogue
     columns: int  # Of a tile.
+    multiplier: int  # So many of the `channels` share one of the input. It is a power of two.
+
+    def _depth(self, k: Builder) -> Index:
+        """Of the input."""
+        return k.extent(self.channels.total) // self.multiplier
 
     @property
     def lag(self) -> int:
@@ -116,8 +121,8 @@ class Depthwise(Kernel):
     ) -> Iterator[list[Vector]]:
         """Takes in a tile's columns of inputs, and yields the sums of each column of outputs as soon as it can."""
         width, element_bytes = self.width, self.staging.source.itemsize
-        pixel_bytes = k.extent(self.channels.total) * element_bytes
-        offset, previous = width.first_input(k, left) * pixel_bytes + channel * element_bytes, 0
+        pixel_bytes = self._depth(k) * element_bytes
+        offset, previous = width.first_input(k, left) * pixel_bytes + channel // self.multiplier * element_bytes, 0
         windows = [range(first, first + width.taps) for first in range(0, self.columns * width.stride, width.stride)]
         for column in sorted(set().union(*windows)):
             if column:
@@ -137,9 +142,14 @@ class Depthwise(Kernel):
                 sums.take({origin: word.value for origin, word in held.items()}, taps)
             yield from (sums.end(output) for output, tap in taps.items() if tap == width.taps - 1)
 
+    def _load_pixel(self, k: Builder, start: Pointer) -> Vector:
+        lanes, times = self.channels.lanes, self.multiplier
+        values = start.load(0, math.ceil(lanes / times), math.ceil(self.channels.live / times))
+        return values if times == 1 else k.shuffle(values, [lane // times for lane in range(lanes)])
+
     def _load_column(self, k: Builder, lines: _Lines, byte_offset: Index) -> _Column:
         pixels = {
-            row: (line.view(U8) + byte_offset).view(line.dtype).load(0, self.channels.lanes, self.channels.live)
+            row: self._load_pixel(k, (line.view(U8) + byte_offset).view(line.dtype))
             for row, line in lines.inputs.items()
         }
         if self.stripe.product is Product.FLOAT:
@@ -174,7 +184,7 @@ class Depthwise(Kernel):
     def _lines(self, k: Builder, top: Index, first: Index, stop: Index) -> _Lines:
         """Rows past the end stand for the last one. They are stored before it, so that it overwrites them."""
         height, dilation = k.extent(self.height.size), k.extent(self.height.dilation)
-        outputs, pitch = k.extent(self.height.outputs), k.extent(self.width.size) * k.extent(self.channels.total)
+        outputs, pitch = k.extent(self.height.outputs), k.extent(self.width.size) * self._depth(k)
         last = top + (outputs - 1 - top) // dilation * dilation
         rows = [k.workgroup(2) * outputs + k.min(top + row * dilation, last) for row in range(self.stripe.rows)]
 
@@ -189,7 +199,7 @@ class Depthwise(Kernel):
         return _Lines(inputs, [row * k.extent(self.width.outputs) for row in rows])
 
     def _fill_padding(self, k: Builder, row: Pointer, first: Index, stop: Index) -> None:
-        width, channels, lanes = self.width, k.extent(self.channels.total), k.target.lanes(row.dtype)
+        width, channels, lanes = self.width, self._depth(k), k.target.lanes(row.dtype)
         left = k.max(width.first_input(k, first), 0)
         right = width.first_input(k, stop - 1) + (width.taps - 1) * k.extent(width.dilation) + 1
         filler = k.broadcast(self.numerics.padding(k, row.dtype), lanes)
