@@ -55,6 +55,14 @@ def test_pool_on_other_targets(target, name, dtype):
     assert_outputs(run_dispatches(data, feeds, target), LiteRT(data, BUILTIN).run(feeds))
 
 
+def test_average_whose_sum_exceeds_32_bits():
+    x = random_values(np.random.default_rng(5), (1, 300, 260, 5), "int16")
+    x[..., :2] = -32768, 32767
+    data, feeds = pool("AVERAGE_POOL_2D", x, (300, 260), (1, 1), "VALID")
+    (means,) = check(data, feeds, reference_oracle=None, oracle="vmla").run(feeds)
+    np.testing.assert_array_equal(means.ravel(), x.mean(axis=(0, 1, 2)).round())
+
+
 def test_pool_of_an_input_resized_to_no_channels():
     data, feeds = pool("MAX_POOL_2D", np.zeros((1, 4, 4, 0), np.float32), (2, 2), (2, 2))
     request = Request(shapes=(feeds[0].shape,), dynamic=((3,),))

@@ -28,7 +28,7 @@ from iree_core.vmla import fixed_point
 _MOST_UNROLLED_TAPS = 9
 _MOST_INDEXED_TAPS = 256
 _VECTORS_PER_LOOPED_WINDOW = 4  # Independent sums hide the latency of adding.
-_EXACT_IN_FLOAT32 = 1 << 23
+_EXACT_IN_FLOAT32, _EXACT_IN_FLOAT64 = 1 << 23, 1 << 52
 
 
 class _Grid(NamedTuple):
@@ -66,7 +66,7 @@ def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
     (x,), result = node.operands, node.output
     taps = math.prod(window.size for window in op.windows)
     largest_sum = 0 if x.dtype == F32 or op.kind == "max" else taps * (np.iinfo(x.dtype).max + 2)
-    if largest_sum > np.iinfo(I32).max:
+    if largest_sum // op.windows[0].size > np.iinfo(I32).max or largest_sum >= _EXACT_IN_FLOAT64:
         return False
     unrolled = taps <= _MOST_UNROLLED_TAPS
     widest = site.target.lanes(x.dtype if op.kind == "max" and tail.epilogue.is_identity else F32)
@@ -78,7 +78,19 @@ def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
     if not unrolled:
         height, width = (_looped(axis) for axis in (height, width))
     bounds, quotient = _stored_bounds(op.bounds, result.type), F32 if largest_sum < _EXACT_IN_FLOAT32 else F64
-    kernel = pooling.Pool(height, width, channels, padded, op.kind, x.dtype, sizes, bounds, quotient, tail.epilogue)
+    kernel = pooling.Pool(
+        height,
+        width,
+        channels,
+        padded,
+        op.kind,
+        x.dtype,
+        taps=sizes,
+        bounds=bounds,
+        quotient=quotient,
+        epilogue=tail.epilogue,
+        has_long_sums=largest_sum > np.iinfo(I32).max,
+    )
     site.dispatch(kernel, workgroups, reads={"source": x, **tail.reads}, writes={"result": tail.result})
     return True
 

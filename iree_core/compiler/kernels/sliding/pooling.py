@@ -89,6 +89,7 @@ class Pool(_Pooling):
     bounds: tuple[Extent, Extent]
     quotient: DType
     epilogue: Epilogue
+    has_long_sums: bool = False  # Only that of each line fits 32 bits. The lines are added up as `quotient`.
 
     def emit(self, k: Builder) -> None:
         x, lanes, live = k.binding("source", self.dtype), self.channels.lanes, self.channels.live
@@ -107,7 +108,7 @@ class Pool(_Pooling):
 
     def _fold(self, k: Builder, x: Pointer, place: _Place, start: Vector) -> tuple[Vector, Index]:
         """The maximum or the sum over a window, and the number of its pixels."""
-        total = k.variable(start)
+        total = k.variable(start.astype(self.quotient) if self.has_long_sums else start)
         if self.taps is None and (place.is_whole or self.kind == "max"):
             pixels, rows = [self._load(x + tap) for tap in place.taps], self.height.taps
             if self.kind == "average":  # By columns, so that no addition waits for more than a few others.
@@ -125,7 +126,8 @@ class Pool(_Pooling):
             line, partial = x + self._offset(k, row, 0), k.variable(start)
             with k.loop(left * channels, right * channels, channels) as offset:
                 partial.value = self._combine(k, partial.value, self._load(line + offset))
-            total.value = k.max(total.value, partial.value) if self.kind == "max" else total.value + partial.value
+            part = partial.value.astype(total.value.dtype)
+            total.value = k.max(total.value, part) if self.kind == "max" else total.value + part
         return total.value, (bottom - top) * (right - left)
 
     def _combine(self, k: Builder, total: Vector, pixel: Vector) -> Vector:
