@@ -155,15 +155,20 @@ def pack_constant(
     if runs == 1 and not isinstance(tile, DepthTile) and _are_halves(target, weights):
         tile = replace(tile, format=Halves())
     stored = encoded.weights._replace(sets=sets, interleaved=interleaved)
+    return store(site, replace(encoded, weights=stored), problem, tile, layer.result.dtype)
+
+
+def store(site: Site, encoded: Encoded, problem: Problem, tile: Tile, result: DType) -> Packed:
+    stored = encoded.weights
     return Packed(
         view=site.constant(stored.packed(tile)),
         problem=problem,
         tile=tile,
         staging=encoded.staging,
         numerics=encoded.numerics,
-        result=layer.result.dtype,
-        columns=total // sets,
-        depth=runs * length,
+        result=result,
+        columns=problem.columns,
+        depth=problem.runs * problem.length,
         panel_words=stored.panel_words(tile),
         leading_words=stored.leading_words(tile),
     )

@@ -17,7 +17,7 @@ from iree_core.compiler.kernels.contraction.numerics import Rescaled
 from iree_core.compiler.kernels.contraction.run_time_packing import TRANSPOSED_STEPS, PackNarrowWeights
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.tuning import Problem
-from iree_core.compiler.lowering.contraction import Matrices, Packed
+from iree_core.compiler.lowering.contraction import Matrices, Packed, store
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.narrowing import Narrowing
 from iree_core.compiler.lowering.site import Site
@@ -56,19 +56,8 @@ def pack_narrow(
     packing = tuning.choose_packing(target, problem, along_depth=encoded.format.is_plain)
     problem = problem._replace(rows=rows)
     tile = tuning.choose_tile(target, problem, replace(packing, format=encoded.format))
-    return Packed(
-        view=site.constant(stored.packed(tile)),
-        problem=problem,
-        tile=tile,
-        staging=encoded.staging,
-        numerics=encoded.numerics,
-        result=F32,
-        columns=total // sets,
-        depth=runs * length,
-        panel_words=stored.panel_words(tile),
-        leading_words=stored.leading_words(tile),
-        narrowing=narrowing,
-    )
+    packed = store(site, replace(encoded, weights=stored), problem, tile, F32)
+    return replace(packed, depth=runs * length, narrowing=narrowing)
 
 
 def narrows_both_operands(target: Target, node: Node) -> Instruction | None:

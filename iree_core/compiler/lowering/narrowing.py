@@ -1,4 +1,4 @@
-"""Plans where the rows of a contraction are rounded to 16 bits: in each workgroup, or once for all of them."""
+"""How the rows of a contraction lie once they are rounded to 16 bits."""
 
 from __future__ import annotations
 

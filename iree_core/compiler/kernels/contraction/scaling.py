@@ -10,7 +10,7 @@ from iree_core.compiler.kernels.contraction.narrowing import NORMS
 from iree_core.dtypes import F32, F64, Array, DType
 
 _MOST_UNEVEN = 8  # Between the weights that two elements of a row meet, before the elements are balanced.
-_LEAST_BALANCE, _LEAST_UNIT = 2.0**-40, 1e-30
+_LEAST_BALANCE, _LEAST_UNIT = 2.0**-100, 1e-30
 _LEAST_NORM, _MOST_NORM = 1e-20, 1e20  # Training leaves dead columns below the first, and they have no say.
 _LEAST_SPREAD = 0.08  # Over how much of a row a column reaches: 0.64 for normal weights, 0.15 for pruned ones.
 _SAMPLED_COLUMNS = 64
