@@ -44,6 +44,7 @@ _QUANTIZING, _RANGE_STEPS = 8, 100  # Operations for each element, and the divis
 _FEWEST_FUSED_COLUMNS = 8
 _FEW_RESULTS = 64
 _FEWEST_EXPANDING_TILES = 4
+_SMALL_WINDOWS_BYTES, _MOST_ELEMENTS_OF_A_RESULT = 16 << 20, 12
 _NARROWING = 6  # Operations for each element.
 
 
@@ -103,7 +104,10 @@ class Packed:
         return tuning.unrolled(self.problem, self.tile) if dims.is_static(self.depth) else self.tile
 
     def split(self, target: Target, matrices: int, most_rows: int) -> tuning.Split:
-        problem = self.problem._replace(narrowing=_NARROWING if self.narrowing else 0)
+        problem = self.problem
+        if self.narrowing:  # The narrow rows of a block stay in the cache.
+            problem = problem._replace(narrowing=_NARROWING)
+            most_rows = min(most_rows, target.l2_bytes // 4 // (problem.steps * WORD_BYTES))
         return tuning.choose_split(target, problem, self.tile, matrices, most_rows)
 
     def extent(self, dim: Dim) -> Extent:
@@ -320,7 +324,12 @@ def _narrowed(
     assert narrowing is not None
     narrower, size = narrowing.narrower(site.target, rows, packed.tile.rows, has_any_rows=blocks.may_lack_a_tile)
     length = packed.extent(narrowing.depth)
-    if dims.estimate(packed.panel_count) <= blocks.panels:  # No other workgroup needs the same rows.
+    # Windows overlap, so those of a large image could take many times the memory of the layer's own tensors.
+    is_small = dims.at_most(blocks.per_matrix * size, _SMALL_WINDOWS_BYTES) == 1
+    fits = (
+        narrowing.runs == 1 or is_small or packed.problem.length <= _MOST_ELEMENTS_OF_A_RESULT * packed.problem.columns
+    )
+    if not fits or dims.estimate(packed.panel_count) <= blocks.panels:  # Or no other workgroup needs the same rows.
         layout = Narrowed(blocks.layout, narrower.slots, length, narrower, offset=Pushed(scratch))
         return layout, source._replace(views={**source.views, **narrowing.reads}), staging, scratch + size
     each = Work(_NARROWING * narrowing.depth, bytes=F32.itemsize * narrowing.length)
