@@ -69,6 +69,7 @@ class Costs:
     indexed_store: float = 0.0  # Adding an index of elements to an address that also has a constant offset.
     narrowing: tuple[float, float, float] = (6, 6, 2.5)  # To 16 bits: for a vector, a row, and a vector of results.
     results_ahead: int = 2  # How many tiles early the lines of a result are fetched, if at all.
+    stream_level: int = 2  # The cache into which weights that are read only once are fetched.
     weights_ahead: int = 0  # How many bytes early weights are fetched into the first cache level, if at all.
 
     def of_narrowing(self, target: Target, length: int, columns: int, runs: int = 1) -> float:
@@ -143,7 +144,7 @@ _AVX512 = Costs(
 )
 _ZEN4 = replace(_AVX512, has_spare_units=True)
 # It is twice as fast, so more of its dispatches are too short to share.
-_ZEN5 = replace(_ZEN4, picoseconds_of=Work(8, 16, 100), narrow_vector=1.0, string_bytes=2048)
+_ZEN5 = replace(_ZEN4, picoseconds_of=Work(8, 16, 100), narrow_vector=1.0, string_bytes=2048, stream_level=1)
 # Rows stay in registers, so they must be few, and a tile's loop is long. Whole lines are written without being read.
 _ARM = Costs(
     picoseconds_of=Work(64, 96, 300),

@@ -18,6 +18,7 @@ from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.frozen import frozen
+from iree_core.compiler.machine.costs import costs_of
 from iree_core.compiler.machine.formats import Format
 from iree_core.dtypes import I8, I32, I64, U8, Array, DType
 
@@ -112,6 +113,7 @@ class Reader:
 
     def __init__(self, k: Builder, tile: Tile, panels: Sequence[Pointer]) -> None:
         self._tile, self._word = tile, tile.product.word
+        self._stream_level = costs_of(k.target).stream_level
         self._decoders = [tile.format.decoder(k, start, tile.product.weights, tile.operand_lanes) for start in panels]
         self._starts = [start.view(I32) + tile.format.leading_rows * tile.columns for start in panels]
         self._cursors = [k.variable(start) for start in self._starts]
@@ -133,7 +135,7 @@ class Reader:
     def peek(self, count: int) -> Iterator[list[Vector]]:
         tile = self._tile
         if tile.streams:
-            self.prefetch(count, tile.streams, level=2)
+            self.prefetch(count, tile.streams, self._stream_level)
         for first in range(0, count, tile.format.steps):
             cells = [cursor.value + tile.words(first) for cursor in self._cursors]
             decoded = [decode(row) for decode, row in zip(self._decoders, cells, strict=True)]

@@ -171,7 +171,7 @@ class Contraction(Kernel):
             if tile.streams:  # The tile fetches as far ahead of its weights, and so would leave this gap.
                 with k.loop(0, k.extent(self.panels.leading_words) * WORD_BYTES, LINE_BYTES) as offset:
                     for panel in panels:
-                        panel.header.view(U8).prefetch(offset + tile.streams, level=2)
+                        panel.header.view(U8).prefetch(offset + tile.streams, costs_of(k.target).stream_level)
             turn = share.group * block.count + first_row
             ahead = fetching.lookahead(k, block, panels[0].header, turn) if fetching else None
             sums = self.numerics.multiply(k, tile, rows, terms, panels, ahead)

@@ -17,6 +17,7 @@ from iree_core.dtypes import F32, U8
 
 _HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.
 _HEAVIEST_IN_PAIRS = 32
+_HIDES_MASKS = 64  # From this cost on, masking every vector is better than a second copy of the code for the last.
 _TRIVIAL = 3
 _LEAST_FETCHING = 8  # In a longer recipe, the CPU does not look far enough ahead to hide a miss.
 _BYTES_AHEAD = 2048
@@ -125,7 +126,7 @@ class _Plane:
                             _fetch_ahead(line + column, width)
                 self._store(result_line + column, operands, live)
 
-            always_masked = k.target.has_masks and self._spec.recipe.cost >= _HEAVY and isinstance(stop, Vector)
+            always_masked = k.target.has_masks and self._spec.recipe.cost >= _HIDES_MASKS and isinstance(stop, Vector)
             if self._spec.whole_vectors or always_masked:
                 with k.loop(start, stop, lanes) as column:
                     emit_vector(column, lanes if self._spec.whole_vectors else stop - column)
