@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
+from collections.abc import Iterator
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
@@ -11,6 +13,7 @@ from iree_core.compiler.kernels.reduction.lines import Columns, Line, Lines
 from iree_core.dtypes import F32, I32, I64, DType
 
 _LOW_HALF = 2**32 - 1
+_SCALAR_STEPS = 4  # Of a running sum in each round. One alone is less work than its loop.
 
 
 @frozen
@@ -86,8 +89,17 @@ class CumulativeSumKernel(Kernel):
         x, out = k.binding("source", self.dtype), k.binding("result", self.dtype)
         for line in self.lines.walk(k):
             total = k.variable(k.constant(0, self.dtype, line.lanes))
-            with k.loop(line.depth) as index:
+            for index in _unrolled(k, line.depth, _SCALAR_STEPS if line.lanes == 1 else 1):
                 step = line.step(line.depth - 1 - index if self.reverse else index)
                 before = total.value
                 total.value = before + step.load(x)
                 step.store(out, before if self.exclusive else total.value)
+
+
+def _unrolled(k: Builder, count: Index, times: int) -> Iterator[Index]:
+    whole = count - count % times
+    with k.loop(0, whole, times) as first:
+        yield from (first + step for step in range(times))
+    if times > 1:
+        with k.loop(whole, count) as index:
+            yield index
