@@ -36,6 +36,7 @@ class _Listing(NamedTuple):
     """
 
     statuses: dict[str, os.stat_result | None]
+    other_names: list[str]
     expiry: float
 
 
@@ -113,8 +114,10 @@ def write_entry(
         return
     with forks.importing:
         from iree_core.system.drafts import Draft
+        from iree_core.system.locks import sweep
     try:
         with _writable_folder() as cache:
+            sweep(cache, _listing(cache).other_names)
             if size > _room_for(cache, name):
                 if name.endswith(MODEL):  # It saves only memory.
                     return
@@ -124,7 +127,7 @@ def write_entry(
                 if draft.stream.tell() <= limit():
                     with _unless_in_use(name):
                         draft.publish(_PREFIX + name, waits=False)
-                    _listing(cache)[_PREFIX + name] = None
+                    _listing(cache).statuses[_PREFIX + name] = None
             _evict(cache, _model_of(name))
     except OSError as error:
         _warn_once(_reason(error))
@@ -202,17 +205,18 @@ def _warn_once(reason: str) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
-def _listing(cache: Folder, afresh: bool = False) -> dict[str, os.stat_result | None]:
+def _listing(cache: Folder, afresh: bool = False) -> _Listing:
     listing, now = _listings.get(cache.path), time.monotonic()
     if afresh or listing is None or listing.expiry <= now:
-        names = [name for name in cache.names() if name.startswith(_PREFIX) and name.endswith((MODEL, MODULE, WEIGHTS))]
+        names = cache.names()
+        entries = dict.fromkeys(n for n in names if n.startswith(_PREFIX) and n.endswith((MODEL, MODULE, WEIGHTS)))
         seconds = len(names) * _SECONDS_PER_LISTED_FILE if len(names) > _MOST_LISTED_AFRESH else 0
-        listing = _listings[cache.path] = _Listing(dict.fromkeys(names), now + seconds)
-    return listing.statuses
+        listing = _listings[cache.path] = _Listing(entries, [n for n in names if n not in entries], now + seconds)
+    return listing
 
 
 def _entries(cache: Folder, start: str = "", end: str = "", afresh: bool = False) -> list[tuple[str, os.stat_result]]:
-    statuses, start = _listing(cache, afresh), _PREFIX + start
+    statuses, start = _listing(cache, afresh).statuses, _PREFIX + start
     found = {name: status for name, status in statuses.copy().items() if name.startswith(start) and name.endswith(end)}
     for name in [name for name, status in found.items() if status is None]:
         with contextlib.suppress(FileNotFoundError, PermissionError):  # Another process may be evicting too.

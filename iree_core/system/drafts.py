@@ -18,13 +18,12 @@ if TYPE_CHECKING:
 
 
 class Draft:
-    """A file under a temporary name. It is removed unless it is published, or if its writer is killed, by the next."""
+    """A file under a temporary name. It is removed unless it is published, or by a sweep if its writer is killed."""
 
     def __init__(self, folder: Folder, audience: Audience, like: str | None = None) -> None:
         self._folder, self._audience, self._like = folder, audience, like
 
     def __enter__(self) -> Draft:
-        locks.sweep(self._folder)
         file = None
         while not file:  # Another's sweep can get between making the file and holding it.
             self._name = locks.file_name(os.urandom(8).hex())
@@ -52,6 +51,7 @@ class Replacement(Draft):
         super().__init__(Folder(folder), "usual", existing[0] if existing else None)
 
     def __enter__(self) -> Replacement:
+        locks.sweep(self._folder)
         super().__enter__()
         return self
 

@@ -7,7 +7,7 @@ import io
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from iree_core.system import forks, memory
 from iree_core.system.files import Audience, Folder
@@ -51,10 +51,10 @@ def holding(folder: Folder, name: str, file: io.FileIO) -> Iterator[None]:
             folder.let_go(file)
 
 
-def sweep(folder: Folder) -> None:
-    """Removes the files whose holders were killed."""
+def sweep(folder: Folder, names: Iterable[str] | None = None) -> None:
+    """Removes the files whose holders were killed. A caller that has listed the folder gives the `names`."""
     with contextlib.suppress(OSError):
-        for name in filter(_NAME.fullmatch, folder.names()):
+        for name in filter(_NAME.fullmatch, folder.names() if names is None else names):
             with contextlib.suppress(OSError):
                 if file := folder.try_hold(name, None):
                     with holding(folder, name, file):
