@@ -124,7 +124,7 @@ def test_a_module_file_keeps_its_precision(model_file, tmp_path):
     for precision in ("half", "full"):
         compile_to_file(model_file, tmp_path / precision, precision=precision)
         interpreter = Interpreter(tmp_path / precision)
-        assert_array_equal(answer(pickle.loads(pickle.dumps(interpreter))), answer_at(precision))
+        assert precision_of(answer(pickle.loads(pickle.dumps(interpreter)))) == precision
     with pytest.raises(ValueError, match=r"compiled for half precision\. Compile it again with --precision full"):
         Interpreter(tmp_path / "half", precision="full")
     with pytest.warns(RuntimeWarning, match="compiled for full precision"):

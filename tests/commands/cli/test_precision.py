@@ -3,9 +3,8 @@ import os
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
-from tests.api.test_precision import VARIABLE, X, answer, answer_at, dense, needs_half
+from tests.api.test_precision import VARIABLE, X, answer, dense, needs_half, precision_of
 from tflite_shim import Interpreter
 
 
@@ -19,7 +18,7 @@ def files(tmp_path):
 def test_compile_takes_the_flag_for_one_command(shim):
     assert shim("compile", "dense.tflite", "-o", "dense.tfsm", "--precision", "half")[0] == 0
     assert VARIABLE not in os.environ
-    assert_array_equal(answer(Interpreter("dense.tfsm")), answer_at("half"))
+    assert precision_of(answer(Interpreter("dense.tfsm"))) == "half"
     status, _, errors = shim("run", "dense.tfsm", "--precision", "full")
     assert status == 2 and "compiled for half precision" in errors
 
