@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from iree_core.system.paths import LongPath
-from tflite_shim.commands.comparison.conditions import Conditions, Draft, Side
+from tflite_shim.commands.comparison.conditions import Conditions, ReportDraft, Side
 from tflite_shim.commands.comparison.judging import Tolerance
 from tflite_shim.commands.comparison.models import find_models
 from tflite_shim.commands.comparison.report import Interrupted, Report, worst_verdict
@@ -106,7 +106,7 @@ def compare(
 
 
 def _compare_one(path: str, against: str | None, conditions: Conditions, *, reraise: bool) -> Report:
-    draft = Draft(path)
+    draft = ReportDraft(path)
     try:
         program = Interpreter(path, precision=conditions.precision)._interpreter.program
         draft.update(precision=program.precision)
@@ -138,7 +138,7 @@ def _may_be_source(path: str, module: Program) -> bool:
     return source.can_compile and outline(source) == outline(module)
 
 
-def _require_agreement(least: float | None, draft: Draft) -> None:
+def _require_agreement(least: float | None, draft: ReportDraft) -> None:
     report = draft.report
     if least is None or not report.passed:
         return

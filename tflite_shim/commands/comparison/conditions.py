@@ -55,7 +55,7 @@ class Conditions:
         )
 
 
-class Draft:
+class ReportDraft:
     """The report so far, which is what remains of a comparison that is interrupted."""
 
     def __init__(self, model: str) -> None:

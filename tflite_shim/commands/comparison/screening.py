@@ -10,7 +10,7 @@ import numpy as np
 
 from iree_core.dtypes import Array
 from tflite_shim import interpreter as our_module
-from tflite_shim.commands.comparison.conditions import Conditions, Draft, Side
+from tflite_shim.commands.comparison.conditions import Conditions, ReportDraft, Side
 from tflite_shim.commands.comparison.survey import Contender, Runner, Survey
 from tflite_shim.commands.inputs.datasets import Dataset
 from tflite_shim.commands.inputs.feeding import Feed
@@ -54,7 +54,7 @@ class Screening:
     oracle: Oracle
     subject: Subject
     conditions: Conditions
-    draft: Draft
+    draft: ReportDraft
     ranges: dict[tuple[int, int], float] = dataclasses.field(default_factory=dict)
 
     def telling_samples(self, side: Side) -> list[Arrays]:
@@ -73,7 +73,7 @@ class Screening:
 
     def samples_that_split_tflite(self) -> list[Arrays]:
         """Our worst of many samples is only fairly held against the worst of as many between TFLite's own kernels."""
-        aside = Draft(self.subject.path)
+        aside = ReportDraft(self.subject.path)
         with Oracle() as second:
             survey = self._survey(self._kernels(second, "builtin"), self._kernels(self.oracle, "default"), aside)
         if (found := aside.report.dataset) and found.decision:
@@ -85,7 +85,7 @@ class Screening:
     def _kernels(self, oracle: Oracle, name: str) -> Runner:
         return _Kernels(oracle, self.subject.path, self.conditions.threads, name)
 
-    def _survey(self, ours: Runner, theirs: Runner, draft: Draft) -> Survey:
+    def _survey(self, ours: Runner, theirs: Runner, draft: ReportDraft) -> Survey:
         def feed_both(opened: Mapping[int, Opened]) -> tuple[Feed, Feed]:
             feed = self.subject.feeder.feed(opened)
             return feed, feed

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import NamedTuple
 
-from tflite_shim.commands.comparison.conditions import Conditions, Draft
+from tflite_shim.commands.comparison.conditions import Conditions, ReportDraft
 from tflite_shim.commands.comparison.decisions import Decider, agreement
 from tflite_shim.commands.comparison.tally import Tally
 from tflite_shim.commands.comparison.trials import Answer, Trial
@@ -53,7 +53,7 @@ class Survey:
         feed: Callable[[Mapping[int, Opened]], tuple[Feed, Feed]],
         pairs: Mapping[int, int],
         conditions: Conditions,
-        draft: Draft,
+        draft: ReportDraft,
     ) -> None:
         self._sides, self._feed, self._pairs, self._conditions, self._draft = sides, feed, pairs, conditions, draft
         self._locks = [threading.Lock() for _ in sides]

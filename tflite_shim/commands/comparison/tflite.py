@@ -15,7 +15,7 @@ import numpy as np
 from iree_core.dtypes import Array
 from tflite_shim import interpreter as our_module
 from tflite_shim.commands.comparison.cases import Case, plan_cases
-from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions, Draft, Side
+from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions, ReportDraft, Side
 from tflite_shim.commands.comparison.judging import HALF_SHARE, Judge, Values, dequantization_step
 from tflite_shim.commands.comparison.report import OutputReport, Verdict, worst_verdict
 from tflite_shim.commands.comparison.screening import Arrays, Screening
@@ -33,7 +33,7 @@ Answers = list[list[Array] | None]
 """The outputs of each invocation of each case, in order."""
 
 
-def compare_with_tflite(side: Side, source: str, conditions: Conditions, draft: Draft) -> None:
+def compare_with_tflite(side: Side, source: str, conditions: Conditions, draft: ReportDraft) -> None:
     """`source` is the .tflite file, which differs from our side's if that is a compiled module."""
     subject = dataclasses.replace(
         conditions.load(side._replace(path=source), draft.note), shapes=next(iter(conditions.shapes), ())
@@ -81,7 +81,7 @@ class _Comparison:
     side: Side
     subject: Subject
     conditions: Conditions
-    draft: Draft
+    draft: ReportDraft
     ranges: Mapping[tuple[int, int], float]
     answered: list[_Answered] = dataclasses.field(default_factory=list)
 

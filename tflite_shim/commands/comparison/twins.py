@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions, Draft, Side
+from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions, ReportDraft, Side
 from tflite_shim.commands.comparison.judging import Judge, Values, dequantization_step
 from tflite_shim.commands.comparison.pairing import Pairing, with_shared_metadata
 from tflite_shim.commands.comparison.report import OutputReport, Report, Verdict
@@ -27,7 +27,7 @@ from tflite_shim.commands.results.evidence import Output
 from tflite_shim.commands.subject import Subject
 
 
-def compare_twins(model: Side, reference: Side, conditions: Conditions, draft: Draft) -> None:
+def compare_twins(model: Side, reference: Side, conditions: Conditions, draft: ReportDraft) -> None:
     draft.update(oracle=reference.path, against=reference.path)
     if len(conditions.shapes) > 1:
         raise ValueError("two models are compared at one set of shapes")
@@ -72,14 +72,14 @@ def _feed_both(ours: Subject, theirs: Subject, pairing: Pairing, opened: Mapping
     return feed, theirs.feeder.feed(shared)
 
 
-def _seeded(subject: Subject, conditions: Conditions, draft: Draft) -> Dataset:
+def _seeded(subject: Subject, conditions: Conditions, draft: ReportDraft) -> Dataset:
     draft.note("these samples are random values, which say little of real ones; --input takes a folder")
     rng = np.random.default_rng(conditions.preprocessing.seed)
     feeds = [subject.ports.feeds(rng) for _ in range(conditions.invokes)]
     return gather(NamedValues(pair for feed in feeds for pair in enumerate(feed)), subject.ports)
 
 
-def _check_pairing(trial: Trial, pairing: Pairing, draft: Draft) -> None:
+def _check_pairing(trial: Trial, pairing: Pairing, draft: ReportDraft) -> None:
     decided = draft.report.dataset and draft.report.dataset.decision
     if not pairing.outputs and decided not in ("detections", "segmentation"):
         mine, other = ([list(output.stored.shape) for output in each.outputs] for each in (trial.ours, trial.theirs))
@@ -89,7 +89,7 @@ def _check_pairing(trial: Trial, pairing: Pairing, draft: Draft) -> None:
         draft.note(f"the other model has no output of the shape of {', '.join(alone)}")
 
 
-def _note_scalings(trial: Trial, guessed: set[int], draft: Draft) -> None:
+def _note_scalings(trial: Trial, guessed: set[int], draft: ReportDraft) -> None:
     for position in guessed & trial.ours.feed.pictures.keys():
         scaling = range_text(trial.ours.feed.pictures[position].scaling)
         draft.note(f"pictures fill the range of the quantised input: {scaling}; --mean and --std set another")
@@ -130,7 +130,7 @@ def _rank_layers(
     pairing: Pairing,
     trial: Trial,
     conditions: Conditions,
-    draft: Draft,
+    draft: ReportDraft,
 ) -> None:
     from tflite_shim.commands.comparison.excerpts import Excerpts
     from tflite_shim.commands.comparison.ranking import rank_layers
