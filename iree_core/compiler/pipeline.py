@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from iree_core import progress
 from iree_core.compiler.codegen.kernel import Kernel
@@ -14,32 +16,36 @@ from iree_core.compiler.passes.dead_code import remove_dead_nodes
 from iree_core.compiler.passes.rewrite import run_stage
 from iree_core.compiler.rule_order import stages
 from iree_core.compiler.schedule.memory import plan_memory
-from iree_core.compiler.schedule.scheduler import Schedule, schedule_entry
+from iree_core.compiler.schedule.scheduler import KernelListener, Schedule, schedule_entry
 from iree_core.vm.builder import ModuleBuilder
 from iree_core.vm.module import Module
+
+if TYPE_CHECKING:
+    from iree_core.compiler.backend.kernel_compiler import KernelCompiler
 
 LibraryBuilder = Callable[[Sequence[Kernel], Target], bytes]
 
 
 @progress.stage("generating code")
-def build_library(kernels: Sequence[Kernel], target: Target) -> bytes:
+def build_library(kernels: Sequence[Kernel], target: Target, started: KernelCompiler | None = None) -> bytes:
     """Generates the kernels' machine code and links it. Only this step needs LLVM."""
+    from iree_core.compiler.backend.kernel_compiler import compile_kernels
     from iree_core.compiler.backend.library import link_library
-    from iree_core.compiler.backend.llvm import compile_ir, compile_kernels
+    from iree_core.compiler.backend.llvm import compile_ir
 
     tags = [type(kernel).__name__ for kernel in kernels]
-    objects = compile_kernels(kernels, target)
+    objects = started.finish(kernels) if started else compile_kernels(kernels, target)
     return link_library("kernels", target.triple, target.features, objects, tags, lambda ir: compile_ir(ir, target))
 
 
 @progress.stage("optimising")
-def plan(entry: EntryPoint, target: Target | None) -> Schedule:
+def plan(entry: EntryPoint, target: Target | None, on_kernel: KernelListener | None = None) -> Schedule:
     """Rewrites the entry's graph in place and schedules it. Without a target it stays as it is and runs on NumPy."""
     if target is not None:
         for rules in stages(target, entry.graph):
             run_stage(entry.graph, rules)
     remove_dead_nodes(entry.graph)
-    schedule = schedule_entry(entry, target)
+    schedule = schedule_entry(entry, target, on_kernel)
     plan_memory(schedule.steps)
     return schedule
 
@@ -51,7 +57,13 @@ def compile_module(
     weights: WeightStore | None = None,
 ) -> Module:
     """Without a store for its `weights`, the module holds them itself."""
-    return emit_module([plan(entry, target) for entry in entries], target, {}, library_builder, weights)
+    if target is None or library_builder is not build_library:
+        return emit_module([plan(entry, target) for entry in entries], target, {}, library_builder, weights)
+    from iree_core.compiler.backend.kernel_compiler import KernelCompiler
+
+    with KernelCompiler(target) as compiler:
+        schedules = [plan(entry, target, compiler.start) for entry in entries]
+        return emit_module(schedules, target, {}, functools.partial(build_library, started=compiler), weights)
 
 
 @progress.stage("packing weights")

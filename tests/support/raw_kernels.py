@@ -13,8 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
+from iree_core.compiler.backend.kernel_compiler import compile_kernels
 from iree_core.compiler.backend.linker import link
-from iree_core.compiler.backend.llvm import compile_ir, compile_kernels, kernel_symbol
+from iree_core.compiler.backend.llvm import compile_ir, kernel_symbol
 from iree_core.compiler.machine.target import Target
 from iree_core.hal._native import ffi, lib
 from iree_core.hal.loader import LoadedImage

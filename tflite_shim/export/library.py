@@ -101,8 +101,9 @@ class _ExportedModel:
 
     def write_kernels(self, folder: Path) -> list[Path]:
         """A kernel's symbol follows from its code, so models that share one write the same file."""
+        from iree_core.compiler.backend.kernel_compiler import compile_kernels
         from iree_core.compiler.backend.library import library_object
-        from iree_core.compiler.backend.llvm import compile_ir, compile_kernels
+        from iree_core.compiler.backend.llvm import compile_ir
 
         target, query = self._target, description.query_symbol(self.prefix)
         objects = compile_kernels(self._kernels, target)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.ir.checks import Check, CompileError, DependsOnData, Message
 from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.ir.dims import Expr
@@ -19,12 +20,15 @@ from iree_core.compiler.lowering.site import Derived, Site, lowerings_of
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops import core
 from iree_core.compiler.schedule import control_flow
-from iree_core.compiler.schedule.commands import Copy
+from iree_core.compiler.schedule.commands import Command, Copy, Dispatch
 from iree_core.compiler.schedule.copy_elision import elide_copies
 from iree_core.compiler.schedule.steps import Block, HostCall, LoadSymbols, Resize, RunOnce, group_into_segments
 from iree_core.compiler.schedule.storage import Kind, Storage, View
 from iree_core.compiler.schedule.updates import CarriedUpdates
 from iree_core.dtypes import I64, RESOURCE, U8
+
+KernelListener = Callable[[Kernel], None]
+"""Hears of each kernel as soon as a lowering has chosen it."""
 
 
 @dataclass
@@ -46,10 +50,10 @@ class Schedule:
     initializers: dict[Storage, Block] = field(default_factory=dict)  # For the inputs that start with contents.
 
 
-def schedule_entry(entry: EntryPoint, target: Target | None) -> Schedule:
+def schedule_entry(entry: EntryPoint, target: Target | None, on_kernel: KernelListener | None = None) -> Schedule:
     """Without a target, every operator runs on its NumPy kernel."""
     schedule = Schedule(entry)
-    scheduler = Scheduler(schedule, target)
+    scheduler = Scheduler(schedule, target, on_kernel)
     for variable in entry.variables:
         scheduler.variable(variable)
     for position, value in enumerate(entry.graph.inputs):
@@ -67,10 +71,10 @@ def schedule_entry(entry: EntryPoint, target: Target | None) -> Schedule:
 
 
 class Scheduler:
-    def __init__(self, schedule: Schedule, target: Target | None) -> None:
+    def __init__(self, schedule: Schedule, target: Target | None, on_kernel: KernelListener | None) -> None:
         self.steps = schedule.steps
         self.views: dict[Value, View] = {}
-        self._schedule, self._target = schedule, target
+        self._schedule, self._target, self._on_kernel = schedule, target, on_kernel
         self._bound: set[Expr] = set()
         self._derived: Derived = {}
 
@@ -184,13 +188,22 @@ class Scheduler:
             return False
         for lower in lowerings_of(type(node.op)):
             site = Site(node, self._target, self._schedule.entry.assumptions, self.views, self._derived)
-            with contextlib.suppress(DependsOnData):
-                if lower(site, node, node.op):
-                    self.views.update(site.views)
-                    self._derived.update(site.new_derived)
-                    self.steps += site.commands
-                    return True
+            try:
+                if not lower(site, node, node.op):
+                    continue
+            except DependsOnData:
+                continue
+            self.views.update(site.views)
+            self._derived.update(site.new_derived)
+            self.steps += site.commands
+            self._announce_kernels(site.commands)
+            return True
         return False
+
+    def _announce_kernels(self, commands: Iterable[Command]) -> None:
+        for command in commands:
+            if self._on_kernel and isinstance(command, Dispatch):
+                self._on_kernel(command.kernel)
 
     def _define(self, value: Value) -> Storage:
         storage = self.storage_for(value.type)

@@ -118,7 +118,7 @@ def test_bench_profiles_and_traces(shim):
 
 
 def test_inspect_compiles_nothing_and_tells_what_falls_back(shim, monkeypatch):
-    monkeypatch.setattr("iree_core.compiler.backend.llvm.compile_kernels", None)
+    monkeypatch.setattr("iree_core.compiler.backend.llvm.LlvmJob.run", None)
     b = ModelBuilder()
     x = b.op("ABS", [b.input((4,), "int8", (0.5, 0))], b.tensor((4,), "int8", (0.5, 0)))
     b.output(x, b.op("EQUAL", [b.input((4,), "string")] * 2, b.tensor((4,), "bool")))

@@ -23,7 +23,7 @@ def test_a_terminal_sees_the_stages_of_a_compile(shim, shown, monkeypatch, comma
     stages = [text.partition(": ")[2] for text in shown]
     assert status == 0 and stages[-1] == ""
     assert {"reading operators", "optimising", "packing weights"} <= set(stages)
-    assert any(stage.startswith("generating code, kernel 1 of ") for stage in stages)
+    assert "generating code, kernel 1" in stages
     assert "--json" not in command or json.loads(out)
 
     shown.clear()

@@ -1,10 +1,12 @@
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 
-from iree_core.compiler.backend.llvm import compile_ir, compile_kernels, kernel_assembly, kernel_ir
+from iree_core.compiler.backend.kernel_compiler import KernelCompiler, compile_kernels
+from iree_core.compiler.backend.llvm import compile_ir, kernel_assembly, kernel_ir
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine.target import Target
@@ -26,6 +28,16 @@ def test_kernels_compiled_together_equal_those_compiled_alone():
     assert len({symbol for symbol, _ in compiled}) == 12
     assert all(symbol.startswith("fill_with_") for symbol, _ in compiled)
     assert [code for _, code in compiled] == [compile_ir(kernel_ir(kernel, target), target) for kernel in kernels]
+
+
+def test_a_failure_leaves_no_thread_and_no_unfinished_kernel():
+    kernels, target = [FillWith(100 + number, bindings=("result",)) for number in range(8)], Target.host()
+    with pytest.raises(LookupError), KernelCompiler(target) as compiler:
+        for kernel in [*kernels, FillWith(1, bindings=("out",))]:
+            compiler.start(kernel)
+    assert "compile" not in [thread.name for thread in threading.enumerate()]
+    alone = [compile_ir(kernel_ir(kernel, target), target) for kernel in kernels]
+    assert [code for _, code in compile_kernels(kernels, target)] == alone
 
 
 def test_a_binding_that_the_dispatch_lacks_is_named():

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from iree_core.compiler.backend import llvm
+from iree_core.compiler.backend import kernel_compiler
 from iree_core.compiler.kernels.attention import faint, visibility
 from tests.support.builder import ModelBuilder
 from tests.support.contractions import runnable_targets
@@ -229,12 +229,12 @@ def test_masks_that_make_whole_blocks_faint(target, pattern, mode, low):
 
 def compiled_with(monkeypatch, module, name, value, data):
     """Equal kernels share their code, so none that is changed in this way may meet another test."""
-    llvm._compile_kernel.cache_clear()
+    kernel_compiler._object_file.cache_clear()
     monkeypatch.setattr(module, name, value)
     try:
         return Compiled(data)
     finally:
-        llvm._compile_kernel.cache_clear()
+        kernel_compiler._object_file.cache_clear()
 
 
 @pytest.mark.parametrize("transposed", [False, True])
