@@ -68,7 +68,7 @@ def stages(target: Target, graph: Graph) -> list[list[Rule]]:
     # Chains are complete before a producer takes one as its epilogue, and producers are joined with theirs in place.
     chain = [contraction.read_weights_untransposed, fuse_elementwise.extend_chain]
     fuse = [fuse_elementwise.fold_into_producer]
-    combine = [fuse_copies.read_through_views, fuse_copies.crop_while_weaving]
+    combine = [fuse_copies.read_through_views, fuse_copies.crop_while_weaving, fuse_copies.pad_while_unweaving]
     # A concatenation takes its chains first, so that it also gets the views that they share.
     join = [fuse_views.compute_into_concat]
     view = [fuse_views.compute_through_views]

@@ -16,7 +16,7 @@ OPS_BY_MODULE = {
     "key_value_cache": "AppendEntries WriteEntries",
     "lookup": "SortedLookup SparseEmbedding",
     "matmul": "BatchMatMul FullyConnected",
-    "movement": "Broadcast Concat FusedCopy MirrorPad Pad Slice Transpose WovenCrop",
+    "movement": "Broadcast Concat FusedCopy MirrorPad Pad Slice Transpose UnwovenPad WovenCrop",
     "normalization": "L2Normalize LocalResponseNormalize LogSoftmax Softmax",
     "pooling": "MaxPoolWithArgmax MaxUnpool Pool",
     "random": "Draw",

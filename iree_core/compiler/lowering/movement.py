@@ -12,8 +12,26 @@ from iree_core.compiler.ir.op import Op
 from iree_core.compiler.kernels.movement.strided import Axis
 from iree_core.compiler.lowering.copy_plans import Box, axes_of, contiguous_source, copy_boxes
 from iree_core.compiler.lowering.site import Site, lowering
-from iree_core.compiler.ops.layouts import Layout, dot, layout_after, layouts_after, strides_of, woven_axes
-from iree_core.compiler.ops.movement import Broadcast, Concat, FusedCopy, MirrorPad, Pad, Slice, Transpose, WovenCrop
+from iree_core.compiler.ops.layouts import (
+    Layout,
+    dot,
+    layout_after,
+    layouts_after,
+    strides_before,
+    strides_of,
+    woven_axes,
+)
+from iree_core.compiler.ops.movement import (
+    Broadcast,
+    Concat,
+    FusedCopy,
+    MirrorPad,
+    Pad,
+    Slice,
+    Transpose,
+    UnwovenPad,
+    WovenCrop,
+)
 
 _MOST_MIRRORED_AXES = 3  # Each one triples the number of boxes.
 
@@ -53,6 +71,27 @@ def lower_woven_crop(site: Site, node: Node, op: WovenCrop) -> bool:
     for combination in itertools.product(*zones):
         sources, targets, loops = zip(*combination, strict=True)
         boxes.append(Box(source, offset + dims.total(sources), dims.total(targets), sum(loops, ())))
+    copy_boxes(site, boxes, node.output)
+    return True
+
+
+@lowering(UnwovenPad)
+def lower_unwoven_pad(site: Site, node: Node, op: UnwovenPad) -> bool:
+    """Each box of the pad is a crop of the result, seen as woven, with the source and the target exchanged."""
+    pad, reshape, transpose = node.parts
+    assert isinstance(pad.op, Pad) and isinstance(transpose.op, Transpose)
+    axes = woven_axes(reshape.output.shape, strides_before(transpose.op, node.output.shape), pad.output.shape)
+    assert axes is not None, "fusion has checked the shapes"
+    boxes = []
+    for box in _padded_boxes(pad, pad.op, Layout.dense(pad.operands[0])):
+        corner = [
+            box.target_offset // axis.target % size for axis, size in zip(box.axes, pad.output.shape, strict=True)
+        ]
+        zones = map(_cropped_zones, axes, corner, (a.extent for a in box.axes), (a.source for a in box.axes))
+        for combination in itertools.product(*zones):
+            targets, sources, loops = zip(*combination, strict=True)
+            exchanged = tuple(Axis(axis.extent, axis.target, axis.source) for axis in itertools.chain(*loops))
+            boxes.append(Box(box.source, box.source_offset + dims.total(sources), dims.total(targets), exchanged))
     copy_boxes(site, boxes, node.output)
     return True
 

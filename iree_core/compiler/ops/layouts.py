@@ -66,6 +66,11 @@ def layouts_after(views: Iterable[Node]) -> dict[Value, Layout] | None:
     return layouts
 
 
+def strides_before(op: Transpose, result: Shape) -> Shape:
+    """How far each axis of the operand moves in the result."""
+    return tuple(stride for _, stride in sorted(zip(op.permutation, strides_of(result), strict=True)))
+
+
 def woven_axes(old: Shape, strides: Shape, new: Shape) -> list[list[tuple[Dim, Dim]]] | None:
     """For each axis of a new shape, the extents and strides of the one or two old axes that it is made of.
 

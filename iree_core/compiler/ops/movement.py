@@ -185,3 +185,8 @@ class FusedCopy(Op):
 @frozen
 class WovenCrop(Op):
     """Its parts are views, a reshape that joins pairs of their axes, and a slice without steps."""
+
+
+@frozen
+class UnwovenPad(Op):
+    """Its parts are a pad, a reshape that splits some axes in two, and a transpose."""

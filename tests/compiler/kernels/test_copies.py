@@ -54,6 +54,17 @@ def test_blocks_are_cropped_as_they_are_woven(seed):
     assert "WovenCrop" in model.ops
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_images_are_padded_as_they_are_cut_into_blocks(seed):
+    rng = np.random.default_rng(seed)
+    blocks, sizes, paddings = rng.integers(2, 5, 2), rng.integers(1, 12, 2), rng.integers(0, 6, (2, 2))
+    paddings[0, 0] += 1
+    paddings[:, 1] += -(sizes + paddings.sum(axis=1)) % blocks
+    x = noise((1 + seed % 2, *sizes, (4, 7, 40)[seed % 3]))
+    model = same("SPACE_TO_BATCH_ND", [x, Const(blocks.astype("int32")), Const(paddings.astype("int32"))])
+    assert "UnwovenPad" in model.ops
+
+
 def test_long_runs_on_a_cpu_that_copies_strings():
     target = dataclasses.replace(Target.host(), cpu="znver5") if Target.host().is_x86 else None
     first, *others = ([noise((4, length)), ints(3, 0, 3)] for length in (511, 512, 513, 3000))
