@@ -28,7 +28,7 @@ from iree_core.compiler.lowering.narrow_packing import pack_narrow
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.lowering.sweeps import Axis, BlockShape, Sweep, staged_once_per_row
 from iree_core.compiler.machine.costs import costs_of
-from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, TransposedConv
+from iree_core.compiler.ops.contraction import Conv, ConvByImage, ConvWithGaps, TransposedConv
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import I32, Array
 
@@ -58,7 +58,8 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
         x.type, weights.type.element, result.type, op.bounds, symmetric=op.always_symmetric, rounding=_rounding(bias)
     )
     groups, padded = site.static(x.shape[3]) // depth, any(window.is_padded for window in op.windows)
-    if groups == 1 and all(window[:2] == (1, 1) for window in op.windows) and not (padded or layer.symmetric):
+    is_pointwise = groups == 1 and not padded and all(window[:2] == (1, 1) for window in op.windows)
+    if is_pointwise and not (layer.symmetric or isinstance(op, ConvByImage)):
         return lower_dense(site, layer, node, tail)
 
     height = Axis.of(op.windows[0], x.shape[1], result.shape[1], result.shape[2])

@@ -51,6 +51,11 @@ class DirectConv(Conv):
 
 
 @frozen
+class ConvByImage(Conv):
+    """A grouped or depthwise dynamic-range layer, rewritten. XNNPACK quantises only true 1x1 layers per pixel."""
+
+
+@frozen
 class ConvWithGaps(Conv):
     """A weight of -0.0 is no tap at all. Only Winograd's kernel runs it."""
 

@@ -15,7 +15,7 @@ from iree_core.compiler.ir.types import Element
 from iree_core.compiler.kernels.sliding.depthwise import can_slide
 from iree_core.compiler.lowering.convolution import has_kernel_per_phase
 from iree_core.compiler.machine.target import Target
-from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
+from iree_core.compiler.ops.contraction import Conv, ConvByImage, DepthwiseConv, TransposedConv
 from iree_core.compiler.ops.indexing import Gather
 from iree_core.compiler.ops.movement import Broadcast, Concat, Pad, Slice, Transpose
 from iree_core.compiler.ops.window import Window
@@ -138,7 +138,8 @@ def choose_kind_of_convolution(links: Links, node: Node) -> Node | None:
     if quant is not None and quant.per_channel:
         quant = quant._replace(axis=3 - quant.axis)
     swapped = Value.of(np.ascontiguousarray(weights.constant.swapaxes(0, 3)), quant)
-    return Node((Conv if is_depthwise else DepthwiseConv)(op.windows, op.bounds), (x, swapped, bias), node.outputs)
+    kind = _dense_kind(x, weights) if is_depthwise else DepthwiseConv
+    return Node(kind(op.windows, op.bounds), (x, swapped, bias), node.outputs)
 
 
 @rewrite(Conv)
@@ -161,4 +162,9 @@ def join_narrow_groups(target: Target, links: Links, node: Node) -> Node | None:
         return None
     filters = np.full((channels, *taps, joined, depth), quant.zero_points[0], weights.dtype)
     filters[np.arange(channels), ..., np.arange(channels) // width % joined, :] = weights.constant
-    return Node(node.op, (x, Value.of(filters.reshape(channels, *taps, -1), quant), bias), node.outputs)
+    op = _dense_kind(x, weights)(**node.op.attributes())
+    return Node(op, (x, Value.of(filters.reshape(channels, *taps, -1), quant), bias), node.outputs)
+
+
+def _dense_kind(x: Value, weights: Value) -> type[Conv]:
+    return ConvByImage if x.dtype.kind == "f" and weights.type.quant else Conv

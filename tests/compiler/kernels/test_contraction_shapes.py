@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from tests.support.builder import single_op
 from tests.support.contractions import ARITHMETICS, Operands, convolution, runnable_targets
 from tests.support.differential import check
 
@@ -38,3 +39,15 @@ def check_random_convolution(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_random_convolution(seed):
     check_random_convolution(seed)
+
+
+@pytest.mark.parametrize("channels", [3, 6])
+def test_joined_groups_are_still_quantised_by_image(channels):
+    check(*convolution(Operands("dynamic", 5), (2, 9, 4, 15), (channels, 1, 1, 5)), reference_oracle=None)
+
+
+def test_a_depthwise_layer_of_one_channel_is_still_quantised_by_image():
+    operands = Operands("dynamic", 1)
+    inputs = [operands.input((2, 9, 7, 1)), operands.weights((1, 1, 1, 8), 3), operands.bias(8)]
+    options = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 8, "padding": "VALID"}
+    check(*single_op("DEPTHWISE_CONV_2D", inputs, operands.output, **options), reference_oracle=None)

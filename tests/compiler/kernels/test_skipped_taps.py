@@ -56,7 +56,7 @@ def test_transposed_convolution(arithmetic, clipped):
     assert clipped
 
 
-@pytest.mark.parametrize("seed", range(100, 120))
+@pytest.mark.parametrize("seed", range(100, 130))
 def test_random_convolution(seed, clipped):
     check_random_convolution(seed)
 
