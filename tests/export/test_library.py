@@ -11,6 +11,7 @@ import pytest
 import xxhash
 from numpy.testing import assert_allclose, assert_array_equal
 
+from iree_core.compiler.machine.target import Target
 from iree_core.hal.cpu import host_features
 from tests.api import test_precision
 from tests.support import api_models, export_models
@@ -239,7 +240,7 @@ def test_only_an_earlier_export_is_replaced(paths, tmp_path):
 @test_precision.needs_half
 def test_half_precision_gives_the_interpreters_bits(tmp_path):
     (path := tmp_path / "dense.tflite").write_bytes(test_precision.dense())
-    export_library([path], tmp_path / "library", precision="half")
+    export_library([path], tmp_path / "library", target=Target.host().name, precision="half")
     with CClient(build_program(tmp_path / "library", "driver", "-O0")) as client:
         client.open(path, threads=2)
         assert_array_equal(client.run(test_precision.X)[0], test_precision.answer_at("half"))
