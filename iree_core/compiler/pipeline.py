@@ -53,12 +53,16 @@ def plan(entry: EntryPoint, target: Target | None, on_kernel: KernelListener | N
 def compile_module(
     entries: Sequence[EntryPoint],
     target: Target | None,
-    library_builder: LibraryBuilder = build_library,
+    library_builder: LibraryBuilder | None = None,
     weights: WeightStore | None = None,
 ) -> Module:
-    """Without a store for its `weights`, the module holds them itself."""
-    if target is None or library_builder is not build_library:
-        return emit_module([plan(entry, target) for entry in entries], target, {}, library_builder, weights)
+    """Without a store for its `weights`, the module holds them itself.
+
+    Without a `library_builder`, kernels are compiled while lowering goes on.
+    """
+    if target is None or library_builder:
+        schedules = [plan(entry, target) for entry in entries]
+        return emit_module(schedules, target, {}, library_builder or build_library, weights)
     from iree_core.compiler.backend.kernel_compiler import KernelCompiler
 
     with KernelCompiler(target) as compiler:
