@@ -93,13 +93,13 @@ def _same_bits(a: Value, b: Value) -> bool:
 @rewrite(Concat)
 def flatten_concat(links: Links, node: Node) -> Node | list[Node] | None:
     """Splices in concatenations along the same axis, and leaves out empty operands."""
-    if len(users := links.users(node.output)) == 1 and _is_spliced(links, node.output, users[0]):
+    if len(users := links.users(node.output)) == 1 and _spliced_source(links, node.output, users[0]):
         return None  # The outermost takes a whole nest at once, which keeps a long one linear.
     parts: list[Value] = []
     pending = [(part, node) for part in reversed(node.operands)]
     while pending:
         part, user = pending.pop()
-        if _is_spliced(links, part, user) and (source := links.producer(part)):
+        if source := _spliced_source(links, part, user):
             pending += [(inner, source) for inner in reversed(source.operands)]
         elif part.size != 0 or node.output.size == 0:
             parts.append(part)
@@ -108,9 +108,10 @@ def flatten_concat(links: Links, node: Node) -> Node | list[Node] | None:
     return None if tuple(parts) == node.inputs else Node(node.op, tuple(parts), node.outputs)
 
 
-def _is_spliced(links: Links, part: Value, user: Node) -> bool:
+def _spliced_source(links: Links, part: Value, user: Node) -> Node | None:
+    """The concatenation that makes `part`, if `user` can take its operands in its place."""
     source = links.producer(part)
-    return source is not None and source.op == user.op and links.is_used_once(part)
+    return source if source is not None and source.op == user.op and links.is_used_once(part) else None
 
 
 @rewrite(Elementwise)
