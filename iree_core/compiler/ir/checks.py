@@ -57,6 +57,7 @@ class Check(NamedTuple):
     condition: Expr
     message: Message
     is_guard: bool = False
+    is_waived: bool = False  # A kernel makes it too, so no extent is read back for its sake.
 
 
 class Assumptions:

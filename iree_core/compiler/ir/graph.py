@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from iree_core.compiler.ir.checks import Check, Origin
-from iree_core.compiler.ir.dims import Dim, Expr, Shape
+from iree_core.compiler.ir.checks import Assumptions, Check, Origin
+from iree_core.compiler.ir.dims import Dim, Expr, Shape, symbols_of
+from iree_core.compiler.ir.inference import Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import Array, DType
@@ -77,7 +78,9 @@ class Node:
     def has_effects(self) -> bool:
         if not self.regions:
             return self.op.has_effects
-        return self.op.has_effects or any(node.has_effects for region in self.regions for node in region.nodes)
+        return self.op.has_effects or any(
+            region.checked_symbols() or any(node.has_effects for node in region.nodes) for region in self.regions
+        )
 
     def uses(self) -> list[Value]:
         """Everything it needs from outside: its inputs, and what its regions and parts capture."""
@@ -100,6 +103,20 @@ class Graph:
         defined = {*self.inputs, *(value for node in self.nodes for value in node.outputs)}
         used = [*(value for node in self.nodes for value in node.uses()), *self.outputs]
         return [value for value in dict.fromkeys(used) if value not in defined]
+
+    def checked_symbols(self) -> frozenset[Expr]:
+        """Those that must be decided for the sake of its checks, even if nothing else uses them."""
+        return symbols_of(check.condition for check in self.checks if not check.is_waived)
+
+    def waive_checks(self, node: Node) -> None:
+        """For a node whose place is taken by a kernel that fails wherever the node's shape rule would."""
+        required: list[Check] = []
+        inference = Inference(Assumptions(), required, None, [value.type.element for value in node.outputs])
+        node.op.infer(inference, *(value and value.type for value in node.inputs))
+        conditions = {check.condition for check in required}
+        for position, check in enumerate(self.checks):
+            if check.condition in conditions:
+                self.checks[position] = check._replace(is_waived=True)
 
     def walk(self) -> Iterator[Graph]:
         """The regions within it, innermost first, and then itself."""

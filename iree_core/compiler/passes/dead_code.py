@@ -12,14 +12,14 @@ from iree_core.compiler.ops.core import While
 
 
 def remove_dead_nodes(graph: Graph) -> None:
-    """A node also lives if it decides a symbol that the remaining nodes use."""
+    """A node also lives if it decides a symbol that a check or the remaining nodes use."""
     decides_symbols = any(node.symbols for region in graph.walk() for node in region.nodes)
     _remove(graph, decides_symbols)
 
 
 def _remove(graph: Graph, tracks_symbols: bool) -> set[Expr]:
     live: set[Value] = set(graph.outputs)
-    symbols = set(symbols_of(dim for value in graph.outputs for dim in value.shape))
+    symbols = {*graph.checked_symbols(), *symbols_of(dim for value in graph.outputs for dim in value.shape)}
     kept = []
     for node in reversed(graph.nodes):
         if not live.isdisjoint(node.outputs) or node.has_effects or not symbols.isdisjoint(node.symbols):

@@ -196,5 +196,6 @@ def read_starts_in_kernel(links: Links, node: Node) -> Node | None:
     if len(kinds) > 1:
         return None
     ((indices, overrun),) = kinds
+    links.graph.waive_checks(node)
     origin = tuple(0 if axis in moving else start for axis, start in enumerate(op.starts))
     return Node(DynamicSlice(origin, op.sizes, tuple(starts), overrun), (x, indices), node.outputs)

@@ -136,7 +136,7 @@ class Scheduler:
                 waiting = self._add_ready_checks(waiting)
 
     def _add_ready_checks(self, checks: Sequence[Check]) -> list[Check]:
-        """Gives the rest. Those that are never ready speak of dims that nothing uses."""
+        """Gives the rest. Only waived ones may never be ready."""
         waiting: list[Check] = []
         for check in checks:
             ready = all(symbol.hint is not None or symbol in self._bound for symbol in check.condition.symbols)

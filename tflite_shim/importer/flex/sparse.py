@@ -226,8 +226,6 @@ def cross(op: FlexOp, *operands: Tensor) -> list[Tensor]:
         batches.append(_sparse(op, *parts)[0])
     for batch in batches:
         op.same(batch, batches[0], "the features have the batches {}", batches)
-    for shape in shapes:
-        shape.at(0, 0).equals(batches[0]).require_all("the features differ in their batches")
     features = [*values, *operands[3 * count :]]
     for feature in features:
         op.require_dtype(feature.type, I64, STRING, role="feature")

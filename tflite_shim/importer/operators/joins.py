@@ -71,6 +71,8 @@ def _as_update(c: Conversion, parts: Sequence[Value], axis: int) -> Sequence[Val
     indices, element, offset = source
     expected = along_axis(0, update.shape[axis]).sizes
     c.same_shape(update.shape, expected, "cannot join {} and {} along axis {}", x.type, update.type, axis)
+    graph.waive_checks(head)
+    graph.waive_checks(tail)
     return c.finish(DynamicUpdateSlice((Start(axis, element, offset),), "fail"), x, update, indices)
 
 
