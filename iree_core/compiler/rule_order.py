@@ -62,8 +62,9 @@ def stages(target: Target, graph: Graph) -> list[list[Rule]]:
         movement.broadcast_explicitly,
         sequence_products.join_unrolled_products,
         sequence_products.hoist_products_of_steps,
+        windows.drop_taps_in_padding,
         windows.repeat_multiplied_channels,
-        pooling.pool_one_axis_at_a_time,
+        pooling.pool_one_axis_at_a_time.given(target),
     ]
     # Chains are complete before a producer takes one as its epilogue, and producers are joined with theirs in place.
     chain = [contraction.read_weights_untransposed, fuse_elementwise.extend_chain]

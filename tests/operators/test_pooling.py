@@ -36,23 +36,39 @@ def test_pool(name, dtype):
         ((1, 5, 9, 17), (2, 4), (3, 1), "SAME", "RELU6"),
         ((2, 7, 7, 130), (7, 7), (1, 1), "VALID", "RELU_N1_TO_1"),
         ((1, 3, 4, 1), (9, 1000), (1, 2), "SAME", "NONE"),
+        ((2, 5, 11, 20), (3, 3), (1, 1), "SAME", "RELU"),
+        ((1, 4, 9, 5), (2, 4), (2, 1), "VALID", "NONE"),
+        ((2, 21, 45, 3), (20, 20), (20, 20), "SAME", "NONE"),
     ]:
         check(*pool(name, random_values(rng, shape, dtype), *geometry), steps=0, oracle=BUILTIN)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("name, dtype", [("MAX_POOL_2D", "int8"), ("AVERAGE_POOL_2D", "float32")])
-def test_pool_with_symbolic_extents(name, dtype):
+def test_pool_with_symbolic_extents(name, dtype, stride):
     rng = np.random.default_rng(2)
     x = random_values(rng, (1, 8, 8, 20), dtype)
     others = resized_feeds(rng, x, (3, 5, 11, 20), (1, 1, 1, 20), (2, 90, 70, 20))
-    check(*pool(name, x, (3, 3), (2, 2)), *others, steps=0, oracle=BUILTIN)
+    check(*pool(name, x, (3, 3), (stride, stride)), *others, steps=0, oracle=BUILTIN)
 
 
 @pytest.mark.parametrize("target", [*NATIVE_TARGETS[:2], *EMULATED_TARGETS], ids=lambda target: target.name)
 @pytest.mark.parametrize("name, dtype", [("MAX_POOL_2D", "uint8"), ("AVERAGE_POOL_2D", "int16"), POOLS[-1]])
 def test_pool_on_other_targets(target, name, dtype):
-    data, feeds = pool(name, random_values(np.random.default_rng(4), (2, 6, 7, 21), dtype), (3, 3), (2, 2))
-    assert_outputs(run_dispatches(data, feeds, target), LiteRT(data, BUILTIN).run(feeds))
+    for shape, *geometry in [((2, 6, 7, 21), (3, 3), (2, 1)), ((1, 3, 40, 1), (2, 19), (2, 19))]:
+        data, feeds = pool(name, random_values(np.random.default_rng(4), shape, dtype), *geometry)
+        assert_outputs(run_dispatches(data, feeds, target), LiteRT(data, BUILTIN).run(feeds))
+
+
+def test_an_infinity_reaches_only_the_windows_that_hold_it():
+    x = np.ones((1, 5, 9, 4), np.float32)
+    x[0, 0, 0] = x[0, -1, -1] = np.inf
+    check(*pool("AVERAGE_POOL_2D", x, (3, 3), (1, 1)), reference_oracle=None, oracle="vmla")
+
+
+def test_a_window_larger_than_the_cache():
+    x = random_values(np.random.default_rng(6), (1, 48, 48, 300), "int16")
+    check(*pool("AVERAGE_POOL_2D", x, (48, 48), (1, 1), "VALID"), steps=0, oracle=BUILTIN)
 
 
 def test_average_whose_sum_exceeds_32_bits():

@@ -28,6 +28,8 @@ from iree_core.vmla import fixed_point
 _MOST_UNROLLED_TAPS = 9
 _MOST_INDEXED_TAPS = 256
 _VECTORS_PER_LOOPED_WINDOW = 4  # Independent sums hide the latency of adding.
+_WINDOWS_TOGETHER = 4  # Of those that overlap.
+_LEAST_PACKED_LINE = 16
 _EXACT_IN_FLOAT32, _EXACT_IN_FLOAT64 = 1 << 23, 1 << 52
 
 
@@ -71,8 +73,7 @@ def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
     unrolled = taps <= _MOST_UNROLLED_TAPS
     widest = site.target.lanes(x.dtype if op.kind == "max" and tail.epilogue.is_identity else F32)
     if not unrolled:
-        whole_vectors = min(max(site.static(x.shape[3]) // widest, 1), _VECTORS_PER_LOOPED_WINDOW)
-        widest <<= whole_vectors.bit_length() - 1
+        widest *= _vectors_of_a_looped_window(site, site.static(x.shape[3]) / widest, taps)
     (height, width, channels, padded), workgroups = _grid(site, x, result, op.windows, widest)
     sizes = None if unrolled else (Pushed(height.taps), Pushed(width.taps))
     if not unrolled:
@@ -90,9 +91,26 @@ def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
         quotient=quotient,
         epilogue=tail.epilogue,
         has_long_sums=largest_sum > np.iinfo(I32).max,
+        together=_WINDOWS_TOGETHER if unrolled and op.windows[1].stride == 1 < op.windows[1].size else 1,
+        summed_together=1 if unrolled else _pixels_in_a_vector(site, op, channels),
     )
     site.dispatch(kernel, workgroups, reads={"source": x, **tail.reads}, writes={"result": tail.result})
     return True
+
+
+def _vectors_of_a_looped_window(site: Site, vectors: float, taps: int) -> int:
+    """Of a pixel's so many. Each strip of them is a pass over the window, which is slow beyond the second cache."""
+    is_far = taps * vectors * site.target.vector_bytes > site.target.l2_bytes
+    most = site.target.registers // 2 if is_far else _VECTORS_PER_LOOPED_WINDOW
+    counts = [1 << bits for bits in range(min(max(int(vectors), 1), most).bit_length())]
+    return min(counts[-2:], key=lambda count: math.ceil(vectors / count) * (count + 1))
+
+
+def _pixels_in_a_vector(site: Site, op: Pool, channels: Channels) -> int:
+    """For the sums that no rule has split by axis. Folding the vector must be little beside the line."""
+    if op.kind != "average" or not 0 < channels.live < channels.lanes or op.windows[1].size < _LEAST_PACKED_LINE:
+        return 1
+    return max(site.target.lanes(I32) // channels.live, 1)
 
 
 def _looped(axis: Axis) -> Axis:

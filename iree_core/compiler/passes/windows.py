@@ -19,6 +19,7 @@ from iree_core.compiler.passes.rewrite import Links, rewrite
 
 _SPACE_TO_BATCH = Transpose((2, 4, 0, 1, 3, 5))
 _BATCH_TO_SPACE = Transpose((2, 3, 0, 4, 1, 5))
+_LEAST_FILTER_GAIN = 1.5  # Another size of filter is another kernel to compile.
 
 
 def _source(links: Links, value: Value, *kinds: type[Op]) -> Node | None:
@@ -118,6 +119,35 @@ def fold_crop(links: Links, node: Node) -> Node | None:
     if any(dims.at_most(0, dims.minimum(window.before, window.after)) != 1 for window in windows):
         return None
     return Node(dataclasses.replace(conv.op, windows=windows), conv.inputs, node.outputs, conv.origins + node.origins)
+
+
+@rewrite(DepthwiseConv)
+def drop_taps_in_padding(links: Links, node: Node) -> Node | None:
+    """The rim of a filter that is larger than its image meets nothing else. Dense layers skip such taps as they go."""
+    op, (x, weights, bias) = node.op, node.inputs
+    assert isinstance(op, DepthwiseConv) and x is not None and weights is not None
+    if weights.constant is None or node.output.size == 0:
+        return None
+    windows, kept = zip(*map(_without_idle_taps, op.windows, x.shape[1:-1]), strict=True)
+    filters = weights.constant[(slice(None), *kept)]
+    if filters.size * _LEAST_FILTER_GAIN > weights.constant.size or not filters.size:
+        return None
+    if not np.isfinite(weights.constant).all():  # Zero times infinity is NaN.
+        return None
+    cropped = Value.of(np.ascontiguousarray(filters), weights.type.quant)
+    return Node(dataclasses.replace(op, windows=windows), (x, cropped, bias), node.outputs)
+
+
+def _without_idle_taps(window: Window, extent: dims.Dim) -> tuple[Window, slice]:
+    size, stride, dilation, before, after = window
+    if not (isinstance(extent, int) and isinstance(before, int) and isinstance(after, int)):
+        return window, slice(None)
+    last_start = (extent + before + after - window.span) // stride * stride
+    first, stop = max(-((last_start - before) // dilation), 0), min((extent - 1 + before) // dilation + 1, size)
+    # No padding may become negative.
+    first, stop = min(first, before // dilation), max(stop, size - after // dilation)
+    cropped = Window(stop - first, stride, dilation, before - first * dilation, after - (size - stop) * dilation)
+    return cropped, slice(first, stop)
 
 
 @rewrite(DepthwiseConv)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
+from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node
 from iree_core.compiler.lowering.extents import usual_pixels
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.pooling import Pool
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
@@ -14,17 +18,26 @@ _LEAST_POOLING_GAIN = 2  # In loads. The second pass also stores.
 
 
 @rewrite(Pool)
-def pool_one_axis_at_a_time(links: Links, node: Node) -> list[Node] | None:
-    """Large windows that overlap share the work on their columns. Integer averages would round twice."""
+def pool_one_axis_at_a_time(target: Target, links: Links, node: Node) -> list[Node] | None:
+    """Windows that overlap share the work on their columns, and whole lines fill vectors where pixels do not.
+
+    Integer averages would round twice.
+    """
     op, (x,) = node.op, node.operands
     assert isinstance(op, Pool)
     if not (op.kind == "max" or (op.kind == "average" and x.dtype == F32)):
         return None
     (vertical, horizontal), (_, _, outputs) = op.windows, usual_pixels(node.output)
-    inputs = (outputs - 1) * horizontal.stride + horizontal.size
-    separately = inputs * vertical.size + outputs * horizontal.size
-    if _LEAST_POOLING_GAIN * separately > outputs * vertical.size * horizontal.size:
+    if 1 in (vertical.size, horizontal.size):
+        return None
+    images, height, width, channels = x.shape
+    depth, lanes = max(dims.estimate(channels), 1), target.lanes(x.dtype)
+    inputs, vectors = (outputs - 1) * horizontal.stride + horizontal.size, math.ceil(depth / lanes)
+    separately = math.ceil(inputs * depth / lanes) * vertical.size + outputs * horizontal.size * vectors
+    if _LEAST_POOLING_GAIN * separately > outputs * vertical.size * horizontal.size * vectors:
         return None
     new = Replacement(node)
-    columns = new.add(Pool(op.kind, (vertical, Window(1))), x)
+    lines = new.reshape(x, (images, height, 1, width * channels)) if dims.is_static(width, channels) else x
+    columns = new.add(Pool(op.kind, (vertical, Window(1))), lines)
+    columns = new.reshape(columns, (*columns.shape[:2], width, channels))
     return new.ending_in(Pool(op.kind, (Window(1), horizontal), op.bounds), columns)

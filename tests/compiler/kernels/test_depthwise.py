@@ -8,6 +8,7 @@ from tests.support.contractions import runnable_targets
 from tests.support.differential import check
 from tests.support.emulation import check_on_neon
 from tests.support.layers import random_layer, random_values, resized_feeds
+from tests.support.modules import Compiled
 from tests.support.raw_kernels import NEON_TARGETS
 from tflite_shim.file.reader import read_model
 
@@ -41,6 +42,7 @@ GEOMETRIES = [
     ((1, 1, 2100, 4), (1, 5)),
     ((1, 2, 9, 1000), (3, 3)),
     ((1, 8, 11, 8), (1, 2), (3, 4)),
+    ((1, 15, 16, 20), (3, 3), (1, 1), (6, 6), "VALID"),
 ]
 
 
@@ -77,6 +79,26 @@ def test_other_targets(target, number_format):
 )
 def test_multipliers_and_unusual_windows(number_format, geometry, multiplier, kind):
     assert kind in check_compiled(*depthwise(number_format, *geometry, multiplier=multiplier)).ops
+
+
+@pytest.mark.parametrize("number_format", ["float32", "int8", "dynamic"])
+@pytest.mark.parametrize("seed", range(6))
+def test_taps_that_meet_only_padding_are_dropped(number_format, seed):
+    rng = np.random.default_rng(seed)
+    shape, size, steps = (2, *rng.integers(1, 4, 2).tolist(), 9), rng.integers(8, 12, 2), rng.integers(1, 4, 2).tolist()
+    strides, dilations = (steps, (1, 1)) if seed % 2 else ((1, 1), steps)
+    data, feeds = depthwise(number_format, shape, size.tolist(), strides, dilations)
+    check_compiled(data, feeds, *resized_feeds(rng, feeds[0], (1, 14, 13, 9)))
+    (node,) = Compiled(data).entry.graph.nodes
+    assert all(window.size <= 2 * extent - 1 for window, extent in zip(node.op.windows, shape[1:3], strict=True))
+
+
+def test_an_infinite_tap_in_the_padding_is_kept():
+    weights = np.ones((1, 5, 5, 4), np.float32)
+    weights[0, 0, 0] = np.inf
+    options = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 1, "padding": "SAME"}
+    data, _ = single_op("DEPTHWISE_CONV_2D", [Feed(weights[:, :1, :1]), Const(weights), None], "float32", **options)
+    assert Compiled(data).entry.graph.nodes[0].op.windows[0].size == 5
 
 
 def test_a_huge_dilation_costs_no_more_than_a_small_one():

@@ -84,7 +84,10 @@ def _tile(target: Target, sizes: DepthwiseSizes) -> tuple[Stripe, int, int]:
             lanes = target.lanes(I16)  # They fill a register on their way to or from 32 bits.
     else:
         most = _INTEGER_TILE if not is_float else _FLOAT_TILE._replace(rows=4 if target.registers > 16 else 3)
-    rows = 1 if sizes.taps > _MANY_TAPS else min(most.rows, sizes.rows, max(most.products // sizes.taps, 2))
-    columns = 1 if sizes.columns == 1 else min(most.columns, max(most.products // (rows * sizes.taps), 1))
+    # Outputs share inputs only if they lie a dilation apart.
+    down = max(round(sizes.rows / sizes.vertical.dilation), 1)
+    across = max(round(sizes.columns / sizes.horizontal.dilation), 1)
+    rows = 1 if sizes.taps > _MANY_TAPS else min(most.rows, down, max(most.products // sizes.taps, 2))
+    columns = 1 if across == 1 else min(most.columns, max(most.products // (rows * sizes.taps), 1))
     stripe = kind(product, rows, sizes.vertical.size, sizes.vertical.stride)
     return stripe, lanes_for(target, sizes.channels, lanes), columns
