@@ -11,10 +11,11 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import IO, NamedTuple
+from typing import IO
 
 from iree_core.system import files
 from iree_core.system.files import Folder, TrustedFolder
+from iree_core.tuples import NamedTuple
 from tflite_shim.runtime import forks
 
 DEFAULT_LIMIT = 8 << 30

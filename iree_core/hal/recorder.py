@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from struct import Struct
-from typing import NamedTuple
+
+from iree_core.tuples import NamedTuple
 
 _MAGIC = b"HCMD"
 _VERSION = 1

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+from iree_core.tuples import NamedTuple
 from iree_core.vm.module import Function
 from iree_core.vm.opcodes import BY_NUMBER, Attribute, Opcode
 from iree_core.vm.types import F32, I32, I64, REF, Type

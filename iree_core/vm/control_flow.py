@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import Enum
-from typing import NamedTuple
 
+from iree_core.tuples import NamedTuple
 from iree_core.vm import opcodes
 from iree_core.vm.bytecode import Instruction
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
+from iree_core.tuples import NamedTuple
 from iree_core.vm import opcodes
 from iree_core.vm.bytecode import Constant, Instruction, Operand, Register, encode
 from iree_core.vm.errors import Status, VmError

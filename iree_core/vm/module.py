@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import CodeType
-from typing import NamedTuple
 
+from iree_core.tuples import NamedTuple
 from iree_core.vm.buffers import VmBuffer
 from iree_core.vm.types import Type
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from typing import NamedTuple
 
+from iree_core.tuples import NamedTuple
 from iree_core.vm.types import F32, I32, I64, REF, Type
 
 

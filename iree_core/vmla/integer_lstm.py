@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.dtypes import I8, I16, Array
+from iree_core.tuples import NamedTuple
 from iree_core.vmla import fixed_point_functions as functions
 from iree_core.vmla.fixed_point import (
     divide_toward_zero,

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from iree_core.dtypes import Array, dtype_name, dtype_named
 from iree_core.errors import Origin
+from iree_core.tuples import NamedTuple
 from iree_core.vmla.call import Call
 from iree_core.vmla.types import OMITTED, ArrayType, Quantization
 

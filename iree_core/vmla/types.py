@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from iree_core.dtypes import U8, DType
+from iree_core.tuples import NamedTuple
 
 
 class Quantization(NamedTuple):

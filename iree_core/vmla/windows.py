@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+from iree_core.tuples import NamedTuple
 
 Window: TypeAlias = tuple[int, int, int, int, int]
 """Size, stride, dilation, and the padding before and after."""

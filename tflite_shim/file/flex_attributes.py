@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from iree_core.protobuf import TENSORFLOW_TYPES, Message, read_shape
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.file.schema import ENUMS
 

@@ -3,8 +3,9 @@
 import mmap
 import struct
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.flatbuffer import Flatbuffer, MalformedError
 from tflite_shim.file.options import read_options
 from tflite_shim.file.records import OMITTED, Model, Operator, Options, Signature, Subgraph

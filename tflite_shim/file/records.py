@@ -1,10 +1,13 @@
 """What a .tflite file holds. Every tensor and subgraph index outside operator options is in range."""
 
-# Annotations are not postponed here: NamedTuple would compile each one on import.
+from __future__ import annotations
+
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+
+from iree_core.tuples import NamedTuple
 
 OMITTED = -1
 """The tensor index of an optional operand that is left out."""

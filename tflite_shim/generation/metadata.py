@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from iree_core.protobuf import Message
+from iree_core.tuples import NamedTuple
 from tflite_shim.generation.sampling import Sampling
 
 Token = str | tuple[int, ...]

@@ -7,9 +7,10 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from iree_core.system.paths import LongPath
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.bundles.litertlm import MAIN_MODEL, role_name
 from tflite_shim.file.bundles.members import Kind, Member
 from tflite_shim.file.paths import open_bundle

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.elementwise import Binary, Cast
 from iree_core.dtypes import BF16, F32, I8, Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.records import OMITTED
 from tflite_shim.importer.conversion import Conversion
 

@@ -7,12 +7,12 @@ take up to eight times the memory for the weights of a language model.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.compiler.ir.graph import Value
 from iree_core.dtypes import F16, F32, I8, NIBBLES, Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.constants import constant_array
 from tflite_shim.file.records import OMITTED, Operator, StoredTensor, Subgraph
 from tflite_shim.importer.tensors import element_of

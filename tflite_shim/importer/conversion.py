@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
@@ -12,6 +12,7 @@ from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import Element
 from iree_core.compiler.ops.elementwise import Cast, Dequantize, Quantize
 from iree_core.dtypes import F16, F32, DType
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.file.records import Operator, StoredTensor
 from tflite_shim.importer.bundles import Bundle

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from iree_core import progress
 from iree_core.compiler import limits
@@ -16,6 +15,7 @@ from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import RESOURCE
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.composites import place_of
 from tflite_shim.file.records import Model, Operator, StoredTensor, Subgraph
 from tflite_shim.file.state import resizable_tensors

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.movement import Slice
 from iree_core.dtypes import I32, DType
+from iree_core.tuples import NamedTuple
 from tflite_shim.importer.bundles import Bundle, Packing
 
 Forms: TypeAlias = "Mapping[int, tuple[Dim | None, ...]]"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from struct import Struct
-from typing import NamedTuple
 
 from iree_core.compiler.machine.relocations import LinkError
 from iree_core.hal import elf
+from iree_core.tuples import NamedTuple
 
 SYMBOL = Struct("<IBBHQQ")
 """name, binding and type, visibility, section, value, size"""

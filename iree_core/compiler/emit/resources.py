@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.schedule.arena import ALIGNMENT
 from iree_core.compiler.schedule.storage import Storage
 from iree_core.dtypes import U8
+from iree_core.tuples import NamedTuple
 from iree_core.vm.builder import Argument, FunctionBuilder, GlobalHandle, ModuleBuilder
 from iree_core.vm.types import REF
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Expr
@@ -11,6 +10,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import dtype_name
 from iree_core.errors import NeedsStaticShapes, ShapeError
 from iree_core.errors import Origin as Origin
+from iree_core.tuples import NamedTuple
 
 
 class CompileError(RuntimeError):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import cast
 
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.dtypes import I8, NIBBLES, DType, dtype_name
+from iree_core.tuples import NamedTuple
 from iree_core.vmla.types import Quantization
 
 

@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.codegen.products import WORD_BYTES, Product
@@ -37,6 +36,7 @@ from iree_core.compiler.machine.tile import Tile
 from iree_core.compiler.ops.attention import Attention, Masking, Stack
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32
+from iree_core.tuples import NamedTuple
 
 _SOFTMAX_COST = 4  # In plain results.
 _LEAST_HIDING_BETA = 1e-20

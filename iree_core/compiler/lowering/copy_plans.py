@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
@@ -16,6 +15,7 @@ from iree_core.compiler.lowering.site import Site, numbered
 from iree_core.compiler.machine.costs import MOST_WORKGROUPS, Work
 from iree_core.compiler.ops.layouts import dot, strides_of
 from iree_core.compiler.schedule.storage import View
+from iree_core.tuples import NamedTuple
 
 _MOST_MOVES = 16  # For one kernel, which bounds its size and its sources.
 _DIVIDING_STEPS = 100  # For a workgroup to find its part.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
@@ -20,6 +20,7 @@ from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.machine.costs import Cut, Work, costs_of
 from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import F32, DType
+from iree_core.tuples import NamedTuple
 
 _ELEMENT_OPERATIONS = 8  # Between a sum and a softmax.
 _LONGEST_SHORT_ROW = 4

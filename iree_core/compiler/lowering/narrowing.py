@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from iree_core.compiler.codegen.extents import Pushed
@@ -14,6 +12,7 @@ from iree_core.compiler.kernels.contraction.narrowed_rows import Narrower, Slots
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32, Array, DType
+from iree_core.tuples import NamedTuple
 
 
 class Narrowing(NamedTuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +32,7 @@ from iree_core.compiler.machine.instructions import Instruction, Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F32, I8, I32, Array
+from iree_core.tuples import NamedTuple
 from iree_core.vmla.fixed_point import quantize_multiplier
 from iree_core.vmla.recurrent import product_factor
 

@@ -9,13 +9,13 @@ import itertools
 import math
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
 
 from iree_core.compiler.frozen import frozen_with_keywords
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import F32
+from iree_core.tuples import NamedTuple
 
 MOST_WORKGROUPS = 64
 """Unless their size is limited. With four for each of 16 cores, more would gain little."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from iree_core.hal import elf
+from iree_core.tuples import NamedTuple
 
 ABSOLUTE_64 = {elf.EM_X86_64: 1, elf.EM_AARCH64: 257}
 """The one kind whose value is not known before the library is loaded."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.movement import moved
 from iree_core.dtypes import F16, F32, I8, I16, I32, I64, U8, Array
+from iree_core.tuples import NamedTuple
 
 
 @frozen

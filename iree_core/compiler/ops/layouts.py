@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.movement import Broadcast, Slice, Transpose
+from iree_core.tuples import NamedTuple
 
 
 class Layout(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims
@@ -13,6 +13,7 @@ from iree_core.compiler.ir.inference import Checker, Inference
 from iree_core.compiler.ir.op import Op
 from iree_core.compiler.ir.types import TensorType
 from iree_core.dtypes import F32, I8, I16, I32, U8, DType
+from iree_core.tuples import NamedTuple
 from iree_core.vmla.recurrent import Gate, binary_exponent, gates_of
 from iree_core.vmla.types import Quantization
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ir.types import TensorType
+from iree_core.tuples import NamedTuple
 
 Bounds: TypeAlias = tuple[float, float]
 """A fused activation: the real values that results are clamped to."""

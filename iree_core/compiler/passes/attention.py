@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
@@ -20,6 +19,7 @@ from iree_core.compiler.ops.movement import Broadcast, Slice, Transpose
 from iree_core.compiler.ops.normalization import Softmax
 from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 from iree_core.dtypes import F32
+from iree_core.tuples import NamedTuple
 
 _VIEWS = (Reshape, Transpose, Slice, Broadcast)
 _MOST_STEPS = 14

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.movement import Concat, MirrorPad, Pad, Slice, Transpose
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
+from iree_core.tuples import NamedTuple
 
 _T = TypeVar("_T")
 _COMMUTING = (Elementwise, Pad, MirrorPad, Slice, Concat)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import bisect
 import functools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
+from iree_core.tuples import NamedTuple
 
 ALIGNMENT = 64
 # These keep planning linear when thousands of tensors live together.

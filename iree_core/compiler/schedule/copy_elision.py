@@ -8,11 +8,11 @@ from __future__ import annotations
 import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from iree_core.compiler.schedule.commands import Command, Copy, Dispatch, Jump, Label
 from iree_core.compiler.schedule.steps import Block, Step, accesses, walk_blocks
 from iree_core.compiler.schedule.storage import Kind, Storage, View
+from iree_core.tuples import NamedTuple
 
 _MOST_TOUCHES = 512  # A rule that would have to look at more gives up, which keeps compile time linear.
 

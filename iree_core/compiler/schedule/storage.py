@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.ir.dims import Dim, at_most
+from iree_core.tuples import NamedTuple
 
 
 class Kind(enum.Enum):

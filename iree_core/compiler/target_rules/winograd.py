@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +25,7 @@ from iree_core.compiler.passes import noise
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, fuse, rewrite
 from iree_core.dtypes import F32, Array
+from iree_core.tuples import NamedTuple
 
 _MOST_OPERANDS = 6
 _MOST_PLAIN_TAPS = 3

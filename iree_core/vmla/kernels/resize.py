@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from iree_core.dtypes import F32, U8, Array
+from iree_core.tuples import NamedTuple
 from iree_core.vmla import fixed_point
 from iree_core.vmla.call import Call, kernel
 

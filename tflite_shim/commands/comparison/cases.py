@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.inputs.ports import PerInput, Ports
 from tflite_shim.commands.measurement.driver import Invocation
 from tflite_shim.commands.measurement.invocations import invocation_for

@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.comparison.judging import Tolerance
 from tflite_shim.commands.comparison.report import Report
 from tflite_shim.commands.inputs.datasets import Inputs

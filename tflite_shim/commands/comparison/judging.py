@@ -9,11 +9,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.comparison import metrics
 from tflite_shim.commands.comparison.metrics import Distance
 from tflite_shim.commands.comparison.report import Basis, OutputReport

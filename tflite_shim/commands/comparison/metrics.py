@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 
 FLOAT_FLOOR = 1e-4
 """The share of a float tensor's largest magnitude that another order of summation may cost."""

@@ -6,8 +6,8 @@ import base64
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import NamedTuple
 
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.comparison import tables, wording
 from tflite_shim.commands.comparison.report import DatasetReport, LayerReport, Report
 from tflite_shim.commands.measurement.profiles import by_kind

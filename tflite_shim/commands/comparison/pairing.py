@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.inputs.ports import Ports
 from tflite_shim.commands.inputs.quantization import is_quantized, tensor_details
 from tflite_shim.commands.inputs.scaling import onto, real_range

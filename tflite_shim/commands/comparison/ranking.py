@@ -10,11 +10,12 @@ import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim import interpreter as our_module
 from tflite_shim.commands.comparison import metrics
 from tflite_shim.commands.comparison.conditions import Side

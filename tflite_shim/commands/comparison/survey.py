@@ -6,8 +6,8 @@ import contextlib
 import dataclasses
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import NamedTuple
 
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.comparison.conditions import Conditions, ReportDraft
 from tflite_shim.commands.comparison.decisions import Decider, agreement
 from tflite_shim.commands.comparison.tally import Tally

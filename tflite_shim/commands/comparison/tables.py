@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.comparison.report import DatasetReport, OutputReport, Report, SampleReport
 from tflite_shim.commands.comparison.wording import (
     added_text,

@@ -8,11 +8,11 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim import interpreter as our_module
 from tflite_shim.commands.comparison.cases import Case, plan_cases
 from tflite_shim.commands.comparison.conditions import RACE_SECONDS, Conditions, ReportDraft, Side

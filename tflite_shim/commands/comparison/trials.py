@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.comparison import metrics
 from tflite_shim.commands.comparison.judging import Tolerance
 from tflite_shim.commands.inputs.datasets import Sample

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -16,6 +16,7 @@ from PIL import Image
 from iree_core.dtypes import Array
 from iree_core.system.files import reachable
 from iree_core.system.paths import LongPath
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.inputs import files
 from tflite_shim.commands.inputs.audio import is_waveform
 from tflite_shim.commands.inputs.files import Name, Source

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.families import families
 from tflite_shim.commands.inputs.audio import read_audio
 from tflite_shim.commands.inputs.files import Name, Opened, Source, open_sources

@@ -7,12 +7,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.inputs.layout import MODES, WHOLE, Layout, Window, picture_layout
 from tflite_shim.commands.inputs.quantization import quantize
 from tflite_shim.commands.inputs.scaling import WHITE, choose_scaling

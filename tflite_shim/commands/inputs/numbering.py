@@ -5,7 +5,8 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from iree_core.tuples import NamedTuple
 
 _NUMBERED = re.compile(r"(\d{1,9})(\s*:\s*|[.)]?\s+)(\S.*)")
 _WHOLE_NUMBER = re.compile(r"(\d{1,9})(?:\.0+)?")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.inputs.shape_operands import shape_operand
 from tflite_shim.file.records import Operator, Subgraph
 from tflite_shim.runtime.inspection.details import Details

@@ -8,12 +8,13 @@ import importlib
 import time
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from iree_core.dtypes import Array
 from iree_core.system.files import reachable
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.paths import is_bundled, open_model
 
 KERNEL_SETS = {"default": "AUTO", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}

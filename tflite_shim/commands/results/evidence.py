@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.inputs.images import Picture
 from tflite_shim.commands.inputs.labels import Labels
 from tflite_shim.commands.inputs.layout import Layout

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.commands.inputs.layout import WHOLE, Layout
 from tflite_shim.commands.results.evidence import Output, Scene
 

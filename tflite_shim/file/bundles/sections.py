@@ -5,9 +5,10 @@ from __future__ import annotations
 import enum
 import io
 import zlib
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING
 
 from iree_core.system.memory import map_file
+from iree_core.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 
 Content = Literal["features", "image", "boxes", "audio"]
 BoxLayout = Literal["corners", "corner and size", "centre and size"]

@@ -6,9 +6,9 @@ import collections
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.bundles.litertlm import MAIN_MODEL
 from tflite_shim.generation.metadata import StateSettings
 from tflite_shim.generation.running.graphs import Graph, Models, Unsupported

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 from tflite_shim.generation.running.graphs import BoundArray, Call, Graph, Unsupported
 
 TOKENS = ("tokens", "token_ids", "input_tokens")

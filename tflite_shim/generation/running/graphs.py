@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.hal.buffers import Buffer
+from iree_core.tuples import NamedTuple
 from tflite_shim.compiled_model import CompiledModel
 from tflite_shim.environment import Environment
 from tflite_shim.runtime.loading.arithmetic import Arithmetic, requested_precision

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from iree_core.tuples import NamedTuple
 
 Message = Mapping[str, Any]
 """A "role" and a "content", which is a text or a list of parts such as {"type": "text", "text": "Hi"}."""

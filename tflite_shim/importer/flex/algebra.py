@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.movement import Slice
+from iree_core.tuples import NamedTuple
 from tflite_shim.importer.flex.complex_numbers import conjugate, on_parts, product
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.notation import Tensor, stack, where

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
@@ -13,6 +12,7 @@ from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.indexing import Gather
 from iree_core.compiler.ops.movement import Slice
 from iree_core.dtypes import I32, DType
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.records import Operator
 from tflite_shim.importer.conversion import CALLERS, Conversion
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from iree_core.dtypes import RESOURCE
+from iree_core.tuples import NamedTuple
 from tflite_shim.importer.flex.indexing import scatter_into
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.flex.variables import assign, read

@@ -7,12 +7,13 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.interpolation import Interpolate
 from iree_core.dtypes import F32, I32
+from iree_core.tuples import NamedTuple
 from iree_core.vmla.kernels.filters import FILTERS
 from tflite_shim.importer.flex.operator import FlexOp, Promise, converts
 from tflite_shim.importer.notation import Tensor, where

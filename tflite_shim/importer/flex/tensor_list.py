@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir import dims, folding
@@ -25,6 +25,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ir.inference import Checker
 from iree_core.compiler.ops.indexing import DynamicUpdateSlice, Start
 from iree_core.dtypes import I32, DType, dtype_name
+from iree_core.tuples import NamedTuple
 from tflite_shim.importer.bundles import VARIANT, Bundle, Packing
 from tflite_shim.importer.notation import Tensor, concat, iota, stack, where
 

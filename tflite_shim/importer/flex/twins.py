@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from iree_core.tuples import NamedTuple
 from tflite_shim.importer.flex.operator import FlexOp, converts
 from tflite_shim.importer.notation import Tensor
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from iree_core.compiler.ops.elementwise import Binary, Unary
 from iree_core.compiler.ops.movement import Transpose
 from iree_core.compiler.ops.normalization import Softmax
 from iree_core.dtypes import F32
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.flexbuffer import read_flexbuffer
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.custom_options import CustomOptions

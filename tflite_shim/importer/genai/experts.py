@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from iree_core.compiler.ops.experts import ExpertProduct
 from iree_core.compiler.ops.indexing import Gather
 from iree_core.compiler.ops.reduction import Reduce
 from iree_core.dtypes import BOOL, F32, I8, I32, NIBBLES, Array, unpack_nibbles
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.constants import constant_array
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.custom_options import CustomOptions

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
@@ -13,6 +12,7 @@ from iree_core.compiler.ops.elementwise import Binary, Unary
 from iree_core.compiler.ops.movement import Concat, Slice
 from iree_core.compiler.ops.recurrent import BasicLstm, Lstm
 from iree_core.dtypes import F32, I8
+from iree_core.tuples import NamedTuple
 from iree_core.vmla.recurrent import GATE_FRACTION_BITS, Gate
 from iree_core.vmla.types import Quantization
 from tflite_shim.file.state import BASIC_LSTM_STATES

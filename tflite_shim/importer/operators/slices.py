@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.ops.movement import Slice
+from iree_core.tuples import NamedTuple
 from tflite_shim.importer.conversion import Conversion
 from tflite_shim.importer.layout import as_output, checked_axis, from_front, integer, is_wildcard, vector
 from tflite_shim.importer.registry import converter

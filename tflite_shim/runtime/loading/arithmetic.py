@@ -1,10 +1,13 @@
 """How exactly a model is to be computed, and who decides: the caller, then the environment, then the file."""
 
-# Annotations are not postponed here: NamedTuple would compile each one on import.
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Container
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from iree_core.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from tflite_shim.file.records import Model
@@ -35,7 +38,7 @@ def requested_precision(argument: object = None) -> str | None:
     raise ValueError(f"{name} must be 'full' or 'half', not {value!r}.")
 
 
-def allows_half(model: "Model") -> bool:
+def allows_half(model: Model) -> bool:
     """Whether the converter has marked the model as fit for float16 operands and float16 sums, as LiteRT requires."""
     mark = model.metadata.get("reduced_precision_support", b"")
     return re.fullmatch(rb"(bf16)*fp16(fp16|bf16)*accfp16", mark) is not None

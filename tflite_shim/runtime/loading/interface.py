@@ -1,11 +1,13 @@
 """What a caller must know to feed a model. A module carries it, so that no .tflite file has to be parsed."""
 
-# Annotations are not postponed here: NamedTuple would compile each one on import.
+from __future__ import annotations
+
 import itertools
 import json
 from collections.abc import Container, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.composites import place_of
 from tflite_shim.file.constants import packed_values
 from tflite_shim.file.dependencies import inputs_behind_intermediates, intermediates, stateful
@@ -81,7 +83,7 @@ class Interface(NamedTuple):
     custom_operators: tuple[str, ...]
 
 
-def describe_model(model: "Model") -> Interface:
+def describe_model(model: Model) -> Interface:
     signatures = {
         each.key: Signature(each.subgraph, dict(sorted(each.inputs.items())), dict(sorted(each.outputs.items())))
         for each in model.signatures
@@ -92,11 +94,11 @@ def describe_model(model: "Model") -> Interface:
     return Interface(len(model.subgraphs), entries, signatures, custom_operators(model))
 
 
-def custom_operators(model: "Model") -> tuple[str, ...]:
+def custom_operators(model: Model) -> tuple[str, ...]:
     return tuple(sorted({each.name for subgraph in model.subgraphs for each in subgraph.operators if each.is_custom}))
 
 
-def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
+def describe_tensor(subgraph: Subgraph, index: int) -> TensorInfo:
     tensor = subgraph.tensors[index]
     basics = index, tensor.name, tensor.type, tensor.shape, tensor.shape_signature
     has_data = tensor.data is not None
@@ -111,7 +113,7 @@ def describe_tensor(subgraph: "Subgraph", index: int) -> TensorInfo:
     return TensorInfo(*basics, scales, zero_points, stored.dimension, block_size, *kind)
 
 
-def describe_tensors(model: "Model", subgraph: int, numbers: Iterable[int]) -> tuple[TensorInfo, ...]:
+def describe_tensors(model: Model, subgraph: int, numbers: Iterable[int]) -> tuple[TensorInfo, ...]:
     """A tensor inside one of the subgraph's composites keeps its inner number."""
     places = ((number, *place_of(number, subgraph)) for number in numbers)
     return tuple(describe_tensor(model.subgraphs[each], index)._replace(number=n) for n, each, index in places)
@@ -148,12 +150,12 @@ def decode(text: str) -> Interface:
         raise ValueError(f"The module's description of its inputs and outputs cannot be read: {error}") from None
 
 
-def _stored_values(subgraph: "Subgraph", index: int) -> tuple[Any, ...]:
+def _stored_values(subgraph: Subgraph, index: int) -> tuple[Any, ...]:
     values = packed_values(subgraph.tensors[index]) if index >= 0 else None
     return () if values is None or values.dtype.kind not in "fiu" else tuple(values.tolist())
 
 
-def _describe_entry(model: "Model", index: int, *, is_stateless: bool) -> Entry:
+def _describe_entry(model: Model, index: int, *, is_stateless: bool) -> Entry:
     subgraph = model.subgraphs[index]
     return Entry(
         name=f"subgraph{index}" if index else "main",

@@ -3,14 +3,15 @@
 Each sample runs on its own, so the result is the stacked single results whatever the model does across its first axis.
 """
 
-# Annotations are not postponed here: NamedTuple would compile each one on import.
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.errors import ShapeError
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.tensor_types import NUMPY_TYPES
 from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes
 from tflite_shim.runtime.running.plans import Plan, Refs

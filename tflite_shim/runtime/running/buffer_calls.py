@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, defaultdict
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from iree_core.hal.buffers import Buffer
+from iree_core.tuples import NamedTuple
 from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, Signature, describe_tensors
 from tflite_shim.runtime.running.executor import Executor, Preview
 from tflite_shim.runtime.running.loans import Loan

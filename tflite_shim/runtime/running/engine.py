@@ -1,11 +1,13 @@
 """A model as an `Interpreter` uses it: a session for each entry point, and what concerns them all."""
 
-# Annotations are not postponed here: NamedTuple would compile each one on import.
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from iree_core.hal.device import Device
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.dependencies import intermediates
 from tflite_shim.runtime import forks
 from tflite_shim.runtime._fast_path import Lock
@@ -49,7 +51,7 @@ class Engine:
             session.reset_variables()
 
     @contextlib.contextmanager
-    def profiling(self) -> Iterator["Profile"]:
+    def profiling(self) -> Iterator[Profile]:
         """Times every dispatch of the runs within it."""
         with self.lock, contextlib.ExitStack() as stack:
             with forks.importing:

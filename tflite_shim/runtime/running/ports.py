@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from iree_core.hal.buffers import Buffer
+from iree_core.tuples import NamedTuple
 from tflite_shim.file.tensor_types import STORED_BITS
 from tflite_shim.runtime.loading.interface import Shape, TensorInfo
 from tflite_shim.runtime.running.loans import Loan

@@ -9,10 +9,11 @@ A thread that has merely lost the GIL in the middle of its request might not com
 that overwrites an unanswered request holds the lock for a moment longer, the first few times.
 """
 
-# Annotations are not postponed here: NamedTuple would compile each one on import.
-import time
-from typing import NamedTuple
+from __future__ import annotations
 
+import time
+
+from iree_core.tuples import NamedTuple
 from tflite_shim.runtime._fast_path import FastSession, FastSlot, Lock, thread_id
 
 _MOST_THREADS = 1024  # Those that have ended never come back for their news.

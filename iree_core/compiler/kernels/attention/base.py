@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
@@ -14,6 +13,7 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ops.attention import Masking
 from iree_core.dtypes import F32, I32, I64, U8, DType
+from iree_core.tuples import NamedTuple
 
 KEY_BLOCK = 16
 OPERANDS = ("queries", "keys", "values", "mask")

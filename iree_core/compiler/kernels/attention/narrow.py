@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -20,6 +20,7 @@ from iree_core.compiler.kernels.contraction.narrow_lanes import lane_scales, sto
 from iree_core.compiler.kernels.contraction.narrowing import NORMS
 from iree_core.compiler.machine.tile import Depth, Level, Sums
 from iree_core.dtypes import F32, I16, I32
+from iree_core.tuples import NamedTuple
 
 _NORM = NORMS[I16].row
 _LEAST_UNIT = 1e-37

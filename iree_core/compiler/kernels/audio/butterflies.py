@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.kernels.audio.frames import Columns
 from iree_core.dtypes import F64, I32, Array
+from iree_core.tuples import NamedTuple
 
 
 class Complex(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +32,7 @@ from iree_core.compiler.machine.instructions import Instruction, Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import UNBOUNDED, Bounds
 from iree_core.dtypes import F16, F32, I8, I16, I32, I64, NIBBLES, U8, Array, pack_nibbles, unpack_nibbles
+from iree_core.tuples import NamedTuple
 from iree_core.vmla import fixed_point
 
 _LARGEST_SAFE_SCALE = 0.5  # No int32 sum times this overflows when it is rounded and offset.

@@ -9,10 +9,10 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.dtypes import F16, F32, F64, I16, I32, DType
+from iree_core.tuples import NamedTuple
 
 MOST_DEPTH = 1 << 14
 """The error grows with the root of the depth. Up to here it stays below that of bfloat16."""

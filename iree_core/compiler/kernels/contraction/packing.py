@@ -7,7 +7,6 @@ they have blocks, and then the weights in the tile's format.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from iree_core.compiler.ir.contents import Contents
 from iree_core.compiler.kernels.contraction.scaling import narrowed
 from iree_core.compiler.machine.tile import Tile
 from iree_core.dtypes import F32, I8, I32, I64, NIBBLES, U8, Array, integer_type
+from iree_core.tuples import NamedTuple
 
 SLACK_STEPS = 16
 """The weights of so many steps past the last panel are readable."""

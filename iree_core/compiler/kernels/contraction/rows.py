@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -16,6 +16,7 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.staging import Span, Staging
 from iree_core.compiler.machine.tile import Depth, Level
 from iree_core.dtypes import I32, I64, DType
+from iree_core.tuples import NamedTuple
 
 MOST_WINDOW_ROWS = 1024
 """The largest block of a `Window`, whose rows are listed on the stack."""

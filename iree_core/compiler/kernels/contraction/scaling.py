@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from iree_core.compiler.kernels.contraction.narrowing import NORMS
 from iree_core.dtypes import F32, F64, Array, DType
+from iree_core.tuples import NamedTuple
 
 _MOST_UNEVEN = 8  # Between the weights that two elements of a row meet, before the elements are balanced.
 _LEAST_BALANCE, _LEAST_UNIT = 2.0**-100, 1e-30

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -14,6 +13,7 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe, cost_of
 from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import F32, U8
+from iree_core.tuples import NamedTuple
 
 _HEAVY = 16  # From this cost on, code size matters more than the overhead of the loop.
 _HEAVIEST_IN_PAIRS = 32

@@ -6,7 +6,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -14,6 +13,7 @@ from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import nest, offset_of, share
 from iree_core.dtypes import integer_type
+from iree_core.tuples import NamedTuple
 
 
 class Stream(NamedTuple):

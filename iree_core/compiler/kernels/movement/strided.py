@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
 from iree_core.compiler.codegen.extents import Extent
@@ -13,6 +13,7 @@ from iree_core.compiler.kernels.movement.runs import copy_run, fill_run, nest, o
 from iree_core.compiler.kernels.movement.transposes import Transposition, transpose
 from iree_core.compiler.ops.indexing import Overrun
 from iree_core.dtypes import I64, U8, DType, integer_type
+from iree_core.tuples import NamedTuple
 
 _Number = TypeVar("_Number", covariant=True)
 GRANULE = 64

@@ -5,12 +5,11 @@ Rows a power of two apart share one set of the cache, which could not hold them 
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer
 from iree_core.compiler.codegen.lanes import BLOCK_BYTES
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.dtypes import DType
+from iree_core.tuples import NamedTuple
 
 _MOST_HELD_ROWS = 16  # In registers.
 _CACHE_WAYS = 8

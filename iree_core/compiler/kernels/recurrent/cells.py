@@ -8,7 +8,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
@@ -17,6 +16,7 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.recurrent import fixed_point
 from iree_core.compiler.kernels.recurrent.fixed_point import Rescaling, word
 from iree_core.dtypes import F32, I8, I16, I32, I64
+from iree_core.tuples import NamedTuple
 
 FORGET, CANDIDATE, OUTPUT, ADMIT = range(4)
 PEEPHOLE, NORM_SCALE, NORM_BIAS = range(3)

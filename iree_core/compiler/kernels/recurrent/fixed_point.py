@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import I32, I64
+from iree_core.tuples import NamedTuple
 
 ONE = 32767
 """As near as a Q0.15 number gets."""

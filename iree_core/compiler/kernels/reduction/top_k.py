@@ -9,7 +9,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -19,6 +18,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.kernels.reduction.lines import LongRows
 from iree_core.compiler.kernels.reduction.selection import LOWEST_RANK, rank_of
 from iree_core.dtypes import I32, I64, DType
+from iree_core.tuples import NamedTuple
 
 _GROUPS_PER_RESULT = 3
 _MOST_COUNTED_VECTORS = 96  # Counting takes quadratic time.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import F32, I32, I64, DType
+from iree_core.tuples import NamedTuple
 
 
 class Taps(NamedTuple):

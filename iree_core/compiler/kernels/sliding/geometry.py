@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.builder import Builder, Index
 from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import Window
+from iree_core.tuples import NamedTuple
 
 _NARROWEST_VECTOR = 4
 

@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from iree_core.compiler.kernels.winograd.packing import HEADER_ROWS, is_narrow, 
 from iree_core.compiler.kernels.winograd.transforms import Transforms
 from iree_core.compiler.machine.tile import Depth, Lookahead, Sums, Tile
 from iree_core.dtypes import F32, I16, I32, I64, U8, U32
+from iree_core.tuples import NamedTuple
 
 _Count = TypeVar("_Count", int, Index)
 _COORDINATES = 3  # Of a result: its image, line and pixel.

@@ -21,7 +21,6 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +30,7 @@ from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.winograd.transforms import Transforms
 from iree_core.dtypes import F32, I32, Array
+from iree_core.tuples import NamedTuple
 
 GAP = np.float32(-0.0)
 """Stands in a filter where it has no tap. Unlike a weight of zero, it does not pass a NaN on."""

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 
 # By the size of a patch. These round several times less than the customary 1 and 2, and their product saves multiplies.
 _RADII = {4: (1.0,), 6: (2 / 3, 3 / 2)}

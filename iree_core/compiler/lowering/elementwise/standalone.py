@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.extents import Extent, Pushed
 from iree_core.compiler.ir import dims
@@ -19,6 +18,7 @@ from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.elementwise import Elementwise
 from iree_core.compiler.ops.failures import failure_of
 from iree_core.compiler.ops.fused import Chain
+from iree_core.tuples import NamedTuple
 
 _GRANULE = 128  # Of columns: a whole number of vectors, and of cache lines.
 _SHORT_ROW_VECTORS = 4  # Below this, the end of a row matters enough to get code of its own.

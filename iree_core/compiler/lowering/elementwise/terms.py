@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.elementwise.primitives import PRIMITIVES
 from iree_core.compiler.kernels.elementwise.recipe import cost_of
 from iree_core.dtypes import BOOL, I32, U8, U16, Array, DType
+from iree_core.tuples import NamedTuple
 
 Operand: TypeAlias = "Term | float"
 
