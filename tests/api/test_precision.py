@@ -7,9 +7,11 @@ from numpy.testing import assert_array_equal
 from iree_core.compiler.machine.instructions import choose_for_half
 from iree_core.compiler.machine.target import Target
 from iree_core.hal.cpu import host_features
+from tests.support.api_models import run
 from tests.support.builder import ModelBuilder
 from tests.support.differential import LiteRT
 from tests.support.half import normal, relative_error
+from tests.support.networks import Network
 from tflite_shim import Interpreter
 from tflite_shim.compiled_model import CompiledModel, CpuKernelMode, CpuOptions, Options
 from tflite_shim.export import compile_to_file, export_library
@@ -156,3 +158,16 @@ def test_the_mark_counts_for_the_target_of_a_module_file(mark, allows, tmp_path)
     for target, expected in {"aarch64+fullfp16": allows, "aarch64": False}.items():
         module = compile_to_file(path, tmp_path / "out.tfsm", target=target)
         assert module.attributes["tfl.precision"] == ("half" if expected else "full")
+
+
+def test_at_half_precision_the_shapes_alone_pick_the_variant(compiled):
+    n = Network((1, 6, 6, 8))
+    interpreter = Interpreter(model_content=n.finish(n.conv(n.x, 32)), precision="half")
+    tall, large, usual = (1, 9, 6, 8), (1, 9, 9, 8), (1, 6, 6, 8)
+    for shape, compilations in [(large, 1), ((1, 3, 4, 8), 1), (usual, 2), (tall, 3), ((1, 2, 6, 8), 3), (large, 3)]:
+        assert run(interpreter, n.normal(*shape)).shape == (*shape[:3], 32)
+        assert len(compiled) == compilations
+    later = Interpreter(model_content=n.b.build(), precision="half")
+    for shape, compilations in [(large, 3), (tall, 3), ((1, 6, 9, 8), 4)]:
+        run(later, n.normal(*shape))
+        assert len(compiled) == compilations

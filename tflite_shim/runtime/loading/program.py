@@ -69,8 +69,11 @@ class Program(abc.ABC):
     def content(self) -> bytes:
         """What `load_content` makes this program from."""
 
-    def stored(self, entry: Entry, shapes: Shapes, known: Container[str]) -> Iterator[Code]:
-        """The code that exists and may serve these shapes, but for that with `known` keys."""
+    def stored(self, entry: Entry, shapes: Shapes, dynamic: Axes | None, known: Container[str]) -> Iterator[Code]:
+        """The code that exists and may serve these shapes, but for that with `known` keys.
+
+        At half precision, a .tflite file has to be told the `dynamic` axes.
+        """
         return iter(())
 
     @contextlib.contextmanager
@@ -131,13 +134,13 @@ class ModelProgram(Program):
     def uncached_twin(self, content: bytes) -> ModelProgram:
         return ModelProgram(ModelFile.of(content), self._arithmetic, uses_cache=False)
 
-    def stored(self, entry: Entry, shapes: Shapes, known: Container[str]) -> Iterator[Code]:
+    def stored(self, entry: Entry, shapes: Shapes, dynamic: Axes | None, known: Container[str]) -> Iterator[Code]:
         if registered(self.interface.custom_operators):  # Only `compile` can tell their names.
             return
         static = self._name(entry, shapes, ((),) * len(shapes))
         if static not in known and (code := self._load_code(entry, static, is_static=True)):
             yield code
-        for name in cache.entry_names(self._family(entry, shapes), cache.MODULE)[:_MOST_STORED_VARIANTS_TRIED]:
+        for name in cache.entry_names(self._family(entry, shapes, dynamic), cache.MODULE)[:_MOST_STORED_VARIANTS_TRIED]:
             if name not in known and (code := self._load_code(entry, name, is_static=False)):
                 yield code
 
@@ -173,13 +176,14 @@ class ModelProgram(Program):
         self._store(name, module)
         return Code(module, entry.name, packs, name, is_static=is_static)
 
-    def _family(self, entry: Entry, shapes: Shapes) -> str:
-        """How the names of the symbolic variants for these ranks start."""
+    def _family(self, entry: Entry, shapes: Shapes, dynamic: Axes | None) -> str:
+        """How the names of the symbolic variants that may stand in for each other start."""
         outputs, ranks = [info.number for info in entry.outputs], list(map(len, shapes))
-        return f"{self._prefix}-{key(*self._arithmetic, entry.subgraph, outputs, ranks)}"
+        axes = dynamic if self.precision == HALF else None
+        return f"{self._prefix}-{key(*self._arithmetic, entry.subgraph, outputs, ranks, axes)}"
 
     def _name(self, entry: Entry, shapes: Shapes, dynamic: Axes) -> str:
-        family = self._family(entry, shapes)
+        family = self._family(entry, shapes, dynamic)
         return f"{family if any(dynamic) else self._prefix}-{key(family, shapes, dynamic)}{cache.MODULE}"
 
     def _describe(self, name: str) -> Module:
@@ -241,7 +245,7 @@ class ModuleProgram(Program):
     def content(self) -> bytes:
         return self._content[:]
 
-    def stored(self, entry: Entry, shapes: Shapes, known: Container[str]) -> Iterator[Code]:
+    def stored(self, entry: Entry, shapes: Shapes, dynamic: Axes | None, known: Container[str]) -> Iterator[Code]:
         names = interface.variant_names(entry, self.module.exports)
         return (Code(self.module, name, [], name) for name in names if name not in known)
 

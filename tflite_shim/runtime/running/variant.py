@@ -11,7 +11,7 @@ from iree_core.hal.commands import CommandBuffer
 from iree_core.vm.errors import Status, VmError
 from iree_core.vm.lists import VmList
 from iree_core.vm.types import I64, REF
-from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes
+from tflite_shim.runtime.loading.interface import Axes, Entry, Shape, Shapes
 from tflite_shim.runtime.loading.program import Code
 from tflite_shim.runtime.running.workspace import Workspace
 
@@ -22,8 +22,9 @@ OutputShapes = list[Shape | None]
 class Variant:
     """The module's exports."""
 
-    def __init__(self, workspace: Workspace, entry: Entry, code: Code) -> None:
+    def __init__(self, workspace: Workspace, entry: Entry, code: Code, own_axes: Axes | None) -> None:
         self.code, self._workspace, self._prefix = code, workspace, f"_tflite_{code.name}"
+        self.own_axes = own_axes  # Of the shapes that it may serve, if that is limited.
         self._reflection = reflection = code.module.functions[code.module.exports[self._prefix]].attributes
         self.data_dependent: list[int] = json.loads(reflection["tfl.data_dependent"])
         self._no_shapes: OutputShapes = [None] * len(entry.outputs)
