@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from iree_core.compiler.ir.graph import Graph
+from iree_core.compiler.machine.instructions import keeps_halves
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, DepthwiseConv, TransposedConv
 from iree_core.compiler.passes import (
@@ -73,6 +74,7 @@ def stages(target: Target, graph: Graph) -> list[list[Rule]]:
     # A concatenation takes its chains first, so that it also gets the views that they share.
     join = [fuse_views.compute_into_concat]
     view = [fuse_views.compute_through_views]
+    halve: list[Rule] = []
     ops = [node.op for region in graph.walk() for node in region.nodes]
     if any(isinstance(op, Conv | DepthwiseConv | TransposedConv) for op in ops):
         # These rules import the kernels that they choose among.
@@ -87,4 +89,8 @@ def stages(target: Target, graph: Graph) -> list[list[Rule]]:
             winograd.stack_bands_of_tall_filters.given(target),
         ]
         combine.append(winograd.convolve_operands_of_concat.given(target))
-    return [simplify, recognize, chain, fuse, combine, join, view]
+        if keeps_halves(target):
+            from iree_core.compiler.target_rules import half_images
+
+            halve.append(half_images.rule_for(target))
+    return [simplify, recognize, chain, fuse, combine, join, view, halve]

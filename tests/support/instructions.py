@@ -8,6 +8,7 @@ from iree_core.compiler.machine.instructions import TABLE, Use, choose, choose_f
 from iree_core.compiler.machine.target import Target
 from tests.support.builder import Const, single_op
 from tests.support.contractions import Operands
+from tests.support.networks import Network
 
 TARGETS = [
     Target.named(name)
@@ -18,7 +19,8 @@ TARGETS = [
     )
 ]
 ROWS = [(row, use) for row in TABLE for use in Use if use in row.uses]
-_ARITHMETICS = {Use.FLOATS: "float32", Use.HALF: "float32", Use.SHORTS: "int16", Use.NIBBLES: "dynamic"}
+HALF_USES = Use.HALF | Use.KEPT_HALVES
+_ARITHMETICS = {Use.SHORTS: "int16", Use.NIBBLES: "dynamic"} | dict.fromkeys(Use.FLOATS | HALF_USES, "float32")
 
 
 def layer_for(row, use, target, rows, depth, units):
@@ -42,6 +44,9 @@ def _model(use, operands, weights, rows, units):
     if use is Use.CHANNELS:
         inputs = [operands.input((1, 5, rows, units)), weights, operands.bias(units)]
         return single_op("DEPTHWISE_CONV_2D", inputs, operands.output, stride_h=1, stride_w=1, depth_multiplier=1)
+    if use is Use.KEPT_HALVES:  # It takes a second layer.
+        network = Network((1, rows, 1, weights.value.shape[1]))
+        return network.finish(network.conv(network.conv(network.x, weights.value.shape[1]), units)), [network.sample()]
     if use is Use.NIBBLES:
         weights = Const(np.right_shift(weights.value, 4), weights.quant, "int4")
     inputs = [operands.input((rows, weights.value.shape[1])), weights, operands.bias(units)]

@@ -74,6 +74,10 @@ class Arithmetic(Lanes, Conversions):
             data = self._extremum("min", data, high)
         return data
 
+    def max_of_numbers(self, a: Vector, b: Operand) -> Vector:
+        """The larger float. A NaN counts as missing."""
+        return self.lanewise("maxnum", a, b)
+
     def sqrt(self, x: Vector) -> Vector:
         return self.lanewise("sqrt", x)
 

@@ -155,8 +155,9 @@ class Emitter:
     def lanewise(self, name: str, *operands: Operand) -> Vector:
         """Call an overloaded intrinsic whose operands and result have one type."""
         values = self.unify(*operands)
-        dtype, lanes = values[0].dtype, values[0].lanes
-        return self.intrinsic(f"{name}.{mangled(dtype, lanes)}", dtype, lanes, *values)
+        first, numbers = values[0], [value.number for value in values]
+        suffix = mangled(first.dtype, first.lanes, as_number=True)
+        return first.from_number(self.call(f"{name}.{suffix}", numbers[0].type, numbers))
 
 
 @functools.lru_cache(maxsize=1024)

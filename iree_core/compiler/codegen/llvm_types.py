@@ -14,7 +14,7 @@ from iree_core.dtypes import BOOL, F16, F32, F64, U16, DType
 
 @functools.cache
 def llvm_type(dtype: DType, lanes: int = 1) -> str:
-    """One lane is a scalar. float16 is only a storage format, so it travels as its bits."""
+    """One lane is a scalar. To most targets float16 is only a storage format, so it travels as its bits."""
     if lanes > 1:
         return vector_type(llvm_type(dtype), lanes)
     if dtype == BOOL:
@@ -26,9 +26,10 @@ def llvm_type(dtype: DType, lanes: int = 1) -> str:
     raise TypeError(f"kernels cannot hold values of type {dtype}")
 
 
-def mangled(dtype: DType, lanes: int) -> str:
+def mangled(dtype: DType, lanes: int, *, as_number: bool = False) -> str:
     """The suffix by which an overloaded intrinsic names this type."""
-    element = llvm_type(dtype) if dtype not in (F32, F64) else f"f{8 * dtype.itemsize}"
+    is_float = dtype.kind == "f" and (as_number or dtype != F16)
+    element = f"f{8 * dtype.itemsize}" if is_float else llvm_type(dtype)
     return element if lanes == 1 else f"v{lanes}{element}"
 
 

@@ -166,6 +166,11 @@ class Pointer:
         name = f"masked.gather.{mangled(self.dtype, lanes)}.v{lanes}p0"
         return zeros.like(k.call(name, zeros.llvm.type, [addresses, mask.llvm, zeros.llvm]))
 
+    def raise_to(self, value: Vector) -> None:
+        """Makes the integer here at least this one, while other workgroups may do the same."""
+        operation = "max" if self.dtype.kind == "i" else "umax"
+        self.k.ir.compute(value.llvm.type, f"atomicrmw {operation} {self.llvm.typed}, {value.llvm.typed} monotonic")
+
     def prefetch(self, offset: Index = 0, level: int = 1) -> None:
         """Start reading a line into cache `level`. Any address is allowed."""
         read, locality, data = (self.k.constant(number, I32).llvm for number in (0, 4 - level, 1))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from iree_core.compiler.codegen.llvm_text import LlvmValue
+from iree_core.compiler.codegen.llvm_text import LlvmValue, vector_type
 from iree_core.compiler.codegen.llvm_types import llvm_type
 from iree_core.dtypes import BOOL, F16, DType
 
@@ -62,13 +62,27 @@ class Vector:
             raise TypeError(f"cannot view {self} as {dtype}")
         return Vector(self.emitter, self.emitter.ir.cast("bitcast", self.llvm, llvm_type(dtype, lanes)), dtype, lanes)
 
+    @property
+    def number(self) -> LlvmValue:
+        """As arithmetic takes it. `from_number` turns a result back."""
+        if self.dtype != F16:
+            return self.llvm
+        if not self.emitter.target.computes_halves:
+            raise TypeError(f"this target has no arithmetic for {self}")
+        kind = vector_type("half", self.lanes)
+        return self.emitter.once(kind, f"bitcast {self.llvm.typed} to {kind}")
+
+    def from_number(self, number: LlvmValue) -> Vector:
+        return self.like(self.emitter.ir.cast("bitcast", number, self.llvm.type))
+
     def _binary(self, left: Operand, right: Operand, floating: str, signed: str, unsigned: str = "") -> Vector:
         k = self.emitter
         a, b = k.unify(left, right)
         opcode = floating if a.dtype.kind == "f" else signed if a.dtype.kind == "i" else unsigned or signed
-        if not opcode or a.dtype == F16:
+        if not opcode:
             raise TypeError(f"this operator does not apply to {a}")
-        return a.like(k.once(a.llvm.type, f"{opcode} {a.llvm.typed}, {b.llvm.text}"))
+        first = a.number
+        return a.from_number(k.once(first.type, f"{opcode} {first.typed}, {b.number.text}"))
 
     def _compare(self, relation: str, other: Operand) -> Vector:
         a, b = self.emitter.unify(self, other)
@@ -77,7 +91,7 @@ class Vector:
         else:
             order = "" if relation in ("eq", "ne") else "s" if a.dtype.kind == "i" else "u"
             test = f"icmp {order}{relation}"
-        result = self.emitter.ir.compute(llvm_type(BOOL, a.lanes), f"{test} {a.llvm.typed}, {b.llvm.text}")
+        result = self.emitter.ir.compute(llvm_type(BOOL, a.lanes), f"{test} {a.number.typed}, {b.number.text}")
         return Vector(self.emitter, result, BOOL, a.lanes)
 
     def _is_integer(self, other: Operand, number: int) -> bool:
@@ -165,7 +179,8 @@ class Vector:
     def __neg__(self) -> Vector:
         if self.dtype.kind != "f":
             return 0 - self
-        return self.like(self.emitter.ir.compute(self.llvm.type, f"fneg {self.llvm.typed}"))
+        number = self.number
+        return self.from_number(self.emitter.ir.compute(number.type, f"fneg {number.typed}"))
 
     def __abs__(self) -> Vector:
         if self.dtype.kind == "f":

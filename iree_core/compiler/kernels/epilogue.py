@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import copy
 import enum
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from iree_core.compiler.codegen.builder import Builder, Index, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.recipe import Evaluator, Recipe, RecipeStep
 from iree_core.dtypes import F16, F32, I32, DType
+
+if TYPE_CHECKING:
+    from iree_core.compiler.kernels.half_images import Peak
 
 
 class Layout(enum.Enum):
@@ -18,6 +24,7 @@ class Layout(enum.Enum):
     SCALAR = enum.auto()
     PER_CHANNEL = enum.auto()
     FULL = enum.auto()
+    BY_IMAGE = enum.auto()  # Per channel, for the image that workgroup axis 2 picks.
 
 
 @frozen
@@ -40,6 +47,8 @@ class Epilogue:
 
     recipe: Recipe
     layouts: tuple[Layout | PaddedLayout, ...] = ()
+    image_pitch: Extent = 0  # Of the operands that go by image.
+    has_peaks: bool = False  # Results are halves, and each image's largest goes into the "ranges".
 
     @staticmethod
     def identity(dtype: DType) -> Epilogue:
@@ -67,19 +76,32 @@ class Epilogue:
 
     def bind(self, k: Builder, channels: Index) -> Writer:
         """Its bindings are the operands from "operand1" on, the "parameters" and the "result"."""
+        assert not self.has_peaks
         return Writer(k, self, channels)
+
+    @contextmanager
+    def writing(self, k: Builder, channels: Index) -> Iterator[Writer]:
+        """Like `bind`, around all that a workgroup stores. An epilogue that `has_peaks` needs that."""
+        if not self.has_peaks:
+            yield Writer(k, self, channels)
+            return
+        from iree_core.compiler.kernels.half_images import Peak  # Deferred: few compilations need it.
+
+        yield Writer(k, self, channels, peak := Peak(k))
+        peak.report()
 
 
 class Writer:
     """Finishes vectors of results: float32, or int32 lanes that already hold valid quantised values."""
 
-    def __init__(self, k: Builder, epilogue: Epilogue, channels: Index) -> None:
-        self._k, self._epilogue, self._channels = k, epilogue, channels
+    def __init__(self, k: Builder, epilogue: Epilogue, channels: Index, peak: Peak | None = None) -> None:
+        self._k, self._epilogue, self._channels, self._peak = k, epilogue, channels, peak
         self._evaluator = Evaluator(k, epilogue.recipe)
         self._loaded: dict[RecipeStep, Vector] = {}
         self._row: Index = 0
         self._channel: Index = 0
         self._offset: Index = 0
+        self._image_offset = k.workgroup(2) * k.extent(epilogue.image_pitch) if epilogue.image_pitch != 0 else 0
         self.result = k.binding("result", epilogue.dtype)
 
     def hoisted(self, lanes: int | None = None) -> Writer:
@@ -104,7 +126,10 @@ class Writer:
     ) -> None:
         """A caller that knows the `offset` of that position saves a multiplication."""
         offset = row * self._channels + channel if offset is None else offset
-        self.result.store(offset, self._apply(value, row, channel, offset, live).astype(self.result.dtype), live)
+        final = self._apply(value, row, channel, offset, live).astype(self.result.dtype)
+        if self._peak:
+            self._peak.note(final, may_be_negative=self._epilogue.recipe.may_be_negative)
+        self.result.store(offset, final, live)
 
     def prefetch(self, row: Index, channel: Index) -> None:
         """Starts to fetch the line of the result at that position, and those of the operands of its shape."""
@@ -123,6 +148,8 @@ class Writer:
             if isinstance(layout, PaddedLayout):
                 width = k.extent(layout.channels)
                 operands.append(source.load(row * width + channel, lanes, width - channel))
+            elif layout is Layout.BY_IMAGE:
+                operands.append((source + self._image_offset).load(channel, lanes, live))
             elif layout is Layout.SCALAR:
                 operands.append(source.broadcast(0, lanes))
             else:

@@ -11,6 +11,7 @@ OPS_BY_MODULE = {
     "elementwise.strided": "StridedChains",
     "experts": "ExpertProduct",
     "hadamard": "Hadamard",
+    "half_images.layers": "InHalves",
     "indexing": "DynamicSlice DynamicUpdateSlice FromDims Gather GatherNd Iota OneHot ScaledGather",
     "interpolation": "Interpolate",
     "key_value_cache": "AppendEntries WriteEntries",

@@ -80,7 +80,7 @@ class Packed:
             return False
         if isinstance(self.numerics, Dequantized):  # What is quantised at run time has slack.
             return True
-        return (target.has_masks or not sums_rows) and (has_whole_steps or staging.staged == F32)
+        return (target.has_masks or not sums_rows) and (has_whole_steps or staging.staged.kind == "f")
 
     def in_groups(self, groups: int) -> Packed:
         return replace(self, problem=self.problem._replace(groups=groups))
@@ -392,7 +392,7 @@ def dispatch(site: Site, source: Activations, packed: Packed, blocks: Blocks, ta
         kernel,
         (dims.ceil_div(packed.panel_count, blocks.panels), blocks.per_matrix, blocks.matrices),
         reads={**source.views, "weights": packed.view, **tail.reads},
-        writes={"result": tail.result},
+        writes=tail.writes,
         scratch=scratch,
         multiply_adds=work,
         cost=tuning.work_of(packed.tile.product, work, finishing, packed.view.length),

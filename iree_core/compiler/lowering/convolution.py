@@ -28,6 +28,7 @@ from iree_core.compiler.lowering.narrow_packing import pack_narrow
 from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.lowering.sweeps import Axis, BlockShape, Sweep, staged_once_per_row
 from iree_core.compiler.machine.costs import costs_of
+from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, ConvByImage, ConvWithGaps, TransposedConv
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import I32, Array
@@ -36,11 +37,14 @@ _MOST_PHASES = 256
 _MOST_SKIPPED = 1 << 16  # Windows that skip more pixels than this would make staged copies unreasonably large.
 
 
-def _is_supported(node: Node, windows: tuple[Window, ...], tail: Tail) -> bool:
+def has_moderate_windows(windows: tuple[Window, ...]) -> bool:
     skipped = math.prod(max(w.span, w.stride) for w in windows) - math.prod(w.size for w in windows)
-    moderate = skipped <= _MOST_SKIPPED
+    return len(windows) == 2 and skipped <= _MOST_SKIPPED
+
+
+def _is_supported(node: Node, windows: tuple[Window, ...], tail: Tail) -> bool:
     filled = all(value.size != 0 for value in node.operands)
-    return len(windows) == 2 and moderate and filled and contraction.suits(tail, node.output.shape[-1])
+    return has_moderate_windows(windows) and filled and contraction.suits(tail, node.output.shape[-1])
 
 
 def _rounding(bias: Value | None) -> Rounding:
@@ -57,20 +61,17 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
     layer = Layer(
         x.type, weights.type.element, result.type, op.bounds, symmetric=op.always_symmetric, rounding=_rounding(bias)
     )
-    groups, padded = site.static(x.shape[3]) // depth, any(window.is_padded for window in op.windows)
-    is_pointwise = groups == 1 and not padded and all(window[:2] == (1, 1) for window in op.windows)
-    if is_pointwise and not (layer.symmetric or isinstance(op, ConvByImage)):
+    groups = site.static(x.shape[3]) // depth
+    sweep = Sweep.of(op.windows, x.shape, result.shape, groups)
+    if sweep.is_pointwise and not (layer.symmetric or isinstance(op, ConvByImage)):
         return lower_dense(site, layer, node, tail)
 
-    height = Axis.of(op.windows[0], x.shape[1], result.shape[1], result.shape[2])
-    width = Axis.of(op.windows[1], x.shape[2], result.shape[2], 1)
-    sweep = Sweep(height, width, padded, groups)
     filters = weights.constant if bias is None or bias.constant is not None else None
     if filters is not None and (packed := _pack_narrow(site, layer, node, filters, sweep)):
-        _convolve(site, _activations(site, x, packed), node, packed, sweep, tail, None)
+        convolve(site, _activations(site, x, packed), node, packed, sweep, tail, None)
         return True
-    if width.size == width.outputs == width.taps == 1 and width.before == 0:  # A column is stored like a line.
-        sweep = sweep._replace(height=width, width=height)
+    if sweep.width.size == sweep.width.outputs == sweep.width.taps == 1 and sweep.width.before == 0:
+        sweep = sweep._replace(height=sweep.width, width=sweep.height)  # A column is stored like a line.
     packed = array = None
     if filters is not None:
         array = sweep.runs(filters)
@@ -80,7 +81,7 @@ def lower_conv(site: Site, node: Node, op: Conv, tail: Tail) -> bool:
         matrices = Matrices(weights, count=1, depth=sweep.taps * depth, columns=columns, transposed=True, runs=runs)
         packed = contraction.pack_at_run_time(site, layer, matrices, bias, sweep.pixels)
     if packed is not None:
-        _convolve(site, _activations(site, x, packed), node, packed, sweep, tail, array)
+        convolve(site, _activations(site, x, packed), node, packed, sweep, tail, array)
     return packed is not None
 
 
@@ -88,15 +89,21 @@ def _pack_narrow(site: Site, layer: Layer, node: Node, filters: Array, sweep: Sw
     """Windows are narrowed whole, so float32 may be faster where many taps lie in the padding."""
     if not site.target.allows_half or sweep.groups > 1:
         return None
-    bias, needed = node.inputs[2], 1.0
+    biases = bias.constant if (bias := node.inputs[2]) else None
+    needed = usual_share_needed(site.target, node, sweep)
+    return pack_narrow(site, layer, sweep.runs(filters), biases, sweep.pixels, needed=needed)
+
+
+def usual_share_needed(target: Target, node: Node, sweep: Sweep) -> float:
+    """Of the products, by tiles that leave out taps in the padding, for the shapes in the file."""
+    needed = 1.0
     if isinstance(node.op, Conv) and sweep.padded:
         _, height, width = usual_pixels(node.output)
         for axis, outputs, rows_each in (sweep.height, height, width), (sweep.width, width, 1):
             size = (outputs - 1) * axis.stride + 1
             usual = axis._replace(size=size, outputs=outputs, before=(axis.taps - 1) * axis.dilation // 2)
-            needed *= usual.share_needed(rows_each, costs_of(site.target).usual_tile[0])
-    biases = bias.constant if bias else None
-    return pack_narrow(site, layer, sweep.runs(filters), biases, sweep.pixels, needed=needed)
+            needed *= usual.share_needed(rows_each, costs_of(target).usual_tile[0])
+    return needed
 
 
 def has_kernel_per_phase(node: Node, op: TransposedConv) -> bool:
@@ -125,7 +132,7 @@ def lower_transposed_conv(site: Site, node: Node, op: TransposedConv, tail: Tail
         if packed is None:
             return False
         source = source or _activations(site, x, packed)
-        _convolve(site, source, node, packed, sweep, tail, None if narrow else array)
+        convolve(site, source, node, packed, sweep, tail, None if narrow else array)
     return True
 
 
@@ -160,7 +167,7 @@ def _activations(site: Site, x: Value, packed: Packed) -> Activations:
     return contraction.activations(site, x, packed, x.shape[0], dims.product(x.shape[1:]))
 
 
-def _convolve(
+def convolve(
     site: Site, source: Activations, node: Node, packed: Packed, sweep: Sweep, tail: Tail, filters: Array | None
 ) -> None:
     """`filters` are the weights, if they are constant."""

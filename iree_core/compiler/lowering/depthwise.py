@@ -16,6 +16,7 @@ from iree_core.compiler.kernels.sliding.depthwise import Depthwise, can_slide
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.packing import PackFilters, pack_panels
 from iree_core.compiler.lowering import contraction
+from iree_core.compiler.lowering.contraction import Activations
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
@@ -32,11 +33,19 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
         return False
     if (encoded := _encode(site, node, op)) is None:
         return False
+    source = contraction.activations(site, x, encoded, x.shape[0], dims.product(x.shape[1:]))
+    slide(site, source, node, encoded, tail, typical(result.shape[1]))
+    return True
+
+
+def slide(site: Site, source: Activations, node: Node, encoded: Encoded, tail: Tail, tuned_rows: int) -> None:
+    op, x, result = node.op, node.operands[0], node.output
+    assert isinstance(op, DepthwiseConv)
     (images, rows, columns, _), (vertical, horizontal) = result.shape, op.windows
     depth = site.static(result.shape[3])
     sizes = tuning.DepthwiseSizes(
         encoded.instruction,
-        rows=typical(rows),
+        rows=tuned_rows,
         columns=typical(columns),
         channels=depth,
         vertical=vertical,
@@ -52,7 +61,6 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
     else:
         panels = _pack_at_run_time(site, node, PackFilters(vertical.size, horizontal.size, channels), parts)
 
-    source = contraction.activations(site, x, encoded, images, dims.product(x.shape[1:]))
     if rows == columns == 1:
         height, width = map(Axis.single, op.windows, x.shape[1:])
     else:
@@ -67,7 +75,7 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
         numerics=encoded.numerics,
         epilogue=tail.epilogue,
         columns=striping.tile_columns,
-        multiplier=multiplier or 1,
+        multiplier=depth // max(site.static(x.shape[3]), 1) or 1,
     )
     phases = 1 if vertical.dilation == 1 else dims.minimum(vertical.dilation, rows)
     stripes = dims.ceil_div(rows, striping.stripe.rows * vertical.dilation) * phases
@@ -75,12 +83,11 @@ def lower_depthwise(site: Site, node: Node, op: DepthwiseConv, tail: Tail) -> bo
         kernel,
         (parts * dims.ceil_div(columns, striping.columns), stripes, images),
         reads={**source.views, "weights": panels, **tail.reads},
-        writes={"result": tail.result},
+        writes=tail.writes,
         scratch=x.shape[2] * depth * source.dtype.itemsize + site.target.vector_bytes,
         multiply_adds=result.size * sizes.taps,
         cost=sizes.work(result.size),
     )
-    return True
 
 
 def _is_constant(node: Node) -> bool:

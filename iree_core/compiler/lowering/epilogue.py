@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.frozen import frozen
@@ -17,6 +17,7 @@ from iree_core.compiler.lowering.site import Bindings, Site, load_lowerings, low
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.fused import WithEpilogue, producer_of, trimmed
 from iree_core.compiler.ops.movement import Pad
+from iree_core.compiler.schedule.storage import View
 
 
 @frozen
@@ -26,6 +27,11 @@ class Tail:
     epilogue: Epilogue
     reads: Bindings
     result: Value
+    ranges: View | None = None  # Of a result in halves.
+
+    @property
+    def writes(self) -> Bindings:
+        return {"result": self.result, **({"ranges": self.ranges} if self.ranges else {})}
 
 
 _L = TypeVar("_L", bound=Callable[[Site, Node, Any, Tail], bool])
@@ -72,23 +78,39 @@ def layout_of(shape: Shape, result: Shape, channels: Dim) -> Layout | None:
     return Layout.PER_CHANNEL if shape == result[-len(shape) :] and dims.product(shape) == channels else None
 
 
+class Fusion(NamedTuple):
+    """The parts of a node with an epilogue."""
+
+    producer: Node
+    produced: Value  # Its result, as the `consumer` reads it.
+    consumer: Node
+    unpadded: dict[Value, Value]  # What is read in place of an operand that is a pad's result.
+
+    @staticmethod
+    def of(node: Node) -> Fusion:
+        producer, *between, consumer = node.parts
+        produced = [producer, *(part for part in between if isinstance(part.op, Reshape))][-1].output
+        unpadded = {part.output: part.operands[0] for part in between if isinstance(part.op, Pad)}
+        return Fusion(producer, produced, consumer, unpadded)
+
+    def layout(self, site: Site, value: Value, shape: Shape) -> Layout | PaddedLayout:
+        """Of an operand that is read with this shape."""
+        result = self.consumer.output
+        layout = layout_of(shape, result.shape, self.producer.output.shape[-1])
+        assert layout is not None, "fusion has checked the operands"
+        if layout is Layout.FULL:
+            site.guard(dims.equal(dims.product(shape), result.size))
+        return PaddedLayout(Pushed(self.unpadded[value].shape[-1])) if value in self.unpadded else layout
+
+
 def tail_of(site: Site, node: Node) -> Tail:
     """The epilogue of a fused node, or the identity for a plain one."""
     if not isinstance(node.op, WithEpilogue):
         return Tail(Epilogue.identity(node.output.dtype), {}, node.output)
-    producer, *between, consumer = node.parts
-    produced = [producer, *(part for part in between if isinstance(part.op, Reshape))][-1].output
-    unpadded = {part.output: part.operands[0] for part in between if isinstance(part.op, Pad)}
-    site.guard(dims.equal(produced.size, node.output.size))
-    translation = translate(consumer, produced)
-
-    layouts: list[Layout | PaddedLayout] = []
-    for value, shape in translation.operands[1:]:
-        layout = layout_of(shape, node.output.shape, producer.output.shape[-1])
-        assert layout is not None, "fusion has checked the operands"
-        if layout is Layout.FULL:
-            site.guard(dims.equal(dims.product(shape), node.output.size))
-        layouts.append(PaddedLayout(Pushed(unpadded[value].shape[-1])) if value in unpadded else layout)
-    reads = {f"operand{index}": unpadded.get(x, x) for index, (x, _) in enumerate(translation.operands) if index}
-    epilogue = Epilogue(translation.recipe, tuple(layouts))
+    fusion = Fusion.of(node)
+    site.guard(dims.equal(fusion.produced.size, node.output.size))
+    translation = translate(fusion.consumer, fusion.produced)
+    operands = translation.operands[1:]
+    epilogue = Epilogue(translation.recipe, tuple(fusion.layout(site, *operand) for operand in operands))
+    reads = {f"operand{index}": fusion.unpadded.get(x, x) for index, (x, _) in enumerate(operands, 1)}
     return Tail(epilogue, {**reads, **translation.parameter_binding(site)}, node.output)

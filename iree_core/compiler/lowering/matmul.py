@@ -14,7 +14,7 @@ from iree_core.compiler.kernels.contraction.encoding import Layer
 from iree_core.compiler.kernels.contraction.numerics import Dequantized, Rounding
 from iree_core.compiler.kernels.contraction.rows import BatchAxis, Matrix
 from iree_core.compiler.lowering import contraction
-from iree_core.compiler.lowering.contraction import Blocks, Matrices, Packed
+from iree_core.compiler.lowering.contraction import Activations, Blocks, Matrices, Packed
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.narrow_packing import narrows_both_operands, pack_narrow, pack_narrow_at_run_time
@@ -63,7 +63,7 @@ def lower_dense(site: Site, layer: Layer, node: Node, tail: Tail, scales: Value 
         matrices = Matrices(weights, 1, depth, columns, transposed=True)
         packed = contraction.pack_at_run_time(site, layer, matrices, bias, typical(rows))
     if packed is not None:
-        _multiply(site, x, packed, rows, (), tail)
+        multiply(site, _activations(site, x, packed), packed, rows, (), tail)
     return packed is not None
 
 
@@ -92,7 +92,7 @@ def lower_batch_matmul(site: Site, node: Node, op: BatchMatMul, tail: Tail) -> b
         else:
             packed = contraction.pack_at_run_time(site, layer, matrices, None, typical(rows))
     if packed is not None:
-        _multiply(site, left, packed, rows, batch, tail)
+        multiply(site, _activations(site, left, packed), packed, rows, batch, tail)
     return packed is not None
 
 
@@ -108,11 +108,14 @@ def _batch_axes(batch: Shape, left: Shape, right: Shape) -> list[tuple[Dim, Dim,
     return [axis for axis in zip(batch, steps(left), steps(right), strict=True) if axis[0] != 1]
 
 
-def _multiply(
-    site: Site, x: Value, packed: Packed, rows: Dim, batch: Sequence[tuple[Dim, Dim, Dim]], tail: Tail
+def _activations(site: Site, x: Value, packed: Packed) -> Activations:
+    return contraction.activations(site, x, packed, dims.product(x.shape[:-1]), packed.depth, staged=True)
+
+
+def multiply(
+    site: Site, source: Activations, packed: Packed, rows: Dim, batch: Sequence[tuple[Dim, Dim, Dim]], tail: Tail
 ) -> None:
     depth, matrices = packed.depth, dims.product(axis[0] for axis in batch)
-    source = contraction.activations(site, x, packed, dims.product(x.shape[:-1]), depth, staged=True)
     row_bytes = typical(depth) * packed.staging.staged.itemsize
     decodes_slowly = packed.problem.instruction.expanding > 2 and not packed.tile.format.is_plain
     room = site.target.l2_bytes // (2 if decodes_slowly else 4)

@@ -22,7 +22,7 @@ from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.pooling import MaxPoolWithArgmax, MaxUnpool, Pool
 from iree_core.compiler.ops.window import Bounds, Window
-from iree_core.dtypes import F32, F64, I32
+from iree_core.dtypes import F16, F32, F64, I32
 from iree_core.vmla import fixed_point
 
 _MOST_UNROLLED_TAPS = 9
@@ -65,13 +65,16 @@ def _stored_bounds(bounds: Bounds, result: TensorType) -> tuple[Extent, Extent]:
 
 @lowering_with_epilogue(Pool)
 def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
-    (x,), result = node.operands, node.output
+    return pool(site, node.operands[0], op, node.output, tail)
+
+
+def pool(site: Site, x: Value, op: Pool, result: Value, tail: Tail) -> bool:
     taps = math.prod(window.size for window in op.windows)
     largest_sum = 0 if x.dtype == F32 or op.kind == "max" else taps * (np.iinfo(x.dtype).max + 2)
     if largest_sum // op.windows[0].size > np.iinfo(I32).max or largest_sum >= _EXACT_IN_FLOAT64:
         return False
     unrolled = taps <= _MOST_UNROLLED_TAPS
-    widest = site.target.lanes(x.dtype if op.kind == "max" and tail.epilogue.is_identity else F32)
+    widest = site.target.lanes(x.dtype if op.kind == "max" and (tail.epilogue.is_identity or x.dtype == F16) else F32)
     if not unrolled:
         widest *= _vectors_of_a_looped_window(site, site.static(x.shape[3]) / widest, taps)
     (height, width, channels, padded), workgroups = _grid(site, x, result, op.windows, widest)
@@ -94,7 +97,7 @@ def lower_pool(site: Site, node: Node, op: Pool, tail: Tail) -> bool:
         together=_WINDOWS_TOGETHER if unrolled and op.windows[1].stride == 1 < op.windows[1].size else 1,
         summed_together=1 if unrolled else _pixels_in_a_vector(site, op, channels),
     )
-    site.dispatch(kernel, workgroups, reads={"source": x, **tail.reads}, writes={"result": tail.result})
+    site.dispatch(kernel, workgroups, reads={"source": x, **tail.reads}, writes=tail.writes)
     return True
 
 

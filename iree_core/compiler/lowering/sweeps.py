@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
-from iree_core.compiler.ir.dims import Dim
+from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.kernels.contraction import rows
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.ops.window import Window
@@ -60,6 +60,15 @@ class Sweep(NamedTuple):
     groups: int = 1
     first_output: Dim = 0
     is_clipped: bool = False
+
+    @staticmethod
+    def of(windows: tuple[Window, ...], x: Shape, result: Shape, groups: int = 1) -> Sweep:
+        height, width = Axis.of(windows[0], x[1], result[1], result[2]), Axis.of(windows[1], x[2], result[2], 1)
+        return Sweep(height, width, any(window.is_padded for window in windows), groups)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.groups == self.taps == self.height.stride == self.width.stride == 1 and not self.padded
 
     @property
     def taps(self) -> int:

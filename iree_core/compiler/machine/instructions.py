@@ -21,7 +21,7 @@ from iree_core.compiler.machine.formats import Format, Nibbles, RaisedNibbles, S
 from iree_core.compiler.machine.neon_tiles import HalfTile, LaneTile, MatrixTile, WideningTile
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import Tile
-from iree_core.dtypes import I8, U8, Array
+from iree_core.dtypes import F16, I8, I32, U8, Array, DType
 
 
 class Use(enum.Flag):
@@ -33,6 +33,7 @@ class Use(enum.Flag):
     NIBBLES = enum.auto()  # By four-bit weights.
     CHANNELS = enum.auto()  # Like `BYTES`, with one channel in each lane.
     HALF = enum.auto()  # Floats that have been scaled and rounded to 16 bits, if that is faster.
+    KEPT_HALVES = enum.auto()  # float16 by float16, into float16 totals.
 
 
 class Block(NamedTuple):
@@ -62,6 +63,7 @@ class Instruction:
     suits: Callable[[int], bool] = lambda length: True  # Runs or blocks of that length.
     adds_in_shorts: bool = False  # Two products are added in int16, so no column may have the lowest byte twice.
     is_planar: bool = False  # It widens each lane by itself, so nothing is gained by interleaving operands.
+    sum_type: DType = I32  # A register of these is a vector of its tiles.
     block: Block | None = None  # It stands in, on large layers, for the first row of the same product.
     # Costs in registers.
     temporaries: int = 1  # Besides sums, weights and rows.
@@ -131,7 +133,7 @@ _ANY_BYTES = Use.BYTES | Use.NIBBLES | Use.CHANNELS
 _PMADDUBSW = _row("pmaddubsw", "sse4.2", "UNSIGNED_QUADS", Use.NIBBLES, None, kind=x86.ShortSumTile, temporaries=4)
 _PMADDWD = _row("pmaddwd", "sse4.2", "PAIRS", Use.SHORTS | Use.HALF | _ANY_BYTES, _add_pairs, temporaries=2)
 _FMLA = _row("fmla", "neon", "FLOAT", Use.FLOATS, _add_floats, kind=LaneTile, registers_per_row=1)
-_HALF_FMLA = _row("fmla", "fullfp16", "HALVES", Use.HALF, None, kind=HalfTile)
+_HALF_FMLA = _row("fmla", "fullfp16", "HALVES", Use.HALF, None, kind=HalfTile, registers_per_row=1)
 _SMULL = _row("smull", "neon", "PAIRS", Use.SHORTS | Use.CHANNELS, _add_pairs, is_planar=True)
 
 TABLE = (
@@ -146,7 +148,8 @@ TABLE = (
     replace(_PMADDWD, issues=4 / 3),
     replace(_FMLA, nibbles=neon.FloatNibbles(), expanding=4),
     # Its registers are counted as for float32 sums. If the totals do not fit beside the float16 ones, they can wait.
-    replace(_HALF_FMLA, registers_per_row=1, issues=1.12, vectors_at_once=2, latency=16),
+    replace(_HALF_FMLA, issues=1.12, vectors_at_once=2, latency=16),
+    replace(_HALF_FMLA, uses=Use.KEPT_HALVES, sum_type=F16, is_planar=True, temporaries=3, issues=1.02, latency=8),
     # On shorter runs, bringing the sums back into rows costs what it saves.
     *_dotted("smmla", "dotprod i8mm", Use.BYTES, kind=MatrixTile, rows_at_once=2, suits=lambda length: length >= 16),
     *_dotted("sdot", "dotprod", Use.BYTES | Use.CHANNELS, kind=LaneTile),
@@ -173,6 +176,11 @@ def choose_for_half(target: Target) -> Instruction | None:
     """None unless the user allows 16-bit operands and the target has a use for them."""
     rows = (row for row in available(target) if row.product.per_word == 2)
     return row if target.allows_half and Use.HALF in (row := next(rows)).uses else None
+
+
+def keeps_halves(target: Target) -> bool:
+    """Whether the user allows 16-bit operands, and the target can work in them from layer to layer."""
+    return target.allows_half and any(Use.KEPT_HALVES in row.uses for row in available(target))
 
 
 def choose_unit(target: Target, product: Product, *, rows: int, columns: int, depth: int) -> Instruction | None:

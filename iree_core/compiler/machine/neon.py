@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from iree_core.compiler.codegen.arithmetic import LAST_BIT_IS_ONE
 from iree_core.compiler.codegen.builder import Builder, Pointer, Vector
-from iree_core.compiler.codegen.llvm_text import listed, vector_type
+from iree_core.compiler.codegen.llvm_text import listed
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine.formats import Decoder, Nibbles
 from iree_core.dtypes import F32, I8, I16, I32, U8, DType
@@ -130,13 +130,10 @@ def _add_adjacent(k: Builder, words: Sequence[Vector]) -> Vector:
 
 
 def add_half_products(k: Builder, total: Vector, weights: Vector, held: Vector, lane: int) -> Vector:
-    """Adds float16 `weights` times one lane of `held` to float16 sums. It needs `fullfp16`."""
-    kind = vector_type("half", total.lanes)
-    sums, factors, source = (k.ir.cast("bitcast", x.llvm, vector_type("half", x.lanes)) for x in (total, weights, held))
-    lanes = k.constant(lane, I32, total.lanes).llvm
-    repeated = k.once(kind, f"shufflevector {source.typed}, {source.type} poison, {lanes.typed}")
-    added = k.call(f"fma.v{total.lanes}f16", kind, [factors, repeated, sums])
-    return total.like(k.ir.cast("bitcast", added, total.llvm.type))
+    """Adds float16 `weights` times one lane of `held` to float16 sums. LLVM would not fold a shuffle of bits."""
+    source, lanes = held.number, k.constant(lane, I32, total.lanes).llvm
+    repeated = k.once(total.number.type, f"shufflevector {source.typed}, {source.type} poison, {lanes.typed}")
+    return total.from_number(k.call(f"fma.v{total.lanes}f16", repeated.type, [weights.number, repeated, total.number]))
 
 
 def add_matrix_product(k: Builder, total: Vector, rows: Vector, columns: Vector) -> Vector:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar, TypeAlias
 
@@ -78,20 +78,28 @@ class LaneTile(Tile):
 class HalfTile(LaneTile):
     """`fmla` on float16 takes eight columns at once, and its sums are float16 too.
 
-    Each addition rounds, so after `most_summed` of them the sums move on to float32. The weights are
-    `[element][column]`, a row is one run, and the sums start from zero.
+    Each addition rounds, so after each run, or `most_summed` products of it, the sums move on to totals. Those have the
+    type of the initial values, which are zeros. The weights are `[run][element][column]`. Up to a register past a run
+    is read.
     """
 
     most_summed: ClassVar[int] = 48  # Every round of the loop divides it, so that all tiles round alike.
+    most_joined: ClassVar[int] = 80  # Of a window whose runs are summed as one.
 
-    is_shallow: bool = False  # A row has no more than so many elements.
+    is_shallow: bool = False  # A run has no more than `most_summed` elements.
+    joins_runs: bool = False
+    is_odd: bool = False  # The last word of a run holds one element, and what follows may be a NaN.
 
     @property
     def packing(self) -> Tile:
         return replace(self, rows=1, unroll=1, span=1, streams=0, is_shallow=False)
 
+    def for_runs(self, runs: int, length: int) -> Tile:
+        return replace(self, joins_runs=runs > 1 and runs * length <= self.most_joined, is_odd=length % 2 == 1)
+
     def unrolled_for(self, length: int) -> Tile:
-        return replace(self, unroll=super().unrolled_for(length).unroll, is_shallow=length <= self.most_summed)
+        unroll = super().unrolled_for(length - self.is_odd).unroll
+        return replace(self, unroll=unroll, is_shallow=length <= self.most_summed)
 
     def arrange(self, cells: Array) -> Array:
         return cells.view(U16).transpose(0, 2, 3, 1)
@@ -99,37 +107,60 @@ class HalfTile(LaneTile):
     def multiply(
         self, k: Builder, initial: Sums, rows: Sequence[Pointer], weights: Reader, depth: Depth, ahead: Lookahead | None
     ) -> Sums:
-        assert not depth.levels and not depth.listed
+        assert not depth.listed
         length, fetch = self.padded_steps(depth.length) * 2, fetcher(k, ahead, self.unroll)
-        if self.is_shallow:
-            return self._sum(k, rows, weights, 0, length, fetch)
+        lanes = [min(self.columns - first, 2 * REGISTER_WORDS) for first in range(0, self.columns, 2 * REGISTER_WORDS)]
+
+        def zeros() -> _Totals:
+            return [[k.variable(k.constant(0, F16, count)) for count in lanes * self.span] for _ in rows]
+
+        def add_block(sums: _Totals, starts: Sequence[Pointer], run: Index, start: Index, end: Index) -> None:
+            paired = k.min(end, length - 2) if self.is_odd else end
+            with k.loop(run + start, run + paired, 2 * self.unroll) as offset:
+                fetch()
+                self._add_elements(k, sums, [row + offset for row in starts], weights, lanes, 2 * self.unroll)
+            if self.is_odd:
+                with k.if_(end is length or end == length):
+                    self._add_elements(k, sums, [row + (run + paired) for row in starts], weights, lanes, 1)
+
+        def like_initial(sums: _Totals) -> Sums:
+            if initial[0][0].dtype == F16:
+                return [[total.value for total in row] for row in sums]
+            return [
+                [part for total in row for part in k.split(total.value.astype(F32), REGISTER_WORDS)] for row in sums
+            ]
+
+        if self.joins_runs or (self.is_shallow and not depth.levels):
+            sums = zeros()
+            with depth.runs(k, rows) as (starts, run):
+                add_block(sums, starts, run, 0, length)
+            return like_initial(sums)
         totals = [[k.variable(value) for value in row] for row in initial]
-        with k.loop(0, length, self.most_summed) as start:
-            parts = self._sum(k, rows, weights, start, k.min(start + self.most_summed, length), fetch)
-            for total, part in zip(itertools.chain(*totals), itertools.chain(*parts), strict=True):
+        with (
+            depth.runs(k, rows) as (starts, run),
+            k.loop(0, 1 if self.is_shallow else length, self.most_summed) as start,
+        ):
+            end = length if self.is_shallow else k.min(start + self.most_summed, length)
+            add_block(sums := zeros(), starts, run, start, end)
+            for total, part in zip(itertools.chain(*totals), itertools.chain(*like_initial(sums)), strict=True):
                 total.value += part
         return [[total.value for total in row] for row in totals]
 
-    def _sum(
-        self, k: Builder, rows: Sequence[Pointer], weights: Reader, start: Index, end: Index, fetch: Callable[[], None]
-    ) -> Sums:
-        lanes = [min(self.columns - first, 2 * REGISTER_WORDS) for first in range(0, self.columns, 2 * REGISTER_WORDS)]
-        sums = [[k.variable(k.constant(0, F16, count)) for count in lanes * self.span] for _ in rows]
-        with k.loop(start, end, 2 * self.unroll) as offset:
-            fetch()
-            weights.hide_positions(k)
-            if self.streams:
-                weights.prefetch(self.unroll, self.streams, level=2)
-            count = 1 << (self.unroll - 1).bit_length()  # Narrowed rows are followed by room.
-            held = [_load_register(k, (row + offset).view(F32), count).view(F16) for row in rows]
-            for element in range(2 * self.unroll):
-                starts = [panel.view(F16) + element * self.columns for panel in weights.positions]
-                columns = [column for first in starts for column in first.load_each(lanes)]
-                for elements, totals in zip(held, sums, strict=True):
-                    for total, column in zip(totals, columns, strict=True):
-                        total.value = neon.add_half_products(k, total.value, column, elements, element)
-            weights.skip(self.unroll)
-        return [[part for total in row for part in k.split(total.value.astype(F32), REGISTER_WORDS)] for row in sums]
+    def _add_elements(
+        self, k: Builder, sums: _Totals, rows: Sequence[Pointer], weights: Reader, lanes: Sequence[int], count: int
+    ) -> None:
+        words = (count + 1) // 2
+        weights.hide_positions(k)
+        if self.streams:
+            weights.prefetch(words, self.streams, level=2)
+        held = [_load_register(k, row.view(F32), 1 << (words - 1).bit_length()).view(F16) for row in rows]
+        for element in range(count):
+            starts = [panel.view(F16) + element * self.columns for panel in weights.positions]
+            columns = [column for first in starts for column in first.load_each(lanes)]
+            for elements, totals in zip(held, sums, strict=True):
+                for total, column in zip(totals, columns, strict=True):
+                    total.value = neon.add_half_products(k, total.value, column, elements, element)
+        weights.skip(words)
 
 
 @frozen

@@ -111,6 +111,11 @@ class Target:
         return "f16c" in self.features or not self.is_x86
 
     @property
+    def computes_halves(self) -> bool:
+        """Whether float16 has arithmetic of its own."""
+        return "fullfp16" in self.features
+
+    @property
     def llvm_cpu(self) -> str:
         """One that brings no features of its own."""
         return "x86-64" if self.is_x86 else "generic"

@@ -205,6 +205,10 @@ class Tile:
         """The same for all tiles that read the same weights."""
         return replace(self, rows=1, unroll=1, span=1, streams=0)
 
+    def for_runs(self, runs: int, length: int) -> Tile:
+        """For rows that are known to have so many runs of this `length`."""
+        return self
+
     def unrolled_for(self, length: int) -> Tile:
         """With the longest rounds that divide runs of this `length`."""
         groups, most = self.padded_steps(length) // self.step_words, max(self.round_words // self.step_words, 1)

@@ -30,6 +30,14 @@ class ConvOfConcat(Op):
     """A concatenation of channels, and the convolution that reads it, with any epilogue."""
 
 
+@frozen
+class InHalves(Op):
+    """A layer, with any epilogue, that works on images in float16. The types of values say nothing of that."""
+
+    kept: tuple[bool, ...]  # For each input, whether only its halves exist.
+    keeps_result: bool
+
+
 def producer_of(node: Node) -> Node:
     """The node itself, less its epilogue."""
     return node.parts[0] if isinstance(node.op, WithEpilogue) else node

@@ -9,7 +9,7 @@ from iree_core.compiler.pipeline import plan
 from iree_core.hal.cpu import host_features
 from tests.support.differential import ORACLE_STEPS, LiteRT, assert_outputs
 from tests.support.emulation import run_dispatches
-from tests.support.instructions import ROWS, TARGETS, layer_for
+from tests.support.instructions import HALF_USES, ROWS, TARGETS, layer_for
 from tests.support.raw_kernels import CAN_EMULATE
 from tflite_shim.file.reader import read_model
 from tflite_shim.importer.entry import Request, import_entry
@@ -22,7 +22,7 @@ def test_instruction(row, use):
     target, (data, feeds) = next(found for found in layers if found[1])
     is_runnable, target = (
         target.features <= host_features() or (CAN_EMULATE and not target.is_x86),
-        target.with_half(use is Use.HALF),
+        target.with_half(use in HALF_USES),
     )
     (segment,) = plan(import_entry(read_model(data), Request()), target).steps
     kernel = segment.commands[-1].kernel
@@ -30,5 +30,5 @@ def test_instruction(row, use):
     assembly = kernel_assembly(kernel, target)
     assert row.name in assembly or (use is Use.CHANNELS and row.is_planar and "smlal" in assembly)
     if is_runnable:
-        tolerance = 0.1 if use is Use.HALF else 1e-4
+        tolerance = 0.1 if use in HALF_USES else 1e-4
         assert_outputs(run_dispatches(data, feeds, target), LiteRT(data).run(feeds), [ORACLE_STEPS], atol=tolerance)

@@ -33,7 +33,8 @@ def test_each_rule_is_listed_once():
     ]
     defined = [name for module in modules for name, value in vars(module).items() if isinstance(value, Rule)]
     graph = Graph(nodes=[Node(Conv(()), (), ())])
-    assert sorted(rule.name for stage in stages(Target.host(), graph) for rule in stage) == sorted(defined)
+    target = Target.named("aarch64+fullfp16").with_half()
+    assert sorted(rule.name for stage in stages(target, graph) for rule in stage) == sorted(defined)
 
 
 def graph(rows=2):

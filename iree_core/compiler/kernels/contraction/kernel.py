@@ -19,7 +19,7 @@ from iree_core.compiler.kernels.contraction.numerics import Numerics, Panel, Row
 from iree_core.compiler.kernels.contraction.rows import Block, RowLayout
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.contraction.taps import add_skipped_taps
-from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.compiler.kernels.epilogue import Epilogue, Writer
 from iree_core.compiler.machine.costs import costs_of
 from iree_core.compiler.machine.formats import Format
 from iree_core.compiler.machine.tile import Depth, Lookahead, Reader, Sums, Tile
@@ -70,12 +70,13 @@ class Expansion(NamedTuple):
 
 
 class Share(NamedTuple):
-    """The panels that a workgroup takes of one group."""
+    """The panels that a workgroup takes of one group, and what stores their results."""
 
     group: Index
     panels: Pointer  # The group's first.
     first: Index
     end: Index
+    writer: Writer
 
 
 @frozen
@@ -103,8 +104,9 @@ class Contraction(Kernel):
     def emit(self, k: Builder) -> None:
         x = k.binding("source", self.source)
         block = self.layout.open(k, x, self.staging, partial(self.numerics.padding, k), self._fewest_rows)
-        with k.loop(k.extent(self.groups)) as group:
-            share, tiled = self._share(k, block, group), block.count
+        groups = k.extent(self.groups)
+        with self.epilogue.writing(k, groups * k.extent(self.panels.columns)) as writer, k.loop(groups) as group:
+            share, tiled = self._share(k, block, group, writer), block.count
             if self.single_row:
                 rest = block.count % self.tile.rows
                 fewest = 1 if block.repeats else self._fewest_rows
@@ -127,14 +129,14 @@ class Contraction(Kernel):
             first_row = row if block.repeats else k.opaque(k.min(row, block.count - tile.rows))
             self._emit_rows(k, tile, block, share, first_row, expanded=True)
 
-    def _share(self, k: Builder, block: Block, group: Index) -> Share:
+    def _share(self, k: Builder, block: Block, group: Index, writer: Writer) -> Share:
         count, per_workgroup = k.extent(self.panels.count), k.extent(self.panels.per_workgroup)
         earlier = (block.weight_set * k.extent(self.groups) + group) * count
         panels = k.binding("weights", self.tile.product.word) + earlier * k.extent(self.panels.words)
         if self.panels.count == self.panels.per_workgroup:
-            return Share(group, panels, 0, count)
+            return Share(group, panels, 0, count, writer)
         first = k.workgroup(0) * per_workgroup
-        return Share(group, panels, first, k.min(first + per_workgroup, count))
+        return Share(group, panels, first, k.min(first + per_workgroup, count), writer)
 
     def _panel(self, k: Builder, share: Share, index: Index, expanded: bool = False) -> Panel:
         header = share.panels + index * k.extent(self.panels.words)
@@ -200,8 +202,7 @@ class Contraction(Kernel):
     def _storer(self, k: Builder, block: Block, share: Share, index: Index) -> Callable[[list[Vector], Index], None]:
         """What stores the results of one panel for a row of the block."""
         tile, columns = self.tile, k.extent(self.panels.columns)
-        writer = self.epilogue.bind(k, k.extent(self.groups) * columns)
-        writer = writer.hoisted(sum(tile.widths[: k.rounded_together]))
+        writer = share.writer.hoisted(sum(tile.widths[: k.rounded_together]))
         column, live = self.panels.place(k, index, tile.columns)
         column += share.group * columns
         costs = costs_of(k.target)

@@ -18,7 +18,7 @@ from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen, frozen_with_keywords
 from iree_core.compiler.machine.tile import Depth, Lookahead, Reader, Sums, Tile
-from iree_core.dtypes import F32, F64, I8, I32, I64, DType
+from iree_core.dtypes import F16, F32, F64, I8, I32, I64, DType
 
 _MOST_UNROLLED_STEPS = 8
 _FLOAT64_EXPONENT = 0x7FF << 52
@@ -307,6 +307,19 @@ class Rescaled(_Clamped):
             clamp(k.fma(total.astype(F32) * unit, k.slice(terms.broadcast(row, tile.widths[0]), 0, unit.lanes), bias))
             for total, unit, bias in zip(sums, units, biases, strict=True)
         ]
+
+
+@frozen
+class Unfinished(Numerics):
+    """float16 sums as they are. The epilogue scales them, and adds the bias."""
+
+    header_rows = 0
+
+    def starter(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Starter:
+        return lambda _: [k.constant(0, F16, lanes) for lanes in tile.widths]
+
+    def finisher(self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer) -> Finisher:
+        return lambda _, sums: list(sums)
 
 
 class Rounding(enum.Enum):

@@ -115,7 +115,7 @@ def _unit_for(target: Target, problem: Problem) -> Instruction | None:
 
 def _cheapest(target: Target, problem: Problem, candidates: list[Tile]) -> Tile:
     (rows, vectors), unusual = costs_of(target).usual_tile, costs_of(target).unusual_tile
-    usual = rows, (target.lanes(I32),) * vectors
+    usual = rows, (target.lanes(problem.instruction.sum_type),) * vectors
     return min(
         candidates,
         key=lambda tile: cost(target, problem, tile) * (1 if (tile.rows, tile.widths) == usual else unusual),
@@ -124,7 +124,7 @@ def _cheapest(target: Target, problem: Problem, candidates: list[Tile]) -> Tile:
 
 def cost(target: Target, problem: Problem, tile: Tile) -> float:
     """The time for the whole problem, in issue slots."""
-    lanes = target.lanes(I32)
+    lanes = target.lanes(problem.instruction.sum_type)
     if isinstance(tile, DepthTile):
         vectors, width = tile.columns // tile.together, tile.lanes * tile.together
         sums, loads = tile.rows * vectors, tile.rows + vectors
@@ -143,7 +143,7 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
     if not holds_two_panels(target, problem, tile):
         step = max(step, _FAR_WORD * tile.columns * problem.steps / steps)
     tiles = math.ceil(problem.rows / tile.rows) * math.ceil(problem.columns / tile.columns)
-    return tiles * (problem.runs * steps * step + finish + _FINISH_TILE)
+    return tiles * (problem.runs * steps * step * (lanes // target.lanes(I32)) + finish + _FINISH_TILE)
 
 
 def holds_two_panels(target: Target, problem: Problem, tile: Tile) -> bool:
@@ -180,14 +180,15 @@ def gains_by_narrowing(target: Target, floats: Problem, narrow: Problem, needed:
 
     The rows have no say, so that the same weights give the same answers in a batch of any size.
     """
-
-    def row_cost(problem: Problem) -> float:
-        problem = problem._replace(rows=_MANY_ROWS)
-        tile = choose_tile(target, problem, choose_packing(target, problem, along_depth=True))
-        return cost(target, problem, tile) / _MANY_ROWS * problem.instruction.issues
-
     rounding = costs_of(target).of_narrowing(target, floats.length, floats.columns, floats.runs)
-    return row_cost(narrow) + rounding < row_cost(floats) * needed
+    return row_cost(target, narrow) + rounding < row_cost(target, floats) * needed
+
+
+def row_cost(target: Target, problem: Problem) -> float:
+    """Of one among many rows, on the best tile."""
+    problem = problem._replace(rows=_MANY_ROWS)
+    tile = choose_tile(target, problem, choose_packing(target, problem, along_depth=True))
+    return cost(target, problem, tile) / _MANY_ROWS * problem.instruction.issues
 
 
 def deserves_own_kernel(problem: Problem, tile: Tile) -> bool:
@@ -220,7 +221,7 @@ def work_of(product: Product, multiply_adds: Dim, results: Dim, weight_bytes: Di
 
 
 def _panel_shapes(target: Target, problem: Problem) -> Iterator[tuple[int, ...]]:
-    lanes = target.lanes(I32)
+    lanes = target.lanes(problem.instruction.sum_type)
     shapes: list[tuple[int, ...]] = [(_NARROWEST_VECTOR,)]
     is_odd = math.ceil(problem.columns / lanes) % 2  # Otherwise narrower panels waste nothing either.
     for count in range(1, 1 + (costs_of(target).most_vectors if is_odd else _USUAL_MOST_VECTORS)):

@@ -91,6 +91,7 @@ PRIMITIVES = {
     "add": _operator(operator.add),
     "sub": _operator(operator.sub),
     "mul": _operator(operator.mul),
+    "fma": _method("fma"),
     "div": _operator(operator.truediv, 6),
     "neg": _operator(operator.neg),
     "abs": _operator(operator.abs),

@@ -50,6 +50,12 @@ class Recipe:
         return sum(cost_of(step.kind) for step in self.steps)
 
     @property
+    def may_be_negative(self) -> bool:
+        """False if it plainly ends by raising its values to zero."""
+        last = self.steps[-1]
+        return last.kind != "at_least" or self.steps[last.arguments[1]] != RecipeStep("literal", last.dtype)
+
+    @property
     def has_parameters(self) -> bool:
         return any(step.kind in ("parameter", "lookup") for step in self.steps)
 

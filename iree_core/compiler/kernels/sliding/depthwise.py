@@ -14,11 +14,10 @@ from typing import NamedTuple, TypeAlias
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
-from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Numerics, Rows
 from iree_core.compiler.kernels.contraction.staging import Staging
-from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.compiler.kernels.epilogue import Epilogue, Writer
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.stripe import Stripe
 from iree_core.compiler.machine.tile import Depth, Tile
@@ -83,20 +82,19 @@ class Depthwise(Kernel):
         if self.height.dilation != 1:  # From top to bottom, so that each thread reads the rows that it has written.
             band, phase = divmod(k.workgroup(1), k.min(dilation, outputs))
             top = band * self.stripe.rows * dilation + phase
-        with k.if_(top < outputs):
-            self._emit_stripe(k, top)
+        with k.if_(top < outputs), self.epilogue.writing(k, k.extent(self.channels.total)) as out:
+            self._emit_stripe(k, top, out.hoisted(self.channels.lanes))
 
-    def _emit_stripe(self, k: Builder, top: Index) -> None:
+    def _emit_stripe(self, k: Builder, top: Index, out: Writer) -> None:
         block, part = divmod(k.workgroup(0), k.extent(self.channel_parts))
         first, stop = self.width.share(k, block)
         lines, lanes, channels = self._lines(k, top, first, stop), self.channels.lanes, k.extent(self.channels.total)
         tile, dilation = Tile(self.stripe.product, 1, (lanes,)), k.extent(self.width.dilation)
         terms = self.numerics.row_terms(k, tile, Rows((), Depth(0), (k.workgroup(2),)))
-        out = self.epilogue.bind(k, channels).hoisted(lanes)
         writers = [out.starting_at(pixel) for pixel in lines.outputs]
         panels, header = k.binding("weights", tile.product.word), self.numerics.header_rows * lanes
         panel_words = header + self._weight_words * lanes * self.stripe.word.itemsize // I32.itemsize
-        filler = None if tile.product is Product.FLOAT else self._filler(k)
+        filler = None if self.stripe.is_float else self._filler(k)
         with (
             k.loop(1 if self.width.dilation == 1 else k.min(dilation, stop - first)) as phase,
             k.loop(first + phase, stop, self.columns * dilation) as left,
@@ -152,7 +150,7 @@ class Depthwise(Kernel):
             row: self._load_pixel(k, (line.view(U8) + byte_offset).view(line.dtype))
             for row, line in lines.inputs.items()
         }
-        if self.stripe.product is Product.FLOAT:
+        if self.stripe.is_float:
             return pixels
         if self.stripe.per_word == 1:
             return {row: self.staging.convert(k, values) for row, values in pixels.items()}
@@ -233,8 +231,8 @@ class _Sums:
             return vectors * math.ceil(lanes / k.target.lanes(dtype))
 
         window = registers(taps * len(stripe.words), stripe.word)
-        self._waits = stripe.product is not Product.FLOAT and window <= _MOST_WINDOW_REGISTERS
-        in_use = window if self._waits else registers(min(kernel.lag + 1, kernel.columns) * stripe.rows, I32)
+        self._waits = not stripe.is_float and window <= _MOST_WINDOW_REGISTERS
+        in_use = window if self._waits else registers(min(kernel.lag + 1, kernel.columns) * stripe.rows, start.dtype)
         count = taps * len(stripe.first_taps)
         self._weight: Callable[[int], Vector] = lambda index: weights.load(index * lanes, lanes)
         if registers(count, stripe.word) + in_use + _SPARE_REGISTERS <= k.target.registers:

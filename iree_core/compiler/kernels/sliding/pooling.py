@@ -13,10 +13,10 @@ from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
-from iree_core.compiler.kernels.epilogue import Epilogue
+from iree_core.compiler.kernels.epilogue import Epilogue, Writer
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.ops.pooling import PoolKind
-from iree_core.dtypes import F32, I32, U32, U64, DType
+from iree_core.dtypes import F16, F32, I32, U32, U64, DType
 
 _Span: TypeAlias = "tuple[Index, Index]"
 
@@ -104,9 +104,12 @@ class Pool(_Pooling):
     summed_together: int = 1  # Pixels of a looped window's line, which share a vector.
 
     def emit(self, k: Builder) -> None:
+        with self.epilogue.writing(k, k.extent(self.channels.total)) as out:
+            self._emit_pixels(k, out.hoisted(self.channels.lanes))
+
+    def _emit_pixels(self, k: Builder, out: Writer) -> None:
         x, lanes, live = k.binding("source", self.dtype), self.channels.lanes, self.channels.live
-        out = self.epilogue.bind(k, k.extent(self.channels.total)).hoisted(lanes)
-        wide = F32 if self.dtype == F32 else I32
+        wide = F32 if self.dtype.kind == "f" else I32
         low, high = (k.value(k.extent(bound)).astype(I32).view(wide) for bound in self.bounds)
         start = k.broadcast(low.astype(self.dtype), lanes) if self.kind == "max" else k.constant(0, wide, lanes)
         for place in self._places(k, self.together):
@@ -123,6 +126,8 @@ class Pool(_Pooling):
                         further_outputs.enter_context(k.if_(output < place.rest))
                     if self.kind != "max":
                         out.store(k.clamp(mean(total), low, high), pixel, channel, live)
+                    elif self.dtype == F16:  # The epilogue knows the scale, and so the bounds.
+                        out.store(total, pixel, channel, live)
                     elif self.epilogue.is_identity:  # Narrow integers need not be widened.
                         result = self._pooled(k, "result", self.dtype, pixel, channel)
                         result.store(0, k.min(total, high.astype(self.dtype)), live)

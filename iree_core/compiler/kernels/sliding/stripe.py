@@ -46,6 +46,10 @@ class Stripe:
         """The type of a word, of weights or of inputs."""
         return self.product.word
 
+    @property
+    def is_float(self) -> bool:
+        return self.word.kind == "f"
+
     @cached_property
     def terms(self) -> list[Contribution]:
         """Words may overlap, where that saves multiply-adds."""
@@ -91,7 +95,7 @@ class Stripe:
 
 @frozen
 class PlanarStripe(Stripe):
-    """For multiplies that widen each lane by itself: a word is a single value, and nothing is interleaved.
+    """For multiplies that take each lane by itself: a word is a single value, and nothing is interleaved.
 
     Products of bytes are added two at a time in int16, so no filter may hold -128 twice.
     """
@@ -105,6 +109,10 @@ class PlanarStripe(Stripe):
         return self.product.weights
 
     def add_products(self, k: Builder, total: Vector, factors: Sequence[tuple[Vector, Vector]]) -> Vector:
+        if self.is_float:
+            for inputs, weights in factors:
+                total = k.fma(inputs, weights, total)
+            return total
         wide, together = (I16, 2) if self.word == I8 else (I32, 1)
         products = [inputs.astype(wide) * weights.astype(wide) for inputs, weights in factors]
         for first in range(0, len(products), together):

@@ -81,7 +81,7 @@ def _tile(target: Target, sizes: DepthwiseSizes) -> tuple[Stripe, int, int]:
     if target.has_many_narrow_registers:
         most = _NARROW_TILE
         if not is_float:
-            lanes = target.lanes(I16)  # They fill a register on their way to or from 32 bits.
+            lanes = target.lanes(I16)  # Halves fill a register, and so do integers on their way to or from 32 bits.
     else:
         most = _INTEGER_TILE if not is_float else _FLOAT_TILE._replace(rows=4 if target.registers > 16 else 3)
     # Outputs share inputs only if they lie a dilation apart.

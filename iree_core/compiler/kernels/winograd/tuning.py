@@ -70,6 +70,11 @@ def fastest_tiling(target: Target, sizes: ConvSizes) -> Tiling | None:
     return _cheapest(target, sizes)[1]
 
 
+def cost_of_tiling(target: Target, sizes: ConvSizes) -> float:
+    """Of the fastest."""
+    return _cheapest(target, sizes)[0]
+
+
 def divided_for(target: Target, sizes: ConvSizes, tiling: Tiling) -> Tiling:
     """With the workgroups that suit other sizes. Results stay the same."""
     return _divided(target, sizes, tiling.transforms, tiling.tile)[2]

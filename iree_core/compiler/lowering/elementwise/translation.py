@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.fused import elementwise_parts, operand_shapes
 from iree_core.compiler.schedule.storage import View
-from iree_core.dtypes import C64, I8, U8, U64, Array
+from iree_core.dtypes import C64, I8, U8, U64, Array, DType
 
 _LARGEST_FOLDED_CONSTANT = 4096  # Folding widens the elements, which costs more than it saves on a large one.
 _TABLE_ALIGNMENT = 64
@@ -35,28 +36,39 @@ class Translation(NamedTuple):
 
 def translate(node: Node, produced: Value | None = None, cheap_lookups: bool = False) -> Translation:
     """If given, `produced` becomes the first operand, which arrives in working lanes."""
+    first = None if produced is None else read(produced, operand_shapes(node)[produced], in_working_lanes=True)
+    last = term_of(node, {produced: first} if produced and first else {}, cheap_lookups)
+    return assemble((produced is None and last.as_bytes) or last, node.output.dtype, first)
+
+
+def term_of(node: Node, given: Mapping[Value, Term], cheap_lookups: bool = False) -> Term:
+    """The operands that are not `given` are read from memory."""
 
     def noting_bytes(term: Term, value: Value) -> Term:
         lookup_cost = _CHEAP_LOOKUP_COST if cheap_lookups else cost_of("lookup")
         return tabulated(term, value.dtype, lookup_cost) if value.dtype in (I8, U8) else term
 
     terms = {
-        value: noting_bytes(_read(value, shape, value is produced), value)
+        value: noting_bytes(given.get(value) or read(value, shape), value)
         for value, shape in operand_shapes(node).items()
     }
-    assembler = _Assembler()
-    if produced is not None:
-        assembler.add(terms[produced])
     for part in elementwise_parts(node):
         arguments = [terms[value] for value in part.operands]
         with np.errstate(all="ignore"):
             term = arguments[0] if isinstance(part.op, Reshape) else formula(part, *arguments)
         terms[part.output] = noting_bytes(term, part.output)
-    last = terms[node.output]
-    return assembler.finish((produced is None and last.as_bytes) or last, node.output)
+    return terms[node.output]
 
 
-def _read(value: Value, shape: Shape, in_working_lanes: bool) -> Term:
+def assemble(last: Term, dtype: DType, first: Term | None) -> Translation:
+    """The recipe for results of this type. What `first` reads becomes its first operand."""
+    assembler = _Assembler()
+    if first is not None:
+        assembler.add(first)
+    return assembler.finish(last, dtype)
+
+
+def read(value: Value, shape: Shape, *, in_working_lanes: bool = False) -> Term:
     if value.dtype == C64:
         return Term("operand", U64, tensor=(value, shape))  # One lane holds both parts.
     working = working_dtype(value.dtype)
@@ -85,11 +97,11 @@ class _Assembler:
                 self._steps.append(self._step(ready))
         return self._numbers[term]
 
-    def finish(self, term: Term, result: Value) -> Translation:
+    def finish(self, term: Term, dtype: DType) -> Translation:
         if (number := self.add(term)) != len(self._steps) - 1:
             self._steps.append(RecipeStep("cast", term.dtype, (number,)))
         operands = tuple(step.dtype for step in self._steps if step.kind == "operand")
-        recipe = Recipe(tuple(self._steps), operands, result.dtype)
+        recipe = Recipe(tuple(self._steps), operands, dtype)
         return Translation(recipe, self._operands, np.frombuffer(bytes(self._parameters), U8))
 
     def _step(self, term: Term) -> RecipeStep:
