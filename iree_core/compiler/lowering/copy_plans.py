@@ -197,6 +197,8 @@ def _has_short_rows(box: Box, depth: int, first: Box, unit: int) -> bool:
     fixed = [box.target_offset, *(number for axis in inner for number in (axis.extent, axis.target))]
     if not dims.is_static(*fixed) or dims.estimate(box.target_offset) >= width:
         return False
+    if not inner and any(axis.source == 1 and axis.extent == last.source for axis in outer):
+        return False  # A transposition reads each line once for all its rows.
     is_run = last.source in (0, 1) and last.target == 1
     if is_run and (not inner or dims.estimate(last.extent) * unit > _LONGEST_SHUFFLED_RUN_BYTES):
         return False

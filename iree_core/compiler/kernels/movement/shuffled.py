@@ -85,7 +85,7 @@ class ShuffledCopy(Kernel):
         target += first * len(self.columns)
         for start, size in _covering_loads(range(len(wanted)), lanes):
             picks = [places[column] for column in wanted[start : start + size]]
-            target.store(start, k.slice(_assemble(k, vectors, picks, lanes), 0, size))
+            target.store(start, k.slice(assemble(k, vectors, picks, lanes), 0, size))
 
 
 def _covering_loads(offsets: Sequence[int], lanes: int) -> list[tuple[int, int]]:
@@ -99,7 +99,7 @@ def _covering_loads(offsets: Sequence[int], lanes: int) -> list[tuple[int, int]]
     return loads
 
 
-def _assemble(k: Builder, vectors: Sequence[Vector], picks: Sequence[tuple[int, int]], lanes: int) -> Vector:
+def assemble(k: Builder, vectors: Sequence[Vector], picks: Sequence[tuple[int, int]], lanes: int) -> Vector:
     """The vector whose lanes are `picks`, each the number of a vector and of a lane in it."""
     by_vector: defaultdict[int, dict[int, int]] = defaultdict(dict)
     for place, (vector, lane) in enumerate(picks):

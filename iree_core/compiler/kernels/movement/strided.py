@@ -10,7 +10,7 @@ from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import copy_run, fill_run, nest, offset_of, share
-from iree_core.compiler.kernels.movement.transposes import Transposition, transpose
+from iree_core.compiler.kernels.movement.transposes import Transposition, transpose, transpose_cells
 from iree_core.compiler.ops.indexing import Overrun
 from iree_core.dtypes import I64, U8, DType, integer_type
 from iree_core.tuples import NamedTuple
@@ -18,6 +18,10 @@ from iree_core.tuples import NamedTuple
 _Number = TypeVar("_Number", covariant=True)
 GRANULE = 64
 """Workgroups divide an axis along which elements are adjacent in multiples of this."""
+
+_LONG_RUN_BYTES = 256  # Shorter ones waste much of what the CPU fetches, unless their neighbours are copied soon.
+_RUNS_AT_ONCE = 8
+_LONGEST_CELL_BYTES = 7
 
 
 @frozen
@@ -113,6 +117,8 @@ def _emit_move(k: Builder, move: Move, source: Pointer, target: Pointer) -> None
         source, target = source + start * axis.source, target + start * axis.target
         axes[move.shared_axis] = Axis(count, axis.source, axis.target)
     inner = axes.pop()
+    if is_run and _is(inner.source, 1) and _transposes_short_runs(k, source, target, axes, inner.extent):
+        return
     rows = axes.pop(across) if across is not None and not is_run and _is(inner.target, 1) else None
     further = _take_continuation(axes, rows, dtype) if rows else None
     with nest(k, [axis.extent for axis in axes]) as position:
@@ -131,6 +137,36 @@ def _emit_move(k: Builder, move: Move, source: Pointer, target: Pointer) -> None
         else:
             with k.if_(inner.extent > 0):
                 fill_run(k, source.load(), target, inner.extent)
+
+
+def _transposes_short_runs(k: Builder, source: Pointer, target: Pointer, axes: list[Axis[Index]], run: Index) -> bool:
+    """Copies them in tiles, if they follow each other along one axis in the source and along another in the target."""
+    if not isinstance(run, int) or (nbytes := run * source.dtype.itemsize) >= _LONG_RUN_BYTES:
+        return False
+    rows = next((axis for axis in axes if _is(axis.source, run)), None)
+    columns = next((axis for axis in axes if _is(axis.target, run)), None)
+    if rows is None or columns is None or rows is columns:
+        return False
+    if isinstance(columns.extent, int) and columns.extent <= _RUNS_AT_ONCE:
+        return False
+    outer = [axis for axis in axes if axis is not rows and axis is not columns]
+    with nest(k, [axis.extent for axis in outer]) as position:
+        source += offset_of(position, [axis.source for axis in outer])
+        target += offset_of(position, [axis.target for axis in outer])
+        if nbytes <= _LONGEST_CELL_BYTES:
+            pitches = (pitch * source.dtype.itemsize for pitch in (columns.source, rows.target))
+            matrix = Transposition(source.view(U8), target.view(U8), rows.extent, columns.extent, *pitches)
+            transpose_cells(k, matrix, nbytes)
+            return True
+        with (
+            k.loop(0, columns.extent, _RUNS_AT_ONCE) as left,
+            k.loop(rows.extent) as row,
+            k.loop(left, k.min(left + _RUNS_AT_ONCE, columns.extent)) as column,
+        ):
+            copy_run(
+                k, source + (row * run + column * columns.source), target + (column * run + row * rows.target), run
+            )
+    return True
 
 
 def _take_continuation(axes: list[Axis[Index]], rows: Axis[Index], dtype: DType) -> Axis[Index] | None:

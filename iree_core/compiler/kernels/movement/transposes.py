@@ -5,14 +5,18 @@ Rows a power of two apart share one set of the cache, which could not hold them 
 
 from __future__ import annotations
 
-from iree_core.compiler.codegen.builder import Builder, Index, Pointer
+from collections.abc import Callable
+
+from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.lanes import BLOCK_BYTES
 from iree_core.compiler.codegen.pointers import LINE_BYTES
-from iree_core.dtypes import DType
+from iree_core.compiler.kernels.movement.runs import copy_run
+from iree_core.compiler.kernels.movement.shuffled import assemble
+from iree_core.dtypes import U8, DType, integer_type
 from iree_core.tuples import NamedTuple
 
 _MOST_HELD_ROWS = 16  # In registers.
-_CACHE_WAYS = 8
+_FEW_STREAMS = 8  # Rows of the target that are best written at once.
 _SAME_SET_BYTES = 1024  # Sixteen rows at a multiple of this pitch begin to crowd each other.
 _BAND = 256  # Columns whose source lines stay in the nearest cache while all rows take their part.
 
@@ -39,45 +43,71 @@ class Transposition(NamedTuple):
         return self.target + (group * pitch + (row - group * size) * self.target_pitch)
 
 
+class _Tile(NamedTuple):
+    height: int
+    width: int
+    emit_band: Callable[[Builder, Transposition, Index, Index, int, int], None]
+
+
 def transpose(k: Builder, matrix: Transposition) -> None:
     """The last tile along each axis overlaps its neighbour."""
     _by_first_that_fits(k, matrix, _tiles(k, matrix.source.dtype, matrix))
 
 
-def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[tuple[int, int]]:
-    """Heights and widths, the best first. The later ones are for extents that turn out to be shorter."""
+def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
+    """The best first. The later ones are for extents that turn out to be shorter."""
 
     def fitting(most: int, *extents: Index) -> int:
         limit = min([most, *(extent for extent in extents if isinstance(extent, int))])
         return 1 << (max(limit, 1).bit_length() - 1)
 
-    rows, pitch = matrix.rows, matrix.target_pitch
-    side = fitting(LINE_BYTES // dtype.itemsize, rows, matrix.columns)
-    width = fitting(k.target.lanes(dtype), matrix.columns)
+    def is_crowded(pitch: Index) -> bool:
+        return isinstance(pitch, int) and pitch * dtype.itemsize % _SAME_SET_BYTES == 0
+
+    rows, columns, pitch = matrix.rows, matrix.columns, matrix.source_pitch
+    if isinstance(rows, int) and isinstance(pitch, int) and rows == pitch <= _FEW_STREAMS:
+        return [_Tile(rows, fitting(k.shuffled_lanes(dtype), columns), _from_short_lines)]
+    side = fitting(LINE_BYTES // dtype.itemsize, rows, columns)
+    width = fitting(k.target.lanes(dtype), columns)
     height = fitting(min(width, _MOST_HELD_ROWS), rows)
     if side > _MOST_HELD_ROWS:
-        return [(side, side), (height, height)]
-    is_crowded = isinstance(pitch, int) and pitch * dtype.itemsize % _SAME_SET_BYTES == 0
-    if isinstance(rows, int) and height > _CACHE_WAYS and dtype.itemsize * _CACHE_WAYS >= BLOCK_BYTES:
-        overlaps_much = rows < 3 * height and -rows % height >= _CACHE_WAYS
-        if overlaps_much or (is_crowded and isinstance(matrix.source_pitch, int) and abs(matrix.source_pitch) <= _BAND):
-            height = _CACHE_WAYS
-    return [(height, width)] + [(height, height)] * (width > _MOST_HELD_ROWS)
+        return [_Tile(side, side, _through_stack), _Tile(height, height, _in_registers)]
+    if side > _FEW_STREAMS and is_crowded(matrix.target_pitch):
+        return [_Tile(side, side, _through_stack)]
+    if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and isinstance(pitch, int) and not is_crowded(pitch):
+        height = min(height, _FEW_STREAMS)
+    return [_Tile(height, each, _in_registers) for each in (width, height)[: 1 + (width > _MOST_HELD_ROWS)]]
 
 
-def _by_first_that_fits(k: Builder, matrix: Transposition, tiles: list[tuple[int, int]]) -> None:
+def _by_first_that_fits(k: Builder, matrix: Transposition, tiles: list[_Tile]) -> None:
     if not tiles:
         with k.loop(matrix.rows) as row, k.loop(matrix.columns) as column:
             matrix.target_row(row).store(column, matrix.source_at(row, column).load())
         return
-    (height, width), *smaller = tiles
+    (height, width, emit_band), *smaller = tiles
     for has_room in k.branches(k.min(matrix.rows - height, matrix.columns - width) >= 0):
         if not has_room:
             _by_first_that_fits(k, matrix, smaller)
             continue
         with k.loop(0, matrix.columns, _BAND) as left, k.loop(0, matrix.rows, height) as top:
-            emit_band = _through_stack if height > _MOST_HELD_ROWS else _in_registers
             emit_band(k, matrix, k.min(top, matrix.rows - height), left, height, width)
+
+
+def _from_short_lines(k: Builder, matrix: Transposition, _: Index, left: Index, height: int, width: int) -> None:
+    """The source is dense, and a tile has all its rows. Even numbers of them are dealt into two halves at a time."""
+
+    def dealt(vectors: list[Vector]) -> list[Vector]:
+        if len(vectors) % 2:
+            picks = [divmod(place, width) for place in range(len(vectors) * width)]
+            return [assemble(k, vectors, picks[row :: len(vectors)], width) for row in range(len(vectors))]
+        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+        even, odd = (dealt([k.shuffle(a, range(first, 2 * width, 2), b) for a, b in pairs]) for first in range(2))
+        return [row for pair in zip(even, odd, strict=True) for row in pair]
+
+    with k.loop(left, k.min(left + _BAND, matrix.columns), width) as first:
+        column = k.min(first, matrix.columns - width)
+        for row, vector in enumerate(dealt(matrix.source_at(0, column).load_each([width] * height))):
+            matrix.target_row(row).store(column, vector)
 
 
 def _in_registers(k: Builder, matrix: Transposition, row: Index, left: Index, height: int, width: int) -> None:
@@ -111,3 +141,24 @@ def _through_stack(k: Builder, matrix: Transposition, row: Index, left: Index, s
         with k.loop(0, width, side) as offset:
             start = held + ((offset + line) * side + top)
             target.store(column(offset), k.concat([start.load(first * side, block) for first in range(0, side, block)]))
+
+
+def transpose_cells(k: Builder, matrix: Transposition, cell: int) -> None:
+    """Each element of the matrix is a `cell` of bytes, which is padded to an integer on the way. Pitches count bytes."""
+    word = integer_type(1 << cell.bit_length())
+    side = k.shuffled_lanes(U8) // word.itemsize
+    size, lanes = side * cell, side * word.itemsize
+    spread = [lane // word.itemsize * cell + min(lane % word.itemsize, cell - 1) for lane in range(lanes)]
+    packed = [lane // cell * word.itemsize + lane % cell if lane < size else -1 for lane in range(lanes)]
+    for has_room in k.branches(k.min(matrix.rows, matrix.columns) >= side):
+        step = side if has_room else 1
+        with k.loop(0, matrix.rows, step) as top, k.loop(0, matrix.columns, step) as left:
+            row, column = k.min(top, matrix.rows - step), k.min(left, matrix.columns - step)
+            source = matrix.source + (row * cell + column * matrix.source_pitch)
+            target = matrix.target + (column * cell + row * matrix.target_pitch)
+            if not has_room:
+                copy_run(k, source, target, cell)
+                continue
+            lines = [k.shuffle(source.load(at * matrix.source_pitch, lanes, size), spread) for at in range(side)]
+            for at, line in enumerate(k.transpose([k.opaque(line).view(word) for line in lines])):
+                target.store(at * matrix.target_pitch, k.shuffle(k.opaque(line).view(U8), packed), size)
