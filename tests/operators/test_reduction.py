@@ -185,6 +185,12 @@ def test_cumsum(dtype, axis, exclusive, reverse):
     check(*single_op("CUMSUM", [x, axis_constant(axis)], dtype, exclusive=exclusive, reverse=reverse))
 
 
+@pytest.mark.parametrize("shapes", [[(1, 9)], [(3, 2)], [(4099, 7)], [(5, 4), (1, 1), (0, 3), (11, 30)]], ids=str)
+def test_cumsum_adds_each_row_in_order(shapes):
+    first, *others = (sample(shape, "float32") for shape in shapes)
+    check(*single_op("CUMSUM", [first, axis_constant(1)], "float32"), *zip(others), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize(
     ("dtype", "shape", "count", "index_type"),
     [
@@ -203,11 +209,20 @@ def test_top_k(dtype, shape, count, index_type):
 
 @pytest.mark.parametrize("target", NATIVE_TARGETS, ids=lambda target: target.name)
 @pytest.mark.parametrize("levels", [1, 3, 1 << 20])
-def test_top_k_by_counting_and_by_heap_takes_the_first_of_equals(levels, target):
+def test_top_k_by_counting_and_by_digits_takes_the_first_of_equals(levels, target):
     rng = np.random.default_rng(levels)
     cases = [(1, 1), (17, 17), (33, 1), (95, 16), (900, 23), (5000, 300), (1700, 1700)]
     rounds = [[rng.integers(0, levels, (3, size)).astype("float32"), np.array(k, "int32")] for size, k in cases]
     check(single_op("TOPK_V2", rounds[0], ["float32", "int32"])[0], *rounds, target=target)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16", "int32"])
+def test_top_k_sorts_long_rows(dtype):
+    x = sample((2, 1500), dtype)
+    limits = np.finfo(dtype) if x.dtype.kind == "f" else np.iinfo(dtype)
+    x[0, ::7], x[0, 3::11], x[1, 100:] = limits.max, limits.min, limits.max
+    rounds = [[x, np.array(count, "int32")] for count in (1500, 700, 3)]
+    check(single_op("TOPK_V2", rounds[0], [dtype, "int32"])[0], *rounds)
 
 
 def test_top_k_with_a_run_time_count_and_special_values():

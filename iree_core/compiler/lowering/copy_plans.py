@@ -10,7 +10,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.movement.shuffled import Column, ShuffledCopy, Stream
-from iree_core.compiler.kernels.movement.strided import Axis, Move, StridedCopy
+from iree_core.compiler.kernels.movement.strided import Axis, JointMoves, Move, StridedCopy
 from iree_core.compiler.lowering.site import Site, numbered
 from iree_core.compiler.machine.costs import MOST_WORKGROUPS, Work
 from iree_core.compiler.ops.layouts import dot, strides_of
@@ -20,6 +20,7 @@ from iree_core.tuples import NamedTuple
 _MOST_MOVES = 16  # For one kernel, which bounds its size and its sources.
 _DIVIDING_STEPS = 100  # For a workgroup to find its part.
 _SHORTEST_SHARED_RUN_BYTES = 8192  # Each piece of a run starts new streams from memory.
+_FEWEST_JOINT_ROWS = 16
 _UNITS = (8, 4, 2, 1)
 # Shuffling pays while rows are short, and while most of what is loaded is wanted.
 _WIDEST_SHUFFLED_ROW, _WIDEST_SHUFFLED_ROW_BYTES = 8, 16
@@ -92,8 +93,44 @@ def copy_boxes(site: Site, boxes: Sequence[Box], target: Value) -> None:
         batch = boxes[first : first + _MOST_MOVES]
         sources = list(dict.fromkeys(box.source for box in batch))
         shuffled = _shuffled_copy(batch, sources, workgroups) if len(batch) == len(boxes) else None
-        kernel = shuffled or StridedCopy(tuple(as_move(box, sources.index(box.source), workgroups) for box in batch))
+        kernel = shuffled or _strided_copy(batch, sources, workgroups)
         site.dispatch(kernel, [workgroups], reads=numbered("source", sources), writes={"result": target})
+
+
+def _strided_copy(boxes: Sequence[Box], sources: Sequence[Value], workgroups: Dim) -> StridedCopy:
+    depth, joint = _boxes_of_the_same_rows(boxes, workgroups)
+    others = (box for box in boxes if not any(box is member for member in joint))
+    moves = tuple(as_move(box, sources.index(box.source), workgroups) for box in others)
+    if not joint:
+        return StridedCopy(moves)
+    loops = _merged_alike([box.axes[:depth] for box in joint])
+    extents, itemsize = tuple(axis.extent for axis in loops[0]), joint[0].source.dtype.itemsize
+    rows = JointMoves(
+        extents,
+        target_strides=tuple(axis.target * itemsize for axis in loops[0]),
+        source_strides=tuple(tuple(axis.source * itemsize for axis in axes) for axes in loops),
+        moves=tuple(as_move(box._replace(axes=box.axes[depth:]), sources.index(box.source), 1) for box in joint),
+        shared_axis=shared_axis(extents, workgroups),
+    )
+    return StridedCopy(moves, rows)
+
+
+def _boxes_of_the_same_rows(boxes: Sequence[Box], workgroups: Dim) -> tuple[int, list[Box]]:
+    """Those that end in runs, and whose first so many axes are the largest one's. They come in the target's order."""
+
+    def rows(box: Box, depth: int) -> list[tuple[Dim, Dim]]:
+        return [(axis.extent, axis.target) for axis in box.axes[:depth]]
+
+    runs = [box for box in boxes if box.axes and box.axes[-1].source in (0, 1) and box.axes[-1].target == 1]
+    if len(runs) < 2:
+        return 0, []
+    largest = max(runs, key=lambda box: dims.estimate(box.size))
+    for depth in range(len(largest.axes) - 1, 0, -1):
+        joint = [box for box in runs if len(box.axes) > depth and rows(box, depth) == rows(largest, depth)]
+        count = dims.estimate(dims.product(axis.extent for axis in largest.axes[:depth]))
+        if len(joint) > 1 and count >= max(dims.estimate(workgroups), _FEWEST_JOINT_ROWS):
+            return depth, sorted(joint, key=lambda box: dims.estimate(box.target_offset))
+    return 0, []
 
 
 def as_move(box: Box, source: int, workgroups: Dim) -> Move:
@@ -116,15 +153,22 @@ def as_move(box: Box, source: int, workgroups: Dim) -> Move:
 
 def _merged(axes: Iterable[Axis[Dim]]) -> tuple[Axis[Dim], ...]:
     """The same walk in as few loops as possible."""
-    merged: list[Axis[Dim]] = []
-    for axis in axes:
-        if axis.extent == 1:
+    return _merged_alike([axes])[0]
+
+
+def _merged_alike(walks: Sequence[Iterable[Axis[Dim]]]) -> list[tuple[Axis[Dim], ...]]:
+    """For walks that have the same extents, and keep them so."""
+    merged: list[list[Axis[Dim]]] = [[] for _ in walks]
+    for axes in zip(*walks, strict=True):
+        if axes[0].extent == 1:
             continue
-        if merged and (merged[-1].source, merged[-1].target) == (axis.source * axis.extent, axis.target * axis.extent):
-            merged[-1] = Axis(merged[-1].extent * axis.extent, axis.source, axis.target)
-        else:
-            merged.append(axis)
-    return tuple(merged)
+        continues = all(
+            loops and (loops[-1].source, loops[-1].target) == (axis.source * axis.extent, axis.target * axis.extent)
+            for loops, axis in zip(merged, axes, strict=True)
+        )
+        for loops, axis in zip(merged, axes, strict=True):
+            loops.append(Axis(loops.pop().extent * axis.extent, axis.source, axis.target) if continues else axis)
+    return list(map(tuple, merged))
 
 
 def _in_widest_units(boxes: Sequence[Box]) -> tuple[int, list[Box]]:

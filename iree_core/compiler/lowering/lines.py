@@ -75,6 +75,16 @@ def plan_lines(target: Target, extents: Extents, dtype: DType, registers: int = 
     return plan_long_rows(target, extents, registers * target.lanes(dtype))
 
 
+def plan_scans(target: Target, extents: Extents, dtype: DType) -> Walk[Columns | GroupedRows]:
+    """For a kernel that takes the steps of a line in order. Rows go side by side, so that none waits for its last."""
+    outer, depth, inner = extents
+    if inner != 1:
+        return plan_columns(target, extents, dtype)
+    together = min(_INDEPENDENT_REGISTERS, typical(outer))
+    share, workgroups = _share(target, extents, together)
+    return Walk(GroupedRows(outer, share, depth, 1, together), workgroups)
+
+
 def plan_long_rows(target: Target, extents: Extents, most_lanes: int) -> Walk[LongRows]:
     share, workgroups = _share(target, extents)
     return Walk(LongRows(extents.outer, share, extents.depth, fitting_lanes(extents.depth, most_lanes)), workgroups)

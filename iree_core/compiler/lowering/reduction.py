@@ -15,7 +15,7 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.kernels.reduction.reduce import CumulativeSumKernel, ReduceKernel, Requantization
 from iree_core.compiler.kernels.reduction.selection import ArgExtremeKernel
 from iree_core.compiler.kernels.reduction.top_k import TopKKernel, scratch_bytes
-from iree_core.compiler.lowering.lines import Extents, plan_columns, plan_folds, plan_lines, plan_long_rows
+from iree_core.compiler.lowering.lines import Extents, plan_folds, plan_lines, plan_long_rows, plan_scans
 from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.reduction import QUANTIZED_TYPES, ArgExtreme, CumulativeSum, Reduce, TopK
@@ -127,7 +127,8 @@ def lower_cumulative_sum(site: Site, node: Node, op: CumulativeSum) -> bool:
     (x,) = node.operands
     if not isinstance(op.axis, int):
         return False
-    walk = plan_columns(site.target, Extents.around(x.shape, op.axis, op.axis + 1), x.dtype)
+    extents = Extents.around(x.shape, op.axis, op.axis + 1)
+    walk = plan_scans(site.target, extents, x.dtype)
     site.dispatch(
         CumulativeSumKernel(walk.lines, x.dtype, op.exclusive, op.reverse),
         walk.workgroups,
@@ -149,7 +150,7 @@ def lower_top_k(site: Site, node: Node, op: TopK) -> bool:
         walk.workgroups,
         reads={"source": x},
         writes=named("values positions", node.outputs),
-        scratch=scratch_bytes(op.count, walk.lines.lanes),
+        scratch=scratch_bytes(x.shape[-1], walk.lines.lanes),
         cost=Work(steps=x.size * _TOP_K_STEPS),
     )
     return True

@@ -34,6 +34,32 @@ def test_one_transpose_serves_matrices_that_are_smaller_than_its_tiles(dtype, ta
 
 
 @targets
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
+@pytest.mark.parametrize("rows", [2, 3, 6, 8])
+def test_short_lines_become_long_ones(rows, dtype, target):
+    first, *others = (noise((2, length, rows), dtype) for length in (301, 64, 17, 1, 0))
+    same("TRANSPOSE", [first, Const([0, 2, 1])], target=target)
+    same("TRANSPOSE", [first, Const([0, 2, 1])], *zip(others), target=target)
+
+
+@targets
+@pytest.mark.parametrize(("dtype", "run"), [("int8", 3), ("int8", 5), ("int16", 3), ("int8", 21), ("float32", 24)])
+def test_short_runs_are_transposed(dtype, run, target):
+    first, *others = (noise((2, *sides, run), dtype) for sides in [(37, 19), (16, 16), (3, 40), (0, 5)])
+    same("TRANSPOSE", [first, Const([0, 2, 1, 3])], target=target)
+    same("TRANSPOSE", [first, Const([0, 2, 1, 3])], *zip(others), target=target)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("sides", [[(17, 9)], [(90, 70)], [(20, 20), (1, 3), (0, 2), (150, 41)]], ids=str)
+def test_boxes_take_turns_within_rows(sides, dtype):
+    first, *others = ([noise((2, *side, width), dtype) for width in (24, 1, 7)] for side in sides)
+    same("CONCATENATION", first, *others, axis=3)
+    for paddings in [[0, 0], [1, 2], [3, 1], [0, 0]], [[0, 0], [0, 1], [0, 0], [2, 40]]:
+        same("PAD", [first[0], Const(np.int32(paddings))], *(feeds[:1] for feeds in others))
+
+
+@targets
 @pytest.mark.parametrize(("block", "channels"), [(3, 1), (3, 3), (4, 3)])
 def test_bytes_are_woven_by_shuffles(block, channels, target):
     same("DEPTH_TO_SPACE", [noise((1, 3, 67, channels * block**2), "int8")], block_size=block, target=target)

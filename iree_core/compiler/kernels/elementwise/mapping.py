@@ -98,6 +98,7 @@ class _Plane:
         self._lanes = packed_lanes if self.packs_rows else self._lanes
         self._evaluator = Evaluator(k, spec.recipe)
         self._parameters = self._evaluator.load_parameters(self._lanes)
+        self._selects = any(step.kind == "select" for step in spec.recipe.steps)
         self._varies = [varies[-2:] for varies in spec.varies]
 
     def _store(self, result: Pointer, operands: Sequence[Vector], live: Index) -> None:
@@ -120,6 +121,8 @@ class _Plane:
                     line.load(column, width, live) if isinstance(line, Pointer) else k.slice(line, 0, width)
                     for line in lines
                 ]
+                if self._selects:  # LLVM would load only the lanes that are chosen, once it knows which.
+                    operands = [k.opaque(x) if x.dtype == F32 else x for x in operands]
                 if self._spec.recipe.cost >= _LEAST_FETCHING:
                     for line in (*lines, result_line):
                         if isinstance(line, Pointer):

@@ -48,12 +48,37 @@ class Move(NamedTuple):
     shared_axis: int | None  # The workgroups divide it. None if there is only one.
 
 
+class JointMoves(NamedTuple):
+    """Moves that take turns within one nest of loops, so that the target is written in order. Strides count bytes."""
+
+    extents: tuple[Extent, ...]
+    target_strides: tuple[Extent, ...]
+    source_strides: tuple[tuple[Extent, ...], ...]  # For each move.
+    moves: tuple[Move, ...]
+    shared_axis: int | None
+
+    def emit(self, k: Builder, target: Pointer) -> None:
+        counts = [k.extent(extent) for extent in self.extents]
+        corner: list[Index] = [0] * len(counts)
+        if (axis := self.shared_axis) is not None:
+            corner[axis], counts[axis] = share(k, counts[axis])
+        with nest(k, counts) as steps:
+            position = [start + step for start, step in zip(corner, steps, strict=True)]
+            row = target + offset_of(position, [k.extent(stride) for stride in self.target_strides])
+            for move, strides in zip(self.moves, self.source_strides, strict=True):
+                offset = offset_of(position, [k.extent(stride) for stride in strides])
+                _emit_move(k, move, k.binding(f"source{move.source}", U8) + offset, row)
+
+
 @frozen
 class StridedCopy(Kernel):
     moves: tuple[Move, ...]
+    joint: JointMoves | None = None
 
     def emit(self, k: Builder) -> None:
         target = k.binding("result", U8)
+        if self.joint:
+            self.joint.emit(k, target)
         for move in self.moves:
             _emit_move(k, move, k.binding(f"source{move.source}", U8), target)
 
@@ -154,8 +179,10 @@ def _transposes_short_runs(k: Builder, source: Pointer, target: Pointer, axes: l
         source += offset_of(position, [axis.source for axis in outer])
         target += offset_of(position, [axis.target for axis in outer])
         if nbytes <= _LONGEST_CELL_BYTES:
-            pitches = (pitch * source.dtype.itemsize for pitch in (columns.source, rows.target))
-            matrix = Transposition(source.view(U8), target.view(U8), rows.extent, columns.extent, *pitches)
+            size, extents = source.dtype.itemsize, (rows.extent, columns.extent)
+            matrix = Transposition(
+                source.view(U8), target.view(U8), *extents, columns.source * size, rows.target * size
+            )
             transpose_cells(k, matrix, nbytes)
             return True
         with (

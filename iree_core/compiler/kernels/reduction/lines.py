@@ -176,14 +176,14 @@ def _short_sum(k: Builder, tensor: Pointer) -> tuple[StepValue, Combine, Vector]
 
 @frozen
 class GroupedRows(Lines):
-    """Like `LongRows`, for folds alone. So many rows go `together`, and share the folding of their lanes."""
+    """Like `LongRows`, without steps. So many rows go `together`, and share the folding of their lanes."""
 
     together: int
 
-    def walk(self, k: Builder) -> Iterator[Line]:
+    def walk(self, k: Builder) -> Iterator[Group]:
         start, count = self.own_range(k)
         with k.loop(start, start + count, self.together) as first:
-            yield _Group(k, first, start + count - first, self)
+            yield Group(k, first, start + count - first, self)
 
 
 class _GroupStep(_RowStep):
@@ -192,12 +192,16 @@ class _GroupStep(_RowStep):
         return super().load(tensor)
 
 
-class _Group(Line):
+class Group(Line):
     """Past the last row, that one repeats."""
 
     def __init__(self, k: Builder, row: Index, live: Index, lines: GroupedRows) -> None:
         super().__init__(k, row, lines.together, live)
         self._depth, self._width = k.extent(lines.depth), lines.lanes
+
+    def starts(self) -> list[Index]:
+        k = self.k
+        return [k.opaque((self.offset + k.min(self.live - 1, row)) * self._depth) for row in range(self.lanes)]
 
     def fold(self, term: StepValue, combine: Combine, identity: Vector) -> Vector:
         return self.k.reduce_each(self._fold_lanes(term, combine, identity), combine)
@@ -209,7 +213,7 @@ class _Group(Line):
 
     def _fold_lanes(self, term: StepValue, combine: Combine, identity: Vector) -> list[Vector]:
         k = self.k
-        starts = [k.opaque((self.offset + k.min(self.live - 1, row)) * self._depth) for row in range(self.lanes)]
+        starts = self.starts()
         totals = [k.variable(k.broadcast(identity, self._width)) for _ in starts]
         for position, live in k.chunks(self._depth, self._width):
             for start, total in zip(starts, totals, strict=True):

@@ -9,7 +9,7 @@ from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.reduction.folds import fold, narrow
-from iree_core.compiler.kernels.reduction.lines import Columns, Line, Lines
+from iree_core.compiler.kernels.reduction.lines import Column, Columns, GroupedRows, Line, Lines, LineStep
 from iree_core.dtypes import F32, I32, I64, DType
 
 _LOW_HALF = 2**32 - 1
@@ -80,26 +80,31 @@ class ReduceKernel(Kernel):
 
 @frozen
 class CumulativeSumKernel(Kernel):
-    lines: Columns
+    lines: Columns | GroupedRows
     dtype: DType
     exclusive: bool
     reverse: bool
 
     def emit(self, k: Builder) -> None:
         x, out = k.binding("source", self.dtype), k.binding("result", self.dtype)
+        depth, lanes = k.extent(self.lines.depth), self.lines.lanes
         for line in self.lines.walk(k):
-            total = k.variable(k.constant(0, self.dtype, line.lanes))
-            for index in _unrolled(k, line.depth, _SCALAR_STEPS if line.lanes == 1 else 1):
-                step = line.step(line.depth - 1 - index if self.reverse else index)
-                before = total.value
-                total.value = before + step.load(x)
-                step.store(out, before if self.exclusive else total.value)
+            starts = [0] if isinstance(line, Column) else line.starts()
+            totals = [k.variable(k.constant(0, self.dtype, lanes)) for _ in starts]
+            for index in _unrolled(k, depth, _SCALAR_STEPS if lanes == 1 else 1):
+                at = depth - 1 - index if self.reverse else index
+                for start, total in zip(starts, totals, strict=True):
+                    step = line.step(at) if isinstance(line, Column) else LineStep(k, start + at, at, 1, 1)
+                    before = total.value
+                    total.value = before + step.load(x)
+                    step.store(out, before if self.exclusive else total.value)
 
 
 def _unrolled(k: Builder, count: Index, times: int) -> Iterator[Index]:
     whole = count - count % times
-    with k.loop(0, whole, times) as first:
-        yield from (first + step for step in range(times))
-    if times > 1:
+    if not isinstance(whole, int) or whole:
+        with k.loop(0, whole, times) as first:
+            yield from (first + step for step in range(times))
+    if times > 1 and (not isinstance(count, int) or count > whole):
         with k.loop(whole, count) as index:
             yield index

@@ -1,7 +1,7 @@
 """The best values of each row, in order.
 
 A first pass finds a rank that few values reach. Those are then put in order by counting, for each, how many beat it,
-which takes no branch. Where they are too many for that, they go through a heap.
+which takes no branch. Where they are too many for that, they are sorted a byte at a time.
 """
 
 from __future__ import annotations
@@ -9,6 +9,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -21,14 +23,19 @@ from iree_core.dtypes import I32, I64, DType
 from iree_core.tuples import NamedTuple
 
 _GROUPS_PER_RESULT = 3
-_MOST_COUNTED_VECTORS = 96  # Counting takes quadratic time.
+_MOST_COUNTED_VECTORS = 8  # For each byte of a value. Counting takes quadratic time.
 _MOST_COUNTED_GROUPS = 4  # In vectors. More are faster by bisection.
-_POSITION_MASK = 2**32 - 1
+_DIGITS = 256
 
 
-def scratch_bytes(count: Dim, lanes: int) -> Dim:
-    """Room for a rank for each group, which the heap or the ranks and the positions of the candidates then reuse."""
-    return (_GROUPS_PER_RESULT * count + 2 * (_MOST_COUNTED_VECTORS + 2) * lanes) * I32.itemsize
+def scratch_bytes(depth: Dim, lanes: int) -> Dim:
+    """Room for two lists of candidates, of which the first begins as a rank for each group."""
+    return 4 * (depth + lanes) * I32.itemsize
+
+
+class _Candidates(NamedTuple):
+    ranks: Pointer
+    positions: Pointer
 
 
 class _Row(NamedTuple):
@@ -53,28 +60,20 @@ class TopKKernel(Kernel):
     def emit(self, k: Builder) -> None:
         depth, count, lanes = k.extent(self.rows.depth), k.extent(self.count), self.rows.lanes
         start, rows = self.rows.own_range(k)
-        # Without a first pass a row has fewer values than this. With one, more reach the rank mostly if they are equal.
-        room = k.min(2 * (_GROUPS_PER_RESULT * count + lanes), _MOST_COUNTED_VECTORS * lanes)
+        listed, spare = (_Candidates(*(k.scratch(I32) + (at + n) * (depth + lanes) for n in (0, 1))) for at in (0, 2))
+        most_counted = _MOST_COUNTED_VECTORS * self.dtype.itemsize * lanes
         with k.if_(count > 0), k.loop(start, start + rows) as index:
             row = _Row(
                 k.binding("source", self.dtype) + index * depth,
                 k.binding("values", self.dtype) + index * count,
                 k.binding("positions", self.index_dtype) + index * count,
             )
-            floor = self._least_rank_needed(k, row.source, count)
-            ranks, positions = k.scratch(I32), k.scratch(I32) + (room + 2 * lanes)
-            found, first = k.variable(0), k.variable(0)
-            with k.while_(lambda: (first.value < depth) & (found.value <= room)):
-                with self._candidates(k, row.source, first.value, floor) as (position, rank):
-                    ranks.store(found.value, rank)
-                    positions.store(found.value, position.astype(I32))
-                    found.value += 1
-                first.value += lanes
-            with k.if_(found.value <= room):
-                self._order_by_counting(k, row, ranks, positions, found.value)
-            if not (isinstance(depth, int) and isinstance(room, int) and depth <= room):
-                with k.else_():
-                    self._order_by_heap(k, row, floor)
+            found = self._list_candidates(k, row.source, self._least_rank_needed(k, row.source, count), listed)
+            for are_few in k.branches((isinstance(depth, int) and depth <= most_counted) or found <= most_counted):
+                if are_few:
+                    self._order_by_counting(k, row, *listed, found)
+                else:
+                    self._order_by_digits(k, row, listed, spare, found)
 
     def _least_rank_needed(self, k: Builder, x: Pointer, count: Index) -> Vector:
         """A rank that at least `count` values reach, and not many more.
@@ -95,14 +94,19 @@ class TopKKernel(Kernel):
                 least.value = find(k, best, groups, k.value(count).astype(I32), lanes)
         return least.value
 
-    @contextmanager
-    def _candidates(self, k: Builder, x: Pointer, first: Index, floor: Vector) -> Iterator[tuple[Vector, Vector]]:
-        """Loops over the positions and the ranks of those values in one vector that reach the floor."""
-        live, lanes = k.extent(self.rows.depth) - first, self.rows.lanes
-        found, ranks = rank_of(k, x.load(first, lanes, live)), k.stack(I32, lanes)
-        ranks.store(0, found)
-        with _each_lane(k, found >= floor, live) as lane:
-            yield lane + first, ranks.load(lane)
+    def _list_candidates(self, k: Builder, x: Pointer, floor: Vector, listed: _Candidates) -> Vector:
+        """Those that reach the floor, and once there are enough, those that pass it. Gives their number."""
+        depth, lanes, found = k.extent(self.rows.depth), self.rows.lanes, k.variable(0)
+        held, ties_lose = k.stack(I32, lanes), k.variable(k.constant(0, I32))
+        with k.loop(0, depth, lanes) as first:
+            ranks = rank_of(k, x.load(first, lanes, depth - first))
+            held.store(0, ranks)
+            with _each_lane(k, ranks >= floor + ties_lose.value, depth - first) as lane:
+                listed.ranks.store(found.value, held.load(lane))
+                listed.positions.store(found.value, (lane + first).astype(I32))
+                found.value += 1
+                ties_lose.value = ((found.value >= k.extent(self.count)) & (floor < np.iinfo(I32).max)).astype(I32)
+        return found.value
 
     def _order_by_counting(self, k: Builder, row: _Row, ranks: Pointer, positions: Pointer, found: Index) -> None:
         lanes = self.rows.lanes
@@ -121,21 +125,36 @@ class TopKKernel(Kernel):
             with _each_lane(k, ahead.value < k.value(k.extent(self.count)).astype(I32), found - first) as lane:
                 row.put(places.load(lane).astype(I64), positions.load(lane + first).astype(I64))
 
-    def _order_by_heap(self, k: Builder, row: _Row, floor: Vector) -> None:
-        """A key has a rank in its high half and the inverted position in its low half. The worst is at the root."""
-        count, heap = k.extent(self.count), k.scratch(I64)
-        with k.loop(count + 1) as slot:
-            heap.store(slot, floor.astype(I64) << 32)
-        with (
-            k.loop(0, k.extent(self.rows.depth), self.rows.lanes) as first,
-            self._candidates(k, row.source, first, (heap.load(0) >> 32).astype(I32)) as (position, rank),
-        ):
-            key = (rank.astype(I64) << 32) | (_POSITION_MASK - position)
-            with k.if_(key > heap.load(0)):
-                _replace_root(k, heap, count, key)
-        with k.loop(count - 1, -1, -1) as last:
-            row.put(last, ~heap.load(0) & _POSITION_MASK)
-            _replace_root(k, heap, last, heap.load(last))
+    def _order_by_digits(self, k: Builder, row: _Row, listed: _Candidates, spare: _Candidates, found: Index) -> None:
+        """A stable sort by the distance from the highest rank, the lowest byte first."""
+        highest, lanes = int(np.iinfo(I32 if self.dtype.kind == "f" else self.dtype).max), k.target.lanes(I32)
+        places, source, target = k.stack(I32, _DIGITS), *([k.variable(p) for p in each] for each in (listed, spare))
+        with k.loop(0, 8 * self.dtype.itemsize, 8) as shift:
+            old, new = (_Candidates(*(pointer.value for pointer in each)) for each in (source, target))
+
+            def place_of(rank: Vector) -> Pointer:
+                return places + ((highest - rank).astype(I64) >> shift & (_DIGITS - 1))
+
+            with k.loop(0, _DIGITS, lanes) as digit:
+                places.store(digit, k.constant(0, I32, lanes))
+            with k.loop(found) as index:
+                tally = place_of(old.ranks.load(index))
+                tally.store(0, tally.load() + 1)
+            before = k.variable(k.constant(0, I32))
+            with k.loop(_DIGITS) as digit:
+                total = before.value + places.load(digit)
+                places.store(digit, before.value)
+                before.value = total
+            with k.loop(found) as index:
+                rank = old.ranks.load(index)
+                place = place_of(rank).load()
+                place_of(rank).store(0, place + 1)
+                new.ranks.store(place, rank)
+                new.positions.store(place, old.positions.load(index))
+            for variable, pointer in zip([*source, *target], [*new, *old], strict=True):
+                variable.value = pointer
+        with k.loop(k.extent(self.count)) as index:
+            row.put(index, source[1].value.load(index).astype(I64))
 
 
 @contextmanager
@@ -168,18 +187,3 @@ def _nth_by_bisection(k: Builder, ranks: Pointer, size: Index, count: Vector, la
             reached.value += (ranks.load(first, lanes) >= trial).astype(I32)
         highest.value = k.select(k.reduce(reached.value, operator.add) >= count, trial, highest.value)
     return highest.value
-
-
-def _replace_root(k: Builder, heap: Pointer, size: Index, key: Vector) -> None:
-    """Drops the smallest of `size` keys for `key`. The slot after the last key may be read."""
-    hole, limit = k.variable(0), k.variable(size)
-    with k.while_(lambda: hole.value * 2 + 1 < limit.value):
-        left = hole.value * 2 + 1
-        child = left + ((heap.load(left + 1) < heap.load(left)) & (left + 1 < size)).astype(I64)
-        smallest = heap.load(child)
-        with k.if_(smallest < key):
-            heap.store(hole.value, smallest)
-            hole.value = child
-        with k.else_():
-            limit.value = k.value(0)
-    heap.store(hole.value, key)
