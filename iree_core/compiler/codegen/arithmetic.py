@@ -81,9 +81,20 @@ class Arithmetic(Lanes, Conversions):
     def sqrt(self, x: Vector) -> Vector:
         return self.lanewise("sqrt", x)
 
+    def quick_sqrt(self, x: Vector) -> Vector:
+        """Of float32 lanes, within one unit in the last place. The roots of squares are exact."""
+        return self.sqrt(x)
+
     def reciprocal_sqrt(self, x: Vector) -> Vector:
         """`1 / sqrt(x)` of float32 lanes, within two units in the last place."""
         return 1.0 / self.sqrt(x)
+
+    def scale_by_power_of_two(self, x: Vector, n: Vector) -> Vector:
+        """`x * 2**n` for float32 lanes, where `n` is whole and within 200 of zero."""
+        first = self.clamp(n, -100.0, 100.0)  # 2**n may be no float although the result is.
+        for part in (first, n - first):
+            x *= ((part + (LAST_BIT_IS_ONE + 127)).view(I32) << 23).view(F32)
+        return x
 
     def floor(self, x: Vector) -> Vector:
         return self.lanewise("floor", x)

@@ -76,9 +76,7 @@ def _exp_near_zero(k: Builder, r: Vector) -> Vector:
 
 def exp(k: Builder, x: Vector) -> Vector:
     r, shifted = _reduce_exponent(k, k.clamp(x, -104.0, 89.0))
-    # 2**n may be no float although the result is, so the scale comes in two factors.
-    first = k.clamp(shifted, _EXPONENT_MAGIC - 100, _EXPONENT_MAGIC + 100)
-    return _exp_near_zero(k, r) * _power_of_two(first) * _power_of_two(shifted - first + _EXPONENT_MAGIC)
+    return k.scale_by_power_of_two(_exp_near_zero(k, r), shifted - _EXPONENT_MAGIC)
 
 
 def _exp_factors(k: Builder, x: Vector, gain: float) -> tuple[Vector, Vector]:

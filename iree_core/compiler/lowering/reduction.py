@@ -144,13 +144,15 @@ def lower_top_k(site: Site, node: Node, op: TopK) -> bool:
     if x.dtype == I64:
         return False
     walk = plan_long_rows(site.target, Extents.of_rows(x.shape), site.target.lanes(I32))
+    if dims.estimate(scratch := scratch_bytes(x.shape[-1], walk.lines.lanes)) > np.iinfo(I32).max:
+        return False
     kernel = TopKKernel(walk.lines, op.count, x.dtype, node.outputs[1].dtype)
     site.dispatch(
         kernel,
         walk.workgroups,
         reads={"source": x},
         writes=named("values positions", node.outputs),
-        scratch=scratch_bytes(x.shape[-1], walk.lines.lanes),
+        scratch=scratch,
         cost=Work(steps=x.size * _TOP_K_STEPS),
     )
     return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -23,16 +24,33 @@ _CURRENT_ROUNDING = 4
 
 
 class X86Builder(Builder):
-    def reciprocal_sqrt(self, x: Vector) -> Vector:
+    def quick_sqrt(self, x: Vector) -> Vector:
         if "avx512f" not in self.target.features:
+            return super().quick_sqrt(x)
+        estimate = self.by_register(self._estimate_reciprocal_sqrt, x)
+        root = x * estimate
+        error, lost = self.fma(root, -estimate, 1.0), self.fma(x, estimate, -root)
+        return self.select((x == 0) | (x == math.inf), x + x, self.fma(self.fma(root, error, lost), 0.5, root))
+
+    def reciprocal_sqrt(self, x: Vector) -> Vector:
+        if not self.target.has_fma:
             return super().reciprocal_sqrt(x)
         estimate = self.by_register(self._estimate_reciprocal_sqrt, x)
         error = self.fma(x * estimate, -estimate, 1.0)  # NaN where x is zero or infinite: the estimate is exact there.
-        return self.select(error < 1.0, self.fma(estimate * 0.5, error, estimate), estimate)
+        share = 0.5 if "avx512f" in self.target.features else self.fma(error, 0.375, 0.5)  # It has 14 bits, or 12.
+        return self.select(error < 1.0, self.fma(estimate * share, error, estimate), estimate)
 
     def _estimate_reciprocal_sqrt(self, x: Vector) -> Vector:
+        if "avx512f" not in self.target.features:
+            return self.intrinsic("x86.avx.rsqrt.ps.256" if x.lanes == 8 else "x86.sse.rsqrt.ps", F32, x.lanes, x)
         unmasked = self.constant(-1, I16 if x.lanes == 16 else I8)
         return self.intrinsic(f"x86.avx512.rsqrt14.ps.{32 * x.lanes}", F32, x.lanes, x, x, unmasked)
+
+    def scale_by_power_of_two(self, x: Vector, n: Vector) -> Vector:
+        if not self.target.lanes(F32) == x.lanes == 16:
+            return super().scale_by_power_of_two(x, n)
+        unmasked = x, self.constant(-1, I16), self.constant(_CURRENT_ROUNDING, I32)
+        return self.intrinsic("x86.avx512.mask.scalef.ps.512", F32, 16, x, n, *unmasked)
 
     def _round_register_to_int(self, x: Vector) -> Vector:
         if x.lanes == 16:

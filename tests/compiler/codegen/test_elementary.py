@@ -46,6 +46,19 @@ def test_unary_functions(apply, name, reference, ulps):
     assert_within_ulps(apply(getattr(elementary, name), np.float32, x), reference, [x], ulps)
 
 
+@pytest.mark.parametrize(
+    "name, reference, ulps", [("quick_sqrt", np.sqrt, 0.7), ("reciprocal_sqrt", lambda x: 1 / np.sqrt(x), 2)]
+)
+def test_roots(apply, name, reference, ulps):
+    x = np.concatenate([SPECIAL, np.finfo(np.float32).max[None], np.finfo(np.float32).tiny[None], samples(0)])
+    assert_within_ulps(apply(lambda k, x: getattr(k, name)(x), np.float32, x), reference, [x], ulps)
+
+
+def test_the_roots_of_squares_are_exact(apply):
+    roots = np.outer([2.0**-62, 1, 2.0**50], np.arange(4097)).astype(np.float32).ravel()
+    np.testing.assert_array_equal(apply(lambda k, x: k.quick_sqrt(x), np.float32, roots * roots), roots)
+
+
 @pytest.mark.parametrize("name, reference, ulps", [("power", np.power, 1), ("atan2", np.arctan2, 3)])
 def test_binary_functions(apply, name, reference, ulps):
     grids = np.meshgrid(SPECIAL, SPECIAL)

@@ -128,7 +128,7 @@ PRIMITIVES = {
     "ceil": _method("ceil"),
     "pack_int8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, I8), 2),
     "pack_uint8": Primitive(lambda k, x, offset: k.pack_bytes(x, offset, U8), 2),
-    "sqrt": _method("sqrt", 8),
+    "sqrt": _method("quick_sqrt", 8),
     "rsqrt": _method("reciprocal_sqrt", 8),
     "hard_swish": Primitive(lambda k, x: x * k.clamp(k.fma(x, 1 / 6, 0.5), 0.0, 1.0), 4),
     "elu": Primitive(lambda k, x: k.select(x < 0, elementary.expm1_nonpositive(k, x), x), 18),

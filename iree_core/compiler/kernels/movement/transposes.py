@@ -144,7 +144,7 @@ def _through_stack(k: Builder, matrix: Transposition, row: Index, left: Index, s
 
 
 def transpose_cells(k: Builder, matrix: Transposition, cell: int) -> None:
-    """Each element of the matrix is a `cell` of bytes, which is padded to an integer on the way. Pitches count bytes."""
+    """Each element is a `cell` of bytes, which is padded to an integer on the way. Pitches count bytes."""
     word = integer_type(1 << cell.bit_length())
     side = k.shuffled_lanes(U8) // word.itemsize
     size, lanes = side * cell, side * word.itemsize
