@@ -1,7 +1,7 @@
 """The on-disk cache. It holds machine code, so only a folder that no other ordinary user can write is used.
 
-An entry's name starts with the digest of its model. Entries are written under a temporary name and renamed, and never
-change afterwards. Any trouble with the folder or an entry reads as a miss.
+An entry's name starts with the digest of its model, or of the place of our sources. Entries are written under a
+temporary name and renamed, and never change afterwards. Any trouble with the folder or an entry reads as a miss.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from tflite_shim.runtime import forks
 
 DEFAULT_LIMIT = 8 << 30
 
-MODEL, MODULE, WEIGHTS = ".model", ".tfsm", ".weights"
+MODEL, MODULE, WEIGHTS, SOURCES = _KINDS = ".model", ".tfsm", ".weights", ".sources"
 _PREFIX = "shim-"
 
 _MOST_LISTED_AFRESH = 256
@@ -91,6 +91,14 @@ def open_entry(name: str) -> IO[bytes] | None:
         cache.touch(_PREFIX + name)
         return stream
     return None
+
+
+def read_entry(name: str) -> bytes:
+    """Empty on a miss."""
+    if stream := open_entry(name):
+        with contextlib.suppress(OSError), stream:
+            return stream.read()
+    return b""
 
 
 def entry_size(name: str) -> int | None:
@@ -210,7 +218,7 @@ def _listing(cache: Folder, afresh: bool = False) -> _Listing:
     listing, now = _listings.get(cache.path), time.monotonic()
     if afresh or listing is None or listing.expiry <= now:
         names = cache.names()
-        entries = dict.fromkeys(n for n in names if n.startswith(_PREFIX) and n.endswith((MODEL, MODULE, WEIGHTS)))
+        entries = dict.fromkeys(n for n in names if n.startswith(_PREFIX) and n.endswith(_KINDS))
         seconds = len(names) * _SECONDS_PER_LISTED_FILE if len(names) > _MOST_LISTED_AFRESH else 0
         listing = _listings[cache.path] = _Listing(entries, [n for n in names if n not in entries], now + seconds)
     return listing

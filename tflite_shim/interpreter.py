@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from tflite_shim.api.delegates import Delegate, load_delegate
 from tflite_shim.api.lacking import Lacking
 from tflite_shim.api.wrapper import InterpreterWrapper
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime import forks
+from tflite_shim.runtime.details import Details
 from tflite_shim.runtime.loading.arithmetic import Arithmetic, requested_precision
 from tflite_shim.runtime.loading.program import Program, load_content, load_path
 from tflite_shim.runtime.running.engine import Settings
-from tflite_shim.runtime.running.snapshots import restore_snapshot, take_snapshot
 from tflite_shim.signature_runner import SignatureRunner
 
 if TYPE_CHECKING:
@@ -77,11 +77,15 @@ class Interpreter:
         self._interpreter = InterpreterWrapper(program, Settings(num_threads or 1, reference, *flags))
 
     def __getstate__(self) -> dict[str, Any]:
+        with forks.importing:
+            from tflite_shim.runtime.running.snapshots import take_snapshot
         attributes = {name: value for name, value in vars(self).items() if name != "_interpreter"}
         with self._interpreter.lock:
             return {**take_snapshot(self._interpreter), "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        with forks.importing:
+            from tflite_shim.runtime.running.snapshots import restore_snapshot
         self._interpreter = restore_snapshot(state, InterpreterWrapper)
         vars(self).update(state["attributes"])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 from tflite_shim.runtime.running.engine import Engine
 
 
@@ -40,7 +40,7 @@ class SignatureRunner:
                 raise ValueError(f"Invalid Input name ({name}) for SignatureDef")
         engine = self._interpreter._interpreter
         with engine.lock:
-            return engine.signature_calls.call(self._subgraph_index, self._inputs, self._outputs, kwargs)
+            return engine.signature_calls().call(self._subgraph_index, self._inputs, self._outputs, kwargs)
 
     def get_input_details(self) -> dict[str, Details]:
         return self._details(self._inputs)

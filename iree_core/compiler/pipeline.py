@@ -26,15 +26,21 @@ if TYPE_CHECKING:
 LibraryBuilder = Callable[[Sequence[Kernel], Target], bytes]
 
 
+def kernel_compiler(target: Target) -> KernelCompiler:
+    """Only this needs LLVM."""
+    from iree_core.compiler.backend.kernel_compiler import KernelCompiler
+
+    return KernelCompiler(target)
+
+
 @progress.stage("generating code")
-def build_library(kernels: Sequence[Kernel], target: Target, started: KernelCompiler | None = None) -> bytes:
-    """Generates the kernels' machine code and links it. Only this step needs LLVM."""
-    from iree_core.compiler.backend.kernel_compiler import compile_kernels
+def build_library(compiler: KernelCompiler, kernels: Sequence[Kernel], target: Target) -> bytes:
+    """Finishes the kernels' machine code and links it."""
     from iree_core.compiler.backend.library import link_library
     from iree_core.compiler.backend.llvm import compile_ir
 
     tags = [type(kernel).__name__ for kernel in kernels]
-    objects = started.finish(kernels) if started else compile_kernels(kernels, target)
+    objects = compiler.finish(kernels)
     return link_library("kernels", target.triple, target.features, objects, tags, lambda ir: compile_ir(ir, target))
 
 
@@ -61,13 +67,10 @@ def compile_module(
     Without a `library_builder`, kernels are compiled while lowering goes on.
     """
     if target is None or library_builder:
-        schedules = [plan(entry, target) for entry in entries]
-        return emit_module(schedules, target, {}, library_builder or build_library, weights)
-    from iree_core.compiler.backend.kernel_compiler import KernelCompiler
-
-    with KernelCompiler(target) as compiler:
+        return emit_module([plan(entry, target) for entry in entries], target, {}, library_builder, weights)
+    with kernel_compiler(target) as compiler:
         schedules = [plan(entry, target, compiler.start) for entry in entries]
-        return emit_module(schedules, target, {}, functools.partial(build_library, started=compiler), weights)
+        return emit_module(schedules, target, {}, functools.partial(build_library, compiler), weights)
 
 
 @progress.stage("packing weights")
@@ -75,7 +78,7 @@ def emit_module(
     schedules: Sequence[Schedule],
     target: Target | None,
     attributes: Mapping[str, str],
-    library_builder: LibraryBuilder,
+    library_builder: LibraryBuilder | None,
     weights: WeightStore | None = None,
 ) -> Module:
     module = ModuleBuilder("module")
@@ -83,5 +86,7 @@ def emit_module(
     resources = Resources(module, weights)
     for schedule in schedules:
         wrap_entry_point(schedule, resources)
-    resources.finish(library_builder(list(resources.kernels), target) if target and resources.kernels else None)
+    resources.make_constants()  # First, while other cores generate code.
+    if target and library_builder and resources.kernels:
+        resources.add_library(library_builder(list(resources.kernels), target))
     return module.build()

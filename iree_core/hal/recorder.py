@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from struct import Struct
 
@@ -18,18 +17,16 @@ _CONSTANT = Struct("<q")
 _LITERAL_LIMIT = 2**62
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     """A slot of the parameter list that is given to `CommandBuffer.execute`."""
 
-    index: int
+    number: int
 
 
 Operand = int | Parameter
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
     """A range of bytes in one of the buffers that are given to `CommandBuffer.execute`."""
 
     slot: int
@@ -170,7 +167,7 @@ def _access(binding: Binding, writes: bool) -> Binding:
 
 def _encode(operand: Operand) -> int:
     if isinstance(operand, Parameter):
-        return 2 * operand.index + 1
+        return 2 * operand.number + 1
     if not -_LITERAL_LIMIT <= operand < _LITERAL_LIMIT:
         raise ValueError(f"{operand} is too large for an operand of a command")
     return 2 * int(operand)

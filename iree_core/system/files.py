@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 Audience = Literal["user", "everyone", "usual"]
 """Who may read a new file: this user alone, all users, or whoever the system's settings say."""
 
-_LARGEST_READ = 1 << 16
-
 
 class NotRegular(ValueError):
     def __init__(self) -> None:
@@ -38,14 +36,12 @@ def open_regular(path: StrOrBytesPath) -> io.FileIO:
     return _regular(_host.open_for_reading(reachable(path), None, follows_link=True), os.fsdecode(path))
 
 
-def read_small(path: str) -> bytes:
-    """With a bare descriptor, for those who read hundreds of files at each start. The path must be `reachable`."""
+def read_small(path: str) -> tuple[os.stat_result, bytes]:
+    """Its status, and then its content. With a bare descriptor, for hundreds of files. The path must be `reachable`."""
     descriptor = os.open(path, _host.READ_BYTES)
     try:
-        content = chunk = os.read(descriptor, _LARGEST_READ)
-        while len(chunk) == _LARGEST_READ:
-            content += (chunk := os.read(descriptor, _LARGEST_READ))
-        return content
+        status = os.fstat(descriptor)
+        return status, os.read(descriptor, status.st_size)
     finally:
         os.close(descriptor)
 

@@ -1,8 +1,14 @@
-"""The status codes of the VM, and the exception that carries one."""
+"""The status codes of the VM, the exception that carries one, and the messages of `fail`.
+
+In those, `{}` stands for an integer, and `{{` and `}}` for literal braces.
+"""
 
 from __future__ import annotations
 
+import re
 from enum import IntEnum
+
+_BRACES = r"\{\{|\}\}|\{\}"
 
 
 class Status(IntEnum):
@@ -33,3 +39,17 @@ class VmError(RuntimeError):
 
     def __reduce__(self) -> tuple[type[VmError], tuple[Status, str]]:
         return type(self), (self.status, str(self))
+
+
+def escape(text: str) -> str:
+    """The message that reads as `text`, whatever it holds."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def count_placeholders(message: str) -> int:
+    return re.findall(_BRACES, message).count("{}")
+
+
+def fill_placeholders(message: str, values: tuple[int, ...]) -> str:
+    remaining = iter(values)
+    return re.sub(_BRACES, lambda match: str(next(remaining)) if match[0] == "{}" else match[0][0], message)

@@ -9,9 +9,8 @@ from typing import Any
 from iree_core.tuples import NamedTuple
 from iree_core.vm import opcodes
 from iree_core.vm.bytecode import Constant, Instruction, Operand, Register, encode
-from iree_core.vm.errors import Status, VmError
+from iree_core.vm.errors import Status, VmError, count_placeholders
 from iree_core.vm.intrinsics import convert
-from iree_core.vm.messages import count_placeholders
 from iree_core.vm.module import Function
 from iree_core.vm.opcodes import BY_NAME, Opcode
 from iree_core.vm.types import F32, I32, I64, REF, Type, parse_convention

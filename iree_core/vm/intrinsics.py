@@ -7,9 +7,8 @@ from array import array
 from typing import TYPE_CHECKING, Any
 
 from iree_core.vm.buffers import VmBuffer
-from iree_core.vm.errors import Status, VmError
+from iree_core.vm.errors import Status, VmError, fill_placeholders
 from iree_core.vm.lists import ElementType, VmList
-from iree_core.vm.messages import fill_placeholders
 from iree_core.vm.types import F32, I32, I64, INTEGER_RANGES, REF, RefType, Type
 
 if TYPE_CHECKING:

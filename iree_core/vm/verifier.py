@@ -7,8 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from iree_core.vm import opcodes
 from iree_core.vm.bytecode import Instruction, Operand, decode
-from iree_core.vm.errors import Status
-from iree_core.vm.messages import count_placeholders
+from iree_core.vm.errors import Status, count_placeholders
 from iree_core.vm.module import Function, Module
 from iree_core.vm.opcodes import Attribute
 from iree_core.vm.types import I32, I64, Type, parse_convention

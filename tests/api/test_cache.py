@@ -14,6 +14,7 @@ from tests.support.api_models import run, sample
 from tflite_shim import Interpreter, OpResolverType, cache
 from tflite_shim.runtime.loading import keys
 
+MOST_WARM_MODULES = 70
 LARGE_WEIGHTS = sample(70_000, 4)
 X = sample(1, 4)
 
@@ -45,8 +46,11 @@ def test_a_warm_start_is_silent_and_imports_neither_the_compiler_nor_the_reader(
         interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
         heavy = ("llvmlite", "iree_core.compiler", "iree_core.vmla", "tflite_shim.file.reader", "cffi", "flatbuffers")
         print([name for name in heavy if name in sys.modules])
+        print(sum(name.startswith(("tflite_shim", "iree_core")) for name in sys.modules))
     """
-    assert python(source, path) == "[]"
+    heavy, ours = python(source, path).splitlines()
+    assert heavy == "[]"
+    assert int(ours) <= MOST_WARM_MODULES, "each costs 0.1 ms of every start: import a new one where it is used"
 
 
 def test_the_key_covers_the_resolver_the_target_the_cpu_and_the_compiler(compiled, monkeypatch):
@@ -54,8 +58,8 @@ def test_the_key_covers_the_resolver_the_target_the_cpu_and_the_compiler(compile
     check(), check(experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     monkeypatch.setattr(keys, "host_fingerprint", lambda: "other")
     check()
-    monkeypatch.setattr(keys, "imported_fingerprint", "other")
-    monkeypatch.setattr(keys, "_fingerprint_with", lambda module_count: "other")
+    monkeypatch.setattr(keys.imported_sources(), "fingerprint", "other")
+    monkeypatch.setattr(keys, "_was_upgraded_with", lambda module_count: False)
     check()
     monkeypatch.setenv("TFLITE_SHIM_TARGET", "aarch64" if host_architecture() == "aarch64" else "x86-64-v2")
     check()
@@ -63,18 +67,6 @@ def test_the_key_covers_the_resolver_the_target_the_cpu_and_the_compiler(compile
     monkeypatch.setattr(keys, "host_fingerprint", lambda: "a third")
     check()
     assert len(compiled) == 5, "code for a named target serves any CPU"
-
-
-def test_the_compiler_fingerprint_follows_content_and_not_times(tmp_path, monkeypatch):
-    (tmp_path / "kernels").mkdir()
-    monkeypatch.setattr(keys.iree_core, "__file__", str(tmp_path / "__init__.py"))
-
-    def fingerprint(source, seconds):
-        (tmp_path / "kernels/new.py").write_text(source)
-        os.utime(tmp_path / "kernels/new.py", (seconds, seconds))
-        return keys.compiler_fingerprint()
-
-    assert fingerprint("a = 1", 1000) == fingerprint("a = 1", 2000) != fingerprint("a = 2", 2000)
 
 
 @pytest.mark.parametrize("weights", [models.WEIGHTS, LARGE_WEIGHTS], ids=["small", "large"])
@@ -135,7 +127,7 @@ def test_a_full_disk_leaves_nothing_behind(cache_folder, monkeypatch):
     monkeypatch.setattr("tflite_shim.runtime.loading.program.write_module", write_until_full)
     with pytest.warns(RuntimeWarning, match="No space left"):
         check()
-    assert not list(cache_folder.iterdir())
+    assert {entry.suffix for entry in cache_folder.iterdir()} <= {cache.SOURCES}
 
 
 def test_a_kill_during_a_write_leaves_no_entry_and_is_swept_up(cache_folder, python):
@@ -181,8 +173,9 @@ def test_the_least_recently_used_entries_make_room(cache_folder, monkeypatch):
 def test_clear_removes_only_entries(cache_folder):
     assert (cache.info().entries, cache.clear()) == (0, 0)
     check()
+    entries = len(list(cache_folder.iterdir()))
     (cache_folder / "mine.tfsm").write_text("not an entry")
-    assert cache.clear() == 2
+    assert cache.clear() == entries >= 2
     assert [entry.name for entry in cache_folder.iterdir()] == ["mine.tfsm"]
 
 

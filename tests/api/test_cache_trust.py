@@ -69,7 +69,7 @@ def test_the_default_folder_is_where_the_system_keeps_caches_and_is_private(unse
     monkeypatch.setenv("XDG_CACHE_HOME", "relative")
     check()
     folder = tmp_path / {"win32": "", "darwin": "Library/Caches"}.get(sys.platform, ".cache") / "tflite-shim"
-    assert (cache.info().folder, cache.info().entries) == (str(folder), 2)
+    assert (cache.info().folder, cache.info().entries) == (str(folder), len(list(folder.iterdir())))
     if WINDOWS:
         from tests.support.windows import who_has_access
 

@@ -78,6 +78,9 @@ def test_all_row_counts_share_weights_of_the_stored_size(kind, weight_only, targ
             stored[contents.key] = contents.size
             return 0, 0
 
+        def finish(self):
+            pass
+
     for count, dynamic in [(1, ()), (3, ()), (200, ()), (7, (0,))]:
         entry = import_entry(read_model(data), Request(shapes=(((count, 1024)),), dynamic=(dynamic,)))
         compile_module([entry], Target.named(target), lambda kernels, target: b"", Store())

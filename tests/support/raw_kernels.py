@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iree_core.compiler.backend.kernel_compiler import compile_kernels
+from iree_core.compiler.backend.kernel_compiler import KernelCompiler
 from iree_core.compiler.backend.linker import link
 from iree_core.compiler.backend.llvm import compile_ir, kernel_symbol
 from iree_core.compiler.machine.target import Target
@@ -53,6 +53,11 @@ class Snippet:
 
     def __repr__(self):
         return "Snippet"
+
+
+def compile_kernels(kernels, target):
+    with KernelCompiler(target) as compiler:
+        return compiler.finish(kernels)
 
 
 def guarded(array):

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from iree_core.vm.builder import Label
-from iree_core.vm.errors import Status
-from iree_core.vm.messages import escape
+from iree_core.vm.errors import Status, escape
 from iree_core.vm.types import F32, I32, I64, REF
 
 AWKWARD_TEXT = "a \"quote\" \\ %s %n {0.x} {} ??/ */ é ''' $"

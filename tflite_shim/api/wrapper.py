@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 from tflite_shim.api.lacking import Lacking
-from tflite_shim.runtime.inspection.details import Details, operator_details
+from tflite_shim.runtime.details import Details, operator_details
 from tflite_shim.runtime.running.engine import Engine
 
 

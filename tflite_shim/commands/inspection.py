@@ -16,7 +16,7 @@ from tflite_shim.commands.inputs.ports import Ports
 from tflite_shim.file.metadata.records import Metadata, TensorMetadata
 from tflite_shim.file.records import Model
 from tflite_shim.interpreter import Interpreter
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 from tflite_shim.runtime.loading.arithmetic import HALF
 from tflite_shim.runtime.loading.program import ModuleProgram
 

@@ -15,7 +15,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.checks import CompileError
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import plan
-from iree_core.compiler.schedule.scheduler import Schedule
+from iree_core.compiler.schedule.scheduler import KernelListener, Schedule
 from tflite_shim.file.records import Model
 from tflite_shim.runtime.loading.compilation import import_variant
 from tflite_shim.runtime.loading.interface import Entry, Shapes
@@ -32,9 +32,9 @@ _FEWEST_VARIANTS, _MOST_VARIANTS = 3, 12
 _SPARE_BYTES = 32 << 20
 
 
-def plan_variants(model: Model, entry: Entry, target: Target) -> list[Schedule]:
+def plan_variants(model: Model, entry: Entry, target: Target, on_kernel: KernelListener) -> list[Schedule]:
     """Warns if it finds valid shapes that none of them serves."""
-    return _Planner(model, entry, target).plan()
+    return _Planner(model, entry, target, on_kernel).plan()
 
 
 def _decides(schedule: Schedule, shapes: Shapes) -> bool:
@@ -77,8 +77,8 @@ def _without_ones(shapes: Shapes, places: Collection[Place], stand_in: int) -> S
 
 
 class _Planner:
-    def __init__(self, model: Model, entry: Entry, target: Target) -> None:
-        self._model, self._entry, self._target = model, entry, target
+    def __init__(self, model: Model, entry: Entry, target: Target, on_kernel: KernelListener) -> None:
+        self._model, self._entry, self._target, self._on_kernel = model, entry, target, on_kernel
         resizable = entry.resizable
         self._stored = tuple(info.shape for info in resizable)
         self._axes = tuple(tuple(sorted(info.dynamic_axes & {*range(len(info.shape))})) for info in resizable)
@@ -111,7 +111,7 @@ class _Planner:
         return schedules
 
     def _schedule(self, shapes: Shapes) -> Schedule:
-        return plan(import_variant(self._model, self._entry, shapes, self._axes), self._target)
+        return plan(import_variant(self._model, self._entry, shapes, self._axes), self._target, self._on_kernel)
 
     def _first_variant(self) -> tuple[Shapes, Schedule]:
         """Kernels are tuned for these shapes, so a batch of 1 stays if it can."""

@@ -12,8 +12,7 @@ from iree_core.compiler.emit.c.syntax import indented, literal, string_literal
 from iree_core.vm.module import Module
 from iree_core.vm.types import F32
 from tflite_shim.file.records import Model
-from tflite_shim.file.state import first_value
-from tflite_shim.file.tensor_types import STORED_BITS
+from tflite_shim.file.tensor_types import STORED_BITS, first_value
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.interface import Entry, TensorInfo
 

@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.emit.c import write_c_module, write_c_runtime
@@ -18,6 +19,9 @@ from tflite_shim.export import description
 from tflite_shim.export.standalone import DynamicAxes, compile_standalone, read_source, target_for
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.arithmetic import requested_precision
+
+if TYPE_CHECKING:
+    from iree_core.compiler.backend.kernel_compiler import KernelCompiler
 
 _TEMPLATE = Path(__file__).parent / "template"
 _SOURCE_LIST = "models/models.mk"
@@ -85,7 +89,7 @@ class _ExportedModel:
     def __init__(self, path: Path, number: int, target: Target, dynamic: DynamicAxes, precision: str | None) -> None:
         self.prefix = identifier(f"model{number}_{path.stem}")
         self._path, self._target = path, target
-        self._kernels: Sequence[Kernel] = ()
+        self._objects: list[tuple[str, bytes]] = []
         self._content, self._model = read_source(path)
         target = target_for(self._model, target, precision)
         self._module = compile_standalone(self._model, target, dynamic, self._keep_kernels)
@@ -101,12 +105,10 @@ class _ExportedModel:
 
     def write_kernels(self, folder: Path) -> list[Path]:
         """A kernel's symbol follows from its code, so models that share one write the same file."""
-        from iree_core.compiler.backend.kernel_compiler import compile_kernels
         from iree_core.compiler.backend.library import library_object
         from iree_core.compiler.backend.llvm import compile_ir
 
-        target, query = self._target, description.query_symbol(self.prefix)
-        objects = compile_kernels(self._kernels, target)
+        target, query, objects = self._target, description.query_symbol(self.prefix), self._objects
         symbols = [symbol for symbol, _ in objects]
         table = library_object(
             self.prefix, target.triple, target.features, symbols, None, lambda ir: compile_ir(ir, target), query
@@ -116,9 +118,9 @@ class _ExportedModel:
             path.write_bytes(content)
         return list(files)
 
-    def _keep_kernels(self, kernels: Sequence[Kernel], target: Target) -> bytes:
+    def _keep_kernels(self, compiler: KernelCompiler, kernels: Sequence[Kernel], target: Target) -> bytes:
         """The system's linker puts the kernels in the library, so the module holds only the name of their table."""
-        self._kernels = kernels
+        self._objects = compiler.finish(kernels)
         return description.query_symbol(self.prefix).encode()
 
     def _refuse_numpy_operators(self) -> None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
+from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.machine.target import Target
-from iree_core.compiler.pipeline import LibraryBuilder, build_library, emit_module
+from iree_core.compiler.pipeline import build_library, emit_module, kernel_compiler
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import is_module_file
 from tflite_shim.export.coverage import plan_variants
@@ -17,8 +20,12 @@ from tflite_shim.file.records import Model
 from tflite_shim.file.versions import check_operator_versions
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.arithmetic import FULL, HALF, Arithmetic, allows_half
+from tflite_shim.runtime.loading.description import describe_model
 from tflite_shim.runtime.loading.interface import Entry, Interface, TensorInfo
 from tflite_shim.runtime.loading.program import PORTABLE_ATTRIBUTE
+
+if TYPE_CHECKING:
+    from iree_core.compiler.backend.kernel_compiler import KernelCompiler
 
 DynamicAxes = Iterable[tuple[str | int, int]]
 """Pairs of an input and an axis. An input is a tensor's name, a name in a signature, or a position."""
@@ -40,24 +47,28 @@ def target_for(model: Model, cpu: Target, precision: str | None) -> Target:
 
 
 def compile_standalone(
-    model: Model, target: Target, dynamic: DynamicAxes = (), library_builder: LibraryBuilder = build_library
+    model: Model,
+    target: Target,
+    dynamic: DynamicAxes = (),
+    library_builder: Callable[[KernelCompiler, Sequence[Kernel], Target], bytes] = build_library,
 ) -> Module:
     """The axes that the file marks with -1 are symbolic, and so are those in `dynamic`."""
-    described = interface.describe_model(model)
+    described = describe_model(model)
     for name, axis in dynamic:
         _mark_dynamic(described, name, axis)
-    schedules = []
-    for entry in described.entries.values():
-        for number, schedule in enumerate(plan_variants(model, entry, target)):
-            schedule.entry.name = interface.variant_name(entry, number)
-            schedules.append(schedule)
     attributes = {
         interface.ATTRIBUTE: interface.encode(described),
         interface.TARGET_ATTRIBUTE: json.dumps([target.name, target.architecture, sorted(target.features)]),
         interface.PRECISION_ATTRIBUTE: HALF if target.allows_half else FULL,
         PORTABLE_ATTRIBUTE: "true",
     }
-    return emit_module(schedules, target, attributes, library_builder)
+    schedules = []
+    with kernel_compiler(target) as compiler:
+        for entry in described.entries.values():
+            for number, schedule in enumerate(plan_variants(model, entry, target, compiler.start)):
+                schedule.entry.name = interface.variant_name(entry, number)
+                schedules.append(schedule)
+        return emit_module(schedules, target, attributes, functools.partial(library_builder, compiler))
 
 
 def _mark_dynamic(described: Interface, name: str | int, axis: int) -> None:

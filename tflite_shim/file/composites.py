@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:  # A warm start imports this module, and parses no file.
-    from tflite_shim.file.records import Model, Operator
-
+from tflite_shim.file.records import Model, Operator
 
 _SUBGRAPH_SHIFT = 32  # A tensor's index in a file is below 2 ** 31, so that no inner number is one.
 

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from tflite_shim.file.composites import decompositions, inner_number
+from tflite_shim.file.records import Model, Operator, Subgraph
 from tflite_shim.file.state import state_tensors
-
-if TYPE_CHECKING:  # A warm start imports this module, and parses no file.
-    from tflite_shim.file.records import Model, Operator, Subgraph
 
 _WRITER_OF_WHAT_IT_READS = {
     "READ_VARIABLE": "ASSIGN_VARIABLE",

@@ -1,13 +1,8 @@
-"""Which tensors keep what an operator writes into them from one invoke to the next, and how they start."""
+"""Which tensors keep what an operator writes into them from one invoke to the next."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:  # A warm start imports this module, and parses no file.
-    from tflite_shim.file.records import Subgraph
-
+from tflite_shim.file.records import Subgraph
 
 BASIC_LSTM_STATES = (1, 4)
 """The positions of the inputs that a basic LSTM overwrites, whether or not they are variables."""
@@ -21,11 +16,6 @@ def variable_tensors(subgraph: Subgraph) -> list[int]:
 
 def resizable_tensors(subgraph: Subgraph) -> list[int]:
     return [*subgraph.inputs, *variable_tensors(subgraph)]
-
-
-def first_value(type_name: str, zero_points: Sequence[int]) -> int:
-    """What each element of a variable tensor starts as."""
-    return zero_points[0] if type_name == "INT8" and zero_points else 0
 
 
 def state_tensors(subgraph: Subgraph) -> set[int]:

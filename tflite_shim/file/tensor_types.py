@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,3 +43,8 @@ STORED_BITS: dict[str, int] = {
 def stored_size(type_name: str, count: int) -> int:
     """The bytes that `count` elements of a fixed-width type take in a buffer."""
     return (count * STORED_BITS[type_name] + 7) // 8
+
+
+def first_value(type_name: str, zero_points: Sequence[int]) -> int:
+    """What each element of a variable tensor starts as."""
+    return zero_points[0] if type_name == "INT8" and zero_points else 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 
 from iree_core.compiler import limits
@@ -24,18 +23,18 @@ def reachable_operators(model: Model, root: int) -> Iterator[Operator]:
 
 def inlined_size(model: Model, root: int) -> int:
     """How many operators there are once every call is inlined. Cycles and deep nests are refused elsewhere."""
-    active: set[int] = set()
+    return _inlined_size(model, root, set(), {})
 
-    @functools.cache
-    def size(index: int) -> int:
+
+def _inlined_size(model: Model, index: int, active: set[int], known: dict[int, int]) -> int:
+    if index not in known:
         active.add(index)
         operators = model.subgraphs[index].operators
         calls = [callee for operator in operators for callee in callees(model, operator) - active]
-        inlined = sum(map(size, calls)) if len(active) <= limits.MAX_NESTING else 0
+        followed = calls if len(active) <= limits.MAX_NESTING else []
+        known[index] = len(operators) + sum(_inlined_size(model, callee, active, known) for callee in followed)
         active.remove(index)
-        return len(operators) + inlined
-
-    return size(root)
+    return known[index]
 
 
 def callees(model: Model, operator: Operator) -> set[int]:

@@ -18,7 +18,8 @@ from iree_core.compiler.ir.types import TensorType
 from iree_core.compiler.ops.core import AssignVariable, ReadVariable, Reshape, Variable
 from iree_core.dtypes import RESOURCE, dtype_name
 from tflite_shim.file.records import Model, Operator
-from tflite_shim.file.state import first_value, state_tensors
+from tflite_shim.file.state import state_tensors
+from tflite_shim.file.tensor_types import first_value
 from tflite_shim.importer.branches import choose
 from tflite_shim.importer.bundles import Bundle
 from tflite_shim.importer.compact import CompactMatrix, compact_matrix, dequantized_matrix
@@ -32,7 +33,7 @@ _BLOCKWISE_INPUTS = {"DEQUANTIZE": (0,), "EMBEDDING_LOOKUP": (1,), "FULLY_CONNEC
 _MOVERS = {"CAST", "GATHER", "RESHAPE", "SHAPE", "SLICE", "TRANSPOSE", *CALLERS}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class EntryScope:
     """What the subgraphs of one entry point share while they are imported."""
 

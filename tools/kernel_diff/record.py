@@ -24,7 +24,7 @@ from iree_core.compiler.schedule.storage import Storage
 from tflite_shim.file.reader import read_model
 from tflite_shim.file.records import Model
 from tflite_shim.runtime.loading.compilation import import_variant
-from tflite_shim.runtime.loading.interface import describe_model
+from tflite_shim.runtime.loading.description import describe_model
 
 
 def variants(model: Model) -> Iterator[tuple[str, EntryPoint]]:

@@ -17,7 +17,7 @@ from iree_core.system import memory
 
 _CACHED_KERNELS = 2048
 _MOST_THREADS = 4  # Building IR holds the GIL for about a third of a kernel's time, so more would only wait.
-_MOST_WAITING = 2  # For each helper. A job holds a few MiB.
+_MOST_WAITING = 8  # For each helper: enough to last while weights are packed. A job holds up to a MiB or two.
 
 
 class _ObjectFile:
@@ -38,7 +38,7 @@ class KernelCompiler:
         cores = Device(_MOST_THREADS).num_threads
         self._target, self._most_helpers = target, cores - 1 if memory.has_room_for_threads(cores) else 0
         self._files: dict[Kernel, _ObjectFile] = {}
-        self._waiting = collections.deque[tuple[LlvmJob, _ObjectFile]]()
+        self._waiting: list[tuple[LlvmJob, _ObjectFile]] = []  # The largest last, so that the cores finish together.
         self._done = collections.deque[tuple[LlvmJob, _ObjectFile]]()
         self._helpers: list[threading.Thread] = []
 
@@ -61,7 +61,9 @@ class KernelCompiler:
         if file.content:
             return
         self._collect()
-        self._waiting.append((LlvmJob(kernel_ir(kernel, self._target), self._target), file))
+        job = LlvmJob(kernel_ir(kernel, self._target, file.symbol), self._target)
+        place = sum(other.size < job.size for other, _ in self._waiting.copy())
+        self._waiting.insert(place, (job, file))
         self._helpers = [helper for helper in self._helpers if helper.is_alive()]
         if len(self._helpers) < self._most_helpers:
             self._helpers.append(threading.Thread(target=self._work, name="compile"))
@@ -81,9 +83,11 @@ class KernelCompiler:
     def _work(self, leaving: int = 0) -> None:
         with suppress(IndexError):  # Another thread has taken the last.
             while len(self._waiting) > leaving:
-                job, file = self._waiting.popleft()
-                job.run()
-                self._done.append((job, file))
+                job, file = self._waiting.pop()
+                try:
+                    job.run()
+                finally:
+                    self._done.append((job, file))
 
     def _join(self) -> None:
         for helper in self._helpers:
@@ -94,8 +98,3 @@ class KernelCompiler:
         while self._done:
             job, file = self._done.popleft()
             file.content = job.result()
-
-
-def compile_kernels(kernels: Sequence[Kernel], target: Target) -> list[tuple[str, bytes]]:
-    with KernelCompiler(target) as compiler:
-        return compiler.finish(kernels)

@@ -29,14 +29,15 @@ class LlvmJob:
     """A module on its way to an object file. Only `run` takes long, and it may be left to another thread."""
 
     def __init__(self, module: str, target: Target) -> None:
-        self._resources, self._buffer = ExitStack(), None
-        self._machine, self._module = self._resources.enter_context(_parsed(module, target))
+        self.size, self._target, self._resources, self._buffer = len(module), target, ExitStack(), None
+        self._module = self._resources.enter_context(_parsed(module))
         self._error = self._resources.enter_context(ffi.OutputString())
         self._emit = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
 
     def run(self) -> None:
         """One call, since each has to wait for the GIL. It needs none of llvmlite's lock: its context is its own."""
-        self._buffer = self._emit(self._machine, self._module, True, self._error)
+        with _machine(self._target) as machine:
+            self._buffer = self._emit(machine, self._module, True, self._error)
 
     def result(self) -> bytes:
         with self._resources as resources:
@@ -65,31 +66,39 @@ def kernel_symbol(kernel: Kernel) -> str:
     return f"{words}_{xxhash.xxh3_64_hexdigest(f'{kind.__module__}.{kernel!r}'.encode())}"
 
 
-def kernel_ir(kernel: Kernel, target: Target) -> str:
-    k = builder_for(target, kernel_symbol(kernel), kernel.bindings)
+def kernel_ir(kernel: Kernel, target: Target, symbol: str | None = None) -> str:
+    k = builder_for(target, symbol or kernel_symbol(kernel), kernel.bindings)
     with np.errstate(all="ignore"):
         kernel.emit(k)
-    return k.finish()
+    text = k.finish()
+    vars(k).clear()  # Its values refer back to it, and would wait for the garbage collector.
+    return text
 
 
 def kernel_assembly(kernel: Kernel, target: Target) -> str:
-    with _parsed(kernel_ir(kernel, target), target) as (machine, parsed):
+    with _parsed(kernel_ir(kernel, target)) as parsed, _machine(target) as machine:
         return str(machine.emit_assembly(parsed))
 
 
 @contextmanager
-def _parsed(text: str, target: Target) -> Iterator[tuple[binding.TargetMachine, binding.ModuleRef]]:
-    """A module in a context of its own, with a target machine that no other thread is using."""
+def _parsed(text: str) -> Iterator[binding.ModuleRef]:
+    """A module in a context of its own."""
     memory.require_room(_LEAST_ROOM + _ROOM_PER_CHARACTER * len(text), "generating code")
     _set_up_llvm()
+    with create_context() as context, binding.parse_assembly(text, context) as module:
+        module.verify()  # LLVM's back end crashes on invalid IR.
+        yield module
+
+
+@contextmanager
+def _machine(target: Target) -> Iterator[binding.TargetMachine]:
+    """One that no other thread is using."""
     idle = _idle_machines.setdefault(target, [])
     try:
         machine = idle.pop()
     except IndexError:
         machine = _create_machine(target)
-    with create_context() as context, binding.parse_assembly(text, context) as module:
-        module.verify()  # LLVM's back end crashes on invalid IR.
-        yield machine, module
+    yield machine
     idle.append(machine)
 
 

@@ -30,7 +30,7 @@ class Relocation(NamedTuple):
     addend: int
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Section:
     name: str
     content: bytes

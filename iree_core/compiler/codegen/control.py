@@ -12,6 +12,7 @@ from iree_core.compiler.codegen.llvm_text import Block, LlvmValue, ModuleText, P
 from iree_core.compiler.codegen.values import Condition, Index, Operand, Vector
 from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import I32
+from iree_core.tuples import NamedTuple
 
 
 class Storable(Protocol):
@@ -54,7 +55,7 @@ class Variable(Generic[T]):
         self.current = new.llvm
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Region:
     """The body of a branch or, if it has a `header`, of a loop."""
 
@@ -72,7 +73,7 @@ class _Region:
 
     def close_loop(self, latch: Block) -> None:
         for variable, phi in self.phis.items():
-            phi.incoming.append((variable.current, latch))
+            phi.add_incoming(variable.current, latch)
             if variable.current is phi:  # Only read.
                 variable.current = self.on_entry[variable]
 
@@ -80,8 +81,7 @@ class _Region:
         return {variable: variable.current for variable in self.on_entry}
 
 
-@dataclass
-class _FinishedIf:
+class _FinishedIf(NamedTuple):
     region: _Region
     then_end: Block
     after_then: _Snapshot

@@ -24,11 +24,13 @@ class LlvmValue:
 class Phi(LlvmValue):
     __slots__ = ("incoming",)
 
-    incoming: list[tuple[LlvmValue, Block]]
+    incoming: list[str]  # As text, so that a loop is no cycle of objects.
+
+    def add_incoming(self, value: LlvmValue, block: Block) -> None:
+        self.incoming.append(f"[{value.text}, %{block.label}]")
 
     def definition(self) -> str:
-        sources = ", ".join(f"[{value.text}, %{block.label}]" for value, block in self.incoming)
-        return f"{self.text} = phi {self.type} {sources}"
+        return f"{self.text} = phi {self.type} {', '.join(self.incoming)}"
 
 
 class Block:
@@ -109,7 +111,9 @@ class ModuleText:
     def phi(self, block: Block, *incoming: tuple[LlvmValue, Block]) -> Phi:
         self._registers += 1
         phi = Phi(incoming[0][0].type, f"%v{self._registers}")
-        phi.incoming = list(incoming)
+        phi.incoming = []
+        for value, source in incoming:
+            phi.add_incoming(value, source)
         block.phis.append(phi)
         return phi
 

@@ -42,6 +42,9 @@ class WeightStore(Protocol):
     def place(self, contents: Contents) -> tuple[int, int]:
         """The number of the buffer that has or will have these contents, and their offset."""
 
+    def finish(self) -> None:
+        """Makes what has been placed."""
+
 
 class Place(NamedTuple):
     buffer: GlobalHandle
@@ -92,15 +95,20 @@ class Resources:
             self._places[contents.key] = self._new_place(contents)
         return self._places[contents.key]
 
-    def finish(self, library: bytes | None) -> None:
-        """`library` holds `kernels`, in their order."""
+    def make_constants(self) -> None:
+        """Once all have their places."""
         f, block = self._loader, np.zeros(self._pool_size + ALIGNMENT, U8)
         pool = block[-block.ctypes.data % ALIGNMENT :][: self._pool_size]
         for offset, contents in self._pool:
             pool[offset : offset + contents.size] = contents.make()
         f.store(self._constants, self.call(f, "hal.buffer.wrap", f.rodata(self.module.add_rodata(pool))))
-        if library is not None:
-            f.store(self.executable, self.call(f, "hal.executable.create", f.rodata(self.module.add_rodata(library))))
+        if self._weights is not None:
+            self._weights.finish()
+
+    def add_library(self, library: bytes) -> None:
+        """It holds `kernels`, in their order."""
+        f = self._loader
+        f.store(self.executable, self.call(f, "hal.executable.create", f.rodata(self.module.add_rodata(library))))
 
     def _new_place(self, contents: Contents) -> Place:
         if self._weights is None or contents.size < _LEAST_STORED_APART:

@@ -9,8 +9,7 @@ from iree_core.compiler.ir.checks import Check, CompileError
 from iree_core.compiler.ir.dims import Dim, Expr, Monomial
 from iree_core.vm.builder import FunctionBuilder, GlobalHandle, ModuleBuilder
 from iree_core.vm.bytecode import Register
-from iree_core.vm.errors import Status
-from iree_core.vm.messages import escape
+from iree_core.vm.errors import Status, escape
 from iree_core.vm.types import I64
 
 Integer = Register | int

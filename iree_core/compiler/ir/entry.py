@@ -12,7 +12,7 @@ from iree_core.compiler.ops.core import Variable
 from iree_core.errors import ShapeError
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class EntryPoint:
     """Each dim of its inputs and variables is an int or a symbol of its own, whose hint is its first value."""
 

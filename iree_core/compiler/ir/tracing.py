@@ -27,17 +27,9 @@ def recent_producer(graph: Graph, value: Value) -> Node | None:
 
 def traced_dims(builder: GraphBuilder, x: Value) -> list[Dim]:
     """Like `dims_of`, but only the sources of `x` are read back: `[i + 1, 0]` keeps its zero and its tie to `i`."""
-    steps = itertools.count()
-
-    def trace(value: Value) -> Array:
-        node = recent_producer(builder.graph, value) if folding.known_dims(value) is None else None
-        if node is not None and _is_arithmetic(node) and next(steps) < _MAX_STEPS:
-            folded = node.op.fold_symbolic([value.type], *(operand and trace(operand) for operand in node.inputs))
-            if folded is not None:
-                return np.asarray(folded[0], object)
-        return np.array(builder.dims_of(value), object).reshape(value.type.static_shape)
-
-    return list(trace(x).reshape(-1).tolist()) if folding.can_be_symbolic(x.type) else builder.dims_of(x)
+    if not folding.can_be_symbolic(x.type):
+        return builder.dims_of(x)
+    return list(_traced(builder, x, itertools.count()).reshape(-1).tolist())
 
 
 def read_back_source(nodes: Sequence[Node], dim: Dim) -> tuple[Value, int, int] | None:
@@ -52,6 +44,15 @@ def read_back_source(nodes: Sequence[Node], dim: Dim) -> tuple[Value, int, int] 
         if isinstance(node.op, ReadBack) and symbol in node.symbols:
             return node.operands[0], node.symbols.index(symbol), offset
     return None
+
+
+def _traced(builder: GraphBuilder, value: Value, steps: Iterator[int]) -> Array:
+    node = recent_producer(builder.graph, value) if folding.known_dims(value) is None else None
+    if node is not None and _is_arithmetic(node) and next(steps) < _MAX_STEPS:
+        operands = (operand and _traced(builder, operand, steps) for operand in node.inputs)
+        if (folded := node.op.fold_symbolic([value.type], *operands)) is not None:
+            return np.asarray(folded[0], object)
+    return np.array(builder.dims_of(value), object).reshape(value.type.static_shape)
 
 
 def _recent(graph: Graph) -> Iterator[Node]:

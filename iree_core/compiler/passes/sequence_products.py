@@ -25,7 +25,7 @@ _FEWEST_UNROLLED_STEPS = 3
 _INDEX_DEPTH = 4
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Unrolled:
     """Like products of parts of one sequence."""
 

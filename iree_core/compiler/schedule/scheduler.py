@@ -31,7 +31,7 @@ KernelListener = Callable[[Kernel], None]
 """Hears of each kernel as soon as a lowering has chosen it."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class StateSlot:
     """A variable, a host value, or else the flag of a `Once`."""
 
@@ -40,7 +40,7 @@ class StateSlot:
     variable: core.Variable | None = None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Schedule:
     entry: EntryPoint
     steps: Block = field(default_factory=list)

@@ -5,12 +5,12 @@ import threading
 import numpy as np
 import pytest
 
-from iree_core.compiler.backend.kernel_compiler import KernelCompiler, compile_kernels
+from iree_core.compiler.backend.kernel_compiler import KernelCompiler
 from iree_core.compiler.backend.llvm import compile_ir, kernel_assembly, kernel_ir
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine.target import Target
-from tests.support.raw_kernels import Snippet
+from tests.support.raw_kernels import Snippet, compile_kernels
 
 
 @frozen

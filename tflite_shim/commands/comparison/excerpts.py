@@ -9,8 +9,9 @@ import numpy as np
 from iree_core.dtypes import Array
 from tflite_shim.file.records import Model, Operator
 from tflite_shim.interpreter import Interpreter
-from tflite_shim.runtime.loading import compilation, interface
+from tflite_shim.runtime.loading import compilation
 from tflite_shim.runtime.loading.arithmetic import Arithmetic
+from tflite_shim.runtime.loading.description import describe_model
 from tflite_shim.runtime.loading.interface import Axes, Entry, Shapes
 from tflite_shim.runtime.loading.program import Code, Program
 from tflite_shim.runtime.running.engine import Engine
@@ -24,7 +25,7 @@ class _Excerpt(Program):
     can_compile = True
 
     def __init__(self, model: Model, precision: str) -> None:
-        self._model, self.interface, self.precision = model, interface.describe_model(model), precision
+        self._model, self.interface, self.precision = model, describe_model(model), precision
 
     @property
     def model(self) -> Model:

@@ -19,7 +19,7 @@ from tflite_shim.commands.comparison.metrics import Distance
 from tflite_shim.commands.comparison.report import Basis, OutputReport
 from tflite_shim.commands.inputs.quantization import dequantize, is_quantized
 from tflite_shim.file.records import Subgraph
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 HALF_SHARE = 0.01
 """What half precision may cost: of a float output's largest magnitude, or of the indices or decisions that flip."""

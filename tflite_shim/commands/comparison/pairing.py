@@ -13,7 +13,7 @@ from tflite_shim.commands.inputs.quantization import is_quantized, tensor_detail
 from tflite_shim.commands.inputs.scaling import onto, real_range
 from tflite_shim.commands.subject import Subject
 from tflite_shim.file.metadata.records import Metadata, Normalization, TensorMetadata
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 
 class Pairing(NamedTuple):

@@ -11,7 +11,7 @@ from iree_core.dtypes import Array
 from tflite_shim.commands.inputs.quantization import is_quantized, quantize
 from tflite_shim.commands.inputs.wav import Wav
 from tflite_shim.file.metadata.records import TensorMetadata
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 USUAL_SAMPLE_RATE = 16000
 

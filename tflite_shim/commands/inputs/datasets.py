@@ -23,7 +23,7 @@ from tflite_shim.commands.inputs.files import Name, Source
 from tflite_shim.commands.inputs.folders import visible_files
 from tflite_shim.commands.inputs.ports import Ports, named_values
 from tflite_shim.commands.inputs.stacks import stack_items, stacked_inputs
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 Given: TypeAlias = "str | os.PathLike[str] | Image.Image | Array"
 Inputs: TypeAlias = "Given | Iterable[Any] | Mapping[Any, Any]"

@@ -20,7 +20,7 @@ from tflite_shim.commands.inputs.layout import MODES, picture_layout
 from tflite_shim.commands.inputs.ports import Ports
 from tflite_shim.commands.inputs.quantization import is_quantized
 from tflite_shim.commands.inputs.wav import Wav
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 Source: TypeAlias = "Path | Image.Image | Array"
 Opened: TypeAlias = "Decoded | Wav | Array"

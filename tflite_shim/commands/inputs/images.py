@@ -17,7 +17,7 @@ from tflite_shim.commands.inputs.layout import MODES, WHOLE, Layout, Window, pic
 from tflite_shim.commands.inputs.quantization import quantize
 from tflite_shim.commands.inputs.scaling import WHITE, choose_scaling
 from tflite_shim.file.metadata.records import Fit, Normalization, TensorMetadata
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 _TIFF_BITS_PER_SAMPLE = 258
 _WHITE_OF_16_BITS = 65535

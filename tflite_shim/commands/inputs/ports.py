@@ -16,7 +16,7 @@ from tflite_shim.commands.inputs.seeded import with_seeded_inputs
 from tflite_shim.file.dependencies import FILE_OPERATORS, uses_files
 from tflite_shim.file.records import Subgraph
 from tflite_shim.interpreter import Interpreter
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE")
 _T = TypeVar("_T")

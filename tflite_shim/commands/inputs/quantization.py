@@ -7,7 +7,7 @@ import numpy as np
 from iree_core.dtypes import Array, DType
 from tflite_shim.file.records import StoredTensor
 from tflite_shim.file.tensor_types import NUMPY_TYPES
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 
 def tensor_details(tensor: StoredTensor) -> Details:

@@ -9,7 +9,7 @@ import numpy as np
 from iree_core.dtypes import Array
 from tflite_shim.commands.inputs.quantization import dequantize, is_quantized
 from tflite_shim.file.metadata.records import Normalization, TensorMetadata
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 WHITE = 255
 PIXELS = Normalization((0.0,), (1.0,))

@@ -10,7 +10,7 @@ from iree_core.dtypes import Array, DType
 from tflite_shim.commands.inputs.audio import USUAL_SAMPLE_RATE
 from tflite_shim.commands.inputs.uses import Use, input_uses
 from tflite_shim.file.records import Subgraph
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 _WORDS = np.array([b"one", b"two", b"three", b"", "na\u00efve".encode()], object)
 _PATCH = 8

@@ -9,7 +9,7 @@ import numpy as np
 
 from iree_core.dtypes import Array
 from tflite_shim.commands.inputs.ports import Ports
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 
 def stacked_inputs(arrays: Mapping[int, Array], ports: Ports, *, split_batches: bool) -> list[int]:

@@ -12,7 +12,7 @@ from iree_core.dtypes import Array
 from iree_core.tuples import NamedTuple
 from tflite_shim.commands.inputs.shape_operands import shape_operand
 from tflite_shim.file.records import Operator, Subgraph
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 _MOVES = frozenset(
     ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO")

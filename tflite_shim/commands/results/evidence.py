@@ -13,7 +13,7 @@ from tflite_shim.commands.inputs.labels import Labels
 from tflite_shim.commands.inputs.layout import Layout
 from tflite_shim.commands.inputs.quantization import dequantize, is_quantized
 from tflite_shim.file.metadata.records import Anchors, TensorMetadata, Yolo
-from tflite_shim.runtime.inspection.details import Details
+from tflite_shim.runtime.details import Details
 
 KINDS = ("classes", "detections", "segmentation", "image", "values")
 LARGEST_CLASS = 2**31

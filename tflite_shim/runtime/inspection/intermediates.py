@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from iree_core.errors import ShapeError
 from tflite_shim.file.dependencies import intermediates, state_dependent
 from tflite_shim.runtime._fast_path import Lock
-from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, describe_tensors
+from tflite_shim.runtime.loading.description import describe_tensors
+from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes
 from tflite_shim.runtime.running.executor import Executor
 from tflite_shim.runtime.running.session import Session
 from tflite_shim.runtime.running.workspace import Workspace

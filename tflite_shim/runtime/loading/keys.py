@@ -9,11 +9,8 @@ import sys
 import numpy as np
 import xxhash
 
-import iree_core
 from iree_core.hal.cpu import host_fingerprint
-from iree_core.system.files import reachable, read_small
-
-_WITHOUT_A_SAY = frozenset({"__pycache__", "bundles", "metadata", "system"})
+from tflite_shim.runtime.loading.sources import Sources
 
 
 def key(*parts: object) -> str:
@@ -23,7 +20,7 @@ def key(*parts: object) -> str:
 def build_key() -> str:
     """Names this compiler and what it compiles for. Code for a named target serves any CPU that can run it."""
     target = os.environ.get("TFLITE_SHIM_TARGET") or "host"
-    return key(host_fingerprint() if target == "host" else target, imported_fingerprint, np.__version__)
+    return key(host_fingerprint() if target == "host" else target, imported_sources().fingerprint, np.__version__)
 
 
 def still_builds(build: str) -> bool:
@@ -31,41 +28,22 @@ def still_builds(build: str) -> bool:
 
     The compiler is imported on demand, so after an upgrade in place this process may run parts of two versions.
     """
-    return build == build_key() and _fingerprint_with(len(sys.modules)) == imported_fingerprint
+    return build == build_key() and not _was_upgraded_with(len(sys.modules))
 
 
 def was_upgraded() -> bool:
-    return compiler_fingerprint() != imported_fingerprint
+    return imported_sources().refreshed().fingerprint != imported_sources().fingerprint
 
 
-def compiler_fingerprint() -> str:
-    """Changes with any source file that has a say in an entry of the cache. Without the sources, it is unique."""
-    core, shim = os.path.dirname(iree_core.__file__), os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    digest = xxhash.xxh3_128()
-    try:
-        for folder in (core, *(os.path.join(shim, name) for name in ("file", "importer", "runtime/loading"))):
-            _add_sources(digest, folder)
-    except OSError:
-        digest.update(os.urandom(16))
-    return digest.hexdigest()
+@functools.cache
+def imported_sources() -> Sources:
+    """Those that this process began with. If they are gone before its first model, it has a fingerprint of its own."""
+    recalled = Sources.recall()
+    sources = recalled.refreshed() if recalled else Sources.read()
+    return Sources.unknown() if sources.changed_since_import() else sources
 
 
 @functools.lru_cache(maxsize=1)
-def _fingerprint_with(module_count: int) -> str:
+def _was_upgraded_with(module_count: int) -> bool:
     """Changed sources matter only once something has been imported."""
-    return compiler_fingerprint()
-
-
-def _add_sources(digest: xxhash.xxh3_128, folder: str) -> None:
-    folder = reachable(folder)
-    for name in sorted(os.listdir(folder)):
-        path = folder + os.sep + name
-        if name.endswith((".py", ".pyc")):
-            digest.update(os.fsencode(name))
-            digest.update(read_small(path))
-        elif name.isidentifier() and name not in _WITHOUT_A_SAY and os.path.isdir(path):
-            _add_sources(digest, path)
-
-
-imported_fingerprint = compiler_fingerprint()
-"""Taken now, and not at the first model, so that it describes the runtime that this process has imported."""
+    return was_upgraded()

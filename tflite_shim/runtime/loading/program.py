@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
-import gc
 import json
 import mmap
 import warnings
@@ -24,10 +23,10 @@ from tflite_shim.api.python_operators import registered
 from tflite_shim.file.heads import read_head
 from tflite_shim.file.paths import model_in, open_model
 from tflite_shim.runtime import forks
-from tflite_shim.runtime.loading import interface, room
+from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.arithmetic import FULL, HALF, Arithmetic, allows_half
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
-from tflite_shim.runtime.loading.keys import build_key, key, still_builds, was_upgraded
+from tflite_shim.runtime.loading.keys import build_key, imported_sources, key, still_builds, was_upgraded
 from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, read_aligned
 from tflite_shim.runtime.loading.weights import Pack, PackIndex, PackWriter, open_pack
 
@@ -38,7 +37,6 @@ if TYPE_CHECKING:
 PORTABLE_ATTRIBUTE = "tfl.portable"
 _NAME_ATTRIBUTE, _PACKS_ATTRIBUTE, _ALLOWS_HALF_ATTRIBUTE = "tfl.cache_key", "tfl.weights", "tfl.allows_half"
 _MOST_STORED_VARIANTS_TRIED = 256
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _UPGRADED = "tflite-shim has been upgraded or changed since this process imported it, so it cannot compile. Restart it."
 _NO_COMPILER = (
     "A .tflite file has to be compiled, and the compiler is not installed. Run `pip install llvmlite`, or run "
@@ -79,8 +77,7 @@ class Program(abc.ABC):
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:
         """To be held around any use of the compiler. What was missing may have been stored once it is entered."""
-        with forks.compiling, _rare_collections(), np.errstate(all="ignore"):  # Weights may hold anything.
-            room.for_imports()
+        with _heavy_work(), np.errstate(all="ignore"):  # Weights may hold anything.
             try:
                 yield
             except (ImportError, AttributeError, TypeError) as error:
@@ -118,8 +115,7 @@ class ModelProgram(Program):
         return self._model or self._read_model()
 
     def _read_model(self) -> Model:
-        with forks.compiling, _rare_collections():
-            room.for_imports()
+        with _heavy_work():
             from tflite_shim.file.reader import read_model
             from tflite_shim.file.versions import check_operator_versions
 
@@ -156,6 +152,8 @@ class ModelProgram(Program):
         name, is_static = self._name(entry, shapes, dynamic), not any(dynamic)
         if not registered(self.interface.custom_operators) and (code := self._load_code(entry, name, is_static)):
             return code  # `stored` does not try every entry, nor see at once all that other processes write.
+        from tflite_shim.runtime.loading import room
+
         room.for_compiler(with_llvm=not self._arithmetic.reference)
         from tflite_shim.runtime.loading import compilation
 
@@ -166,12 +164,11 @@ class ModelProgram(Program):
             name = f"{self._prefix}-{key(name, compilation.shape_rule_results(imported))}{cache.MODULE}"
             if code := self._load_code(entry, name, is_static):
                 return code
-        weights = PackWriter(self._packs)
+        weights = PackWriter(self._packs, self._keep)
         module = compilation.compile_variant(imported, self._arithmetic, weights)
-        # Now, while forks wait, even if nothing is written. And first, since each import has the sources checked again.
-        for function in range(len(module.functions)):
+        for function in range(len(module.functions)):  # Now, while forks wait, even if nothing is written.
             translated(module, function)
-        packs = weights.finish(self._keep)
+        packs = weights.packs
         module.attributes = {**module.attributes, _PACKS_ATTRIBUTE: " ".join(pack.name for pack in packs)}
         self._store(name, module)
         return Code(module, entry.name, packs, name, is_static=is_static)
@@ -188,7 +185,9 @@ class ModelProgram(Program):
 
     def _describe(self, name: str) -> Module:
         """A module with no code, which only carries the interface."""
-        attributes = {interface.ATTRIBUTE: interface.encode(interface.describe_model(self.model))}
+        with forks.importing:
+            from tflite_shim.runtime.loading.description import describe_model
+        attributes = {interface.ATTRIBUTE: interface.encode(describe_model(self.model))}
         if allows_half(self.model):
             attributes[_ALLOWS_HALF_ATTRIBUTE] = "1"
         description = Module("interface", attributes=attributes)
@@ -216,6 +215,7 @@ class ModelProgram(Program):
     def _keep(self, name: str, write: Callable[[IO[bytes]], None], size: int) -> None:
         if self._uses_cache and still_builds(self._build):
             cache.write_entry(name, write, size=size, is_public=self.file.is_public)
+            imported_sources().remember(self.file.is_public)
 
 
 class ModuleProgram(Program):
@@ -265,14 +265,14 @@ def load_content(content: bytes, arithmetic: Arithmetic) -> Program:
 
 
 @contextlib.contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Graphs and modules are many small objects that stay, and the collector would walk them again and again."""
-    young, *older = gc.get_threshold()
-    gc.set_threshold(young and max(young, _OBJECTS_BETWEEN_COLLECTIONS), *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, *older)
+def _heavy_work() -> Iterator[None]:
+    """To be held around reading a file or compiling."""
+    with forks.compiling:
+        from tflite_shim.runtime.loading import collector, room
+
+        room.for_imports()
+        with collector.rare_collections():
+            yield
 
 
 def _check_conventions(module: Module) -> None:

@@ -80,9 +80,11 @@ class PackIndex:
 
 
 class PackWriter:
-    """The weight store of one compilation."""
+    """The weight store of one compilation. `keep(name, write, size)` may put the new pack in the cache."""
 
-    def __init__(self, index: PackIndex) -> None:
+    def __init__(self, index: PackIndex, keep: Callable[[str, Callable[[Any], None], int], object]) -> None:
+        self.packs: list[Pack] = []  # In the order of their numbers, once it has finished.
+        self._keep = keep
         self._opened = index.refresh()  # Or each would be read and checked again.
         self._index, self._prefix, self._model = index, index.prefix, index.model
         self._model_pack = Pack(_MODEL, index.model.content())
@@ -100,9 +102,8 @@ class PackWriter:
             self._new_size += contents.size + -contents.size % ALIGNMENT
         return self._numbers.setdefault(pack, len(self._numbers)), offset
 
-    def finish(self, keep: Callable[[str, Callable[[Any], None], int], object]) -> list[Pack]:
-        """The packs in the order of their numbers. `keep(name, write, size)` may put the new one in the cache."""
-        return [pack or self._make_pack(keep) for pack in self._numbers]
+    def finish(self) -> None:
+        self.packs = [pack or self._make_pack() for pack in self._numbers]
 
     def _offset_in_model(self, contents: Contents) -> int | None:
         array, model = contents.as_it_lies, self._model_pack.buffer
@@ -111,11 +112,11 @@ class PackWriter:
         offset: int = array.ctypes.data - model.address
         return offset if 0 <= offset <= model.length - array.nbytes else None
 
-    def _make_pack(self, keep: Callable[[str, Callable[[Any], None], int], object]) -> Pack:
+    def _make_pack(self) -> Pack:
         digest = xxhash.xxh3_64_hexdigest(b"".join(contents.key for _, contents in self._new))
         name = f"{self._prefix}-{digest}{cache.WEIGHTS}"
         size = self._new_size + len(self._new) * _INDEX_ROW.size + 2 * _NUMBER.size
-        keep(name, functools.partial(self._write, name), size)
+        self._keep(name, functools.partial(self._write, name), size)
         if (pack := open_pack(name, self._model)) is None:
             content = memory.allocate(size)
             self._write(name, content)

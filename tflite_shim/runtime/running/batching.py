@@ -36,6 +36,9 @@ class Samples(NamedTuple):
     def output_shapes(self) -> OutputShapes:
         return [None if shape is None else self.stacked(shape) for shape in self.single.output_shapes]
 
+    def plan(self, entry: Entry, refs: Refs) -> Plan:
+        return _SamplePlan(entry, self, refs)
+
 
 def split(entry: Entry, shapes: Shapes, refusal: ShapeError, new_plan: Callable[[Shapes], Plan]) -> Samples:
     """Raises the refusal of these shapes, unless a baked batch explains it and the samples are independent."""
@@ -68,7 +71,7 @@ def split(entry: Entry, shapes: Shapes, refusal: ShapeError, new_plan: Callable[
     return Samples(numbers.pop(), batched, shapes, single)
 
 
-class SamplePlan(Plan):
+class _SamplePlan(Plan):
     """Runs by way of the plan for one sample."""
 
     def __init__(self, entry: Entry, samples: Samples, refs: Refs) -> None:
@@ -88,15 +91,16 @@ class SamplePlan(Plan):
         for position in new_inputs:  # The module has given the single sample any initial contents.
             wholes[position][...] = self._ones[position]
 
-    def run(self, run_single: Callable[[Plan], None]) -> None:
+    def run_in_parts(self, run: Callable[[Plan], None]) -> bool:
         samples, pairs = self._samples, list(zip(self._ones, self._wholes(), strict=True))
         feeds = [(*pair, position in samples.batched) for position, pair in enumerate(pairs[: self._count])]
         for sample in range(samples.number):
             for one, whole, is_batched in feeds:
                 one[...] = whole[sample] if is_batched else whole
-            run_single(samples.single)
+            run(samples.single)
             for one, whole in pairs[self._count :]:
                 whole[sample] = one
+        return True
 
     def _wholes(self) -> list[np.ndarray]:
         """Made for each run, since the caller may take the memory back."""

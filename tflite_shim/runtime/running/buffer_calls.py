@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from iree_core.hal.buffers import Buffer
 from iree_core.tuples import NamedTuple
-from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, Signature, describe_tensors
+from tflite_shim.runtime import forks
+from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, Signature
 from tflite_shim.runtime.running.executor import Executor, Preview
 from tflite_shim.runtime.running.loans import Loan
 from tflite_shim.runtime.running.overlaps import unsafe_outputs
@@ -206,6 +207,8 @@ def signature_ports(workspace: Workspace) -> dict[str, SignaturePorts]:
         entry = entries[subgraph]
         named = {index for signature in group.values() for index in signature.outputs.values()}
         if program.can_compile and (hidden := sorted(named - {info.number for info in entry.outputs})):
+            with forks.importing:
+                from tflite_shim.runtime.loading.description import describe_tensors
             entry = entry._replace(outputs=entry.outputs + describe_tensors(program.model, subgraph, hidden))
         calls = BufferCalls(workspace, entry)
         for key, signature in group.items():

@@ -1,19 +1,24 @@
 """The one way to run an entry point: bind shapes and buffers into a plan, and run the plan."""
 
-# Annotations are not postponed here: NamedTuple would compile each one on import.
+from __future__ import annotations
+
 import operator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from iree_core.errors import ShapeError
 from iree_core.hal.buffers import Buffer
+from iree_core.tuples import NamedTuple
 from iree_core.vm.lists import VmList
 from iree_core.vm.types import REF
+from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading.interface import Entry, Shapes
-from tflite_shim.runtime.running import batching
 from tflite_shim.runtime.running.plans import Plan, Refs
 from tflite_shim.runtime.running.variant import OutputShapes, Variant
 from tflite_shim.runtime.running.variants import Selection, Variants
 from tflite_shim.runtime.running.workspace import Workspace
+
+if TYPE_CHECKING:
+    from tflite_shim.runtime.running.batching import Samples
 
 MAX_PLANS = 128
 MAX_ARENAS = 8
@@ -68,7 +73,7 @@ class Executor:
             try:
                 plan = self._new_plan(shapes, refs)
             except ShapeError as refusal:
-                plan = batching.SamplePlan(self.entry, self.split(shapes, refusal), refs)
+                plan = self.split(shapes, refusal).plan(self.entry, refs)
                 self._holds_much = True
             if self._holds_much:
                 self._limit_memory(shapes)
@@ -84,8 +89,8 @@ class Executor:
             return
         variant = plan.variant
         if plan is not self._in_module:
-            if isinstance(plan, batching.SamplePlan):
-                return plan.run(self.run)
+            if plan.run_in_parts(self.run):
+                return
             self._leave_module()
             variant.take(plan.shapes)
             self._allocate(plan)
@@ -102,11 +107,13 @@ class Executor:
             return Preview(samples.single.variant, samples.output_shapes, set())
         return Preview(variant, output_shapes, variant.in_place)
 
-    def split(self, shapes: Shapes, refusal: ShapeError) -> batching.Samples:
+    def split(self, shapes: Shapes, refusal: ShapeError) -> Samples:
         """Raises the refusal of these shapes, unless they are a batch that can run sample by sample."""
         count = len(self.entry.inputs) + len(self.entry.outputs)
         if self.has_strings:
             raise refusal
+        with forks.importing:
+            from tflite_shim.runtime.running import batching
         return batching.split(
             self.entry, shapes, refusal, lambda resized: self._new_plan(resized, [Buffer() for _ in range(count)])
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from iree_core.hal.commands import replay_functions
@@ -28,6 +29,10 @@ class Plan(FastPlan):
         self.output_shapes = output_shapes
         self.held_bytes = 0  # The memory that it may be the last to keep alive.
         self.is_reused = False
+
+    def run_in_parts(self, run: Callable[[Plan], None]) -> bool:
+        """Whether it is made of other plans, and has had them run."""
+        return False
 
     def shapes_after_run(self) -> list[Shape]:
         """The outputs' shapes, straight after this plan has run."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from iree_core.hal.buffers import Buffer
-from tflite_shim.file.state import first_value
+from tflite_shim.file.tensor_types import first_value
 from tflite_shim.runtime._fast_path import FastSlot
 from tflite_shim.runtime.element_types import element_type
 from tflite_shim.runtime.loading.interface import Shape, TensorInfo
