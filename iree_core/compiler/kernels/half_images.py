@@ -7,8 +7,6 @@ one bounds all that it is about to compute, and picks a scale under which nothin
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
@@ -16,6 +14,7 @@ from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import F16, F32, I32, U32, DType
+from iree_core.tuples import NamedTuple
 
 LARGEST_ELEMENT, LARGEST_GAIN = 1024, 32
 """The second is the sum of a filter's magnitudes. Their product leaves half of float16's range for rounding errors."""

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +38,7 @@ from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F16, F32, I8, I32, U8, Array, DType
+from iree_core.tuples import NamedTuple
 
 _QUANTIZING, _RANGE_STEPS = 8, 100  # Operations for each element, and the divisions that wait for a row's range.
 _FEWEST_FUSED_COLUMNS = 8

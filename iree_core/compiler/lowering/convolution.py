@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +31,7 @@ from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, ConvByImage, ConvWithGaps, TransposedConv
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import I32, Array
+from iree_core.tuples import NamedTuple
 
 _MOST_PHASES = 256
 _MOST_SKIPPED = 1 << 16  # Windows that skip more pixels than this would make staged copies unreasonably large.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.frozen import frozen
@@ -18,6 +18,7 @@ from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.fused import WithEpilogue, producer_of, trimmed
 from iree_core.compiler.ops.movement import Pad
 from iree_core.compiler.schedule.storage import View
+from iree_core.tuples import NamedTuple
 
 
 @frozen

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.ops.pooling import MaxPoolWithArgmax, MaxUnpool, Pool
 from iree_core.compiler.ops.window import Bounds, Window
 from iree_core.dtypes import F16, F32, F64, I32
+from iree_core.tuples import NamedTuple
 from iree_core.vmla import fixed_point
 
 _MOST_UNROLLED_TAPS = 9

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
@@ -11,6 +10,7 @@ from iree_core.compiler.kernels.contraction import rows
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import Array
+from iree_core.tuples import NamedTuple
 
 
 class Axis(NamedTuple):

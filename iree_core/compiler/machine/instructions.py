@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from iree_core.compiler.machine.neon_tiles import HalfTile, LaneTile, MatrixTile
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import Tile
 from iree_core.dtypes import F16, I8, I32, U8, Array, DType
+from iree_core.tuples import NamedTuple
 
 
 class Use(enum.Flag):

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
-from typing import ClassVar, NamedTuple, TypeAlias, TypeVar
+from typing import ClassVar, TypeAlias, TypeVar
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -21,6 +21,7 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.machine.costs import costs_of
 from iree_core.compiler.machine.formats import Format
 from iree_core.dtypes import I8, I32, I64, U8, Array, DType
+from iree_core.tuples import NamedTuple
 
 _Count = TypeVar("_Count", int, Index)
 _SIGNS = 0x80808080 - (1 << 32)

@@ -9,7 +9,6 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from typing import NamedTuple
 
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Graph, Node, Value
@@ -30,6 +29,7 @@ from iree_core.compiler.ops.fused import InHalves, WithEpilogue, producer_of
 from iree_core.compiler.ops.pooling import Pool
 from iree_core.compiler.passes.rewrite import Links, Rule, fuse, rewrite
 from iree_core.dtypes import F16, F32
+from iree_core.tuples import NamedTuple
 
 # Costs for one image, in issue slots of one full multiply-add.
 _ENTERING, _LEAVING = 8, 4  # For a vector of float32. Only one of two pipes converts, and takes two cycles for it.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from iree_core.compiler.machine.costs import costs_of
 from iree_core.compiler.machine.formats import Format
 from iree_core.compiler.machine.tile import Depth, Lookahead, Reader, Sums, Tile
 from iree_core.dtypes import I32, U8, DType
+from iree_core.tuples import NamedTuple
 
 _MOST_UNROLLED_COST = 100
 _MOST_SINGLE_ROWS = 2

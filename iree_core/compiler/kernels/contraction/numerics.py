@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.frozen import frozen, frozen_with_keywords
 from iree_core.compiler.machine.tile import Depth, Lookahead, Reader, Sums, Tile
 from iree_core.dtypes import F16, F32, F64, I8, I32, I64, DType
+from iree_core.tuples import NamedTuple
 
 _MOST_UNROLLED_STEPS = 8
 _FLOAT64_EXPONENT = 0x7FF << 52

@@ -7,7 +7,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.ir.dims import Dim
@@ -18,6 +17,7 @@ from iree_core.compiler.machine.instructions import Instruction
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import BlockTile, DepthTile, Tile
 from iree_core.dtypes import I32
+from iree_core.tuples import NamedTuple
 
 _MOST_ROWS = 8  # Each row takes a general register for its address.
 _MOST_SPANNED_PANELS = 4

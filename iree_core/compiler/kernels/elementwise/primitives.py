@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from iree_core.compiler.codegen import elementary
 from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.kernels.elementwise import subnormals
 from iree_core.dtypes import F32, F64, I8, I32, I64, U8, Array
+from iree_core.tuples import NamedTuple
 
 _QUOTIENT_MASK = -1 << 25  # Leaves 28 bits of a float64, so that its product with a float32 is exact.
 

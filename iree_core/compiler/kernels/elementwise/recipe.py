@@ -7,7 +7,6 @@ layers have equal recipes and share their kernels.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.elementwise.primitives import PRIMITIVES
 from iree_core.dtypes import U8, DType
+from iree_core.tuples import NamedTuple
 
 _OTHER_COSTS = {"operand": 0, "literal": 0, "parameter": 0, "cast": 1, "lookup": 13, "require": 2}
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -23,6 +23,7 @@ from iree_core.compiler.kernels.sliding.stripe import Stripe
 from iree_core.compiler.machine.tile import Depth, Tile
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import I16, I32, I64, U8, U64, DType
+from iree_core.tuples import NamedTuple
 
 _SPARE_REGISTERS = 7
 _MOST_WINDOW_REGISTERS = 12

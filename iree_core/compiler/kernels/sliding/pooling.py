@@ -7,7 +7,7 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -17,6 +17,7 @@ from iree_core.compiler.kernels.epilogue import Epilogue, Writer
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.ops.pooling import PoolKind
 from iree_core.dtypes import F16, F32, I32, U32, U64, DType
+from iree_core.tuples import NamedTuple
 
 _Span: TypeAlias = "tuple[Index, Index]"
 

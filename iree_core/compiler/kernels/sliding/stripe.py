@@ -10,7 +10,6 @@ import functools
 import operator
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from iree_core.compiler.codegen.builder import Builder, Vector
 from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import I8, I16, I32, Array, DType
+from iree_core.tuples import NamedTuple
 
 
 class Contribution(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.codegen.products import Product
@@ -15,6 +14,7 @@ from iree_core.compiler.machine.instructions import Instruction
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import F32, I16
+from iree_core.tuples import NamedTuple
 
 _FINISH_RESULT = 4  # Operations.
 _STRIPE_STEPS, _TILE_STEPS = 150, 30  # To find the lines of a stripe, and a tile within them.

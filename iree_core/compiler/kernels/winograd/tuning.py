@@ -6,7 +6,6 @@ import functools
 import math
 import operator
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from iree_core.compiler.codegen.products import WORD_BYTES, Product
 from iree_core.compiler.ir import dims
@@ -17,6 +16,7 @@ from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.machine.tile import Tile
 from iree_core.dtypes import F32
+from iree_core.tuples import NamedTuple
 
 # Costs, in issue slots of one full multiply-add.
 _INPUT_POINT = 5.0  # Two passes, each of which loads, combines and stores it.

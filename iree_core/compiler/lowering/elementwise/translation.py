@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from iree_core.compiler.ops.core import Reshape
 from iree_core.compiler.ops.fused import elementwise_parts, operand_shapes
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import C64, I8, U8, U64, Array, DType
+from iree_core.tuples import NamedTuple
 
 _LARGEST_FOLDED_CONSTANT = 4096  # Folding widens the elements, which costs more than it saves on a large one.
 _TABLE_ALIGNMENT = 64

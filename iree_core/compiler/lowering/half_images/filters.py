@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from iree_core.compiler.ir import dims
@@ -15,6 +13,7 @@ from iree_core.compiler.kernels.sliding.depthwise import can_slide
 from iree_core.compiler.ops.contraction import Conv, ConvWithGaps, DepthwiseConv
 from iree_core.compiler.ops.pooling import Pool
 from iree_core.dtypes import F16, F32, F64, Array
+from iree_core.tuples import NamedTuple
 
 # Shares of the largest. Between them, a channel is too faint for float16 and may yet matter. Training leaves dead ones.
 _FAINT, _DEAD = 2.0**-19, 1e-15

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
@@ -14,6 +12,7 @@ from iree_core.compiler.lowering.site import Site
 from iree_core.compiler.machine.costs import Work
 from iree_core.compiler.schedule.storage import View
 from iree_core.dtypes import F16, F32
+from iree_core.tuples import NamedTuple
 
 _OPERATIONS = 3  # For each element, in either pass.
 _GRANULE = 64

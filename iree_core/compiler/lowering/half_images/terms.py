@@ -6,7 +6,6 @@ Each constant becomes a row with an element for each channel, and a kernel scale
 from __future__ import annotations
 
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +23,7 @@ from iree_core.compiler.ops.fused import WithEpilogue, elementwise_parts, operan
 from iree_core.compiler.ops.pooling import Pool
 from iree_core.compiler.passes.verification import shapes_agree
 from iree_core.dtypes import BOOL, F16, F32, Array, DType
+from iree_core.tuples import NamedTuple
 
 _LEAST_FACTOR, _MOST_FACTOR = 2.0**-10, 2.0**6  # Of a constant. Its products share one scale with what it multiplies.
 
