@@ -20,7 +20,7 @@ _HEAVIEST_IN_PAIRS = 32
 _HIDES_MASKS = 64  # From this cost on, masking every vector is better than a second copy of the code for the last.
 _TRIVIAL = 3
 _LEAST_FETCHING = 8  # In a longer recipe, the CPU does not look far enough ahead to hide a miss.
-_BYTES_AHEAD = 2048
+_BYTES_AHEAD = 8192
 _FEWEST_PACKED_LANES = 16
 
 

@@ -61,8 +61,8 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
         limit = min([most, *(extent for extent in extents if isinstance(extent, int))])
         return 1 << (max(limit, 1).bit_length() - 1)
 
-    def is_crowded(pitch: Index) -> bool:
-        return isinstance(pitch, int) and pitch * dtype.itemsize % _SAME_SET_BYTES == 0
+    def divides(nbytes: int, pitch: Index) -> bool:
+        return isinstance(pitch, int) and pitch * dtype.itemsize % nbytes == 0
 
     rows, columns, pitch = matrix.rows, matrix.columns, matrix.source_pitch
     if isinstance(rows, int) and isinstance(pitch, int) and rows == pitch <= _FEW_STREAMS:
@@ -72,9 +72,11 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
     height = fitting(min(width, _MOST_HELD_ROWS), rows)
     if side > _MOST_HELD_ROWS:
         return [_Tile(side, side, _through_stack), _Tile(height, height, _in_registers)]
-    if side > _FEW_STREAMS and is_crowded(matrix.target_pitch):
+    is_crowded = divides(2 * _SAME_SET_BYTES, matrix.target_pitch)
+    if side > _FEW_STREAMS and is_crowded and divides(_SAME_SET_BYTES, pitch):
         return [_Tile(side, side, _through_stack)]
-    if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and isinstance(pitch, int) and not is_crowded(pitch):
+    straddles_lines = isinstance(pitch, int) and not divides(LINE_BYTES, pitch)
+    if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and (is_crowded or straddles_lines):
         height = min(height, _FEW_STREAMS)
     return [_Tile(height, each, _in_registers) for each in (width, height)[: 1 + (width > _MOST_HELD_ROWS)]]
 
