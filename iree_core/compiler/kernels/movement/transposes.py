@@ -1,6 +1,7 @@
-"""Transposes a matrix tile by tile, so that each cache line is read or written at one go.
+"""Transposes a matrix tile by tile.
 
 Rows a power of two apart share one set of the cache, which could not hold them until their other parts were needed.
+There, each cache line is read or written at one go.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from iree_core.dtypes import U8, DType, integer_type
 from iree_core.tuples import NamedTuple
 
 _MOST_HELD_ROWS = 16  # In registers.
+_WIDEST_TILE = 32
 _FEW_STREAMS = 8  # Rows of the target that are best written at once.
 _SAME_SET_BYTES = 1024  # Sixteen rows at a multiple of this pitch begin to crowd each other.
 _BAND = 256  # Columns whose source lines stay in the nearest cache while all rows take their part.
@@ -68,9 +70,12 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
     if isinstance(rows, int) and isinstance(pitch, int) and rows == pitch <= _FEW_STREAMS:
         return [_Tile(rows, fitting(k.shuffled_lanes(dtype), columns), _from_short_lines)]
     side = fitting(LINE_BYTES // dtype.itemsize, rows, columns)
-    width = fitting(k.target.lanes(dtype), columns)
+    width = fitting(min(k.target.lanes(dtype), _WIDEST_TILE), columns)
     height = fitting(min(width, _MOST_HELD_ROWS), rows)
-    if side > _MOST_HELD_ROWS:
+    may_crowd = any(
+        not isinstance(each, int) or divides(_SAME_SET_BYTES, each) for each in (pitch, matrix.target_pitch)
+    )
+    if side > _MOST_HELD_ROWS and may_crowd:
         return [_Tile(side, side, _through_stack), _Tile(height, height, _in_registers)]
     is_crowded = divides(2 * _SAME_SET_BYTES, matrix.target_pitch)
     if side > _FEW_STREAMS and is_crowded and divides(_SAME_SET_BYTES, pitch):
