@@ -126,6 +126,8 @@ def _boxes_of_the_same_rows(boxes: Sequence[Box], workgroups: Dim) -> tuple[int,
         return 0, []
     largest = max(runs, key=lambda box: dims.estimate(box.size))
     for depth in range(len(largest.axes) - 1, 0, -1):
+        if largest.axes[depth - 1].target == dims.product(axis.extent for axis in largest.axes[depth:]):
+            continue  # Nothing lies between these rows.
         joint = [box for box in runs if len(box.axes) > depth and rows(box, depth) == rows(largest, depth)]
         count = dims.estimate(dims.product(axis.extent for axis in largest.axes[:depth]))
         if len(joint) > 1 and count >= max(dims.estimate(workgroups), _FEWEST_JOINT_ROWS):

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from iree_core.compiler.machine.target import Target
+from iree_core.compiler.pipeline import plan
 from tests.support.builder import Const, single_op
 from tests.support.contractions import runnable_targets
 from tests.support.differential import BUILTIN, check
 from tests.support.movement import ints, noise
+from tflite_shim.file.reader import read_model
+from tflite_shim.importer.entry import Request, import_entry
 
 targets = pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
 
@@ -59,6 +62,13 @@ def test_boxes_take_turns_within_rows(sides, dtype):
     same("CONCATENATION", first, *others, axis=3)
     for paddings in [[0, 0], [1, 2], [3, 1], [0, 0]], [[0, 0], [0, 1], [0, 0], [2, 40]]:
         same("PAD", [first[0], Const(np.int32(paddings))], *(feeds[:1] for feeds in others))
+
+
+def test_rows_are_shared_only_where_boxes_alternate():
+    data, _ = single_op("CONCATENATION", [noise((1, 20, 30, 3))] * 2, "float32", axis=2)
+    kernels = []
+    plan(import_entry(read_model(data), Request()), Target.host(), kernels.append)
+    assert [kernel.joint.extents for kernel in kernels] == [(20,)]
 
 
 @targets
