@@ -139,7 +139,8 @@ def write_entry(
                     _listing(cache).statuses[_PREFIX + name] = None
             _evict(cache, _model_of(name))
     except OSError as error:
-        _warn_once(_reason(error))
+        if not name.endswith(SOURCES):  # It saves only a moment.
+            _warn_once(_reason(error))
 
 
 @contextlib.contextmanager

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 
 from iree_core import progress
 from iree_core.compiler.codegen.kernel import Kernel
-from iree_core.compiler.emit.entry_points import wrap_entry_point
-from iree_core.compiler.emit.resources import Resources, WeightStore
 from iree_core.compiler.ir.entry import EntryPoint
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.passes.dead_code import remove_dead_nodes
@@ -17,11 +15,11 @@ from iree_core.compiler.passes.rewrite import run_stage
 from iree_core.compiler.rule_order import stages
 from iree_core.compiler.schedule.memory import plan_memory
 from iree_core.compiler.schedule.scheduler import KernelListener, Schedule, schedule_entry
-from iree_core.vm.builder import ModuleBuilder
 from iree_core.vm.module import Module
 
 if TYPE_CHECKING:
     from iree_core.compiler.backend.kernel_compiler import KernelCompiler
+    from iree_core.compiler.emit.resources import WeightStore
 
 LibraryBuilder = Callable[[Sequence[Kernel], Target], bytes]
 
@@ -81,6 +79,11 @@ def emit_module(
     library_builder: LibraryBuilder | None,
     weights: WeightStore | None = None,
 ) -> Module:
+    # Only now, when other cores have kernels to work on.
+    from iree_core.compiler.emit.entry_points import wrap_entry_point
+    from iree_core.compiler.emit.resources import Resources
+    from iree_core.vm.builder import ModuleBuilder
+
     module = ModuleBuilder("module")
     module.attributes.update(attributes)
     resources = Resources(module, weights)

@@ -48,6 +48,7 @@ def test_a_warm_start_is_silent_and_imports_neither_the_compiler_nor_the_reader(
         print([name for name in heavy if name in sys.modules])
         print(sum(name.startswith(("tflite_shim", "iree_core")) for name in sys.modules))
     """
+    python(source, path)  # It may store the compiler's fingerprint.
     heavy, ours = python(source, path).splitlines()
     assert heavy == "[]"
     assert int(ours) <= MOST_WARM_MODULES, "each costs 0.1 ms of every start: import a new one where it is used"

@@ -17,6 +17,7 @@ def edit(tmp_path, cache_folder, monkeypatch):
     """Writes the only source file, and gives it a time."""
     file = tmp_path / "package/kernels/new.py"
     file.parent.mkdir(parents=True)
+    cache_folder.mkdir(mode=0o700)
     monkeypatch.setattr(sources, "_folders", lambda: [str(tmp_path / "package")])
 
     def write(text, seconds=LONG_AGO):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+from typing import TYPE_CHECKING
 
-from iree_core.compiler.emit.resources import WeightStore
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.entry import EntryPoint, RefusedShapes
 from iree_core.compiler.machine.target import Target
@@ -18,6 +18,9 @@ from tflite_shim.importer.python_operators import python_converters, shape_rule_
 from tflite_shim.importer.survey import Survey
 from tflite_shim.runtime.loading.arithmetic import HALF, Arithmetic
 from tflite_shim.runtime.loading.interface import Axes, Entry, Shape, Shapes
+
+if TYPE_CHECKING:
+    from iree_core.compiler.emit.resources import WeightStore
 
 __all__ = ["Survey", "compile_variant", "import_or_refuse", "import_variant", "infer_shapes", "shape_rule_results"]
 

@@ -105,6 +105,8 @@ class ModelProgram(Program):
         self._prefix = f"{file.digest}-{self._build}"
         self._packs, name = PackIndex(self._prefix, file), self._prefix + cache.MODULE
         description = self._load(name) or self._describe(name)
+        if uses_cache:
+            imported_sources().remember(file.is_public)
         self.interface = interface.decode(description.attributes[interface.ATTRIBUTE])
         self.precision = arithmetic.settled(_ALLOWS_HALF_ATTRIBUTE in description.attributes, host_features())
         self._arithmetic = Arithmetic(arithmetic.reference, self.precision)
@@ -215,7 +217,6 @@ class ModelProgram(Program):
     def _keep(self, name: str, write: Callable[[IO[bytes]], None], size: int) -> None:
         if self._uses_cache and still_builds(self._build):
             cache.write_entry(name, write, size=size, is_public=self.file.is_public)
-            imported_sources().remember(self.file.is_public)
 
 
 class ModuleProgram(Program):

@@ -31,6 +31,7 @@ class Sources:
     def __init__(self, fingerprint: str, last_change: float, paths: list[str], seal: str = "") -> None:
         self.fingerprint, self.last_change, self._paths = fingerprint, last_change, paths
         self._seal = seal  # Of all the rest, and of the files' statuses. Empty if those would prove nothing.
+        self._is_new = False
 
     @staticmethod
     def unknown() -> Sources:
@@ -38,20 +39,19 @@ class Sources:
 
     @staticmethod
     def read() -> Sources:
-        now, digest, statuses = time.time(), xxhash.xxh3_128(), []
+        now = time.time()
         try:
             paths = [path for folder in _folders() for path in _paths_in(reachable(folder))]
-            for path in paths:
-                status, content = read_small(path)
+            statuses, digest = [], xxhash.xxh3_128(os.fsencode("/".join([p.rpartition(os.sep)[2] for p in paths])))
+            for status, content in map(read_small, paths):
                 statuses.append(status)
-                digest.update(os.fsencode(path.rpartition(os.sep)[2]))
-                digest.update(content)
+                digest.update(xxhash.xxh3_128_digest(content))
         except OSError:
             return Sources.unknown()
         last_change = max((each.st_mtime for each in statuses if each.st_mtime <= now), default=0.0)
         sources = Sources(digest.hexdigest(), last_change, paths)
         if last_change < now - _SETTLING_SECONDS and all(each.st_ctime > _EARLIEST_TRUE_TIME for each in statuses):
-            sources._seal = sources._sealed(statuses)
+            sources._seal, sources._is_new = sources._sealed(statuses), True
         return sources
 
     @staticmethod
@@ -63,8 +63,10 @@ class Sources:
         return None
 
     def remember(self, is_public: Callable[[], bool]) -> None:
-        content = os.fsencode("\0".join([self.fingerprint, repr(self.last_change), self._seal, *self._paths]))
-        if self._seal and content != cache.read_entry(_entry_name()):
+        """One attempt, if it has been read from the files."""
+        is_new, self._is_new = self._is_new, False
+        if is_new and os.access(cache.folder(), os.W_OK):
+            content = os.fsencode("\0".join([self.fingerprint, repr(self.last_change), self._seal, *self._paths]))
             cache.write_entry(_entry_name(), lambda stream: stream.write(content), is_public=is_public)
 
     def refreshed(self) -> Sources:
