@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from iree_core.compiler.codegen.extents import Pushed
+from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.kernels.contraction import encoding
 from iree_core.compiler.kernels.contraction.encoding import Encoded, Layer
+from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.sliding import tuning
 from iree_core.compiler.kernels.sliding.depthwise import Depthwise, can_slide
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.packing import PackFilters, pack_panels
+from iree_core.compiler.kernels.sliding.rolling import RollingDepthwise
 from iree_core.compiler.lowering import contraction
 from iree_core.compiler.lowering.contraction import Activations
 from iree_core.compiler.lowering.epilogue import Tail, lowering_with_epilogue
 from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.machine import instructions
+from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.ops.contraction import DepthwiseConv
 from iree_core.compiler.schedule.storage import View
-from iree_core.dtypes import F32
+from iree_core.dtypes import F32, I8, I16, U8
 
 
 @lowering_with_epilogue(DepthwiseConv)
@@ -51,13 +59,18 @@ def slide(site: Site, source: Activations, node: Node, encoded: Encoded, tail: T
         vertical=vertical,
         horizontal=horizontal,
     )
+    if in_bytes := _in_bytes(site, encoded, sizes):
+        encoded, sizes = in_bytes, sizes._replace(instruction=in_bytes.instruction)
+    has_excess = in_bytes is not None
     striping = tuning.choose_striping(site.target, sizes)
     channels, parts = (
         Channels.of(depth, striping.lanes, striping.vectors),
         math.ceil(depth / (striping.lanes * striping.vectors)),
     )
     if _is_constant(node):
-        panels = site.constant(pack_panels(encoded, striping.stripe, horizontal.size, striping.lanes))
+        panels = site.constant(
+            pack_panels(encoded, striping.stripe, horizontal.size, striping.lanes, has_excess=has_excess)
+        )
     else:
         panels = _pack_at_run_time(site, node, PackFilters(vertical.size, horizontal.size, channels), parts)
 
@@ -65,7 +78,8 @@ def slide(site: Site, source: Activations, node: Node, encoded: Encoded, tail: T
         height, width = map(Axis.single, op.windows, x.shape[1:])
     else:
         height, width = map(Axis.of, op.windows, x.shape[1:], (rows, columns), (striping.stripe.rows, striping.columns))
-    kernel = Depthwise(
+    make: Callable[..., Depthwise] = partial(RollingDepthwise, has_excess=has_excess) if striping.rolls else Depthwise
+    kernel = make(
         height,
         width,
         channels=channels,
@@ -74,7 +88,7 @@ def slide(site: Site, source: Activations, node: Node, encoded: Encoded, tail: T
         staging=encoded.staging,
         numerics=encoded.numerics,
         epilogue=tail.epilogue,
-        columns=striping.tile_columns,
+        columns=Pushed(striping.tile_columns) if striping.rolls else striping.tile_columns,
         multiplier=depth // max(site.static(x.shape[3]), 1) or 1,
     )
     phases = 1 if vertical.dilation == 1 else dims.minimum(vertical.dilation, rows)
@@ -88,6 +102,20 @@ def slide(site: Site, source: Activations, node: Node, encoded: Encoded, tail: T
         multiply_adds=result.size * sizes.taps,
         cost=sizes.work(result.size),
     )
+
+
+def _in_bytes(site: Site, encoded: Encoded, sizes: tuning.DepthwiseSizes) -> Encoded | None:
+    """The same layer on a dot product of bytes, if its weights were only widened to take their zero point off.
+
+    Few of them then lie beyond a byte, and what they exceed it by must fit another.
+    """
+    instruction = instructions.choose(site.target, Use.CHANNELS)
+    if encoded.staging != Staging(U8, I16) or instruction.product is not Product.UNSIGNED_QUADS:
+        return None
+    fits = encoded.weights.values.max(initial=0) <= 2 * np.iinfo(I8).max
+    if not (fits and tuning.rolls(site.target, sizes._replace(instruction=instruction))):
+        return None
+    return replace(encoded, instruction=instruction, staging=Staging(U8, U8))
 
 
 def _is_constant(node: Node) -> bool:

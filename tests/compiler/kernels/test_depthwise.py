@@ -133,6 +133,30 @@ def test_neon_equals_the_host(number_format, geometry):
     check_on_neon(data, feeds, NEON_TARGETS[: 2 if number_format in ("int8", "dynamic") else 1])
 
 
+@pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
+@pytest.mark.parametrize("zero_point", [0, 1, 127, 200, 255])
+def test_weights_that_lie_more_than_a_byte_from_their_zero_point(zero_point, target):
+    rng = np.random.default_rng(zero_point)
+    weights = (zero_point + rng.integers(-20, 20, (1, 3, 3, 100))).clip(0, 255).astype(np.uint8)
+    weights[0, 1, 2, 40], weights[0, :, :, 99], weights[0, 2, 0, 70] = 0, 255, 255
+    operands = [Feed(random_values(rng, (1, 5, 23, 100), "uint8"), (1, 77)), Const(weights, (1, zero_point))]
+    operands.append(Const(np.zeros(100, np.int32), (1, 0)))
+    options = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 1, "padding": "SAME"}
+    check_compiled(*single_op("DEPTHWISE_CONV_2D", operands, Out("uint8", (1000, 128)), **options), target=target)
+
+
+@pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
+@pytest.mark.parametrize("seed", range(12))
+def test_random_windows_of_integers(seed, target):
+    rng = np.random.default_rng(seed)
+    shape = (1, *rng.integers(1, 30, 2).tolist(), int(rng.choice([5, 16, 24, 48, 70])))
+    size, steps = rng.integers(1, 8, 2).tolist(), rng.integers(1, 4, 2).tolist()
+    strides, dilations = (steps, (1, 1)) if seed % 3 else ((1, 1), steps)
+    number_format, activation = ("int8", "uint8", "int16x8", "dynamic")[seed % 4], ("NONE", "RELU6")[seed // 6]
+    model = depthwise(number_format, shape, size, strides, dilations, fused_activation_function=activation)
+    check_compiled(*model, target=target)
+
+
 @pytest.mark.parametrize("lowest", [0, 1, 2, 9])
 def test_neon_sums_the_lowest_bytes_exactly(lowest):
     weights = np.repeat(np.int8([-128] * lowest + [-127] * (9 - lowest)), 8).reshape(1, 3, 3, 8)

@@ -1,15 +1,15 @@
 """Depthwise convolution.
 
 A workgroup takes one stripe of output rows, a few columns at a time, and each such tile through all its channels.
-Nothing is carried from one tile to the next, so no sum moves between registers and no product is wasted on the way in.
+Nothing is carried from one tile to the next. Here a tile is unrolled, so that no sum moves between registers and no
+product is wasted on the way in.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TypeAlias
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Variable, Vector
 from iree_core.compiler.codegen.extents import Extent
@@ -19,7 +19,7 @@ from iree_core.compiler.kernels.contraction.numerics import Numerics, Rows
 from iree_core.compiler.kernels.contraction.staging import Staging
 from iree_core.compiler.kernels.epilogue import Epilogue, Writer
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
-from iree_core.compiler.kernels.sliding.stripe import Stripe
+from iree_core.compiler.kernels.sliding.stripe import Column, Stripe
 from iree_core.compiler.machine.tile import Depth, Tile
 from iree_core.compiler.ops.window import Window
 from iree_core.dtypes import I16, I32, I64, U8, U64, DType
@@ -29,20 +29,28 @@ _SPARE_REGISTERS = 7
 _MOST_WINDOW_REGISTERS = 12
 _MOST_TAPS = 176  # They are unrolled. So many products of int16 and int8 cannot overflow either.
 
-_Column: TypeAlias = Mapping[int, Vector]
-"""The words of one column of inputs, by their origins."""
-
 
 def can_slide(windows: Sequence[Window]) -> bool:
     small = math.prod(window.size for window in windows) <= _MOST_TAPS
     return small and all(1 in (window.stride, window.dilation) for window in windows)
 
 
-class _Lines(NamedTuple):
+class Lines(NamedTuple):
     """Where a stripe's rows are."""
 
     inputs: dict[int, Pointer]  # By the stripe's numbering.
-    outputs: list[Index]  # The first pixel of each in the result.
+    writers: list[Writer]  # From the first pixel of each.
+    filler: Vector | None  # The word of integers that stands for padding.
+
+
+class Place(NamedTuple):
+    """A tile, and one vector of its channels."""
+
+    left: Index
+    stop: Index  # Of the workgroup's columns.
+    channel: Index
+    panel: Pointer
+    terms: Pointer | None
 
 
 @frozen
@@ -61,17 +69,12 @@ class Depthwise(Kernel):
     staging: Staging
     numerics: Numerics
     epilogue: Epilogue
-    columns: int  # Of a tile.
+    columns: Extent  # Of a tile.
     multiplier: int  # So many of the `channels` share one of the input. It is a power of two.
 
     def _depth(self, k: Builder) -> Index:
         """Of the input."""
         return k.extent(self.channels.total) // self.multiplier
-
-    @property
-    def lag(self) -> int:
-        """How many outputs of a row are begun but not finished."""
-        return math.ceil(self.width.taps / self.width.stride) - 1
 
     @property
     def _weight_words(self) -> int:
@@ -89,64 +92,97 @@ class Depthwise(Kernel):
     def _emit_stripe(self, k: Builder, top: Index, out: Writer) -> None:
         block, part = divmod(k.workgroup(0), k.extent(self.channel_parts))
         first, stop = self.width.share(k, block)
-        lines, lanes, channels = self._lines(k, top, first, stop), self.channels.lanes, k.extent(self.channels.total)
-        tile, dilation = Tile(self.stripe.product, 1, (lanes,)), k.extent(self.width.dilation)
-        terms = self.numerics.row_terms(k, tile, Rows((), Depth(0), (k.workgroup(2),)))
-        writers = [out.starting_at(pixel) for pixel in lines.outputs]
-        panels, header = k.binding("weights", tile.product.word), self.numerics.header_rows * lanes
-        panel_words = header + self._weight_words * lanes * self.stripe.word.itemsize // I32.itemsize
-        filler = None if self.stripe.is_float else self._filler(k)
+        lines, lanes, dilation = (
+            self._lines(k, top, first, stop, out),
+            self.channels.lanes,
+            k.extent(self.width.dilation),
+        )
+        terms = self.numerics.row_terms(k, self._tile, Rows((), Depth(0), (k.workgroup(2),)))
+        panels = k.binding("weights", self.stripe.product.word)
+        panel_words = (
+            self.numerics.header_rows * I32.itemsize + self._weight_words * self.stripe.word.itemsize
+        ) * lanes
         with (
             k.loop(1 if self.width.dilation == 1 else k.min(dilation, stop - first)) as phase,
-            k.loop(first + phase, stop, self.columns * dilation) as left,
+            k.loop(first + phase, stop, k.extent(self.columns) * dilation) as left,
             self.channels.vectors(k, part) as (vector, channel),
-            ExitStack() as further_outputs,
         ):
-            panel = k.opaque(panels + vector * panel_words)
-            start, finish = self._start_and_finish(k, tile, terms, panel)
-            sums = _Sums(k, self, start, (panel + header).view(self.stripe.word))
-            x, offset = left, left * channels + channel
-            for output, totals in enumerate(self._outputs(k, lines, left, channel, sums, filler), 1):
-                for writer, total in reversed(list(zip(writers, totals, strict=True))):
-                    result = finish(total)
-                    result = k.saturate(result, self.staging.source) if self.numerics.saturates else result
-                    writer.store(result, x, channel, self.channels.live, offset)
+            panel = k.opaque(panels + vector * (panel_words // I32.itemsize))
+            self._emit_tile(k, lines, Place(left, stop, channel, panel, terms))
+
+    @property
+    def _tile(self) -> Tile:
+        return Tile(self.stripe.product, 1, (self.channels.lanes,))
+
+    def _weights(self, place: Place) -> Pointer:
+        return (place.panel + self.numerics.header_rows * self.channels.lanes).view(self.stripe.word)
+
+    def weight_reader(self, k: Builder, weights: Pointer, in_use: int) -> Callable[[int], Vector]:
+        """What gives each word of a filter: from a register, if there is room beside so many that are `in_use`."""
+        lanes, count = self.channels.lanes, self.width.taps * len(self.stripe.first_taps)
+        if count * math.ceil(lanes / k.target.lanes(weights.dtype)) + in_use + _SPARE_REGISTERS > k.target.registers:
+            return lambda index: weights.load(index * lanes, lanes)
+        return weights.load_each([lanes] * count).__getitem__
+
+    def _emit_tile(self, k: Builder, lines: Lines, place: Place) -> None:
+        assert isinstance(self.columns, int)
+        channels, dilation = k.extent(self.channels.total), k.extent(self.width.dilation)
+        start, finish = self._start_and_finish(k, place)
+        sums = _Sums(k, self, start, self._weights(place), self.columns)
+        x, offset = place.left, place.left * channels + place.channel
+        with ExitStack() as further_outputs:
+            for output, totals in enumerate(self._outputs(k, lines, place, sums, self.columns), 1):
+                self._store(k, lines, map(finish, reversed(totals)), x, place.channel, offset)
                 if output < self.columns:
                     x, offset = x + dilation, k.opaque(offset + dilation * channels)
-                    further_outputs.enter_context(k.if_(x < stop))
+                    further_outputs.enter_context(k.if_(x < place.stop))
 
-    def _outputs(
-        self, k: Builder, lines: _Lines, left: Index, channel: Index, sums: _Sums, filler: Vector | None
-    ) -> Iterator[list[Vector]]:
+    def _store(
+        self, k: Builder, lines: Lines, results: Iterable[Vector], x: Index, channel: Index, offset: Index
+    ) -> None:
+        """One for each row, the last first."""
+        for writer, result in zip(reversed(lines.writers), results, strict=True):
+            limited = k.saturate(result, self.staging.source) if self.numerics.saturates else result
+            writer.store(limited, x, channel, self.channels.live, offset)
+
+    def _first_offset(self, k: Builder, place: Place) -> tuple[Index, Index]:
+        """That of a tile's inputs within their lines, and the size of a pixel, in bytes."""
+        size, depth = self.staging.source.itemsize, self._depth(k)
+        pixel = depth * size
+        return self.width.first_input(k, place.left) * pixel + place.channel // self.multiplier * size, pixel
+
+    def _outputs(self, k: Builder, lines: Lines, place: Place, sums: _Sums, count: int) -> Iterator[list[Vector]]:
         """Takes in a tile's columns of inputs, and yields the sums of each column of outputs as soon as it can."""
-        width, element_bytes = self.width, self.staging.source.itemsize
-        pixel_bytes = self._depth(k) * element_bytes
-        offset, previous = width.first_input(k, left) * pixel_bytes + channel // self.multiplier * element_bytes, 0
-        windows = [range(first, first + width.taps) for first in range(0, self.columns * width.stride, width.stride)]
+        (offset, pixel_bytes), width, previous = self._first_offset(k, place), self.width, 0
+        windows = [range(first, first + width.taps) for first in range(0, count * width.stride, width.stride)]
         for column in sorted(set().union(*windows)):
             if column:
                 offset += (column - previous) * k.extent(width.dilation) * pixel_bytes
             offset, previous = k.opaque(offset), column
             taps = {output: window.index(column) for output, window in enumerate(windows) if column in window}
-            inside = _is_inside(k, offset, k.extent(width.size) * pixel_bytes)
+            inside = lies_inside(k, offset, k.extent(width.size) * pixel_bytes)
             sums.begin([output for output, tap in taps.items() if tap == 0])
-            if filler is None:
+            if lines.filler is None:
                 with k.if_(inside):
                     sums.take(self._load_column(k, lines, offset), taps)
             else:
-                held = {origin: k.variable(filler) for origin in self.stripe.words}
-                with k.if_(inside):
-                    for origin, word in self._load_column(k, lines, offset).items():
-                        held[origin].value = word
-                sums.take({origin: word.value for origin, word in held.items()}, taps)
+                sums.take(self._column_or_padding(k, lines, offset, inside), taps)
             yield from (sums.end(output) for output, tap in taps.items() if tap == width.taps - 1)
+
+    def _column_or_padding(self, k: Builder, lines: Lines, byte_offset: Index, inside: Vector) -> Column:
+        assert lines.filler is not None
+        held = {origin: k.variable(lines.filler) for origin in self.stripe.words}
+        with k.if_(inside):
+            for origin, word in self._load_column(k, lines, byte_offset).items():
+                held[origin].value = word
+        return {origin: word.value for origin, word in held.items()}
 
     def _load_pixel(self, k: Builder, start: Pointer) -> Vector:
         lanes, times = self.channels.lanes, self.multiplier
         values = start.load(0, math.ceil(lanes / times), math.ceil(self.channels.live / times))
         return values if times == 1 else k.shuffle(values, [lane // times for lane in range(lanes)])
 
-    def _load_column(self, k: Builder, lines: _Lines, byte_offset: Index) -> _Column:
+    def _load_column(self, k: Builder, lines: Lines, byte_offset: Index) -> Column:
         pixels = {
             row: self._load_pixel(k, (line.view(U8) + byte_offset).view(line.dtype))
             for row, line in lines.inputs.items()
@@ -171,16 +207,14 @@ class Depthwise(Kernel):
             for origin, (a, b, c, d) in self.stripe.words.items()
         }
 
-    def _start_and_finish(
-        self, k: Builder, tile: Tile, terms: Pointer | None, panel: Pointer
-    ) -> tuple[Vector, Callable[[Vector], Vector]]:
-        (start,) = self.numerics.starter(k, tile, terms, panel)(0)
-        finish = self.numerics.finisher(k, tile, terms, panel)
+    def _start_and_finish(self, k: Builder, place: Place) -> tuple[Vector, Callable[[Vector], Vector]]:
+        (start,) = self.numerics.starter(k, self._tile, place.terms, place.panel)(0)
+        finish = self.numerics.finisher(k, self._tile, place.terms, place.panel)
         if start.dtype == I64:  # The products of one window fit 32 bits.
             return k.constant(0, I32, start.lanes), lambda total: finish(0, [start + total.astype(I64)])[0]
         return start, lambda total: finish(0, [total])[0]
 
-    def _lines(self, k: Builder, top: Index, first: Index, stop: Index) -> _Lines:
+    def _lines(self, k: Builder, top: Index, first: Index, stop: Index, out: Writer) -> Lines:
         """Rows past the end stand for the last one. They are stored before it, so that it overwrites them."""
         height, dilation = k.extent(self.height.size), k.extent(self.height.dilation)
         outputs, pitch = k.extent(self.height.outputs), k.extent(self.width.size) * self._depth(k)
@@ -194,8 +228,9 @@ class Depthwise(Kernel):
         if (meets_padding := (ys[0] < 0) | (ys[max(ys)] >= height)) is not False:
             with k.if_(meets_padding):
                 self._fill_padding(k, padding, first, stop)
-            inputs = {row: inputs[row].where(_is_inside(k, y, height), padding) for row, y in ys.items()}
-        return _Lines(inputs, [row * k.extent(self.width.outputs) for row in rows])
+            inputs = {row: inputs[row].where(lies_inside(k, y, height), padding) for row, y in ys.items()}
+        writers = [out.starting_at(row * k.extent(self.width.outputs)) for row in rows]
+        return Lines(inputs, writers, None if self.stripe.is_float else self._filler(k))
 
     def _fill_padding(self, k: Builder, row: Pointer, first: Index, stop: Index) -> None:
         width, channels, lanes = self.width, self._depth(k), k.target.lanes(row.dtype)
@@ -206,12 +241,11 @@ class Depthwise(Kernel):
             row.store(offset, filler)
 
     def _filler(self, k: Builder) -> Vector:
-        """The word of integers that stands for padding."""
         padding = self.staging.convert(k, self.numerics.padding(k, self.staging.source))
         return k.broadcast(padding, self.channels.lanes * self.stripe.per_word).view(self.stripe.word)
 
 
-def _is_inside(k: Builder, position: Index, size: Index) -> Vector:
+def lies_inside(k: Builder, position: Index, size: Index) -> Vector:
     return k.value(position).astype(U64) < k.value(size).astype(U64)
 
 
@@ -222,10 +256,10 @@ class _Sums:
     addition, and none is spent on an output past the edge.
     """
 
-    def __init__(self, k: Builder, kernel: Depthwise, start: Vector, weights: Pointer) -> None:
+    def __init__(self, k: Builder, kernel: Depthwise, start: Vector, weights: Pointer, columns: int) -> None:
         self._k, self._stripe, self._start = k, kernel.stripe, start
         self._totals: dict[int, list[Variable[Vector]]] = {}
-        self._waiting: dict[int, dict[int, _Column]] = {}
+        self._waiting: dict[int, dict[int, Column]] = {}
         stripe, lanes, taps = kernel.stripe, kernel.channels.lanes, kernel.width.taps
 
         def registers(vectors: int, dtype: DType) -> int:
@@ -233,18 +267,16 @@ class _Sums:
 
         window = registers(taps * len(stripe.words), stripe.word)
         self._waits = not stripe.is_float and window <= _MOST_WINDOW_REGISTERS
-        in_use = window if self._waits else registers(min(kernel.lag + 1, kernel.columns) * stripe.rows, start.dtype)
-        count = taps * len(stripe.first_taps)
-        self._weight: Callable[[int], Vector] = lambda index: weights.load(index * lanes, lanes)
-        if registers(count, stripe.word) + in_use + _SPARE_REGISTERS <= k.target.registers:
-            self._weight = [self._weight(index) for index in range(count)].__getitem__
+        begun = min(math.ceil(taps / kernel.width.stride), columns)
+        in_use = window if self._waits else registers(begun * stripe.rows, start.dtype)
+        self._weight = kernel.weight_reader(k, weights, in_use)
 
     def begin(self, outputs: list[int]) -> None:
         for output in outputs:
             self._totals[output] = [self._k.variable(self._start) for _ in range(self._stripe.rows)]
             self._waiting[output] = {}
 
-    def take(self, column: _Column, taps: Mapping[int, int]) -> None:
+    def take(self, column: Column, taps: Mapping[int, int]) -> None:
         """`taps` says which of each output's taps meets the column."""
         for output, tap in taps.items():
             self._waiting[output][tap] = column
@@ -256,13 +288,7 @@ class _Sums:
         return [total.value for total in self._totals.pop(output)]
 
     def _add_waiting(self, output: int) -> None:
-        stripe, columns, self._waiting[output] = self._stripe, self._waiting[output], {}
-        weights = {
-            (tap, first_tap): self._weight(tap * len(stripe.first_taps) + position)
-            for tap in columns
-            for position, first_tap in enumerate(stripe.first_taps)
-        }
-        for row, total in enumerate(self._totals[output]):
-            terms = [term for term in stripe.terms if term.row == row]
-            factors = [(columns[tap][term.origin], weights[tap, term.first_tap]) for tap in columns for term in terms]
-            total.value = stripe.add_products(self._k, total.value, factors)
+        columns, self._waiting[output], totals = self._waiting[output], {}, self._totals[output]
+        sums = self._stripe.add_columns(self._k, [total.value for total in totals], columns, self._weight)
+        for total, value in zip(totals, sums, strict=True):
+            total.value = value

@@ -15,11 +15,11 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.encoding import Encoded
 from iree_core.compiler.kernels.sliding.geometry import Channels
 from iree_core.compiler.kernels.sliding.stripe import Stripe
-from iree_core.dtypes import F32, I32, Array
+from iree_core.dtypes import F32, I8, I32, Array
 
 
-def pack_panels(encoded: Encoded, stripe: Stripe, columns: int, lanes: int) -> Array:
-    """`encoded` holds the filter of each channel row by row."""
+def pack_panels(encoded: Encoded, stripe: Stripe, columns: int, lanes: int, *, has_excess: bool = False) -> Array:
+    """`encoded` holds the filter of each channel row by row. `has_excess` is as for `RollingDepthwise`."""
     channels = len(encoded.weights.values)
     filters = encoded.weights.values.reshape(channels, stripe.taps, columns)
     firsts = np.minimum(np.arange(0, channels, lanes), max(channels - lanes, 0))
@@ -28,7 +28,12 @@ def pack_panels(encoded: Encoded, stripe: Stripe, columns: int, lanes: int) -> A
         vectors = np.pad(table, ((0, max(lanes - channels, 0)), (0, 0)))[np.add.outer(firsts, np.arange(lanes))]
         return np.ascontiguousarray(vectors.transpose(0, 2, 1)).reshape(len(firsts), -1).view(I32)
 
-    return np.hstack([by_vector(encoded.weights.header), by_vector(stripe.arrange(filters).reshape(channels, -1))])
+    if not has_excess:
+        tables = [stripe.arrange(filters)]
+    else:
+        excess = filters - (within := filters.clip(np.iinfo(I8).min, np.iinfo(I8).max))
+        tables = [stripe.arrange(within), excess.any(axis=(1, 2)).astype(I32), stripe.arrange(excess)]
+    return np.hstack([by_vector(table.reshape(channels, -1)) for table in (encoded.weights.header, *tables)])
 
 
 @frozen

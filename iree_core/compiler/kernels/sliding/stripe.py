@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from iree_core.compiler.codegen.products import Product
 from iree_core.compiler.frozen import frozen
 from iree_core.dtypes import I8, I16, I32, Array, DType
 from iree_core.tuples import NamedTuple
+
+Column: TypeAlias = Mapping[int, Vector]
+"""The words of one column of inputs, by their origins."""
 
 
 class Contribution(NamedTuple):
@@ -85,6 +89,22 @@ class Stripe:
         padded = np.pad(weights.astype(self.product.weights), ((0, 0), (per_word, per_word), (0, 0)))
         taps = np.add.outer(self.first_taps, np.arange(per_word)) + per_word
         return np.ascontiguousarray(padded.transpose(0, 2, 1)[:, :, taps]).view(self.word)[..., 0]
+
+    def add_columns(
+        self, k: Builder, totals: Sequence[Vector], columns: Mapping[int, Column], weight: Callable[[int], Vector]
+    ) -> list[Vector]:
+        """To the sum of each row. `columns` go by the filter's column that they meet, and its words by number."""
+        weights = {
+            (tap, first_tap): weight(tap * len(self.first_taps) + position)
+            for tap in columns
+            for position, first_tap in enumerate(self.first_taps)
+        }
+
+        def factors(row: int) -> list[tuple[Vector, Vector]]:
+            terms = [term for term in self.terms if term.row == row]
+            return [(columns[tap][term.origin], weights[tap, term.first_tap]) for tap in columns for term in terms]
+
+        return [self.add_products(k, total, factors(row)) for row, total in enumerate(totals)]
 
     def add_products(self, k: Builder, total: Vector, factors: Sequence[tuple[Vector, Vector]]) -> Vector:
         """Of words of inputs and of weights."""

@@ -13,13 +13,15 @@ from iree_core.compiler.machine.costs import Cut, Work, costs_of
 from iree_core.compiler.machine.instructions import Instruction
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.window import Window
-from iree_core.dtypes import F32, I16
+from iree_core.dtypes import F32, I16, I32
 from iree_core.tuples import NamedTuple
 
 _FINISH_RESULT = 4  # Operations.
 _STRIPE_STEPS, _TILE_STEPS = 150, 30  # To find the lines of a stripe, and a tile within them.
 _MOST_COLUMNS = 1024
 _MANY_TAPS = 64
+_WIDE_GAINS = {4: 1.34, 2: 1.15}  # Of vectors that take two registers, by the values in a word.
+_FEWEST_ROLLED_COLUMNS, _MOST_ROLLED_COLUMNS = 2, 20
 
 
 class _Limits(NamedTuple):
@@ -45,6 +47,15 @@ class DepthwiseSizes(NamedTuple):
     def taps(self) -> int:
         return self.vertical.size * self.horizontal.size
 
+    @property
+    def down(self) -> int:
+        """How many rows can share inputs: those that lie a dilation apart."""
+        return max(round(self.rows / self.vertical.dilation), 1)
+
+    @property
+    def across(self) -> int:
+        return max(round(self.columns / self.horizontal.dilation), 1)
+
     def work(self, results: Dim) -> Work:
         return Work(results * (self.taps + _FINISH_RESULT))
 
@@ -55,11 +66,13 @@ class Striping(NamedTuple):
     columns: int  # Per workgroup, like the next.
     vectors: int
     tile_columns: int
+    rolls: bool
 
 
 def choose_striping(target: Target, sizes: DepthwiseSizes) -> Striping:
     """Workgroups are stripes, or parts of them."""
-    stripe, lanes, tile_columns = _tile(target, sizes)
+    rolling = _rolling_tile(target, sizes)
+    stripe, lanes, tile_columns = rolling or _tile(target, sizes)
     line = max(LINE_BYTES // lanes, 1)  # Workgroups should not write to the same cache lines.
     stripes, tiles = math.ceil(sizes.rows / stripe.rows), math.ceil(sizes.columns / tile_columns)
     _, across, lines = costs_of(target).split(
@@ -71,7 +84,32 @@ def choose_striping(target: Target, sizes: DepthwiseSizes) -> Striping:
             repeats=Work(steps=stripes * (_STRIPE_STEPS + tiles * _TILE_STEPS)),
         ),
     )
-    return Striping(stripe, lanes, across * tile_columns, lines * line, tile_columns)
+    return Striping(stripe, lanes, across * tile_columns, lines * line, tile_columns, rolls=rolling is not None)
+
+
+def rolls(target: Target, sizes: DepthwiseSizes) -> bool:
+    return _rolling_tile(target, sizes) is not None
+
+
+def _rolling_tile(target: Target, sizes: DepthwiseSizes) -> tuple[Stripe, int, int] | None:
+    """Like `_tile`, for integers whose window can be carried along."""
+    product, horizontal, register = sizes.instruction.product, sizes.horizontal, target.lanes(F32)
+    if product.word != I32 or target.has_many_narrow_registers:
+        return None
+    if sizes.across < _FEWEST_ROLLED_COLUMNS or horizontal.stride > horizontal.size:
+        return None
+    columns = math.ceil(sizes.across / math.ceil(sizes.across / _MOST_ROLLED_COLUMNS))
+    wide, narrow = (lanes_for(target, sizes.channels, count * register) for count in (2, 1))
+    waste = math.ceil(sizes.channels / wide) * wide / (math.ceil(sizes.channels / narrow) * narrow or 1)
+    # Lanes, rows, and the share of the registers that the window may take. Four registers of sums pack into one.
+    shapes = [(wide, 2, 3 / 4)] if wide > narrow and waste <= _WIDE_GAINS[product.per_word] else []
+    shapes += [(narrow, 4, 3 / 8)] if sizes.vertical.stride == 1 else []
+    shapes += [(narrow, 2, 2.0 if sizes.down > 1 else 1 / 2)]  # A word that serves several rows is worth a spill.
+    for lanes, rows, share in shapes:
+        stripe = Stripe(product, min(rows, sizes.down), sizes.vertical.size, sizes.vertical.stride)
+        if horizontal.size * len(stripe.words) * math.ceil(lanes / register) <= share * target.registers:
+            return stripe, lanes, columns
+    return None
 
 
 def _tile(target: Target, sizes: DepthwiseSizes) -> tuple[Stripe, int, int]:
@@ -84,10 +122,7 @@ def _tile(target: Target, sizes: DepthwiseSizes) -> tuple[Stripe, int, int]:
             lanes = target.lanes(I16)  # Halves fill a register, and so do integers on their way to or from 32 bits.
     else:
         most = _INTEGER_TILE if not is_float else _FLOAT_TILE._replace(rows=4 if target.registers > 16 else 3)
-    # Outputs share inputs only if they lie a dilation apart.
-    down = max(round(sizes.rows / sizes.vertical.dilation), 1)
-    across = max(round(sizes.columns / sizes.horizontal.dilation), 1)
-    rows = 1 if sizes.taps > _MANY_TAPS else min(most.rows, down, max(most.products // sizes.taps, 2))
-    columns = 1 if across == 1 else min(most.columns, max(most.products // (rows * sizes.taps), 1))
+    rows = 1 if sizes.taps > _MANY_TAPS else min(most.rows, sizes.down, max(most.products // sizes.taps, 2))
+    columns = 1 if sizes.across == 1 else min(most.columns, max(most.products // (rows * sizes.taps), 1))
     stripe = kind(product, rows, sizes.vertical.size, sizes.vertical.stride)
     return stripe, lanes_for(target, sizes.channels, lanes), columns
