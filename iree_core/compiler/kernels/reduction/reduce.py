@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
@@ -13,6 +14,7 @@ from iree_core.compiler.kernels.reduction.lines import Column, Columns, GroupedR
 from iree_core.dtypes import F32, I32, I64, DType
 
 _LOW_HALF = 2**32 - 1
+_ELEMENTS_AHEAD = 512
 _SCALAR_STEPS = 4  # Of a running sum in each round. One alone is less work than its loop.
 
 
@@ -88,23 +90,28 @@ class CumulativeSumKernel(Kernel):
     def emit(self, k: Builder) -> None:
         x, out = k.binding("source", self.dtype), k.binding("result", self.dtype)
         depth, lanes = k.extent(self.lines.depth), self.lines.lanes
+        times = _SCALAR_STEPS if lanes == 1 else 1
         for line in self.lines.walk(k):
             starts = [0] if isinstance(line, Column) else line.starts()
             totals = [k.variable(k.constant(0, self.dtype, lanes)) for _ in starts]
-            for index in _unrolled(k, depth, _SCALAR_STEPS if lanes == 1 else 1):
-                at = depth - 1 - index if self.reverse else index
-                for start, total in zip(starts, totals, strict=True):
+            for indices in _unrolled(k, depth, times):
+                if len(starts) > 1:  # No CPU foresees several short runs.
+                    for tensor in (x, out):
+                        tensor.prefetch(starts[0] + (indices[0] + depth) * len(starts) + _ELEMENTS_AHEAD)
+                for index, (start, total) in itertools.product(indices, zip(starts, totals, strict=True)):
+                    at = depth - 1 - index if self.reverse else index
                     step = line.step(at) if isinstance(line, Column) else LineStep(k, start + at, at, 1, 1)
                     before = total.value
                     total.value = before + step.load(x)
                     step.store(out, before if self.exclusive else total.value)
 
 
-def _unrolled(k: Builder, count: Index, times: int) -> Iterator[Index]:
+def _unrolled(k: Builder, count: Index, times: int) -> Iterator[list[Index]]:
+    """The indices of each round of a loop."""
     whole = count - count % times
     if not isinstance(whole, int) or whole:
         with k.loop(0, whole, times) as first:
-            yield from (first + step for step in range(times))
+            yield [first + step for step in range(times)]
     if times > 1 and (not isinstance(count, int) or count > whole):
         with k.loop(whole, count) as index:
-            yield index
+            yield [index]
