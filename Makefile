@@ -21,6 +21,7 @@ test: $(VENV)/dev.stamp
 test-x86: $(VENV)/dev.stamp
 	TFLITE_SHIM_TARGET=x86-64-v3 $(BIN)/python -m pytest -q -n auto --one-in 3 $(KERNEL_TESTS) $(ARGS)
 	TFLITE_SHIM_TARGET=x86-64-v2 $(BIN)/python -m pytest -q -n auto --one-in 5 $(KERNEL_TESTS) $(ARGS)
+	$(BIN)/python -m pytest -q -n auto --software-amx --one-in 7 $(KERNEL_TESTS) $(ARGS)
 
 # All the tests, with the choices that the cost model makes on other CPUs. This one must have AVX-512 and VNNI.
 test-tunings: $(VENV)/dev.stamp

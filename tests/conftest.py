@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.passes import rewrite
+from tests.support import software_amx
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,6 +22,7 @@ def pytest_addoption(parser):
     parser.addoption("--one-in", type=int, default=1, metavar="N", help="run a fixed sample of the tests")
     parser.addoption("--whole", action="append", default=[], metavar="PATH", help="and all that start so")
     parser.addoption("--tuned-for", metavar="CPU,L1,L2", help="as if on that CPU of LLVM's, with caches of so many KiB")
+    parser.addoption("--software-amx", action="store_true", help="with a stand-in for AMX in place of the CPU's own")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -28,6 +30,9 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [
         item for item in items if zlib.crc32(item.nodeid.encode()) % one_in == 0 or item.nodeid.startswith(whole)
     ]
+    if config.getoption("software_amx") and not software_amx.is_possible():
+        for item in items:
+            item.add_marker(pytest.mark.skip("the stand-in for AMX needs AVX-512 and VNNI"))
 
 
 def pytest_configure(config):
@@ -35,6 +40,8 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="tflite-shim-tests-", ignore_cleanup_errors=True)  # Mapped on Windows.
     config.add_cleanup(folder.cleanup)
     os.environ["TFLITE_SHIM_CACHE"] = os.path.join(folder.name, "cache")
+    if config.getoption("software_amx") and software_amx.is_possible():
+        software_amx.install()
     if tuning := config.getoption("tuned_for"):
         cpu, l1, l2 = tuning.split(",")
         pretended = dataclasses.replace(Target.host(), cpu=cpu, l1_bytes=int(l1) << 10, l2_bytes=int(l2) << 10)

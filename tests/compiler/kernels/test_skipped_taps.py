@@ -8,6 +8,7 @@ import pytest
 from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.taps import ClippedWindow
 from iree_core.compiler.lowering.site import Site
+from iree_core.compiler.machine.target import Target
 from tests.compiler.kernels.test_contraction import compare, transposed_convolution
 from tests.compiler.kernels.test_contraction_shapes import check_random_convolution
 from tests.support.builder import Const, single_op
@@ -46,7 +47,10 @@ def test_one_dilated_convolution_serves_images_smaller_and_larger_than_its_reach
 @arithmetics
 @pytest.mark.parametrize("columns", [1, 8, 32])
 def test_adjacent_taps_become_runs_of_their_own(arithmetic, columns, clipped):
-    compare(*convolution(Operands(arithmetic, 1280), (2, 5, 9, 64), (columns, 5, 4, 64), stride=(2, 2)))
+    host = Target.host()
+    target = dataclasses.replace(host, features=host.features - {"amx-int8"})  # That unit takes whole windows.
+    data, feeds = convolution(Operands(arithmetic, 1280), (2, 5, 9, 64), (columns, 5, 4, 64), stride=(2, 2))
+    compare(data, feeds, target=target)
     assert clipped
 
 
