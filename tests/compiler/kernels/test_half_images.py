@@ -183,3 +183,12 @@ def test_more_channels_compile_again(whatever_it_costs):
     channels = entry.graph.inputs[0].shape[3]
     guards = [check.condition for check in entry.assumptions.checks.values() if check.is_guard]
     assert not all(dims.evaluate(guard, {channels: 16}) for guard in guards)
+
+
+@each_target
+def test_the_same_bytes_as_other_images_get_scales_of_their_own(target, whatever_it_costs):
+    n = Network((2, 4, 4, 8), bias=0)
+    joined = n.b.op("RESHAPE", [n.x, n.b.constant(np.int32([1, 8, 4, 8]))], n.b.tensor((1, 8, 4, 8)))
+    apart, together = (n.conv(n.conv(x, 16), 16) for x in (n.x, joined))
+    data, feeds = n.finish(together, apart), [n.sample() * np.float32([1, 100]).reshape(2, 1, 1, 1)]
+    assert relative_error(run_half(data, feeds, target), run_exactly(data, feeds)) < ERROR
