@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from iree_core.compiler.codegen.extents import Pushed
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Value
@@ -28,12 +30,17 @@ class Halves(NamedTuple):
 
 
 def halves_of(site: Site, value: Value) -> Halves:
-    return Halves(*site.derived(value, Halves, lambda: _narrow(site, value)))
+    return Halves(*site.derived(value, _recipe(value), lambda: _narrow(site, value)))
 
 
 def kept_halves(site: Site, result: Value) -> Halves:
     """For a layer to write. Its readers then find them."""
-    return Halves(*site.derived(result, Halves, lambda: _room_for(site, result)))
+    return Halves(*site.derived(result, _recipe(result), lambda: _room_for(site, result)))
+
+
+def _recipe(value: Value) -> Hashable:
+    """A reshape may divide the same bytes into other images."""
+    return Halves, value.shape[0]
 
 
 def _room_for(site: Site, value: Value) -> Halves:
