@@ -84,6 +84,7 @@ def stages(target: Target, graph: Graph) -> list[list[Rule]]:
         simplify.append(convolution.choose_kind_of_convolution)
         recognize += [
             convolution.join_narrow_groups.given(target),
+            convolution.compute_neighbours_as_channels.given(target),
             winograd.keep_sums_direct.given(winograd.amplify_rounding(ops)),
             winograd.fold_wide_filters_into_channels.given(target),
             winograd.stack_bands_of_tall_filters.given(target),

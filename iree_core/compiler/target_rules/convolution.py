@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
 import operator
@@ -12,8 +13,12 @@ import numpy as np
 from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.types import Element
+from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.sliding.depthwise import can_slide
 from iree_core.compiler.lowering.convolution import has_kernel_per_phase
+from iree_core.compiler.lowering.extents import typical
+from iree_core.compiler.machine import instructions
+from iree_core.compiler.machine.instructions import Use
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.ops.contraction import Conv, ConvByImage, DepthwiseConv, TransposedConv
 from iree_core.compiler.ops.indexing import Gather
@@ -21,10 +26,11 @@ from iree_core.compiler.ops.movement import Broadcast, Concat, Pad, Slice, Trans
 from iree_core.compiler.ops.window import Window
 from iree_core.compiler.passes.replacement import Replacement
 from iree_core.compiler.passes.rewrite import Links, rewrite
-from iree_core.dtypes import F32, I32, Array
+from iree_core.dtypes import F32, I32, NIBBLES, Array
 from iree_core.vmla.types import Quantization
 
 _MOST_SEPARATE_PHASES = 1024
+_NEIGHBOURS, _LEAST_GAIN = (2, 4, 8), 1.1
 _MOST_TAP_GROWTH = 32  # Strides and dilations fill filters with zeros.
 
 
@@ -164,6 +170,51 @@ def join_narrow_groups(target: Target, links: Links, node: Node) -> Node | None:
     filters[np.arange(channels), ..., np.arange(channels) // width % joined, :] = weights.constant
     op = _dense_kind(x, weights)(**node.op.attributes())
     return Node(op, (x, Value.of(filters.reshape(channels, *taps, -1), quant), bias), node.outputs)
+
+
+@rewrite(Conv)
+def compute_neighbours_as_channels(target: Target, links: Links, node: Node) -> list[Node] | None:
+    """Where channels leave a vector partly empty, one wider window computes several pixels of a line.
+
+    Its filters have zeros, which only integers pass over exactly.
+    """
+    op, (x, weights, bias), result = node.op, node.inputs, node.output.type
+    assert isinstance(op, Conv) and x is not None and weights is not None
+    filters, quant = weights.constant, weights.type.quant
+    if filters is None or filters.ndim != 4 or quant is None or not x.dtype.itemsize == filters.itemsize == 1:
+        return None
+    (channels, lines, taps, depth), across, width = filters.shape, op.windows[1], result.shape[2]
+    is_plain = x.shape[3] == depth and across.dilation == 1 and len(set(quant.zero_points)) == 1
+    if not is_plain or filters.dtype == NIBBLES or not isinstance(width, int) or (bias and bias.constant is None):
+        return None
+    if across.stride >= taps or channels % target.lanes(I32) == 0 or channels > 2 * target.lanes(I32):
+        return None
+
+    def cost(count: int) -> float:
+        length = (taps + (count - 1) * across.stride) * depth
+        rows = typical(result.shape[1]) * width // count
+        problem = tuning.Problem(
+            instructions.choose(target, Use.BYTES, None, length), rows, count * channels, lines, length
+        )
+        packing = tuning.choose_packing(target, problem._replace(rows=0), along_depth=True)
+        return tuning.cost(target, problem, tuning.choose_tile(target, problem, packing))
+
+    counts = [count for count in _NEIGHBOURS if width and width % count == 0]
+    if not counts or cost(count := min(counts, key=cost)) * _LEAST_GAIN > cost(1):
+        return None
+    window = across._replace(size=taps + (count - 1) * across.stride, stride=count * across.stride)
+    wide = np.full((count, channels, lines, window.size, depth), quant.zero_points[0], filters.dtype)
+    for pixel in range(count):
+        wide[pixel, :, :, pixel * across.stride :][:, :, :taps] = filters
+    if quant.per_channel:
+        quant = quant._replace(scales=quant.scales * count, zero_points=quant.zero_points * count)
+    new, biases = (
+        Replacement(node),
+        bias and bias.constant is not None and Value.of(np.tile(bias.constant.ravel(), count)),
+    )
+    conv = dataclasses.replace(op, windows=(op.windows[0], window))
+    wide_filters = Value.of(wide.reshape(-1, *wide.shape[2:]), quant)
+    return new.ending_with(new.add(conv, x, wide_filters, biases or None, element=result.element))
 
 
 def _dense_kind(x: Value, weights: Value) -> type[Conv]:

@@ -6,9 +6,13 @@ import math
 import numpy as np
 import pytest
 
+from iree_core.compiler.machine.target import Target
+from iree_core.compiler.pipeline import plan
 from tests.support.builder import single_op
 from tests.support.contractions import ARITHMETICS, Operands, convolution, runnable_targets
 from tests.support.differential import check
+from tflite_shim.file.reader import read_model
+from tflite_shim.importer.entry import Request, import_entry
 
 
 def check_random_convolution(seed):
@@ -39,6 +43,23 @@ def check_random_convolution(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_random_convolution(seed):
     check_random_convolution(seed)
+
+
+@pytest.mark.parametrize("arithmetic", ["int8", "uint8"])
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize(("channels", "taps", "stride"), [(8, 3, 2), (2, 3, 1), (24, 5, 2), (3, 7, 3)])
+def test_neighbouring_pixels_share_a_vector(channels, taps, stride, padding, arithmetic):
+    width = 16 * stride - 1 if padding == "SAME" and stride > 1 else 15 * stride + (taps if padding == "VALID" else 1)
+    operands = Operands(arithmetic, 9 * taps)
+    model = convolution(operands, (2, 11, width, 3), (channels, 3, taps, 3), (stride, stride), padding=padding)
+    check(*model, reference_oracle=None)
+
+
+def test_a_first_layer_of_half_a_vector_computes_two_pixels_at_once():
+    data, _ = convolution(Operands("int8", 27), (1, 96, 96, 3), (8, 3, 3, 3), (2, 2), padding="SAME")
+    entry = import_entry(read_model(data), Request())
+    plan(entry, Target.named("x86-64-v4+avx512vnni"))
+    assert entry.graph.nodes[0].output.shape == (1, 48, 24, 16)
 
 
 @pytest.mark.parametrize("channels", [3, 6])

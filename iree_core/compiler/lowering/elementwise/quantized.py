@@ -73,6 +73,8 @@ def _centred(term: Term, tensor: TensorType) -> Term:
 
 def _clamped(term: Term, result: TensorType, bounds: Bounds) -> Term:
     low, high = activation_range(bounds, result.dtype, result.scale, result.zero_point)
+    if (low, high) == (np.iinfo(result.dtype).min, np.iinfo(result.dtype).max):
+        return term.clamp(int(low), int(high))  # As literals, they become a narrowing that saturates.
     return term.clamp(constant(low, I32), constant(high, I32))
 
 
