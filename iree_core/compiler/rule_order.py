@@ -16,6 +16,7 @@ from iree_core.compiler.passes import (
     resize,
     search,
     sequence_products,
+    subsampling,
     transposes,
     windows,
 )
@@ -81,7 +82,11 @@ def stages(target: Target, graph: Graph) -> list[list[Rule]]:
         from iree_core.compiler.target_rules import convolution, winograd
 
         simplify = [convolution.compute_phases_as_channels.given(target), *simplify]
-        simplify.append(convolution.choose_kind_of_convolution)
+        simplify += [
+            convolution.choose_kind_of_convolution,
+            subsampling.subsample_ahead_of_convolution,
+            subsampling.subsample_ahead_of_producer,
+        ]
         recognize += [
             convolution.join_narrow_groups.given(target),
             convolution.compute_neighbours_as_channels.given(target),
