@@ -43,7 +43,7 @@ class Window(NamedTuple):
     def padded_as_same(self, extent: Dim) -> Window:
         """With the padding that gives one output for every `stride` inputs. An odd one goes after."""
         reach = (dims.ceil_div(extent, self.stride) - 1) * self.stride + self.span
-        total = dims.maximum(reach - extent, 0)
+        total = dims.maximum(reach - extent, 0) if self.span > 1 else 0
         return self._replace(before=total // 2, after=total - total // 2)
 
     def check(self, s: Checker) -> None:

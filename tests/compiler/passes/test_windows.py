@@ -107,7 +107,7 @@ def test_large_overlapping_pools_take_one_axis_at_a_time(name, number_format, pa
 @pytest.mark.parametrize("number_format", ["int8", "uint8"])
 @pytest.mark.parametrize("groups, depth, width", [(8, 4, 4), (6, 3, 2), (10, 1, 1)])
 def test_narrow_groups_are_joined(number_format, groups, depth, width):
-    shapes = (1, 5, 6, groups * depth), (groups * width, 15 if depth == 1 else 3, 13 if depth == 1 else 2, depth)
+    shapes = (1, 5, 7, groups * depth), (groups * width, 15 if depth == 1 else 3, 13 if depth == 1 else 2, depth)
     *operands, out = random_layer(np.random.default_rng(2), number_format, *shapes, 0)
     compiled = check(*single_op("CONV_2D", operands, out, stride_h=1, stride_w=1, padding="SAME"), atol=1e-4)
     (node,) = compiled.entry.graph.nodes
