@@ -16,7 +16,7 @@ from setuptools.command.build_py import build_py
 
 FAST_PATH = Extension(
     "tflite_shim.runtime._fast_path",
-    sources=["tflite_shim/runtime/native/fast_path.c", "tflite_shim/runtime/native/lock.c"],
+    sources=sorted(glob.glob("tflite_shim/runtime/native/*.c")),
     depends=[*glob.glob("tflite_shim/runtime/native/*.h"), "iree_core/hal/native/executor.h"],
     include_dirs=["iree_core/hal/native", numpy.get_include()],
     extra_compile_args=["-std=gnu11", "-O2", "-g0", "-Wall", "-fvisibility=hidden"],

@@ -85,10 +85,10 @@ class TensorBuffer:
         loan = self._loan or _destroyed()
         if _name_of(dtype) != loan.dtype:
             _checked_type(dtype)
-        if like.nbytes > loan.buffer.length:
-            size = loan.buffer.length
+        if like.nbytes > len(loan.memory):
+            size = len(loan.memory)
             raise RuntimeError(f"{like.nbytes} bytes of {dtype} are larger than the tensor buffer, which has {size}.")
-        return np.ndarray(like.shape, dtype, loan.buffer.memory)
+        return np.ndarray(like.shape, dtype, loan.memory)
 
 
 @functools.lru_cache(maxsize=64)

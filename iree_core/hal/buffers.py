@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from array import array
 from collections.abc import Sequence
+from struct import Struct
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,7 @@ _LENGTH = 1
 _BYTE = np.dtype(np.uint8)
 _ADDRESS = ffi.typeof("uintptr_t")
 _NO_MEMORY = np.empty(0, _BYTE)
+_INTEGERS: dict[int, Any] = {each.size: each.unpack_from for each in map(Struct, ("<b", "<h", "<i", "<q"))}
 _serials = itertools.count()
 
 
@@ -49,7 +51,7 @@ class Buffer:
 
     def __init__(self, length: int = 0) -> None:
         self.writable = self._resizable = True
-        self._move(*_allocate(length), length)
+        self._move(*allocate(length), length)
 
     @classmethod
     def wrap(cls, source: Any) -> Buffer:
@@ -58,7 +60,7 @@ class Buffer:
         address = _address_of(memory)
         if address % ALIGNMENT:
             unaligned = memory
-            memory, address = _allocate(len(unaligned))
+            memory, address = allocate(len(unaligned))
             memory[:] = unaligned
         memory.flags.writeable = False
         return cls._over(memory, address, writable=False)
@@ -107,7 +109,7 @@ class Buffer:
             raise VmError(Status.FAILED_PRECONDITION, "a view or a wrapped buffer cannot be resized")
         spare = len(self.memory) - length
         if length < 0 or spare < 0 or (spare > _MAX_WASTED_BYTES and length * _MIN_USED_FRACTION < length + spare):
-            self._move(*_allocate(length), length)
+            self._move(*allocate(length), length)
         else:
             self.region[_LENGTH] = self.length = length
 
@@ -135,9 +137,12 @@ class Buffer:
 
     def load(self, offset: int, width: int) -> int:
         """The signed integer of `width` bytes at `offset`."""
-        if width not in (1, 2, 4, 8):
+        if width not in _INTEGERS:
             raise VmError(Status.INVALID_ARGUMENT, f"cannot load an integer of {width} bytes")
-        return int.from_bytes(self._range(offset, width).tobytes(), "little", signed=True)
+        if not 0 <= offset <= self.length - width:
+            raise self._outside(offset, width)
+        value: int = _INTEGERS[width](self.memory, offset)[0]
+        return value
 
     def fill(self, byte: int, offset: int = 0, length: int | None = None) -> None:
         """Set bytes to the low 8 bits of `byte`: by default all from `offset` on."""
@@ -149,9 +154,12 @@ class Buffer:
 
     def _range(self, offset: int, length: int) -> NDArray[np.uint8]:
         if offset < 0 or length < 0 or offset + length > self.length:
-            message = f"{length} bytes at offset {offset} are outside a buffer of {self.length} bytes"
-            raise VmError(Status.OUT_OF_RANGE, message)
+            raise self._outside(offset, length)
         return self.memory[offset : offset + length]
+
+    def _outside(self, offset: int, length: int) -> VmError:
+        message = f"{length} bytes at offset {offset} are outside a buffer of {self.length} bytes"
+        return VmError(Status.OUT_OF_RANGE, message)
 
     def _writable_range(self, offset: int, length: int) -> NDArray[np.uint8]:
         if not self.writable:
@@ -163,7 +171,7 @@ def _address_of(memory: NDArray[np.uint8]) -> int:
     return int(ffi.cast(_ADDRESS, ffi.from_buffer(memory)))
 
 
-def _allocate(length: int) -> tuple[NDArray[np.uint8], int]:
+def allocate(length: int) -> tuple[NDArray[np.uint8], int]:
     """Zeroed, aligned memory and its address."""
     if length < 0:
         raise VmError(Status.OUT_OF_RANGE, f"a buffer cannot have {length} bytes")

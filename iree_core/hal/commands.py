@@ -21,6 +21,7 @@ _replay = lib.hal_commands_replay
 _generation = ffi.addressof(lib, "hal_process_generation")
 _join = b"".join
 _BUSY = lib.HAL_BUSY
+_PARAMETER_BYTES, _REGION_BYTES = 8, 24
 
 _VM_STATUS = {
     lib.HAL_BUSY: Status.FAILED_PRECONDITION,
@@ -34,9 +35,9 @@ _VM_STATUS = {
 }
 
 
-def replay_functions() -> list[int]:
-    """The addresses of the executor's replay, resume and abandon, for C that runs a `CommandBuffer.address`."""
-    names = ("hal_commands_replay", "hal_commands_resume", "hal_commands_abandon")
+def run_functions() -> list[int]:
+    """The addresses of the executor's functions, for C that runs a `CommandBuffer.address`."""
+    names = ("hal_commands_execute", "hal_commands_replay", "hal_commands_resume", "hal_commands_abandon")
     return [int(ffi.cast("uintptr_t", ffi.addressof(lib, name))) for name in names]
 
 
@@ -48,21 +49,21 @@ class CommandBuffer:
 
     __slots__ = (
         "__weakref__",
-        "_arguments",
         "_executable",
         "_executing",
         "_recording",
-        "_regions",
         "address",
+        "arguments",
         "device",
         "handle",
+        "regions",
     )
 
     def __init__(self, device: Device, executable: Executable | None, recording: Any) -> None:
         self.device = device
         self._executable, self._recording = executable, recording
-        self._arguments = b"", 0, b"", 0  # Of the last binding.
-        self._regions: list[Region] = []
+        self.arguments = b"", b""  # The parameters and the regions of the last binding.
+        self.regions: list[Region] = []  # They keep its memory alive.
         self._executing = -1
         library = ffi.NULL if executable is None else executable.library
         content = ffi.from_buffer(recording)
@@ -82,8 +83,9 @@ class CommandBuffer:
             regions = [buffer.region for buffer in buffers]
         except AttributeError:
             raise VmError(Status.INVALID_ARGUMENT, "every binding slot needs a hal.buffer") from None
-        arguments = parameters.tobytes(), len(parameters), _join(regions), len(regions)
-        # The executor refuses overlapping runs itself; this flag keeps `_regions` in step with what it has bound.
+        numbers, places = parameters.tobytes(), _join(regions)
+        arguments = numbers, len(parameters), places, len(regions)
+        # The executor refuses overlapping runs itself; this flag keeps `regions` in step with what it has bound.
         generation = _generation[0]  # A run in a thread that a fork left behind does not count.
         if self._executing == generation:
             raise _error(self.handle, _BUSY)
@@ -97,10 +99,10 @@ class CommandBuffer:
             if status:
                 status = self.finish(status)
             if status != _BUSY:
-                self._arguments, self._regions = arguments, regions
+                self.arguments, self.regions = (numbers, places), regions
             self._executing = -1
         except BaseException:
-            self._regions, self._executing = self._regions + regions, -1  # Either may be bound now.
+            self.regions, self._executing = self.regions + regions, -1  # Either may be bound now.
             lib.hal_commands_abandon(self.handle)
             raise
         if status:
@@ -123,15 +125,17 @@ class CommandBuffer:
     def copy(self) -> CommandBuffer:
         """Another command buffer whose `replay` does what this one's does now."""
         copy = CommandBuffer(self.device, self._executable, self._recording)
-        copy._arguments, copy._regions = self._arguments, self._regions
-        if status := lib.hal_commands_bind(copy.handle, *self._arguments):
+        copy.arguments, copy.regions = self.arguments, self.regions
+        numbers, places = self.arguments
+        counts = len(numbers) // _PARAMETER_BYTES, len(places) // _REGION_BYTES
+        if status := lib.hal_commands_bind(copy.handle, numbers, counts[0], places, counts[1]):
             copy.fail(status)
         return copy
 
     @property
     def held_bytes(self) -> int:
         """How much writable memory it keeps alive."""
-        return sum([region.memory.nbytes for region in self._regions if region.memory.flags.writeable])
+        return sum([region.memory.nbytes for region in self.regions if region.memory.flags.writeable])
 
     def fail(self, status: int) -> NoReturn:
         """Raise the error for a status that a run has just returned."""

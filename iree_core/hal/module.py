@@ -22,8 +22,16 @@ RANDOM_BYTES = 256
 REF_TYPES = {"hal.buffer": Buffer, "hal.executable": Executable, "hal.command_buffer": CommandBuffer}
 
 
-def create_module(device: Device) -> NativeModule:
-    """The `hal` module, whose command buffers run on `device`."""
+def execute(commands: CommandBuffer, parameters: VmList, buffers: VmList) -> None:
+    try:
+        run, values, refs = commands.execute, parameters.items, buffers.items
+    except AttributeError:
+        raise VmError(Status.INVALID_ARGUMENT, "expected a command buffer and two lists") from None
+    run(values, refs)
+
+
+def create_module(device: Device, execute: Callable[..., None] = execute) -> NativeModule:
+    """The `hal` module, whose command buffers run on `device`. A caller may bring a faster `execute`."""
 
     def create_command_buffer(executable: Executable | None, recording: VmBuffer) -> CommandBuffer:
         if executable is not None:
@@ -33,14 +41,14 @@ def create_module(device: Device) -> NativeModule:
     functions: dict[str, tuple[str, Callable[..., Any]]] = {
         "executable.create": ("r_r", lambda content: Executable(_expect(VmBuffer, content).data)),
         "command_buffer.create": ("rr_r", create_command_buffer),
-        "command_buffer.execute": ("rrr_v", _execute),
+        "command_buffer.execute": ("rrr_v", execute),
         "buffer.allocate": ("v_r", Buffer),
         "buffer.wrap": ("r_r", lambda content: Buffer.wrap(_expect(VmBuffer, content).data)),
         "buffer.length": ("r_I", lambda buffer: _expect(Buffer, buffer).length),
         "buffer.resize": ("rI_v", _resize),
         "buffer.ensure": ("rIi_v", _ensure),
         "buffer.fill": ("ri_v", _fill),
-        "buffer.load": ("rIi_I", lambda buffer, offset, width: _expect(Buffer, buffer).load(offset, width)),
+        "buffer.load": ("rIi_I", _load),
     }
     return NativeModule("hal", functions, REF_TYPES)
 
@@ -51,20 +59,18 @@ def _expect(kind: type, ref: Any) -> Any:
     return ref
 
 
-def _execute(commands: CommandBuffer, parameters: VmList, buffers: VmList) -> None:
-    try:
-        execute, values, refs = commands.execute, parameters.items, buffers.items
-    except AttributeError:
-        raise VmError(Status.INVALID_ARGUMENT, "expected a command buffer and two lists") from None
-    execute(values, refs)
-
-
 def _resize(buffer: Buffer, length: int) -> None:
     # Checked in line: every resize of a model makes several of these calls, and most change nothing.
     if type(buffer) is not Buffer:
         _expect(Buffer, buffer)
     if buffer.length != length:
         buffer.resize(length)
+
+
+def _load(buffer: Buffer, offset: int, width: int) -> int:
+    if type(buffer) is not Buffer:
+        _expect(Buffer, buffer)
+    return buffer.load(offset, width)
 
 
 def _ensure(buffer: Buffer, length: int, byte: int) -> None:

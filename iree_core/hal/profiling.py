@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from iree_core.hal._native import ffi, lib
-
-if TYPE_CHECKING:
-    from iree_core.hal.commands import CommandBuffer
-    from iree_core.hal.device import Device
 
 MAX_SPANS = 100_000
 """A profile keeps this many single calls for a trace. The totals count every call."""
 
 _allocate_uncleared = ffi.new_allocator(should_clear_after_alloc=False)
+
+
+class _Device(Protocol):
+    active_profile: Profile | None
+
+
+class _Commands(Protocol):
+    handle: Any
+
+    def finish(self, status: int) -> int: ...
+    def reset_instrument(self) -> None: ...
 
 
 @dataclass
@@ -35,10 +42,10 @@ class CommandTiming:
 class Profile:
     """Collects timings from all the command buffers of a device: `with device.profile() as profile: ...`."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: _Device) -> None:
         self._device = device
         self._timings: dict[object, CommandTiming] = {}
-        self._running: set[CommandBuffer] = set()
+        self._running: set[_Commands] = set()
         self._spans_left = MAX_SPANS
 
     def __enter__(self) -> Profile:
@@ -59,7 +66,7 @@ class Profile:
         """The executor's clock. None of Python's is the same on every system."""
         return int(lib.hal_now_ns())
 
-    def run(self, commands: CommandBuffer, start: Callable[..., int], *arguments: object) -> int:
+    def run(self, commands: _Commands, start: Callable[..., int], *arguments: object) -> int:
         """Time the run that the executor's function `start` begins, and return its status."""
         if commands in self._running:
             return int(lib.HAL_BUSY)
@@ -85,7 +92,7 @@ class Profile:
             timing.spans.append((start, nanoseconds))
             self._spans_left -= 1
 
-    def _collect(self, commands: CommandBuffer, totals: Any, spans: Any) -> None:
+    def _collect(self, commands: _Commands, totals: Any, spans: Any) -> None:
         for index, total in enumerate(totals):
             if total.calls:
                 timing = self._timing_of(commands, index)
@@ -96,7 +103,7 @@ class Profile:
             self._timing_of(commands, span.command).spans.append((span.start, span.nanoseconds))
         self._spans_left -= len(spans)
 
-    def _timing_of(self, commands: CommandBuffer, index: int) -> CommandTiming:
+    def _timing_of(self, commands: _Commands, index: int) -> CommandTiming:
         if (commands, index) not in self._timings:
             label = str(ffi.string(lib.hal_commands_label(commands.handle, index)), "utf-8", "replace")
             self._timings[commands, index] = CommandTiming(label)

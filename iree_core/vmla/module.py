@@ -70,14 +70,16 @@ def _call_once(kernel: Kernel, site: CallSite, dims: VmList, operand_refs: VmLis
 def _read(ref: Buffer | HostValue | None, tensor: ArrayType, offset: int) -> Array | HostValue | None:
     if isinstance(ref, Buffer):
         array = ref.array(tensor.dtype, tensor.shape, offset)
-        array.flags.writeable = False
+        array.setflags(write=False)
         return array
     if ref is None or tensor.dtype.names:  # Of the types on the host, only RESOURCE has a field.
         return ref
-    if ref.value is None or ref.value.size != math.prod(tensor.shape):  # An input that has not been set.
+    strings: Array | None = ref.value
+    if strings is not None and strings.shape == tensor.shape:
+        return strings
+    if strings is None or strings.size != math.prod(tensor.shape):  # An input that has not been set.
         return np.full(tensor.shape, b"", object)
-    strings: Array = ref.value.reshape(tensor.shape)
-    return strings
+    return strings.reshape(tensor.shape)
 
 
 def _write(ref: Buffer | HostValue, array: Array) -> None:

@@ -21,6 +21,7 @@ from tflite_shim.compiled_model import (
     TensorBuffer,
 )
 from tflite_shim.export import compile_to_file
+from tflite_shim.runtime.running import loans
 
 KEY = "serving_default"
 over = TensorBuffer.create_from_host_memory
@@ -29,6 +30,12 @@ over = TensorBuffer.create_from_host_memory
 @pytest.fixture(params=["tflite_shim", "ai_edge_litert"])
 def litert_api(request):
     return importlib.import_module(f"{request.param}.compiled_model")
+
+
+@pytest.fixture(autouse=True, params=["copied at first", "bound at once"])
+def small_buffers(request, monkeypatch):
+    if request.param == "bound at once":
+        monkeypatch.setattr(loans, "_MOST_COPIED_BYTES", -1)
 
 
 def read(buffer):
@@ -185,7 +192,7 @@ def test_a_cache_may_be_updated_in_place(read_after):
         model.run_by_index(0, inputs, outputs)
         assert_array_equal(cache, expected)
         assert_array_equal(total, (before if read_after else expected).sum(axis=0))
-    (call,) = model._by_index(0).calls._calls.values()
+    *_, call = model._by_index(0).calls._calls.values()
     assert bool(call.late) == read_after, "only an unsafe alias is staged"
 
 
@@ -202,6 +209,21 @@ def test_any_overlap_of_inputs_and_outputs_gives_the_right_answer():
         model.run_by_index(0, [*map(over, arrays[:2])], [*map(over, arrays[2:])])
         assert_array_equal(arrays[3], wanted[1])
         assert abs(starts[2] - starts[3]) < 64 or np.array_equal(arrays[2], wanted[0])
+
+
+def test_new_and_kept_buffers_mix_and_overlap_in_any_way():
+    model, rng = CompiledModel.from_buffer(three_negations(with_signature=False)), np.random.default_rng(0)
+    memory = np.zeros(24, np.float32)
+    kept = [over(memory[start : start + 4]) for start in range(0, 21, 2)]
+    for _ in range(400):
+        memory[:] = rng.integers(1, 99, len(memory))
+        starts, expected = (2 * rng.integers(len(kept), size=6)).tolist(), memory.copy()
+        for source, target in zip(starts[:3], starts[3:], strict=True):
+            expected[target : target + 4] = -memory[source : source + 4]
+        chance = rng.choice([0, 0.5, 1])
+        buffers = [kept[start // 2] if rng.random() < chance else over(memory[start : start + 4]) for start in starts]
+        model.run_by_index(0, buffers[:3], buffers[3:])
+        assert_array_equal(memory, expected)
 
 
 def test_an_output_whose_size_data_decides():

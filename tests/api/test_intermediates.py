@@ -5,11 +5,13 @@ from numpy.testing import assert_array_equal
 from tests.support import api_models as models
 from tests.support.api_models import HIDDEN, SQUARED, WEIGHTS, X, Y, run, sample
 from tests.support.builder import ModelBuilder
+from tflite_shim.runtime.running import slots
 
 
-@pytest.mark.parametrize("batch", [1, 20_000], ids=["copied", "swapped"])
+@pytest.mark.parametrize("batch", [1, 20_000, 20_003], ids=["copied", "swapped", "swapped past the cache"])
 @pytest.mark.parametrize("preserve", [False, True])
-def test_intermediates_belong_to_the_last_invoke(load, batch, preserve):
+def test_intermediates_belong_to_the_last_invoke(load, batch, preserve, monkeypatch):
+    monkeypatch.setattr(slots, "_outgrows_cache", lambda size: batch == 20_003)
     interpreter = load(models.dense(), experimental_preserve_all_tensors=preserve)
     for seed in range(6):
         x = sample(batch, 4, seed=seed)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class FastSlot:
     keeps_previous: bool  # Whether the value that the last run saw is saved before it is overwritten.
     previous: NDArray[Any] | None  # Where it is saved.
     spare: Any  # The buffer of `previous`. A large input trades it for `ref` and drops the session's plan and refs.
+    outgrows_cache: bool  # Whether the spare has left the last cache by the time that it is written.
     saved_run: int  # The run whose value has been saved.
 
 class FastPlan:
@@ -67,4 +69,7 @@ def try_bind(slots: list[Any], shapes: tuple[tuple[int, ...] | None, ...], /) ->
     """Does `Slot.bind` for buffers that a plan has sized, up to the first that is empty or holds strings."""
 
 def thread_id() -> int: ...
-def use_executor(replay: int, resume: int, abandon: int, /) -> None: ...
+def quick_execute(general: Callable[..., None], /) -> Callable[..., None]:
+    """`hal.command_buffer.execute`, for one thread at a time. It calls `general` if a buffer has moved."""
+
+def use_executor(execute: int, replay: int, resume: int, abandon: int, /) -> None: ...

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
 from iree_core.compiler.ir import dims
@@ -36,7 +36,7 @@ class _Unrolled:
 @rewrite(FullyConnected)
 def join_unrolled_products(links: Links, node: Node) -> list[Node] | None:
     """product(slice(x)) -> slice(product(x)), where like products cover all of x."""
-    cut = _cut_of_rows(links, node)
+    cut = _cut_of_rows(links.producer, node)
     if cut is None or not isinstance(cut.op, Slice):
         return None
     unrolled = links.survey(_covered_sequences).get(_likeness(node, cut))
@@ -49,9 +49,10 @@ def join_unrolled_products(links: Links, node: Node) -> list[Node] | None:
 
 
 def _covered_sequences(graph: Graph) -> dict[Hashable, _Unrolled]:
-    links, found = Links(graph), defaultdict[Hashable, _Unrolled](_Unrolled)
+    producers = {value: node for node in graph.nodes for value in node.outputs}
+    found = defaultdict[Hashable, _Unrolled](_Unrolled)
     for node in graph.nodes:
-        if isinstance(node.op, FullyConnected) and (cut := _cut_of_rows(links, node)):
+        if isinstance(node.op, FullyConnected) and (cut := _cut_of_rows(producers.get, node)):
             found[_likeness(node, cut)].sizes[cut] = cut.output.size
     return {
         likeness: each
@@ -65,12 +66,12 @@ def _likeness(product: Node, cut: Node) -> Hashable:
     return cut.operands[0], product.op, product.inputs[1:], product.output.type.element
 
 
-def _cut_of_rows(links: Links, product: Node) -> Node | None:
+def _cut_of_rows(producer: Callable[[Value], Node | None], product: Node) -> Node | None:
     """The slice that gives a product its input, if it takes whole rows and the weights are constant."""
     x, *weights = product.operands
-    source = links.producer(x)
+    source = producer(x)
     while source and isinstance(source.op, Reshape) and source.operands[0].type.element == x.type.element:
-        source = links.producer(source.operands[0])
+        source = producer(source.operands[0])
     if source is None or not isinstance(source.op, Slice) or any(value.constant is None for value in weights):
         return None
     keeps_rows = source.operands[0].shape[-1:] == source.output.shape[-1:] == x.shape[-1:] and source.op.steps[-1] == 1

@@ -7,14 +7,11 @@
 #include <string.h>
 #include <structmember.h>
 
-#include "executor.h"
+#include "hal_calls.h"
 
-// The executor lives in another extension, which hands over these addresses.
-static struct {
-  hal_status (*replay)(hal_commands*);
-  hal_status (*resume)(hal_commands*);
-  void (*abandon)(hal_commands*);
-} executor;
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 // From this size on, trading buffers and binding the other one costs less than a second copy.
 #define LEAST_TRADED_BYTES (256 << 10)
@@ -38,6 +35,7 @@ typedef struct {
   long long stamp;
   char is_input;
   char keeps_previous;
+  char outgrows_cache;
 } Slot;
 
 typedef struct {
@@ -92,6 +90,7 @@ static PyMemberDef slot_members[] = {
     {"stamp", T_LONGLONG, offsetof(Slot, stamp), 0, NULL},
     {"is_input", T_BOOL, offsetof(Slot, is_input), 0, NULL},
     {"keeps_previous", T_BOOL, offsetof(Slot, keeps_previous), 0, NULL},
+    {"outgrows_cache", T_BOOL, offsetof(Slot, outgrows_cache), 0, NULL},
     {NULL},
 };
 
@@ -136,26 +135,9 @@ static PyGetSetDef plan_properties[] = {
     {NULL},
 };
 
-// `owner` is the CommandBuffer that keeps `commands` and its memory alive.
-static bool run_commands(PyObject* owner, hal_commands* commands) {
-  hal_status status;
-  for (hal_status (*run)(hal_commands*) = executor.replay;; run = executor.resume) {
-    Py_BEGIN_ALLOW_THREADS
-    status = run(commands);
-    Py_END_ALLOW_THREADS
-    if (status != HAL_SUSPENDED) break;
-    if (PyErr_CheckSignals() < 0) {
-      executor.abandon(commands);
-      return false;
-    }
-  }
-  if (status != HAL_OK) Py_XDECREF(PyObject_CallMethod(owner, "fail", "i", (int)status));
-  return status == HAL_OK;
-}
-
 static bool replay(Plan* plan) {
   PyObject* owner = Py_NewRef(plan->commands);
-  bool has_run = run_commands(owner, plan->address);
+  bool has_run = replay_commands(owner, plan->address);
   Py_DECREF(owner);
   return has_run;
 }
@@ -259,16 +241,39 @@ static void trade_buffers(Session* self, Slot* slot) {
   Py_CLEAR(self->plan);
 }
 
+// For a target that is in no cache, and whose lines need then not be read first. The two may overlap.
+static void copy_past_cache(char* target, const char* source, size_t length) {
+  size_t done = 0;
+#ifdef __x86_64__
+  enum { LINE = 64, PART = sizeof(__m128i) };
+  uintptr_t to = (uintptr_t)target, from = (uintptr_t)source;
+  if (to % LINE == 0 && (to + length <= from || from + length <= to)) {
+    for (; done + LINE <= length; done += LINE) {
+      for (size_t at = done; at < done + LINE; at += PART) {
+        _mm_stream_si128((__m128i*)(target + at), _mm_loadu_si128((const __m128i*)(source + at)));
+      }
+    }
+    _mm_sfence();
+  }
+#endif
+  memmove(target + done, source + done, length - done);
+}
+
 static bool write_slot(Session* self, Slot* slot, PyArrayObject* value) {
   PyArrayObject* target = slot ? plain_array(slot->array) : NULL;
   if (!alike(target, value) || is_another_threads(slot)) return false;
   bool may_trade = byte_count(target) >= LEAST_TRADED_BYTES && !has_views(self);
-  if (may_trade && is_unsaved(self, slot) && alike(target, plain_array(slot->previous))) {
+  bool trades = may_trade && is_unsaved(self, slot) && alike(target, plain_array(slot->previous));
+  if (trades) {
     trade_buffers(self, slot);
     target = (PyArrayObject*)slot->array;
   }
   if (!save_slot(self, slot, target)) return false;
-  memmove(PyArray_DATA(target), PyArray_DATA(value), byte_count(target));
+  if (trades && slot->outgrows_cache) {
+    copy_past_cache(PyArray_DATA(target), PyArray_DATA(value), byte_count(target));
+  } else {
+    memmove(PyArray_DATA(target), PyArray_DATA(value), byte_count(target));
+  }
   if (slot->is_input) stamp(self, slot);
   return true;
 }
@@ -453,15 +458,6 @@ static PyType_Spec session_spec = {
     .slots = session_parts,
 };
 
-static PyObject* use_executor(PyObject* Py_UNUSED(module), PyObject* arguments) {
-  unsigned long long replay_address, resume_address, abandon_address;
-  if (!PyArg_ParseTuple(arguments, "KKK", &replay_address, &resume_address, &abandon_address)) return NULL;
-  executor.replay = (hal_status(*)(hal_commands*))(uintptr_t)replay_address;
-  executor.resume = (hal_status(*)(hal_commands*))(uintptr_t)resume_address;
-  executor.abandon = (void (*)(hal_commands*))(uintptr_t)abandon_address;
-  Py_RETURN_NONE;
-}
-
 // Has the slot view the memory of its buffer, whose length may still be another plan's. That matters only if it is 0:
 // the module would then give an input its initial contents.
 static bool view_buffer(Slot* slot, PyObject* shape) {
@@ -509,6 +505,7 @@ static PyObject* thread_id(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(argu
 static PyMethodDef functions[] = {
     {"thread_id", thread_id, METH_NOARGS, NULL},
     {"try_bind", (PyCFunction)(void (*)(void))try_bind, METH_FASTCALL, NULL},
+    {"quick_execute", quick_execute, METH_O, NULL},
     {"use_executor", use_executor, METH_VARARGS, NULL},
     {NULL},
 };

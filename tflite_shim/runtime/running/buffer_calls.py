@@ -11,7 +11,7 @@ from iree_core.tuples import NamedTuple
 from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, Signature
 from tflite_shim.runtime.running.executor import Executor, Preview
-from tflite_shim.runtime.running.loans import Loan
+from tflite_shim.runtime.running.loans import Loan, is_passing
 from tflite_shim.runtime.running.overlaps import unsafe_outputs
 from tflite_shim.runtime.running.plans import Plan, Refs
 from tflite_shim.runtime.running.ports import Named, Port, ports_of
@@ -22,7 +22,8 @@ PLACEHOLDER_KEY = "<placeholder signature>"
 _MOST_REMEMBERED = 64
 
 _T = TypeVar("_T")
-_buffer, _form = operator.attrgetter("buffer"), operator.attrgetter("form")
+_NOWHERE = Buffer()
+_key, _form = operator.attrgetter("key"), operator.attrgetter("form")
 
 
 class SignaturePorts(NamedTuple):
@@ -54,8 +55,9 @@ class _Call(NamedTuple):
 
     shapes: Shapes
     refs: Refs
-    copied_in: list[tuple[Buffer, Buffer]]  # A buffer of our own, and the user's that it stands for.
-    copied_out: list[tuple[Buffer, Buffer]]
+    passing: list[int]  # The places of the loans that it knows only by their form.
+    copied_in: list[tuple[Buffer, int, int]]  # A buffer of our own, the place that it stands for, and the length.
+    copied_out: list[tuple[Buffer, int, int]]
     late: list[tuple[int, Port]]  # The outputs that are computed aside, with their places among the loans.
 
 
@@ -97,16 +99,16 @@ class BufferCalls:
 
     def run(self, ports: SignaturePorts, loans: list[Loan]) -> list[Loan]:
         """`loans` are those of the inputs, then of the outputs. Gives them as they are after the run."""
-        call = self._calls.get(key := (ports.key, *map(_buffer, loans)))
-        if call is None:
-            call = _remember(self._calls, key, self._arrange(ports, loans))
+        call = self._calls.get((ports.key, *map(_key, loans))) or self._new_call(ports, loans)
+        for place in call.passing:
+            loans[place].stay()
         last = self._last
         plan = last[1] if last is not None and last[0] is call else self._bind(call)
-        for own, lent in call.copied_in:
-            own.memory[: lent.length] = lent.memory
+        for own, place, length in call.copied_in:
+            own.memory[:length] = loans[place].memory[:length]
         self._executor.run(plan)
-        for own, lent in call.copied_out:
-            lent.memory[:] = own.memory[: lent.length]
+        for own, place, length in call.copied_out:
+            loans[place].memory[:length] = own.memory[:length]
         return self._deliver(call, plan, loans.copy()) if call.late else loans
 
     def _bind(self, call: _Call) -> Plan:
@@ -118,25 +120,40 @@ class BufferCalls:
         self._shapes, self._is_resized, self._last = call.shapes, False, (call, plan)
         return plan
 
-    def _arrange(self, ports: SignaturePorts, loans: list[Loan]) -> _Call:
+    def _new_call(self, ports: SignaturePorts, loans: list[Loan]) -> _Call:
+        """A passing loan is copied, so that the call serves any other of its form. That must change no result."""
+        outputs = loans[len(ports.inputs) :]
+        if not self.entry.is_stateless:  # An input may hold state, which would be copied back over an output.
+            _stay(loans)
+        keys = [*map(_key, loans)]  # Once, since another thread's model may have a loan stay.
+        if not all(map(is_passing, keys[len(ports.inputs) :])):  # Of outputs that overlap, the last must win.
+            _stay(outputs)
+            keys[len(ports.inputs) :] = map(_key, outputs)
+        call = self._calls.get(key := (ports.key, *keys))
+        passing = [place for place, each in enumerate(keys) if is_passing(each)]
+        return call or _remember(self._calls, key, self._arrange(ports, loans, passing))
+
+    def _arrange(self, ports: SignaturePorts, loans: list[Loan], passing: list[int]) -> _Call:
         layout = self._layouts.get(key := (ports.key, self._present_shapes(), *map(_form, loans)))
         layout = layout or _remember(self._layouts, key, self._lay_out(ports, loans))
-        call = _Call(layout.shapes, self._own.copy(), [], [], [])
-        buffers, count = [*map(Loan.start, loans, layout.lengths)], len(ports.inputs)
+        call, count, copied = _Call(layout.shapes, self._own.copy(), passing, [], [], []), len(ports.inputs), {*passing}
+        buffers = [_NOWHERE if place in copied else loans[place].start(n) for place, n in enumerate(layout.lengths)]
         for place, port in enumerate(ports.inputs):
-            buffer, own = buffers[place], self._own[port.position]
-            if loans[place].is_aligned:  # Kernels may assume that each element is.
-                call.refs[port.position] = buffer
+            if place in copied or not loans[place].is_aligned:  # Kernels may assume that each element is aligned.
+                call.copied_in.append((self._own[port.position], place, layout.lengths[place]))
+                if buffers[place].writable and not self.entry.is_stateless:
+                    call.copied_out.append(call.copied_in[-1])
             else:
-                call.copied_in.append((own, buffer))
-                if buffer.writable and not self.entry.is_stateless:  # An input may hold state.
-                    call.copied_out.append((own, buffer))
+                call.refs[port.position] = buffers[place]
         late = layout.late | unsafe_outputs(buffers, count, layout.updates)
         for place, port in enumerate(ports.outputs, count):
-            if place in late:
+            position = len(self.entry.inputs) + port.position
+            if place in late or (late and place in copied):
                 call.late.append((place, port))
+            elif place in copied:
+                call.copied_out.append((self._own[position], place, layout.lengths[place]))
             else:
-                call.refs[len(self.entry.inputs) + port.position] = buffers[place]
+                call.refs[position] = buffers[place]
         return call
 
     def _lay_out(self, ports: SignaturePorts, loans: list[Loan]) -> _Layout:
@@ -150,8 +167,8 @@ class BufferCalls:
         for place, port in enumerate(ports.outputs, len(inputs)):
             loan, shape = loans[place], preview.output_shapes[port.position]
             length = port.length_in(loan, (0,) if shape is None else shape)
-            lengths.append(loan.buffer.length if shape is None else length)
-            if not loan.buffer.writable:
+            lengths.append(len(loan.memory) if shape is None else length)
+            if not loan.memory.flags.writeable:
                 raise RuntimeError(f"The buffer for the output {port.name!r} is read-only.")
             if shape is None or not loan.is_aligned or names[port.position] > 1:
                 late.add(place)
@@ -164,10 +181,10 @@ class BufferCalls:
             loan, shape = loans[place], shapes[port.position]
             size = port.byte_count(shape)
             if shape != loan.shape and plan.output_shapes[port.position] is None:
-                grows = size > loan.buffer.length and loan.may_grow
+                grows = size > len(loan.memory) and loan.may_grow
                 loan = loans[place] = port.new_loan(shape) if grows else loan.reshaped(shape)
             port.length_in(loan, shape)
-            loan.buffer.memory[:size] = call.refs[len(self.entry.inputs) + port.position].memory[:size]
+            loan.memory[:size] = call.refs[len(self.entry.inputs) + port.position].memory[:size]
         return loans
 
     def _present_shapes(self) -> Shapes:
@@ -214,6 +231,11 @@ def signature_ports(workspace: Workspace) -> dict[str, SignaturePorts]:
         for key, signature in group.items():
             found[key] = SignaturePorts.of(key, calls, signature.inputs.items(), signature.outputs.items())
     return {key: found[key] for key in signatures}
+
+
+def _stay(loans: list[Loan]) -> None:
+    for loan in loans:
+        loan.stay()
 
 
 def _remember(known: dict[tuple[object, ...], _T], key: tuple[object, ...], value: _T) -> _T:

@@ -130,7 +130,12 @@ class Executor:
             self.workspace.variable_ref(self.entry, info).resize(0)
 
     def _new_plan(self, shapes: Shapes, refs: Refs) -> Plan:
-        variant, output_shapes = self._select(shapes)
+        present = self._in_module
+        if present is not None and present.shapes == shapes and self._variants.program is self.workspace.program:
+            self._leave_module()
+            variant, output_shapes = present.variant, present.output_shapes
+        else:
+            variant, output_shapes = self._select(shapes)
         plan = Plan(variant, shapes, refs, output_shapes)
         self._allocate(plan)
         return plan

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from iree_core.hal.commands import replay_functions
-from tflite_shim.runtime._fast_path import FastPlan, use_executor
-from tflite_shim.runtime.loading.interface import Shape, Shapes
+from tflite_shim.runtime._fast_path import FastPlan
+from tflite_shim.runtime.loading.interface import Shapes
 from tflite_shim.runtime.running.variant import OutputShapes, Variant
-
-use_executor(*replay_functions())
 
 Refs = list[Any]
 """For each input and then each output: a buffer for numbers, or a host value for strings. It is never changed."""
@@ -34,6 +31,9 @@ class Plan(FastPlan):
         """Whether it is made of other plans, and has had them run."""
         return False
 
-    def shapes_after_run(self) -> list[Shape]:
+    def shapes_after_run(self) -> Shapes:
         """The outputs' shapes, straight after this plan has run."""
-        return [self.variant.output_shape(i) if shape is None else shape for i, shape in enumerate(self.output_shapes)]
+        shapes: list[Any] = self.output_shapes.copy()
+        for position in self.variant.data_dependent:
+            shapes[position] = self.variant.output_shape(position)
+        return tuple(shapes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
-from iree_core.hal.buffers import Buffer
+from iree_core.hal.buffers import allocate
 from iree_core.tuples import NamedTuple
 from tflite_shim.file.tensor_types import STORED_BITS
 from tflite_shim.runtime.loading.interface import Shape, TensorInfo
@@ -34,7 +34,7 @@ class Port(NamedTuple):
         return math.prod(shape) * STORED_BITS[self.info.type] // 8
 
     def new_loan(self, shape: Shape) -> Loan:
-        return Loan(Buffer(self.byte_count(shape)).memory, self.dtype, shape, may_grow=True)
+        return Loan(allocate(self.byte_count(shape))[0], self.dtype, shape, may_grow=True)
 
     def shape_for(self, loan: Loan, present: Shape) -> Shape:
         """The shape in which this input uses the whole buffer. As in LiteRT, it follows along axes marked -1."""
@@ -58,9 +58,9 @@ class Port(NamedTuple):
         size = self.byte_count(shape)
         if loan.dtype != self.dtype:
             raise RuntimeError(f"{self.name!r} is {self.dtype}, but its buffer holds {loan.dtype}.")
-        if size > loan.buffer.length:
+        if size > len(loan.memory):
             raise RuntimeError(
-                f"The buffer for {self.name!r} is too small: it has {loan.buffer.length} bytes, and the shape "
+                f"The buffer for {self.name!r} is too small: it has {len(loan.memory)} bytes, and the shape "
                 f"{list(shape)} needs {size}. After a resize, create new buffers."
             )
         return size

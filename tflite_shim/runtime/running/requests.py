@@ -51,10 +51,10 @@ class Requests:
                 self._pauses += 1
                 time.sleep(_PAUSE_SECONDS)
         slot.thread = 0
-        if pending := {
-            other: loss for other, loss in self._news(session).items() if other is not slot and not loss.was_invoked
-        }:
-            self.lost[thread] = pending
+        if thread in self.lost:
+            losses = self._news(session).items()
+            if pending := {other: loss for other, loss in losses if other is not slot and not loss.was_invoked}:
+                self.lost[thread] = pending
 
     def before_invoke(self, session: FastSession) -> None:
         unused = {slot: loss for slot, loss in self._news(session).items() if not loss.was_invoked}
@@ -62,7 +62,10 @@ class Requests:
         self._refuse_if(bool(unused))
 
     def before_read(self, session: FastSession) -> None:
-        losses, session.read_run = self._news(session), session.newest_run
+        session.read_run = session.newest_run
+        if not self.lost:
+            return
+        losses = self._news(session)
         if any(loss.newest_run != session.newest_run for loss in losses.values()):
             self._refuse_if(True)
         elif losses:  # The outputs are still its own, for now.

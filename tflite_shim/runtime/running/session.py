@@ -37,6 +37,7 @@ class Session(FastSession):
         computed = [slot for slot in self.outputs if not (slot.info.is_constant and workspace.program.can_compile)]
         for slot in self.inputs:
             slot.is_input, slot.keeps_previous = True, slot.info.number in kept_inputs
+        self._gives_strings = any(info.type == "STRING" for info in entry.outputs)
         self.requests = Requests(lock)
         super().__init__(lock, {slot.info.number: slot for slot in computed + self.resizable}, self.requests.lost)
         self._variable_inputs = [slot for slot in self.inputs if slot.info.is_variable]
@@ -86,14 +87,13 @@ class Session(FastSession):
             self.requests.before_invoke(self)
         self.last_run = 0
         plan = self.plan = self.plan or self._bind(self.allocated_shapes)
-        if self.knows_output_shapes and not self.executor.has_strings:
+        if self.knows_output_shapes and not self._gives_strings:
             self.executor.run(plan)
         else:
             for slot in self.outputs:
                 slot.array = None
             self.executor.run(plan)
-            for slot, shape in zip(self.outputs, plan.shapes_after_run(), strict=True):
-                slot.bind(shape)
+            _bind_slots(self.outputs, plan.shapes_after_run())
         self.count_run()
 
     def invoke_into(self, buffers: dict[Slot, Buffer]) -> None:
@@ -149,12 +149,7 @@ class Session(FastSession):
         if self.refs is None:
             self.refs = [slot.ref for slot in self._bound]
         plan = self.executor.bind(shapes, self.refs)
-        if not try_bind(self._shaped, every_shape := (*shapes, *plan.output_shapes)):
-            for slot, shape in zip(self._shaped, every_shape, strict=True):
-                if shape is None:
-                    slot.array = None
-                else:
-                    slot.bind(shape)
+        _bind_slots(self._shaped, (*shapes, *plan.output_shapes))
         return plan
 
     def _allocate_inputs(self) -> None:
@@ -163,3 +158,13 @@ class Session(FastSession):
         for slot in self.inputs:
             if not slot.info.has_data:  # Or else only the module can give it its initial contents.
                 slot.bind(slot.shape)
+
+
+def _bind_slots(slots: list[Slot], shapes: tuple[Shape | None, ...]) -> None:
+    """A plan has sized their buffers."""
+    if not try_bind(slots, shapes):
+        for slot, shape in zip(slots, shapes, strict=True):
+            if shape is None:
+                slot.array = None
+            else:
+                slot.bind(shape)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from iree_core.hal.buffers import Buffer
+from iree_core.hal.cpu import data_cache_bytes
 from tflite_shim.file.tensor_types import first_value
 from tflite_shim.runtime._fast_path import FastSlot
 from tflite_shim.runtime.element_types import element_type
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 NO_DATA = "Tensor data is null. Run allocate_tensors() first"
+_LEAST_PAST_CACHE = 4 << 20
 _EMPTY_STRING = np.array(b"", object)  # As an object, it is not converted anew for each element.
 
 
@@ -80,6 +82,7 @@ class Slot(FastSlot):
         if self.previous is None or self.previous.shape != self.shape:
             self.previous, self.spare = None, self.spare or Buffer()
             self.spare.resize(self.view().nbytes)
+            self.outgrows_cache = _outgrows_cache(self.spare.length)
             self.previous = self.spare.array(self.dtype, self.shape)
 
     def copy_aside(self) -> None:
@@ -117,7 +120,7 @@ class StringSlot(Slot):
     def bind(self, shape: Shape) -> None:
         held = self.ref.value
         fits = held is not None and held.size == math.prod(shape)
-        self.write(np.reshape(held, shape) if fits else np.full(shape, _EMPTY_STRING))
+        self.write(held.reshape(shape) if fits else np.full(shape, _EMPTY_STRING))
 
     def hold(self, value: NDArray[Any]) -> None:
         self.write(value)
@@ -143,7 +146,7 @@ class StringSlot(Slot):
         if array.dtype.kind not in "SUO":
             raise self._wrong_type(array)
         self._check_shape(array)
-        if not isinstance(value, np.ndarray | np.generic):
+        if array is not value and not isinstance(value, np.ndarray | np.generic):
             raise ValueError("Passed in value type is not a numpy array")
         if array.dtype.kind == "S":
             return array.astype(object) if array.ndim else np.array(array.tobytes(), object)
@@ -155,6 +158,11 @@ class StringSlot(Slot):
 
 def new_slot(info: TensorInfo) -> Slot:
     return StringSlot(info) if info.type == "STRING" else Slot(info)
+
+
+def _outgrows_cache(size: int) -> bool:
+    """The cache would have to hold both buffers, and two of the caller's arrays."""
+    return size >= _LEAST_PAST_CACHE and 0 < data_cache_bytes(3) <= 4 * size
 
 
 def _as_bytes(item: object) -> bytes:

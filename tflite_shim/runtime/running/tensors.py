@@ -90,10 +90,11 @@ class Tensors:
 
     def _slot(self, subgraph: int, index: int) -> Slot | None:
         """Checks both indices."""
-        count = self.count(subgraph)
-        if not 0 <= operator.index(index) < count:
+        session = self._sessions.get(operator.index(subgraph))
+        count, index = session.entry.tensor_count if session else self.count(subgraph), operator.index(index)
+        if not 0 <= index < count:
             raise ValueError(f"Invalid tensor index {index} exceeds max tensor index {count}")
-        return self._sessions[subgraph].slots.get(operator.index(index)) if subgraph in self._sessions else None
+        return session.slots.get(index) if session else None
 
     def _inner(self) -> InnerTensors:
         if self._inner_tensors is None:

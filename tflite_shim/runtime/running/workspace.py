@@ -6,13 +6,18 @@ from typing import Any
 
 from iree_core.hal import module as hal
 from iree_core.hal.buffers import Buffer
+from iree_core.hal.commands import run_functions
 from iree_core.hal.device import Device
 from iree_core.vm.context import Context
 from iree_core.vm.instance import Instance
 from iree_core.vm.native import NativeModule
 from tflite_shim.runtime import forks
+from tflite_shim.runtime._fast_path import quick_execute, use_executor
 from tflite_shim.runtime.loading.interface import Entry, TensorInfo
 from tflite_shim.runtime.loading.program import Code, Program
+
+use_executor(*run_functions())
+_execute = quick_execute(hal.execute)
 
 
 class Workspace:
@@ -33,7 +38,7 @@ class Workspace:
 
     def new_context(self, code: Code) -> Context:
         weights = NativeModule("weights", {"pack": ("i_r", lambda number: code.packs[number].buffer)})
-        natives = [hal.create_module(self.device), weights]
+        natives = [hal.create_module(self.device, _execute), weights]
         if not all(each.name.startswith(("hal.", "weights.")) for each in code.module.imports):
             with forks.importing:  # A context imports the kernels as it links.
                 from tflite_shim.runtime.running.host_calls import host_modules
