@@ -11,6 +11,7 @@ from iree_core.compiler.kernels.movement import indexed
 from iree_core.compiler.kernels.movement.strided import Placement, WindowCopy
 from iree_core.compiler.lowering import copy_plans
 from iree_core.compiler.lowering.copy_plans import Box, axes_of, copying, workgroups_for
+from iree_core.compiler.lowering.extents import typical
 from iree_core.compiler.lowering.movement import fill
 from iree_core.compiler.lowering.site import Site, lowering, named
 from iree_core.compiler.ops.core import FromDims
@@ -27,6 +28,7 @@ from iree_core.compiler.ops.layouts import dot, strides_of
 from iree_core.dtypes import F32, I32, I64, NIBBLES, U8
 
 _WORD = 2**32
+_LEAST_FETCHED_BYTES, _MOST_FETCHED_BYTES = 128, 1024  # A CPU overlaps the misses of shorter runs by itself.
 _GATHER_FAILURE = "gather index out of bounds"
 
 
@@ -63,6 +65,7 @@ def _gather_runs(site: Site, node: Node, loops: Sequence[Shape], table: Shape, d
     unit, workgroups = copy_plans.widest_unit([run_bytes]), workgroups_for(site, node.output)
     extents = (batches, tables, picks)
     shared = copy_plans.shared_axis(extents, workgroups)
+    fetches = typical(picks) > indexed.PICKS_AHEAD and dims.estimate(run_bytes) >= _LEAST_FETCHED_BYTES
     kernel = indexed.GatherRuns(
         unit,
         index_type=indices.dtype,
@@ -70,6 +73,7 @@ def _gather_runs(site: Site, node: Node, loops: Sequence[Shape], table: Shape, d
         table_shape=table[:depth],
         run=run_bytes // unit,
         shared_axis=shared,
+        fetched_bytes=min(dims.estimate(run_bytes), _MOST_FETCHED_BYTES) if fetches else 0,
     )
     site.dispatch(
         kernel,

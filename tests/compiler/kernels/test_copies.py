@@ -103,6 +103,12 @@ def test_images_are_padded_as_they_are_cut_into_blocks(seed):
     assert "UnwovenPad" in model.ops
 
 
+def test_rows_that_are_fetched_ahead():
+    indices = np.random.default_rng(1).integers(0, 5, (2, 30, 2), np.int32)
+    same("GATHER", [noise((2, 3, 5, 40)), indices[..., 0].copy()], axis=2, batch_dims=1)
+    same("GATHER_ND", [noise((5, 5, 300)), indices])
+
+
 def test_long_runs_on_a_cpu_that_copies_strings():
     target = dataclasses.replace(Target.host(), cpu="znver5") if Target.host().is_x86 else None
     first, *others = ([noise((4, length)), ints(3, 0, 3)] for length in (511, 512, 513, 3000))

@@ -5,9 +5,12 @@ from __future__ import annotations
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.codegen.extents import Extent
 from iree_core.compiler.codegen.kernel import Kernel
+from iree_core.compiler.codegen.pointers import LINE_BYTES
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.movement.runs import copy_run, nest, share
 from iree_core.dtypes import F32, I8, I32, I64, U8, U64, DType, integer_type
+
+PICKS_AHEAD = 8
 
 
 def _checked_index(k: Builder, indices: Pointer, position: Index, extent: Index) -> Index:
@@ -26,6 +29,7 @@ class GatherRuns(Kernel):
     table_shape: tuple[Extent, ...]
     run: Extent
     shared_axis: int | None
+    fetched_bytes: int = 0  # Of the run that a later index picks, which no CPU can foresee.
 
     def emit(self, k: Builder) -> None:
         dtype, run = integer_type(self.unit), k.extent(self.run)
@@ -40,7 +44,17 @@ class GatherRuns(Kernel):
             coordinates = indices + (batch * picks + pick) * len(self.table_shape)
             for coordinate, extent in enumerate(map(k.extent, self.table_shape)):
                 row = row * extent + _checked_index(k, coordinates, coordinate, extent)
+            if self.fetched_bytes:
+                later = indices + (batch * picks + k.min(pick + PICKS_AHEAD, picks - 1)) * len(self.table_shape)
+                self._fetch(k, x, table, later)
             copy_run(k, x + row * run, out + (table * picks + pick) * run, run)
+
+    def _fetch(self, k: Builder, x: Pointer, row: Index, coordinates: Pointer) -> None:
+        """They need no check, since a fetch may go anywhere."""
+        for coordinate, extent in enumerate(map(k.extent, self.table_shape)):
+            row = row * extent + coordinates.load(coordinate).astype(I64)
+        for offset in range(0, self.fetched_bytes, LINE_BYTES):
+            (x + row * k.extent(self.run)).view(U8).prefetch(offset)
 
 
 @frozen
