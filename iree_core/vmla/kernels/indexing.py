@@ -17,15 +17,17 @@ _MAX_RANGE_LENGTH = 2**31 - 1
 
 def _checked(indices: Array, extent: int, action: str) -> Array:
     wide = indices.astype(np.int64)
-    outside = wide[(wide < 0) | (wide >= extent)]
-    if outside.size:
-        raise KernelError(f"{action} index out of bounds: {outside[0]} is not in [0, {extent})")
+    is_outside = wide.view(np.uint64) >= extent
+    if np.count_nonzero(is_outside):
+        raise KernelError(f"{action} index out of bounds: {wide[is_outside][0]} is not in [0, {extent})")
     return wide
 
 
 @kernel
 def gather(call: Call, x: Array, indices: Array, *, axis: int, batch_dims: int) -> Array:
     indices = _checked(indices, x.shape[axis], "gather")
+    if not batch_dims:
+        return x.take(indices.ravel(), axis).reshape(call.result.shape)
     batch = math.prod(x.shape[:batch_dims])
     tables = x.reshape(batch, math.prod(x.shape[batch_dims:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
     picks = indices.reshape(batch, math.prod(indices.shape[batch_dims:]))
