@@ -29,6 +29,7 @@ from iree_core.dtypes import F32, I16, I32, I64, U8, U32
 from iree_core.tuples import NamedTuple
 
 _Count = TypeVar("_Count", int, Index)
+_PIXELS_AHEAD = 8  # No CPU foresees the short runs of results that patches write.
 _COORDINATES = 3  # Of a result: its image, line and pixel.
 
 
@@ -344,7 +345,12 @@ class Winograd(Kernel):
             bias, low, high = (panel.load(first + row * self.tile.columns, lanes) for row in range(HEADER_ROWS))
             writer = self.epilogue.bind(k, channels).hoisted(lanes)
             live = channels - channel - first if self.ragged_results else None
-            yield first, lambda sums, pixel: writer.store(k.clamp(sums + bias, low, high), pixel, channel + first, live)
+
+            def store(sums: Vector, pixel: Index) -> None:
+                writer.prefetch(pixel + _PIXELS_AHEAD, channel + first)
+                writer.store(k.clamp(sums + bias, low, high), pixel, channel + first, live)
+
+            yield first, store
 
 
 def _rescaled(tile: Tile, sums: Sums, scales: Pointer, units: Pointer) -> Sums:

@@ -20,7 +20,7 @@ from iree_core.tuples import NamedTuple
 
 # Costs, in issue slots of one full multiply-add.
 _INPUT_POINT = 5.0  # Two passes, each of which loads, combines and stores it.
-_OUTPUT_POINT = 6.0  # The same, with the bias and the bounds.
+_OUTPUT_POINT = 11.0  # The same, with the bias and the bounds, and its share of beginning and storing a tile.
 _COPIED_VECTOR = 12.0
 _MEASURED_VECTOR = 4.0  # Its magnitude, its scale, and two sums.
 _SAFETY_OF_PATCH = 150.0
