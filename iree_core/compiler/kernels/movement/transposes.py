@@ -6,6 +6,7 @@ There, each cache line is read or written at one go.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
@@ -19,6 +20,7 @@ from iree_core.tuples import NamedTuple
 _MOST_HELD_ROWS = 16  # In registers.
 _WIDEST_TILE = 32
 _FEW_STREAMS = 8  # Rows of the target that are best written at once.
+_CACHE_WAYS, _WAY_BYTES = 8, 4096
 _SAME_SET_BYTES = 1024  # Sixteen rows at a multiple of this pitch begin to crowd each other.
 _BAND = 256  # Columns whose source lines stay in the nearest cache while all rows take their part.
 
@@ -72,10 +74,7 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
     side = fitting(LINE_BYTES // dtype.itemsize, rows, columns)
     width = fitting(min(k.target.lanes(dtype), _WIDEST_TILE), columns)
     height = fitting(min(width, _MOST_HELD_ROWS), rows)
-    may_crowd = any(
-        not isinstance(each, int) or divides(_SAME_SET_BYTES, each) for each in (pitch, matrix.target_pitch)
-    )
-    if side > _MOST_HELD_ROWS and may_crowd:
+    if side > _MOST_HELD_ROWS and _may_crowd(matrix):
         return [_Tile(side, side, _through_stack), _Tile(height, height, _in_registers)]
     is_crowded = divides(2 * _SAME_SET_BYTES, matrix.target_pitch)
     if side > _FEW_STREAMS and is_crowded and divides(_SAME_SET_BYTES, pitch):
@@ -84,6 +83,17 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
     if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and (is_crowded or straddles_lines):
         height = min(height, _FEW_STREAMS)
     return [_Tile(height, each, _in_registers) for each in (width, height)[: 1 + (width > _MOST_HELD_ROWS)]]
+
+
+def _may_crowd(matrix: Transposition) -> bool:
+    """Whether a band's lines of the source, or a tile's rows of the target, are too many for the sets that they use."""
+    size, source, target = matrix.source.dtype.itemsize, matrix.source_pitch, matrix.target_pitch
+    if not isinstance(source, int) or not isinstance(target, int):
+        return True
+    lines = min(matrix.columns, _BAND) if isinstance(matrix.columns, int) else _BAND
+    return (
+        lines * math.gcd(source * size, _WAY_BYTES) > _CACHE_WAYS * _WAY_BYTES or target * size % _SAME_SET_BYTES == 0
+    )
 
 
 def _by_first_that_fits(k: Builder, matrix: Transposition, tiles: list[_Tile]) -> None:
