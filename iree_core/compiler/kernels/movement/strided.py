@@ -153,7 +153,8 @@ def _emit_move(k: Builder, move: Move, source: Pointer, target: Pointer) -> None
             count, jump = (
                 (rows.extent * further.extent, (rows.extent, further.target)) if further else (rows.extent, None)
             )
-            transpose(k, Transposition(source, target, count, inner.extent, inner.source, rows.target, jump))
+            following = (axes[-1].source, axes[-1].target) if axes else None
+            transpose(k, Transposition(source, target, count, inner.extent, inner.source, rows.target, jump, following))
         elif not is_run:
             with k.loop(inner.extent) as index:
                 target.store(index * inner.target, source.load(index * inner.source))

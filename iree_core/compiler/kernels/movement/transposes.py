@@ -35,6 +35,7 @@ class Transposition(NamedTuple):
     source_pitch: Index
     target_pitch: Index
     jump: tuple[Index, Index] | None = None  # The target's rows come in groups: their size and their pitch.
+    following: tuple[Index, Index] | None = None  # How far on the next matrix lies, in the source and in the target.
 
     def source_at(self, row: Index, column: Index) -> Pointer:
         return self.source + (row + column * self.source_pitch)
@@ -142,6 +143,7 @@ def _through_stack(k: Builder, matrix: Transposition, row: Index, left: Index, s
     dtype, width = matrix.source.dtype, k.min(matrix.columns - left, _BAND)
     block, lanes = BLOCK_BYTES // dtype.itemsize, min(side, k.target.lanes(dtype))
     held = k.stack(dtype, side * _BAND)
+    source_ahead, target_ahead = matrix.following or (LINE_BYTES // dtype.itemsize, None)
 
     def column(offset: Index) -> Index:
         return k.min(left + offset, matrix.columns - side)
@@ -150,13 +152,15 @@ def _through_stack(k: Builder, matrix: Transposition, row: Index, left: Index, s
         start, vectors = matrix.source_at(row + first, column(offset) + top), []
         for index in range(block):
             vectors.append(start.load(index * matrix.source_pitch, lanes))
-            start.prefetch(index * matrix.source_pitch + LINE_BYTES // dtype.itemsize, level=2)
+            start.prefetch(index * matrix.source_pitch + source_ahead, level=2)
         for index, vector in enumerate(k.transpose_squares(vectors)):
             (held + ((offset + top) * side + first)).store(index * side, vector)
     with k.loop(0, side, block) as top, k.loop(block) as line:
         target = matrix.target_row(row + top + line)
         with k.loop(0, width, side) as offset:
             start = held + ((offset + line) * side + top)
+            if target_ahead is not None:
+                target.prefetch(column(offset) + target_ahead, level=2)
             target.store(column(offset), k.concat([start.load(first * side, block) for first in range(0, side, block)]))
 
 
