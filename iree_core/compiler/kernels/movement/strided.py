@@ -153,7 +153,9 @@ def _emit_move(k: Builder, move: Move, source: Pointer, target: Pointer) -> None
             count, jump = (
                 (rows.extent * further.extent, (rows.extent, further.target)) if further else (rows.extent, None)
             )
-            following = (axes[-1].source, axes[-1].target) if axes else None
+            size = count * inner.extent
+            is_small = isinstance(size, int) and size * move.unit <= k.target.l2_bytes // 8
+            following = (axes[-1].source, axes[-1].target) if axes and is_small else None
             transpose(k, Transposition(source, target, count, inner.extent, inner.source, rows.target, jump, following))
         elif not is_run:
             with k.loop(inner.extent) as index:

@@ -35,7 +35,7 @@ class Transposition(NamedTuple):
     source_pitch: Index
     target_pitch: Index
     jump: tuple[Index, Index] | None = None  # The target's rows come in groups: their size and their pitch.
-    following: tuple[Index, Index] | None = None  # How far on the next matrix lies, in the source and in the target.
+    following: tuple[Index, Index] | None = None  # How far on the next matrix lies in both, if it is to be fetched.
 
     def source_at(self, row: Index, column: Index) -> Pointer:
         return self.source + (row + column * self.source_pitch)
@@ -75,10 +75,11 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
     side = fitting(LINE_BYTES // dtype.itemsize, rows, columns)
     width = fitting(min(k.target.lanes(dtype), _WIDEST_TILE), columns)
     height = fitting(min(width, _MOST_HELD_ROWS), rows)
-    if side > _MOST_HELD_ROWS and _may_crowd(matrix):
+    is_known = isinstance(pitch, int) and isinstance(matrix.target_pitch, int)
+    crowds_source, is_crowded = _crowds_source(matrix), divides(_WAY_BYTES, matrix.target_pitch)
+    if side > _MOST_HELD_ROWS and (not is_known or crowds_source or divides(_SAME_SET_BYTES, matrix.target_pitch)):
         return [_Tile(side, side, _through_stack), _Tile(height, height, _in_registers)]
-    is_crowded = divides(2 * _SAME_SET_BYTES, matrix.target_pitch)
-    if side > _FEW_STREAMS and is_crowded and divides(_SAME_SET_BYTES, pitch):
+    if side > _FEW_STREAMS and is_crowded and crowds_source:
         return [_Tile(side, side, _through_stack)]
     straddles_lines = isinstance(pitch, int) and not divides(LINE_BYTES, pitch)
     if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and (is_crowded or straddles_lines):
@@ -86,15 +87,12 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
     return [_Tile(height, each, _in_registers) for each in (width, height)[: 1 + (width > _MOST_HELD_ROWS)]]
 
 
-def _may_crowd(matrix: Transposition) -> bool:
-    """Whether a band's lines of the source, or a tile's rows of the target, are too many for the sets that they use."""
-    size, source, target = matrix.source.dtype.itemsize, matrix.source_pitch, matrix.target_pitch
-    if not isinstance(source, int) or not isinstance(target, int):
-        return True
+def _crowds_source(matrix: Transposition) -> bool:
+    """Whether the lines of a band are known to be too many for the sets of the cache that they use."""
+    if not isinstance(matrix.source_pitch, int):
+        return False
     lines = min(matrix.columns, _BAND) if isinstance(matrix.columns, int) else _BAND
-    return (
-        lines * math.gcd(source * size, _WAY_BYTES) > _CACHE_WAYS * _WAY_BYTES or target * size % _SAME_SET_BYTES == 0
-    )
+    return lines * math.gcd(matrix.source_pitch * matrix.source.dtype.itemsize, _WAY_BYTES) > _CACHE_WAYS * _WAY_BYTES
 
 
 def _by_first_that_fits(k: Builder, matrix: Transposition, tiles: list[_Tile]) -> None:
