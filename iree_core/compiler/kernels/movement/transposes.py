@@ -76,13 +76,13 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
     width = fitting(min(k.target.lanes(dtype), _WIDEST_TILE), columns)
     height = fitting(min(width, _MOST_HELD_ROWS), rows)
     is_known = isinstance(pitch, int) and isinstance(matrix.target_pitch, int)
-    crowds_source, is_crowded = _crowds_source(matrix), divides(_WAY_BYTES, matrix.target_pitch)
-    if side > _MOST_HELD_ROWS and (not is_known or crowds_source or divides(_SAME_SET_BYTES, matrix.target_pitch)):
+    may_crowd = not is_known or _crowds_source(matrix) or divides(_SAME_SET_BYTES, matrix.target_pitch)
+    if side > _MOST_HELD_ROWS and may_crowd:
         return [_Tile(side, side, _through_stack), _Tile(height, height, _in_registers)]
-    if side > _FEW_STREAMS and is_crowded and crowds_source:
+    if side > _FEW_STREAMS and divides(_WAY_BYTES, matrix.target_pitch):
         return [_Tile(side, side, _through_stack)]
     straddles_lines = isinstance(pitch, int) and not divides(LINE_BYTES, pitch)
-    if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and (is_crowded or straddles_lines):
+    if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and straddles_lines:
         height = min(height, _FEW_STREAMS)
     return [_Tile(height, each, _in_registers) for each in (width, height)[: 1 + (width > _MOST_HELD_ROWS)]]
 
