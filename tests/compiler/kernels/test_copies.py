@@ -25,7 +25,8 @@ def same(name, inputs, *more_feeds, target=None, **options):
 @targets
 @pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
 @pytest.mark.parametrize(
-    "shape", [(64, 1, 64), (257, 1, 65), (1024, 1, 17), (31, 1, 300), (70, 23, 3), (33, 5, 21), (512, 1, 256)]
+    "shape",
+    [(64, 1, 64), (257, 1, 65), (1024, 1, 17), (31, 1, 300), (70, 23, 3), (33, 5, 21), (1024, 1, 256), (64, 16, 40)],
 )
 def test_transpose(shape, dtype, target):
     same("TRANSPOSE", [noise(shape, dtype), Const([2, 1, 0])], target=target)

@@ -52,6 +52,7 @@ class _Tile(NamedTuple):
     height: int
     width: int
     emit_band: Callable[[Builder, Transposition, Index, Index, int, int], None]
+    least_columns: int = 0
 
 
 def transpose(k: Builder, matrix: Transposition) -> None:
@@ -80,7 +81,9 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
     if side > _MOST_HELD_ROWS and may_crowd:
         return [_Tile(side, side, _through_stack), _Tile(height, height, _in_registers)]
     if side > _FEW_STREAMS and divides(_WAY_BYTES, matrix.target_pitch):
-        return [_Tile(side, side, _through_stack)]
+        # Few rows at a time are faster, if they are long enough to spread over the sets.
+        streams = [] if divides(_SAME_SET_BYTES, pitch) else [_Tile(_FEW_STREAMS, width, _in_registers, _BAND)]
+        return [*streams, _Tile(side, side, _through_stack)]
     straddles_lines = isinstance(pitch, int) and not divides(LINE_BYTES, pitch)
     if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and straddles_lines:
         height = min(height, _FEW_STREAMS)
@@ -100,8 +103,8 @@ def _by_first_that_fits(k: Builder, matrix: Transposition, tiles: list[_Tile]) -
         with k.loop(matrix.rows) as row, k.loop(matrix.columns) as column:
             matrix.target_row(row).store(column, matrix.source_at(row, column).load())
         return
-    (height, width, emit_band), *smaller = tiles
-    for has_room in k.branches(k.min(matrix.rows - height, matrix.columns - width) >= 0):
+    (height, width, emit_band, least_columns), *smaller = tiles
+    for has_room in k.branches(k.min(matrix.rows - height, matrix.columns - max(width, least_columns)) >= 0):
         if not has_room:
             _by_first_that_fits(k, matrix, smaller)
             continue
