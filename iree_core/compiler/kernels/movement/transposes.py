@@ -82,8 +82,8 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
         return [_Tile(side, side, _through_stack), _Tile(height, height, _in_registers)]
     if side > _FEW_STREAMS and divides(_WAY_BYTES, matrix.target_pitch):
         # Few rows at a time are faster, if they are long enough to spread over the sets.
-        streams = [] if divides(_SAME_SET_BYTES, pitch) else [_Tile(_FEW_STREAMS, width, _in_registers, _BAND)]
-        return [*streams, _Tile(side, side, _through_stack)]
+        few, stacked = _Tile(min(height, _FEW_STREAMS), width, _in_registers, _BAND), _Tile(side, side, _through_stack)
+        return [stacked] if divides(_SAME_SET_BYTES, pitch) else [few, stacked]
     straddles_lines = isinstance(pitch, int) and not divides(LINE_BYTES, pitch)
     if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and straddles_lines:
         height = min(height, _FEW_STREAMS)
