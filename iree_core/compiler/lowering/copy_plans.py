@@ -11,6 +11,7 @@ from iree_core.compiler.ir.dims import Dim
 from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.kernels.movement.shuffled import Column, ShuffledCopy, Stream
 from iree_core.compiler.kernels.movement.strided import Axis, JointMoves, Move, StridedCopy
+from iree_core.compiler.kernels.movement.transposes import BAND
 from iree_core.compiler.lowering.site import Site, numbered
 from iree_core.compiler.machine.costs import MOST_WORKGROUPS, Work
 from iree_core.compiler.ops.layouts import dot, strides_of
@@ -141,6 +142,8 @@ def as_move(box: Box, source: int, workgroups: Dim) -> Move:
     parts = [axis.extent // axis.granule for axis in axes]
     if axes[-1].source in (0, 1) and axes[-1].target == 1 and len(axes) > 1:
         parts[-1] = axes[-1].extent * unit // _SHORTEST_SHARED_RUN_BYTES
+    elif any(axis.source == 1 for axis in axes[:-1]):  # A transposition is slow if its rows are cut short.
+        parts[-1] = axes[-1].extent // BAND
     shared = shared_axis(parts, workgroups)
     # Slices that differ only in where they start, as the parts of a split do, share their kernel.
     return Move(

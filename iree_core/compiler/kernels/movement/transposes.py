@@ -22,7 +22,7 @@ _WIDEST_TILE = 32
 _FEW_STREAMS = 8  # Rows of the target that are best written at once.
 _CACHE_WAYS, _WAY_BYTES = 8, 4096
 _SAME_SET_BYTES = 1024  # Sixteen rows at a multiple of this pitch begin to crowd each other.
-_BAND = 256  # Columns whose source lines stay in the nearest cache while all rows take their part.
+BAND = 256  # Columns whose source lines stay in the nearest cache while all rows take their part.
 
 
 class Transposition(NamedTuple):
@@ -82,7 +82,7 @@ def _tiles(k: Builder, dtype: DType, matrix: Transposition) -> list[_Tile]:
         return [_Tile(side, side, _through_stack), _Tile(height, height, _in_registers)]
     if side > _FEW_STREAMS and divides(_WAY_BYTES, matrix.target_pitch):
         # Few rows at a time are faster, if they are long enough to spread over the sets.
-        few, stacked = _Tile(min(height, _FEW_STREAMS), width, _in_registers, _BAND), _Tile(side, side, _through_stack)
+        few, stacked = _Tile(min(height, _FEW_STREAMS), width, _in_registers, BAND), _Tile(side, side, _through_stack)
         return [stacked] if divides(_SAME_SET_BYTES, pitch) else [few, stacked]
     straddles_lines = isinstance(pitch, int) and not divides(LINE_BYTES, pitch)
     if dtype.itemsize * _FEW_STREAMS > BLOCK_BYTES and straddles_lines:
@@ -94,7 +94,7 @@ def _crowds_source(matrix: Transposition) -> bool:
     """Whether the lines of a band are known to be too many for the sets of the cache that they use."""
     if not isinstance(matrix.source_pitch, int):
         return False
-    lines = min(matrix.columns, _BAND) if isinstance(matrix.columns, int) else _BAND
+    lines = min(matrix.columns, BAND) if isinstance(matrix.columns, int) else BAND
     return lines * math.gcd(matrix.source_pitch * matrix.source.dtype.itemsize, _WAY_BYTES) > _CACHE_WAYS * _WAY_BYTES
 
 
@@ -108,7 +108,7 @@ def _by_first_that_fits(k: Builder, matrix: Transposition, tiles: list[_Tile]) -
         if not has_room:
             _by_first_that_fits(k, matrix, smaller)
             continue
-        with k.loop(0, matrix.columns, _BAND) as left, k.loop(0, matrix.rows, height) as top:
+        with k.loop(0, matrix.columns, BAND) as left, k.loop(0, matrix.rows, height) as top:
             emit_band(k, matrix, k.min(top, matrix.rows - height), left, height, width)
 
 
@@ -123,7 +123,7 @@ def _from_short_lines(k: Builder, matrix: Transposition, _: Index, left: Index, 
         even, odd = (dealt([k.shuffle(a, range(first, 2 * width, 2), b) for a, b in pairs]) for first in range(2))
         return [row for pair in zip(even, odd, strict=True) for row in pair]
 
-    with k.loop(left, k.min(left + _BAND, matrix.columns), width) as first:
+    with k.loop(left, k.min(left + BAND, matrix.columns), width) as first:
         column = k.min(first, matrix.columns - width)
         for row, vector in enumerate(dealt(matrix.source_at(0, column).load_each([width] * height))):
             matrix.target_row(row).store(column, vector)
@@ -131,7 +131,7 @@ def _from_short_lines(k: Builder, matrix: Transposition, _: Index, left: Index, 
 
 def _in_registers(k: Builder, matrix: Transposition, row: Index, left: Index, height: int, width: int) -> None:
     rows = [matrix.target_row(row + index) for index in range(height)] if matrix.jump else None
-    with k.loop(left, k.min(left + _BAND, matrix.columns), width) as first:
+    with k.loop(left, k.min(left + BAND, matrix.columns), width) as first:
         column = k.min(first, matrix.columns - width)
         source, target = matrix.source_at(row, column), matrix.target_row(row) + column
         columns = [source.load(index * matrix.source_pitch, height) for index in range(width)]
@@ -141,9 +141,9 @@ def _in_registers(k: Builder, matrix: Transposition, row: Index, left: Index, he
 
 def _through_stack(k: Builder, matrix: Transposition, row: Index, left: Index, side: int, _: int) -> None:
     """Each small block is transposed where it lies. Then the rows of the target are put together, one by one."""
-    dtype, width = matrix.source.dtype, k.min(matrix.columns - left, _BAND)
+    dtype, width = matrix.source.dtype, k.min(matrix.columns - left, BAND)
     block, lanes = BLOCK_BYTES // dtype.itemsize, min(side, k.target.lanes(dtype))
-    held = k.stack(dtype, side * _BAND)
+    held = k.stack(dtype, side * BAND)
     source_ahead, target_ahead = matrix.following or (LINE_BYTES // dtype.itemsize, None)
 
     def column(offset: Index) -> Index:
