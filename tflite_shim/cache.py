@@ -128,7 +128,7 @@ def write_entry(
         with _writable_folder() as cache:
             sweep(cache, _listing(cache).other_names)
             if size > _room_for(cache, name):
-                if name.endswith(MODEL):  # It saves only memory.
+                if name.endswith((MODEL, SOURCES)):  # They save only memory, or a moment.
                     return
                 raise OSError(f"the model needs more than its limit of {limit()} bytes, TFLITE_SHIM_CACHE_BYTES")
             with Draft(cache, "everyone" if _serves_all_users() and is_public() else "user") as draft:
@@ -139,7 +139,7 @@ def write_entry(
                     _listing(cache).statuses[_PREFIX + name] = None
             _evict(cache, _model_of(name))
     except OSError as error:
-        if not name.endswith(SOURCES):  # It saves only a moment.
+        if not name.endswith(SOURCES):
             _warn_once(_reason(error))
 
 
@@ -239,7 +239,9 @@ def _model_of(name: str) -> str:
 
 
 def _room_for(cache: Folder, name: str) -> int:
-    """A model's copy gives way to its compiled entries. Anything else may push out what is older."""
+    """A model's copy gives way to its compiled entries, and our sources' to all. Others push out what is older."""
+    if name.endswith(SOURCES):
+        return limit() - sum(status.st_size for _, status in _entries(cache))
     kept = _entries(cache, _model_of(name)) if name.endswith(MODEL) else []
     return limit() - sum(status.st_size for other, status in kept if not other.endswith(MODEL))
 

@@ -14,15 +14,17 @@ LONG_AGO = 1_500_000_000
 
 @pytest.fixture
 def edit(tmp_path, cache_folder, monkeypatch):
-    """Writes the only source file, and gives it a time."""
-    file = tmp_path / "package/kernels/new.py"
-    file.parent.mkdir(parents=True)
+    """Writes a source file, and gives it and its folders a time."""
+    folder = tmp_path / "package/kernels"
+    folder.mkdir(parents=True)
     cache_folder.mkdir(mode=0o700)
     monkeypatch.setattr(sources, "_folders", lambda: [str(tmp_path / "package")])
 
-    def write(text, seconds=LONG_AGO):
-        file.write_text(text, "utf-8")
-        os.utime(file, (seconds, seconds))
+    def write(text, seconds=LONG_AGO, name="first.py"):
+        is_new = not (folder / name).exists()
+        (folder / name).write_text(text, "utf-8")
+        for each in [folder / name, *[folder, folder.parent] * is_new]:
+            os.utime(each, (seconds, seconds))
 
     return write
 
@@ -53,6 +55,21 @@ def test_a_change_that_keeps_the_size_and_the_time_is_noticed(edit):
     time.sleep(2 * sources._TICK_SECONDS)
     edit("a = 2")
     assert next_start() != first
+
+
+def test_a_new_file_is_noticed(edit):
+    edit("a = 1")
+    first = remembered()
+    edit("b = 1", LONG_AGO + 5, "second.py")
+    assert next_start() != first
+
+
+def test_it_pushes_no_other_entry_out(edit, monkeypatch):
+    monkeypatch.setenv("TFLITE_SHIM_CACHE_BYTES", "2000")
+    cache.write_entry("model.tfsm", lambda stream: stream.write(bytes(1990)))
+    edit("a = 1")
+    remembered()
+    assert cache.entry_names("", "") == ["model.tfsm"]
 
 
 def test_a_later_start_reads_no_file(edit, monkeypatch):

@@ -1,7 +1,7 @@
 """The fingerprint of the source files that have a say in an entry of the cache.
 
 It follows their content alone. Reading them all would be a fifth of a warm start, so the cache remembers it, for as
-long as each file keeps its status. A new file can have no say before an old one is changed to import it.
+long as each file and folder keeps its status.
 """
 
 from __future__ import annotations
@@ -10,8 +10,9 @@ import contextlib
 import marshal
 import operator
 import os
+import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import xxhash
 
@@ -39,19 +40,17 @@ class Sources:
 
     @staticmethod
     def read() -> Sources:
-        now = time.time()
+        now, digest, statuses = time.time(), xxhash.xxh3_128(), dict[str, os.stat_result]()
         try:
-            paths = [path for folder in _folders() for path in _paths_in(reachable(folder))]
-            statuses, digest = [], xxhash.xxh3_128(os.fsencode("/".join([p.rpartition(os.sep)[2] for p in paths])))
-            for status, content in map(read_small, paths):
-                statuses.append(status)
-                digest.update(xxhash.xxh3_128_digest(content))
+            for folder in _folders():
+                _read_folder(reachable(folder), digest, statuses)
         except OSError:
             return Sources.unknown()
-        last_change = max((each.st_mtime for each in statuses if each.st_mtime <= now), default=0.0)
-        sources = Sources(digest.hexdigest(), last_change, paths)
-        if last_change < now - _SETTLING_SECONDS and all(each.st_ctime > _EARLIEST_TRUE_TIME for each in statuses):
-            sources._seal, sources._is_new = sources._sealed(statuses), True
+        past = [each for each in statuses.values() if each.st_mtime <= now]
+        last_change = max([each.st_mtime for each in past if stat.S_ISREG(each.st_mode)], default=0.0)
+        sources = Sources(digest.hexdigest(), last_change, list(statuses))
+        if all(each.st_mtime < now - _SETTLING_SECONDS and each.st_ctime > _EARLIEST_TRUE_TIME for each in past):
+            sources._seal, sources._is_new = sources._sealed(statuses.values()), True
         return sources
 
     @staticmethod
@@ -67,7 +66,9 @@ class Sources:
         is_new, self._is_new = self._is_new, False
         if is_new and os.access(cache.folder(), os.W_OK):
             content = os.fsencode("\0".join([self.fingerprint, repr(self.last_change), self._seal, *self._paths]))
-            cache.write_entry(_entry_name(), lambda stream: stream.write(content), is_public=is_public)
+            cache.write_entry(
+                _entry_name(), lambda stream: stream.write(content), size=len(content), is_public=is_public
+            )
 
     def refreshed(self) -> Sources:
         with contextlib.suppress(OSError, ValueError):
@@ -90,13 +91,17 @@ def _folders() -> list[str]:
     return [os.path.dirname(iree_core.__file__), *ours]
 
 
-def _paths_in(folder: str) -> Iterator[str]:
+def _read_folder(folder: str, digest: xxhash.xxh3_128, statuses: dict[str, os.stat_result]) -> None:
+    """Each status is taken first, so that no change falls between it and the content."""
+    statuses[folder] = os.stat(folder)
     for name in sorted(os.listdir(folder)):
         path = folder + os.sep + name
         if name.endswith((".py", ".pyc")):
-            yield path
+            statuses[path], content = read_small(path)
+            digest.update(os.fsencode(name))
+            digest.update(content)
         elif name.isidentifier() and name not in _WITHOUT_A_SAY and os.path.isdir(path):
-            yield from _paths_in(path)
+            _read_folder(path, digest, statuses)
 
 
 def _entry_name() -> str:
