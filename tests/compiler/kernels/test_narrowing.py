@@ -11,6 +11,8 @@ from numpy.testing import assert_array_equal
 from iree_core.compiler.kernels.contraction import tuning
 from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH, NORMS
 from iree_core.compiler.kernels.contraction.scaling import narrowed, scaling_for
+from iree_core.compiler.kernels.winograd.tuning import ConvSizes, choose_tiling
+from iree_core.compiler.machine.target import Target
 from iree_core.dtypes import I16
 from tests.support.builder import Const, Feed, ModelBuilder, Out, single_op
 from tests.support.half import NATIVE, TARGETS, narrows, normal, relative_error, run_exactly, run_half
@@ -236,3 +238,9 @@ def test_bytes_that_are_dequantised_meet_narrow_rows_as_they_are(target, rows):
     data, feeds = b.build(), [normal(0, rows, 301)]
     assert narrows(data, target) or not target.is_x86
     assert relative_error(run_half(data, feeds, target), run_exactly(data, feeds)) < ERROR
+
+
+@pytest.mark.parametrize("side, channels", [(32, 16), (28, 24), (8, 64), (7, 256)])
+def test_winograd_stays_where_direct_sums_would_be_slower(side, channels):
+    target = Target.named("x86-64-v4+avx512vnni").with_half()
+    assert choose_tiling(target, ConvSizes(1, side, side, channels, (3, 3), channels))

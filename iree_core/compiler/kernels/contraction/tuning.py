@@ -38,6 +38,7 @@ _LIST_TAP, _ENTER_TAP = 14, 6  # Once for a tile's rows, and for each panel.
 _STAGE_VECTOR = 6
 _FAR_WORD = 0.45  # From beyond the second cache level.
 _LEAST_GAIN = 1.02  # That is worth another kernel.
+_LEAST_NARROWING_GAIN = 1.06  # Of drawn layers that promised less, half lost.
 _LEAST_SHARE_SAVED, _LEAST_SAVING = 0.1, 20_000  # That is worth another dispatch too.
 
 _MOST_SHALLOW_STEPS = 36
@@ -181,7 +182,7 @@ def gains_by_narrowing(target: Target, floats: Problem, narrow: Problem, needed:
     The rows have no say, so that the same weights give the same answers in a batch of any size.
     """
     rounding = costs_of(target).of_narrowing(target, floats.length, floats.columns, floats.runs)
-    return row_cost(target, narrow) + rounding < row_cost(target, floats) * needed
+    return (row_cost(target, narrow) + rounding) * _LEAST_NARROWING_GAIN < row_cost(target, floats) * needed
 
 
 def row_cost(target: Target, problem: Problem) -> float:

@@ -28,7 +28,6 @@ _WEIGHT_BYTE = 0.12  # Read once from memory. This also keeps large filters on s
 _REREAD_BYTE = 0.008  # By each further workgroup, if the second cache level cannot hold the weights.
 _UNUSUAL_TILE = 1.06  # Another tile shape is another kernel to compile.
 _LEAST_GAIN = 1.2  # Both costs are estimates, and the direct method rounds less.
-_NARROW_MARGIN = 1.2  # At half precision, unsafe windows are still summed in float32.
 _LEAST_SAVING = 50_000  # Less is not worth a kernel, nor the rounding.
 
 _MOST_UNPADDED_CHANNELS = 4  # The direct method lays its vectors along the depth for so few.
@@ -60,9 +59,8 @@ class Tiling(NamedTuple):
 
 def choose_tiling(target: Target, sizes: ConvSizes) -> Tiling | None:
     """None if the direct method is about as fast."""
-    direct = _direct_cost(target, sizes)
-    cost, tiling = _cheapest(target, sizes) if direct > _LEAST_SAVING else (math.inf, None)
-    return tiling if _gains(target, direct, cost) else None
+    cost, tiling = _cheapest(target, sizes) if _direct_cost(target, sizes) > _LEAST_SAVING else (math.inf, None)
+    return tiling if _gains(target, sizes, cost) else None
 
 
 def fastest_tiling(target: Target, sizes: ConvSizes) -> Tiling | None:
@@ -82,20 +80,24 @@ def divided_for(target: Target, sizes: ConvSizes, tiling: Tiling) -> Tiling:
 
 def gaining_equivalents(target: Target, sizes: ConvSizes, equivalents: Mapping[ConvSizes, int]) -> list[ConvSizes]:
     """Those on which Winograd's algorithm gains, fastest first. Each comes with the elements that it copies."""
-    direct = _direct_cost(target, sizes)
-    if direct <= _LEAST_SAVING:
+    if _direct_cost(target, sizes) <= _LEAST_SAVING:
         return []
     costs = {
         other: _cheapest(target, other)[0] + copied * _COPIED_VECTOR / target.lanes(F32)
         for other, copied in equivalents.items()
     }
     ranked = sorted(costs, key=costs.__getitem__)
-    return [other for other in ranked if _gains(target, direct, costs[other]) and choose_tiling(target, other)]
+    return [other for other in ranked if _gains(target, sizes, costs[other]) and choose_tiling(target, other)]
 
 
-def _gains(target: Target, direct: float, cost: float) -> bool:
-    least = _LEAST_GAIN * (_NARROW_MARGIN if instructions.choose_for_half(target) else 1)
-    return direct > max(cost * least, cost + _LEAST_SAVING)
+def _gains(target: Target, sizes: ConvSizes, cost: float) -> bool:
+    """Direct sums of 16-bit operands round no less, and so get no margin."""
+    direct = _direct_cost(target, sizes)
+    if narrow := instructions.choose_for_half(target):
+        rounding = costs_of(target).of_narrowing(target, math.prod(sizes.taps) * sizes.depth, sizes.channels)
+        if direct * narrow.issues / 2 + sizes.images * sizes.height * sizes.width * rounding < cost:
+            return False
+    return direct > max(cost * _LEAST_GAIN, cost + _LEAST_SAVING)
 
 
 @functools.lru_cache(maxsize=256)
@@ -111,10 +113,7 @@ def _direct_cost(target: Target, sizes: ConvSizes) -> float:
     if channels > _MOST_UNPADDED_CHANNELS:
         vectors = math.ceil(2 * vectors) / 2
     pixels = sizes.images * sizes.height * sizes.width
-    cost = steps * (pixels * vectors * (1 + LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
-    if (narrow := instructions.choose_for_half(target)) is None:
-        return cost
-    return min(cost, cost * narrow.issues / 2 + pixels * costs_of(target).of_narrowing(target, steps, channels))
+    return steps * (pixels * vectors * (1 + LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
 
 
 @functools.cache
