@@ -24,7 +24,7 @@ from iree_core.compiler.kernels.attention.base import (
 from iree_core.compiler.kernels.attention.blocks import SLACK_ROWS, BlockAttention
 from iree_core.compiler.kernels.attention.few import MOST_QUERIES, FewQueryAttention, scratch_floats
 from iree_core.compiler.kernels.attention.narrow import NarrowAttention, NarrowKeys, Record
-from iree_core.compiler.kernels.attention.visibility import FAINT, HIDDEN, FindVisibleKeys
+from iree_core.compiler.kernels.attention.visibility import FAINT, FindVisibleKeys
 from iree_core.compiler.kernels.contraction.narrowing import MOST_DEPTH
 from iree_core.compiler.kernels.contraction.tuning import work_of
 from iree_core.compiler.lowering.site import Bindings, Site, lowering
@@ -88,8 +88,7 @@ def _dispatch(site: Site, node: Node, op: Attention, make: Callable[..., Attenti
     workgroups = dims.ceil_div(share.end - share.first, share.width), op.heads
     reads = dict[str, Value | View](zip(OPERANDS, node.operands, strict=False))
     words = None
-    # Few queries take as long as reading their keys and values, which is needed to leave out faint ones.
-    if op.masking and _may_hide_blocks(op, op.masking, HIDDEN if make is FewQueryAttention else FAINT):
+    if op.masking and _may_hide_blocks(op, op.masking):
         words = Pushed(list_words(op.keys))
         finder = FindVisibleKeys(queries, Pushed(op.keys), stacks[3], op.masking, words)
 
@@ -171,8 +170,8 @@ def _narrow_keys(site: Site, op: Attention, kernel: AttentionKernel, reads: Bind
     return records
 
 
-def _may_hide_blocks(op: Attention, masking: Masking, lowest: float) -> bool:
-    is_low = masking.mode == "add" or masking.fill <= lowest
+def _may_hide_blocks(op: Attention, masking: Masking) -> bool:
+    is_low = masking.mode == "add" or masking.fill <= FAINT
     return is_low and op.beta >= _LEAST_HIDING_BETA and dims.at_most(op.keys, 2 * KEY_BLOCK) != 1
 
 

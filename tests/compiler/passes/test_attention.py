@@ -222,7 +222,7 @@ def test_masks_that_hide_whole_blocks(pattern, mode, queries):
 @pytest.mark.parametrize("pattern", ["window", "holes", "nothing_for_the_first"])
 @pytest.mark.parametrize("target", runnable_targets(), ids=lambda target: target.name)
 def test_masks_that_make_whole_blocks_faint(target, pattern, mode, low):
-    data, feeds = cached(20, 150, mode=mode, pattern=pattern, low=low)
+    data, feeds = cached(22, 150, mode=mode, pattern=pattern, low=low)
     # Beside such a mask, the scores of a query that sees nothing lose their last bits.
     check(data, feeds, reference_oracle=None, atol=1e-3, target=target)
 
@@ -239,8 +239,9 @@ def compiled_with(monkeypatch, module, name, value, data):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize(("mode", "cap"), [("add", None), ("add", 2.0), ("keep", None)])
-def test_skipping_faint_keys_changes_no_bit(mode, cap, transposed, monkeypatch):
-    data, feeds = cached(32, 165, group=1, mode=mode, cap=cap, transposed=transposed, low=-1e4)
+@pytest.mark.parametrize(("queries", "group"), [(32, 1), (1, 3)])
+def test_skipping_faint_keys_changes_no_bit(queries, group, mode, cap, transposed, monkeypatch):
+    data, feeds = cached(queries, 165, group=group, mode=mode, cap=cap, transposed=transposed, low=-1e4)
     skipping, whole = Compiled(data), compiled_with(monkeypatch, visibility, "FAINT", visibility.HIDDEN, data)
     (plain,), changed = whole.run(feeds), 0
     for cache, special in itertools.product((-3, -2), (0, 1e6, np.inf, np.nan)):
@@ -252,9 +253,10 @@ def test_skipping_faint_keys_changes_no_bit(mode, cap, transposed, monkeypatch):
     assert changed == (2 if mode == "keep" else 3 if cap else 5)
 
 
-def test_faint_keys_are_skipped(monkeypatch):
+@pytest.mark.parametrize("queries", [1, 32])
+def test_faint_keys_are_skipped(queries, monkeypatch):
     """If their values went unchecked, a NaN among them would have no effect."""
-    data, feeds = cached(32, 163, group=1, low=-1e4)
+    data, feeds = cached(queries, 163, group=1, low=-1e4)
     expected = LiteRT(data).run(feeds)
     feeds[-2][..., -1] = np.nan
     unchecked = compiled_with(monkeypatch, faint, "_largest_element", lambda k, *_: k.value(5.0), data)

@@ -12,8 +12,9 @@ from collections.abc import Iterator, Sequence
 from iree_core.compiler.codegen.builder import Builder, Index, Pointer, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.ir.dims import Dim
-from iree_core.compiler.kernels.attention.base import KEY_BLOCK, AttentionKernel, Matrix
-from iree_core.dtypes import F32
+from iree_core.compiler.kernels.attention import faint
+from iree_core.compiler.kernels.attention.base import KEY_BLOCK, AttentionKernel, KeyLists, Matrix
+from iree_core.dtypes import F32, I64
 
 MOST_QUERIES = 4
 
@@ -41,18 +42,40 @@ class FewQueryAttention(AttentionKernel):
             source = self.matrix(k, "queries").row(self.queries.member(k, number))
             for channel, live in k.chunks(self.depth, lanes):
                 queries[0].store(number * query_pitch + channel, source.load(channel, lanes, live) * self.scale)
-        self._score(k, queries, scores)
+        tops = k.stack(F32, count)
+        needed = self._score_needed_keys(k, queries, scores, score_pitch, tops)
         with k.loop(count) as number:
-            factors.store(number, self._soften(k, self.queries.member(k, number), scores[0] + number * score_pitch))
-        self._weigh_values(k, scores, factors)
+            factors.store(number, self._soften(k, needed, scores[0] + number * score_pitch, tops.load(number)))
+        self._weigh_values(k, needed, scores, factors)
+
+    def _score_needed_keys(
+        self, k: Builder, queries: Sequence[Pointer], scores: Sequence[Pointer], pitch: Index, tops: Pointer
+    ) -> Pointer | None:
+        """Stores the masked scores and the largest of each query. Gives the list of the keys."""
+
+        def score(listed: Pointer | None) -> None:
+            self._score(k, listed, queries, scores)
+            with k.loop(len(queries)) as number:
+                tops.store(number, self._mask(k, listed, self.queries.member(k, number), scores[0] + number * pitch))
+
+        if self.list_words is None:
+            score(None)
+            return None
+        lists, rounds, done = KeyLists.of_workgroup(k, self.list_words), k.variable(1), k.variable(0)
+        with k.while_(lambda: done.value < rounds.value):
+            score(lists.clear.where(done.value == 0, lists.visible))
+            with k.if_((done.value == 0) & (lists.faint.load(0) != 0)):
+                rounds.value += faint.may_count(k, self, lists, tops.load_each([1] * len(queries))).astype(I64)
+            done.value += 1
+        return lists.clear.where(rounds.value == 1, lists.visible)
 
     def _sums_of_a_query(self, k: Builder) -> int:
         fitting = (k.target.registers - _SPARE_REGISTERS) // self.queries.width
         return min(1 << (fitting.bit_length() - 1), _MOST_SUMS_OF_A_QUERY)
 
-    def _score(self, k: Builder, queries: Sequence[Pointer], scores: Sequence[Pointer]) -> None:
+    def _score(self, k: Builder, listed: Pointer | None, queries: Sequence[Pointer], scores: Sequence[Pointer]) -> None:
         matrix, at_once = self.matrix(k, "keys"), self._sums_of_a_query(k)
-        with self.visible_keys(k) as (start, end):
+        with self.visible_keys(k, listed) as (start, end):
             if self.stack("keys").column_stride == 1 or self.depth == 1:
                 with k.loop(start, end, at_once) as key:
                     self._fetch(k, key, at_once)
@@ -90,24 +113,29 @@ class FewQueryAttention(AttentionKernel):
                 with k.loop(channel, channel + count * share) as column:
                     line.prefetch(column * matrix.column_stride, level=2)
 
-    def _soften(self, k: Builder, query: Index, scores: Pointer) -> Vector:
-        """Turns one query's scores into powers, with zeros up to a whole block. Gives what normalises them."""
+    def _mask(self, k: Builder, listed: Pointer | None, query: Index, scores: Pointer) -> Vector:
+        """Finishes one query's scores, with -inf up to a whole block. Gives the largest."""
         mask, lanes = self.mask(k), k.target.lanes(F32)
-        largest, total = k.variable(k.constant(-math.inf, F32, lanes)), k.variable(k.constant(0, F32, lanes))
-        with self.visible_keys(k) as (start, end):
+        largest = k.variable(k.constant(-math.inf, F32, lanes))
+        with self.visible_keys(k, listed) as (start, end):
             for key, live in k.chunks(end - start, lanes, start):
                 given = None if mask is None else mask.row(query).load(key, lanes, live).astype(F32)
                 found = k.select(k.lane_mask(lanes, live), self.finished(k, scores.load(key, lanes), given), -math.inf)
                 scores.store(key, found)
                 largest.value = k.max(largest.value, found)
-        top = k.reduce(largest.value, k.max)
-        with self.visible_keys(k) as (start, end), k.loop(start, end, lanes) as key:
+        return k.reduce(largest.value, k.max)
+
+    def _soften(self, k: Builder, listed: Pointer | None, scores: Pointer, top: Vector) -> Vector:
+        """Turns one query's scores into powers. Gives what normalises them."""
+        lanes = k.target.lanes(F32)
+        total = k.variable(k.constant(0, F32, lanes))
+        with self.visible_keys(k, listed) as (start, end), k.loop(start, end, lanes) as key:
             power = self.power(k, scores.load(key, lanes), top)
             scores.store(key, power)
             total.value += power
         return self.factor(k, k.reduce(total.value, operator.add))
 
-    def _weigh_values(self, k: Builder, powers: Sequence[Pointer], factors: Pointer) -> None:
+    def _weigh_values(self, k: Builder, listed: Pointer | None, powers: Sequence[Pointer], factors: Pointer) -> None:
         values, at_once = self.matrix(k, "values"), self._sums_of_a_query(k)
         results = [self.matrix(k, "result").row(self.queries.member(k, number)) for number in range(self.queries.width)]
 
@@ -121,7 +149,7 @@ class FewQueryAttention(AttentionKernel):
                 assert isinstance(live, int)
                 part, width = values._replace(start=values.start + channel), -(-live // lanes) * lanes
                 store(
-                    _combine_rows(k, powers, part, rows=self._each_key(k), width=width, live=live, lanes=lanes),
+                    _combine_rows(k, powers, part, rows=self._each_key(k, listed), width=width, live=live, lanes=lanes),
                     channel,
                     live,
                 )
@@ -136,16 +164,16 @@ class FewQueryAttention(AttentionKernel):
                 end=self.value_depth,
                 count=at_once,
                 lanes=lanes,
-                chunks=self._key_chunks(k, lanes),
+                chunks=self._key_chunks(k, listed, lanes),
             )
             store(sums, channel, at_once if self.value_depth % at_once == 0 else self.value_depth - channel)
 
-    def _each_key(self, k: Builder) -> Iterator[Index]:
-        with self.visible_keys(k) as (start, end), k.loop(start, end) as key:
+    def _each_key(self, k: Builder, listed: Pointer | None) -> Iterator[Index]:
+        with self.visible_keys(k, listed) as (start, end), k.loop(start, end) as key:
             yield key
 
-    def _key_chunks(self, k: Builder, lanes: int) -> Iterator[tuple[Index, Index]]:
-        with self.visible_keys(k) as (start, end):
+    def _key_chunks(self, k: Builder, listed: Pointer | None, lanes: int) -> Iterator[tuple[Index, Index]]:
+        with self.visible_keys(k, listed) as (start, end):
             yield from k.chunks(end - start, lanes, start)
 
 
