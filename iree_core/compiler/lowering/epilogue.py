@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from iree_core.compiler.codegen.extents import Pushed
@@ -11,6 +12,7 @@ from iree_core.compiler.ir import dims
 from iree_core.compiler.ir.dims import Dim, Shape
 from iree_core.compiler.ir.graph import Node, Value
 from iree_core.compiler.ir.op import Op
+from iree_core.compiler.kernels.elementwise.recipe import RecipeStep
 from iree_core.compiler.kernels.epilogue import Epilogue, Layout, PaddedLayout
 from iree_core.compiler.lowering.elementwise.translation import translate
 from iree_core.compiler.lowering.site import Bindings, Site, load_lowerings, lowering
@@ -111,7 +113,9 @@ def tail_of(site: Site, node: Node) -> Tail:
     fusion = Fusion.of(node)
     site.guard(dims.equal(fusion.produced.size, node.output.size))
     translation = translate(fusion.consumer, fusion.produced)
-    operands = translation.operands[1:]
-    epilogue = Epilogue(translation.recipe, tuple(fusion.layout(site, *operand) for operand in operands))
+    operands, recipe = translation.operands[1:], translation.recipe
+    if len(recipe.steps) == 1 and recipe.dtype != fusion.produced.dtype:  # It only widens, but that is no identity.
+        recipe = replace(recipe, steps=(*recipe.steps, RecipeStep("cast", recipe.steps[0].dtype, (0,))))
+    epilogue = Epilogue(recipe, tuple(fusion.layout(site, *operand) for operand in operands))
     reads = {f"operand{index}": fusion.unpadded.get(x, x) for index, (x, _) in enumerate(operands, 1)}
     return Tail(epilogue, {**reads, **translation.parameter_binding(site)}, node.output)

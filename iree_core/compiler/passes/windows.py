@@ -132,7 +132,7 @@ def drop_taps_in_padding(links: Links, node: Node) -> Node | None:
     filters = weights.constant[(slice(None), *kept)]
     if filters.size * _LEAST_FILTER_GAIN > weights.constant.size or not filters.size:
         return None
-    if not np.isfinite(weights.constant).all():  # Zero times infinity is NaN.
+    if weights.dtype.kind == "f" and not np.isfinite(weights.constant).all():  # Zero times infinity is NaN.
         return None
     cropped = Value.of(np.ascontiguousarray(filters), weights.type.quant)
     return Node(dataclasses.replace(op, windows=windows), (x, cropped, bias), node.outputs)

@@ -187,15 +187,19 @@ def compute_neighbours_as_channels(target: Target, links: Links, node: Node) -> 
     is_plain = x.shape[3] == depth and across.dilation == 1 and len(set(quant.zero_points)) == 1
     if not is_plain or filters.dtype == NIBBLES or not isinstance(width, int) or (bias and bias.constant is None):
         return None
-    if across.stride >= taps or channels % target.lanes(I32) == 0 or channels > 2 * target.lanes(I32):
+    if (
+        not filters.size
+        or across.stride >= taps
+        or channels % target.lanes(I32) == 0
+        or channels > 2 * target.lanes(I32)
+    ):
         return None
 
     def cost(count: int) -> float:
         length = (taps + (count - 1) * across.stride) * depth
         rows = typical(result.shape[1]) * width // count
-        problem = tuning.Problem(
-            instructions.choose(target, Use.BYTES, None, length), rows, count * channels, lines, length
-        )
+        instruction = instructions.choose(target, Use.BYTES, None, length)
+        problem = tuning.Problem(instruction, rows, columns=count * channels, runs=lines, length=length)
         packing = tuning.choose_packing(target, problem._replace(rows=0), along_depth=True)
         return tuning.cost(target, problem, tuning.choose_tile(target, problem, packing))
 
@@ -208,13 +212,12 @@ def compute_neighbours_as_channels(target: Target, links: Links, node: Node) -> 
         wide[pixel, :, :, pixel * across.stride :][:, :, :taps] = filters
     if quant.per_channel:
         quant = quant._replace(scales=quant.scales * count, zero_points=quant.zero_points * count)
-    new, biases = (
-        Replacement(node),
-        bias and bias.constant is not None and Value.of(np.tile(bias.constant.ravel(), count)),
-    )
+    if bias and bias.constant is not None:
+        bias = Value.of(np.tile(bias.constant.ravel(), count))
+    new = Replacement(node)
     conv = dataclasses.replace(op, windows=(op.windows[0], window))
     wide_filters = Value.of(wide.reshape(-1, *wide.shape[2:]), quant)
-    return new.ending_with(new.add(conv, x, wide_filters, biases or None, element=result.element))
+    return new.ending_with(new.add(conv, x, wide_filters, bias, element=result.element))
 
 
 def _dense_kind(x: Value, weights: Value) -> type[Conv]:

@@ -1,10 +1,12 @@
 """Elementwise work fused into convolutions and matrix products."""
 
+import numpy as np
 import pytest
 
-from tests.support.builder import ModelBuilder
+from tests.support.builder import Const, ModelBuilder
 from tests.support.contractions import Operands, runnable_targets
 from tests.support.differential import check
+from tests.support.layers import random_layer
 
 
 def block(arithmetic, image, filter_shape, follower):
@@ -37,3 +39,18 @@ def test_follower_runs_in_the_convolution(arithmetic, follower, filter_shape, ta
 
 def test_follower_of_a_single_channel():
     check(*block("float32", (1, 12, 12, 6), (1, 3, 3, 6), "LOGISTIC"), reference_oracle=None)
+
+
+@pytest.mark.parametrize("name", ["DEPTHWISE_CONV_2D", "MAX_POOL_2D", "RESIZE_NEAREST_NEIGHBOR"])
+def test_a_cast_that_only_widens_the_results(name):
+    x, weights, bias, _ = random_layer(np.random.default_rng(4), "int8", (1, 6, 7, 64), (1, 3, 3, 64), 3)
+    b, window = ModelBuilder(), {"stride_h": 1, "stride_w": 1, "padding": "SAME"}
+    constants, options = {
+        "DEPTHWISE_CONV_2D": ([weights, bias], {"depth_multiplier": 1, **window}),
+        "MAX_POOL_2D": ([], {"filter_height": 2, "filter_width": 2, **window}),
+        "RESIZE_NEAREST_NEIGHBOR": ([Const(np.int32([9, 9]))], {}),
+    }[name]
+    operands = [b.input(x.value.shape, "int8", x.quant), *(b.constant(c.value, quant=c.quant) for c in constants)]
+    found = b.op(name, operands, b.tensor(x.value.shape, "int8", x.quant), **options)
+    b.output(b.op("CAST", [found], b.tensor(x.value.shape, "int32")))
+    assert check(b.build(), [x.value], reference_oracle=None).ops == ["WithEpilogue"]

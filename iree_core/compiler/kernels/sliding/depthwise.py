@@ -92,22 +92,17 @@ class Depthwise(Kernel):
     def _emit_stripe(self, k: Builder, top: Index, out: Writer) -> None:
         block, part = divmod(k.workgroup(0), k.extent(self.channel_parts))
         first, stop = self.width.share(k, block)
-        lines, lanes, dilation = (
-            self._lines(k, top, first, stop, out),
-            self.channels.lanes,
-            k.extent(self.width.dilation),
-        )
+        lines, dilation = self._lines(k, top, first, stop, out), k.extent(self.width.dilation)
         terms = self.numerics.row_terms(k, self._tile, Rows((), Depth(0), (k.workgroup(2),)))
         panels = k.binding("weights", self.stripe.product.word)
-        panel_words = (
-            self.numerics.header_rows * I32.itemsize + self._weight_words * self.stripe.word.itemsize
-        ) * lanes
+        lane_bytes = self.numerics.header_rows * I32.itemsize + self._weight_words * self.stripe.word.itemsize
+        panel_words = lane_bytes * self.channels.lanes // I32.itemsize
         with (
             k.loop(1 if self.width.dilation == 1 else k.min(dilation, stop - first)) as phase,
             k.loop(first + phase, stop, k.extent(self.columns) * dilation) as left,
             self.channels.vectors(k, part) as (vector, channel),
         ):
-            panel = k.opaque(panels + vector * (panel_words // I32.itemsize))
+            panel = k.opaque(panels + vector * panel_words)
             self._emit_tile(k, lines, Place(left, stop, channel, panel, terms))
 
     @property
