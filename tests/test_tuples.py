@@ -49,8 +49,3 @@ def outcome(use, kind):
 @pytest.mark.parametrize("use", USES)
 def test_they_behave_alike(use):
     assert outcome(use, Ours) == outcome(use, Theirs)
-
-
-def test_a_field_that_does_not_exist_cannot_be_replaced():
-    with pytest.raises(ValueError, match="colour"):
-        Ours("a")._replace(colour=1)

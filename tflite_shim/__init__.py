@@ -3,6 +3,7 @@
 import sys
 from typing import TYPE_CHECKING
 
+from iree_core.system import forks
 from tflite_shim.api import lacking
 from tflite_shim.api.python_operators import register_operator, unregister_operator
 from tflite_shim.interpreter import (
@@ -13,7 +14,6 @@ from tflite_shim.interpreter import (
     SignatureRunner,
     load_delegate,
 )
-from tflite_shim.runtime import forks
 
 if TYPE_CHECKING:
     from tflite_shim.api.aliases import install

@@ -13,10 +13,9 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from iree_core.system import files
+from iree_core.system import files, forks
 from iree_core.system.files import Folder, TrustedFolder
 from iree_core.tuples import NamedTuple
-from tflite_shim.runtime import forks
 
 DEFAULT_LIMIT = 8 << 30
 
@@ -30,15 +29,14 @@ _warned_of: set[str] = set()
 _listings: dict[str, _Listing] = {}
 
 
-class _Listing(NamedTuple):
+class _Listing:
     """A large folder's entries, with the statuses that have been asked for. It knows this process's own changes.
 
     Listing it for each of a thousand signatures would take longer than compiling them.
     """
 
-    statuses: dict[str, os.stat_result | None]
-    other_names: list[str]
-    expiry: float
+    def __init__(self, statuses: dict[str, os.stat_result | None], other_names: list[str], expiry: float) -> None:
+        self.statuses, self.other_names, self.expiry = statuses, other_names, expiry
 
 
 class CacheInfo(NamedTuple):

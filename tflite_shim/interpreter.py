@@ -7,10 +7,9 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tflite_shim.api.delegates import Delegate, load_delegate
-from tflite_shim.api.lacking import Lacking
+from iree_core.system import forks
+from tflite_shim.api.lacking import Delegate, Lacking, load_delegate
 from tflite_shim.api.wrapper import InterpreterWrapper
-from tflite_shim.runtime import forks
 from tflite_shim.runtime.details import Details
 from tflite_shim.runtime.loading.arithmetic import Arithmetic, requested_precision
 from tflite_shim.runtime.loading.program import Program, load_content, load_path

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tflite_shim.runtime.details import Details
 from tflite_shim.runtime.running.engine import Engine
 
+if TYPE_CHECKING:
 
-class _Interpreter(Protocol):
-    @property
-    def _interpreter(self) -> Engine: ...
-    def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> Details: ...
+    class _Interpreter(Protocol):
+        @property
+        def _interpreter(self) -> Engine: ...
+        def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> Details: ...
 
 
 class SignatureRunner:

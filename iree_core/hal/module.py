@@ -11,7 +11,7 @@ from iree_core.hal.commands import CommandBuffer
 from iree_core.hal.executable import Executable
 from iree_core.vm.buffers import VmBuffer
 from iree_core.vm.errors import Status, VmError
-from iree_core.vm.native import NativeModule
+from iree_core.vm.module import NativeModule
 
 if TYPE_CHECKING:
     from iree_core.hal.device import Device

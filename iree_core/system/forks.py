@@ -8,7 +8,7 @@ from _thread import RLock
 from collections.abc import Callable
 
 
-def lock_that_forks_wait_for() -> RLock:
+def _lock_that_forks_wait_for() -> RLock:
     """No child starts while another thread holds it. A fork takes the newest of these locks first."""
     lock = RLock()
     if sys.platform != "win32":
@@ -19,3 +19,9 @@ def lock_that_forks_wait_for() -> RLock:
 def in_each_child(action: Callable[[], object]) -> None:
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=action)
+
+
+importing = _lock_that_forks_wait_for()
+"""Held around each import that is put off until it is needed. Its holder never waits for `compiling`."""
+compiling = _lock_that_forks_wait_for()
+"""So that no child starts with LLVM's locks held."""

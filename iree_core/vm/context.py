@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from iree_core.vm.errors import Status, VmError
 from iree_core.vm.instance import Instance
 from iree_core.vm.intrinsics import NAMESPACE
-from iree_core.vm.module import Import, Module
-from iree_core.vm.native import NativeFunction, NativeModule
-from iree_core.vm.translation import translated
+from iree_core.vm.module import Import, Module, NativeFunction, NativeModule
 from iree_core.vm.types import RefType
 
 
@@ -104,3 +102,13 @@ class _LinkedModule:
     def _stub(self, index: int) -> Callable[..., Any]:
         """Stands in for a function until its first call."""
         return lambda *arguments: self._function(index)(*arguments)
+
+
+def translated(module: Module, index: int) -> CodeType:
+    """Each function of a module is translated to Python once."""
+    code = module.python_code.get(index)
+    if code is None:
+        from iree_core.vm.python_emitter import compile_function  # A warm start does without it.
+
+        code = module.python_code[index] = compile_function(module, index)
+    return code

@@ -11,8 +11,8 @@ from typing import IO, Any, TypeVar
 import xxhash
 
 from iree_core.vm.buffers import VmBuffer
+from iree_core.vm.context import translated
 from iree_core.vm.module import RODATA_ALIGNMENT, Function, Global, Import, Module
-from iree_core.vm.translation import translated
 from iree_core.vm.types import F32, INTEGER_RANGES, REF, Type
 
 MAGIC = b"\x89TFSM\r\n\x1a"

@@ -11,7 +11,7 @@ from iree_core.dtypes import Array
 from iree_core.hal.buffers import Buffer
 from iree_core.vm.errors import Status, VmError
 from iree_core.vm.lists import VmList
-from iree_core.vm.native import NativeFunction, NativeModule
+from iree_core.vm.module import NativeFunction, NativeModule
 from iree_core.vmla.call import HostValue, Kernel, KernelError, find_kernel, run_kernel
 from iree_core.vmla.site import CallSite
 from iree_core.vmla.types import ArrayType

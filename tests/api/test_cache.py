@@ -14,7 +14,7 @@ from tests.support.api_models import run, sample
 from tflite_shim import Interpreter, OpResolverType, cache
 from tflite_shim.runtime.loading import keys
 
-MOST_WARM_MODULES = 70
+MOST_WARM_MODULES = 66
 LARGE_WEIGHTS = sample(70_000, 4)
 X = sample(1, 4)
 

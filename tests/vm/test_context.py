@@ -10,8 +10,8 @@ from iree_core.vm.builder import ModuleBuilder
 from iree_core.vm.context import Context
 from iree_core.vm.errors import Status, VmError
 from iree_core.vm.instance import Instance
+from iree_core.vm.module import NativeModule
 from iree_core.vm.module_format import write_module
-from iree_core.vm.native import NativeModule
 from iree_core.vm.types import I64, REF
 
 

@@ -9,7 +9,7 @@ from iree_core.vm.context import Context
 from iree_core.vm.errors import Status, VmError
 from iree_core.vm.instance import Instance
 from iree_core.vm.lists import VmList
-from iree_core.vm.native import NativeModule
+from iree_core.vm.module import NativeModule
 from iree_core.vm.opcodes import BY_NAME, BY_NUMBER, TABLE
 from iree_core.vm.python_emitter import emit_function
 from iree_core.vm.types import I64, REF

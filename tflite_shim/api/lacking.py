@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 
 _MOVED = {
     **dict.fromkeys(("gpu_options", "intel_openvino_options", "qualcomm_options"), "tflite_shim.options"),
@@ -42,3 +43,18 @@ class Lacking:
         if instance is None:
             return self
         raise AttributeError(f"tflite-shim does not have LiteRT's internal `{self._name}`. {self._instead}")
+
+
+class Delegate:
+    """Cannot be made. It fails as TFLite's does, so that a caller's fallback to the CPU runs."""
+
+    def __init__(self, library: str, options: Mapping[str, object] | None = None) -> None:
+        import ctypes
+
+        ctypes.CDLL(library)
+        raise ValueError(f"Failed to load delegate from {library}\nDelegates are not supported: models run on the CPU.")
+
+
+def load_delegate(library: str, options: Mapping[str, object] | None = None) -> Delegate:
+    """Raises OSError if the library cannot be loaded, and otherwise ValueError."""
+    return Delegate(library, options)

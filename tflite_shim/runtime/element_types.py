@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from iree_core.system import forks
 from tflite_shim.file.tensor_types import NUMPY_TYPES
-from tflite_shim.runtime import forks
 
 _FROM_ML_DTYPES = ("BFLOAT16", "FLOAT8_E4M3FN", "FLOAT8_E5M2")
 

@@ -18,9 +18,9 @@ from iree_core.compiler.ir.graph import Value
 from iree_core.compiler.machine.target import Target
 from iree_core.compiler.pipeline import compile_module
 from iree_core.compiler.registry import load_package
+from iree_core.vm.context import translated
 from iree_core.vm.disassembler import disassemble
 from iree_core.vm.module_format import load_module
-from iree_core.vm.translation import translated
 from iree_core.vmla.checkpoints import bundles, table
 from iree_core.vmla.checkpoints.slices import SlicesFile
 from tests.flex.examples import CHECKPOINTED

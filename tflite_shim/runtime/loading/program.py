@@ -15,24 +15,25 @@ import numpy as np
 
 from iree_core import system
 from iree_core.hal.cpu import host_architecture, host_features
+from iree_core.system import forks
+from iree_core.vm.context import translated
 from iree_core.vm.module import Module
 from iree_core.vm.module_format import is_module_file, load_module, write_module
-from iree_core.vm.translation import translated
 from tflite_shim import cache
 from tflite_shim.api.python_operators import registered
 from tflite_shim.file.heads import read_head
 from tflite_shim.file.paths import model_in, open_model
-from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading import interface
 from tflite_shim.runtime.loading.arithmetic import FULL, HALF, Arithmetic, allows_half
 from tflite_shim.runtime.loading.interface import Axes, Entry, Interface, Shapes
 from tflite_shim.runtime.loading.keys import build_key, imported_sources, key, still_builds, was_upgraded
 from tflite_shim.runtime.loading.model_file import ModelFile, map_entry, read_aligned
-from tflite_shim.runtime.loading.weights import Pack, PackIndex, PackWriter, open_pack
+from tflite_shim.runtime.loading.weights import Pack, open_pack
 
 if TYPE_CHECKING:
     from tflite_shim.file.records import Model
     from tflite_shim.importer.survey import Survey
+    from tflite_shim.runtime.loading.pack_writer import PackIndex
 
 PORTABLE_ATTRIBUTE = "tfl.portable"
 _NAME_ATTRIBUTE, _PACKS_ATTRIBUTE, _ALLOWS_HALF_ATTRIBUTE = "tfl.cache_key", "tfl.weights", "tfl.allows_half"
@@ -101,9 +102,10 @@ class ModelProgram(Program):
         self.file, self._uses_cache = file, uses_cache
         self._model: Model | None = None
         self._survey: Survey | None = None
+        self._packs: PackIndex | None = None
         self._build = build_key()
         self._prefix = f"{file.digest}-{self._build}"
-        self._packs, name = PackIndex(self._prefix, file), self._prefix + cache.MODULE
+        name = self._prefix + cache.MODULE
         description = self._load(name) or self._describe(name)
         if uses_cache:
             imported_sources().remember(file.is_public)
@@ -157,7 +159,7 @@ class ModelProgram(Program):
         from tflite_shim.runtime.loading import room
 
         room.for_compiler(with_llvm=not self._arithmetic.reference)
-        from tflite_shim.runtime.loading import compilation
+        from tflite_shim.runtime.loading import compilation, pack_writer
 
         self._survey = self._survey or compilation.Survey(self.model)
         imported = compilation.import_or_refuse(self.model, entry, shapes, dynamic, self._survey)
@@ -166,7 +168,8 @@ class ModelProgram(Program):
             name = f"{self._prefix}-{key(name, compilation.shape_rule_results(imported))}{cache.MODULE}"
             if code := self._load_code(entry, name, is_static):
                 return code
-        weights = PackWriter(self._packs, self._keep)
+        self._packs = self._packs or pack_writer.PackIndex(self._prefix, self.file)
+        weights = pack_writer.PackWriter(self._packs, self._keep)
         module = compilation.compile_variant(imported, self._arithmetic, weights)
         for function in range(len(module.functions)):  # Now, while forks wait, even if nothing is written.
             translated(module, function)

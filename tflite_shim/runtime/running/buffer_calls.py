@@ -6,15 +6,17 @@ import operator
 from collections import Counter, defaultdict
 from typing import TypeVar
 
+from iree_core.errors import ShapeError
 from iree_core.hal.buffers import Buffer
+from iree_core.system import forks
 from iree_core.tuples import NamedTuple
-from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading.interface import Entry, Shape, Shapes, Signature
-from tflite_shim.runtime.running.executor import Executor, Preview
+from tflite_shim.runtime.running.executor import Executor
 from tflite_shim.runtime.running.loans import Loan, is_passing
 from tflite_shim.runtime.running.overlaps import unsafe_outputs
 from tflite_shim.runtime.running.plans import Plan, Refs
 from tflite_shim.runtime.running.ports import Named, Port, ports_of
+from tflite_shim.runtime.running.variant import OutputShapes, Variant
 from tflite_shim.runtime.running.variants import blames_sizes
 from tflite_shim.runtime.running.workspace import Workspace, new_ref
 
@@ -39,6 +41,14 @@ class SignaturePorts(NamedTuple):
         sides = ports_of(inputs, calls.entry.inputs), ports_of(outputs, calls.entry.outputs)
         first, second = ({port.name: index for index, port in reversed(list(enumerate(side)))} for side in sides)
         return cls(key, calls, *sides, first, second)
+
+
+class _Preview(NamedTuple):
+    """What must be known before any buffer is bound."""
+
+    variant: Variant
+    output_shapes: OutputShapes
+    in_place: set[tuple[int, int]]
 
 
 class _Layout(NamedTuple):
@@ -70,7 +80,7 @@ class BufferCalls:
         self._resizes: dict[int, Shape] = {}  # By position: what `_shapes` has yet to take in.
         self._has_file_shapes = True
         self._is_resized = False  # Since the last run.
-        self._preview: tuple[Shapes, Preview] | None = None
+        self._preview: tuple[Shapes, _Preview] | None = None
         # For what no port names, and for what cannot be used where the user has it.
         self._own = [new_ref(info.type == "STRING") for info in entry.inputs + entry.outputs]
         self._layouts: dict[tuple[object, ...], _Layout] = {}
@@ -192,13 +202,13 @@ class BufferCalls:
             self._shapes, self._resizes = tuple(self._resizes.get(*each) for each in enumerate(self._shapes)), {}
         return self._shapes
 
-    def _preview_of(self, shapes: Shapes) -> Preview:
+    def _preview_of(self, shapes: Shapes) -> _Preview:
         known = self._preview
         is_known = known is not None and (known[0] is shapes or known[0] == shapes)
-        self._preview = shapes, known[1] if known and is_known else self._executor.preview(shapes)
+        self._preview = shapes, known[1] if known and is_known else _preview(self._executor, shapes)
         return self._preview[1]
 
-    def _present_preview(self) -> Preview | None:
+    def _present_preview(self) -> _Preview | None:
         """None if the model does not fit the stand-in sizes that some input still has."""
         try:
             return self._preview_of(self._present_shapes())
@@ -233,6 +243,15 @@ def signature_ports(workspace: Workspace) -> dict[str, SignaturePorts]:
     return {key: found[key] for key in signatures}
 
 
+def _preview(executor: Executor, shapes: Shapes) -> _Preview:
+    try:
+        variant, output_shapes = executor.select(shapes)
+    except ShapeError as refusal:
+        samples = executor.split(shapes, refusal)
+        return _Preview(samples.single.variant, samples.output_shapes, set())
+    return _Preview(variant, output_shapes, variant.in_place)
+
+
 def _stay(loans: list[Loan]) -> None:
     for loan in loans:
         loan.stay()
@@ -245,7 +264,7 @@ def _remember(known: dict[tuple[object, ...], _T], key: tuple[object, ...], valu
     return value
 
 
-def _updates(ports: SignaturePorts, preview: Preview) -> set[tuple[int, int]]:
+def _updates(ports: SignaturePorts, preview: _Preview) -> set[tuple[int, int]]:
     inputs = {port.position: place for place, port in enumerate(ports.inputs)}
     outputs = {port.position: place for place, port in enumerate(ports.outputs, len(ports.inputs))}
     return {(outputs[o], inputs[i]) for o, i in preview.in_place if o in outputs and i in inputs}

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from iree_core.hal.device import Device
+from iree_core.system import forks
 from iree_core.tuples import NamedTuple
-from tflite_shim.runtime import forks
 from tflite_shim.runtime._fast_path import Lock
 from tflite_shim.runtime.loading.interface import Entry
 from tflite_shim.runtime.loading.program import Program

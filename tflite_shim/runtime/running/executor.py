@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from iree_core.errors import ShapeError
 from iree_core.hal.buffers import Buffer
-from iree_core.tuples import NamedTuple
+from iree_core.system import forks
 from iree_core.vm.lists import VmList
 from iree_core.vm.types import REF
-from tflite_shim.runtime import forks
 from tflite_shim.runtime.loading.interface import Entry, Shapes
 from tflite_shim.runtime.running.plans import Plan, Refs
-from tflite_shim.runtime.running.variant import OutputShapes, Variant
+from tflite_shim.runtime.running.variant import Variant
 from tflite_shim.runtime.running.variants import Selection, Variants
 from tflite_shim.runtime.running.workspace import Workspace
 
@@ -27,14 +26,6 @@ _IDLE_BYTES = 8 << 20
 _MOST_PLANS_FOR_PRESENT_SHAPES = 4  # Callers take turns among a few sets of buffers, however large.
 
 _held_bytes, _serial = operator.attrgetter("held_bytes"), operator.attrgetter("serial")
-
-
-class Preview(NamedTuple):
-    """What a caller must know to bring buffers of its own."""
-
-    variant: Variant
-    output_shapes: OutputShapes
-    in_place: set[tuple[int, int]]
 
 
 class Executor:
@@ -99,13 +90,13 @@ class Executor:
         if not variant.data_dependent and self.workspace.device.active_profile is None:
             plan.commands = exports.steady_commands()
 
-    def preview(self, shapes: Shapes) -> Preview:
-        try:
-            variant, output_shapes = self._select(shapes)
-        except ShapeError as refusal:
-            samples = self.split(shapes, refusal)
-            return Preview(samples.single.variant, samples.output_shapes, set())
-        return Preview(variant, output_shapes, variant.in_place)
+    def select(self, shapes: Shapes) -> Selection:
+        """The variant for these shapes. No plan is bound afterwards."""
+        self._leave_module()
+        if self._variants.program is not self.workspace.program:
+            del self._with_arenas[1:]  # One must stay, to reset the state.
+            self._variants = Variants(self.workspace, self.entry)
+        return self._variants.select(shapes)
 
     def split(self, shapes: Shapes, refusal: ShapeError) -> Samples:
         """Raises the refusal of these shapes, unless they are a batch that can run sample by sample."""
@@ -135,17 +126,10 @@ class Executor:
             self._leave_module()
             variant, output_shapes = present.variant, present.output_shapes
         else:
-            variant, output_shapes = self._select(shapes)
+            variant, output_shapes = self.select(shapes)
         plan = Plan(variant, shapes, refs, output_shapes)
         self._allocate(plan)
         return plan
-
-    def _select(self, shapes: Shapes) -> Selection:
-        self._leave_module()
-        if self._variants.program is not self.workspace.program:
-            del self._with_arenas[1:]  # One must stay, to reset the state.
-            self._variants = Variants(self.workspace, self.entry)
-        return self._variants.select(shapes)
 
     def _allocate(self, plan: Plan) -> None:
         """Its variant must have taken its shapes."""

@@ -10,12 +10,12 @@ import numpy as np
 
 from iree_core.dtypes import BF16, RESOURCE, Array, DType
 from iree_core.hal.device import Device
-from iree_core.vm.native import NativeFunction, NativeModule
+from iree_core.system import forks
+from iree_core.vm.module import NativeFunction, NativeModule
 from iree_core.vmla import module as vmla
 from iree_core.vmla.call import Call, HostValue, KernelError
 from iree_core.vmla.site import CallSite
 from tflite_shim.api.python_operators import PythonOperator, registered
-from tflite_shim.runtime import forks
 from tflite_shim.runtime.element_types import element_type
 
 

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import time
 
-from iree_core.tuples import NamedTuple
 from tflite_shim.runtime._fast_path import FastSession, FastSlot, Lock, thread_id
 
 _MOST_THREADS = 1024  # Those that have ended never come back for their news.
@@ -25,10 +24,9 @@ _ADVICE = (
 )
 
 
-class _Loss(NamedTuple):
-    to_thread: int
-    newest_run: int
-    was_invoked: bool
+class _Loss:
+    def __init__(self, to_thread: int, newest_run: int, was_invoked: bool) -> None:
+        self.to_thread, self.newest_run, self.was_invoked = to_thread, newest_run, was_invoked
 
 
 class Requests:

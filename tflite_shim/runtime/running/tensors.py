@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_shim.runtime import forks
+from iree_core.system import forks
 from tflite_shim.runtime.details import Details, tensor_details
 from tflite_shim.runtime.running.session import Session
 from tflite_shim.runtime.running.shapes import check_strictly, checked_shape

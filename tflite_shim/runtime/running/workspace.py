@@ -8,10 +8,10 @@ from iree_core.hal import module as hal
 from iree_core.hal.buffers import Buffer
 from iree_core.hal.commands import run_functions
 from iree_core.hal.device import Device
+from iree_core.system import forks
 from iree_core.vm.context import Context
 from iree_core.vm.instance import Instance
-from iree_core.vm.native import NativeModule
-from tflite_shim.runtime import forks
+from iree_core.vm.module import NativeModule
 from tflite_shim.runtime._fast_path import quick_execute, use_executor
 from tflite_shim.runtime.loading.interface import Entry, TensorInfo
 from tflite_shim.runtime.loading.program import Code, Program
