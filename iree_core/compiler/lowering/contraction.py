@@ -200,19 +200,18 @@ class Matrices:
 
 
 def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | None, rows: int) -> Packed | None:
-    encoded = encoding.encode_at_run_time(site.target, layer, has_bias=bias is not None)
+    encoded = encoding.encode_at_run_time(site.target, layer, has_bias=bias is not None, runs=weights.runs)
     if encoded is None:
         return None
-    instruction, staging, conversion, numerics, scaling = encoded
+    instruction, staging, conversion, numerics, scaling, zero_points = encoded
     header: list[Extent | None] = [0 if bias is None else None]
     header += [Pushed(row.view(I32).item()) if row.size == 1 else None for row in scaling]
     reads = {"source": site.view(weights.value)} | ({"header0": site.view(bias)} if bias else {})
     reads |= {f"header{number}": site.constant(row) for number, row in enumerate(scaling, 1) if row.size > 1}
 
     length, has_totals = typical(weights.depth // weights.runs), isinstance(numerics, Wide)
-    problem = Problem(
-        instruction, rows, columns=typical(weights.columns), runs=weights.runs, length=length, has_totals=has_totals
-    )
+    columns = typical(weights.columns)
+    problem = Problem(instruction, rows, columns, weights.runs, length, has_totals=has_totals, is_fixed=False)
     tile = tuning.choose_tile(site.target, problem, tuning.choose_packing(site.target, problem._replace(rows=0)))
     steps = dims.round_up(dims.ceil_div(weights.depth, instruction.product.per_word), TRANSPOSED_STEPS)
     words, count = (len(header) + steps) * tile.columns, dims.ceil_div(weights.columns, tile.columns)
@@ -230,12 +229,13 @@ def pack_at_run_time(site: Site, layer: Layer, weights: Matrices, bias: Value | 
         leading_words=len(header) * tile.columns,
     )
     kernel = PackWeights(
-        tile,
+        tile.packing,
         panels=packed.panels(1),
         depth=Pushed(weights.depth),
         transposed=weights.transposed,
         conversion=conversion,
         header=tuple(header),
+        zero_points=zero_points,
     )
     site.dispatch(kernel, (count, 1, weights.count), reads=reads, writes={"result": view})
     return packed

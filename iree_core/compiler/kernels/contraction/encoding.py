@@ -123,10 +123,11 @@ class RunTimeEncoding(NamedTuple):
     weights: Staging
     numerics: Numerics
     header: list[Array]  # The rows after the bias. Each holds one word, or one for each column.
+    zero_points: tuple[Extent, Extent] | None = None  # That bytes still hold once converted: activations, then weights.
 
 
-def encode_at_run_time(target: Target, layer: Layer, *, has_bias: bool) -> RunTimeEncoding | None:
-    """Integers are widened and lose their zero points on the way, so that no sums of them are needed."""
+def encode_at_run_time(target: Target, layer: Layer, *, has_bias: bool, runs: int) -> RunTimeEncoding | None:
+    """Bytes that come in one run stay bytes for a dot product. Others lose their zero points as they widen."""
     source, weights = layer.x.dtype, layer.weights.dtype
     if source == weights == F32 or (source == weights == F16 and not has_bias):
         return RunTimeEncoding(
@@ -134,8 +135,16 @@ def encode_at_run_time(target: Target, layer: Layer, *, has_bias: bool) -> RunTi
         )
     zero_point, *others = _weight_zero_points(layer)
     if source in (I8, U8) and not others:
+        instruction, is_bounded = instructions.choose(target, Use.CHANNELS), _is_bounded(target, layer)
+        if instruction.product.weights == I8 and weights.itemsize == runs == 1:
+            stagings = Staging(source, instruction.product.activations), Staging(weights, I8)
+            held = layer.x.zero_point + stagings[0].shift, zero_point + stagings[1].shift
+            numerics = requantized(layer, is_bounded=is_bounded, weight_zero_point=held[1])
+            return RunTimeEncoding(
+                instruction, *stagings, numerics, [output_scales(layer)], (Pushed(held[0]), Pushed(held[1]))
+            )
         stagings = Staging(source, I16, Pushed(layer.x.zero_point)), Staging(weights, I16, Pushed(zero_point))
-        numerics = requantized(layer, is_bounded=_is_bounded(target, layer))
+        numerics = requantized(layer, is_bounded=is_bounded)
         return RunTimeEncoding(instructions.choose(target, Use.SHORTS), *stagings, numerics, [output_scales(layer)])
     if source == I16 and not has_bias and (found := _wide(layer, in_blocks=False)):
         header = [np.zeros(1, I32), *found[1]]

@@ -22,7 +22,8 @@ TRANSPOSED_STEPS = 8
 class PackWeights(Kernel):
     """Packs one panel (workgroup axis 0) of one matrix (axis 2), which is `[depth][column]` or `transposed`.
 
-    Each row of the `header` is one word for all columns or, if None, a binding.
+    Each row of the `header` is one word for all columns or, if None, a binding. With the `zero_points` of
+    activations and weights, the first row loses the share of the former.
     """
 
     tile: Tile
@@ -31,6 +32,7 @@ class PackWeights(Kernel):
     transposed: bool
     conversion: Staging
     header: tuple[Extent | None, ...]
+    zero_points: tuple[Extent, Extent] | None = None
 
     def emit(self, k: Builder) -> None:
         panels = self.panels
@@ -56,6 +58,21 @@ class PackWeights(Kernel):
             self._transpose(k, matrix, column, steps)
         else:
             self._interleave(k, matrix + column, live, steps)
+        if self.zero_points:
+            self._correct_biases(k, panel, steps, *(k.value(k.extent(each)).astype(I32) for each in self.zero_points))
+
+    def _correct_biases(
+        self, k: Builder, biases: Pointer, steps: Pointer, of_inputs: Vector, of_weights: Vector
+    ) -> None:
+        tile, depth = self.tile, k.extent(self.depth)
+        start = -of_weights * k.value(depth).astype(I32)
+        sums = [k.variable(k.broadcast(start, lanes)) for lanes in tile.widths]
+        with k.loop(tile.product.steps(depth)) as step:
+            for total, words in zip(sums, tile.load_columns(steps + step * tile.columns), strict=True):
+                ones = k.constant(1, tile.product.activations, words.lanes * tile.product.per_word)
+                total.value += k.multiply_add(tile.product, k.constant(0, I32, words.lanes), ones, words)
+        for (first, lanes), total in zip(tile.vectors, sums, strict=True):
+            biases.store(first, biases.load(first, lanes) - total.value * of_inputs)
 
     def _interleave(self, k: Builder, matrix: Pointer, live: Index, steps: Pointer) -> None:
         tile, depth, per_word = self.tile, k.extent(self.depth), self.tile.product.per_word

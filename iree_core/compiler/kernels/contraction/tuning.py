@@ -65,6 +65,7 @@ class Problem(NamedTuple):
     has_totals: bool = False  # Each sum has a companion that outlasts a block.
     groups: int = 1  # A workgroup solves so many such problems in turn.
     narrowing: int = 0  # Operations for each element of a row, if it is rounded to 16 bits.
+    is_fixed: bool = True  # The weights are packed beforehand, as a unit that multiplies blocks needs them.
 
     @property
     def steps(self) -> int:
@@ -108,7 +109,7 @@ def choose_tile(target: Target, problem: Problem, packing: Tile) -> Tile:
 
 
 def _unit_for(target: Target, problem: Problem) -> Instruction | None:
-    if problem.has_totals:
+    if problem.has_totals or not problem.is_fixed:
         return None
     product, depth = problem.instruction.product, problem.runs * problem.length
     return instructions.choose_unit(target, product, rows=problem.rows, columns=problem.columns, depth=depth)
