@@ -23,7 +23,7 @@ from iree_core.dtypes import F32, DType
 from iree_core.tuples import NamedTuple
 
 _ELEMENT_OPERATIONS = 8  # Between a sum and a softmax.
-_LONGEST_SHORT_ROW = 4
+_LONGEST_SHORT_ROW, _LONGEST_SHORT_FOLD = 8, 4  # Longer rows that are only folded go in groups.
 _INDEPENDENT_REGISTERS = 4  # Enough partial results to hide the latency of an addition.
 _GROUPED_ROWS = 8
 _L = TypeVar("_L", bound=Lines, covariant=True)
@@ -54,7 +54,7 @@ def plan_folds(target: Target, extents: Extents, dtype: DType) -> Walk[Lines]:
     outer, depth, inner = extents
     if inner != 1:
         return plan_columns(target, extents, dtype, target.registers // 2)
-    if isinstance(depth, int) and _LONGEST_SHORT_ROW < depth <= MOST_GROUPED_DEPTH:
+    if isinstance(depth, int) and _LONGEST_SHORT_FOLD < depth <= MOST_GROUPED_DEPTH:
         together = min(_GROUPED_ROWS, outer) if isinstance(outer, int) and outer else _GROUPED_ROWS
         share, workgroups = _share(target, extents, together)
         return Walk(GroupedRows(outer, share, depth, fitting_lanes(depth, target.lanes(dtype)), together), workgroups)

@@ -17,6 +17,7 @@ from iree_core.compiler.ops.contraction import BatchMatMul, FullyConnected
 from iree_core.dtypes import F32
 
 _MOST_ROWS = 16  # Packing costs about as much as multiplying this many.
+_FOLD = 4  # Of the lanes of a sum, in multiply-adds.
 _MOST_TILE_ROWS = 4
 _MOST_SUMS_OF_A_ROW = 8  # Enough to hide the latency of a multiply-add.
 _LEAST_DEPTH_FOR_ANY_ROWS = 256  # Folding the lanes of a sum then costs little beside making it.
@@ -36,7 +37,7 @@ def lower_unpacked(site: Site, node: Node, op: FullyConnected | BatchMatMul, tai
     rows, along_depth = dims.product(result.shape[row_axes]), isinstance(op, FullyConnected) or op.transpose_right
     # Where the other operand's size is open too, as in attention, few rows now say little about later calls.
     has_few_rows = (dims.estimate(rows) if weights.type.is_static else typical(rows)) <= _MOST_ROWS
-    if not (_suits_sums_along_depth(result, row_axes, weights) if along_depth else has_few_rows):
+    if not (_suits_sums_along_depth(site, result, row_axes, weights) if along_depth else has_few_rows):
         return False
 
     tile_rows = math.ceil(typical(rows) / math.ceil(typical(rows) / _MOST_TILE_ROWS))
@@ -67,9 +68,12 @@ def lower_unpacked(site: Site, node: Node, op: FullyConnected | BatchMatMul, tai
     return True
 
 
-def _suits_sums_along_depth(result: Value, row_axes: slice, weights: Value) -> bool:
+def _suits_sums_along_depth(site: Site, result: Value, row_axes: slice, weights: Value) -> bool:
     """They round otherwise than packed ones, so the file's shapes decide, and no earlier size has a say."""
     if len(result.usual_shape) != result.rank:
         return False
     rows, depth = math.prod(result.usual_shape[row_axes]), (weights.usual_shape or weights.shape)[-1]
-    return rows <= _MOST_ROWS if rows else isinstance(depth, int) and depth >= _LEAST_DEPTH_FOR_ANY_ROWS
+    if not rows:
+        return isinstance(depth, int) and depth >= _LEAST_DEPTH_FOR_ANY_ROWS
+    packing = _MOST_ROWS * (depth / site.target.lanes(F32) if isinstance(depth, int) and depth else math.inf)
+    return rows == 1 or (rows <= _MOST_ROWS and rows * _FOLD <= packing)
