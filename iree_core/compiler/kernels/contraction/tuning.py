@@ -36,7 +36,7 @@ _FINISH_TILE = 12
 _FOLD_VECTOR = 3.0
 _LIST_TAP, _ENTER_TAP = 14, 6  # Once for a tile's rows, and for each panel.
 _STAGE_VECTOR = 6
-_FAR_WORD = 0.45  # From beyond the second cache level.
+_NEAR_WORD, _FAR_WORD = 0.3, 0.45  # From the second cache level, and from beyond it.
 _LEAST_GAIN = 1.02  # That is worth another kernel.
 _LEAST_NARROWING_GAIN = 1.06  # Of drawn layers that promised less, half lost.
 _LEAST_SHARE_SAVED, _LEAST_SAVING = 0.1, 20_000  # That is worth another dispatch too.
@@ -144,6 +144,8 @@ def cost(target: Target, problem: Problem, tile: Tile) -> float:
         steps, finish = problem.steps, _FINISH_VECTOR * tile.rows * len(tile.widths)
     if not holds_two_panels(target, problem, tile):
         step = max(step, _FAR_WORD * tile.columns * problem.steps / steps)
+    elif problem.rows > tile.rows and problem.runs * problem.steps * tile.columns * WORD_BYTES > target.l1_bytes:
+        step = max(step, _NEAR_WORD * tile.columns * problem.steps / steps)
     tiles = math.ceil(problem.rows / tile.rows) * math.ceil(problem.columns / tile.columns)
     return tiles * (problem.runs * steps * step * (lanes // target.lanes(I32)) + finish + _FINISH_TILE)
 
