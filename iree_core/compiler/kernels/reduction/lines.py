@@ -26,7 +26,7 @@ StepValue: TypeAlias = Callable[["LineStep"], Vector]
 
 _BLOCK_STEPS = 1024
 _BYTE_STEPS = 256  # So many bytes add up within 16 bits.
-MOST_GROUPED_DEPTH = 512
+MOST_GROUPED_DEPTH = 256
 
 
 class LineStep:
