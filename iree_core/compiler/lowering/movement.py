@@ -91,7 +91,8 @@ def lower_unwoven_pad(site: Site, node: Node, op: UnwovenPad) -> bool:
         for combination in itertools.product(*zones):
             targets, sources, loops = zip(*combination, strict=True)
             exchanged = tuple(Axis(axis.extent, axis.target, axis.source) for axis in itertools.chain(*loops))
-            boxes.append(Box(box.source, box.source_offset + dims.total(sources), dims.total(targets), exchanged))
+            in_order = tuple(sorted(exchanged, key=lambda axis: -dims.estimate(axis.target)))
+            boxes.append(Box(box.source, box.source_offset + dims.total(sources), dims.total(targets), in_order))
     copy_boxes(site, boxes, node.output)
     return True
 
