@@ -28,6 +28,7 @@ def stages(target: Target, graph: Graph) -> list[list[Rule]]:
     """Each stage runs until none of its rules applies, before the next begins."""
     simplify = [
         contraction.lay_frames_out_as_lines,
+        contraction.add_frames_after_convolving,
         contraction.stack_frames_as_channels,
         audio.transform_by_a_matrix,
         audio.multiply_complex_parts,

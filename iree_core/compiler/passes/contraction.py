@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -17,6 +18,7 @@ from iree_core.compiler.passes.rewrite import Links, rewrite
 from iree_core.dtypes import F32
 
 _MOST_STACKED_FRAMES = 16
+_LEAST_NARROWING = 8  # Of inputs to results, in channels.
 
 
 @rewrite(BatchMatMul)
@@ -65,6 +67,42 @@ def lay_frames_out_as_lines(links: Links, node: Node) -> list[Node] | None:
 
 
 @rewrite(Conv)
+def add_frames_after_convolving(links: Links, node: Node) -> list[Node] | None:
+    """Where results are far narrower than inputs, it is cheaper to move them: each frame meets all filters at once."""
+    op, (x, weights, bias), result = node.op, node.inputs, node.output.type
+    assert isinstance(op, Conv) and x is not None and weights is not None
+    if len(op.windows) != 3 or weights.constant is None or not x.dtype == weights.dtype == F32:
+        return None
+    window, (channels, taps, *_, depth), (images, frames, *frame) = op.windows[0], weights.constant.shape, x.shape
+    suits = window.stride == 1 < taps <= _MOST_STACKED_FRAMES and 0 < _LEAST_NARROWING * channels <= depth
+    if not suits or x.shape[4] != depth or not np.isfinite(weights.constant).all():  # Zero times infinity is NaN.
+        return None
+
+    new, filters = Replacement(node), np.ascontiguousarray(weights.constant.swapaxes(0, 1))
+    planes = new.reshape(x, (images * frames, *frame))
+    parts = new.add(Conv(op.windows[1:]), planes, Value.of(filters.reshape(-1, *filters.shape[2:])), None)
+    parts.usual_shape = _usual_planes(node.output)
+    parts = new.reshape(parts, (images, frames, *parts.shape[1:]))
+    if window.is_padded:
+        parts = _with_frames_of_zeros(new, parts, window)
+    terms = [
+        new.add(Slice.box((0, tap * window.dilation, 0, 0, tap * channels), result.shape), parts) for tap in range(taps)
+    ]
+    *first, last = terms if bias is None else [*terms, new.reshape(bias, (channels,))]
+    total = functools.reduce(lambda a, b: new.add(Binary("add", UNBOUNDED), a, b), first)
+    return new.ending_in(Binary("add", op.bounds), total, last)
+
+
+def _with_frames_of_zeros(new: Replacement, x: Value, window: Window) -> Value:
+    pad = Pad(((0, 0), (window.before, window.after), (0, 0), (0, 0), (0, 0)))
+    return new.add(pad, x, Value.of(np.zeros((), F32)))
+
+
+def _usual_planes(video: Value) -> tuple[int, ...]:
+    return math.prod(max(extent, 1) for extent in video.usual_shape[:2]), *video.usual_shape[2:]
+
+
+@rewrite(Conv)
 def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
     """A convolution over three axes is one over two, once the frames under its window lie side by side."""
     op, (x, weights, bias), result = node.op, node.inputs, node.output.type
@@ -77,8 +115,7 @@ def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
 
     new = Replacement(node)
     if window.is_padded:
-        pad = Pad(((0, 0), (window.before, window.after), (0, 0), (0, 0), (0, 0)))
-        x = new.add(pad, x, Value.of(np.zeros((), F32)))
+        x = _with_frames_of_zeros(new, x, window)
     shape, steps = (images, result.shape[1], *pixels, depth), (1, window.stride, 1, 1, 1)
     frames = [new.add(Slice((0, tap * window.dilation, 0, 0, 0), shape, steps), x) for tap in range(window.size)]
     stacked = new.add(Concat(4), *frames)
@@ -89,8 +126,5 @@ def stack_frames_as_channels(links: Links, node: Node) -> list[Node] | None:
         filters = Value.of(np.ascontiguousarray(np.moveaxis(weights.constant, 1, 3)))
     filters = new.reshape(filters, (*filters.shape[:3], window.size * weights.shape[4]))
     convolved = new.add(Conv(op.windows[1:], op.bounds), planes, filters, bias)
-    convolved.usual_shape = (
-        math.prod(max(extent, 1) for extent in node.output.usual_shape[:2]),
-        *node.output.usual_shape[2:],
-    )
+    convolved.usual_shape = _usual_planes(node.output)
     return new.ending_with(convolved)

@@ -189,6 +189,16 @@ def test_convolution_over_three_axes(frames, stride, padding):
     compare(data, feeds, [operands.input((1, 9, 5, 4, 3)).value])
 
 
+@pytest.mark.parametrize(("padding", "dilation", "activation"), [("SAME", 1, "NONE"), ("VALID", 2, "RELU")])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_convolution_over_three_axes_into_few_channels(channels, padding, dilation, activation):
+    operands = Operands("float32", 100)
+    inputs = [operands.input((2, 6, 5, 4, 24)), operands.weights((3, 3, 2, 24, channels)), operands.bias(channels)]
+    options = {"stride_d": 1, "stride_h": 2, "stride_w": 1, "padding": padding, "fused_activation_function": activation}
+    options |= {"dilation_d_factor": dilation, "dilation_h_factor": 1, "dilation_w_factor": 1}
+    compare(*single_op("CONV_3D", inputs, "float32", **options), [operands.input((1, 9, 5, 4, 24)).value])
+
+
 def test_int16_batch_matmul_honours_a_scale_for_each_column():
     """LiteRT returns zeros here, so the oracle is real arithmetic."""
     operands = Operands("int16", 20)
