@@ -24,7 +24,9 @@ _OUTPUT_POINT = 11.0  # The same, with the bias and the bounds, and its share of
 _COPIED_VECTOR = 12.0
 _MEASURED_VECTOR = 4.0  # Its magnitude, its scale, and two sums.
 _SAFETY_OF_PATCH = 150.0
-_WEIGHT_BYTE = 0.12  # Read once from memory. This also keeps large filters on small images from growing fourfold.
+# Read once. This also keeps large filters on small images from growing fourfold. A network with a layer that passes
+# the second cache level seldom fits the third, and one core of a Zen 5 reads about 30 GB/s from memory.
+_NEAR_BYTE, _FAR_BYTE = 0.12, 0.3
 _REREAD_BYTE = 0.008  # By each further workgroup, if the second cache level cannot hold the weights.
 _UNUSUAL_TILE = 1.06  # Another tile shape is another kernel to compile.
 _LEAST_GAIN = 1.2  # Both costs are estimates, and the direct method rounds less.
@@ -113,7 +115,12 @@ def _direct_cost(target: Target, sizes: ConvSizes) -> float:
     if channels > _MOST_UNPADDED_CHANNELS:
         vectors = math.ceil(2 * vectors) / 2
     pixels = sizes.images * sizes.height * sizes.width
-    return steps * (pixels * vectors * (1 + LOAD) + channels * WORD_BYTES * _WEIGHT_BYTE)
+    return steps * pixels * vectors * (1 + LOAD) + _reading(target, steps * channels * WORD_BYTES)
+
+
+def _reading(target: Target, weight_bytes: int) -> float:
+    near = min(weight_bytes, target.l2_bytes)
+    return near * _NEAR_BYTE + (weight_bytes - near) * _FAR_BYTE
 
 
 @functools.cache
@@ -148,7 +155,7 @@ def _divided(target: Target, sizes: ConvSizes, transforms: Transforms, tile: Til
         step, narrowing = step * narrow.issues, costs_of(target).of_narrowing(target, sizes.depth, sizes.channels)
     weight_bytes = points * steps * panels * tile.columns * WORD_BYTES
     measuring = sizes.images * sizes.height * sizes.width * math.ceil(sizes.depth / lanes) * _MEASURED_VECTOR
-    once = points * (tiles * panels * steps * step + outputs) + measuring + weight_bytes * _WEIGHT_BYTE
+    once = points * (tiles * panels * steps * step + outputs) + measuring + _reading(target, weight_bytes)
     inputs = patches * (points * math.ceil(sizes.depth / lanes) * _INPUT_POINT + points * narrowing + _SAFETY_OF_PATCH)
     rereading = weight_bytes * _REREAD_BYTE if weight_bytes > target.l2_bytes // 4 else 0
     cached = target.l2_bytes // 2 // (points * tile.rows * (sizes.depth + tile.columns) * WORD_BYTES)
