@@ -25,7 +25,7 @@ _COPIED_VECTOR = 12.0
 _MEASURED_VECTOR = 4.0  # Its magnitude, its scale, and two sums.
 _SAFETY_OF_PATCH = 150.0
 # Read once. This also keeps large filters on small images from growing fourfold. A network with a layer that passes
-# the second cache level seldom fits the third, and one core of a Zen 5 reads about 30 GB/s from memory.
+# the second cache level seldom fits the third, and one core reads about 30 GB/s from memory.
 _NEAR_BYTE, _FAR_BYTE = 0.12, 0.3
 _REREAD_BYTE = 0.008  # By each further workgroup, if the second cache level cannot hold the weights.
 _UNUSUAL_TILE = 1.06  # Another tile shape is another kernel to compile.
