@@ -94,6 +94,10 @@ class Builder(Memory):
         with self._in_prologue():
             return self._follow(self._state + _SCRATCH, dtype)
 
+    def lies_inside(self, position: Index, size: Index) -> Vector:
+        """Whether `0 <= position < size`, in one comparison."""
+        return self.value(position).astype(np.uint64) < self.value(size).astype(np.uint64)
+
     def opaque(self, value: _Opaque) -> _Opaque:
         """The same index, pointer or vector of 32-bit lanes, with its origin hidden from LLVM.
 

@@ -22,7 +22,7 @@ from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.kernels.sliding.stripe import Column, Stripe
 from iree_core.compiler.machine.tile import Depth, Tile
 from iree_core.compiler.ops.window import Window
-from iree_core.dtypes import I16, I32, I64, U8, U64, DType
+from iree_core.dtypes import I16, I32, I64, U8, DType
 from iree_core.tuples import NamedTuple
 
 _SPARE_REGISTERS = 7
@@ -155,7 +155,7 @@ class Depthwise(Kernel):
                 offset += (column - previous) * k.extent(width.dilation) * pixel_bytes
             offset, previous = k.opaque(offset), column
             taps = {output: window.index(column) for output, window in enumerate(windows) if column in window}
-            inside = lies_inside(k, offset, k.extent(width.size) * pixel_bytes)
+            inside = k.lies_inside(offset, k.extent(width.size) * pixel_bytes)
             sums.begin([output for output, tap in taps.items() if tap == 0])
             if lines.filler is None:
                 with k.if_(inside):
@@ -223,7 +223,7 @@ class Depthwise(Kernel):
         if (meets_padding := (ys[0] < 0) | (ys[max(ys)] >= height)) is not False:
             with k.if_(meets_padding):
                 self._fill_padding(k, padding, first, stop)
-            inputs = {row: inputs[row].where(lies_inside(k, y, height), padding) for row, y in ys.items()}
+            inputs = {row: inputs[row].where(k.lies_inside(y, height), padding) for row, y in ys.items()}
         writers = [out.starting_at(row * k.extent(self.width.outputs)) for row in rows]
         return Lines(inputs, writers, None if self.stripe.is_float else self._filler(k))
 
@@ -238,10 +238,6 @@ class Depthwise(Kernel):
     def _filler(self, k: Builder) -> Vector:
         padding = self.staging.convert(k, self.numerics.padding(k, self.staging.source))
         return k.broadcast(padding, self.channels.lanes * self.stripe.per_word).view(self.stripe.word)
-
-
-def lies_inside(k: Builder, position: Index, size: Index) -> Vector:
-    return k.value(position).astype(U64) < k.value(size).astype(U64)
 
 
 class _Sums:

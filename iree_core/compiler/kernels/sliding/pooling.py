@@ -16,7 +16,7 @@ from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.epilogue import Epilogue, Writer
 from iree_core.compiler.kernels.sliding.geometry import Axis, Channels
 from iree_core.compiler.ops.pooling import PoolKind
-from iree_core.dtypes import F16, F32, I32, U32, U64, DType
+from iree_core.dtypes import F16, F32, I32, U32, DType
 from iree_core.tuples import NamedTuple
 
 _Span: TypeAlias = "tuple[Index, Index]"
@@ -152,7 +152,7 @@ class Pool(_Pooling):
         def if_inside(value: Vector, axis: Axis, position: Index) -> Vector:
             if place.is_whole or self.kind == "max":  # The nearest pixel changes no maximum.
                 return value
-            is_inside = k.value(position).astype(U64) < k.value(k.extent(axis.size)).astype(U64)
+            is_inside = k.lies_inside(position, k.extent(axis.size))
             return (value.view(I32) & k.opaque(-is_inside.astype(I32))).view(value.dtype)
 
         folds = []

@@ -13,7 +13,7 @@ from dataclasses import replace
 from iree_core.compiler.codegen.builder import Builder, Index, Vector
 from iree_core.compiler.frozen import frozen
 from iree_core.compiler.kernels.contraction.numerics import Requantized
-from iree_core.compiler.kernels.sliding.depthwise import Depthwise, Lines, Place, lies_inside
+from iree_core.compiler.kernels.sliding.depthwise import Depthwise, Lines, Place
 from iree_core.compiler.kernels.sliding.stripe import Column
 from iree_core.dtypes import I16, I32
 
@@ -38,7 +38,7 @@ class RollingDepthwise(Depthwise):
 
         def next_column() -> Column:
             offset, source.value = source.value, k.opaque(source.value + dilation * pixel_bytes)
-            inside = lies_inside(k, offset, k.extent(width.size) * pixel_bytes)
+            inside = k.lies_inside(offset, k.extent(width.size) * pixel_bytes)
             return self._column_or_padding(k, lines, offset, inside)
 
         kept = [{at: k.variable(word) for at, word in next_column().items()} for _ in range(width.taps - width.stride)]

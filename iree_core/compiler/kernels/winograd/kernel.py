@@ -202,7 +202,7 @@ class Winograd(Kernel):
                         pixels = [start + pixel * depth for pixel in range(across.size)]
                         if not inside:
                             count = k.select((top + line >= 0) & (top + line < height), width, 0)
-                            pixels = [p.where(_is_below(k, left + at, count), zeros) for at, p in enumerate(pixels)]
+                            pixels = [p.where(k.lies_inside(left + at, count), zeros) for at, p in enumerate(pixels)]
                         values = across.to_points(k, [pixel.load(0, lanes, live) for pixel in pixels])
                         for column, value in enumerate(values):
                             halfway.store((column * down.size + line) * lanes, value)
@@ -284,7 +284,7 @@ class Winograd(Kernel):
                 image, line, pixel = _coordinates(listed, k.min(row, count - 1))
                 line += tap_line - k.extent(self.height.before)
                 pixel += tap_pixel - k.extent(self.width.before)
-                is_inside = _is_below(k, line, height) & _is_below(k, pixel, width)
+                is_inside = k.lies_inside(line, height) & k.lies_inside(pixel, width)
                 offsets.store(row, k.select(is_inside, (image * height + line) * width + pixel, -1))
             per_word = tile.product.per_word
             tap = self.transforms.points + tap_line * (across.taps * per_word) + tap_pixel * per_word
@@ -363,8 +363,3 @@ def _rescaled(tile: Tile, sums: Sums, scales: Pointer, units: Pointer) -> Sums:
 
 def _coordinates(listed: Pointer, number: Index) -> list[Vector]:
     return [listed.load(number * _COORDINATES + axis).astype(I64) for axis in range(_COORDINATES)]
-
-
-def _is_below(k: Builder, index: Index, count: Index) -> Vector:
-    """Whether `0 <= index < count`, in one comparison."""
-    return k.value(index).view(np.uint64) < k.value(count).view(np.uint64)
